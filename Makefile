@@ -1,0 +1,28 @@
+PYTHON ?= python3
+CASE ?= ring-100k-q4
+BIN := .venv/bin
+
+# cuda12 or cuda13, after the driver; empty on a machine with no GPU.
+CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
+
+.PHONY: run test lint
+.PRECIOUS: .venv/%.installed
+
+run: .venv/$(or $(CUDA),cpu).installed
+	$(BIN)/verify case $(CASE)
+
+test: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
+	$(BIN)/python -m pytest
+
+lint: .venv/lint.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter cpu,$*),,[$*])'
+	touch $@

@@ -1,0 +1,1 @@
+"""Exact, outward-rounded and double-double arithmetic."""

@@ -1,0 +1,37 @@
+"""Array types, and the hash by which a certificate names an array."""
+
+import hashlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+# Python integers, Decimals or Arb balls.
+Objects: TypeAlias = NDArray[Any]
+# Canonical: sorted 32-bit indices, no duplicates, no stored zeros.
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+# A backend's own array: NumPy's or CuPy's.
+Resident: TypeAlias = Any
+
+
+def sparse(data: Floats, indices: Indices, indptr: Indices) -> Sparse:
+    """A square CSR matrix with 32-bit indices, from its three arrays."""
+    size = len(indptr) - 1
+    parts = (data, indices.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False))
+    return csr_array(parts, shape=(size, size))
+
+
+def entry_rows(matrix: Sparse) -> Indices:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def digest(*arrays: NDArray[Any]) -> str:
+    """SHA-256 of the arrays' bytes in C order, one after another."""
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return state.hexdigest()

@@ -1,0 +1,45 @@
+"""Where code runs. Nothing outside this package compiles, launches or guards."""
+
+import importlib.util
+from typing import Literal
+
+from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
+from verify.backends.selftest import failures
+from verify.errors import CannotRunError
+
+Choice = Literal["auto", "cpu", "cuda"]
+
+
+def open_cuda() -> Backend:
+    """The current CUDA device, or the reason why there is none."""
+    if importlib.util.find_spec("cupy") is None:
+        raise CannotRunError("no GPU: CuPy is not installed (it comes with extra cuda12 or cuda13)")
+    try:
+        from verify.backends.cuda import Cuda
+
+        return Cuda()
+    except (ImportError, RuntimeError) as error:
+        raise CannotRunError(f"no GPU: {error}") from error
+
+
+def open_backend(choice: Choice) -> Backend:
+    """The chosen backend, once it and the CPU, which judges, have passed their self-tests."""
+    backend: Backend = Cpu()
+    _require_ieee(backend)
+    if choice != "cpu":
+        try:
+            backend = open_cuda()
+        except CannotRunError:
+            if choice == "cuda":
+                raise
+        else:
+            _require_ieee(backend)
+    return backend
+
+
+def _require_ieee(backend: Backend) -> None:
+    if failed := failures(backend):
+        raise CannotRunError(
+            f"no proof holds here: the {backend.name} failed its self-test of {', '.join(failed)}"
+        )

@@ -1,0 +1,37 @@
+"""The CPU backend."""
+
+import platform
+from types import ModuleType
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.arrays import Resident, Sparse
+from verify.backends.jit import THREADS
+
+
+class Cpu:
+    name = "cpu"
+    xp: ModuleType = np
+    flags: tuple[str, ...] = ("fastmath=False",)
+
+    def __init__(self) -> None:
+        model = llvmlite.binding.get_host_cpu_name()
+        self.device = f"{platform.machine()} {model}, {THREADS} thread{'s' * (THREADS > 1)}"
+
+    def versions(self) -> dict[str, str]:
+        return {}
+
+    def upload(self, array: NDArray[Any]) -> Resident:
+        return np.ascontiguousarray(array)
+
+    def upload_sparse(self, matrix: Sparse) -> Resident:
+        return matrix
+
+    def download(self, array: Resident) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def synchronize(self) -> None:
+        """Work on the CPU has ended when its call returns."""

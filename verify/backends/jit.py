@@ -1,0 +1,78 @@
+"""Compiling for the CPU with Numba, and running the result in threads."""
+
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from verify.arrays import Indices
+from verify.resources import PACKAGE, cache_folder
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+# The cores that this process may use, or NUMBA_NUM_THREADS.
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+
+# Below this many products, waking the threads costs more than they save.
+_LEAST_SHARED_WORK = 100_000
+
+# Numba notices a change in a cached function's own file only. These hold what it inlines.
+_INLINED = ("arithmetic/balls.py", "arithmetic/lanes.py", "arithmetic/outward.py")
+
+
+def inlined(function: F) -> F:
+    """A helper of compiled functions. Its file is theirs, or is listed in `_INLINED`."""
+    return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))
+
+
+@functools.cache
+def _cache() -> str:
+    sources = b"".join((PACKAGE / name).read_bytes() for name in _INLINED)
+    return str(cache_folder("cpu") / hashlib.sha256(sources).hexdigest()[:16])
+
+
+def compiled(function: F) -> F:
+    """Compile on first use, without fast math, and keep the machine code on disk."""
+    outer, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
+    try:
+        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    finally:
+        numba.config.CACHE_DIR = outer
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="verify")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The function of each item, in order."""
+    return list(_pool().map(function, items))
+
+
+def over_rows(function: Callable[..., R], indptr: Indices, width: int, *arguments: Any) -> list[R]:
+    """Call function(start, stop, indptr, *arguments) on row ranges of about equal work.
+
+    `width` is the number of products that an entry takes part in.
+    """
+    rows, entries = len(indptr) - 1, int(indptr[-1])
+    if (rows + entries) * width < _LEAST_SHARED_WORK:
+        return [function(0, rows, indptr, *arguments)]
+    # A row costs about as much as an entry, so cut half-way between the two even divisions.
+    shares = np.arange(1, THREADS)
+    by_entries = np.searchsorted(indptr, (shares * entries // THREADS).astype(indptr.dtype))
+    cuts = (by_entries + shares * rows // THREADS) // 2
+    ranges = itertools.pairwise([0, *cuts.tolist(), rows])
+    return in_threads(lambda span: function(*span, indptr, *arguments), ranges)

@@ -1,0 +1,62 @@
+"""The memory that a kernel works in: plain when it is timed, guarded when it is judged."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.arrays import Resident
+from verify.backends.base import Backend
+
+_BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
+# All ones is a NaN as a float of any width, and -1 as an index: a stray read spoils the result.
+_POISON = 0xFF
+
+
+class Memory:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def input(self, name: str, array: NDArray[Any]) -> Resident:
+        """The array, where the kernel can read it."""
+        return self.backend.upload(array)
+
+    def output(self, name: str, shape: tuple[int, ...]) -> Resident:
+        """Binary64 storage that the kernel must write before it reads."""
+        return self.backend.xp.empty(shape, np.float64)
+
+
+class GuardedMemory(Memory):
+    """Every array is a private copy between two poisoned bands, and outputs start poisoned."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        self._blocks: list[tuple[str, Resident, NDArray[Any] | None]] = []
+
+    def _block(self, name: str, size: int, content: NDArray[Any] | None) -> Resident:
+        block = self.backend.xp.full(size + 2 * _BAND, _POISON, np.uint8)
+        self._blocks.append((name, block, content))
+        return block[_BAND : _BAND + size]
+
+    def input(self, name: str, array: NDArray[Any]) -> Resident:
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        inside = self._block(name, content.size, content)
+        inside[:] = self.backend.upload(content)
+        return inside.view(array.dtype).reshape(array.shape)
+
+    def output(self, name: str, shape: tuple[int, ...]) -> Resident:
+        return self._block(name, 8 * math.prod(shape), None).view(np.float64).reshape(shape)
+
+    def breaches(self) -> list[str]:
+        """What the kernel wrote that it should not have."""
+        found = []
+        for name, block, content in self._blocks:
+            for side, band in (("before", block[:_BAND]), ("past", block[-_BAND:])):
+                if (self.backend.download(band) != _POISON).any():
+                    found.append(f"wrote {side} {name}")
+            if content is not None:
+                inside = self.backend.download(block[_BAND:-_BAND])
+                if not np.array_equal(inside, content):
+                    found.append(f"changed its input {name}")
+        return found

@@ -1,0 +1,72 @@
+"""Self-tests of the arithmetic that every proof assumes. Each answer is known exactly."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.arithmetic.lanes import fma, splat, store
+from verify.arrays import Floats
+from verify.backends.base import Backend, Gpu
+from verify.backends.jit import THREADS, compiled, in_threads
+
+FUSED, UNFUSED, SINGLE = range(3)  # fma(a, b, c); a * b + c; c rounded to binary32.
+
+
+class Probe(NamedTuple):
+    feature: str
+    operation: int
+    operands: tuple[float, float, float]
+    answer: float
+
+
+def _subnormal(steps: int) -> float:
+    """Built from its bits, since arithmetic that flushes would spoil the expected answers."""
+    return float(struct.unpack("d", struct.pack("Q", steps))[0])
+
+
+_SQUARE = (1 + 2.0**-30, 1 + 2.0**-30, -(1 + 2.0**-29))
+PROBES = (
+    Probe("FMA", FUSED, _SQUARE, 2.0**-60),
+    Probe("no contraction", UNFUSED, _SQUARE, 0.0),
+    Probe("rounding", UNFUSED, (1.0, 1.0, 2.0**-53), 1.0),
+    Probe("rounding", UNFUSED, (1.0, 1.0, -(2.0**-54)), 1.0),
+    Probe("rounding", FUSED, (1.0, 1 + 2.0**-52, 2.0**-53), 1 + 2.0**-51),
+    Probe("subnormals", UNFUSED, (2.0**-1022, 2.0**-51, 0.0), _subnormal(2)),
+    Probe("subnormals", FUSED, (_subnormal(3), 2.0**100, 0.0), 3 * 2.0**-974),
+    Probe("subnormals", FUSED, (_subnormal(3), 0.5, 0.0), _subnormal(2)),
+    Probe("subnormals", SINGLE, (0.0, 0.0, 2.0**-140), 2.0**-140),
+)
+FEATURES = tuple(dict.fromkeys(probe.feature for probe in PROBES))
+
+
+@compiled
+def _selftest(operands: Floats, results: Floats) -> None:
+    for row in range(len(operands)):
+        a, b, c = splat(operands[row, 0]), splat(operands[row, 1]), splat(operands[row, 2])
+        store(results, 3 * row, 1, fma(a, b, c))
+        store(results, 3 * row + 1, 1, a * b + c)
+        results[row, 2] = np.float32(operands[row, 2])
+
+
+def failures(backend: Backend) -> list[str]:
+    """The features that the backend gets wrong."""
+    operands = backend.upload(np.array([probe.operands for probe in PROBES]))
+
+    def run(_: object = None) -> Floats:
+        results = backend.xp.empty_like(operands)
+        if isinstance(backend, Gpu):
+            backend.kernel("selftest.cu", "selftest", len(PROBES))(len(PROBES), operands, results)
+        else:
+            _selftest(operands, results)
+        return backend.download(results)
+
+    # Each CPU thread has a rounding mode of its own, inherited from the thread that started it.
+    runs = [run()] if isinstance(backend, Gpu) else [run(), *in_threads(run, range(THREADS))]
+    wrong = {
+        probe.feature
+        for results in runs
+        for probe, row in zip(PROBES, results, strict=True)
+        if row[probe.operation].tobytes() != struct.pack("d", probe.answer)
+    }
+    return [feature for feature in FEATURES if feature in wrong]

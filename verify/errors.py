@@ -1,0 +1,35 @@
+"""The ways in which a command ends without a verdict."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class VerifyError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code = 4
+
+
+class InputError(VerifyError):
+    """Bad input or usage. The message names the file, the place and the cause."""
+
+    exit_code = 2
+
+
+class CannotRunError(VerifyError):
+    """The machine cannot do what was asked: no GPU, or arithmetic that is not IEEE 754."""
+
+
+class DefectError(VerifyError):
+    """Two of the verifier's own proofs contradict each other."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"a defect in the verifier, so there is no verdict: {finding}")
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among the known ones, with the nearest of them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")

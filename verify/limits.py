@@ -1,0 +1,20 @@
+"""Limits on input. Each is checked before the memory for it is taken."""
+
+from verify.errors import InputError
+
+ROWS = 100_000_000
+# With a direction the truth works on three copies of the entries, under 32-bit indices.
+ENTRIES = 300_000_000
+ELEMENTS = 1_000_000_000
+CHANNELS = 64
+DEGREE = 2048
+THETAS = 64
+# Of one exact number: its characters, and the size of its decimal exponent.
+DIGITS = 4000
+AUDITED_ROWS = 10_000
+
+
+def require(count: int, limit: int, what: str) -> None:
+    """Refuse a count above its limit."""
+    if count > limit:
+        raise InputError(f"{count:,} {what}: the limit is {limit:,}")

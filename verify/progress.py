@@ -1,0 +1,58 @@
+"""Progress bars: shown on a terminal, inside `shown()`, and nowhere else."""
+
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+T = TypeVar("T")
+
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def shown() -> Iterator[None]:
+    """Draw the bars of the enclosed work on standard error, and wipe them afterwards."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        token = _display.set(display)
+        try:
+            yield
+        finally:
+            _display.reset(token)
+
+
+def track(items: Collection[T], label: str) -> Iterator[T]:
+    """Yield the items under a bar that fills."""
+    display = _display.get()
+    if display is None:
+        yield from items
+        return
+    task = display.add_task(label, total=len(items))
+    try:
+        for item in items:
+            yield item
+            display.advance(task)
+    finally:
+        display.remove_task(task)
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """Show a pulsing bar during work of unknown length."""
+    display = _display.get()
+    if display is None:
+        yield
+        return
+    task = display.add_task(label, total=None)
+    try:
+        yield
+    finally:
+        display.remove_task(task)

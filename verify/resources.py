@@ -1,0 +1,18 @@
+"""Where the package's data and its caches are."""
+
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).parent
+
+
+def data_folder(name: str) -> Path:
+    """`kernels` or `fixtures`: inside the package in a wheel, beside it in a checkout."""
+    packaged = PACKAGE / "data" / name
+    return packaged if packaged.is_dir() else PACKAGE.parent / name
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for compiled code, which can be deleted at any time."""
+    return platformdirs.user_cache_path("verify-numerics") / name
