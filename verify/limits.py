@@ -8,10 +8,21 @@ ENTRIES = 300_000_000
 ELEMENTS = 1_000_000_000
 CHANNELS = 64
 DEGREE = 2048
+# The numbers in all the coefficients of one polynomial: degree 255 at 64 channels.
+COEFFICIENTS = 1 << 20
+# Exact multiplications that forming the product of the stages may take.
+STAGE_PRODUCTS = 1 << 28
+STAGES = 256
 THETAS = 64
 # Of one exact number: its characters, and the size of its decimal exponent.
 DIGITS = 4000
+# Of the common denominator of one coefficient.
+DENOMINATOR_BITS = 1 << 17
 AUDITED_ROWS = 10_000
+CASE_FILE_BYTES = 1 << 25
+
+# The default work of an audit, in millions of Arb multiply-adds: about a second each.
+AUDIT_BUDGET = 10
 
 
 def require(count: int, limit: int, what: str) -> None:

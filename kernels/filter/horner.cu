@@ -31,13 +31,13 @@ __device__ __forceinline__ Pair weight(double a, double e, Pair theta) {
 }
 
 // `a` and `e` hold A and E on the union of their patterns. A state holds Y and then dY.
-// The first step of a recurrence reads no state.
+// `c` holds the high words and then the low ones. The first step reads no state.
 extern "C" __global__ void __launch_bounds__(THREADS)
 horner_step(const int* __restrict__ indptr, const int* __restrict__ indices,
             const double* __restrict__ a, const double* __restrict__ e, double theta_high,
-            double theta_low, const double* __restrict__ x, const double* __restrict__ c_high,
-            const double* __restrict__ c_low, const double* __restrict__ state,
-            double* __restrict__ out, long long rows, long long first, long long backwards) {
+            double theta_low, const double* __restrict__ x, const double* __restrict__ c,
+            const double* __restrict__ state, double* __restrict__ out, long long rows,
+            long long first, long long backwards) {
   const Place place = locate(backwards);
   if (place.row >= rows) return;
   const Pair theta = {theta_high, theta_low};
@@ -63,9 +63,10 @@ horner_step(const int* __restrict__ indptr, const int* __restrict__ indices,
     }
   }
 
+  const double* c_low = c + DENSE_TERMS * DENSE_TERMS;
 #pragma unroll 8
   for (int j = 0; j < DENSE_TERMS; ++j) {
-    const Lanes input = input_factor(x, place, j), high = coefficient_factor(c_high, place, j);
+    const Lanes input = input_factor(x, place, j), high = coefficient_factor(c, place, j);
     const Lanes low = COMPENSATE_VALUE ? coefficient_factor(c_low, place, j) : splat(0.0);
     EACH_LANE value[lane] =
         accumulate<COMPENSATE_VALUE>(value[lane], high.at[lane], low.at[lane], input.at[lane]);

@@ -6,6 +6,7 @@ range that no power of a binary64 matrix can leave.
 
 import decimal
 import math
+import sys
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from fractions import Fraction
@@ -17,9 +18,11 @@ from verify.arrays import Floats
 
 UNIT = 2.0**-53  # The unit roundoff, u.
 TINY = 2.0**-1022  # The least normal number.
+LARGEST = sys.float_info.max
 ETA = 2.0**-1074  # The least subnormal number; underflow errs by at most half of it.
 
 ZERO = Decimal(0)
+ONE = Decimal(1)
 INFINITY = Decimal("Infinity")
 
 
@@ -43,8 +46,13 @@ def rounded(value: Fraction | float, context: decimal.Context = UP) -> Decimal:
 
 
 def two_to(exponent: int, context: decimal.Context = UP) -> Decimal:
-    """2**exponent, rounded in the context's direction."""
-    return rounded(Fraction(2) ** int(exponent), context)
+    """2**exponent, by repeated squaring with every product rounded in the context's direction."""
+    result, base, left = ONE, Decimal(2 if exponent > 0 else "0.5"), abs(int(exponent))
+    while left:
+        if left & 1:
+            result = context.multiply(result, base)
+        base, left = context.multiply(base, base), left >> 1
+    return result
 
 
 def root(square: Decimal, context: decimal.Context = UP) -> Decimal:
@@ -69,7 +77,7 @@ def float_above(value: Decimal) -> float:
 
 def float_below(value: Decimal) -> float:
     """The greatest finite binary64 that is not above a non-negative value."""
-    nearest = min(float(value), np.finfo(np.float64).max.item())
+    nearest = min(float(value), LARGEST)
     return nearest if Decimal(nearest) <= value else math.nextafter(nearest, -math.inf)
 
 
@@ -125,7 +133,7 @@ def above(computed: Floats) -> Floats:
 
 def below(computed: Floats) -> Floats:
     """The counterpart of `above`: a lower bound that is finite and not negative."""
-    finite = np.minimum(computed, np.finfo(np.float64).max)
+    finite = np.minimum(computed, LARGEST)
     return np.maximum(finite * (1 - 8 * UNIT) - 4 * ETA, 0.0)
 
 

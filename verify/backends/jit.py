@@ -25,7 +25,7 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 _LEAST_SHARED_WORK = 100_000
 
 # Numba notices a change in a cached function's own file only. These hold what it inlines.
-_INLINED = ("arithmetic/balls.py", "arithmetic/lanes.py", "arithmetic/outward.py")
+_INLINED = ("arithmetic/*.py", "operations/*/layout.py")
 
 
 def inlined(function: F) -> F:
@@ -35,7 +35,8 @@ def inlined(function: F) -> F:
 
 @functools.cache
 def _cache() -> str:
-    sources = b"".join((PACKAGE / name).read_bytes() for name in _INLINED)
+    files = sorted(file for pattern in _INLINED for file in PACKAGE.glob(pattern))
+    sources = b"".join(file.read_bytes() for file in files)
     return str(cache_folder("cpu") / hashlib.sha256(sources).hexdigest()[:16])
 
 

@@ -1,0 +1,1 @@
+"""Our kernels, and the library controls."""

@@ -1,0 +1,68 @@
+"""One Horner step on the CPU: the twin of kernels/filter/horner.cu, rounding for rounding."""
+
+from verify.arithmetic.balls import Pair, add_compensated
+from verify.arithmetic.lanes import WIDTH, Lanes, fma, load, splat, store
+from verify.arrays import Floats, Indices
+from verify.backends.jit import compiled, inlined
+from verify.operations.filter.layout import coefficient_factor, input_factor
+
+
+@inlined
+def _accumulate(compensate: bool, total: Pair, a: Lanes, a_low: Lanes, b: Lanes) -> Pair:
+    return add_compensated(total, a, a_low, b) if compensate else (fma(a, b, total[0]), splat(0.0))
+
+
+@inlined
+def _round_once(compensate: bool, total: Pair) -> Lanes:
+    return total[0] + total[1] if compensate else total[0]
+
+
+@compiled
+def horner_step(
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    a: Floats,
+    e: Floats,
+    theta_high: float,
+    theta_low: float,
+    x: Floats,
+    c: Floats,
+    state: Floats,
+    out: Floats,
+    first: bool,
+    on_value: bool,
+    on_slope: bool,
+) -> None:
+    """Y <- (A + theta E) Y + X C^T, and dY <- (A + theta E) dY + E Y if the state holds both.
+
+    `c` holds two words. `on_value` and `on_slope` say which sums are compensated.
+    """
+    rows, channels, width = x.shape[0], x.shape[1], c.shape[1]
+    sloped, below, zero = len(out) == 2, rows * channels, splat(0.0)
+    theta = (splat(theta_high), splat(theta_low))
+    for row in range(start, stop):
+        begin = indptr[row]
+        end = begin if first else indptr[row + 1]
+        for channel in range(0, channels, WIDTH):
+            count, value, slope = channels - channel, (zero, zero), (zero, zero)
+            for entry in range(begin, end):
+                source = indices[entry] * channels + channel
+                y, w = load(state, source, count), (splat(a[entry]), zero)
+                if sloped:
+                    along, dy = splat(e[entry]), load(state, below + source, count)
+                    v = _accumulate(on_slope, w, theta[0], theta[1], along)
+                    w = _accumulate(on_value, w, theta[0], theta[1], along)
+                    slope = _accumulate(on_slope, slope, v[0], v[1], dy)
+                    slope = _accumulate(on_slope, slope, along, zero, y)
+                value = _accumulate(on_value, value, w[0], w[1], y)
+            for j in range(width):
+                high = coefficient_factor(c, 0, channel, j, width)
+                low = coefficient_factor(c, 1, channel, j, width) if on_value else zero
+                factor = input_factor(x, row, channel, j, width)
+                value = _accumulate(on_value, value, high, low, factor)
+            target = row * channels + channel
+            store(out, target, count, _round_once(on_value, value))
+            if sloped:
+                store(out, below + target, count, _round_once(on_slope, slope))

@@ -1,0 +1,1 @@
+"""What is proved before dispatch: the degree, and the error in norm. See docs/planning.md."""

@@ -1,0 +1,129 @@
+"""Bounds on the powers of A + theta E and on their derivatives, over the whole range of theta.
+
+docs/planning.md has the proofs. All Decimal arithmetic here runs inside `upward()`.
+"""
+
+import itertools
+import operator
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.arithmetic.outward import ONE, ZERO, gamma, root, two_to
+from verify.arrays import Indices, Objects, Sparse
+from verify.operations.filter.plan.balance import balance
+from verify.operations.filter.plan.majorant import Majorant, normalised
+from verify.operations.filter.problem import Filter
+from verify.progress import track
+
+THEOREMS = {
+    "norm": "The 2-norm is submultiplicative.",
+    "crouzeix-palencia": "The numerical range is a (1 + sqrt 2)-spectral set "
+    "(Crouzeix and Palencia, SIAM J. Matrix Anal. Appl. 38, 2017).",
+    "crouzeix": "|B^k|_2 <= 2 r^k if the numerical radius of B is at most r "
+    "(Berger's power inequality, 1965).",
+    "power": "|M|_2^2 <= |M|_1 |M|_inf, for M the k-th power of |A| + max|theta| |E|.",
+}
+
+_HALF_OF_EULER = Decimal("1.35915")  # Above e / 2.
+
+
+class Growth(NamedTuple):
+    name: str
+    balanced: bool
+    # [0, k] >= |B^k|_2 and [1, k] >= |d(B^k)/dtheta|_2, where B = A + theta E.
+    powers: Objects
+
+
+class Geometry(NamedTuple):
+    growths: list[Growth]
+    kappa: Decimal  # The condition number of the balancing.
+    step: Objects  # Bounds on the 2-norms of |A| + |theta| |E| and of |E|.
+
+    def least(self, *names: str) -> Objects:
+        """The best bound on each power, among these kinds or all."""
+        kinds = [growth.powers for growth in self.growths if not names or growth.name in names]
+        least: Objects = np.minimum.reduce(kinds)
+        return least
+
+
+def survey(problem: Filter, degree: int) -> Geometry:
+    envelope = problem.pencil.envelope(problem.reach)
+    exponents = balance(envelope)
+    spread = int(exponents.max() - exponents.min())
+    found = [
+        _in_coordinates(problem, envelope, choice, degree)
+        for choice in track([None, exponents] if spread else [None], "Planning")
+    ]
+    (plain, step), (balanced, _), kappa = found[0], found[-1], two_to(spread)
+    growths = [Growth(name, False, powers) for name, powers in plain.items()]
+    for name, powers in balanced.items():
+        carried_back = powers * kappa
+        carried_back[0, 0] = ONE
+        growths.append(Growth(name, True, carried_back))
+    return Geometry(growths, kappa, step)
+
+
+def _in_coordinates(
+    problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int
+) -> tuple[dict[str, Objects], Objects]:
+    majorant = Majorant.of(envelope, exponents)
+    norm = majorant.norm()
+    along, rectangle = ZERO, _rectangle(problem.operator, exponents)
+    if problem.direction is not None:
+        along = Majorant.of(problem.direction, exponents).norm()
+        rectangle += Decimal(problem.reach) * min(along, _rectangle(problem.direction, exponents))
+    # The numerical radius is at most that of the majorant, which is its symmetric part's.
+    doubled = majorant.matrix + majorant.transpose.matrix
+    symmetric = Majorant.of(doubled, factor=majorant.scale * (1 + gamma(2)) / 2).radius()
+    radius = min(norm, rectangle, symmetric)
+
+    rows, columns = (m.row_sums_of_powers(degree) for m in (majorant, majorant.transpose))
+    bounds = {
+        "norm": _with_slopes(_geometric(norm, degree), along),
+        "crouzeix-palencia": _spectral_set(1 + root(Decimal(2)), radius, along, degree),
+        "crouzeix": _spectral_set(Decimal(2), radius, along, degree),
+        "power": _with_slopes([root(r * c) for r, c in zip(rows, columns, strict=True)], along),
+    }
+    return bounds, np.array([norm, along], dtype=object)
+
+
+def _rectangle(matrix: Sparse, exponents: Indices | None) -> Decimal:
+    """A bound on the numerical radius: the far corner of a rectangle around the numerical range.
+
+    Its sides are the spectral radii of the symmetric and skew parts, each entry of which is
+    rounded once. What underflowed in normalising has a norm below 2^-1000.
+    """
+    unit, exponent = normalised(matrix, exponents)
+    mirror = unit.T.tocsr()
+    real, imaginary = (
+        Majorant.of(part, factor=(1 + gamma(2)) / 2).radius()
+        for part in (unit + mirror, unit - mirror)
+    )
+    return two_to(exponent) * (root(real * real + imaginary * imaginary) + two_to(-1000))
+
+
+def _geometric(ratio: Decimal, degree: int) -> list[Decimal]:
+    return list(itertools.accumulate([ratio] * degree, operator.mul, initial=ONE))
+
+
+def _with_slopes(powers: list[Decimal], along: Decimal) -> Objects:
+    """Add the derivative's bounds: d(B^k) is the sum over j < k of B^j E B^(k-1-j)."""
+    table = np.array([powers, [ZERO] * len(powers)], dtype=object)
+    if along:
+        for k in range(1, len(powers)):
+            table[1, k] = along * (table[0, :k] @ table[0, k - 1 :: -1])
+    return table
+
+
+def _spectral_set(constant: Decimal, radius: Decimal, along: Decimal, degree: int) -> Objects:
+    """K r^k, and for the derivative also K (r + t |E| / 2)^k / t at its best t.
+
+    That minimum is K |E| k r^(k-1) (1 + 1/(k-1))^(k-1) / 2, and the last power is below e.
+    """
+    geometric = _geometric(radius, degree)
+    table = _with_slopes([ONE] + [constant * power for power in geometric[1:]], along)
+    for k in range(2, degree + 1):
+        table[1, k] = min(table[1, k], constant * along * k * geometric[k - 1] * _HALF_OF_EULER)
+    return table

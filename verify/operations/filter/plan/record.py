@@ -1,0 +1,103 @@
+"""A decision as a certificate holds it, and as a person reads it."""
+
+from msgspec import Struct, structs
+
+from verify.arithmetic.outward import ZERO, published, upward
+from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.problem import Filter
+from verify.text import columns, upper
+
+
+class Bound(Struct, frozen=True):
+    name: str
+    balanced: bool
+    degree: int
+    truncation: float | None
+    derivative_truncation: float | None
+
+
+class Totals(Struct, frozen=True):
+    """Upper bounds over the norm of X. None is a bound past the range of binary64."""
+
+    truncation: float | None
+    encoding: float | None
+    rounding: float | None
+    underflow: float | None
+    total: float | None
+
+
+class FilterPlan(Totals, frozen=True):
+    degree: int
+    full_degree: int
+    budget: str
+    order: str
+    bound: str
+    balanced: bool
+    kappa: float | None
+    derivative: Totals | None
+    bounds: list[Bound]
+
+
+def _totals(problem: Filter, decision: Decision, part: int) -> Totals:
+    errors, norm = decision.errors, problem.input_norm.low
+    with upward():
+        underflow = errors.underflow[part] / norm if norm else ZERO  # Zeros multiply exactly.
+        tail = decision.tails[part, decision.degree]
+        parts = (tail, errors.encoding[part], errors.rounding[part], underflow)
+        return Totals(*map(published, parts), published(sum(parts, ZERO)))
+
+
+def record(problem: Filter, decision: Decision) -> FilterPlan:
+    sloped = problem.direction is not None
+    return FilterPlan(
+        **structs.asdict(_totals(problem, decision, 0)),
+        degree=decision.degree,
+        full_degree=problem.polynomial.degree,
+        budget=str(problem.truncation),
+        order=problem.order,
+        bound=decision.chosen.growth.name,
+        balanced=decision.chosen.growth.balanced,
+        kappa=published(decision.kappa),
+        derivative=_totals(problem, decision, 1) if sloped else None,
+        bounds=[
+            Bound(
+                choice.growth.name,
+                choice.growth.balanced,
+                choice.degree,
+                published(choice.tail[0]),
+                published(choice.tail[1]) if sloped else None,
+            )
+            for choice in decision.choices
+        ],
+    )
+
+
+def headline(problem: Filter, plan: FilterPlan) -> str:
+    budget = f"{float(problem.truncation):.3g}"
+    if plan.degree == plan.full_degree:
+        return f"degree {plan.degree}, every term: no bound drops one within truncation {budget}"
+    bound = "balanced " * plan.balanced + plan.bound
+    return (
+        f"degree {plan.degree} of {plan.full_degree}: the {bound} bound keeps the tail "
+        f"within {budget}"
+    )
+
+
+def explain(plan: FilterPlan) -> list[str]:
+    totals = {"value": plan, "derivative": plan.derivative}
+    parts = {name: part for name, part in totals.items() if part is not None}
+    choices = [["bound", "coordinates", "degree", *(f"{name} tail" for name in parts), ""]]
+    for bound in plan.bounds:
+        tails = (bound.truncation, bound.derivative_truncation)[: len(parts)]
+        chosen = (bound.name, bound.balanced) == (plan.bound, plan.balanced)
+        where = f"balanced (kappa {plan.kappa or float('inf'):.3g})" if bound.balanced else "as given"
+        choices.append([bound.name, where, str(bound.degree), *map(upper, tails), "chosen" * chosen])
+    errors = [["error over |X|, at most", *parts]]
+    errors += [
+        [kind, *(upper(getattr(part, kind)) for part in parts.values())]
+        for kind in Totals.__struct_fields__
+    ]
+    lines = [*columns(choices), "", *columns(errors)]
+    if any(part.total is None for part in parts.values()):
+        lines += ["", "The bounds on the powers overflow binary64: scale the operator down."]
+    return lines

@@ -1,0 +1,148 @@
+"""A filter problem: exactly what is to be computed."""
+
+import functools
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from verify.arithmetic.outward import TINY, Interval, above, frobenius
+from verify.arithmetic.words import split
+from verify.arrays import Floats, Indices, Sparse, digest, sparse
+from verify.operations.filter.polynomial import Polynomial, compose
+from verify.protocol import Label
+
+Order: TypeAlias = Literal["horner-or-powers", "horner"]
+
+
+class Theta(NamedTuple):
+    text: str
+    value: Fraction
+
+    def words(self) -> tuple[float, float, float]:
+        return split(self.value.numerator, self.value.denominator)
+
+    def size(self) -> float:
+        """At least |theta|, and normal unless zero, so that u times it bounds theta's rounding."""
+        high, low, rest = self.words()
+        size = float(np.nextafter(abs(high), np.inf)) if low or rest else abs(high)
+        return max(size, TINY) if self.value else 0.0
+
+
+AT_ZERO = (Theta("0", Fraction(0)),)
+
+
+class Pencil(NamedTuple):
+    """A and E on the union of their patterns. With no direction, `e` is empty."""
+
+    indptr: Indices
+    indices: Indices
+    a: Floats
+    e: Floats
+
+    def envelope(self, reach: float) -> Sparse:
+        """At least |A| + |theta| |E|, for every |theta| <= reach.
+
+        A product theta e counts as normal, so that u times it bounds its rounding.
+        """
+        data = np.abs(self.a)
+        if reach and self.e.size:
+            with np.errstate(over="ignore"):
+                moved = above(data + np.maximum(reach * np.abs(self.e), TINY))
+            data = np.where(self.e != 0, moved, data)
+        return sparse(data, self.indices, self.indptr)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    operator: Sparse
+    given_input: Floats  # Rows by channels, or one channel as a vector.
+    stages: tuple[Polynomial, ...]
+    truncation: Fraction = Fraction(0)
+    direction: "Sparse | None" = None
+    thetas: tuple[Theta, ...] = AT_ZERO
+    order: Order = "horner-or-powers"
+
+    @property
+    def input(self) -> Floats:
+        return self.given_input.reshape(len(self.given_input), -1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.given_input.shape
+
+    @property
+    def rows(self) -> int:
+        return len(self.input)
+
+    @property
+    def channels(self) -> int:
+        return int(self.input.shape[1])
+
+    @property
+    def parts(self) -> int:
+        """The outputs at each theta: the value, and with a direction the derivative."""
+        return 1 if self.direction is None else 2
+
+    @functools.cached_property
+    def input_norm(self) -> Interval:
+        return frobenius(self.input)
+
+    @functools.cached_property
+    def polynomial(self) -> Polynomial:
+        return compose(self.stages)
+
+    @functools.cached_property
+    def reach(self) -> float:
+        return max(theta.size() for theta in self.thetas)
+
+    @functools.cached_property
+    def pencil(self) -> Pencil:
+        a = self.operator
+        if self.direction is None:
+            return Pencil(a.indptr, a.indices, a.data, np.empty(0))
+        both = a + 1j * self.direction  # Exact: each part is added to zero.
+        indptr, indices = both.indptr.astype(np.int32), both.indices.astype(np.int32)
+        return Pencil(indptr, indices, both.data.real.copy(), both.data.imag.copy())
+
+    def roundings(self) -> Indices:
+        """For each row of each part, the roundings that its sparse products can add to a term.
+
+        A row of A and one of E may be summed apart, and theta, theta e and a + theta e rounded.
+        A row of the derivative sums E Y as well.
+        """
+        lengths = np.diff(self.operator.indptr)
+        if self.direction is None:
+            return lengths
+        along = np.diff(self.direction.indptr)
+        return np.concatenate([lengths + along + 3, lengths + 2 * along + 3])
+
+    def labels(self) -> list[Label]:
+        names = ("value", "derivative")[: self.parts]
+        return [Label(name, theta.text) for theta in self.thetas for name in names]
+
+    def describe(self) -> str:
+        facts = [
+            f"{self.rows:,} x {self.channels} input",
+            f"{self.operator.nnz:,} entries",
+            f"degree {self.polynomial.degree}",
+        ]
+        facts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
+        return ", ".join(facts + ["with derivative"] * (self.parts - 1))
+
+    def hashes(self) -> dict[str, str]:
+        matrices = {"operator": self.operator, "direction": self.direction}
+        hashes = {
+            name: digest(matrix.indptr, matrix.indices, matrix.data)
+            for name, matrix in matrices.items()
+            if matrix is not None
+        }
+        hashes |= {"input": digest(self.input), "coefficients": self.polynomial.digest()}
+        if len(self.stages) > 1:
+            hashes |= {f"stage {n}": stage.digest() for n, stage in enumerate(self.stages)}
+        return hashes
+
+    def landmarks(self) -> list[int]:
+        """The longest row."""
+        return [int(np.diff(self.pencil.indptr).argmax())]

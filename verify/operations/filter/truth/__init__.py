@@ -1,0 +1,1 @@
+"""The three references, and the allowance. Nothing here imports a kernel."""

@@ -1,0 +1,144 @@
+"""Sampled rows in high precision, within a budget of work. See docs/truth.md."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+
+from verify.arithmetic.outward import UP, float_above, rounded
+from verify.arithmetic.words import split
+from verify.arrays import Floats, Indices, Objects
+from verify.certificate import Cone
+from verify.errors import DefectError
+from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth.cone import Window, search
+from verify.operations.filter.truth.precise import Span, in_arb, in_mpmath
+from verify.protocol import AuditedRows, Balls
+
+BITS = (256, 384)
+# Of the magnitude. Roundings at 256 bits, 1e-77 each, stay below it within the input limits.
+AGREEMENT = Fraction(1, 10**65)
+
+# Costs, where a multiply-add in Arb at the audit's precisions is 1.
+_MPMATH_COST = 5
+_REFINED_COST = 2
+_QUOTIENT_COST = 2
+_INTEGER_COST = 1 / 8
+
+# Enough to carry the largest binary64 down to below the least, with room for the roundings.
+_REFINED_BITS = 2304
+
+
+def _levels_and_work(problem: Filter, rows: Indices) -> Iterator[tuple[Indices, float]]:
+    """Each level, with the work of evaluating to the degree that is its distance."""
+    pencil, per_entry = problem.pencil, 2 * problem.parts - 1
+    per_row = _QUOTIENT_COST + _INTEGER_COST * problem.polynomial.width
+    step = work = entries = 0.0
+    for level in search(pencil, rows):
+        step += problem.channels * (per_row * len(level) + per_entry * entries)
+        work += step
+        yield level, work
+        entries = float((pencil.indptr[level + 1] - pencil.indptr[level]).sum())
+
+
+def _cone(problem: Filter, rows: Indices, depth: int, budget: float, least: int = 0) -> list[Indices]:
+    """The levels up to `depth` that the budget affords, and at least `least` of them."""
+    levels: list[Indices] = []
+    for level, work in _levels_and_work(problem, rows):
+        if work > budget and len(levels) >= least:
+            break
+        levels.append(level)
+        if len(levels) > depth:
+            break
+    return levels
+
+
+def audit(
+    problem: Filter,
+    decision: Decision,
+    theta: Theta,
+    rows: Indices,
+    magnitudes: Floats,
+    budget: int,
+) -> list[AuditedRows]:
+    """`magnitudes` is the polynomial in absolute values on these rows, finite and scaled.
+
+    Each of the three evaluations has a third of the budget.
+    """
+    full = problem.polynomial.degree
+    levels = _cone(problem, rows, full + 1, budget / 3, least=2)
+    window, depth = Window.checked(problem.pencil, levels), len(levels) - 2
+    narrow = in_arb(problem, theta, window, depth, 0, BITS[0])
+    wide = in_arb(problem, theta, window, depth, 1, BITS[1])
+    second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST)
+    sizes = np.frompyfunc(Fraction, 1, 1)(magnitudes) / (1 << decision.scale)
+    cone = Cone(depth, depth == full, [len(level) for level in levels[:-1]], window.digest(depth))
+
+    results = []
+    for part in range(problem.parts):
+        difference = _difference(narrow[part], wide[part], sizes[part], "Arb's two windows")
+        checked = second.shape[1]
+        _difference(second[part], wide[part, :checked], sizes[part, :checked], "Arb and mpmath")
+        beyond = UP.multiply(decision.tails[part, depth], problem.input_norm.high)
+        bounds = [
+            [_widened(span, beyond, size) for span, size in zip(*row, strict=True)]
+            for row in zip(wide[part], sizes[part], strict=True)
+        ]
+        bits = _proved_bits(bounds, sizes[part])
+        results.append(AuditedRows(bounds, list(BITS), bits, difference, checked, cone))
+    return results
+
+
+def _second_opinion(problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float) -> Objects:
+    """The leading rows in mpmath: all of them, or half, and so on, as the budget affords."""
+    count = len(rows)
+    while count:
+        levels = _cone(problem, rows[:count], degree, budget)
+        if len(levels) > degree:
+            window = Window.checked(problem.pencil, levels)
+            return in_mpmath(problem, theta, window, degree, BITS[1])
+        count //= 2
+    return np.empty((problem.parts, 0, problem.channels), dtype=object)
+
+
+def _difference(these: Objects, those: Objects, sizes: Objects, who: str) -> float:
+    """The farthest that two evaluations can lie apart, over the magnitude."""
+    spans = zip(these.flat, those.flat, sizes.flat, strict=True)
+    largest = max((max(a[1] - b[0], b[1] - a[0]) / size for a, b, size in spans), default=0)
+    if not largest < AGREEMENT:
+        raise DefectError(f"{who} differ by {rounded(largest):.2e} of the magnitude")
+    return float_above(rounded(largest))
+
+
+def _widened(span: Span, beyond: Decimal, size: Fraction) -> Span:
+    """Add the terms above a cut cone's depth. Their norm bounds them; so does the magnitude."""
+    spread = size if math.isinf(bound := float_above(beyond)) else min(Fraction(bound), size)
+    return span[0] - spread, span[1] + spread
+
+
+def _proved_bits(bounds: list[list[Span]], sizes: Objects) -> int:
+    """Every span is narrower than 2^-bits of its magnitude."""
+    spans = (span for row in bounds for span in row)
+    widest = max((high - low) / size for (low, high), size in zip(spans, sizes.flat, strict=True))
+    bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
+    return int(min(max(bits, 0), BITS[1]))
+
+
+def refine(problem: Filter, theta: Theta, rows: Indices, scale: int, budget: int) -> list[Balls] | None:
+    """Balls around these rows that no cancellation has widened."""
+    degree = problem.polynomial.degree
+    levels = _cone(problem, rows, degree, budget / _REFINED_COST)
+    if len(levels) <= degree:
+        return None
+    spans = in_arb(problem, theta, Window.checked(problem.pencil, levels), degree, 0, _REFINED_BITS)
+
+    def words(span: Span) -> tuple[float, float, float]:
+        middle, radius = ((span[1] + sign * span[0]) * (1 << scale) / 2 for sign in (1, -1))
+        high, low, rest = split(middle.numerator, middle.denominator)
+        return high, low, float_above(rounded(radius + Fraction(rest)))
+
+    high, low, radius = (plane.astype(np.float64) for plane in np.frompyfunc(words, 1, 3)(spans))
+    return [Balls(*planes, scale) for planes in zip(high, low, radius, strict=True)]

@@ -1,0 +1,124 @@
+"""Horner's rule on an influence cone, in Arb or in mpmath. It shares no code with the enclosure."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb, ctx
+from mpmath import libmp
+
+from verify.arrays import Floats, Objects
+from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth.cone import Window
+from verify.progress import track
+
+# Far below any binary64: ends are rounded outward to this many bits after the point.
+_FINEST = 4000
+
+Span = tuple[Fraction, Fraction]
+
+
+class _Library(NamedTuple):
+    """Elementwise operations on arrays of a library's numbers."""
+
+    name: str
+    quotients: Callable[[Objects, int], Objects]  # Of integers, by one integer.
+    floats: Callable[[Floats], Objects]
+    add: Any
+    multiply: Any
+
+
+def in_arb(problem: Filter, theta: Theta, window: Window, degree: int, extra: int, bits: int) -> Objects:
+    """Spans that hold the polynomial, cut at `degree`, as parts by rows by channels.
+
+    Each step computes `extra` levels beyond those that it needs.
+    """
+    balls = np.frompyfunc(arb, 1, 1)
+    library = _Library(
+        f"Arb at {bits} bits",
+        lambda top, bottom: balls(top) / np.array(arb(bottom), dtype=object),
+        balls,
+        np.add,
+        np.multiply,
+    )
+    with ctx.workprec(bits):
+        result = _horner(problem, theta, window, degree, extra, library)
+    spans: Objects = np.frompyfunc(_span_of_ball, 1, 1)(result)
+    return spans
+
+
+def in_mpmath(problem: Filter, theta: Theta, window: Window, degree: int, bits: int) -> Objects:
+    """The same in rounded arithmetic: each span holds only the computed number."""
+
+    def quotients(top: Objects, bottom: int) -> Objects:
+        divisor = libmp.from_int(bottom)
+        divide = np.frompyfunc(lambda n: libmp.mpf_div(libmp.from_int(n), divisor, bits, "n"), 1, 1)
+        result: Objects = divide(top)
+        return result
+
+    library = _Library(
+        "mpmath",
+        quotients,
+        np.frompyfunc(libmp.from_float, 1, 1),
+        np.frompyfunc(lambda a, b: libmp.mpf_add(a, b, bits, "n"), 2, 1),
+        np.frompyfunc(lambda a, b: libmp.mpf_mul(a, b, bits, "n"), 2, 1),
+    )
+    result = _horner(problem, theta, window, degree, 0, library)
+    convert = np.frompyfunc(lambda n: _span(int(-n[1] if n[0] else n[1]), int(n[2])), 1, 1)
+    spans: Objects = convert(result)
+    return spans
+
+
+def _horner(
+    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, library: _Library
+) -> Objects:
+    pencil, polynomial, sloped = problem.pencil, problem.polynomial, problem.parts == 2
+    add, multiply = library.add, library.multiply
+    used = window.entries[: window.entry_ends[degree + extra - 1] if degree else 0]
+    with np.errstate(all="ignore"):  # The libraries raise flags that NumPy would report.
+        weights = library.floats(pencil.a[used])[:, None]
+        if sloped:
+            along = library.floats(pencil.e[used])[:, None]
+            at = library.quotients(np.array([theta.value.numerator], object), theta.value.denominator)
+            weights = add(weights, multiply(at, along))
+        x, shift = _integers(problem.input[window.rows[: window.row_ends[degree + extra]]])
+        zero = library.floats(np.zeros((1, 1)))
+
+        state: list[Objects] = []
+        for k in track(range(degree, -1, -1), f"Auditing in {library.name}"):
+            rows, c = window.row_ends[k + extra], polynomial.numerators[k]
+            exact = x[:rows] * c[0, 0] if polynomial.width == 1 else x[:rows] @ c.T
+            value = library.quotients(exact, polynomial.denominators[k] << shift)
+            slope = np.tile(zero, value.shape)
+            if state:
+                live = slice(window.entry_ends[k + extra])
+                owners, sources = window.owners[live], window.sources[live]
+                add.at(value, owners, multiply(weights[live], state[0][sources]))
+                if sloped:
+                    add.at(slope, owners, multiply(weights[live], state[1][sources]))
+                    add.at(slope, owners, multiply(along[live], state[0][sources]))
+            state = [value, slope]
+    return np.stack([part[: window.row_ends[0]] for part in state[: problem.parts]])
+
+
+def _integers(values: Floats) -> tuple[Objects, int]:
+    """(N, s) with values = N / 2^s exactly."""
+    mantissas, exponents = np.frexp(values)
+    shift = max(53 - int(exponents.min()), 0)
+    whole = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
+    return whole << (exponents + (shift - 53)).astype(object), shift
+
+
+def _span(mantissa: int, exponent: int) -> Span:
+    """Around mantissa * 2^exponent: that very number, unless it is finer than anything needs."""
+    if exponent >= -_FINEST:
+        exact = mantissa * Fraction(2) ** exponent
+        return exact, exact
+    floor = mantissa >> (-_FINEST - exponent)
+    return Fraction(floor, 1 << _FINEST), Fraction(floor + 1, 1 << _FINEST)
+
+
+def _span_of_ball(ball: arb) -> Span:
+    (low, high), (_, radius) = (_span(*map(int, end.man_exp())) for end in (ball.mid(), ball.rad()))
+    return low - radius, high + radius

@@ -1,0 +1,139 @@
+"""What an operation gives to the pipeline, the judge and the timer. They know nothing else of it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from verify.arrays import Floats, Indices, Resident
+from verify.backends.base import Backend
+from verify.backends.memory import Memory
+from verify.certificate import Cone
+
+
+class Label(NamedTuple):
+    """Which output of a case."""
+
+    name: str
+    theta: str
+
+
+class Balls(NamedTuple):
+    """Each true element, times 2**scale, lies within radius of high + low."""
+
+    high: Floats
+    low: Floats
+    radius: Floats
+    scale: int
+
+
+class Reference(NamedTuple):
+    """The truth of one output, and what a kernel is allowed. Arrays are rows by columns."""
+
+    balls: Balls
+    allowance: Floats  # Times 2**balls.scale; positive, and infinite where there is no bound.
+    norm_allowance: Decimal  # On the error's Frobenius norm; not scaled.
+    overflow: bool  # Whether a correct kernel may overflow on the way.
+
+
+class AuditedRows(NamedTuple):
+    """Exact bounds on some rows of one output, found apart from the enclosure."""
+
+    bounds: list[list[tuple[Fraction, Fraction]]]
+    bits: list[int]
+    proved_bits: int
+    window_difference: float
+    mpmath_rows: int
+    cone: Cone
+
+
+class Truth(Protocol):
+    """Of the outputs that are computed together. A budget counts Arb multiply-adds."""
+
+    references: list[Reference]
+
+    def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
+        """Far narrower balls for these rows, or None if that would exceed the budget."""
+
+    def audit(self, rows: Indices, budget: int) -> list[AuditedRows]: ...
+
+    def baseline(self) -> list[Floats]:
+        """A plain binary64 evaluation by a library."""
+
+
+class Kernel(Protocol):
+    @property
+    def backends(self) -> tuple[str, ...]: ...
+
+    def sources(self, backend: Backend) -> list[Path]:
+        """The files that hold its code."""
+
+
+class Plan(Protocol):
+    """What is fixed before dispatch, and the work that follows from it."""
+
+    @property
+    def record(self) -> Struct: ...
+
+    def headline(self) -> str:
+        """The decision and its reason, in a line."""
+
+    def explain(self) -> list[str]:
+        """The lines of `verify plan`."""
+
+    def assumptions(self) -> list[str]: ...
+
+    def theorems(self) -> list[str]: ...
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        """Make the inputs resident. Each call of the result computes every output anew."""
+
+    def truths(self, backend: Backend) -> Iterator[Truth]:
+        """Their references, taken in turn, follow the problem's labels."""
+
+    def timed_proofs(self, backend: Backend) -> Mapping[str, Callable[[], object]]:
+        """Parts of the proof on resident data, for a benchmark."""
+
+
+class Problem(Protocol):
+    @property
+    def input(self) -> Floats:
+        """Rows by columns, like every output. Errors are given over its norm."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the input as the user gave it, and so of a saved output."""
+
+    def labels(self) -> list[Label]: ...
+
+    def describe(self) -> str: ...
+
+    def hashes(self) -> dict[str, str]: ...
+
+    def landmarks(self) -> Sequence[int]:
+        """Rows that deserve an audit whatever the output."""
+
+
+class Files(Protocol):
+    def __call__(self, name: str) -> Path:
+        """The path of a file that a case names."""
+
+
+class Loaded(NamedTuple):
+    problem: Problem
+    plan: Callable[[], Plan]
+
+
+class Operation(Protocol):
+    """A package under `verify.operations` has these in its module `operation`."""
+
+    KEYS: tuple[str, ...]
+
+    @property
+    def KERNELS(self) -> Mapping[str, Kernel]:
+        """The first is the default."""
+
+    def load(self, table: Mapping[str, object], files: Files) -> Loaded: ...
