@@ -29,6 +29,16 @@ def shown() -> Iterator[None]:
             _display.reset(token)
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Draw no bars for the enclosed work, which is being timed."""
+    token = _display.set(None)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
 def track(items: Collection[T], label: str) -> Iterator[T]:
     """Yield the items under a bar that fills."""
     display = _display.get()

@@ -1,4 +1,4 @@
-"""What an operation gives to the pipeline, the judge and the timer. They know nothing else of it."""
+"""What an operation gives to the pipeline, the judge and the timer. They know no more of it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from verify.arithmetic.outward import Interval
 from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
@@ -19,6 +20,9 @@ class Label(NamedTuple):
 
     name: str
     theta: str
+
+    def __str__(self) -> str:
+        return f"{self.name} at theta {self.theta}"
 
 
 class Balls(NamedTuple):
@@ -68,6 +72,10 @@ class Kernel(Protocol):
     @property
     def backends(self) -> tuple[str, ...]: ...
 
+    @property
+    def is_control(self) -> bool:
+        """Whether it is a library's way, against which ours are timed."""
+
     def sources(self, backend: Backend) -> list[Path]:
         """The files that hold its code."""
 
@@ -102,6 +110,9 @@ class Problem(Protocol):
     @property
     def input(self) -> Floats:
         """Rows by columns, like every output. Errors are given over its norm."""
+
+    @property
+    def input_norm(self) -> Interval: ...
 
     @property
     def shape(self) -> tuple[int, ...]:

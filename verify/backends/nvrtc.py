@@ -27,7 +27,9 @@ def compile_cubin(source: str, macros: Mapping[str, int], architecture: str) -> 
     text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
     program = nvrtc.createProgram(f'{text}#include "{source}"\n', "unit.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*FLAGS, f"--gpu-architecture=sm_{architecture}", f"-I{folder}"])
+        nvrtc.compileProgram(
+            program, [*FLAGS, f"--gpu-architecture=sm_{architecture}", f"-I{folder}"]
+        )
         return bytes(nvrtc.getCUBIN(program))
     except nvrtc.NVRTCError as error:
         log = nvrtc.getProgramLog(program)

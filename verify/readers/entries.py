@@ -23,7 +23,10 @@ def assemble(size: int, rows: Indices, columns: Indices, values: Floats) -> Spar
             matrix.data[entry] = _rounded_sum(terms.tolist())
     if not np.isfinite(matrix.data).all():
         entry = np.isfinite(matrix.data).argmin()
-        place = (int(np.searchsorted(matrix.indptr, entry, "right")), int(matrix.indices[entry]) + 1)
+        place = (
+            int(np.searchsorted(matrix.indptr, entry, "right")),
+            int(matrix.indices[entry]) + 1,
+        )
         raise InputError(f"the repeated entries at {place} add up to more than binary64 holds")
     matrix.eliminate_zeros()
     return sparse(matrix.data, matrix.indices, matrix.indptr)

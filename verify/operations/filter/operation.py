@@ -45,8 +45,9 @@ class Planned:
             "coefficients and theta.",
             "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
             "underflow, which were self-tested.",
-            f"The allowance is that of a binary64 kernel that evaluates {_ORDERS[self.problem.order]}"
-            ", to the planned degree or beyond, with sums in any order.",
+            f"The allowance is that of a binary64 kernel that evaluates "
+            f"{_ORDERS[self.problem.order]}, to the planned degree or beyond, with sums in any "
+            "order.",
         ]
 
     def theorems(self) -> list[str]:

@@ -17,13 +17,19 @@ class Control(NamedTuple):
     # cuSPARSE works on columns. Keeping every array that way spares CuPy a copy at each step.
     by_columns: bool
 
+    @property
+    def is_control(self) -> bool:
+        return True
+
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 
     def prepare(self, problem: Filter, degree: int, memory: Memory) -> Callable[[], list[Resident]]:
         backend, polynomial, e = memory.backend, problem.polynomial, problem.direction
         operators = [
-            backend.upload_sparse(problem.operator if e is None else problem.operator + float(t) * e)
+            backend.upload_sparse(
+                problem.operator if e is None else problem.operator + float(t) * e
+            )
             for _, t in problem.thetas
         ]
         along = None if e is None else backend.upload_sparse(e)

@@ -29,6 +29,10 @@ class Profile(NamedTuple):
     def backends(self) -> tuple[str, ...]:
         return ("cpu", "cuda")
 
+    @property
+    def is_control(self) -> bool:
+        return False
+
     def sources(self, backend: Backend) -> list[Path]:
         here = Path(__file__)
         if isinstance(backend, Gpu):
@@ -80,7 +84,18 @@ def _step(
     rows, channels, sloped = problem.rows, problem.channels, problem.parts == 2
     if not isinstance(backend, Gpu):
         return lambda theta, x, c, state, out, first, _k: over_rows(
-            horner_step, pencil[0], channels, *pencil[1:], *theta, x, c, state, out, first, value, slope
+            horner_step,
+            pencil[0],
+            channels,
+            *pencil[1:],
+            *theta,
+            x,
+            c,
+            state,
+            out,
+            first,
+            value,
+            slope,
         )
     flags = {"compensate_value": value, "compensate_derivative": sloped and slope}
     launch = gpu_step(backend, "horner", channels, width, derivative=sloped, **flags)

@@ -90,8 +90,12 @@ def explain(plan: FilterPlan) -> list[str]:
     for bound in plan.bounds:
         tails = (bound.truncation, bound.derivative_truncation)[: len(parts)]
         chosen = (bound.name, bound.balanced) == (plan.bound, plan.balanced)
-        where = f"balanced (kappa {plan.kappa or float('inf'):.3g})" if bound.balanced else "as given"
-        choices.append([bound.name, where, str(bound.degree), *map(upper, tails), "chosen" * chosen])
+        where = (
+            f"balanced (kappa {plan.kappa or float('inf'):.3g})" if bound.balanced else "as given"
+        )
+        choices.append(
+            [bound.name, where, str(bound.degree), *map(upper, tails), "chosen" * chosen]
+        )
     errors = [["error over |X|, at most", *parts]]
     errors += [
         [kind, *(upper(getattr(part, kind)) for part in parts.values())]

@@ -55,7 +55,9 @@ def execution_errors(
 ) -> Errors:
     """For the stages run in turn, each to any degree and in any order that the problem allows."""
     x, longest = problem.input_norm.high, int(problem.roundings().max())
-    each_element = root(Decimal(problem.input.size)) * Decimal(ETA) * max(ONE, Decimal(problem.reach))
+    each_element = (
+        root(Decimal(problem.input.size)) * Decimal(ETA) * max(ONE, Decimal(problem.reach))
+    )
     size, encoding, rounding, underflow = pair(ONE), pair(), pair(), pair()
     for polynomial, norms in stages:
         count, terms = longest + polynomial.width + 2, polynomial.numerators[:, 0].size + 2

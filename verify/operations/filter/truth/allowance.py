@@ -180,7 +180,12 @@ def _step(
             target = row * channels + channel
             store(out, target, count, magnitude)
             store(out, plane + target, count, error)
-            store(out, 2 * plane + target, count, fma(tail + fresh if dropped else tail, growth, least))
+            store(
+                out,
+                2 * plane + target,
+                count,
+                fma(tail + fresh if dropped else tail, growth, least),
+            )
     lanes = np.empty(WIDTH)
     store(lanes, 0, WIDTH, witness)
     return bool(np.isnan(lanes).any())

@@ -27,6 +27,7 @@ _MPMATH_COST = 5
 _REFINED_COST = 2
 _QUOTIENT_COST = 2
 _INTEGER_COST = 1 / 8
+_BALL_COST = 40  # Of turning a refined element into words.
 
 # Enough to carry the largest binary64 down to below the least, with room for the roundings.
 _REFINED_BITS = 2304
@@ -44,7 +45,9 @@ def _levels_and_work(problem: Filter, rows: Indices) -> Iterator[tuple[Indices, 
         entries = float((pencil.indptr[level + 1] - pencil.indptr[level]).sum())
 
 
-def _cone(problem: Filter, rows: Indices, depth: int, budget: float, least: int = 0) -> list[Indices]:
+def _cone(
+    problem: Filter, rows: Indices, depth: int, budget: float, least: int = 0
+) -> list[Indices]:
     """The levels up to `depth` that the budget affords, and at least `least` of them."""
     levels: list[Indices] = []
     for level, work in _levels_and_work(problem, rows):
@@ -92,7 +95,9 @@ def audit(
     return results
 
 
-def _second_opinion(problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float) -> Objects:
+def _second_opinion(
+    problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float
+) -> Objects:
     """The leading rows in mpmath: all of them, or half, and so on, as the budget affords."""
     count = len(rows)
     while count:
@@ -127,10 +132,13 @@ def _proved_bits(bounds: list[list[Span]], sizes: Objects) -> int:
     return int(min(max(bits, 0), BITS[1]))
 
 
-def refine(problem: Filter, theta: Theta, rows: Indices, scale: int, budget: int) -> list[Balls] | None:
+def refine(
+    problem: Filter, theta: Theta, rows: Indices, scale: int, budget: int
+) -> list[Balls] | None:
     """Balls around these rows that no cancellation has widened."""
     degree = problem.polynomial.degree
-    levels = _cone(problem, rows, degree, budget / _REFINED_COST)
+    left = budget - _BALL_COST * len(rows) * problem.channels * problem.parts
+    levels = _cone(problem, rows, degree, left / _REFINED_COST)
     if len(levels) <= degree:
         return None
     spans = in_arb(problem, theta, Window.checked(problem.pencil, levels), degree, 0, _REFINED_BITS)

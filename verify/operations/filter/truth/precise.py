@@ -29,7 +29,9 @@ class _Library(NamedTuple):
     multiply: Any
 
 
-def in_arb(problem: Filter, theta: Theta, window: Window, degree: int, extra: int, bits: int) -> Objects:
+def in_arb(
+    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, bits: int
+) -> Objects:
     """Spans that hold the polynomial, cut at `degree`, as parts by rows by channels.
 
     Each step computes `extra` levels beyond those that it needs.
@@ -80,7 +82,9 @@ def _horner(
         weights = library.floats(pencil.a[used])[:, None]
         if sloped:
             along = library.floats(pencil.e[used])[:, None]
-            at = library.quotients(np.array([theta.value.numerator], object), theta.value.denominator)
+            at = library.quotients(
+                np.array([theta.value.numerator], object), theta.value.denominator
+            )
             weights = add(weights, multiply(at, along))
         x, shift = _integers(problem.input[window.rows[: window.row_ends[degree + extra]]])
         zero = library.floats(np.zeros((1, 1)))

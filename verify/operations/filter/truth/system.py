@@ -1,4 +1,4 @@
-"""Value and derivative as one filter: [[B, 0], [E, B]] on Y stacked over dY, for B = A + theta E."""
+"""Value and derivative as one filter: [[B, 0], [E, B]] on Y over dY, for B = A + theta E."""
 
 from typing import NamedTuple
 
@@ -60,7 +60,9 @@ def entries_at(pencil: Pencil, theta: Theta) -> Words:
     if theta.value:
         least = min(abs(word) for word in words if word)
         with np.errstate(over="ignore"):
-            small = (np.abs(pencil.e) * least < _SAFE) | (pencil.a != 0) & (np.abs(pencil.a) < _SAFE)
+            small = (np.abs(pencil.e) * least < _SAFE) | (pencil.a != 0) & (
+                np.abs(pencil.a) < _SAFE
+            )
         exposed = small & (pencil.e != 0)
         out[2, exposed] = above(out[2, exposed] + 8 * ETA)  # The floor that `finish` was not given.
     return Words(*out)

@@ -1,0 +1,1 @@
+"""Timing. Nothing is timed until it has been verified."""

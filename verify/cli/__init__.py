@@ -1,0 +1,61 @@
+"""The command line: whatever happens ends in one message and a documented exit status."""
+
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from verify.cli.commands import app
+from verify.cli.reply import Reply, as_json
+from verify.errors import InputError, VerifyError
+from verify.text import printable
+
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, print its reply and return its exit status."""
+    reply = _reply(arguments)
+    stream = sys.stderr if reply.is_error else sys.stdout
+    text = "".join(f"{printable(line)}\n" for line in reply.lines)
+    try:
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError as error:
+        # Python flushes again at exit, where a failure would replace the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` may stop early.
+            with contextlib.suppress(OSError):
+                print(f"error: cannot write the result: {error.strerror}", file=sys.stderr)
+            return VerifyError.exit_code
+    return reply.status
+
+
+def _reply(arguments: Sequence[str]) -> Reply:
+    try:
+        command = typer.main.get_command(app)
+        reply = command.main(list(arguments) or ["--help"], "verify", standalone_mode=False)
+        return reply if isinstance(reply, Reply) else Reply([], reply or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return Reply([], _INTERRUPTED)
+    except typer.TyperException as error:
+        failure: VerifyError = InputError(error.format_message())
+    except VerifyError as error:
+        failure = error
+    except MemoryError as error:
+        failure = VerifyError(f"out of memory: {error}")
+    except OSError as error:
+        failure = VerifyError(str(error))
+    except Exception as error:
+        traceback.print_exc()
+        failure = VerifyError(f"the verifier stopped on {error!r}, so there is no verdict")
+    if "--json" in arguments:
+        return Reply(as_json({"error": str(failure)}), failure.exit_code)
+    return Reply([f"error: {failure}"], failure.exit_code, is_error=True)

@@ -1,0 +1,38 @@
+"""--save: a file is replaced whole or not at all, and never one that the case reads."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from verify.arrays import Floats
+from verify.cases import Case
+from verify.errors import InputError, within
+from verify.pipeline import require_each_output
+
+
+def check(case: Case, paths: Sequence[Path]) -> None:
+    """Refuse before any work what could not be saved after it."""
+    require_each_output(case, paths, "--save")
+    for index, path in enumerate(paths):
+        with within(f"--save {path}"):
+            if path.suffix != ".npy":
+                raise InputError("the name must end in .npy")
+            if path.resolve() in (earlier.resolve() for earlier in paths[:index]):
+                raise InputError("it is given twice")
+            if path.exists():
+                if not path.is_file():
+                    raise InputError("it exists, and is not a plain file")
+                if any(file.exists() and path.samefile(file) for file in case.files):
+                    raise InputError("the case names this file, which would be lost")
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+
+
+def save(case: Case, paths: Sequence[Path], outputs: Sequence[Floats]) -> None:
+    for path, output in zip(paths, outputs, strict=True):
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            draft = Path(scratch) / "draft.npy"
+            np.save(draft, output.reshape(case.problem.shape))
+            draft.replace(target)

@@ -1,0 +1,1 @@
+"""From an output and its references to a verdict. It knows no operation."""

@@ -1,0 +1,34 @@
+"""Numbers and users' names as text. Nothing heavy is imported."""
+
+import decimal
+from collections.abc import Sequence
+
+
+def upper(bound: float | None) -> str:
+    """An upper bound in three digits, rounded up."""
+    return "unbounded" if bound is None else _digits(bound, decimal.ROUND_CEILING)
+
+
+def lower(bound: float) -> str:
+    """A lower bound in three digits, rounded down."""
+    return _digits(bound, decimal.ROUND_FLOOR)
+
+
+def _digits(value: float, rounding: str) -> str:
+    short = decimal.Context(3, rounding).create_decimal_from_float(value)
+    return f"{short:f}" if not short or -3 <= short.adjusted() < 3 else f"{short:.2e}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table, aligned on the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def printable(line: str) -> str:
+    """With escapes in place of whatever a terminal would obey, line breaks included."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
