@@ -24,11 +24,6 @@ def sparse(data: Floats, indices: Indices, indptr: Indices) -> Sparse:
     return csr_array(parts, shape=(size, size))
 
 
-def entry_rows(matrix: Sparse) -> Indices:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
 def digest(*arrays: NDArray[Any]) -> str:
     """SHA-256 of the arrays' bytes in C order, one after another."""
     state = hashlib.sha256()

@@ -85,6 +85,16 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[
 
 
 @_intrinsic
+def item(_typing: Any, array: Any, index: Any) -> _Typing:
+    """One element of a contiguous array, without Numba's test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_addresses(context, builder, signature, values)[0])
+
+    return array.dtype(array, types.intp), emit
+
+
+@_intrinsic
 def load(_typing: Any, array: Any, index: Any, count: Any) -> _Typing:
     """Up to `count` elements of a contiguous array from a flat index; zeros in the other lanes."""
 
@@ -114,7 +124,7 @@ def store(_typing: Any, array: Any, index: Any, count: Any, lanes: Any) -> _Typi
     """Write up to `count` lanes to a contiguous array from a flat index."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        addresses, count, vector = _addresses(context, builder, signature, values), *values[2:]
+        addresses, (count, vector) = _addresses(context, builder, signature, values), values[2:]
         with builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH))) as (full, part):
             with full:
                 builder.store(vector, builder.bitcast(addresses[0], _VECTOR.as_pointer()), align=8)

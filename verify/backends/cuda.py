@@ -38,8 +38,8 @@ class Cuda:
     def upload_sparse(self, matrix: Sparse) -> Resident:
         from cupyx.scipy.sparse import csr_matrix
 
-        parts = (matrix.data, matrix.indices, matrix.indptr)
-        return csr_matrix(tuple(map(self.upload, parts)), shape=matrix.shape)
+        parts = (self.upload(matrix.data), self.upload(matrix.indices), self.upload(matrix.indptr))
+        return csr_matrix(parts, shape=matrix.shape)
 
     def download(self, array: Resident) -> NDArray[Any]:
         return np.asarray(array.get())

@@ -1,6 +1,7 @@
 """The command line: whatever happens ends in one message and a documented exit status."""
 
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -17,7 +18,11 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # The libraries make many objects and little garbage. Searching it costs half a second.
+    gc.set_threshold(500_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

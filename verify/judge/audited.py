@@ -23,6 +23,7 @@ from verify.errors import DefectError
 from verify.protocol import AuditedRows, Balls
 
 _FIRST, _LAST, _RANDOM = 16, 4, 4
+_LARGEST = Fraction(LARGEST)
 
 
 def sample(count: int, wanted: Iterable[int]) -> Indices:
@@ -40,7 +41,7 @@ def measure(x: Floats, output: Floats, balls: Balls, rows: Indices, found: Audit
             low, high = _overlap(span, balls, row, column)
             errors.append(_distance(output[row, column], low, high))
             # The nearest binary64 to the truth is no farther from it than this one.
-            nearby = float(min(max((low + high) / 2, -LARGEST), LARGEST))
+            nearby = float(min(max((low + high) / 2, -_LARGEST), _LARGEST))
             floors.append(_distance(nearby, low, high))
     size = frobenius(x[rows])
     return Audit(
@@ -70,7 +71,7 @@ def _distance(value: float, low: Fraction, high: Fraction) -> Interval:
     if not math.isfinite(value):
         return Interval(INFINITY, INFINITY)
     under, over = low - Fraction(value), Fraction(value) - high
-    return Interval(rounded(max(under, over, 0), DOWN), rounded(-min(under, over)))
+    return Interval(rounded(max(under, over, Fraction(0)), DOWN), rounded(-min(under, over)))
 
 
 def _norm(parts: Sequence[Interval]) -> Interval:

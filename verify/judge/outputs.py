@@ -122,7 +122,8 @@ def _worst(output: Floats, reference: Reference, index: int) -> Worst:
     place, scale = divmod(index, output.shape[1]), reference.balls.scale
     allowance = Decimal(float(reference.allowance[place]))
     return Worst(
-        *place,
+        row=place[0],
+        column=place[1],
         value=finite(float(output[place])),
         truth=finite(math.ldexp(reference.balls.high[place], -scale)),
         allowance=published(Interval(allowance, allowance).scaled(-scale).high),

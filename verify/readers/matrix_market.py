@@ -189,7 +189,7 @@ def _fault(line: str, header: _Header) -> str | None:
 
 
 def _check(block: _Block, table: Floats, header: _Header) -> None:
-    block.refuse(~np.isfinite(table).all(axis=1), "not a finite binary64 number")
+    block.refuse(~np.isfinite(table).min(axis=1), "not a finite binary64 number")
     if "integer" in header.field:
         block.refuse(table[:, -1] != np.rint(table[:, -1]), "a fraction in an integer matrix")
     if header.layout == "array":

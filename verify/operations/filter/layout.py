@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verify.arithmetic.lanes import Lanes, load, splat
+from verify.arithmetic.lanes import Lanes, item, load, splat
 from verify.arrays import Floats
 from verify.backends.base import Gpu, Launch
 from verify.backends.jit import inlined
@@ -34,12 +34,12 @@ def input_factor(x: Floats, row: int, channel: int, j: int, width: int) -> Lanes
     channels = x.shape[1]
     if width == 1:
         return load(x, row * channels + channel, channels - channel)
-    return splat(x[row, j])
+    return splat(item(x, row * channels + j))
 
 
 @inlined
 def coefficient_factor(c: Floats, plane: int, channel: int, j: int, width: int) -> Lanes:
     """C's side of that product, from one of a stack of transposed matrices."""
     if width == 1:
-        return splat(c[plane, 0, 0])
+        return splat(item(c, plane))
     return load(c, (plane * width + j) * width + channel, width - channel)

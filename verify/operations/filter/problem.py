@@ -102,7 +102,7 @@ class Filter:
         a = self.operator
         if self.direction is None:
             return Pencil(a.indptr, a.indices, a.data, np.empty(0))
-        both = a + 1j * self.direction  # Exact: each part is added to zero.
+        both = a + 1j * self.direction.astype(complex)  # Exact: each part is added to zero.
         indptr, indices = both.indptr.astype(np.int32), both.indices.astype(np.int32)
         return Pencil(indptr, indices, both.data.real.copy(), both.data.imag.copy())
 

@@ -1,7 +1,7 @@
 """One Horner step on the CPU: the twin of kernels/filter/horner.cu, rounding for rounding."""
 
 from verify.arithmetic.balls import Pair, add_compensated
-from verify.arithmetic.lanes import WIDTH, Lanes, fma, load, splat, store
+from verify.arithmetic.lanes import WIDTH, Lanes, fma, item, load, splat, store
 from verify.arrays import Floats, Indices
 from verify.backends.jit import compiled, inlined
 from verify.operations.filter.layout import coefficient_factor, input_factor
@@ -43,15 +43,15 @@ def horner_step(
     sloped, below, zero = len(out) == 2, rows * channels, splat(0.0)
     theta = (splat(theta_high), splat(theta_low))
     for row in range(start, stop):
-        begin = indptr[row]
-        end = begin if first else indptr[row + 1]
+        begin = item(indptr, row)
+        end = begin if first else item(indptr, row + 1)
         for channel in range(0, channels, WIDTH):
             count, value, slope = channels - channel, (zero, zero), (zero, zero)
             for entry in range(begin, end):
-                source = indices[entry] * channels + channel
-                y, w = load(state, source, count), (splat(a[entry]), zero)
+                source = item(indices, entry) * channels + channel
+                y, w = load(state, source, count), (splat(item(a, entry)), zero)
                 if sloped:
-                    along, dy = splat(e[entry]), load(state, below + source, count)
+                    along, dy = splat(item(e, entry)), load(state, below + source, count)
                     v = _accumulate(on_slope, w, theta[0], theta[1], along)
                     w = _accumulate(on_value, w, theta[0], theta[1], along)
                     slope = _accumulate(on_slope, slope, v[0], v[1], dy)

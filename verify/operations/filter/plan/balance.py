@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from verify.arrays import Indices, Sparse, entry_rows
+from verify.arithmetic.outward import ETA
+from verify.arrays import Floats, Indices, Sparse, sparse
+from verify.backends.jit import compiled
 from verify.operations.filter.plan.majorant import normalised
 
 _SWEEPS = 8
@@ -14,18 +16,40 @@ def balance(envelope: Sparse) -> Indices:
 
     All rows move at once, so each goes half of the way that it would go alone.
     """
-    size, rows = envelope.shape[0], entry_rows(envelope)
-    between = envelope.copy()
-    between.data[rows == envelope.indices] = 0.0
-    exponents = np.zeros(size, np.int32)
+    indptr, indices = envelope.indptr, envelope.indices
+    between = sparse(_off_diagonal(indptr, indices, envelope.data), indices, indptr)
+    exponents = np.zeros(envelope.shape[0], np.int32)
     for _ in range(_SWEEPS):
-        data = normalised(between, exponents)[0].data
-        data[(data == 0) & (between.data != 0)] = np.finfo(np.float64).smallest_subnormal
-        out, into = np.bincount(rows, data, size), np.bincount(envelope.indices, data, size)
-        linked = (out > 0) & (into > 0)
-        ratio = np.log2(np.where(linked, out, 1.0)) - np.log2(np.where(linked, into, 1.0))
-        step = np.clip(np.floor(ratio / 4 + 0.5), -_LONGEST_STEP, _LONGEST_STEP).astype(np.int32)
+        sums = _sums(indptr, indices, between.data, normalised(between, exponents)[0].data)
+        out, into = np.log2(sums, out=sums)
+        step = np.floor((out - into) / 4 + 0.5).clip(-_LONGEST_STEP, _LONGEST_STEP)
         if not step.any():
             break
-        exponents += step
+        exponents += step.astype(np.int32)
     return exponents
+
+
+@compiled
+def _off_diagonal(indptr: Indices, indices: Indices, data: Floats) -> Floats:
+    kept = data.copy()
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if indices[entry] == row:
+                kept[entry] = 0.0
+    return kept
+
+
+@compiled
+def _sums(indptr: Indices, indices: Indices, given: Floats, scaled: Floats) -> Floats:
+    """Of each row and of each column; both are 1 where either is empty."""
+    sums = np.zeros((2, len(indptr) - 1))
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if given[entry]:
+                weight = max(scaled[entry], ETA)
+                sums[0, row] += weight
+                sums[1, indices[entry]] += weight
+    for row in range(len(indptr) - 1):
+        if not (sums[0, row] and sums[1, row]):
+            sums[0, row] = sums[1, row] = 1.0
+    return sums

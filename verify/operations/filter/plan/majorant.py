@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 
 from verify.arithmetic.outward import ONE, ZERO, gamma, root, two_to
-from verify.arrays import Floats, Indices, Sparse, entry_rows, sparse
+from verify.arrays import Floats, Indices, Sparse, sparse
 from verify.backends.jit import compiled, over_rows
 
 _FLOOR = 2.0**-500
@@ -28,11 +28,28 @@ def normalised(matrix: Sparse, balance: Indices | None = None) -> tuple[Sparse, 
 
     It is exact, except that an entry of N may underflow.
     """
-    mantissas, exponents = np.frexp(matrix.data)
-    if balance is not None:
-        exponents += balance[matrix.indices] - balance[entry_rows(matrix)]
-    top = int(exponents[mantissas != 0].max()) if mantissas.any() else 0
-    return sparse(np.ldexp(mantissas, exponents - top), matrix.indices, matrix.indptr), top
+    data = matrix.data
+    if balance is None:
+        top = math.frexp(max(data.max(initial=0.0), -data.min(initial=0.0)))[1]
+        return sparse(np.ldexp(data, -top), matrix.indices, matrix.indptr), top
+    data, exponents = np.frexp(data)
+    top = _shift(matrix.indptr, matrix.indices, data, balance, exponents)
+    exponents -= top
+    return sparse(np.ldexp(data, exponents, out=data), matrix.indices, matrix.indptr), top
+
+
+@compiled
+def _shift(
+    indptr: Indices, indices: Indices, mantissas: Floats, balance: Indices, exponents: Indices
+) -> int:
+    """Balance the entries' exponents in place. Returns the largest of a nonzero entry, or 0."""
+    top, found = 0, False
+    for row in range(len(balance)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            exponents[entry] += balance[indices[entry]] - balance[row]
+            if mantissas[entry] and (exponents[entry] > top or not found):
+                top, found = exponents[entry], True
+    return top
 
 
 @compiled
@@ -48,10 +65,10 @@ def _multiply(
 ) -> float:
     """out = matrix (factor * vector, raised). Returns the largest component."""
     largest = 0.0
-    for row in range(start, stop):
+    for row in range(np.uint64(start), np.uint64(stop)):  # Unsigned indices need no sign test.
         total = 0.0
-        for entry in range(indptr[row], indptr[row + 1]):
-            component = vector[indices[entry]]
+        for entry in range(np.uint32(indptr[row]), np.uint32(indptr[row + np.uint64(1)])):
+            component = vector[np.uint32(indices[entry])]
             total += data[entry] * (max(component * factor, _FLOOR) if component else 0.0)
         out[row] = total
         largest = max(largest, total)
@@ -69,8 +86,9 @@ class Majorant:
     def of(cls, matrix: Sparse, balance: Indices | None = None, factor: Decimal = ONE) -> Self:
         """Of factor * D^-1 matrix D."""
         unit, exponent = normalised(matrix, balance)
-        data = np.where(matrix.data != 0, np.maximum(np.abs(unit.data), _FLOOR), 0.0)
-        return cls(sparse(data, matrix.indices, matrix.indptr), factor * two_to(exponent))
+        np.abs(unit.data, out=unit.data)
+        np.maximum(unit.data, _FLOOR, out=unit.data, where=matrix.data != 0)
+        return cls(unit, factor * two_to(exponent))
 
     @functools.cached_property
     def transpose(self) -> "Majorant":
@@ -112,18 +130,27 @@ def _spectral_radius(factors: list[Majorant]) -> Decimal:
     chooses v needs no analysis. It is damped, or it would never settle on a bipartite graph.
     """
     vector, best = np.ones(factors[0].matrix.shape[0]), None
+    outs = [np.empty_like(vector) for _ in factors]
     for _ in range(_MOST_ITERATIONS):
-        image, scale, exponent = vector, 1 + gamma(2), 0  # The division below rounds too.
-        for factor in factors:
-            out = np.empty_like(vector)
+        image, scale, exponent = vector, 1 + gamma(2), 0  # The ratio below rounds too.
+        for factor, out in zip(factors, outs, strict=True):
             largest = factor._times(image, math.ldexp(1.0, -exponent), out)
             scale *= factor._growth * two_to(exponent)
             image, exponent = out, math.frexp(largest)[1]
         if not largest:
             return ZERO
-        bound = scale * Decimal(float((image / vector).max()))
+        bound = scale * Decimal(_advance(vector, image, largest))
         if best is not None and bound > best * Decimal(1 - _LEAST_GAIN):
             return min(best, bound)
         best = bound
-        vector = np.maximum(0.75 * (image / largest) + 0.25 * vector, _FLOOR)
     return bound
+
+
+@compiled
+def _advance(vector: Floats, image: Floats, largest: float) -> float:
+    """Move the vector towards its image. Returns the largest ratio that they had."""
+    ratio = 0.0
+    for row in range(len(vector)):
+        ratio = max(ratio, image[row] / vector[row])
+        vector[row] = max(0.75 * (image[row] / largest) + 0.25 * vector[row], _FLOOR)
+    return ratio

@@ -44,7 +44,7 @@ def _totals(problem: Filter, decision: Decision, part: int) -> Totals:
         underflow = errors.underflow[part] / norm if norm else ZERO  # Zeros multiply exactly.
         tail = decision.tails[part, decision.degree]
         parts = (tail, errors.encoding[part], errors.rounding[part], underflow)
-        return Totals(*map(published, parts), published(sum(parts, ZERO)))
+        return Totals(*map(published, (*parts, sum(parts, ZERO))))
 
 
 def record(problem: Filter, decision: Decision) -> FilterPlan:

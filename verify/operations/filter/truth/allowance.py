@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.lanes import WIDTH, fma, load, splat, store
+from verify.arithmetic.lanes import WIDTH, fma, item, load, splat, store
 from verify.arithmetic.outward import (
     ETA,
     ONE,
@@ -152,16 +152,16 @@ def _step(
     channels, width, zero = x.shape[1], c.shape[1], splat(0.0)
     plane, witness = out.shape[1] * channels, zero
     for row in range(start, stop):
-        begin = indptr[row]
-        end = begin if first else indptr[row + 1]
-        terms, nu = end - begin + width, counts[row] * UNIT
+        begin = item(indptr, row)
+        end = begin if first else item(indptr, row + 1)
+        terms, nu = end - begin + width, item(counts, row) * UNIT
         g = splat(nu * (1 + 2 * nu + 4 * UNIT))  # At least nu + nu^2, hence gamma.
         growth, least = splat(1 + (4 * terms + 16) * UNIT), splat((terms + 1) * floor)
         for channel in range(0, channels, WIDTH):
             count = channels - channel
             magnitude, carried, tail, fresh = zero, zero, zero, zero
             for entry in range(begin, end):
-                weight, source = splat(envelope[entry]), indices[entry] * channels + channel
+                weight, source = splat(item(envelope, entry)), item(indices, entry) * channels + channel
                 magnitude = fma(weight, load(state, source, count), magnitude)
                 carried = fma(weight, load(state, plane + source, count), carried)
                 tail = fma(weight, load(state, 2 * plane + source, count), tail)

@@ -77,7 +77,7 @@ def audit(
     narrow = in_arb(problem, theta, window, depth, 0, BITS[0])
     wide = in_arb(problem, theta, window, depth, 1, BITS[1])
     second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST)
-    sizes = np.frompyfunc(Fraction, 1, 1)(magnitudes) / (1 << decision.scale)
+    sizes: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << decision.scale)
     cone = Cone(depth, depth == full, [len(level) for level in levels[:-1]], window.digest(depth))
 
     results = []
@@ -148,5 +148,5 @@ def refine(
         high, low, rest = split(middle.numerator, middle.denominator)
         return high, low, float_above(rounded(radius + Fraction(rest)))
 
-    high, low, radius = (plane.astype(np.float64) for plane in np.frompyfunc(words, 1, 3)(spans))
+    high, low, radius = np.array(np.frompyfunc(words, 1, 3)(spans), dtype=np.float64)
     return [Balls(*planes, scale) for planes in zip(high, low, radius, strict=True)]

@@ -1,5 +1,7 @@
 """The plain SciPy evaluation at full degree: a cross-check, and not the truth."""
 
+from typing import Any
+
 import numpy as np
 
 from verify.arrays import Floats
@@ -11,7 +13,7 @@ def baseline(problem: Filter, theta: Theta) -> list[Floats]:
     """The value, and with a direction the derivative."""
     e, polynomial, x = problem.direction, problem.polynomial, problem.input
     with np.errstate(all="ignore"):
-        b = problem.operator if e is None else problem.operator + float(theta.value) * e
+        b: Any = problem.operator if e is None else problem.operator + float(theta.value) * e
         y, slope = np.zeros_like(x), np.zeros_like(x)
         for c in track(polynomial.words.high[::-1], "Running the FP64 baseline"):
             if e is not None:

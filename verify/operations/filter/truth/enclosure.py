@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from verify.arithmetic.balls import add_product, add_remainder, finish
-from verify.arithmetic.lanes import WIDTH, load, splat, store
+from verify.arithmetic.lanes import WIDTH, item, load, splat, store
 from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Gpu
 from verify.backends.jit import compiled, over_rows
@@ -77,20 +77,20 @@ def _step(
     channels, width, inexact = x.shape[1], c.shape[1], len(b_low) > 0
     plane, zero = out.shape[1] * channels, splat(0.0)
     for row in range(start, stop):
-        begin = indptr[row]
-        end = begin if first else indptr[row + 1]
+        begin = item(indptr, row)
+        end = begin if first else item(indptr, row + 1)
         for channel in range(0, channels, WIDTH):
             count, total = channels - channel, (zero, zero, zero, zero)
             for entry in range(begin, end):
-                source = indices[entry] * channels + channel
+                source = item(indices, entry) * channels + channel
                 y = (
                     load(state, source, count),
                     load(state, plane + source, count),
                     load(state, 2 * plane + source, count),
                 )
-                total = add_product(total, splat(b_high[entry]), y)
+                total = add_product(total, splat(item(b_high, entry)), y)
                 if inexact:
-                    total = add_remainder(total, splat(b_low[entry]), splat(b_rest[entry]), y)
+                    total = add_remainder(total, splat(item(b_low, entry)), splat(item(b_rest, entry)), y)
             for j in range(width if row < len(x) else 0):
                 coefficient = (
                     coefficient_factor(c, 0, channel, j, width),
