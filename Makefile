@@ -5,7 +5,7 @@ BIN := .venv/bin
 # cuda12 or cuda13, after the driver; empty on a machine with no GPU.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
 
-.PHONY: run test lint
+.PHONY: run test lint reports
 .PRECIOUS: .venv/%.installed
 
 run: .venv/$(or $(CUDA),cpu).installed
@@ -19,6 +19,19 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On a GPU, after `make run`: the certificates and timings in reports/.
+VERIFY ?= $(BIN)/verify
+RINGS := $(basename $(notdir $(wildcard fixtures/ring-*.toml)))
+CERTIFICATES := $(foreach kernel,fma compensated mixed wide,$(RINGS:%=reports/certificates/%.$(kernel).json))
+.PHONY: $(CERTIFICATES)
+
+reports: $(CERTIFICATES)
+	$(VERIFY) bench ring-1m-q4 --backend cuda --json > reports/ring-1m-q4.cuda.json
+
+$(CERTIFICATES): reports/certificates/%.json:
+	$(VERIFY) case $(basename $*) --kernel $(subst .,,$(suffix $*)) --backend cuda --json > $@.new
+	mv $@.new $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -14,6 +14,7 @@ from verify.arithmetic.outward import ONE, ZERO, gamma, root, two_to
 from verify.arrays import Indices, Objects, Sparse
 from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.plan.majorant import Majorant, normalised
+from verify.operations.filter.plan.signed import signed_norm
 from verify.operations.filter.problem import Filter
 from verify.progress import track
 
@@ -41,9 +42,9 @@ class Geometry(NamedTuple):
     kappa: Decimal  # The condition number of the balancing.
     step: Objects  # Bounds on the 2-norms of |A| + |theta| |E| and of |E|.
 
-    def least(self, *names: str) -> Objects:
-        """The best bound on each power, among these kinds or all."""
-        kinds = [growth.powers for growth in self.growths if not names or growth.name in names]
+    def least(self, name: str | None = None) -> Objects:
+        """The best bound on each power, of this kind or of any."""
+        kinds = [growth.powers for growth in self.growths if name in (None, growth.name)]
         least: Objects = np.minimum.reduce(kinds)
         return least
 
@@ -69,10 +70,13 @@ def _in_coordinates(
     problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int
 ) -> tuple[dict[str, Objects], Objects]:
     majorant = Majorant.of(envelope, exponents)
-    norm = majorant.norm()
+    unsigned = majorant.norm()
+    norm = signed_norm(problem.operator, exponents, unsigned)
     along, rectangle = ZERO, _rectangle(problem.operator, exponents)
     if problem.direction is not None:
         along = Majorant.of(problem.direction, exponents).norm()
+        moved = Decimal(problem.reach) * signed_norm(problem.direction, exponents, along)
+        norm = min(unsigned, norm + moved)
         rectangle += Decimal(problem.reach) * min(along, _rectangle(problem.direction, exponents))
     # The numerical radius is at most that of the majorant, which is its symmetric part's.
     doubled = majorant.matrix + majorant.transpose.matrix
@@ -86,7 +90,7 @@ def _in_coordinates(
         "crouzeix": _spectral_set(Decimal(2), radius, along, degree),
         "power": _with_slopes([root(r * c) for r, c in zip(rows, columns, strict=True)], along),
     }
-    return bounds, np.array([norm, along], dtype=object)
+    return bounds, np.array([unsigned, along], dtype=object)
 
 
 def _rectangle(matrix: Sparse, exponents: Indices | None) -> Decimal:

@@ -76,7 +76,7 @@ def _choose(problem: Filter, growth: Growth, sizes: Objects) -> Choice:
 
 def _peak(problem: Filter, way: Sequence[tuple[Polynomial, Norms]], geometry: Geometry) -> Decimal:
     """A bound on every coefficient, and on every Horner state of absolute values."""
-    powers = geometry.least("norm", "power")
+    powers = geometry.least("power")
     size, peak = pair(problem.input_norm.high), ZERO
     for _, norms in way:
         count = len(norms.absolute)

@@ -161,7 +161,10 @@ def _step(
             count = channels - channel
             magnitude, carried, tail, fresh = zero, zero, zero, zero
             for entry in range(begin, end):
-                weight, source = splat(item(envelope, entry)), item(indices, entry) * channels + channel
+                weight, source = (
+                    splat(item(envelope, entry)),
+                    item(indices, entry) * channels + channel,
+                )
                 magnitude = fma(weight, load(state, source, count), magnitude)
                 carried = fma(weight, load(state, plane + source, count), carried)
                 tail = fma(weight, load(state, 2 * plane + source, count), tail)

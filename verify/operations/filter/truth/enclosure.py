@@ -90,7 +90,9 @@ def _step(
                 )
                 total = add_product(total, splat(item(b_high, entry)), y)
                 if inexact:
-                    total = add_remainder(total, splat(item(b_low, entry)), splat(item(b_rest, entry)), y)
+                    total = add_remainder(
+                        total, splat(item(b_low, entry)), splat(item(b_rest, entry)), y
+                    )
             for j in range(width if row < len(x) else 0):
                 coefficient = (
                     coefficient_factor(c, 0, channel, j, width),

@@ -1,0 +1,78 @@
+"""The bundled cases against `references/`, and against the GPU's certificates in `reports/`."""
+
+import json
+import tomllib
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from tests.support import exact
+from verify import cases, catalogue, pipeline
+from verify.arrays import digest
+from verify.judge.outputs import examine
+from verify.operations.filter.kernels.profiles import PROFILES
+from verify.resources import PACKAGE
+
+ROOT = PACKAGE.parent
+PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
+
+
+@pytest.fixture(scope="module", params=catalogue.bundled())
+def ring(request):
+    case = cases.load(request.param)
+    return case, case.plan(), json.loads((ROOT / f"references/{case.name}.json").read_text())
+
+
+def test_the_inputs_are_the_frozen_ones(ring):
+    case, _, frozen = ring
+    assert case.problem.hashes() == frozen["inputs"]
+
+
+def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend):
+    _, plan, frozen = ring
+    rows, step = np.array(frozen["rows"]), Fraction(1, 2 ** frozen["bits"])
+    results = [pipeline.run_kernel(plan, name, backend) for name in PROFILES]
+    assert not any(result.faults for result in results)
+    pending = zip(frozen["outputs"], *(result.outputs for result in results), strict=True)
+    for truth in plan.truths(backend):
+        for reference, audited in zip(truth.references, truth.audit(rows, 10**6), strict=True):
+            stored, *outputs = next(pending)
+            low = np.array([[int(word, 16) * step for word in row] for row in stored])
+            balls = reference.balls
+            some = type(balls)(*(plane[rows] for plane in balls[:3]), balls.scale)
+            centres, radii = exact.centres_and_radii(some)
+            assert (abs(centres - low) + step <= radii).all()
+            spans = np.array(audited.bounds)
+            assert (spans[..., 0] <= low + step).all() and (low <= spans[..., 1]).all()
+            assert (spans[..., 1] - spans[..., 0]).max() < 2**10 * step
+            assert {examine(y, reference).ruling.verdict for y in outputs} == {"pass"}
+    assert next(pending, None) is None
+
+
+def test_the_cross_checks_and_the_published_floors(ring, backend):
+    case, plan, _ = ring
+    results = pipeline.run_kernel(plan, "fma", backend)
+    certificate = pipeline.certify(case, plan, backend, results, np.arange(16))
+    assert certificate.verdict == "pass"
+    for output in certificate.outputs:
+        assert output.audit.cone.complete and output.audit.mpmath_rows > 0
+        assert output.audit.window_difference < 1e-65
+        assert output.baseline_difference <= 1e-13
+    if published := PUBLISHED.get(case.name):
+        labels = list(map(str, case.problem.labels()))
+        floor = certificate.outputs[labels.index(published["output"])].audit.floor
+        assert floor.frobenius == pytest.approx(published["frobenius"], rel=1e-13, abs=0)
+        assert floor.max_abs == pytest.approx(published["max_abs"], rel=1e-13, abs=0)
+    assert case.name != "ring-1m-q4" or certificate.plan.degree <= 16
+
+
+@pytest.mark.parametrize("kernel", PROFILES)
+def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, kernel):
+    case, plan, frozen = ring
+    stored = json.loads((ROOT / f"reports/certificates/{case.name}.{kernel}.json").read_text())
+    assert (stored["backend"], stored["kernel"], stored["verdict"]) == ("cuda", kernel, "pass")
+    assert (stored["inputs"], stored["plan"]["degree"]) == (frozen["inputs"], plan.record.degree)
+    if kernel != "wide":  # Its dense product is a library's, in an order of its own.
+        outputs = pipeline.run_kernel(plan, kernel, cpu).outputs
+        assert list(map(digest, outputs)) == [output["sha256"] for output in stored["outputs"]]
