@@ -13,7 +13,7 @@ def test_outputs_start_poisoned_and_inputs_are_private_copies(backend):
     assert np.isnan(backend.download(out)).all()
     out[:] = 1
     assert memory.breaches() == []
-    held[0] = -0.0
+    held[:1] = backend.upload(np.array([-0.0]))
     assert memory.breaches() == ["changed its input X"]
     assert not np.signbit(given[0])
 

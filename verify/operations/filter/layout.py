@@ -7,7 +7,7 @@ from verify.arrays import Floats
 from verify.backends.base import Gpu, Launch
 from verify.backends.jit import inlined
 
-THREADS = 256
+THREADS = 128
 
 
 def transposed(coefficients: Floats) -> Floats:
@@ -16,8 +16,8 @@ def transposed(coefficients: Floats) -> Floats:
 
 
 def lanes_for(channels: int) -> int:
-    """The channels that one GPU thread owns."""
-    return 4 if channels % 4 == 0 and channels >= 8 else 2 if channels % 2 == 0 else 1
+    """The channels that one GPU thread owns. On an H100, two beat both one and four."""
+    return 1 if channels % 2 else 2
 
 
 def gpu_step(gpu: Gpu, name: str, channels: int, width: int, **parameters: int) -> Launch:
