@@ -55,10 +55,11 @@ __device__ __forceinline__ Sum add_remainder(Sum total, double low, double rest,
   return {total.high, new_low, add(total.noise, fabs(new_low)), radius};
 }
 
-// The ball of a sum of `terms` products; `floor` is at least 2^-1072.
-__device__ __forceinline__ Ball finish(Sum total, double terms, double floor) {
+// The ball of a sum of `terms` products, times the power of two `shrink`; `floor` >= 2^-1072.
+__device__ __forceinline__ Ball finish(Sum total, double terms, double shrink, double floor) {
   const Pair sum = two_sum(total.high, total.low);
   const double radius = __fma_rn(UNIT, total.noise, total.radius);
-  const double growth = add(1.0, mul(add(mul(8.0, terms), 16.0), UNIT));
-  return {sum.high, sum.low, __fma_rn(radius, growth, mul(add(terms, 1.0), floor))};
+  const double growth = mul(add(1.0, mul(add(mul(8.0, terms), 16.0), UNIT)), shrink);
+  return {mul(sum.high, shrink), mul(sum.low, shrink),
+          __fma_rn(radius, growth, mul(add(terms, 1.0), floor))};
 }

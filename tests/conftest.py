@@ -4,14 +4,24 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from verify import cli
 from verify.backends import open_backend, open_cuda
 from verify.errors import CannotRunError
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+STARTED_IN = Path.cwd()
+BANNER = "%%MatrixMarket matrix coordinate real general\n"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 
@@ -49,7 +59,7 @@ def data():
     """Other people's files, in `matrices/` and `formats/`."""
     if not os.environ.get("VERIFY_DATA"):
         pytest.skip("VERIFY_DATA does not name a folder of public test matrices")
-    return Path(os.environ["VERIFY_DATA"]).resolve()
+    return STARTED_IN / os.environ["VERIFY_DATA"]
 
 
 class Ran(NamedTuple):
@@ -62,13 +72,34 @@ class Ran(NamedTuple):
         return json.loads(self.out, parse_constant=pytest.fail)
 
 
-@pytest.fixture
-def verify(capsys, tmp_path, monkeypatch):
-    """The command line, run in an empty folder."""
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def verify(capsys):
+    """The command line."""
 
     def run(*arguments):
         status = cli.run(list(map(str, arguments)))
         return Ran(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def case():
+    """Writes a.mtx, e.mtx and x.npy. Gives a writer of case.toml, whose keys can be changed."""
+    Path("a.mtx").write_text(BANNER + "2 2 3\n1 1 2\n1 2 1\n2 2 3\n")
+    Path("e.mtx").write_text(BANNER + "2 2 1\n2 1 1\n")
+    np.save("x.npy", [[1.0, 2.0], [3.0, 4.0]])
+
+    def write(**changes):
+        keys = {"operation": '"filter"', "operator": '"a.mtx"', "input": '"x.npy"'}
+        keys |= {"coefficients": '["1", "1/2"]'} | changes
+        lines = [f"{key} = {value}\n" for key, value in keys.items() if value is not None]
+        Path("case.toml").write_text("".join(lines))
+        return "case.toml"
+
+    return write

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from verify.readers.matrix_market import read_matrix
+from tests.support.files import read_matrix
 
 NAMES = (
     "494_bus arc130 bcsstk01 cryg2500 jagmesh7 karate netscience olm1000 rajat01 west0067 west0479"

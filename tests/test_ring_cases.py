@@ -10,9 +10,10 @@ import pytest
 from tests.support import exact
 from verify import cases, catalogue, pipeline
 from verify.arrays import digest
-from verify.judge.outputs import examine
+from verify.judge.outputs import Judge
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.resources import PACKAGE
+from verify.results import run_kernel
 
 ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
@@ -30,9 +31,10 @@ def test_the_inputs_are_the_frozen_ones(ring):
 
 
 def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend):
-    _, plan, frozen = ring
+    case, plan, frozen = ring
+    judge = Judge(case.problem, None, 0)
     rows, step = np.array(frozen["rows"]), Fraction(1, 2 ** frozen["bits"])
-    results = [pipeline.run_kernel(plan, name, backend) for name in PROFILES]
+    results = [run_kernel(case.problem, plan, name, backend) for name in PROFILES]
     assert not any(result.faults for result in results)
     pending = zip(frozen["outputs"], *(result.outputs for result in results), strict=True)
     for truth in plan.truths(backend):
@@ -46,14 +48,14 @@ def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend
             spans = np.array(audited.bounds)
             assert (spans[..., 0] <= low + step).all() and (low <= spans[..., 1]).all()
             assert (spans[..., 1] - spans[..., 0]).max() < 2**10 * step
-            assert {examine(y, reference).ruling.verdict for y in outputs} == {"pass"}
+            assert {judge.examine(y, reference).ruling.verdict for y in outputs} == {"pass"}
     assert next(pending, None) is None
 
 
 def test_the_cross_checks_and_the_published_floors(ring, backend):
     case, plan, _ = ring
-    results = pipeline.run_kernel(plan, "fma", backend)
-    certificate = pipeline.certify(case, plan, backend, results, np.arange(16))
+    results = run_kernel(case.problem, plan, "fma", backend)
+    certificate = pipeline.certify(case, backend, results, np.arange(16))
     assert certificate.verdict == "pass"
     for output in certificate.outputs:
         assert output.audit.cone.complete and output.audit.mpmath_rows > 0
@@ -74,5 +76,7 @@ def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, ke
     assert (stored["backend"], stored["kernel"], stored["verdict"]) == ("cuda", kernel, "pass")
     assert (stored["inputs"], stored["plan"]["degree"]) == (frozen["inputs"], plan.record.degree)
     if kernel != "wide":  # Its dense product is a library's, in an order of its own.
-        outputs = pipeline.run_kernel(plan, kernel, cpu).outputs
-        assert list(map(digest, outputs)) == [output["sha256"] for output in stored["outputs"]]
+        outputs = run_kernel(case.problem, plan, kernel, cpu).outputs
+        assert [digest(y.values) for y in outputs] == [
+            output["sha256"] for output in stored["outputs"]
+        ]

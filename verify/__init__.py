@@ -1,6 +1,36 @@
 """Proves how far each element of a kernel's output is from the truth.
 
-The command line is the public interface; the modules of this package are internal.
+The names in `__all__` and the command line are the public interface. Every module is internal.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from verify.api import Filter, Problem, assert_accurate, check, load
+    from verify.certificate import Certificate
+    from verify.errors import CannotRunError, InputError
+
 __version__ = "0.1.0"
+__all__ = [
+    "CannotRunError",
+    "Certificate",
+    "Filter",
+    "InputError",
+    "Problem",
+    "assert_accurate",
+    "check",
+    "load",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Nothing heavy is imported until it is used: every pytest run loads this package."""
+        if name not in __all__:
+            raise AttributeError(f"module 'verify' has no attribute {name!r}")
+        home = "errors" if name.endswith("Error") else "api"
+        return getattr(importlib.import_module(f"verify.{home}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,57 +1,117 @@
-"""From a bundled id or a case file to a problem."""
+"""From a bundled id, a case file or a table of keys to a case. No user's code runs here."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 from verify import catalogue, operations
+from verify.backends.libraries import LIBRARIES
 from verify.errors import InputError, unknown, within
+from verify.foreign.naming import Address
+from verify.judge.criteria import Accept
 from verify.protocol import Operation, Plan, Problem
-from verify.readers.toml import check_keys, field, filled_list, read_table, typed
+from verify.readers import toml
+from verify.readers.sources import Sources
 
-_COMMON_KEYS = ("operation", "description", "kernel", "output")
+_COMMON_KEYS = ("operation", "description", "kernel", "arrays", "output", "accept")
+
+Kernel: TypeAlias = str | Address  # One of ours by name, or where a user's function is.
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Case:
     name: str
     operation_name: str
-    operation: Operation
     problem: Problem
-    plan: Callable[[], Plan]
-    kernel: str
-    outputs: list[Path]  # Saved results, to be judged in place of a kernel's.
-    files: list[Path]  # Every file that it names, and its own.
+    accept: Accept | None = None
+    kernel: Kernel | None = None
+    arrays: str | None = None
+    outputs: list[object] = field(default_factory=list)  # To be judged in place of a kernel's.
+    folder: Path = Path()
+    files: list[Path] = field(default_factory=list)  # Every file that it names, and its own.
+    notes: list[str] = field(default_factory=list)  # On how those were read.
+
+    @property
+    def operation(self) -> Operation:
+        return operations.find(self.operation_name)
+
+    @property
+    def default_kernel(self) -> Kernel:
+        return self.kernel or next(iter(self.operation.KERNELS))
+
+    @functools.cached_property
+    def _plan(self) -> Plan:
+        return self.operation.plan(self.problem)
+
+    def plan(self) -> Plan:
+        return self._plan
+
+    def about(self, problem: Problem, accept: Accept | None) -> "Case":
+        return replace(self, problem=problem, accept=accept, notes=[])
 
 
 def load(case: str) -> Case:
     path = catalogue.locate(case)
-    files = [path]
     with within(case):
+        found = from_table(case, toml.read_table(path), path.parent)
+    return replace(found, files=[path, *found.files])
 
-        def resolve(name: str) -> Path:
-            if not name or "\0" in name:
-                raise InputError(f"{name!r} is not the name of a file")
-            files.append(path.parent / name)
-            return files[-1]
 
-        table = read_table(path)
-        if "operation" not in table:
-            known = [key for name in operations.NAMES for key in operations.find(name).KEYS]
-            check_keys(table, (*_COMMON_KEYS, *known))
-        name = field(table, "operation", str)
-        operation = operations.find(name)
-        check_keys(table, (*_COMMON_KEYS, *operation.KEYS))
-        field(table, "description", str, "")
-        kernel = field(table, "kernel", str, next(iter(operation.KERNELS)))
-        if kernel not in operation.KERNELS:
-            raise unknown("kernel", kernel, operation.KERNELS)
-        outputs = []
-        if "output" in table:
-            if "kernel" in table:
-                raise InputError("give 'kernel' or 'output', not both")
-            with within("output"):
-                saved = table["output"]
-                names = [saved] if isinstance(saved, str) else filled_list(saved)
-                outputs = [resolve(typed(entry, str)) for entry in names]
-        problem, plan = operation.load(table, resolve)
-    return Case(case, name, operation, problem, plan, kernel, outputs, files)
+def from_table(name: str, table: Mapping[str, object], folder: Path) -> Case:
+    if "operation" not in table:
+        known = [key for other in operations.NAMES for key in operations.find(other).KEYS]
+        toml.check_keys(table, (*_COMMON_KEYS, *known))
+    operation_name = toml.field(table, "operation", str)
+    operation, sources = operations.find(operation_name), Sources(folder)
+    toml.check_keys(
+        table,
+        (*_COMMON_KEYS, *operation.KEYS),
+        operation.NESTED_KEYS | dict.fromkeys(Accept._fields, "accept"),
+    )
+    toml.field(table, "description", str, "")
+    if "kernel" in table and "output" in table:
+        raise InputError("give 'kernel' or 'output', not both")
+    kernel = (
+        find_kernel(operation, toml.field(table, "kernel", str), folder)
+        if "kernel" in table
+        else None
+    )
+    arrays = toml.choice(table, "arrays", tuple(LIBRARIES)) if "arrays" in table else None
+    accept, outputs = None, list[object]()
+    if "accept" in table:
+        given = toml.field(table, "accept", dict)
+        with within("accept"):
+            accept = Accept.read(given)
+    if "output" in table:
+        with within("output"):
+            saved = table["output"]
+            outputs = [saved] if isinstance(saved, str | dict) else toml.filled_list(saved)
+            for entry in outputs:
+                sources.path(
+                    toml.field(entry, "file", str)
+                    if isinstance(entry, dict)
+                    else toml.typed(entry, str)
+                )
+    problem = operation.load(table, sources)
+    return Case(
+        name,
+        operation_name,
+        problem,
+        accept,
+        kernel,
+        arrays,
+        outputs,
+        folder,
+        sources.files,
+        sources.notes,
+    )
+
+
+def find_kernel(operation: Operation, name: str, folder: Path) -> Kernel:
+    if ":" in name or name.endswith(".py"):
+        return Address.parse(name, folder)
+    if name not in operation.KERNELS:
+        raise unknown("kernel", name, operation.KERNELS)
+    return name

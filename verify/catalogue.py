@@ -23,4 +23,4 @@ def locate(case: str) -> Path:
         return cases[case]
     if path.suffix or len(path.parts) > 1 or os.path.lexists(case):
         return path
-    raise unknown("case", case, cases)
+    raise unknown("case", case, [*cases, *(file.name for file in Path().glob("*.toml"))])

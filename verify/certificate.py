@@ -3,9 +3,11 @@
 docs/certificate.md explains each field.
 """
 
+import json
+from collections.abc import Iterable
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 FORMAT = 1
 
@@ -16,14 +18,27 @@ Bounds: TypeAlias = tuple[float, float | None]
 PlanRecord = TypeVar("PlanRecord", bound=Struct)
 
 
-class Worst(Struct, frozen=True):
-    """The element with the largest error over allowance. None stands for a non-finite number."""
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=("fail", "undecided", "pass").index)
+
+
+class Element(Struct, frozen=True):
+    """None stands for a number that is not finite. `truth` and `ulps` are rounded estimates."""
 
     row: int
     column: int
     value: float | None
-    truth: float | None  # The enclosure's midpoint, rounded: an estimate.
+    truth: float | None
+    ulps: float | None
     allowance: float | None
+
+
+class Diagnosis(Struct, frozen=True):
+    """Hints on a failure."""
+
+    worst: list[Element]
+    clusters: list[str]
+    causes: list[str]
 
 
 class Floor(Struct, frozen=True):
@@ -57,23 +72,53 @@ class Audit(Struct, frozen=True):
 class Output(Struct, frozen=True, kw_only=True):
     name: str
     theta: str
+    dtype: str
     verdict: Verdict
     reason: str
     elements: int
     violations: int
     undecided: int
     error_over_allowance: Bounds
-    worst: Worst
+    worst: Element
     frobenius: Bounds
-    frobenius_allowance: float | None
     relative: Bounds
     max_abs: Bounds
     max_ulp: Bounds
+    # The largest errors that the derived allowance would pass.
+    frobenius_allowance: float | None
+    relative_allowance: float | None
+    max_abs_allowance: float | None
     correctly_rounded: float
     refined_rows: int
     audit: Audit | None
     baseline_difference: float | None  # An estimate.
+    diagnosis: Diagnosis | None
     sha256: str
+
+
+class ProbeFailure(Struct, frozen=True):
+    name: str
+    reason: str
+    problem: str  # Once shrunk.
+    causes: list[str]
+    case: str | None
+    command: str | None
+    unsaved: str | None = None  # Why there is no case file.
+
+
+class Probes(Struct, frozen=True):
+    passed: list[str]
+    undecided: list[str]
+    skipped: str | None  # Why none ran.
+    failure: ProbeFailure | None
+
+
+class FunctionRecord(Struct, frozen=True):
+    """What was learnt by calling a user's function."""
+
+    arrays: str
+    repeatable: bool | None  # Whether two runs gave the same bits.
+    probes: Probes
 
 
 class Provenance(Struct, frozen=True):
@@ -91,10 +136,23 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
     kernel: str | None  # None if saved outputs were judged.
     verdict: Verdict
     reason: str
-    criterion: Literal["derived"] = "derived"
+    criterion: Literal["derived", "accept"]
+    accept: dict[str, str] | None
     plan: PlanRecord
     outputs: list[Output]
+    output_files: list[str] = []
+    function: FunctionRecord | None = None
+    notes: list[str]
     assumptions: list[str]
     theorems: list[str]
     inputs: dict[str, str]
     provenance: Provenance
+
+    def to_json(self) -> str:
+        """As `verify case --json` prints it."""
+        return as_json(self)
+
+
+def as_json(value: object) -> str:
+    """Strict JSON, in ASCII."""
+    return json.dumps(to_builtins(value), indent=2, allow_nan=False)

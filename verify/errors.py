@@ -11,7 +11,7 @@ class VerifyError(Exception):
     exit_code = 4
 
 
-class InputError(VerifyError):
+class InputError(VerifyError, ValueError):
     """Bad input or usage. The message names the file, the place and the cause."""
 
     exit_code = 2
@@ -19,6 +19,13 @@ class InputError(VerifyError):
 
 class CannotRunError(VerifyError):
     """The machine cannot do what was asked: no GPU, or arithmetic that is not IEEE 754."""
+
+
+class KernelError(VerifyError):
+    """A user's kernel raised, hung or died."""
+
+    def __init__(self, activity: str, fate: str) -> None:
+        super().__init__(f"the kernel {activity} {fate}")
 
 
 class DefectError(VerifyError):
@@ -31,8 +38,14 @@ class DefectError(VerifyError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest of them."""
     names = list(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    nearest = [n for n in names if n.lower() == name.lower()] or difflib.get_close_matches(
+        name.lower(), names, n=1
+    )
+    hint = (
+        f"did you mean {nearest[0]!r}?"
+        if nearest
+        else f"choose from {', '.join(names[:30]) or 'none'}"
+    )
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 

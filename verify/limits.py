@@ -10,8 +10,8 @@ CHANNELS = 64
 DEGREE = 2048
 # The numbers in all the coefficients of one polynomial: degree 255 at 64 channels.
 COEFFICIENTS = 1 << 20
-# Exact multiplications that forming the product of the stages may take.
-STAGE_PRODUCTS = 1 << 28
+# Operations on 64-bit words that forming the exact product of the stages may take.
+STAGE_PRODUCTS = 1 << 30
 STAGES = 256
 THETAS = 64
 # Of one exact number: its characters, and the size of its decimal exponent.

@@ -1,123 +1,119 @@
-"""case -> plan -> run the kernel -> enclose every element -> audit rows -> judge -> certificate."""
+"""From results to a certificate: enclose every element, judge, and audit rows."""
 
-import hashlib
 import importlib.metadata
-import itertools
 import platform
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from verify import __version__, limits
 from verify.arrays import Floats, Indices
-from verify.backends import Choice, open_backend
 from verify.backends.base import Backend
-from verify.backends.memory import GuardedMemory
 from verify.cases import Case
-from verify.certificate import Certificate, Output, Provenance, Verdict
-from verify.errors import InputError, unknown, within
-from verify.judge.outputs import judge
-from verify.progress import working
-from verify.protocol import Label, Plan
-from verify.readers.npy import read_output
-from verify.text import counted
+from verify.certificate import Certificate, Output, Provenance, Verdict, gravest
+from verify.judge.outputs import Finding, Judge
+from verify.judge.records import record
+from verify.progress import track
+from verify.protocol import Fault, Label, Truth
+from verify.results import Results
 
 _LIBRARIES = ("numpy", "scipy", "numba", "python-flint", "mpmath")
 
 
-class Results(NamedTuple):
-    """What is to be judged."""
+class Group(NamedTuple):
+    """The outputs that are computed together."""
 
-    kernel: str | None
-    outputs: list[Floats]  # In the order of the problem's labels.
-    faults: list[str]  # Each fails the case, whatever the values.
-
-
-def backend_for(case: Case, kernel: str | None, choice: Choice) -> Backend:
-    """The backend that runs the kernel, if there is one, and the enclosure."""
-    if kernel is not None:
-        if kernel not in case.operation.KERNELS:
-            raise unknown("kernel", kernel, case.operation.KERNELS)
-        offered = case.operation.KERNELS[kernel].backends
-        if choice != "auto" and choice not in offered:
-            raise InputError(f"the kernel {kernel!r} runs only with --backend {offered[0]}")
-        if len(offered) == 1:
-            choice = cast(Choice, offered[0])
-    return open_backend(choice)
+    call: int
+    parts: slice  # Of the problem's labels.
+    truth: Truth
+    judge: Judge
 
 
-def run_kernel(plan: Plan, kernel: str, backend: Backend) -> Results:
-    """Run it once, in guarded memory."""
-    memory = GuardedMemory(backend)
-    with working(f"Running {kernel}"):
-        outputs = [backend.download(output) for output in plan.prepare(kernel, memory)()]
-    return Results(kernel, outputs, [f"the kernel {breach}" for breach in memory.breaches()])
+def groups(case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET) -> Iterator[Group]:
+    """`budget` is in millions of Arb multiply-adds. The groups share it evenly."""
+    count, start = len(case.problem.labels()), 0
+    for call, truth in enumerate(case.plan().truths(backend)):
+        size = len(truth.references)
+        judge = Judge(case.problem, case.accept, budget * 10**6 * size // count)
+        yield Group(call, slice(start, start := start + size), truth, judge)
+        truth.references.clear()  # Their arrays would otherwise live while the next are made.
 
 
-def require_each_output(case: Case, paths: Sequence[Path], option: str) -> None:
-    labels = case.problem.labels()
-    if len(paths) != len(labels):
-        order = "" if len(labels) == 1 else " (for each theta, the value and then the derivative)"
-        raise InputError(
-            f"{option}: {counted(len(paths), 'file')} for {counted(len(labels), 'output')}{order}"
-        )
-
-
-def read_results(case: Case, paths: Sequence[Path]) -> Results:
-    require_each_output(case, paths, "output")
-    shape, outputs, faults = case.problem.input.shape, [], []
-    for path in paths:
-        with within(path):
-            output = read_output(path)
-        if output.shape in (shape, shape[:1] if shape[1] == 1 else shape):
-            outputs.append(output.reshape(shape))
-        else:
-            faults.append(f"{path} has the shape {output.shape}, not {case.problem.shape}")
-    return Results(None, [] if faults else outputs, faults)
+def verdict(case: Case, backend: Backend, results: Results) -> Verdict:
+    """With no audit and no record."""
+    if results.faults:
+        return "fail"
+    settled = (g.judge.settle(g.truth, results.outputs[g.parts]) for g in groups(case, backend))
+    return gravest(finding.ruling.verdict for findings in settled for finding in findings)
 
 
 def certify(
     case: Case,
-    plan: Plan,
     backend: Backend,
     results: Results,
     rows: Indices | None = None,
     budget: int = limits.AUDIT_BUDGET,
 ) -> Certificate[Any]:
-    """`budget` is in millions of Arb multiply-adds. The outputs share it evenly."""
-    labels, records = case.problem.labels(), list[Output]()
-    truths, pending = plan.truths(backend), zip(labels, results.outputs, strict=False)
-    while len(records) < len(results.outputs):
-        truth = next(truths)
-        own, outputs = zip(*itertools.islice(pending, len(truth.references)), strict=True)
-        share = budget * 10**6 * len(own) // len(labels)
-        records += judge(case.problem, truth, own, outputs, rows, share)
-        del truth  # Its arrays would otherwise live while the next are made.
-    verdict, reason = _overall(results.faults, records)
+    """It names no kernel: the caller knows where the results came from."""
+    plan, records = case.plan(), list[Output]()
+    for group in groups(case, backend, budget) if results.outputs else ():
+        explain = all(earlier.verdict != "fail" for earlier in records)
+        records += _records(
+            case,
+            group,
+            group.judge.settle(group.truth, results.outputs[group.parts]),
+            rows,
+            explain,
+        )
     return Certificate(
         case=case.name,
         operation=case.operation_name,
         backend=backend.name,
-        kernel=results.kernel,
-        verdict=verdict,
-        reason=reason,
+        kernel=None,
+        verdict="fail" if results.faults else gravest(r.verdict for r in records),
+        reason="; ".join(results.faults) or _reason(records),
+        criterion="accept" if case.accept else "derived",
+        accept=case.accept.table() if case.accept else None,
         plan=plan.record,
         outputs=records,
+        notes=list(case.notes),
         assumptions=plan.assumptions(),
         theorems=plan.theorems(),
         inputs=case.problem.hashes(),
-        provenance=_provenance(case, results.kernel, backend),
+        provenance=Provenance(backend.device, list(backend.flags), None, versions(backend)),
     )
 
 
-def _overall(faults: list[str], records: list[Output]) -> tuple[Verdict, str]:
-    if faults:
-        return "fail", "; ".join(faults)
-    order = ("fail", "undecided", "pass")
-    first = min(records, key=lambda record: order.index(record.verdict))
-    if first.verdict == "pass" or len(records) == 1:
-        return first.verdict, first.reason
-    return first.verdict, f"{Label(first.name, first.theta)}: {first.reason}"
+def _records(
+    case: Case, group: Group, findings: list[Finding], rows: Indices | None, explain: bool
+) -> list[Output]:
+    """Planted faults are slow to run, so they are tried on the case's first failure alone."""
+    audits, records = group.judge.audit(group.truth, findings, rows), []
+    parts = zip(
+        case.problem.labels()[group.parts], findings, audits, group.truth.baseline(), strict=True
+    )
+    for part, facts in enumerate(parts):
+        suspects = _suspects(case, group.call, part) if explain else iter(())
+        records.append(record(case.problem, *facts, suspects))
+        explain &= records[-1].verdict != "fail"
+    return records
+
+
+def _suspects(case: Case, call: int, part: int) -> Iterator[tuple[Fault, Floats]]:
+    arguments = case.plan().calls()[call]
+    for fault in track([f for f in case.plan().faults() if f.cause], "Looking for the cause"):
+        with np.errstate(all="ignore"):
+            result = fault.function(**arguments)[part]
+        yield fault, result
+
+
+def _reason(records: list[Output]) -> str:
+    overall = gravest(r.verdict for r in records)
+    first = next(r for r in records if r.verdict == overall)
+    if overall == "pass" or len(records) == 1:
+        return first.reason
+    return f"{Label(first.name, first.theta)}: {first.reason}"
 
 
 def versions(backend: Backend) -> dict[str, str]:
@@ -125,11 +121,3 @@ def versions(backend: Backend) -> dict[str, str]:
     return (
         found | {name: importlib.metadata.version(name) for name in _LIBRARIES} | backend.versions()
     )
-
-
-def _provenance(case: Case, kernel: str | None, backend: Backend) -> Provenance:
-    source_hash = None
-    if kernel is not None:
-        sources = case.operation.KERNELS[kernel].sources(backend)
-        source_hash = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return Provenance(backend.device, list(backend.flags), source_hash, versions(backend))

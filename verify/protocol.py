@@ -1,18 +1,20 @@
 """What an operation gives to the pipeline, the judge and the timer. They know no more of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
+from verify.arithmetic.formats import Arithmetic, Format
 from verify.arithmetic.outward import Interval
-from verify.arrays import Floats, Indices, Resident
+from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.certificate import Cone
+from verify.readers.sources import Sources
 
 
 class Label(NamedTuple):
@@ -58,6 +60,7 @@ class Truth(Protocol):
     """Of the outputs that are computed together. A budget counts Arb multiply-adds."""
 
     references: list[Reference]
+    is_finite: bool  # If not, no row can be refined or audited.
 
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
         """Far narrower balls for these rows, or None if that would exceed the budget."""
@@ -78,6 +81,28 @@ class Kernel(Protocol):
 
     def sources(self, backend: Backend) -> list[Path]:
         """The files that hold its code."""
+
+
+Argument: TypeAlias = "Floats | Sparse | float"
+
+
+class Fault(NamedTuple):
+    """A wrong computation, written as a user's function on NumPy arrays."""
+
+    name: str
+    function: Callable[..., tuple[Floats, ...]]
+    cause: str = ""  # How a diagnosis names it, if one should.
+    is_noise: bool = False  # Another kernel with this fault matches only its error's size.
+
+
+class Probe(NamedTuple):
+    name: str
+    problem: "Problem"
+    exact: bool  # Nothing on the way can round, so there is one legal answer.
+
+
+class NoProbes(Exception):
+    """Why a function cannot be tried on other inputs."""
 
 
 class Plan(Protocol):
@@ -105,11 +130,29 @@ class Plan(Protocol):
     def timed_proofs(self, backend: Backend) -> Mapping[str, Callable[[], object]]:
         """Parts of the proof on resident data, for a benchmark."""
 
+    def calls(self) -> list[dict[str, Argument]]:
+        """What a user's function may ask for, by name. There is one call for each truth."""
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        """For a function that takes these arguments and returns this type. May raise NoProbes."""
+
+    def smaller(self, named: Collection[str]) -> Iterator["Problem"]:
+        """Simpler problems that such a function can be handed, the boldest first."""
+
+    def faults(self) -> list[Fault]:
+        """Those that apply. The first is the correct computation which the others spoil."""
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        """The keys of a case file, and arrays by the name of their .npy or .mtx file."""
+
 
 class Problem(Protocol):
     @property
     def input(self) -> Floats:
         """Rows by columns, like every output. Errors are given over its norm."""
+
+    @property
+    def arithmetic(self) -> Arithmetic: ...
 
     @property
     def input_norm(self) -> Interval: ...
@@ -128,23 +171,16 @@ class Problem(Protocol):
         """Rows that deserve an audit whatever the output."""
 
 
-class Files(Protocol):
-    def __call__(self, name: str) -> Path:
-        """The path of a file that a case names."""
-
-
-class Loaded(NamedTuple):
-    problem: Problem
-    plan: Callable[[], Plan]
-
-
 class Operation(Protocol):
     """A package under `verify.operations` has these in its module `operation`."""
 
     KEYS: tuple[str, ...]
+    NESTED_KEYS: dict[str, str]  # The table that each belongs in.
 
     @property
     def KERNELS(self) -> Mapping[str, Kernel]:
         """The first is the default."""
 
-    def load(self, table: Mapping[str, object], files: Files) -> Loaded: ...
+    def load(self, table: Mapping[str, object], sources: Sources) -> Problem: ...
+
+    def plan(self, problem: Any) -> Plan: ...

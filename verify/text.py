@@ -1,12 +1,15 @@
 """Numbers and users' names as text. Nothing heavy is imported."""
 
 import decimal
+import math
 from collections.abc import Sequence
 
 
 def upper(bound: float | None) -> str:
     """An upper bound in three digits, rounded up."""
-    return "unbounded" if bound is None else _digits(bound, decimal.ROUND_CEILING)
+    return (
+        "unbounded" if bound is None or bound == math.inf else _digits(bound, decimal.ROUND_CEILING)
+    )
 
 
 def lower(bound: float) -> str:

@@ -2,7 +2,8 @@
 // verify/operations/filter/truth/enclosure.py, with the same roundings in the same order.
 //
 // Parameter beyond layout.cuh's: INEXACT, which is 1 if B's entries are balls too.
-// Claim: if `state` encloses Y, and the words enclose B and C, then `out` encloses the result.
+// Claim: if `state` encloses Y, and the words enclose B and C, then `out` encloses the result
+// times `shrink`.
 #include "balls.cuh"
 #include "filter/layout.cuh"
 
@@ -13,8 +14,8 @@ enclose_step(const int* __restrict__ indptr, const int* __restrict__ indices,
              const double* __restrict__ b_high, const double* __restrict__ b_low,
              const double* __restrict__ b_rest, const double* __restrict__ x,
              const double* __restrict__ c, const double* __restrict__ state,
-             double* __restrict__ out, double floor, long long rows, long long input_rows,
-             long long first, long long backwards) {
+             double* __restrict__ out, double shrink, double floor, long long rows,
+             long long input_rows, long long first, long long backwards) {
   const Place place = locate(backwards);
   if (place.row >= rows) return;
   const long long plane = rows * CHANNELS;
@@ -47,7 +48,7 @@ enclose_step(const int* __restrict__ indptr, const int* __restrict__ indices,
 
   Lanes high, low, radius;
   EACH_LANE {
-    const Ball ball = finish(total[lane], stop - start + DENSE_TERMS, floor);
+    const Ball ball = finish(total[lane], stop - start + DENSE_TERMS, shrink, floor);
     high.at[lane] = ball.high, low.at[lane] = ball.low, radius.at[lane] = ball.radius;
   }
   const long long target = place.in_row(place.row);

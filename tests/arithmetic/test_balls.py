@@ -17,7 +17,7 @@ def dot(terms):
     for t in terms:
         ball = (splat(t[3]), splat(t[4]), splat(t[5]))
         total = add_remainder(add_product(total, splat(t[0]), ball), splat(t[1]), splat(t[2]), ball)
-    out, result = np.empty(3), finish(total, float(len(terms)), 4 * ETA)
+    out, result = np.empty(3), finish(total, float(len(terms)), 1.0, 4 * ETA)
     for word in range(3):
         store(out, word, 1, result[word])
     return out

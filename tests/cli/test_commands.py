@@ -111,9 +111,9 @@ def test_rows(verify):
         (["case", "case.toml", "--save", "x.npy"], "would be lost"),
         (["case", "case.toml", "--save", "a.mtx"], "must end in .npy"),
         (["case", "case.toml", "--save", "gone/y.npy"], "No such file"),
-        (["case", "case.toml", "--save", "y.npy", "--save", "z.npy"], "2 files for 1 output"),
+        (["case", "case.toml", "--save", "y.npy", "--save", "z.npy"], "2 given for 1 output"),
         (["case", "case.toml", "--output", "x.npy", "--kernel", "fma"], "not both"),
-        (["case", "case.toml", "--output", "a.mtx"], "a.mtx: not a whole .npy"),
+        (["case", "case.toml", "--output", "case.toml"], "case.toml: "),
     ],
 )
 def test_bad_usage_exits_2_and_changes_nothing(verify, case, arguments, cause):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import exact
-from tests.support.problems import as_case, certify, draw, every_kind, simple
-from verify import pipeline
+from tests.support.problems import as_case, certify, draw, every_kind, outputs_of, simple
 
 
 def ulp(value):
@@ -44,7 +43,7 @@ def test_figures_hold_for_right_and_wrong_outputs(cpu, family, scale):
     plan = as_case(problem).plan()
     truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
     references = [reference for truth in plan.truths(cpu) for reference in truth.references]
-    right = pipeline.run_kernel(plan, "fma", cpu).outputs
+    right = outputs_of(problem, "fma", cpu)
     for noise in (0, 1e-14, 1e-3):
         outputs = [y * (1 + noise * random.normal(size=y.shape)) for y in right]
         records = certify(problem, cpu, outputs).outputs
@@ -52,6 +51,7 @@ def test_figures_hold_for_right_and_wrong_outputs(cpu, family, scale):
             ratio = check(problem, record, *rest)
             assert exact.holds(record.error_over_allowance, ratio)
             assert record.verdict != "pass" or ratio <= 1
+            assert record.verdict != "pass" or record.max_abs[0] <= record.max_abs_allowance
             assert record.verdict != "fail" or noise
 
 
@@ -60,7 +60,7 @@ def test_figures_are_tight(cpu):
     problem = simple(
         random.normal(size=(9, 9)) / 3, random.normal(size=(9, 4)), "1/3", "1/5", "1/7"
     )
-    (output,) = pipeline.run_kernel(as_case(problem).plan(), "fma", cpu).outputs
+    (output,) = outputs_of(problem, "fma", cpu)
     (record,) = certify(problem, cpu, [output]).outputs
     pairs = (record.frobenius, record.relative, record.max_abs, record.max_ulp)
     for low, high in (*pairs, record.error_over_allowance, record.audit.frobenius):

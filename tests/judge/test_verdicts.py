@@ -7,30 +7,33 @@ from scipy.linalg import hadamard
 
 from tests.support import exact
 from tests.support.problems import as_case, certify, csr, simple
-from verify import cases, pipeline
-from verify.judge.outputs import examine, settle
+from verify import cases
+from verify.judge.outputs import Judge, Result
+from verify.results import run_kernel
 
 
 @pytest.fixture(scope="module")
 def million(cpu):
-    plan = cases.load("ring-1m-q4").plan()
-    (truth,) = plan.truths(cpu)
-    return pipeline.run_kernel(plan, "fma", cpu).outputs[0], truth.references[0]
+    case = cases.load("ring-1m-q4")
+    (truth,) = case.plan().truths(cpu)
+    (result,) = run_kernel(case.problem, case.plan(), "fma", cpu).outputs
+    judge = Judge(case.problem, None, 0)
+    return result.values, lambda output: judge.examine(Result(output), truth.references[0])
 
 
 def test_an_error_of_1e_12_would_fail_at_each_of_four_million_elements(million):
-    output, reference = million
+    output, examine = million
     for sign in (1, -1):
-        assert examine(output + sign * 1e-12, reference).tally.violations == 4_000_000
+        assert len(examine(output + sign * 1e-12).tally.outside) == 4_000_000
 
 
 @pytest.mark.parametrize("place", [(0, 0), (4095, 3), (4096, 0), (612_345, 2), (999_999, 3)])
 @pytest.mark.parametrize("fault", [1e-12, math.nan, -math.inf])
 def test_one_wrong_element_in_four_million_fails_with_its_place(million, place, fault):
-    output, reference = million[0].copy(), million[1]
+    output, examine = million[0].copy(), million[1]
     output[place] += fault
-    finding = examine(output, reference)
-    assert (finding.ruling.verdict, finding.tally.violations) == ("fail", 1)
+    finding = examine(output)
+    assert (finding.ruling.verdict, len(finding.tally.outside)) == ("fail", 1)
     assert finding.ruling.reason.startswith(f"row {place[0]}, column {place[1]} is ")
 
 
@@ -48,7 +51,9 @@ def test_the_norm_fails_what_every_element_allows(cpu):
     x = np.random.default_rng(0).normal(size=(16, 1))
     problem = simple(hadamard(16) / 4, x, *(Fraction(9, 10) ** k for k in range(31)))
     assert certify(problem, cpu).verdict == "pass"
-    certificate = certify(problem, cpu, [exact.truth(problem, 0)[0].astype(np.float32)])
+    certificate = certify(
+        problem, cpu, [exact.truth(problem, 0)[0].astype(np.float32).astype(float)]
+    )
     assert (certificate.verdict, certificate.outputs[0].violations) == ("fail", 0)
     assert "Frobenius" in certificate.reason
 
@@ -66,19 +71,20 @@ def test_a_truth_that_cancels_exactly_goes_to_arb_and_passes(cpu):
     certificate = certify(problem, cpu)
     assert (certificate.verdict, certificate.outputs[0].refined_rows) == ("pass", 2)
     (truth,) = as_case(problem).plan().truths(cpu)
-    (finding,) = settle(truth, [np.zeros((2, 1))], budget=10)
+    (finding,) = Judge(problem, None, 10).settle(truth, [Result(np.zeros((2, 1)))])
     assert finding.ruling.verdict == "undecided"
     assert "--budget" in finding.ruling.reason
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (1e-9, "fail")])
 def test_an_element_that_a_wide_ball_leaves_open_goes_to_arb(cpu, error, verdict):
-    (truth,) = as_case(simple(np.eye(3), [1, 2, 3], 1, 1)).plan().truths(cpu)
+    problem = simple(np.eye(3), [1, 2, 3], 1, 1)
+    (truth,), judge = as_case(problem).plan().truths(cpu), Judge(problem, None, 10**6)
     balls = truth.references[0].balls
     balls.radius[1] = math.ldexp(1e-6, balls.scale)
-    output = np.array([[2], [4 + error], [6]], dtype=float)
-    assert examine(output, truth.references[0]).ruling.verdict == "undecided"
-    assert settle(truth, [output], 10**6)[0].ruling.verdict == verdict
+    output = Result(np.array([[2], [4 + error], [6]], dtype=float))
+    assert judge.examine(output, truth.references[0]).ruling.verdict == "undecided"
+    assert judge.settle(truth, [output])[0].ruling.verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -111,3 +117,26 @@ def test_a_failure_in_the_last_output_fails_the_case(cpu):
     assert [output.verdict for output in certificate.outputs] == ["pass", "fail"]
     assert certificate.verdict == "fail"
     assert certificate.reason.startswith("derivative at theta 0: row 0, column 0")
+
+
+@pytest.mark.parametrize("degree", [300, 540, 1200])
+def test_negligible_terms_of_high_degree_do_not_widen_the_allowance(backend, degree):
+    terms = (Fraction(1, 20**k) for k in range(degree + 1))
+    problem = simple(10 * np.eye(2), [1, 1e-14], *terms, truncation=Fraction("1e-16"))
+    certificate = certify(problem, backend)
+    assert (certificate.verdict, certificate.outputs[0].refined_rows) == ("pass", 0)
+    assert certify(problem, backend, [[2, 2.0000000001e-14]]).verdict == "fail"
+
+
+def test_one_sound_element_does_not_rescue_an_empty_check(cpu):
+    a = np.zeros((51, 51))
+    a[:50, :50] = 10 * (np.roll(np.eye(50), 1, 0) + np.roll(np.eye(50), -1, 0) - 2 * np.eye(50))
+    x = np.random.default_rng(0).normal(size=51)
+    x[50] = 0.1
+    certificate = certify(simple(a, x, *(Fraction(1, math.factorial(k)) for k in range(161))), cpu)
+    assert certificate.verdict == "undecided"
+    assert "zeros would pass" in certificate.reason
+
+
+def test_a_zero_input_passes_at_any_scale(cpu):
+    assert certify(simple([[1]], [0], 1e250), cpu).verdict == "pass"

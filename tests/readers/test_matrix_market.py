@@ -7,9 +7,9 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from tests.support.files import read_matrix
 from verify.errors import InputError
-from verify.readers import matrix_market
-from verify.readers.matrix_market import read_matrix
+from verify.readers import text
 
 AWKWARD = Path(__file__).with_name("awkward")
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text())
@@ -48,6 +48,9 @@ def test_awkward_files_are_read_rightly_or_refused(name):
         CLEAN.replace(" ", ";"),
         CLEAN.upper(),
         CLEAN.rstrip(),
+        "My graph, 2 rows\n" + CLEAN,
+        CLEAN.replace("2 2 2", "2.0000000e+00 2.0000000e+00 2.0000000e+00"),
+        CLEAN.replace("\n1 2", "\n1.0 2e0"),
         CLEAN.replace("1.5", "+.15D1 % a remark"),
         CLEAN.replace("2 2 2", "% caf\xe9\n2 2 2").encode("latin-1"),
     ],
@@ -66,7 +69,7 @@ def test_gzip(read):
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.coo_array])
 def test_what_scipy_writes_comes_back_bit_for_bit(tmp_path, monkeypatch, symmetry, layout):
-    monkeypatch.setattr(matrix_market, "_BLOCK", 50)
+    monkeypatch.setattr(text, "_BLOCK", 50)
     a = np.random.default_rng(0).normal(size=(7, 7))
     a = a + {"general": 0, "symmetric": 1, "skew-symmetric": -1}[symmetry] * a.T
     scipy.io.mmwrite(tmp_path / "a.mtx", layout(a), symmetry=symmetry, precision=17)

@@ -1,18 +1,25 @@
 """Small seeded filters of every awkward kind."""
 
+import functools
 import itertools
 import zlib
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from verify import pipeline
+from verify.arithmetic.formats import Arithmetic
 from verify.cases import Case
-from verify.operations.filter import operation
+from verify.judge.criteria import Accept
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import AT_ZERO, Filter, Theta
 from verify.readers.entries import assemble
+from verify.readers.sources import Sources
+from verify.results import read_results, run_kernel
+
+BINARY64 = Arithmetic()
 
 
 def csr(dense):
@@ -33,20 +40,27 @@ def simple(a, x, *coefficients, **more):
     return Filter(csr(a), np.asarray(x, dtype=float), (scalars(*coefficients),), **more)
 
 
-def as_case(problem):
-    plan = operation.Planned(problem)
-    return Case("test", "filter", operation, problem, lambda: plan, "fma", [], [])
+@functools.lru_cache(maxsize=4)
+def as_case(problem, accept=None):
+    return Case("test", "filter", problem, accept)
 
 
-def certify(problem, backend, result="fma", **options):
+def outputs_of(problem, kernel, backend):
+    results = run_kernel(problem, as_case(problem).plan(), kernel, backend)
+    assert results.faults == []
+    return [output.values for output in results.outputs]
+
+
+def certify(problem, backend, result="fma", accept=None, **options):
     """Of a kernel's name, or of a list of outputs."""
-    case = as_case(problem)
+    case = as_case(problem, accept and Accept.read(accept))
     if isinstance(result, str):
-        results = pipeline.run_kernel(case.plan(), result, backend)
+        results = run_kernel(problem, case.plan(), result, backend)
     else:
-        outputs = [np.array(y, dtype=float).reshape(problem.input.shape) for y in result]
-        results = pipeline.Results(None, outputs, [])
-    return pipeline.certify(case, case.plan(), backend, results, **options)
+        results = read_results(
+            problem, [np.reshape(y, problem.input.shape) for y in result], Sources(Path())
+        )
+    return pipeline.certify(case, backend, results, **options)
 
 
 def _scattered(random, n):
@@ -96,9 +110,10 @@ SCALES = {
 }
 
 
-def draw(family, scale="plain", seed=0):
+def draw(family, scale="plain", seed=0, arithmetic=BINARY64):
+    """`scale` is a name from SCALES, or such a triple."""
     random = np.random.default_rng(zlib.crc32(f"{family} {scale} {seed}".encode()))
-    in_a, in_x, in_c = SCALES[scale]
+    in_a, in_x, in_c = SCALES.get(scale, scale)
     a = OPERATORS[family](random, 12 if family == "hub" else int(random.integers(2, 7)))
     n, channels = len(a), int(random.choice([1, 2, 3, 4, 5]))
     x = random.normal(size=(n, channels))
@@ -128,6 +143,7 @@ def draw(family, scale="plain", seed=0):
         direction=csr(np.ldexp(direction, in_a)) if sloped else None,
         thetas=thetas("-1/3", "1/64") if sloped else AT_ZERO,
         order=random.choice(["horner", "horner-or-powers"]).item(),
+        arithmetic=arithmetic,
     )
 
 

@@ -68,13 +68,18 @@ def add_remainder(total: Sum, low: Lanes, rest: Lanes, ball: Ball) -> Sum:
 
 
 @inlined
-def finish(total: Sum, terms: float, floor: float) -> Ball:
-    """The ball of a sum of `terms` products; `floor` is at least 4 ETA.
+def finish(total: Sum, terms: float, shrink: float, floor: float) -> Ball:
+    """The ball of a sum of `terms` products, times `shrink`, a power of two in [2^-1000, 1].
 
     Noise and radius are sums of non-negative numbers, none of which met more than
-    3 terms + 4 roundings; the factor is larger than that needs. Each term has at most six
-    operations that can underflow, each by ETA / 2, and the last lines have two.
+    3 terms + 4 roundings; the factor is larger than that needs. `floor` is at least 4 ETA: each
+    term has at most six operations that can underflow, each by ETA / 2, and these lines have four.
     """
     high, low = two_sum(total[0], total[1])
     radius = fma(splat(UNIT), total[2], total[3])
-    return high, low, fma(radius, splat(1 + (8 * terms + 16) * UNIT), splat((terms + 1) * floor))
+    growth = splat((1 + (8 * terms + 16) * UNIT) * shrink)
+    return (
+        high * splat(shrink),
+        low * splat(shrink),
+        fma(radius, growth, splat((terms + 1) * floor)),
+    )

@@ -5,8 +5,10 @@ range that no power of a binary64 matrix can leave.
 """
 
 import decimal
+import functools
 import math
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from fractions import Fraction
@@ -24,6 +26,7 @@ ETA = 2.0**-1074  # The least subnormal number; underflow errs by at most half o
 ZERO = Decimal(0)
 ONE = Decimal(1)
 INFINITY = Decimal("Infinity")
+_LARGEST = Decimal(LARGEST)
 
 
 def _context(rounding: str) -> decimal.Context:
@@ -45,14 +48,25 @@ def rounded(value: Fraction | float, context: decimal.Context = UP) -> Decimal:
     return context.divide(Decimal(numerator), Decimal(denominator))
 
 
-def two_to(exponent: int, context: decimal.Context = UP) -> Decimal:
-    """2**exponent, by repeated squaring with every product rounded in the context's direction."""
-    result, base, left = ONE, Decimal(2 if exponent > 0 else "0.5"), abs(int(exponent))
+def quotient_above(numerator: int, denominator: int) -> Decimal:
+    """An upper bound that takes no time to find, however long the integers."""
+    shift = 140 - numerator.bit_length() + denominator.bit_length()
+    top, bottom = numerator << max(shift, 0), denominator << max(-shift, 0)
+    return UP.multiply(Decimal(-(-top // bottom)), two_to(-shift))
+
+
+def power(base: Decimal, exponent: int, context: decimal.Context = UP) -> Decimal:
+    """Of a positive base, by squaring, with every product rounded in the context's direction."""
+    result, left = ONE, int(exponent)
     while left:
         if left & 1:
             result = context.multiply(result, base)
         base, left = context.multiply(base, base), left >> 1
     return result
+
+
+def two_to(exponent: int, context: decimal.Context = UP) -> Decimal:
+    return power(Decimal(2 if exponent > 0 else "0.5"), abs(exponent), context)
 
 
 def root(square: Decimal, context: decimal.Context = UP) -> Decimal:
@@ -69,15 +83,15 @@ def gamma(roundings: int) -> Decimal:
     return rounded(x + x * x)
 
 
-def float_above(value: Decimal) -> float:
+def float_above(value: Decimal | Fraction) -> float:
     """The least binary64 that is not below the value."""
-    nearest = float(value)
+    nearest = float(value) if value <= _LARGEST else math.inf
     return nearest if Decimal(nearest) >= value else math.nextafter(nearest, math.inf)
 
 
-def float_below(value: Decimal) -> float:
+def float_below(value: Decimal | Fraction) -> float:
     """The greatest finite binary64 that is not above a non-negative value."""
-    nearest = min(float(value), LARGEST)
+    nearest = float(value) if value <= _LARGEST else LARGEST
     return nearest if Decimal(nearest) <= value else math.nextafter(nearest, -math.inf)
 
 
@@ -96,6 +110,15 @@ class Interval(NamedTuple):
     @classmethod
     def of(cls, low: float, high: float) -> Self:
         return cls(Decimal(low), Decimal(high))
+
+    @classmethod
+    def sum(cls, parts: Iterable["Interval"]) -> Self:
+        lows, highs = zip(*parts, strict=True)
+        return cls(functools.reduce(DOWN.add, lows), functools.reduce(UP.add, highs))
+
+    @classmethod
+    def largest(cls, parts: Iterable["Interval"]) -> Self:
+        return cls(*map(max, zip(*parts, strict=True)))
 
     def scaled(self, exponent: int) -> "Interval":
         """This times 2**exponent."""
@@ -153,6 +176,8 @@ def sum_of_squares(values: Floats) -> Interval:
         largest = float(np.abs(block).max())
         if not math.isfinite(largest):
             return Interval(INFINITY, INFINITY)
+        if not largest:
+            continue
         exponent = math.frexp(largest)[1]
         scaled = np.ldexp(block, -exponent)
         total = Decimal(float(np.square(scaled).sum()))

@@ -26,7 +26,7 @@ def open_cuda() -> Backend:
 def open_backend(choice: Choice) -> Backend:
     """The chosen backend, once it and the CPU, which judges, have passed their self-tests."""
     backend: Backend = Cpu()
-    _require_ieee(backend)
+    require_ieee(backend)
     if choice != "cpu":
         try:
             backend = open_cuda()
@@ -34,11 +34,11 @@ def open_backend(choice: Choice) -> Backend:
             if choice == "cuda":
                 raise
         else:
-            _require_ieee(backend)
+            require_ieee(backend)
     return backend
 
 
-def _require_ieee(backend: Backend) -> None:
+def require_ieee(backend: Backend) -> None:
     if failed := failures(backend):
         raise CannotRunError(
             f"no proof holds here: the {backend.name} failed its self-test of {', '.join(failed)}"

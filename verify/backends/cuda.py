@@ -45,7 +45,8 @@ class Cuda:
         return np.asarray(array.get())
 
     def synchronize(self) -> None:
-        cupy.cuda.get_current_stream().synchronize()
+        """Await every stream."""
+        cupy.cuda.runtime.deviceSynchronize()
 
     def kernel(self, source: str, function: str, threads: int, **parameters: int) -> Launch:
         macros = tuple(definitions(threads, parameters).items())

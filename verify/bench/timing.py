@@ -11,8 +11,9 @@ from verify import pipeline
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.cases import Case
-from verify.certificate import Verdict
+from verify.certificate import Verdict, gravest
 from verify.progress import silenced, track
+from verify.results import run_kernel
 
 _BLOCKS = 5
 _MOST_SAMPLES = 31  # In a block. Slow work gets fewer, but always one.
@@ -46,8 +47,8 @@ def measure(case: Case, backend: Backend) -> Report:
     verdicts: dict[str, Verdict] = {}
     for name, kernel in offered.items():
         if backend.name in kernel.backends:
-            results = pipeline.run_kernel(plan, name, backend)
-            verdicts[name] = pipeline.certify(case, plan, backend, results).verdict
+            results = run_kernel(case.problem, plan, name, backend)
+            verdicts[name] = pipeline.certify(case, backend, results).verdict
     accepted = [name for name, verdict in verdicts.items() if verdict == "pass"]
     kernels = race({name: plan.prepare(name, Memory(backend)) for name in accepted}, backend)
     controls = [name for name in accepted if offered[name].is_control]
@@ -56,7 +57,7 @@ def measure(case: Case, backend: Backend) -> Report:
         backend=backend.name,
         device=backend.device,
         plan=plan.headline(),
-        verdict=min(verdicts.values(), key=("fail", "undecided", "pass").index),
+        verdict=gravest(verdicts.values()),
         verdicts=verdicts,
         control=min(controls, key=lambda name: kernels[name].median, default=None),
         kernels=kernels,

@@ -4,13 +4,13 @@ import contextlib
 import gc
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 
 import typer
 
 from verify.cli.commands import app
-from verify.cli.reply import Reply, as_json
+from verify.cli.failures import explained
+from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError
 from verify.text import printable
 
@@ -51,16 +51,9 @@ def _reply(arguments: Sequence[str]) -> Reply:
     except (KeyboardInterrupt, typer.Abort):
         return Reply([], _INTERRUPTED)
     except typer.TyperException as error:
-        failure: VerifyError = InputError(error.format_message())
-    except VerifyError as error:
-        failure = error
-    except MemoryError as error:
-        failure = VerifyError(f"out of memory: {error}")
-    except OSError as error:
-        failure = VerifyError(str(error))
+        failure: VerifyError = InputError(error.format_message().replace("Value error, ", ""))
     except Exception as error:
-        traceback.print_exc()
-        failure = VerifyError(f"the verifier stopped on {error!r}, so there is no verdict")
+        failure = explained(error)
     if "--json" in arguments:
-        return Reply(as_json({"error": str(failure)}), failure.exit_code)
+        return json_reply({"error": str(failure)}, failure.exit_code)
     return Reply([f"error: {failure}"], failure.exit_code, is_error=True)

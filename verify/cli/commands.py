@@ -1,12 +1,13 @@
 """The commands and their options. Each imports its work, so that help and `list` answer at once."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from verify import __version__, catalogue, limits
-from verify.cli.reply import STATUS, Reply, as_json
+from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError
 from verify.text import columns
 
@@ -16,6 +17,7 @@ Case = Annotated[str, typer.Argument(metavar="CASE", help="A bundled id, or a ca
 Backend = Annotated[
     Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")
 ]
+NoProbes = Annotated[bool, typer.Option("--no-probes", help="Try no input but the case's own.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
@@ -34,7 +36,7 @@ def _root(
 def _list(json: Json = False) -> Reply:
     """List the bundled cases."""
     cases = catalogue.descriptions()
-    return Reply(as_json({"cases": cases}) if json else columns(list(cases.items())))
+    return json_reply({"cases": cases}) if json else Reply(columns(list(cases.items())))
 
 
 @app.command("plan")
@@ -48,8 +50,16 @@ def _plan(case: Case, json: Json = False) -> Reply:
         open_backend("cpu")
         plan = loaded.plan()
     if json:
-        return Reply(as_json({"plan": plan.record}))
-    return Reply([f"{case}: {loaded.problem.describe()}", plan.headline(), "", *plan.explain()])
+        return json_reply({"plan": plan.record})
+    return Reply(
+        [
+            f"{case}: {loaded.problem.describe()}",
+            *loaded.notes,
+            plan.headline(),
+            "",
+            *plan.explain(),
+        ]
+    )
 
 
 @app.command("case")
@@ -59,12 +69,20 @@ def _case(
     kernel: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="fma (the default), compensated, mixed, wide, scipy, cupy."
+            metavar="NAME",
+            help="Yours, as file.py:function or module:function; or fma (the default), "
+            "compensated, mixed, wide, scipy, cupy.",
+        ),
+    ] = None,
+    arrays: Annotated[
+        Literal["numpy", "cupy", "torch", "jax"] | None,
+        typer.Option(
+            help="What your function is handed: numpy on cpu and cupy on cuda by default."
         ),
     ] = None,
     output: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Judge a saved .npy result. Repeat for each output."),
+        typer.Option(metavar="FILE", help="Judge a saved result. Repeat for each output."),
     ] = None,
     save: Annotated[
         list[Path] | None,
@@ -77,53 +95,91 @@ def _case(
         int,
         typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend."),
     ] = limits.AUDIT_BUDGET,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For your function's import, and each call.")
+    ] = 600,
+    no_probes: NoProbes = False,
     json: Json = False,
 ) -> Reply:
     """Plan, run, enclose every element, audit and judge."""
-    from verify import cases, pipeline, progress
-    from verify.cli import saving, summary
-    from verify.cli.rows import parse_rows
+    from verify.cli.case import Request, answer
+    from verify.cli.supervisor import supervised
 
-    if output and kernel is not None:
-        raise InputError("give --kernel or --output, not both")
+    if not timeout > 0:
+        raise InputError("--timeout must be more than 0")
+    request = Request(
+        case, backend, kernel, arrays, output or [], save or [], rows, budget, not no_probes, json
+    )
+    return supervised(answer, request, timeout) if request.runs_users_code() else answer(request)
+
+
+@app.command("export")
+def _export(
+    case: Case, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False
+) -> Reply:
+    """Write the inputs as files, for a kernel in another language."""
+    from verify import cases, progress
+    from verify.backends import open_backend
+    from verify.foreign import export
+
     with progress.shown():
         loaded = cases.load(case)
-        audited = None if rows is None else parse_rows(rows, len(loaded.problem.input))
-        saved = output or ([] if kernel is not None else loaded.outputs)
-        name = loaded.kernel if kernel is None else kernel
-        if save:
-            if saved:
-                raise InputError(
-                    "--save keeps a kernel's result, but saved outputs are being judged"
-                )
-            saving.check(loaded, save)
-        results = pipeline.read_results(loaded, saved) if saved else None
-        device = pipeline.backend_for(loaded, None if saved else name, backend)
-        plan = loaded.plan()
-        if results is None:
-            results = pipeline.run_kernel(plan, name, device)
-        if save:
-            saving.save(loaded, save, results.outputs)
-        certificate = pipeline.certify(loaded, plan, device, results, audited, budget)
-    lines = as_json(certificate) if json else summary.lines(loaded.problem, plan, certificate)
-    return Reply(lines, STATUS[certificate.verdict])
+        open_backend("cpu")
+        with progress.working("Exporting"):
+            file = export.write(loaded, folder, {})
+    outputs = [f"--output=y{n}.npy" for n in range(len(loaded.problem.labels()))]
+    command = shlex.join(
+        ["verify", "case", str(file) if file.is_absolute() else f"./{file}", *outputs]
+    )
+    if json:
+        return json_reply({"case": str(file), "plan": loaded.plan().record, "command": command})
+    advice = "Save your results as .npy, .mtx, .csv or .mat, and have them judged:"
+    return Reply(
+        [
+            f"{file}: {loaded.problem.describe()}",
+            *loaded.notes,
+            loaded.plan().headline(),
+            "",
+            advice,
+            command,
+        ]
+    )
+
+
+@app.command("faults")
+def _faults(
+    case: Case, backend: Backend = "auto", no_probes: NoProbes = False, json: Json = False
+) -> Reply:
+    """Show which planted faults a case catches, beside rules like allclose."""
+    from verify import cases, faults, progress
+    from verify.backends import open_backend
+
+    with progress.shown():
+        rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)
+    status = STATUS[rows[0].verdict]
+    return (
+        json_reply({"case": case, "faults": rows}, status)
+        if json
+        else Reply(faults.table(rows), status)
+    )
 
 
 @app.command("bench")
 def _bench(case: Case, backend: Backend = "auto", json: Json = False) -> Reply:
-    """Verify every kernel and control, then time those that pass, and the proof."""
+    """Verify and time our kernels, the controls and the proof."""
     from verify import cases, progress
     from verify.backends import open_backend
     from verify.bench import table, timing
 
     with progress.shown():
         report = timing.measure(cases.load(case), open_backend(backend))
-    return Reply(as_json(report) if json else table.lines(report), STATUS[report.verdict])
+    status = STATUS[report.verdict]
+    return json_reply(report, status) if json else Reply(table.lines(report), status)
 
 
 @app.command("doctor")
 def _doctor(backend: Backend = "auto", json: Json = False) -> Reply:
-    """Show devices and versions, and self-test FMA, rounding and subnormals."""
+    """Show devices and versions, and self-test their arithmetic."""
     from verify.cli import doctor
 
     return doctor.examine(backend, json)

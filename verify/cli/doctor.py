@@ -4,7 +4,7 @@ from verify.backends import Choice, open_cuda
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.backends.selftest import FEATURES, failures
-from verify.cli.reply import Reply, as_json
+from verify.cli.reply import Reply, json_reply
 from verify.errors import CannotRunError
 from verify.pipeline import versions
 from verify.text import columns
@@ -29,7 +29,7 @@ def examine(choice: Choice, json: bool) -> Reply:
     devices = {backend.name: backend.device for backend in backends}
     if json:
         report = {"devices": devices, "absent": absent, "passed": FEATURES, "versions": found}
-        return Reply(as_json(report))
+        return json_reply(report)
     passed = f"self-tests passed: {', '.join(FEATURES)}"
     rows = [row for name, device in devices.items() for row in ((name, device), ("", passed))]
     return Reply([*columns([*rows, *absent.items()]), "", *columns(list(found.items()))])

@@ -1,9 +1,8 @@
 """What a command hands back to be printed."""
 
-import json
 from typing import NamedTuple
 
-import msgspec
+from verify.certificate import as_json
 
 STATUS = {"pass": 0, "fail": 1, "undecided": 3}
 
@@ -14,6 +13,5 @@ class Reply(NamedTuple):
     is_error: bool = False
 
 
-def as_json(value: object) -> list[str]:
-    """Strict JSON, in ASCII."""
-    return json.dumps(msgspec.to_builtins(value), indent=2, allow_nan=False).splitlines()
+def json_reply(value: object, status: int = 0) -> Reply:
+    return Reply(as_json(value).splitlines(), status)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from verify.arrays import Floats
 from verify.cases import Case
 from verify.errors import InputError, within
-from verify.pipeline import require_each_output
+from verify.judge.outputs import Result
+from verify.results import require_each_output
 
 
 def check(case: Case, paths: Sequence[Path]) -> None:
     """Refuse before any work what could not be saved after it."""
-    require_each_output(case, paths, "--save")
+    require_each_output(case.problem, paths, "--save")
     for index, path in enumerate(paths):
         with within(f"--save {path}"):
             if path.suffix != ".npy":
@@ -29,10 +29,10 @@ def check(case: Case, paths: Sequence[Path]) -> None:
             tempfile.TemporaryFile(dir=path.resolve().parent).close()
 
 
-def save(case: Case, paths: Sequence[Path], outputs: Sequence[Floats]) -> None:
-    for path, output in zip(paths, outputs, strict=True):
+def save(case: Case, paths: Sequence[Path], outputs: Sequence[Result]) -> None:
+    for path, (values, kind) in zip(paths, outputs, strict=True):
         target = path.resolve()
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             draft = Path(scratch) / "draft.npy"
-            np.save(draft, output.reshape(case.problem.shape))
+            np.save(draft, kind.store(values).reshape(case.problem.shape))
             draft.replace(target)

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from verify.arithmetic.formats import Format
 from verify.arithmetic.outward import (
     DOWN,
     INFINITY,
-    LARGEST,
     UP,
     ZERO,
     Interval,
@@ -23,7 +23,6 @@ from verify.errors import DefectError
 from verify.protocol import AuditedRows, Balls
 
 _FIRST, _LAST, _RANDOM = 16, 4, 4
-_LARGEST = Fraction(LARGEST)
 
 
 def sample(count: int, wanted: Iterable[int]) -> Indices:
@@ -33,24 +32,28 @@ def sample(count: int, wanted: Iterable[int]) -> Indices:
     return np.unique([*ends, *drawn, *wanted])
 
 
-def measure(x: Floats, output: Floats, balls: Balls, rows: Indices, found: AuditedRows) -> Audit:
+def measure(
+    x: Floats, output: Floats, grid: Format, balls: Balls, rows: Indices, found: AuditedRows
+) -> Audit:
     """Every figure rests on the overlap of the two proofs, in exact arithmetic."""
-    errors, floors = [], []
+    errors, floors, top = [], [], Fraction(grid.largest)
     for row, spans in zip(rows.tolist(), found.bounds, strict=True):
         for column, span in enumerate(spans):
             low, high = _overlap(span, balls, row, column)
             errors.append(_distance(output[row, column], low, high))
-            # The nearest binary64 to the truth is no farther from it than this one.
-            nearby = float(min(max((low + high) / 2, -_LARGEST), _LARGEST))
-            floors.append(_distance(nearby, low, high))
+            # The grid's nearest number to the truth is no farther from it than this one.
+            middle = float(min(max((low + high) / 2, -top), top))
+            floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
     size = frobenius(x[rows])
     return Audit(
         rows=rows.tolist(),
         bits=found.bits,
         proved_bits=found.proved_bits,
         frobenius=_norm(errors).over(size).published(),
-        max_abs=_largest(errors).published(),
-        floor=Floor(published(_norm(floors).over(size).high), published(_largest(floors).high)),
+        max_abs=Interval.largest(errors).published(),
+        floor=Floor(
+            published(_norm(floors).over(size).high), published(Interval.largest(floors).high)
+        ),
         window_difference=found.window_difference,
         mpmath_rows=found.mpmath_rows,
         cone=found.cone,
@@ -79,7 +82,3 @@ def _norm(parts: Sequence[Interval]) -> Interval:
     for part in parts:
         low, high = DOWN.fma(part.low, part.low, low), UP.fma(part.high, part.high, high)
     return Interval(low, high).root()
-
-
-def _largest(parts: Sequence[Interval]) -> Interval:
-    return Interval(max(part.low for part in parts), max(part.high for part in parts))

@@ -3,29 +3,22 @@
 Work is done at the scale of the balls, a block at a time. `above` and `below` round outward.
 """
 
-import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import (
-    BLOCK,
-    DOWN,
-    ETA,
-    LARGEST,
-    UNIT,
-    UP,
-    Interval,
-    above,
-    below,
-    sum_of_squares,
-)
+from verify.arithmetic.formats import Format
+from verify.arithmetic.outward import BLOCK, LARGEST, UNIT, Interval, above, below, sum_of_squares
 from verify.arrays import Floats, Indices
+from verify.judge.criteria import Criterion
 from verify.protocol import Balls, Reference
 
 _EXPONENT_BITS = 0x7FF << 52
 _ROOM = 1020  # An output below 2**_ROOM, once scaled, leaves room to subtract the truth.
+
+Range = tuple[Floats, Floats]
 
 
 class Peak(NamedTuple):
@@ -36,42 +29,39 @@ class Peak(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """What is proved of some elements. Intervals are not scaled."""
+    """What is proved of some elements. Indices are flat, and intervals are not scaled."""
 
     not_finite: int
-    violations: int  # Proved outside the allowance.
-    unsettled: int  # Proved neither inside nor outside.
-    unsettled_rows: list[Indices]
-    nearest: int  # Proved to be the correctly rounded truth.
+    outside: Indices  # Proved beyond their limits.
+    excess: Floats  # For each of those, a lower bound on its error over its limit.
+    unsettled: Indices  # Proved neither inside nor outside.
+    nearest: int  # How many are proved to be the correctly rounded truth.
     ratio_low: Peak
     ratio_high: Peak
     error_squares: Interval
     truth_squares: Interval
+    blind_squares: Interval  # Of the true elements that are no larger than their allowance.
+    allowance_squares: Interval
     max_abs: Interval
     max_ulp: Interval
-    zeros_fail: bool  # Some true element is proved larger than its allowance.
-    zeros_pass: bool  # Every one is proved no larger.
-    truth_is_zero: bool  # Every true element is proved to round to zero.
-    truth_is_not_zero: bool
+    largest_truth: Interval
+    largest_allowance: Interval
 
     @property
     def worst(self) -> int:
-        """The flat index of the largest error over allowance."""
-        return -(self.ratio_low if self.violations else self.ratio_high).minus_index
+        """The index of the largest error over its limit."""
+        return -(self.ratio_low if len(self.outside) else self.ratio_high).minus_index
 
 
-def tally(output: Floats, reference: Reference) -> Tally:
-    arrays = (output, *reference.balls[:3], reference.allowance)
-    flat, width = [array.reshape(-1) for array in arrays], output.shape[1]
+def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
+    flat = [array.reshape(-1) for array in (output, *reference.balls[:3], reference.allowance)]
     blocks = []
     with np.errstate(all="ignore"):
         for start in range(0, output.size, BLOCK):
             y, high, low, radius, allowance = (array[start : start + BLOCK] for array in flat)
-            balls, allowance = _fitted(
-                y, Balls(high, low, radius, reference.balls.scale), allowance
-            )
-            blocks.append(_block(y, balls, allowance, reference.overflow, start, width))
-    return functools.reduce(_merged, blocks)
+            fitted = _fitted(y, Balls(high, low, radius, reference.balls.scale), allowance)
+            blocks.append(_block(y, *fitted, reference.overflow, criterion, start))
+    return _merged(blocks)
 
 
 def _fitted(y: Floats, balls: Balls, allowance: Floats) -> tuple[Balls, Floats]:
@@ -86,64 +76,80 @@ def _fitted(y: Floats, balls: Balls, allowance: Floats) -> tuple[Balls, Floats]:
     return Balls(high, low, above(radius), scale), above(allowance)
 
 
-def _block(
-    y: Floats, balls: Balls, allowance: Floats, overflow: bool, start: int, width: int
-) -> Tally:
-    high, low, radius, scale = balls
-    scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
+def _distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
+    """The difference from the balls' centres, and bounds on its size for any point in them.
 
-    # Two subtractions, each off by at most u times its result. A clipped difference is still a
-    # lower bound, and makes the upper one infinite.
+    Each of the two subtractions errs by at most u times its result. A clipped difference is still
+    a lower bound, and makes the upper one infinite.
+    """
+    high, low, radius, _ = balls
     first = np.clip(scaled - high, -LARGEST, LARGEST)
     difference = first - low
     size = np.abs(difference)
     slack = above(UNIT * np.abs(first) + UNIT * size + radius)
-    error_low, error_high = below(size - slack), above(size + slack)
-    spread = above(np.abs(low) + radius)
-    truth_low, truth_high = below(np.abs(high) - spread), above(np.abs(high) + spread)
+    least, most = below(size - slack), above(size + slack)
+    if not radius.all():  # Arb found some exactly. If a - b is rounded, it gives back a or b wrong.
+        exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
+        exact &= (difference + low == first) & (first - difference == low)
+        least[exact] = most[exact] = size[exact]
+    return difference, (least, most)
 
-    known = np.isfinite(high) & np.isfinite(spread)
+
+def _block(
+    y: Floats, balls: Balls, allowance: Floats, overflow: bool, criterion: Criterion, start: int
+) -> Tally:
+    (grid, accept), scale = criterion, balls.scale
+    scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
+    difference, error = _distance(scaled, balls)
+    truth = _distance(np.zeros_like(y), balls)[1]
+    known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if not (known.all() and finite.all()):
-        truth_low[~known], truth_high[~known] = 0.0, np.inf
-        error_low[~(known & finite)], error_high[~(known & finite)] = 0.0, np.inf
-    # Comparisons are exact. Both tests are written so that a NaN proves nothing.
-    bounded = np.isfinite(allowance)
-    inside, outside = bounded & (error_high <= allowance), error_low > allowance
-    ratio_low = below(error_low / allowance)
-    ratio_high = np.where(bounded, above(error_high / allowance), np.inf)
-    if not overflow:  # Then no correct kernel gives an infinity or a NaN.
-        outside |= ~finite
-        ratio_low[~finite] = np.inf
-    unsettled = np.flatnonzero(~(inside | outside))
+        truth[0][~known], truth[1][~known] = 0.0, np.inf
+        error[0][~(known & finite)], error[1][~(known & finite)] = 0.0, np.inf
+    ulp = _ulp(truth[0], grid, scale), _ulp(truth[1], grid, scale)
+
+    least = most = allowance
+    if accept and accept.by_element:
+        least, most = accept.element_limits(*ulp, scale)
+    ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
+    ratio_high = np.where(error[1] > 0, above(error[1] / least), 0.0)
+    ratio_high[~np.isfinite(least)] = np.inf
+    # Comparisons are exact. Both are written so that a NaN proves nothing.
+    inside, outside = np.isfinite(least) & (error[1] <= least), error[0] > most
+    if accept and not accept.by_element:
+        inside, outside = known & finite, np.zeros_like(finite)
+    excused = ~known if accept else overflow  # There a correct result may be infinite.
+    spoiled = ~(finite | excused)
+    outside |= spoiled
+    ratio_low[spoiled] = np.inf
 
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
-    outward = difference * np.copysign(1.0, scaled) <= -slack
-    gap = _ulp(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), scale)
-    ulps = (below(error_low / _ulp(truth_high, scale)), above(error_high / _ulp(truth_low, scale)))
-    half_eta = math.ldexp(ETA, scale) / 2
+    outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
+    gap = _ulp(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
+    blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
     return Tally(
         not_finite=y.size - int(np.count_nonzero(finite)),
-        violations=int(np.count_nonzero(outside)),
-        unsettled=len(unsettled),
-        unsettled_rows=[np.unique((start + unsettled) // width)] if len(unsettled) else [],
-        nearest=int(np.count_nonzero(2 * error_high < gap)),
+        outside=start + np.flatnonzero(outside),
+        excess=ratio_low[outside],
+        unsettled=start + np.flatnonzero(~(inside | outside)),
+        nearest=int(np.count_nonzero(2 * error[1] < gap)),
         ratio_low=_peak(ratio_low, start),
         ratio_high=_peak(ratio_high, start),
-        error_squares=_squares(error_low, error_high, scale),
-        truth_squares=_squares(truth_low, truth_high, scale),
-        max_abs=Interval.of(error_low.max(), error_high.max()).scaled(-scale),
-        max_ulp=Interval.of(ulps[0].max(), ulps[1].max()),
-        zeros_fail=bool((truth_low > allowance).any()),
-        zeros_pass=bool((truth_high <= allowance).all()),
-        truth_is_zero=bool(truth_high.max() <= half_eta or not any(map(np.any, balls[:3]))),
-        truth_is_not_zero=bool(truth_low.max() > half_eta),
+        error_squares=_squares(*error, scale),
+        truth_squares=_squares(*truth, scale),
+        blind_squares=_squares(*blind, scale),
+        allowance_squares=sum_of_squares(allowance).scaled(-2 * scale),
+        max_abs=_largest(*error, scale),
+        max_ulp=_largest(below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0), 0),
+        largest_truth=_largest(*truth, scale),
+        largest_allowance=_largest(allowance, allowance, scale),
     )
 
 
-def _ulp(size: Floats, scale: int) -> Floats:
-    """The gap from the binary64 at or below a scaled size to the next, also scaled."""
+def _ulp(size: Floats, grid: Format, scale: int) -> Floats:
+    """The gap from the grid's number at or below a scaled size to the next, also scaled."""
     power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-    return np.maximum(power * (2 * UNIT), math.ldexp(ETA, scale))
+    return np.maximum(power * (2 * grid.unit), math.ldexp(grid.eta, scale))
 
 
 def _peak(values: Floats, start: int) -> Peak:
@@ -155,24 +161,19 @@ def _squares(low: Floats, high: Floats, scale: int) -> Interval:
     return Interval(sum_of_squares(low).low, sum_of_squares(high).high).scaled(-2 * scale)
 
 
-def _merged(a: Tally, b: Tally) -> Tally:
-    def added(x: Interval, y: Interval) -> Interval:
-        return Interval(DOWN.add(x.low, y.low), UP.add(x.high, y.high))
+def _largest(low: Floats, high: Floats, scale: int) -> Interval:
+    return Interval.of(low.max(), high.max()).scaled(-scale)
 
-    return Tally(
-        not_finite=a.not_finite + b.not_finite,
-        violations=a.violations + b.violations,
-        unsettled=a.unsettled + b.unsettled,
-        unsettled_rows=a.unsettled_rows + b.unsettled_rows,
-        nearest=a.nearest + b.nearest,
-        ratio_low=max(a.ratio_low, b.ratio_low),
-        ratio_high=max(a.ratio_high, b.ratio_high),
-        error_squares=added(a.error_squares, b.error_squares),
-        truth_squares=added(a.truth_squares, b.truth_squares),
-        max_abs=Interval(*map(max, a.max_abs, b.max_abs)),
-        max_ulp=Interval(*map(max, a.max_ulp, b.max_ulp)),
-        zeros_fail=a.zeros_fail or b.zeros_fail,
-        zeros_pass=a.zeros_pass and b.zeros_pass,
-        truth_is_zero=a.truth_is_zero and b.truth_is_zero,
-        truth_is_not_zero=a.truth_is_not_zero or b.truth_is_not_zero,
-    )
+
+def _merged(blocks: Sequence[Tally]) -> Tally:
+    def all_of(name: str) -> list[Any]:
+        return [getattr(block, name) for block in blocks]
+
+    ways: dict[Callable[[Any], Any], tuple[str, ...]] = {
+        sum: ("not_finite", "nearest"),
+        np.concatenate: ("outside", "excess", "unsettled"),
+        max: ("ratio_low", "ratio_high"),
+        Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
+        Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
+    }
+    return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})

@@ -1,130 +1,106 @@
-"""Judges the outputs that share a truth, and records what was proved of each."""
+"""Judges the outputs that share a truth."""
 
-import math
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import INFINITY, Interval, frobenius, published
-from verify.arrays import Floats, Indices, digest
-from verify.certificate import Audit, Output, Worst
+from verify.arithmetic.formats import FLOAT64, Format
+from verify.arrays import Floats, Indices
+from verify.certificate import Audit
 from verify.judge import audited
+from verify.judge.criteria import Accept, Criterion, narrowed
 from verify.judge.elements import Tally, tally
 from verify.judge.ruling import Ruling, rule
 from verify.progress import working
-from verify.protocol import Balls, Label, Problem, Reference, Truth
+from verify.protocol import Balls, Problem, Reference, Truth
+
+
+class Result(NamedTuple):
+    """One output, rows by columns, and the type that it came in."""
+
+    values: Floats
+    kind: Format = FLOAT64
 
 
 class Finding(NamedTuple):
-    output: Floats
+    result: Result
+    criterion: Criterion
     reference: Reference
     tally: Tally
     ruling: Ruling
     refined_rows: int = 0
 
 
-def examine(output: Floats, reference: Reference) -> Finding:
-    with working("Judging every element"):
-        found = tally(output, reference)
-    return Finding(output, reference, found, rule(output, reference, found))
+class Judge(NamedTuple):
+    problem: Problem
+    accept: Accept | None
+    budget: int  # Of Arb multiply-adds, for narrowing and again for the audit.
 
+    def examine(self, result: Result, reference: Reference) -> Finding:
+        """Rule on one output by the enclosure alone."""
+        values, grid = result
+        arithmetic = self.problem.arithmetic
+        if grid is FLOAT64 and arithmetic.storage.holds(values):  # As when it was saved as text.
+            grid = arithmetic.storage
+        return self._ruled(
+            result, Criterion(grid, self.accept), narrowed(reference, arithmetic, grid)
+        )
 
-def settle(truth: Truth, outputs: Sequence[Floats], budget: int) -> list[Finding]:
-    """Rule on each output, with narrower balls where the enclosure leaves a question open."""
-    findings = [examine(*pair) for pair in zip(outputs, truth.references, strict=True)]
-    wanted = [f.ruling.open_rows for f in findings if f.ruling.open_rows is not None]
-    if not wanted:
+    def _ruled(self, result: Result, criterion: Criterion, reference: Reference) -> Finding:
+        with working("Judging every element"):
+            found = tally(result.values, reference, criterion)
+        ruling = rule(result.values, reference, found, criterion, self.problem.input_norm)
+        return Finding(result, criterion, reference, found, ruling)
+
+    def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
+        """Rule on each output, with narrower balls where the enclosure leaves a question open."""
+        findings = [self.examine(*pair) for pair in zip(results, truth.references, strict=True)]
+        wanted = [f.ruling.open_rows for f in findings if f.ruling.open_rows is not None]
+        if not wanted:
+            return findings
+        rows = np.unique(np.concatenate(wanted))
+        narrower = truth.refine(rows, self.budget) if truth.is_finite else None
+        for part, finding in enumerate(findings):
+            if finding.ruling.open_rows is None:
+                continue
+            if narrower is None:
+                advice = (
+                    "a larger --budget would let Arb decide"
+                    if truth.is_finite
+                    else "scale the case down"
+                )
+            else:
+                balls = _replaced(finding.reference.balls, rows, narrower[part])
+                finding = self._ruled(*finding[:2], finding.reference._replace(balls=balls))
+                finding = finding._replace(refined_rows=len(rows))
+                advice = "it lies too near its limit even for Arb, so change the input or the limit"
+            if finding.ruling.open_rows is not None:
+                reason = f"{finding.ruling.reason}; {advice}"
+                finding = finding._replace(ruling=finding.ruling._replace(reason=reason))
+            findings[part] = finding
         return findings
-    rows = np.unique(np.concatenate(wanted))
-    narrower = truth.refine(rows, budget)
-    for part, finding in enumerate(findings):
-        if finding.ruling.open_rows is None:
-            continue
-        if narrower is None:
-            advice = "a larger --budget would let Arb decide"
-        else:
-            balls = _replaced(finding.reference.balls, rows, narrower[part])
-            finding = examine(finding.output, finding.reference._replace(balls=balls))
-            finding = finding._replace(refined_rows=len(rows))
-            advice = "it lies too near its limit even for Arb, so change the input"
-        if finding.ruling.open_rows is not None:
-            reason = f"{finding.ruling.reason}; {advice}"
-            finding = finding._replace(ruling=finding.ruling._replace(reason=reason))
-        findings[part] = finding
-    return findings
+
+    def audit(
+        self, truth: Truth, findings: Sequence[Finding], rows: Indices | None
+    ) -> list[Audit | None]:
+        """Hold the enclosure itself, and not what Arb put in its place, against sampled rows."""
+        if not truth.is_finite:
+            return [None] * len(findings)
+        x = self.problem.input
+        if rows is None:
+            worst = [finding.tally.worst // x.shape[1] for finding in findings]
+            rows = audited.sample(len(x), [*self.problem.landmarks(), *worst])
+        parts = zip(findings, truth.references, truth.audit(rows, self.budget), strict=True)
+        return [
+            audited.measure(
+                x, finding.result.values, finding.criterion.grid, reference.balls, rows, found
+            )
+            for finding, reference, found in parts
+        ]
 
 
 def _replaced(balls: Balls, rows: Indices, narrower: Balls) -> Balls:
     high, low, radius = (plane.copy() for plane in balls[:3])
     high[rows], low[rows], radius[rows] = narrower[:3]
     return Balls(high, low, radius, balls.scale)
-
-
-def judge(
-    problem: Problem,
-    truth: Truth,
-    labels: Sequence[Label],
-    outputs: Sequence[Floats],
-    rows: Indices | None,
-    budget: int,
-) -> list[Output]:
-    findings = settle(truth, outputs, budget)
-    audits: Sequence[Audit | None] = [None] * len(outputs)
-    if not any(reference.overflow for reference in truth.references):
-        if rows is None:
-            worst = [finding.tally.worst // problem.input.shape[1] for finding in findings]
-            rows = audited.sample(len(problem.input), [*problem.landmarks(), *worst])
-        parts = zip(outputs, truth.references, truth.audit(rows, budget), strict=True)
-        audits = [audited.measure(problem.input, y, r.balls, rows, found) for y, r, found in parts]
-    parts_of_record = zip(labels, findings, audits, truth.baseline(), strict=True)
-    return [_record(problem.input_norm, *parts) for parts in parts_of_record]
-
-
-def _record(
-    size: Interval, label: Label, finding: Finding, audit: Audit | None, baseline: Floats
-) -> Output:
-    output, reference, found = finding[:3]
-    error, max_abs, max_ulp = found.error_squares.root(), found.max_abs, found.max_ulp
-    if found.not_finite and not reference.overflow:
-        error = max_abs = max_ulp = Interval(INFINITY, INFINITY)
-    with np.errstate(all="ignore"):
-        difference = frobenius(output - baseline).over(size)
-    limit = Interval(reference.norm_allowance, reference.norm_allowance)
-    return Output(
-        name=label.name,
-        theta=label.theta,
-        verdict=finding.ruling.verdict,
-        reason=finding.ruling.reason,
-        elements=output.size,
-        violations=found.violations,
-        undecided=found.unsettled,
-        error_over_allowance=Interval.of(found.ratio_low.value, found.ratio_high.value).published(),
-        worst=_worst(output, reference, found.worst),
-        frobenius=error.over(size).published(),
-        frobenius_allowance=published(limit.over(size).high),
-        relative=error.over(found.truth_squares.root()).published(),
-        max_abs=max_abs.published(),
-        max_ulp=max_ulp.published(),
-        correctly_rounded=found.nearest / output.size,
-        refined_rows=finding.refined_rows,
-        audit=audit,
-        baseline_difference=published(difference.high),
-        sha256=digest(output),
-    )
-
-
-def _worst(output: Floats, reference: Reference, index: int) -> Worst:
-    def finite(value: float) -> float | None:
-        return value if math.isfinite(value) else None
-
-    place, scale = divmod(index, output.shape[1]), reference.balls.scale
-    allowance = Decimal(float(reference.allowance[place]))
-    return Worst(
-        row=place[0],
-        column=place[1],
-        value=finite(float(output[place])),
-        truth=finite(math.ldexp(reference.balls.high[place], -scale)),
-        allowance=published(Interval(allowance, allowance).scaled(-scale).high),
-    )

@@ -1,24 +1,28 @@
 """The verdict on one output. It passes only on proofs; whatever is left open is undecided."""
 
+from decimal import Decimal
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import float_below, published
+from verify.arithmetic.outward import DOWN, UP, Interval, float_above, float_below
 from verify.arrays import Floats, Indices
 from verify.certificate import Verdict
+from verify.judge.criteria import Accept, Criterion
 from verify.judge.elements import Tally
 from verify.protocol import Reference
 from verify.text import counted, lower, upper
 
 _OVERFLOW = (
-    "the powers of the operator overflow binary64, so nothing bounds the error; "
+    "the powers of the operator overflow, so the error has no bound; "
     "scale the operator, the coefficients or the input down"
 )
 _EMPTY = (
-    "the allowance is as large as the result, so an output of zeros would pass too; "
-    "use an input whose terms cancel less, or a smaller truncation"
+    "the allowance is as large as the result, so zeros would pass for most of it; declare a "
+    "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
 )
+_PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
 
 
 class Ruling(NamedTuple):
@@ -28,37 +32,89 @@ class Ruling(NamedTuple):
     open_rows: Indices | None = None
 
 
-def rule(output: Floats, reference: Reference, found: Tally) -> Ruling:
-    error, limit = found.error_squares.root(), reference.norm_allowance
-    row, column = divmod(found.worst, output.shape[1])
-    place = f"row {row}, column {column}"
-    if found.violations:
+class _Norm(NamedTuple):
+    name: str
+    found: Interval
+    limit: Decimal | Fraction
+
+
+def rule(
+    output: Floats, reference: Reference, found: Tally, criterion: Criterion, input_norm: Interval
+) -> Ruling:
+    accept, width = criterion.accept, output.shape[1]
+    row, column = divmod(found.worst, width)
+    place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
+    if len(found.outside):
+        how = f"is {output[row, column]}".replace("nan", "NaN")
         if np.isfinite(output[row, column]):
-            how = f"is off by at least {lower(found.ratio_low.value)} times its allowance"
-        else:
-            how = f"is {output[row, column]}".replace("nan", "NaN")
-        count = f"{found.violations:,} of {counted(output.size, 'element')}"
+            times = found.ratio_low.value
+            how = (
+                f"is off by at least {lower(times)} times its {noun}"
+                if times < 1e300
+                else f"is past its {noun}"
+            )
+        count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
         return Ruling("fail", f"{place} {how} ({count} outside)")
-    if error.low > limit:
-        sizes = (
-            f"at least {lower(float_below(error.low))}, and {upper(published(limit))} is allowed"
-        )
-        return Ruling("fail", f"the error's Frobenius norm is {sizes}; the worst is {place}")
-    if reference.overflow:
+
+    norms = _norms(reference, found, accept, input_norm)
+    for name, size, limit in norms:
+        if size.low > limit:
+            allowed = upper(float_above(limit))
+            sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
+            return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
+    if found.error_squares.high.is_infinite() or (
+        reference.overflow and not accept and len(found.unsettled)
+    ):
         return Ruling("undecided", _OVERFLOW)
 
-    truth, every_row = found.truth_squares.root(), np.arange(len(output))
-    if not (found.zeros_fail or truth.low > limit or found.truth_is_zero):
+    every_row = np.arange(len(output))
+    unproved = [name for name, size, limit in norms if not size.high <= limit]
+    if not accept and (empty := _emptiness(reference, found, criterion)):
         # It is still worth settling the other questions, whose answer may be a failure.
-        settled = not found.unsettled and error.high <= limit
-        surely = found.zeros_pass and truth.high <= limit and found.truth_is_not_zero
-        reason = _EMPTY if surely else "an output of zeros may pass too, and the truth may not be 0"
-        return Ruling("undecided", reason, None if surely and settled else every_row)
-    if not error.high <= limit:
-        return Ruling("undecided", "the enclosure is too wide to bound the norm", every_row)
-    if found.unsettled:
-        reason = (
-            f"the enclosure is too wide at {counted(found.unsettled, 'element')}, as at {place}"
+        settled = empty == _EMPTY and not unproved and not len(found.unsettled)
+        return Ruling("undecided", empty, None if settled or reference.overflow else every_row)
+    if unproved:
+        return Ruling(
+            "undecided", f"the enclosure is too wide to bound the {unproved[0]}", every_row
         )
-        return Ruling("undecided", reason, np.unique(np.concatenate(found.unsettled_rows)))
+    if len(found.unsettled):
+        row, column = divmod(int(found.unsettled[0]), width)
+        count = counted(len(found.unsettled), "element")
+        reason = f"the enclosure is too wide at {count}, as at row {row}, column {column}"
+        return Ruling("undecided", reason, np.unique(found.unsettled // width))
+    if accept:
+        return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
     return Ruling("pass", "every element, and the norm, is proved within its allowance")
+
+
+def _norms(
+    reference: Reference, found: Tally, accept: Accept | None, size: Interval
+) -> list[_Norm]:
+    error = found.error_squares.root()
+    if accept is None:
+        return [_Norm("error's Frobenius norm", error, reference.norm_allowance)]
+    given = (
+        ("error's Frobenius norm over the input's", size, accept.frobenius),
+        ("relative error", found.truth_squares.root(), accept.relative),
+    )
+    return [
+        _Norm(name, error.over(base), limit) for name, base, limit in given if limit is not None
+    ]
+
+
+def _emptiness(reference: Reference, found: Tally, criterion: Criterion) -> str | None:
+    """Why the check may show nothing: zeros in place of half the truth, by squares, might pass."""
+    truth, blind, limit = found.truth_squares, found.blind_squares, reference.norm_allowance
+    half_eta = Fraction(criterion.grid.eta) / 2
+    if (
+        found.largest_truth.high <= half_eta
+        or UP.multiply(2, blind.high) < truth.low
+        or UP.multiply(2, UP.multiply(limit, limit)) < truth.low
+    ):
+        return None
+    surely = (
+        found.largest_truth.low > half_eta
+        and DOWN.multiply(2, blind.low) >= truth.high
+        and DOWN.multiply(2, DOWN.multiply(limit, limit)) >= truth.high
+    )
+    return _EMPTY if surely else _PERHAPS_EMPTY

@@ -4,6 +4,7 @@ import tokenize
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,34 +12,48 @@ from verify import limits
 from verify.arrays import Floats
 from verify.errors import InputError
 
+# What NumPy's parser of headers lets through.
+DAMAGE = (ValueError, OverflowError, SyntaxError, TypeError, EOFError, tokenize.TokenError)
+
 
 def open_array(path: Path) -> NDArray[Any]:
     """The array as stored, mapped and not yet read."""
+    with path.open("rb") as stream:
+        if stream.read(len(np.lib.format.MAGIC_PREFIX)) != np.lib.format.MAGIC_PREFIX:
+            raise InputError("not a .npy file, as numpy.save writes; name it after its own format")
     try:
         with np.errstate(over="ignore"):
-            array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
+            array = np.lib.format.open_memmap(path, mode="r")
+    except DAMAGE as error:
+        if "Python objects" in str(error):
+            raise InputError(
+                "it holds pickled Python objects, which are never loaded; "
+                "save a sparse matrix with scipy.sparse.save_npz"
+            ) from None
         raise InputError(f"not a whole .npy file of numbers ({error})") from None
+    if path.stat().st_size > array.offset + array.nbytes:
+        raise InputError("there is more after the array than its header gives: a second array?")
     limits.require(array.size, limits.ELEMENTS, "elements")
-    return array
+    return np.asarray(array)
+
+
+def real_floats(stored: NDArray[Any]) -> Floats:
+    """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
+    if stored.dtype != ml_dtypes.bfloat16 and (
+        stored.dtype.kind not in "biuf" or stored.itemsize > 8
+    ):
+        hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))
+        raise InputError(
+            f"expected real numbers of at most 64 bits, found type {stored.dtype}{hint}"
+        )
+    with np.errstate(invalid="ignore"):
+        return np.array(stored, dtype=np.float64, order="C")
 
 
 def finite_floats(stored: NDArray[Any]) -> Floats:
-    """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
-    if stored.dtype.kind not in "biuf" or stored.dtype.itemsize > 8:
-        raise InputError(f"expected real numbers of at most 64 bits, found type {stored.dtype}")
-    with np.errstate(invalid="ignore"):
-        array = np.array(stored, dtype=np.float64, order="C")
+    array = real_floats(stored)
     finite = np.isfinite(array)
     if not finite.all():
         place = np.unravel_index(finite.argmin(), array.shape)
         raise InputError(f"element {list(map(int, place))} is {array[place]}, which is not finite")
     return array
-
-
-def read_output(path: Path) -> Floats:
-    """A kernel's saved result, whatever its values."""
-    stored = open_array(path)
-    if stored.dtype.kind != "f" or stored.dtype.itemsize != 8:
-        raise InputError(f"an output must be float64, and this is {stored.dtype}")
-    return np.array(stored, dtype=np.float64, order="C")

@@ -1,48 +1,135 @@
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from tests.support import exact, foreign
-from tests.support.problems import as_case, certify, draw, every_kind, simple
-from verify import pipeline
+from tests.support.problems import (
+    OPERATORS,
+    as_case,
+    certify,
+    csr,
+    draw,
+    every_kind,
+    outputs_of,
+    simple,
+    thetas,
+)
+from verify.arithmetic.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Arithmetic
 from verify.operations.filter.kernels.profiles import PROFILES
+
+ARITHMETICS = [
+    Arithmetic(storage, accumulate, flush)
+    for storage, accumulate in [
+        (FLOAT64, FLOAT64),
+        (FLOAT64, FLOAT32),
+        (FLOAT32, FLOAT32),
+        (FLOAT32, FLOAT64),
+        (FLOAT16, FLOAT32),
+        (FLOAT16, FLOAT16),
+        (BFLOAT16, FLOAT32),
+        (BFLOAT16, FLOAT16),
+    ]
+    for flush in (False, True)
+]
+
+
+def checked_kernels(problem, cpu):
+    """Holds each against the allowances and the planned total, and counts them."""
+    plan = as_case(problem).plan()
+    truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
+    references = [reference for truth in plan.truths(cpu) for reference in truth.references]
+    limits = [exact.fractions(r.allowance) / 2**r.balls.scale for r in references]
+    totals = [plan.record, plan.record.derivative][: problem.parts] * len(problem.thetas)
+    size = exact.squares(exact.fractions(problem.input))
+
+    ours = [(name, outputs_of(problem, name, cpu)) for name in PROFILES]
+    ours = [(name, outputs) for name, outputs in ours if np.isfinite(outputs).all()]
+    theirs = list(foreign.results(problem, plan.decision.degree))
+    assert any(name.startswith("_horner") for name, _ in theirs) or references[-1].overflow
+    for name, outputs in [*ours, *theirs]:
+        for part, output in enumerate(outputs):
+            error = exact.fractions(output) - truths[part]
+            squares = exact.squares(error)
+            assert (abs(error) <= limits[part]).all(), name
+            assert squares <= Fraction(references[part].norm_allowance) ** 2, name
+            assert squares <= Fraction(totals[part].total) ** 2 * size, name
+    return len(theirs)
 
 
 @every_kind
 def test_no_correct_kernel_exceeds_an_allowance_or_the_planned_total(cpu, family, scale):
-    for seed in range(2, 4):
-        problem = draw(family, scale, seed)
-        plan = as_case(problem).plan()
-        truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
-        references = [reference for truth in plan.truths(cpu) for reference in truth.references]
-        limits = [exact.fractions(r.allowance) / 2**r.balls.scale for r in references]
-        totals = [plan.record, plan.record.derivative][: problem.parts] * len(problem.thetas)
-        size = exact.squares(exact.fractions(problem.input))
-
-        ours = [(name, pipeline.run_kernel(plan, name, cpu).outputs) for name in PROFILES]
-        for name, outputs in [*ours, *foreign.results(problem, plan.decision.degree)]:
-            for part, output in enumerate(outputs):
-                error = exact.fractions(output) - truths[part]
-                squares = exact.squares(error)
-                assert (abs(error) <= limits[part]).all(), name
-                assert squares <= Fraction(references[part].norm_allowance) ** 2, name
-                assert squares <= Fraction(totals[part].total) ** 2 * size, name
+    assert all(checked_kernels(draw(family, scale, seed), cpu) for seed in (2, 3))
 
 
-@pytest.mark.parametrize("length", [30, 300])
-def test_a_sum_that_rounds_down_at_every_step_nearly_attains_it(cpu, length):
-    a, x = np.zeros((length, length)), np.full(length, 2.0**-53)
+@pytest.mark.parametrize("arithmetic", ARITHMETICS, ids=Arithmetic.describe)
+@pytest.mark.parametrize("low", ["nothing", "operator", "input", "coefficients", "products"])
+def test_nor_in_any_declared_arithmetic(cpu, arithmetic, low):
+    """Scaled to straddle the least normal number of the narrower format."""
+    edge, count = 1 - min(kind.top_exponent for kind in arithmetic.formats), 0
+    scale = {
+        "input": (0, edge, 0),
+        "coefficients": (0, 0, edge + 3),
+        "products": (0, edge // 2, edge // 2),
+    }
+    for family in sorted(OPERATORS.keys() - {"badly-scaled", "hub"})[len(low) % 2 :: 2]:
+        problem = draw(family, scale.get(low, (0, 0, 0)), arithmetic.describe(), arithmetic)
+        if low == "operator":
+            a, e = (
+                None if m is None else csr(np.ldexp(m.toarray(), edge))
+                for m in (problem.operator, problem.direction)
+            )
+            problem = replace(problem, operator=a, direction=e)
+        count += checked_kernels(problem, cpu)
+    assert count >= 6
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        simple([[0]], [1e-300], 0, 1, direction=csr([[1e10]]), thetas=thetas("1e-10")),
+        simple([[0]], [1e300], 0, 1, direction=csr([[1]]), thetas=thetas("1e-320")),
+        simple([[0]], [1e300], 0, 1, direction=csr([[1e-200]]), thetas=thetas("1e-120")),
+    ],
+)
+def test_underflow_around_theta_is_allowed_for(cpu, problem):
+    assert checked_kernels(problem, cpu) >= 6
+
+
+def test_a_coefficient_below_every_subnormal_may_be_held_exactly(cpu):
+    """Its product rounds up to the least subnormal, where the state then sticks."""
+    a, x = np.diag([2.0**20, *[0.51] * 12], 1), np.zeros(14)
+    x[-1] = 4
+    output = np.zeros(14)
+    output[0] = 2.0**-1054
+    problem = simple(a, x, *[0] * 13, Fraction(2, 5 * 2**1074), order="horner")
+    assert certify(problem, cpu, [output]).verdict != "fail"
+
+
+@pytest.mark.parametrize("kind", [FLOAT64, FLOAT32, FLOAT16])
+def test_a_sum_that_rounds_down_at_every_step_nearly_attains_it(cpu, kind):
+    a, x = np.zeros((300, 300)), np.full(300, kind.unit)
     a[-1], x[0] = 1, 1
-    certificate = certify(simple(a, x, 0, 1, order="horner"), cpu)
+    problem = simple(a, x, 0, 1, order="horner", arithmetic=Arithmetic(kind, kind))
+    certificate = certify(problem, cpu, [np.eye(300)[-1]])
     assert certificate.verdict == "pass"
-    assert certificate.outputs[0].error_over_allowance[0] > (length - 1) / (length + 8)
+    assert certificate.outputs[0].error_over_allowance[0] > (0.78 if kind is FLOAT16 else 0.97)
 
 
 def test_horner_order_is_the_tighter(cpu):
     def allowance(order):
-        (truth,) = as_case(simple([[0.5]], [1], *["1/3"] * 20, order=order)).plan().truths(cpu)
-        reference = truth.references[0]
-        return np.ldexp(reference.allowance, -reference.balls.scale).item()
+        problem = simple([[0.5]], [1], *["1/3"] * 20, order=order)
+        return certify(problem, cpu).outputs[0].worst.allowance
 
     assert 2.0**-53 < allowance("horner") < allowance("horner-or-powers") / 3 < 10 * 2.0**-53
+
+
+def test_flushing_passes_only_if_it_is_declared(cpu):
+    def verdict(flush):
+        arithmetic = Arithmetic(FLOAT32, FLOAT32, flush)
+        return certify(
+            simple(np.eye(2), [1, 2.0**-130], 1, arithmetic=arithmetic), cpu, [[1, 0]]
+        ).verdict
+
+    assert (verdict(False), verdict(True)) == ("fail", "pass")

@@ -69,7 +69,7 @@ def test_has_the_same_bits_on_both_backends_and_stays_in_its_memory(cpu, gpu, fa
     for backend in (cpu, gpu):
         memory = GuardedMemory(backend)
         enclose = prepare_enclosure(
-            problem, stacked, as_case(problem).plan().decision.scale, memory
+            problem, stacked, as_case(problem).plan().decision.scales[0], memory
         )
         planes.append(backend.download(enclose()).tobytes())
         assert memory.breaches() == []

@@ -3,8 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.support.problems import as_case, certify, csr, draw, every_kind, thetas
-from verify import pipeline
+from tests.support.problems import certify, csr, draw, every_kind, outputs_of, thetas
 from verify.backends import jit
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.polynomial import Polynomial
@@ -25,9 +24,7 @@ def with_channels(channels, sloped=True, scalar=False):
 
 
 def bits(problem, kernel, backend):
-    results = pipeline.run_kernel(as_case(problem).plan(), kernel, backend)
-    assert results.faults == []
-    return [output.tobytes() for output in results.outputs]
+    return [output.tobytes() for output in outputs_of(problem, kernel, backend)]
 
 
 @pytest.mark.parametrize("channels", range(1, 65))

@@ -8,6 +8,7 @@ from scipy.linalg import hadamard
 
 from tests.support import exact
 from tests.support.problems import as_case, certify, csr, draw, every_kind, scalars, simple, thetas
+from verify.arithmetic.formats import Arithmetic
 from verify.arithmetic.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, spectral_norms
 from verify.operations.filter.polynomial import Polynomial, compose
@@ -66,7 +67,7 @@ def test_a_coefficient_norm_holds_and_is_tight(width, exponent):
 
 def test_a_coefficient_below_binary64_keeps_its_norm():
     with upward():
-        norms = coefficient_norms(scalars(1, "1e-400"))
+        norms = coefficient_norms(scalars(1, "1e-400"), Arithmetic())
     assert 1 <= norms.signed[1] / Decimal("1e-400") < Decimal("1.000001")
     assert norms.encoding[0] == 0
 

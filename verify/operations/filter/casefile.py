@@ -1,39 +1,44 @@
-"""The keys of a filter's case file."""
+"""The keys of a filter's case file. From Python, arrays may stand in place of files."""
 
+import os
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import cast, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from verify import limits
+from verify.arithmetic.formats import FLOAT64, Format, format_of
 from verify.arithmetic.outward import LARGEST
-from verify.arrays import Floats, Sparse
-from verify.errors import InputError, unknown, within
+from verify.arrays import Floats
+from verify.backends.exchange import is_array
+from verify.errors import InputError, within
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
 from verify.operations.filter.problem import AT_ZERO, Filter, Order, Theta
 from verify.operations.filter.ring import Ring, ring
-from verify.protocol import Files
-from verify.readers import npy
-from verify.readers.matrix_market import read_matrix
-from verify.readers.toml import check_keys, exact, field, filled_list
+from verify.readers import arithmetic as declared
+from verify.readers.npy import finite_floats
+from verify.readers.sources import Sources
+from verify.readers.toml import check_keys, choice, exact, field, filled_list
 
 _GENERATED = ("operator", "input", "coefficients", "stages", "direction")
-KEYS = (*_GENERATED, "generate", "truncation", "theta", "arithmetic")
+_ARITHMETIC = (*declared.KEYS, "order")
+KEYS = (*_GENERATED, "generate", "truncation", "theta", "storage", "arithmetic")
+NESTED_KEYS = dict.fromkeys(_ARITHMETIC, "arithmetic")
 
 Table = Mapping[str, object]
 
 
-def read_filter(table: Table, files: Files) -> Filter:
+def load(table: Table, sources: Sources) -> Filter:
     with within("truncation"):
         truncation = exact(table.get("truncation", 0))
         if not 0 <= truncation <= LARGEST:
             raise InputError("the budget must be at least 0, and within the range of binary64")
-    arithmetic = field(table, "arithmetic", dict, {})
-    with within("arithmetic"):
-        order = _order(arithmetic)
     with within("theta"):
         thetas = _thetas(table["theta"]) if "theta" in table else AT_ZERO
+    storage, claims = declared.read_format(table, "storage"), field(table, "arithmetic", dict, {})
+    if misplaced := next((key for key in claims if key in KEYS), None):
+        raise InputError(f"the key {misplaced!r} belongs above [arithmetic]")
 
     if "generate" in table:
         if clash := next((key for key in _GENERATED if key in table), None):
@@ -41,19 +46,28 @@ def read_filter(table: Table, files: Files) -> Filter:
         recipe = field(table, "generate", dict)
         with within("generate"):
             operator, x, polynomial, direction = _generate(recipe)
-        stages: tuple[Polynomial, ...] = (polynomial,)
+        storage = storage or FLOAT64
+        x, stages = storage.round(x), [polynomial]
     else:
-        operator = _matrix(table, "operator", files)
-        direction = _matrix(table, "direction", files) if "direction" in table else None
-        if "input" not in table:
-            raise InputError("the key 'input' is missing")
+        if missing := next((key for key in ("operator", "input") if key not in table), None):
+            raise InputError(f"the key {missing!r} is missing")
+        with within("operator"):
+            operator = sources.matrix(table["operator"])
+        with within("direction"):
+            direction = (
+                sources.matrix(table["direction"], operator) if "direction" in table else None
+            )
         with within("input"):
-            x = _input(table["input"], operator.shape[0], files)
-        stages = _stages(table, x.size // len(x), files)
+            x, storage = _input(table["input"], operator.shape[0], storage, sources)
+        stages = _stages(table, x.size // len(x), sources)
 
     if direction is None and "theta" in table:
         raise InputError("'theta' needs a 'direction'")
-    problem = Filter(operator, x, stages, truncation, direction, thetas, order)
+    with within("arithmetic"):
+        check_keys(claims, _ARITHMETIC)
+        order = choice(claims, "order", get_args(Order))
+        arithmetic = declared.read_arithmetic(claims, storage)
+    problem = Filter(operator, x, tuple(stages), truncation, direction, thetas, order, arithmetic)
     _check_whole(problem)
     return problem
 
@@ -62,37 +76,38 @@ def _check_whole(problem: Filter) -> None:
     elements = problem.input.size * len(problem.labels())
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
-        _ = problem.polynomial.words
-    if problem.direction is None:
-        return
-    if problem.direction.shape != problem.operator.shape:
-        rows = problem.direction.shape[0]
-        raise InputError(f"the direction has {rows:,} rows, but the operator {problem.rows:,}")
-    limits.require(len(problem.pencil.a), limits.ENTRIES, "entries in operator and direction")
-    if not np.isfinite(problem.pencil.envelope(problem.reach).data).all():
-        raise InputError("an entry of |A| + |theta| |E| is larger than binary64 holds")
+        numbers = {"a coefficient": problem.polynomial.words.high}
+    numbers |= {f"a coefficient of stage {n}": s.words.high for n, s in enumerate(problem.stages)}
+    numbers |= {"the input": problem.input, "the operator": problem.operator.data}
+    if problem.direction is not None:
+        if problem.direction.shape != problem.operator.shape:
+            rows = problem.direction.shape[0]
+            raise InputError(f"the direction has {rows:,} rows, but the operator {problem.rows:,}")
+        limits.require(len(problem.pencil.a), limits.ENTRIES, "entries in operator and direction")
+        numbers |= {"the direction": problem.direction.data, "theta": np.array([problem.reach])}
+        numbers["|A| + |theta| |E|"] = problem.pencil.envelope(problem.reach).data
+    for what, values in numbers.items():
+        declared.require_range(values, problem.arithmetic, what)
 
 
-def _order(arithmetic: Table) -> Order:
-    check_keys(arithmetic, ("order",))
-    order = field(arithmetic, "order", str, "horner-or-powers")
-    if order not in get_args(Order):
-        raise unknown("order", order, get_args(Order))
-    return cast(Order, order)
-
-
-def _thetas(value: object) -> tuple[Theta, ...]:
-    entries = filled_list(value) if isinstance(value, list) else [value]
+def _thetas(value: Any) -> tuple[Theta, ...]:
+    value = value.tolist() if is_array(value) else value
+    entries = filled_list(value) if isinstance(value, list | tuple) else [value]
     limits.require(len(entries), limits.THETAS, "values")
     values = [exact(entry) for entry in entries]
     if any(abs(theta) > LARGEST for theta in values):
         raise InputError("a value is larger than binary64 holds")
     # A bare 0.1 is not 1/10, and in a certificate text is exact.
     texts = [
-        str(theta) if isinstance(entry, float) and theta != Fraction(str(entry)) else str(entry)
-        for entry, theta in zip(entries, values, strict=True)
+        entry if isinstance(entry, str) else _exact_text(v)
+        for entry, v in zip(entries, values, strict=True)
     ]
     return tuple(Theta("".join(text.split()), v) for text, v in zip(texts, values, strict=True))
+
+
+def _exact_text(value: Fraction) -> str:
+    decimal = repr(float(value)).removesuffix(".0")
+    return decimal if Fraction(decimal) == value else str(value)
 
 
 def _require_shape(rows: int, channels: int) -> None:
@@ -105,44 +120,36 @@ def _require_shape(rows: int, channels: int) -> None:
 
 def _generate(recipe: Table) -> Ring:
     check_keys(recipe, ("family", "rows", "channels", "derivative"))
-    if (family := field(recipe, "family", str)) != "ring":
-        raise unknown("family", family, ["ring"])
+    field(recipe, "family", str)
+    choice(recipe, "family", ["ring"])
     rows, channels = field(recipe, "rows", int), field(recipe, "channels", int)
     _require_shape(rows, channels)
     return ring(rows, channels, field(recipe, "derivative", bool, False))
 
 
-def _matrix(table: Table, key: str, files: Files) -> Sparse:
-    name = field(table, key, str)
-    with within(key):
-        path = files(name)
-        with within(path):
-            return read_matrix(path)
-
-
-def _input(value: object, rows: int, files: Files) -> Floats:
-    if isinstance(value, dict):
-        check_keys(value, ("channels", "seed"))
+def _input(
+    value: object, rows: int, storage: Format | None, sources: Sources
+) -> tuple[Floats, Format]:
+    if isinstance(value, dict) and not {"file", "variable"} & value.keys():
+        check_keys(value, ("channels", "seed", "file"))
         channels, seed = field(value, "channels", int), field(value, "seed", int, 0)
         _require_shape(rows, channels)
         if seed < 0:
             raise InputError("the seed must not be negative")
-        return np.random.default_rng(seed).normal(size=(rows, channels))
-    if not isinstance(value, str):
-        raise InputError("expected the path of a .npy file, or { channels = 4, seed = 1 }")
-    path = files(value)
-    with within(path):
-        stored = npy.open_array(path)
+        storage = storage or FLOAT64
+        return storage.round(np.random.default_rng(seed).normal(size=(rows, channels))), storage
+    stored = sources.array(value, rows, storage)
+    with sources.within(value):
         if stored.ndim not in (1, 2) or len(stored) != rows:
             raise InputError(
                 f"the shape is {stored.shape}, but the operator needs ({rows}, channels) "
                 f"or ({rows},)"
             )
         _require_shape(rows, stored.size // rows)
-        return npy.finite_floats(stored)
+        return finite_floats(stored), storage or format_of(stored)
 
 
-def _stages(table: Table, channels: int, files: Files) -> tuple[Polynomial, ...]:
+def _stages(table: Table, channels: int, sources: Sources) -> list[Polynomial]:
     if ("coefficients" in table) == ("stages" in table):
         raise InputError("give exactly one of the keys 'coefficients' and 'stages'")
     if "coefficients" in table:
@@ -155,33 +162,45 @@ def _stages(table: Table, channels: int, files: Files) -> tuple[Polynomial, ...]
     stages = []
     for place, entry in entries.items():
         with within(place):
-            stages.append(Polynomial.of(_coefficients(entry, channels, files)))
+            stages.append(Polynomial.of(_coefficients(entry, channels, sources)))
             _ = stages[-1].words
-            limits.require(sum(stage.degree for stage in stages), limits.DEGREE, "as the degree")
-    return tuple(stages)
+            limits.require(sum(stage.degree for stage in stages), limits.DEGREE, "degrees")
+    return stages
 
 
-def _coefficients(value: object, channels: int, files: Files) -> list[Matrix]:
-    if isinstance(value, str):
-        path = files(value)
-        with within(path):
-            stored = npy.open_array(path)
-            if not stored.ndim or not stored.size or stored.shape[1:] not in ((), (channels,) * 2):
-                raise InputError(
-                    f"the shape is {stored.shape}, but the input needs (degree + 1,) or "
-                    f"(degree + 1, {channels}, {channels})"
-                )
-            require_size(len(stored), stored.shape[-1] if stored.ndim > 1 else 1)
-            value = npy.finite_floats(stored).tolist()
-    entries = filled_list(value)
-    require_size(len(entries), channels if any(isinstance(c, list) for c in entries) else 1)
+def _stored_coefficients(value: object, channels: int, sources: Sources) -> object:
+    """Scalars in a vector, row or column; matrices in a stack, or one below another."""
+    stored, square = sources.array(value), (channels, channels)
+    with sources.within(value):
+        if stored.ndim == 2 and stored.shape[1] == channels > 1 and len(stored) % channels == 0:
+            stored = stored.reshape(-1, *square)
+        elif stored.ndim == 2 and 1 in stored.shape:
+            stored = stored.reshape(-1)
+        if not stored.ndim or not stored.size or stored.shape[1:] not in ((), square):
+            raise InputError(
+                f"the shape is {stored.shape}, but the input needs (degree + 1,) or "
+                f"(degree + 1, {channels}, {channels})"
+            )
+        require_size(len(stored), stored.shape[-1] if stored.ndim > 1 else 1)
+        return finite_floats(stored).tolist()
+
+
+def _coefficients(value: object, channels: int, sources: Sources) -> list[Matrix]:
+    if getattr(value, "dtype", None) == np.dtype(object):
+        value = np.asarray(value).tolist()
+    elif isinstance(value, str | os.PathLike | dict) or is_array(value):
+        value = _stored_coefficients(value, channels, sources)
+    entries: list[Any] = filled_list(value)
+    require_size(len(entries), 1)
+    entries = [entry.tolist() if is_array(entry) else entry for entry in entries]
+    require_size(len(entries), channels if any(isinstance(c, list | tuple) for c in entries) else 1)
     matrices: list[Matrix] = []
     for k, entry in enumerate(entries):
         with within(f"C_{k}"):
-            if not isinstance(entry, list):
+            if not isinstance(entry, list | tuple):
                 matrices.append([[exact(entry)]])
             elif len(entry) == channels and all(
-                isinstance(row, list) and len(row) == channels for row in entry
+                isinstance(row, list | tuple) and len(row) == channels for row in entry
             ):
                 matrices.append([[exact(number) for number in row] for row in entry])
             else:

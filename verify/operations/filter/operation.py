@@ -1,12 +1,16 @@
 """The filter behind the protocol of `verify.protocol`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
 
+from verify.arithmetic.formats import Format
 from verify.arrays import Resident
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
-from verify.operations.filter.casefile import KEYS, read_filter
+from verify.operations.filter import handover, probes
+from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
 from verify.operations.filter.kernels.controls import CONTROLS, Control
+from verify.operations.filter.kernels.faults import faults
 from verify.operations.filter.kernels.profiles import PROFILES, Profile
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
@@ -16,9 +20,9 @@ from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
-from verify.protocol import Files, Loaded, Truth
+from verify.protocol import Argument, Fault, Probe, Truth
 
-__all__ = ["KERNELS", "KEYS", "load"]
+__all__ = ["KERNELS", "KEYS", "NESTED_KEYS", "load", "plan"]
 
 KERNELS: Mapping[str, Profile | Control] = {**PROFILES, **CONTROLS}
 
@@ -45,9 +49,9 @@ class Planned:
             "coefficients and theta.",
             "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
             "underflow, which were self-tested.",
-            f"The allowance is that of a binary64 kernel that evaluates "
-            f"{_ORDERS[self.problem.order]}, to the planned degree or beyond, with sums in any "
-            "order.",
+            f"The allowance is that of a kernel in {self.problem.arithmetic.describe()} that "
+            f"evaluates {_ORDERS[self.problem.order]}, to the planned degree or beyond, with "
+            "sums in any order and no overflow.",
         ]
 
     def theorems(self) -> list[str]:
@@ -66,9 +70,9 @@ class Planned:
             yield FilterTruth(self.problem, self.decision, theta, backend)
 
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
-        problem, scale = self.problem, self.decision.scale
+        problem, scales = self.problem, self.decision.scales[0]
         enclosures = [
-            prepare_enclosure(problem, system(problem, theta), scale, Memory(backend))
+            prepare_enclosure(problem, system(problem, theta), scales, Memory(backend))
             for theta in problem.thetas
         ]
         return {
@@ -76,7 +80,21 @@ class Planned:
             "baseline": lambda: [baseline(problem, theta) for theta in problem.thetas],
         }
 
+    def calls(self) -> list[dict[str, Argument]]:
+        return handover.calls(self.problem, self.decision.degree)
 
-def load(table: Mapping[str, object], files: Files) -> Loaded:
-    problem = read_filter(table, files)
-    return Loaded(problem, lambda: Planned(problem))
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return handover.export(self.problem, self.decision.degree)
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        return probes.probes(self.problem, self.decision, named, result)
+
+    def smaller(self, named: Collection[str]) -> Iterator[Filter]:
+        return probes.smaller(self.problem, named)
+
+    def faults(self) -> list[Fault]:
+        return faults(self.problem)
+
+
+def plan(problem: Filter) -> Planned:
+    return Planned(problem)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
@@ -12,11 +12,14 @@ import numpy as np
 from flint import fmpq_mat
 
 from verify import limits
+from verify.arithmetic.outward import LARGEST, quotient_above
 from verify.arithmetic.words import Words, split_all
-from verify.arrays import Objects
+from verify.arrays import Indices, Objects
 from verify.errors import InputError
 
-Matrix = Sequence[Sequence[Fraction]]
+Matrix = Sequence[Sequence[Fraction]] | Objects
+
+_REDUCTION_COST = 16  # Of bringing a fraction to lowest terms, in multiplications.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,9 @@ class Polynomial:
         numerators = np.zeros((count, width, width), dtype=object)
         denominators = np.ones(count, dtype=object)
         for k, matrix in enumerate(coefficients[:count]):
-            common = denominators[k] = _common_denominator(matrix)
+            common = denominators[k] = _common_multiple(
+                c.denominator for row in matrix for c in row
+            )
             whole = [[c.numerator * (common // c.denominator) for c in row] for row in matrix]
             numerators[k] = _widened(np.array(whole, dtype=object), width)
         return cls(numerators, denominators)
@@ -52,16 +57,30 @@ class Polynomial:
         """The number of products in an element of X C^T."""
         return int(self.numerators.shape[1])
 
-    def scaled_words(self, exponent: int) -> Words:
-        """Of each coefficient times 2**exponent."""
-        return split_all(self.numerators << exponent, self.denominators[:, None, None])
+    @functools.cached_property
+    def sizes(self) -> Objects:
+        """Decimals that bound the entries of each coefficient."""
+        pairs = zip(np.abs(self.numerators).max(axis=(1, 2)), self.denominators, strict=True)
+        return np.array([quotient_above(top, bottom) for top, bottom in pairs], dtype=object)
+
+    def matrices(self) -> list[Objects]:
+        """The coefficients, as Fractions."""
+        pairs = zip(self.numerators, self.denominators, strict=True)
+        return [top * Fraction(1, bottom) for top, bottom in pairs]
+
+    def scaled_words(self, exponents: Indices) -> Words:
+        """Of each coefficient times 2 to its own exponent."""
+        scaled = self.numerators << exponents.astype(object)[:, None, None]
+        return split_all(scaled, self.denominators[:, None, None])
 
     @functools.cached_property
     def words(self) -> Words:
-        try:
-            return self.scaled_words(0)
-        except OverflowError:
-            raise InputError("a coefficient is larger than binary64 holds") from None
+        if beyond := [k for k in range(self.degree + 1) if self._overflows(k)]:
+            raise InputError(f"C_{beyond[0]} is larger than binary64 holds")
+        return split_all(self.numerators, self.denominators[:, None, None])
+
+    def _overflows(self, k: int) -> bool:
+        return bool(np.abs(self.numerators[k]).max() > int(LARGEST) * self.denominators[k])
 
     def digest(self) -> str:
         """SHA-256 of the width, and of each denominator with its numerators, in hexadecimal."""
@@ -72,7 +91,7 @@ class Polynomial:
 
 
 def require_size(count: int, width: int) -> None:
-    limits.require(count - 1, limits.DEGREE, "as the degree")
+    limits.require(count - 1, limits.DEGREE, "degrees")
     limits.require(count * width * width, limits.COEFFICIENTS, "numbers in the coefficients")
 
 
@@ -88,7 +107,9 @@ def compose(stages: Sequence[Polynomial]) -> Polynomial:
     for stage in stages:
         count, pairs = count + stage.degree, pairs + count * (stage.degree + 1)
     require_size(count, width)
-    limits.require(pairs * width**3, limits.STAGE_PRODUCTS, "multiplications to join the stages")
+    words = 1 + sum(map(_bits, stages)) // 64
+    work = pairs * words * width**2 * (width + _REDUCTION_COST)
+    limits.require(work, limits.STAGE_PRODUCTS, "word operations to join the stages")
 
     product = _matrices(stages[0], width)
     for stage in stages[1:]:
@@ -102,9 +123,15 @@ def compose(stages: Sequence[Polynomial]) -> Polynomial:
     )
 
 
-def _common_denominator(matrix: Matrix) -> int:
+def _bits(stage: Polynomial) -> int:
+    """About how much longer a stage makes the numbers of a product."""
+    top = int(np.abs(stage.numerators).max())
+    return max(top, _common_multiple(stage.denominators)).bit_length()
+
+
+def _common_multiple(denominators: Iterable[int]) -> int:
     common = 1
-    for denominator in {entry.denominator for row in matrix for entry in row}:
+    for denominator in set(denominators):
         common = math.lcm(common, denominator)
         limits.require(common.bit_length(), limits.DENOMINATOR_BITS, "bits in a common denominator")
     return common

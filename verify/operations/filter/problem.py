@@ -1,13 +1,15 @@
 """A filter problem: exactly what is to be computed."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from verify.arithmetic.outward import TINY, Interval, above, frobenius
+from verify.arithmetic.formats import Arithmetic, Format
+from verify.arithmetic.outward import Interval, above, float_above, frobenius
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Sparse, digest, sparse
 from verify.operations.filter.polynomial import Polynomial, compose
@@ -24,10 +26,8 @@ class Theta(NamedTuple):
         return split(self.value.numerator, self.value.denominator)
 
     def size(self) -> float:
-        """At least |theta|, and normal unless zero, so that u times it bounds theta's rounding."""
-        high, low, rest = self.words()
-        size = float(np.nextafter(abs(high), np.inf)) if low or rest else abs(high)
-        return max(size, TINY) if self.value else 0.0
+        """At least |theta|."""
+        return float_above(abs(self.value))
 
 
 AT_ZERO = (Theta("0", Fraction(0)),)
@@ -42,14 +42,11 @@ class Pencil(NamedTuple):
     e: Floats
 
     def envelope(self, reach: float) -> Sparse:
-        """At least |A| + |theta| |E|, for every |theta| <= reach.
-
-        A product theta e counts as normal, so that u times it bounds its rounding.
-        """
+        """At least |A| + |theta| |E|, for every |theta| <= reach."""
         data = np.abs(self.a)
         if reach and self.e.size:
             with np.errstate(over="ignore"):
-                moved = above(data + np.maximum(reach * np.abs(self.e), TINY))
+                moved = above(data + reach * np.abs(self.e))
             data = np.where(self.e != 0, moved, data)
         return sparse(data, self.indices, self.indptr)
 
@@ -63,6 +60,11 @@ class Filter:
     direction: "Sparse | None" = None
     thetas: tuple[Theta, ...] = AT_ZERO
     order: Order = "horner-or-powers"
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
+
+    @property
+    def storage(self) -> Format:
+        return self.arithmetic.storage
 
     @property
     def input(self) -> Floats:
@@ -118,6 +120,24 @@ class Filter:
         along = np.diff(self.direction.indptr)
         return np.concatenate([lengths + along + 3, lengths + 2 * along + 3])
 
+    @functools.cached_property
+    def stores(self) -> int:
+        """The roundings to the storage type that a term can meet in one step.
+
+        They are of its factor from A or C, of its product, of the sum, and of X unless that is
+        exact. A direction adds those of theta, of its product and of two more sums.
+        """
+        return 7 if self.direction is not None else 3 if self.storage.holds(self.input) else 4
+
+    def step_gamma(self, roundings: int, polynomial: Polynomial) -> Decimal:
+        """Of one step, in a row with so many of `roundings()`."""
+        return self.arithmetic.gamma(roundings + polynomial.width + 2, self.stores)
+
+    def sum_gamma(self, polynomial: Polynomial) -> Decimal:
+        """Of the sum over ascending powers, which may be stored after each."""
+        count = polynomial.degree + 1
+        return self.arithmetic.gamma(count * polynomial.width + 2, count + 3)
+
     def labels(self) -> list[Label]:
         names = ("value", "derivative")[: self.parts]
         return [Label(name, theta.text) for theta in self.thetas for name in names]
@@ -129,7 +149,8 @@ class Filter:
             f"degree {self.polynomial.degree}",
         ]
         facts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
-        return ", ".join(facts + ["with derivative"] * (self.parts - 1))
+        facts += ["with derivative"] * (self.parts - 1)
+        return ", ".join([*facts, self.arithmetic.describe()])
 
     def hashes(self) -> dict[str, str]:
         matrices = {"operator": self.operator, "direction": self.direction}

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import DOWN, ZERO, gamma, two_to
+from verify.arithmetic.formats import Arithmetic
+from verify.arithmetic.outward import ZERO, above, gamma, two_to
 from verify.arrays import Floats, Objects
 from verify.operations.filter.polynomial import Polynomial
 
@@ -42,7 +43,7 @@ def spectral_norms(matrices: Floats) -> Objects:
     return np.array([Decimal(bound) * two_to(exponent) for bound, exponent in scaled], dtype=object)
 
 
-def coefficient_norms(polynomial: Polynomial) -> Norms:
+def coefficient_norms(polynomial: Polynomial, arithmetic: Arithmetic) -> Norms:
     """They hold far outside the range of binary64, since each matrix is scaled as integers."""
     nearest, scales = [], []
     for matrix, denominator in zip(polynomial.numerators, polynomial.denominators, strict=True):
@@ -52,23 +53,21 @@ def coefficient_norms(polynomial: Polynomial) -> Norms:
         scales.append(two_to(shift) * (1 + gamma(2 * polynomial.width + 2)))
     units, factors = np.array(nearest, dtype=np.float64), np.array(scales, dtype=object)
     absolute = factors * spectral_norms(np.abs(units))
-    words = polynomial.words
-    # The sum of the words rounds once. Zero is a binary64, so no error exceeds its coefficient.
-    encoding = spectral_norms(np.abs(words.low) + words.rest) * (1 + gamma(2))
+    # Zero is in every format, so no error exceeds its coefficient.
+    encoding = spectral_norms(_encoding_errors(polynomial, arithmetic)) * (1 + gamma(2))
     return Norms(factors * spectral_norms(units), absolute, np.minimum(encoding, absolute))
 
 
-def live_steps(polynomial: Polynomial, largest_input: Decimal) -> int:
-    """How many Horner steps, from the lowest, can hold anything but zeros.
-
-    Above them a whole row of products |fl(C)| |X| stays under half the least subnormal. Those
-    terms are lost whole, which is far less than a charge for underflow carried through A^k.
-    """
-    sizes = np.abs(polynomial.words.high).max(axis=(1, 2)).tolist()
-    limit = two_to(-1076, DOWN)
-    while sizes and Decimal(sizes[-1]) * polynomial.width * largest_input <= limit:
-        sizes.pop()
-    return len(sizes)
+def _encoding_errors(polynomial: Polynomial, arithmetic: Arithmetic) -> Floats:
+    """Bounds on the errors of the coefficients' entries, but for one rounding of their own."""
+    high, low, rest = polynomial.words
+    errors, inexact = np.abs(low) + rest, (low != 0) | (rest != 0)
+    if arithmetic == Arithmetic():
+        return errors
+    for kind in arithmetic.formats:  # A coefficient may pass through both.
+        moved = inexact | (kind.round(high) != high)
+        errors = np.where(moved, above(errors + kind.unit * (np.abs(high) + errors)), errors)
+    return errors + arithmetic.exposure(high, inexact)
 
 
 def suffix_sums(terms: Objects) -> Objects:

@@ -30,6 +30,9 @@ class FilterPlan(Totals, frozen=True):
     degree: int
     full_degree: int
     budget: str
+    storage: str
+    accumulate: str
+    flush: bool
     order: str
     bound: str
     balanced: bool
@@ -54,6 +57,9 @@ def record(problem: Filter, decision: Decision) -> FilterPlan:
         degree=decision.degree,
         full_degree=problem.polynomial.degree,
         budget=str(problem.truncation),
+        storage=problem.storage.name,
+        accumulate=problem.arithmetic.accumulate.name,
+        flush=problem.arithmetic.flush,
         order=problem.order,
         bound=decision.chosen.growth.name,
         balanced=decision.chosen.growth.balanced,

@@ -1,4 +1,4 @@
-"""Bounds in the Frobenius norm on what binary64 execution adds to the error.
+"""Bounds in the Frobenius norm on what execution in the declared arithmetic adds to the error.
 
 A pair holds a bound for the value and one for the derivative. Pairs multiply like the blocks of
 [[B, 0], [E, B]]. docs/allowance.md has the proofs. Call inside `upward()`.
@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import ETA, ONE, ZERO, gamma, root
-from verify.arrays import Objects
-from verify.operations.filter.plan.coefficients import Norms, live_steps
+from verify.arithmetic.outward import ONE, ZERO, frobenius, root
+from verify.arrays import Objects, sparse
+from verify.operations.filter.plan.coefficients import Norms
+from verify.operations.filter.plan.majorant import Majorant
+from verify.operations.filter.plan.underflow import Spills, entry_losses, spills
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 
@@ -42,12 +44,12 @@ class _Stage(NamedTuple):
     """What one polynomial's evaluation depends on."""
 
     powers: Objects
-    step: Objects
+    slip: Objects  # The error of a product with the operator, over the norm of its other factor.
     signed: Objects  # These two bound the exact coefficients and the rounded ones.
     absolute: Objects
     g: Decimal
     summed: Decimal  # Gamma of the sum over all powers.
-    live: int
+    spills: Spills
 
 
 def execution_errors(
@@ -55,59 +57,67 @@ def execution_errors(
 ) -> Errors:
     """For the stages run in turn, each to any degree and in any order that the problem allows."""
     x, longest = problem.input_norm.high, int(problem.roundings().max())
-    each_element = (
-        root(Decimal(problem.input.size)) * Decimal(ETA) * max(ONE, Decimal(problem.reach))
-    )
-    size, encoding, rounding, underflow = pair(ONE), pair(), pair(), pair()
+    each_element = root(Decimal(problem.input.size)) * pair(ONE, ONE * (problem.parts - 1))
+    stored = each_element * Decimal(problem.arithmetic.underflow(problem.storage))
+    in_x, in_operator = problem.arithmetic.loss(problem.input), _operator_loss(problem)
+    size, encoding, rounding = pair(ONE), pair(), pair()
+    underflow = pair(ZERO if in_x is None else frobenius(in_x).high)
     for polynomial, norms in stages:
-        count, terms = longest + polynomial.width + 2, polynomial.numerators[:, 0].size + 2
-        own = powers[:, : polynomial.degree + 1]
-        held = size + encoding + rounding
+        own, held = powers[:, : polynomial.degree + 1], size + encoding + rounding
+        g = problem.step_gamma(longest, polynomial)
         stage = _Stage(
             own,
-            step,
+            g * step + (1 + g) * in_operator,
             norms.signed + norms.encoding,
             norms.absolute + norms.encoding,
-            gamma(count),
-            gamma(terms),
-            live_steps(polynomial, max(held * x + underflow)),
+            g,
+            problem.sum_gamma(polynomial),
+            spills(problem, polynomial, max(held * x + underflow)),
         )
-        spill = pair(each_element, each_element * (problem.parts - 1))
-        relative, absolute = _horner(stage, ONE, pair()), _horner(stage, ZERO, spill * count)
+        relative, absolute = _horner(stage, ONE, pair()), _horner(stage, ZERO, each_element)
         if problem.order == "horner-or-powers":
             relative = np.maximum(relative, _ascending(stage, ONE, pair()))
-            absolute = np.maximum(absolute, _ascending(stage, ZERO, spill * count) + spill * terms)
+            absolute = np.maximum(absolute, _ascending(stage, ZERO, each_element))
         gain, encoded = own @ norms.signed, own @ norms.encoding
-        lost = pair() + (own * stage.signed)[:, stage.live :].sum(axis=1)
+        lost = pair() + (own * stage.signed)[:, stage.spills.live :].sum(axis=1)
 
         carried = times(gain + encoded + relative + lost, underflow)
-        underflow = carried + times(lost, held * x) + absolute + spill
+        underflow = carried + times(lost, held * x) + absolute + stored
         encoding = times(gain, encoding) + times(encoded, held)
         rounding = times(gain, rounding) + times(relative, held)
         size = times(gain, size)
     return Errors(encoding, rounding, underflow)
 
 
-def _horner(stage: _Stage, x: Decimal, spill: Objects) -> Objects:
+def _operator_loss(problem: Filter) -> Objects:
+    """Bounds the norms of what the entries of A + theta E and of E lose to underflow."""
+    losses, (indptr, indices, _, _) = pair(), problem.pencil
+    for theta in problem.thetas:
+        for part, data in enumerate((entry_losses(problem, theta) or ())[: problem.parts]):
+            losses[part] = max(losses[part], Majorant.of(sparse(data, indices, indptr)).norm())
+    return losses
+
+
+def _horner(stage: _Stage, x: Decimal, elements: Objects) -> Objects:
     """Step k adds an error delta_k, which reaches the result through B^k."""
     count = len(stage.signed)
     deltas, sources = np.full((2, count), ZERO), np.full((2, count), ZERO)
     state = pair()
     for k in reversed(range(count)):
-        deltas[:, k] = stage.g * (times(stage.step, state) + pair(stage.absolute[k] * x))
-        if k < stage.live:
-            deltas[:, k] += spill
+        fresh = pair(stage.absolute[k] * x) + (1 + stage.g) * stage.spills.horner[k] * elements
+        deltas[:, k] = times(stage.slip, state) + stage.g * fresh
         sources[:, k] = pair(stage.signed[k] * x) + deltas[:, k]
         state = inner(stage.powers[:, : count - k], sources[:, k:])
     return inner(stage.powers, deltas)
 
 
-def _ascending(stage: _Stage, x: Decimal, spill: Objects) -> Objects:
+def _ascending(stage: _Stage, x: Decimal, elements: Objects) -> Objects:
     """Forming B^k X adds an error delta_k, which reaches B^j X through B^(j - k)."""
     deltas, power = np.full((2, len(stage.signed)), ZERO), pair(x)
-    total = stage.summed * stage.absolute[0] * power
+    spill = stage.spills.anywhere * elements
+    total = stage.summed * (stage.absolute[0] * power + (1 + stage.summed) * spill)
     for k in range(1, len(stage.signed)):
-        deltas[:, k] = stage.g * times(stage.step, power) + spill
+        deltas[:, k] = times(stage.slip, power) + stage.g * (1 + stage.g) * spill
         error = inner(stage.powers[:, :k], deltas[:, k:0:-1])
         power = stage.powers[:, k] * x + error
         total += stage.signed[k] * error + stage.summed * stage.absolute[k] * power

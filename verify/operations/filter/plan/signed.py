@@ -1,6 +1,7 @@
 """A bound on the 2-norm that sees signs, which a majorant cannot. Call inside `upward()`."""
 
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -45,8 +46,8 @@ def _estimate(matrix: Sparse, sufficient: float) -> float:
     """Of the norm, from below, by the power method."""
     vector, estimate = np.random.default_rng(0).random(matrix.shape[0]) - 0.5, 0.0
     for _ in range(_ESTIMATES):
-        image = matrix @ vector
-        vector = matrix.T @ image
+        image: Any = matrix @ vector
+        vector = np.asarray(matrix.T @ image)
         if not (size := float(np.sqrt(np.square(vector).sum()))):
             break
         estimate, vector = size / float(np.sqrt(np.square(image).sum())), vector / size

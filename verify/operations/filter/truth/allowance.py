@@ -1,4 +1,4 @@
-"""How far a correct binary64 kernel can be from the truth, element by element.
+"""How far a kernel in the declared arithmetic can be from the truth, element by element.
 
 docs/allowance.md states the assumptions and gives the proof. Results are times 2**scale.
 """
@@ -10,25 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.arithmetic.lanes import WIDTH, fma, item, load, splat, store
-from verify.arithmetic.outward import (
-    ETA,
-    ONE,
-    TINY,
-    UNIT,
-    above,
-    float_above,
-    gamma,
-    two_to,
-    upward,
-)
+from verify.arithmetic.outward import LARGEST, UNIT, above, float_above, two_to, upward
 from verify.arrays import Floats, Indices
 from verify.backends.jit import compiled, over_rows
 from verify.operations.filter.layout import coefficient_factor, input_factor, transposed
-from verify.operations.filter.plan.coefficients import live_steps, suffix_sums
 from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.plan.underflow import spills
 from verify.operations.filter.polynomial import Polynomial
-from verify.operations.filter.problem import Filter, Theta
-from verify.operations.filter.truth.enclosure import underflow_floor
+from verify.operations.filter.problem import Filter
+from verify.operations.filter.truth.enclosure import shrinks, underflow_floor
 from verify.operations.filter.truth.system import System
 from verify.progress import track
 
@@ -48,80 +38,82 @@ class _Planes(NamedTuple):
     overflow: bool
 
 
-def allowance(problem: Filter, decision: Decision, system: System, theta: Theta) -> Allowance:
-    scale, none = decision.scale, np.empty((0, problem.channels))
+def allowance(problem: Filter, decision: Decision, system: System) -> Allowance:
+    scale, in_x = decision.scale, problem.arithmetic.loss(problem.input)
+    given = np.abs(problem.input), np.empty((0, problem.channels)) if in_x is None else in_x
     with np.errstate(over="ignore", invalid="ignore"), upward():
-
-        def run(polynomial: Polynomial, x: Floats, x_error: Floats) -> _Planes:
-            return _evaluate(problem, decision, system, theta, polynomial, x, x_error)
-
-        magnitude, error, tail, overflow = run(problem.polynomial, np.abs(problem.input), none)
+        magnitude, error, tail, overflow = _evaluate(
+            problem, decision.degree, system, problem.polynomial, decision.scales[0], *given
+        )
         for part, rows in enumerate(np.split(tail, problem.parts)):
             in_norm = decision.tails[part, decision.degree] * problem.input_norm.high
             np.fmin(rows, float_above(in_norm * two_to(scale)), out=rows)
         error += tail
 
         if len(problem.stages) > 1:
-            x, x_error = np.abs(problem.input), none
-            for stage in problem.stages:
-                planes = run(stage, x, x_error)
+            x, x_error = given
+            for stage, scales in zip(problem.stages, decision.scales[1:], strict=True):
+                planes = _evaluate(problem, stage.degree, system, stage, scales, x, x_error)
                 x, x_error = (above(np.ldexp(plane, -scale)) for plane in planes[:2])
                 overflow |= planes.overflow
             error = np.maximum(error, planes.error)
 
-        # No binary64 answer can be asked to come closer than half the least subnormal.
-        error = above(error + math.ldexp(ETA, scale) / 2)
+        # No stored answer can be asked to come closer than underflow allows.
+        error = above(error + math.ldexp(problem.arithmetic.underflow(problem.storage), scale) / 2)
         error[np.isnan(error)] = np.inf
     return Allowance(error, magnitude.copy(), overflow or not np.isfinite(error).all())
 
 
 def _evaluate(
     problem: Filter,
-    decision: Decision,
+    degree: int,
     system: System,
-    theta: Theta,
     polynomial: Polynomial,
+    scales: Indices,
     x: Floats,
     x_error: Floats,
 ) -> _Planes:
-    """One polynomial, on an input that is at most `x` and is held within `x_error`."""
-    scale, by_powers = decision.scale, problem.order == "horner-or-powers"
-    largest = float(above(x.max() + x_error.max(initial=0.0)))
-    live = polynomial.degree + 1
-    if math.isfinite(largest):
-        live = live_steps(polynomial, Decimal(largest))
-    coefficients = transposed(_coefficient_planes(polynomial, scale, live))
+    """One polynomial cut at `degree`, on an input of at most `x` that is held within `x_error`."""
+    largest = float(np.fmin(above(x.max() + x_error.max(initial=0.0)), LARGEST))
+    spilled = spills(problem, polynomial, Decimal(largest))
+    coefficients = transposed(_coefficient_planes(problem, polynomial, scales, spilled.live))
 
-    # Gamma(n) times this is at least n ETA, for n operations that each underflow by ETA / 2.
-    spill = 2 * Decimal(TINY) * two_to(scale) * max(ONE, Decimal(theta.size()))
-    weights = np.array([ONE * (k < live) for k in range(polynomial.degree + 1)], dtype=object)
-    if by_powers:  # There, what underflows in B^k X is then multiplied by coefficients.
-        sizes = np.abs(polynomial.words.high).max(axis=(1, 2)).tolist()
-        weights += polynomial.width * suffix_sums(np.array(list(map(Decimal, sizes))))
-
-    counts = problem.roundings() + (polynomial.width + 2)
+    counts = problem.roundings()
+    gammas = np.zeros(counts.max() + 1)
+    for count in np.flatnonzero(np.bincount(counts)).tolist():
+        gammas[count] = float_above(problem.step_gamma(count, polynomial))
+    floor, factors = 8 * underflow_floor(int(scales[0])), shrinks(scales)
+    fixed = (system.indices, system.envelope, system.loss, counts, gammas, x, x_error, floor)
     state, out = (np.empty((3, len(counts), problem.channels)) for _ in range(2))
-    fixed = (system.indices, system.envelope, counts, x, x_error, 8 * underflow_floor(scale))
     overflow = False
     for k in track(range(polynomial.degree, -1, -1), "Deriving the allowance"):
-        flags = (k == polynomial.degree, k > decision.degree)
-        varying = (coefficients[k], float_above(spill * weights[k]), state, out, *flags)
+        spill = float_above((spilled.horner[k] + spilled.powers[k]) * two_to(scales[k]))
+        numbers = (spill, factors[k], _alarm(problem, int(scales[k])))
+        varying = (coefficients[k], *numbers, state, out, k == polynomial.degree, k > degree)
         overflow |= any(over_rows(_step, system.indptr, 2 * problem.channels, *fixed, *varying))
         state, out = out, state
     del out
 
     magnitude, error, tail = state
-    if by_powers:
-        summed = float_above(gamma((polynomial.degree + 1) * polynomial.width + 2))
-        error = above(error + summed * (magnitude + error + float_above(spill)))
+    if problem.order == "horner-or-powers":
+        summed = problem.sum_gamma(polynomial)
+        spill = float_above((1 + summed) * spilled.anywhere * two_to(scales[0]))
+        error = above(error + float_above(summed) * (magnitude + error + spill))
     return _Planes(magnitude, error, tail, overflow)
 
 
-def _coefficient_planes(polynomial: Polynomial, scale: int, live: int) -> Floats:
+def _alarm(problem: Filter, scale: int) -> float:
+    """A scaled state times this overflows binary64 if the state is past the kernel's range."""
+    return max(math.ldexp(LARGEST / problem.arithmetic.largest, -scale), 1.0)
+
+
+def _coefficient_planes(
+    problem: Filter, polynomial: Polynomial, scales: Indices, live: int
+) -> Floats:
     """For each coefficient |C|, and the part of its error that is not relative to it."""
-    size, words = polynomial.scaled_words(scale).magnitude(), polynomial.words
-    subnormal = (np.abs(words.high) <= TINY) & ((words.low != 0) | (words.rest != 0))
-    loss = np.where(subnormal, np.minimum(size, max(math.ldexp(ETA, scale) / 2, ETA)), 0.0)
+    size, (high, low, rest) = polynomial.scaled_words(scales).magnitude(), polynomial.words
+    exposure = problem.arithmetic.exposure(high, (low != 0) | (rest != 0))
+    loss = np.minimum(size, np.ldexp(exposure, scales[:, None, None]))
     loss[live:] = size[live:]
     return np.stack([size, loss], axis=1)
 
@@ -133,12 +125,16 @@ def _step(
     indptr: Indices,
     indices: Indices,
     envelope: Floats,
+    loss: Floats,
     counts: Indices,
+    gammas: Floats,
     x: Floats,
     x_error: Floats,
     floor: float,
     c: Floats,
     spill: float,
+    shrink: float,
+    alarm: float,
     state: Floats,
     out: Floats,
     first: bool,
@@ -146,7 +142,7 @@ def _step(
 ) -> bool:
     """One Horner step on the planes (magnitude, error, tail). Returns whether it overflowed.
 
-    Everything here is a sum of non-negative products. No term meets more than 3 terms + 8
+    Everything here is a sum of non-negative products. No term meets more than 4 terms + 8
     roundings, which `growth` makes good, and `least` covers the products that underflow.
     """
     channels, width, zero = x.shape[1], c.shape[1], splat(0.0)
@@ -154,9 +150,8 @@ def _step(
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
-        terms, nu = end - begin + width, item(counts, row) * UNIT
-        g = splat(nu * (1 + 2 * nu + 4 * UNIT))  # At least nu + nu^2, hence gamma.
-        growth, least = splat(1 + (4 * terms + 16) * UNIT), splat((terms + 1) * floor)
+        terms, g = end - begin + width, splat(item(gammas, item(counts, row)))
+        growth, least = splat((1 + (6 * terms + 16) * UNIT) * shrink), splat((terms + 1) * floor)
         for channel in range(0, channels, WIDTH):
             count = channels - channel
             magnitude, carried, tail, fresh = zero, zero, zero, zero
@@ -165,21 +160,24 @@ def _step(
                     splat(item(envelope, entry)),
                     item(indices, entry) * channels + channel,
                 )
-                magnitude = fma(weight, load(state, source, count), magnitude)
-                carried = fma(weight, load(state, plane + source, count), carried)
+                size, off = load(state, source, count), load(state, plane + source, count)
+                magnitude, carried = fma(weight, size, magnitude), fma(weight, off, carried)
+                if len(loss):
+                    carried = fma(splat(item(loss, entry)), size + off, carried)
                 tail = fma(weight, load(state, 2 * plane + source, count), tail)
             for j in range(width if row < len(x) else 0):
                 size = coefficient_factor(c, 0, channel, j, width)
-                loss = coefficient_factor(c, 1, channel, j, width)
+                lost = coefficient_factor(c, 1, channel, j, width)
                 held = input_factor(x, row, channel, j, width)
-                fresh, carried = fma(held, size, fresh), fma(held, loss, carried)
+                fresh, carried = fma(held, size, fresh), fma(held, lost, carried)
                 if len(x_error):
                     off = input_factor(x_error, row, channel, j, width)
-                    carried = fma(off, size, fma(off, loss, carried))
+                    carried = fma(off, size, fma(off, lost, carried))
             magnitude = magnitude + fresh
             error = fma(g, fma(g, splat(spill), magnitude + carried + splat(spill)), carried)
+            # A NaN, once the sum is past the range.
+            witness = fma((magnitude + error) * splat(alarm), zero, witness)
             magnitude, error = fma(magnitude, growth, least), fma(error, growth, least)
-            witness = fma(magnitude + error, zero, witness)  # A NaN, once either is infinite.
             target = row * channels + channel
             store(out, target, count, magnitude)
             store(out, plane + target, count, error)

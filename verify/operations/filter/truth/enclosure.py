@@ -22,15 +22,21 @@ def underflow_floor(scale: int) -> float:
     return math.ldexp(1.0, min(scale // 2, 100) - 1072)
 
 
+def shrinks(scales: Indices) -> list[float]:
+    """What each step multiplies its result by, to bring it to the scale of the next."""
+    return [math.ldexp(1.0, -step) for step in np.diff(scales, prepend=scales[0]).tolist()]
+
+
 def prepare_enclosure(
-    problem: Filter, system: System, scale: int, memory: Memory
+    problem: Filter, system: System, scales: Indices, memory: Memory
 ) -> Callable[[], Resident]:
-    """The result's calls give planes (high, low, radius) that enclose the truth times 2**scale."""
+    """The result's calls give planes (high, low, radius) around the truth times 2**scales[0]."""
     backend, polynomial = memory.backend, problem.polynomial
-    rows, channels, floor = problem.parts * problem.rows, problem.channels, underflow_floor(scale)
+    rows, channels = problem.parts * problem.rows, problem.channels
+    factors = [(shrink, underflow_floor(int(scales[0]))) for shrink in shrinks(scales)]
     arrays = (system.indptr, system.indices, *system.entries, problem.input)
     fixed = [memory.input(f"array {n}", array) for n, array in enumerate(arrays)]
-    words = transposed(np.stack(polynomial.scaled_words(scale), axis=1))
+    words = transposed(np.stack(polynomial.scaled_words(scales), axis=1))
     coefficients = list(memory.input("C", words))
 
     if isinstance(backend, Gpu):
@@ -39,12 +45,14 @@ def prepare_enclosure(
 
         def step(k: int, state: Resident, out: Resident) -> None:
             flags = (int(k == polynomial.degree), k % 2)
-            launch(rows, *fixed, coefficients[k], state, out, floor, rows, problem.rows, *flags)
+            launch(
+                rows, *fixed, coefficients[k], state, out, *factors[k], rows, problem.rows, *flags
+            )
 
     else:
 
         def step(k: int, state: Resident, out: Resident) -> None:
-            varying = (coefficients[k], state, out, floor, k == polynomial.degree)
+            varying = (coefficients[k], state, out, *factors[k], k == polynomial.degree)
             over_rows(_step, fixed[0], 4 * channels, *fixed[1:], *varying)
 
     def enclose() -> Resident:
@@ -70,6 +78,7 @@ def _step(
     c: Floats,
     state: Floats,
     out: Floats,
+    shrink: float,
     floor: float,
     first: bool,
 ) -> None:
@@ -100,7 +109,7 @@ def _step(
                     coefficient_factor(c, 2, channel, j, width),
                 )
                 total = add_product(total, input_factor(x, row, channel, j, width), coefficient)
-            high, low, radius = finish(total, float(end - begin + width), floor)
+            high, low, radius = finish(total, float(end - begin + width), shrink, floor)
             target = row * channels + channel
             store(out, target, count, high)
             store(out, plane + target, count, low)

@@ -19,11 +19,12 @@ class FilterTruth:
     def __init__(self, problem: Filter, decision: Decision, theta: Theta, backend: Backend) -> None:
         self._problem, self._decision, self._theta = problem, decision, theta
         shape, stacked = (problem.parts, *problem.input.shape), system(problem, theta)
-        allowed = allowance(problem, decision, stacked, theta)
+        allowed = allowance(problem, decision, stacked)
         self._magnitude, errors = allowed.magnitude.reshape(shape), allowed.error.reshape(shape)
-        enclose = prepare_enclosure(problem, stacked, decision.scale, Memory(backend))
+        enclose = prepare_enclosure(problem, stacked, decision.scales[0], Memory(backend))
         high, low, radius = backend.download(enclose()).reshape(3, *shape)
-        overflow = allowed.overflow or not all(np.isfinite(p).all() for p in (high, low, radius))
+        self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))
+        overflow = allowed.overflow or not self.is_finite
         self.references = [
             Reference(
                 Balls(high[part], low[part], radius[part], decision.scale),

@@ -11,6 +11,7 @@ from verify.arithmetic.outward import ETA, above
 from verify.arithmetic.words import Words
 from verify.arrays import Floats, Indices, sparse
 from verify.backends.jit import compiled
+from verify.operations.filter.plan.underflow import entry_losses
 from verify.operations.filter.problem import Filter, Pencil, Theta
 
 # While every factor and term is above this, nothing made from their low words underflows.
@@ -22,13 +23,16 @@ class System(NamedTuple):
     indices: Indices
     entries: Words  # `low` and `rest` are empty if `high` is exact.
     envelope: Floats  # Bounds the entries with |A| + |theta| |E| in place of B.
+    loss: Floats  # Bounds what a kernel's entries lose to underflow; empty if nothing.
 
 
 def system(problem: Filter, theta: Theta) -> System:
     pencil, none = problem.pencil, np.empty(0)
     envelope = pencil.envelope(theta.size()).data
+    losses = entry_losses(problem, theta)
     if problem.direction is None:
-        return System(pencil.indptr, pencil.indices, Words(pencil.a, none, none), envelope)
+        loss = none if losses is None else losses[0]
+        return System(pencil.indptr, pencil.indices, Words(pencil.a, none, none), envelope, loss)
 
     # Number the entries of B and then those of E, and let SciPy arrange the numbers.
     e, count = problem.direction, len(pencil.a)
@@ -49,6 +53,7 @@ def system(problem: Filter, theta: Theta) -> System:
         block.indices.astype(np.int32),
         Words(arranged(b.high, e.data), low, rest),
         arranged(envelope, np.abs(e.data)),
+        none if losses is None else arranged(losses[0], losses[1][pencil.e != 0]),
     )
 
 
@@ -73,6 +78,6 @@ def _add_along(a: Floats, e: Floats, high: float, low: float, rest: float, out: 
     count, zero, theta = len(a), splat(0.0), (splat(high), splat(low), splat(rest))
     for at in range(0, count, WIDTH):
         start = (load(a, at, count - at), zero, zero, zero)
-        ball = finish(add_product(start, load(e, at, count - at), theta), 1.0, 0.0)
+        ball = finish(add_product(start, load(e, at, count - at), theta), 1.0, 1.0, 0.0)
         for plane in range(3):
             store(out, plane * count + at, count - at, ball[plane])

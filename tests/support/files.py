@@ -1,0 +1,11 @@
+from pathlib import Path
+
+from verify.readers.sources import Sources
+
+
+def read_matrix(path, **options):
+    return Sources(Path()).matrix({"file": str(path), **options})
+
+
+def read_array(path, **options):
+    return Sources(Path()).array({"file": str(path), **options})

@@ -1,0 +1,61 @@
+"""The examples that the manual shows, as it runs them."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from verify.resources import PACKAGE
+
+ROOT = PACKAGE.parent
+EXAMPLES = ROOT / "examples"
+gpu = pytest.mark.gpu
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "where"),
+    [
+        ("scipy", "numpy", "cpu"),
+        ("torch", "torch", "cpu"),
+        ("jax", "jax", "cpu"),
+        pytest.param("scipy", "numpy", "cuda", marks=gpu),
+        pytest.param("scipy", "cupy", "cuda", marks=gpu),
+        pytest.param("cupy", "cupy", "cuda", marks=gpu),
+        pytest.param("torch", "torch", "cuda", marks=gpu),
+        pytest.param("jax", "jax", "cuda", marks=gpu),
+        pytest.param("triton", "torch", "cuda", marks=gpu),
+    ],
+)
+def test_a_function_passes_with_its_probes(verify, name, arrays, where):
+    pytest.importorskip(name)
+    kernel = f"{EXAMPLES}/with_{name}.py:horner"
+    options = ("--kernel", kernel, "--arrays", arrays, "--backend", where, "--json")
+    ran = verify("case", EXAMPLES / "case.toml", *options)
+    assert ran.status == 0, ran
+    assert ran.json["outputs"][0]["dtype"] == "float32"
+    assert len(ran.json["function"]["probes"]["passed"]) == 12
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
+def test_a_cpp_program_is_judged_from_its_text(verify, tmp_path):
+    assert verify("export", "ring-10k-q4", "ring").status == 0
+    subprocess.run(["c++", "-O2", EXAMPLES / "horner.cpp", "-o", "horner"], check=True)
+    printed = subprocess.check_output([tmp_path / "horner"], cwd="ring")
+    (tmp_path / "y.txt").write_bytes(printed)
+    assert verify("case", "ring/case.toml", "--output", "y.txt", "--backend", "cpu").status == 0
+
+
+def test_the_pytest_example(tmp_path):
+    shutil.copy(EXAMPLES / "test_filter.py", tmp_path)
+    subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, check=True, capture_output=True)
+    assert len(list(tmp_path.glob("verify-certificates/*.json"))) == 2
+
+
+def test_the_manual_quotes_the_files_as_they_are():
+    pages = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    quoted = re.findall(r"```\w+\n# (examples/\S+)\n(.*?)```", pages, re.DOTALL)
+    assert len(quoted) >= 6
+    for name, text in quoted:
+        assert text in (ROOT / name).read_text(), name

@@ -1,0 +1,156 @@
+"""The Python interface. `verify` exports these names, and docs/python.md describes them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+from verify import cases, checking, limits, observers, summary
+from verify.backends import Choice, exchange
+from verify.backends.libraries import LIBRARIES
+from verify.certificate import Certificate
+from verify.errors import InputError, KernelError, unknown
+from verify.readers.rows import parse_rows
+
+Arrays: TypeAlias = Literal["numpy", "cupy", "torch", "jax"]
+
+
+class Problem:
+    """What is to be computed, exactly. It holds its own copy of the data, and can be reused."""
+
+    def __init__(self, case: cases.Case, on_host: bool = False) -> None:
+        """Not for users: see `Filter` and `load`."""
+        self._case, self._on_host = case, on_host
+
+    def __repr__(self) -> str:
+        return f"<verify {self._case.operation_name}: {self._case.problem.describe()}>"
+
+
+class Filter(Problem):
+    """Y = sum_k A^k X C_k^T. The keywords are those of a case file.
+
+    `A` and `direction` are sparse or dense matrices of SciPy, NumPy, CuPy, PyTorch or JAX, or
+    paths. `X` is an array or a path. Numbers are exact as given: a float is that binary64, and
+    text or a `Fraction` is that rational. Raises `InputError` on bad input.
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        X: Any,
+        coefficients: Any = None,
+        *,
+        stages: Sequence[Any] | None = None,
+        truncation: Any = None,
+        direction: Any = None,
+        theta: Any = None,
+        storage: Any = None,
+        arithmetic: Mapping[str, Any] | None = None,
+        accept: Mapping[str, Any] | None = None,
+        arrays: Arrays | None = None,
+    ) -> None:
+        library = exchange.library_of(X)
+        keys = {
+            "operation": "filter",
+            "operator": A,
+            "input": X,
+            "coefficients": coefficients,
+            "stages": stages,
+            "truncation": truncation,
+            "direction": direction,
+            "theta": theta,
+            "storage": storage,
+            "arithmetic": dict(arithmetic) if isinstance(arithmetic, Mapping) else arithmetic,
+            "accept": dict(accept) if isinstance(accept, Mapping) else accept,
+            "arrays": arrays or (library if library in LIBRARIES else "numpy"),
+        }
+        case = cases.from_table("filter", {k: v for k, v in keys.items() if v is not None}, Path())
+        super().__init__(case, library in ("torch", "jax") and not exchange.is_on_gpu(X))
+
+
+def load(case: str | os.PathLike[str]) -> Problem:
+    """A bundled id or a case file. Its `kernel` and `output` are not used."""
+    return Problem(cases.load(os.fspath(case)))
+
+
+def check(
+    problem: Problem,
+    y: Any,
+    *,
+    backend: Choice = "auto",
+    arrays: Arrays | None = None,
+    probes: bool = True,
+    rows: str | Iterable[int] | None = None,
+    budget: int = limits.AUDIT_BUDGET,
+) -> Certificate[Any]:
+    """Prove the error of `y`, and judge it. The options are those of `verify case`.
+
+    `y` is an array or the path of one; a tuple of those, for each theta the value and then the
+    derivative; a function; or a kernel's name, as for `--kernel`.
+    What a function raises passes through. Raises `InputError` on bad input, and
+    `CannotRunError` if the machine cannot do the proof.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a problem from Filter or load, found {type(problem).__name__}")
+    if backend not in get_args(Choice):
+        raise unknown("backend", str(backend), get_args(Choice))
+    if not isinstance(budget, int) or budget < 1:
+        raise InputError("the budget is a whole number of millions, and at least 1")
+    case = problem._case
+    if backend == "auto" and problem._on_host and arrays is None and callable(y):
+        backend = "cpu"  # The function gets tensors where the user's own lie.
+    listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
+    audited = None if listed is None else parse_rows(listed, len(case.problem.input))
+    try:
+        certificate = _checked(case, y, checking.Options(backend, arrays, probes, audited, budget))
+    except KernelError as error:
+        raised = error.__cause__ or error
+        raised.add_note(f"verify: {error}")
+    else:
+        observers.announce(certificate)
+        return certificate
+    raise raised
+
+
+def _checked(case: cases.Case, y: Any, options: checking.Options) -> Certificate[Any]:
+    if callable(y):
+        return checking.check_kernel(case, y, options).certificate
+    if isinstance(y, str) and (
+        y in case.operation.KERNELS or not Path(y.rpartition(":")[2]).suffix
+    ):
+        kernel = cases.find_kernel(case.operation, y, Path())
+        return checking.check_kernel(case, kernel, options).certificate
+    return checking.check_outputs(case, _outputs(y), Path(), options).certificate
+
+
+def _outputs(y: Any) -> list[Any]:
+    """Tuples and lists of outputs are opened. A list of numbers is one output."""
+
+    def is_output(item: Any) -> bool:
+        if isinstance(item, tuple | list):
+            return bool(item) and is_output(item[0])
+        return isinstance(item, str | os.PathLike) or bool(getattr(item, "shape", ()))
+
+    if isinstance(y, tuple | list) and is_output(y):
+        return [output for item in y for output in _outputs(item)]
+    return [y]
+
+
+def assert_accurate(
+    problem: Problem,
+    y: Any,
+    *,
+    backend: Choice = "auto",
+    arrays: Arrays | None = None,
+    probes: bool = True,
+    rows: str | Iterable[int] | None = None,
+    budget: int = limits.AUDIT_BUDGET,
+) -> Certificate[Any]:
+    """`check`, with an AssertionError that says where, by how much and why, unless it passes."""
+    __tracebackhide__ = True
+    certificate = check(
+        problem, y, backend=backend, arrays=arrays, probes=probes, rows=rows, budget=budget
+    )
+    if certificate.verdict != "pass":
+        raise AssertionError("\n".join(summary.lines(problem._case, certificate)))
+    return certificate

@@ -1,0 +1,122 @@
+"""Arrays from any library, by DLPack: their bits are read in place, through their own strides."""
+
+import ctypes
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from verify.errors import InputError
+
+_CUDA_DEVICES = (2, 13)  # DLPack's codes for plain and for managed memory.
+_UNSIGNED, _BFLOAT = 1, 4  # Its codes for types.
+# Where that code stands in each kind of capsule: DLPack's structures have a fixed layout.
+_TYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Carrier:
+    """Exports an array, with bfloat16 relabelled as the unsigned bits that NumPy can take."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.relabelled = array, False
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._array.__dlpack__(**options)
+        name = _capsule_name(capsule)
+        code = ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _TYPE_OFFSETS[name])
+        if code.value == _BFLOAT:
+            code.value, self.relabelled = _UNSIGNED, True
+        return capsule
+
+
+def is_array(value: object) -> bool:
+    return any(
+        hasattr(value, name) for name in ("__dlpack__", "__cuda_array_interface__", "__array__")
+    )
+
+
+def library_of(value: object) -> str:
+    """The package that an array comes from."""
+    return (
+        type(value).__module__.partition(".")[0].replace("jaxlib", "jax").replace("cupyx", "cupy")
+    )
+
+
+def is_on_gpu(value: Any) -> bool:
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _CUDA_DEVICES
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def to_host(value: Any) -> NDArray[Any]:
+    """In its own type. An array that is on the host already is viewed, and not copied."""
+    try:
+        if library_of(value) == "torch":  # Neither of these states crosses by DLPack.
+            value = value.detach().resolve_neg()
+        if isinstance(value, np.ndarray) or not is_array(value):
+            return np.asarray(value)
+        if is_on_gpu(value):
+            return _from_gpu(value)
+        return (
+            _imported(value, np.from_dlpack) if hasattr(value, "__dlpack__") else np.asarray(value)
+        )
+    except (ValueError, TypeError, BufferError) as error:
+        raise InputError(f"not a dense array of numbers ({error})") from None
+
+
+def _imported(value: Any, importer: Any) -> NDArray[Any]:
+    carrier = _Carrier(value)
+    array: NDArray[Any] = importer(carrier)
+    return array.view(ml_dtypes.bfloat16) if carrier.relabelled else array
+
+
+def _from_gpu(value: Any) -> NDArray[Any]:
+    """DLPack orders only the producer's current stream, so the whole device is awaited."""
+    try:
+        import cupy
+    except ImportError:
+        return _imported(value, lambda carrier: np.from_dlpack(carrier, device="cpu"))
+    if isinstance(value, cupy.ndarray) or not hasattr(value, "__dlpack__"):
+        resident = cupy.asarray(value)
+        resident.device.synchronize()
+        return np.asarray(resident.get())
+    with cupy.cuda.Device(value.__dlpack_device__()[1]) as device:
+        device.synchronize()
+        return _imported(value, lambda carrier: cupy.from_dlpack(carrier).get())
+
+
+def sparse_to_scipy(value: Any) -> Any:
+    """A sparse matrix of CuPy, PyTorch or JAX as one of SciPy. Anything else is left alone."""
+    library = library_of(value)
+    if library == "cupy" and hasattr(value, "tocoo"):
+        listed = value.tocoo()
+        parts = listed.data, listed.row, listed.col
+    elif library == "torch" and value.layout != sys.modules["torch"].strided:
+        listed = value.detach().to_sparse_coo()
+        parts = listed._values(), *listed._indices()  # These two leave repeats unsummed.
+    elif library == "jax" and hasattr(value, "nse"):
+        listed = value.to_bcoo() if hasattr(value, "to_bcoo") else value
+        if getattr(listed, "n_sparse", None) != 2:
+            raise InputError("expected a BCOO or BCSR matrix with no batch or dense dimensions")
+        real = (listed.indices < np.array(value.shape)).all(axis=1)  # The rest is padding.
+        parts = listed.data[real], *listed.indices[real].T
+    else:
+        return value
+    if len(parts) != 3 or len(value.shape) != 2:
+        raise InputError(f"expected a matrix, found the shape {tuple(value.shape)}")
+    data, rows, columns = map(to_host, parts)
+    wide = data.astype(np.float32) if data.itemsize == 2 else data  # SciPy has no 16-bit floats.
+    return scipy.sparse.coo_array((wide, (rows, columns)), shape=tuple(value.shape))

@@ -1,0 +1,125 @@
+"""Hands data to a user's function, as the arrays of the library that it is written for."""
+
+import contextlib
+import importlib
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from verify.arithmetic.formats import BFLOAT16
+from verify.backends.base import Backend, Gpu
+from verify.backends.cpu import Cpu
+from verify.backends.memory import Memory
+from verify.errors import CannotRunError, InputError
+
+Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Data, indices and row pointers.
+
+
+class Library:
+    """NumPy with SciPy, and what the others share with it."""
+
+    name = "numpy"
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend: Backend = Cpu()  # Where the arrays lie.
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        """Inside this, arrays are made and the user's code runs."""
+        return contextlib.nullcontext()
+
+    def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
+        return memory.input(name, array)
+
+    def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
+        return scipy.sparse.csr_array(_widened(parts), shape=shape, copy=True)
+
+    def watched(self, matrix: Any) -> tuple[Any, ...]:
+        """The arrays of a sparse matrix that a function could change."""
+        return matrix.data, matrix.indices, matrix.indptr
+
+
+def _widened(parts: Csr) -> Csr:
+    """The CSR types of SciPy and CuPy have no 16-bit floats, so float32 holds those exactly."""
+    return parts[0].astype(np.float32) if parts[0].itemsize == 2 else parts[0], *parts[1:]
+
+
+def _imported(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise CannotRunError(f"the arrays cannot be made: {error}") from error
+
+
+class CuPy(Library):
+    name = "cupy"
+
+    def __init__(self, backend: Backend) -> None:
+        if not isinstance(backend, Gpu):
+            raise InputError("CuPy's arrays need --backend cuda")
+        self.backend = backend
+
+    def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
+        return self.backend.upload_sparse(super().sparse(parts, shape))
+
+
+class Torch(Library):
+    name = "torch"
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self._torch = backend, _imported("torch")
+        if isinstance(backend, Gpu) and not self._torch.cuda.is_available():
+            raise CannotRunError("this PyTorch cannot use the GPU; try --backend cpu")
+
+    def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
+        if array.dtype != BFLOAT16.dtype:
+            return self._torch.from_dlpack(memory.input(name, array))
+        return self.dense(name, array.view(np.int16), memory).view(self._torch.bfloat16)
+
+    def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
+        tensors = [self.dense("", part.copy(), Memory(self.backend)) for part in reversed(parts)]
+        with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
+            return self._torch.sparse_csr_tensor(*tensors, shape)
+
+    def watched(self, matrix: Any) -> tuple[Any, ...]:
+        return matrix.values(), matrix.col_indices(), matrix.crow_indices()
+
+
+class Jax(Library):
+    name = "jax"
+
+    def __init__(self, backend: Backend) -> None:
+        os.environ.setdefault(
+            "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
+        )  # The proof needs memory too.
+        self.backend, self._jax = backend, _imported("jax")
+        try:
+            self._device = self._jax.devices(backend.name)[0]
+        except RuntimeError as error:
+            raise CannotRunError(
+                f"this JAX cannot use the GPU; try --backend cpu ({error})"
+            ) from error
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        stack = contextlib.ExitStack()
+        stack.enter_context(self._jax.enable_x64(True))
+        stack.enter_context(self._jax.default_device(self._device))
+        return stack
+
+    def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
+        return self._jax.device_put(array.copy(), self._device)
+
+    def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
+        arrays = tuple(self.dense("", part, Memory(self.backend)) for part in parts)
+        kind = _imported("jax.experimental.sparse").BCSR
+        return kind(arrays, shape=shape, indices_sorted=True, unique_indices=True)
+
+    def watched(self, matrix: Any) -> tuple[Any, ...]:
+        """JAX's arrays cannot change."""
+        return ()
+
+
+LIBRARIES = {kind.name: kind for kind in (Library, CuPy, Torch, Jax)}

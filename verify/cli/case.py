@@ -1,0 +1,70 @@
+"""`verify case`."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from verify import catalogue
+from verify.cli.reply import STATUS, Reply, json_reply
+from verify.errors import InputError, within
+from verify.readers.toml import read_table
+
+
+class Request(NamedTuple):
+    case: str
+    backend: Literal["auto", "cpu", "cuda"]
+    kernel: str | None
+    arrays: str | None
+    output: list[Path]
+    save: list[Path]
+    rows: str | None
+    budget: int
+    probes: bool
+    json: bool
+
+    def runs_users_code(self) -> bool:
+        if self.output:
+            return False
+        path = catalogue.locate(self.case)
+        with within(self.case):
+            return ":" in str(
+                read_table(path).get("kernel") if self.kernel is None else self.kernel
+            )
+
+
+def answer(request: Request) -> Reply:
+    from verify import cases, checking, progress, summary
+    from verify.cli import saving
+    from verify.readers.rows import parse_rows
+
+    if request.output and request.kernel is not None:
+        raise InputError("give --kernel or --output, not both")
+    with progress.shown():
+        case = cases.load(request.case)
+        rows = None if request.rows is None else parse_rows(request.rows, len(case.problem.input))
+        options = checking.Options(
+            request.backend, request.arrays, request.probes, rows, request.budget
+        )
+        if request.kernel is None and (request.output or case.outputs):
+            if request.save or request.arrays:
+                raise InputError(
+                    "--save and --arrays are for a kernel, but saved outputs are being judged"
+                )
+            saved, folder = (
+                (request.output, Path()) if request.output else (case.outputs, case.folder)
+            )
+            certificate, _ = checking.check_outputs(case, saved, folder, options)
+        else:
+            kernel = case.default_kernel
+            if request.kernel is not None:
+                kernel = cases.find_kernel(case.operation, request.kernel, Path())
+            if request.save:
+                saving.check(case, request.save)
+            certificate, results = checking.check_kernel(case, kernel, options)
+            if request.save and results.outputs:
+                saving.save(case, request.save, results.outputs)
+    status = STATUS[certificate.verdict]
+    return (
+        json_reply(certificate, status)
+        if request.json
+        else Reply(summary.lines(case, certificate), status)
+    )

@@ -1,0 +1,152 @@
+"""Calls a user's function on private copies of the inputs, and takes its results."""
+
+import inspect
+import traceback
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verify.arrays import digest
+from verify.backends import exchange
+from verify.backends.libraries import Library
+from verify.backends.memory import GuardedMemory
+from verify.backends.modes import Modes
+from verify.errors import InputError, KernelError, within
+from verify.foreign import watch
+from verify.foreign.naming import Address, Function, source_file
+from verify.judge.outputs import Result
+from verify.protocol import Argument, Plan, Problem
+from verify.results import Results, WrongResult, as_result
+
+_GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Caller:
+    address: Address | None  # Where a new process would find the function.
+
+    def __init__(
+        self, kernel: Function | Address, library: Library, offered: Collection[str]
+    ) -> None:
+        """`offered` names the arguments that a function may ask for."""
+        self.library, self._modes = library, Modes()
+        if isinstance(kernel, Address):
+            self.name, self.address, self.source = str(kernel), kernel, kernel.file
+            with self._running("while it was imported", importing=True):
+                self._function = kernel.load()
+        else:
+            self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
+            self.address, self.source, self._function = Address.of(kernel), None, kernel
+        self.source = self.source or source_file(self._function)
+        with within(self.name):
+            self._positional, self.named = _parameters(self._function, offered)
+
+    def run(self, problem: Problem, plan: Plan, occasion: str = "") -> Results:
+        """Once for each call that the plan lists."""
+        calls, outputs = plan.calls(), list[Result]()
+        try:
+            for arguments in calls:
+                outputs += self._call(
+                    problem, arguments, len(problem.labels()) // len(calls), occasion
+                )
+        except WrongResult as wrong:
+            return Results([], [f"the kernel {wrong}"])
+        return Results(outputs, [])
+
+    def _call(
+        self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
+    ) -> list[Result]:
+        memory = GuardedMemory(self.library.backend)
+        with self.library.active():
+            handed = {
+                name: self._handed(problem, name, arguments[name], memory) for name in self.named
+            }
+        matrices = [name for name in handed if hasattr(arguments[name], "indptr")]
+        before = [self._fingerprint(handed[name]) for name in matrices]
+        self.library.backend.synchronize()
+        with self._running(occasion):
+            by_name = {
+                name: value for name, value in handed.items() if name not in self._positional
+            }
+            returned = self._function(*(handed[name] for name in self._positional), **by_name)
+            parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+            for part in parts:  # Errors of work that is still queued are the kernel's too.
+                if hasattr(part, "block_until_ready"):
+                    part.block_until_ready()
+            self.library.backend.synchronize()
+
+        breaches = memory.breaches()
+        for name, was in zip(matrices, before, strict=True):
+            breaches += [f"changed its input {name}"] * (self._fingerprint(handed[name]) != was)
+        if breaches:
+            raise WrongResult(" and ".join(breaches))
+        if len(parts) != count or not all(map(exchange.is_array, parts)):
+            wanted = "an array" if count == 1 else f"a tuple of {count} arrays"
+            raise WrongResult(f"returned {_described(returned)}, not {wanted}")
+        try:
+            return [as_result(problem, exchange.to_host(part), "returned") for part in parts]
+        except InputError as error:
+            raise WrongResult(f"returned the wrong type: {error}") from None
+
+    def _handed(self, problem: Problem, name: str, value: Argument, memory: GuardedMemory) -> Any:
+        store = problem.arithmetic.storage.store
+        if isinstance(value, float):
+            return value
+        if isinstance(value, np.ndarray):
+            return self.library.dense(name, store(value), memory)
+        return self.library.sparse((store(value.data), value.indices, value.indptr), value.shape)
+
+    def _fingerprint(self, matrix: Any) -> str:
+        return digest(*map(exchange.to_host, self.library.watched(matrix)))
+
+    @contextmanager
+    def _running(self, occasion: str, importing: bool = False) -> Iterator[None]:
+        activity = f"{self.name} {occasion}".strip()
+        try:
+            with watch.running(activity), self.library.active(), self._modes.entered():
+                yield
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) or (
+                importing and isinstance(error, InputError)
+            ):
+                raise
+            raise KernelError(activity, _reason(error, self.source)) from error
+
+
+def _parameters(function: Function, offered: Collection[str]) -> tuple[list[str], list[str]]:
+    """Those that go by position, and all that the function is handed."""
+    try:
+        parameters: Sequence[inspect.Parameter] = list(
+            inspect.signature(function).parameters.values()
+        )
+    except (TypeError, ValueError):
+        raise InputError("its arguments have no names; wrap it in a Python function") from None
+    for parameter in parameters:
+        needed = parameter.default is parameter.empty and parameter.kind not in _GATHERING
+        if needed and parameter.name not in offered:
+            raise InputError(
+                f"it has an argument {parameter.name!r}, but this case offers only "
+                f"{', '.join(offered)}, each by that name"
+            )
+    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.name in offered]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    names = {p.name for p in parameters if p.kind not in _GATHERING}
+    return positional, [name for name in offered if takes_any or name in names]
+
+
+def _described(returned: object) -> str:
+    if isinstance(returned, tuple | list):
+        return f"a {type(returned).__name__} of {len(returned)} items"
+    return "None" if returned is None else f"one {type(returned).__name__}"
+
+
+def _reason(error: BaseException, source: Path | None) -> str:
+    """The exception, with the last line of the user's own file that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if source and Path(frame.filename) == source.resolve()]
+    place = f" ({source.name}, line {own[-1].lineno})" if source and own else ""
+    return (
+        f"raised {type(error).__name__}: {' '.join(str(error).split())[:1000]}".rstrip(": ") + place
+    )

@@ -1,0 +1,64 @@
+"""Writes a case as plain files, for a kernel in another language."""
+
+import filecmp
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import scipy.io
+
+from verify import cases
+from verify.arithmetic.formats import BFLOAT16
+from verify.cases import Case
+from verify.errors import DefectError, InputError, within
+from verify.judge.outputs import Result
+
+CASE_FILE = "case.toml"
+
+
+def write(
+    case: Case, folder: Path, keys: Mapping[str, object], outputs: Sequence[Result] = ()
+) -> Path:
+    """Returns the case file. Nothing that the folder holds is lost, and nothing is half written."""
+    table, arrays = case.plan().export()
+    names = [f"output-{n}.npy" for n in range(len(outputs))]
+    arrays |= {
+        name: kind.store(values) for name, (values, kind) in zip(names, outputs, strict=True)
+    }
+    table = {
+        "operation": case.operation_name,
+        **keys,
+        **({"output": names} if names else {}),
+        **table,
+    }
+    if case.accept:
+        table["accept"] = case.accept.table()
+    with within(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=folder)
+    with scratch:
+        draft = Path(scratch.name)
+        for name, array in arrays.items():
+            _write_array(draft / name, array)
+        (draft / CASE_FILE).write_bytes(msgspec.toml.encode(table))
+        if cases.load(str(draft / CASE_FILE)).problem.hashes() != case.problem.hashes():
+            raise DefectError("an exported case does not read back as it was")
+        files = [*arrays, CASE_FILE]
+        for name in files:
+            if (folder / name).exists() and not filecmp.cmp(
+                draft / name, folder / name, shallow=False
+            ):
+                raise InputError(f"{folder / name} exists, and differs; choose another folder")
+        for name in files:
+            (draft / name).replace(folder / name)
+    return folder / CASE_FILE
+
+
+def _write_array(path: Path, array: Any) -> None:
+    if path.suffix == ".npy":
+        np.save(path, array.view(np.uint16) if array.dtype == BFLOAT16.dtype else array)
+    else:
+        scipy.io.mmwrite(path, array, field="real", symmetry="general")

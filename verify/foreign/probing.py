@@ -1,0 +1,105 @@
+"""Tries a function on exact and awkward inputs, and shrinks one that it fails."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from verify import limits, pipeline
+from verify.arithmetic.formats import Format
+from verify.backends.cpu import Cpu
+from verify.cases import Case
+from verify.certificate import ProbeFailure, Probes, Verdict
+from verify.errors import InputError, KernelError
+from verify.foreign import export
+from verify.foreign.calling import Caller
+from verify.judge.criteria import Accept
+from verify.progress import silenced, track
+from verify.protocol import NoProbes
+from verify.results import Results
+
+FOLDER = Path("verify-probes")
+_SHRINKING_CALLS = 120
+_EXACTLY = Accept.read({"max_abs": 0})
+
+
+class Trial(NamedTuple):
+    name: str
+    case: Case
+    results: Results
+    verdict: Verdict
+
+
+def trials(case: Case, caller: Caller, result: Format) -> Iterable[Trial]:
+    """Raises NoProbes if there can be none. `result` is the type that the function returns."""
+    if case.accept:
+        raise NoProbes("[accept] claims no arithmetic, and its limits are for this input alone")
+    for probe in track(case.plan().probes(caller.named, result), "Probing"):
+        yield _try(probe.name, case.about(probe.problem, _EXACTLY if probe.exact else None), caller)
+
+
+def probe(case: Case, caller: Caller, result: Format, backend: str) -> Probes:
+    passed, undecided = list[str](), list[str]()
+    try:
+        for trial in trials(case, caller, result):
+            if trial.verdict == "fail":
+                failure = _saved(_shrunk(trial, caller), caller, backend)
+                return Probes(passed, undecided, None, failure)
+            (passed if trial.verdict == "pass" else undecided).append(trial.name)
+    except NoProbes as reason:
+        return Probes([], [], str(reason), None)
+    return Probes(passed, undecided, None, None)
+
+
+def _try(name: str, case: Case, caller: Caller) -> Trial:
+    shape = " by ".join(map(str, case.problem.input.shape))
+    occasion = f"on the probe '{name}' (a {shape} input; --no-probes skips probes)"
+    with silenced():
+        results = caller.run(case.problem, case.plan(), occasion)
+        return Trial(name, case, results, pipeline.verdict(case, Cpu(), results))
+
+
+def _shrunk(trial: Trial, caller: Caller) -> Trial:
+    """Take the first smaller problem that fails in the same way, again and again."""
+    calls, shrinking = 0, True
+    while shrinking:
+        shrinking = False
+        for problem in trial.case.plan().smaller(caller.named):
+            if (calls := calls + 1) > _SHRINKING_CALLS:
+                return trial
+            try:
+                smaller = _try(trial.name, trial.case.about(problem, trial.case.accept), caller)
+            except KernelError:
+                continue
+            if smaller.verdict == "fail" and bool(smaller.results.faults) == bool(
+                trial.results.faults
+            ):
+                trial, shrinking = smaller, True
+                break
+    return trial
+
+
+def _saved(trial: Trial, caller: Caller, backend: str) -> ProbeFailure:
+    with silenced():
+        proof = pipeline.certify(trial.case, Cpu(), trial.results, budget=limits.AUDIT_BUDGET)
+    causes = [
+        cause for output in proof.outputs if output.diagnosis for cause in output.diagnosis.causes
+    ]
+    found = (trial.name, proof.reason, trial.case.problem.describe(), causes)
+
+    address, outputs = caller.address, trial.results.outputs
+    keys = {"kernel": address.absolute(), "arrays": caller.library.name} if address else {}
+    identity = repr(
+        (proof.inputs, keys, proof.plan, [o.sha256 for o in proof.outputs if not address])
+    )
+    folder = FOLDER / hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:12]
+    try:
+        file = export.write(trial.case, folder, keys, [] if address else outputs)
+    except (InputError, OSError) as error:
+        return ProbeFailure(*found, case=None, command=None, unsaved=str(error))
+    command = shlex.join(["verify", "case", str(file), "--no-probes", "--backend", backend])
+    if address and address.file is None and address.folder.resolve() != Path.cwd():
+        command = f"PYTHONPATH={shlex.quote(os.fspath(address.folder.resolve()))} {command}"
+    return ProbeFailure(*found, case=str(file), command=command if address or outputs else None)

@@ -1,0 +1,96 @@
+"""What an output is held to: the derived allowance, or the user's own limits."""
+
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from verify.arithmetic.formats import Arithmetic, Format
+from verify.arithmetic.outward import (
+    LARGEST,
+    TINY,
+    above,
+    float_above,
+    float_below,
+    frobenius,
+    root,
+    upward,
+)
+from verify.arrays import Floats
+from verify.errors import InputError, within
+from verify.protocol import Reference
+from verify.readers.toml import check_keys, exact
+
+
+class Accept(NamedTuple):
+    """The table `[accept]`. Every limit that is given must hold."""
+
+    frobenius: Fraction | None = None
+    relative: Fraction | None = None
+    max_abs: Fraction | None = None
+    max_ulp: Fraction | None = None
+
+    @classmethod
+    def read(cls, table: Mapping[str, object]) -> Self:
+        check_keys(table, cls._fields)
+        if not table:
+            raise InputError(f"give at least one of {', '.join(cls._fields)}")
+        found = {}
+        for key, value in table.items():
+            with within(key):
+                found[key] = exact(value)
+                if found[key] < 0:
+                    raise InputError("a limit must be at least 0")
+        return cls(**found)
+
+    def table(self) -> dict[str, str]:
+        return {key: str(limit) for key, limit in self._asdict().items() if limit is not None}
+
+    @property
+    def by_element(self) -> bool:
+        return self.max_abs is not None or self.max_ulp is not None
+
+    def element_limits(
+        self, ulp_low: Floats, ulp_high: Floats, scale: int
+    ) -> tuple[Floats, Floats]:
+        """Bounds on each element's limit, given bounds on its ulp. All are times 2**scale."""
+        least, most = np.full(ulp_low.shape, LARGEST), np.full(ulp_low.shape, np.inf)
+        if self.max_abs is not None:
+            least[:], most[:] = (way(self.max_abs * 2**scale) for way in (float_below, float_above))
+        if self.max_ulp == 0:
+            least[:] = most[:] = 0.0
+        elif self.max_ulp is not None:  # An ulp is a power of two, so a normal product is exact.
+            low, high = float_below(self.max_ulp) * ulp_low, float_above(self.max_ulp) * ulp_high
+            least = np.minimum(least, np.where(low > TINY, low, 0.0))
+            most = np.minimum(most, np.maximum(high, TINY))
+        return least, most
+
+
+class Criterion(NamedTuple):
+    grid: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
+    accept: Accept | None
+
+
+def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Reference:
+    """Allow for one more rounding, if the result's type cannot hold every stored number."""
+    if result.contains(arithmetic.storage):
+        return reference
+    high, low, radius, scale = reference.balls
+    underflow = arithmetic.underflow(result)
+    with np.errstate(all="ignore"), upward():
+        size = above(np.abs(high) + np.abs(low) + radius)
+        reach = above(size + reference.allowance)
+        allowance = above(reference.allowance + result.unit * reach + math.ldexp(underflow, scale))
+        allowance[np.isnan(allowance)] = np.inf
+        norm = frobenius(size).scaled(-scale).high + reference.norm_allowance
+        extra = Decimal(result.unit) * norm + Decimal(underflow) * root(Decimal(size.size))
+        overflow = not math.ldexp(reach.max(), -scale) <= result.largest
+        return Reference(
+            reference.balls,
+            allowance,
+            reference.norm_allowance + extra,
+            reference.overflow or overflow,
+        )

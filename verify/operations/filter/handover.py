@@ -1,0 +1,74 @@
+"""A filter as a user's kernel gets it: as arguments, or as files."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from verify.arrays import Floats
+from verify.operations.filter.polynomial import Polynomial
+from verify.operations.filter.problem import Filter
+from verify.protocol import Argument
+
+
+def planned_coefficients(problem: Filter, degree: int) -> Floats:
+    """In binary64, as degree + 1 matrices."""
+    high = problem.polynomial.words.high[: degree + 1]
+    return high if high.shape[1] == problem.channels else high * np.eye(problem.channels) + 0.0
+
+
+def calls(problem: Filter, degree: int) -> list[dict[str, Argument]]:
+    shared: dict[str, Argument] = {
+        "A": problem.operator,
+        "X": problem.input,
+        "C": planned_coefficients(problem, degree),
+    }
+    if problem.direction is None:
+        return [shared]
+    return [shared | {"E": problem.direction, "theta": float(t.value)} for t in problem.thetas]
+
+
+def export(problem: Filter, degree: int) -> tuple[dict[str, object], dict[str, Any]]:
+    arithmetic, c, x = (
+        problem.arithmetic,
+        planned_coefficients(problem, degree),
+        problem.given_input,
+    )
+    keys: dict[str, object] = {
+        "operator": "A.mtx",
+        "input": "X.npy",
+        "storage": problem.storage.name,
+    }
+    arrays: dict[str, Any] = {
+        "X.npy": problem.storage.store(x) if problem.storage.holds(x) else x,
+        "X.mtx": problem.input,
+        "C.npy": c,
+        "C.mtx": c.reshape(-1, problem.channels),
+    }
+    for name, matrix in (("A", problem.operator), ("E", problem.direction)):
+        if matrix is not None:
+            parts = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data}
+            arrays |= {f"{name}.mtx": matrix} | {f"{name}_{k}.npy": v for k, v in parts.items()}
+    if problem.direction is not None:
+        keys |= {"direction": "E.mtx", "theta": [theta.text for theta in problem.thetas]}
+        arrays["theta.npy"] = np.array([float(theta.value) for theta in problem.thetas])
+    stages = list(map(_listed, problem.stages))
+    keys["truncation"] = _number(problem.truncation)
+    keys |= {"stages": stages} if len(stages) > 1 else {"coefficients": stages[0]}
+    keys["arithmetic"] = {
+        "accumulate": arithmetic.accumulate.name,
+        "flush": arithmetic.flush,
+        "order": problem.order,
+    }
+    return keys, arrays
+
+
+def _listed(polynomial: Polynomial) -> list[object]:
+    matrices = [[list(map(_number, row)) for row in c] for c in polynomial.matrices()]
+    return [c[0][0] if polynomial.width == 1 else c for c in matrices]
+
+
+def _number(value: Fraction) -> str | float:
+    """The shorter of its exact forms."""
+    text, near = str(value), float(value)
+    return near if near == value and len(repr(near)) < len(text) else text

@@ -1,0 +1,171 @@
+"""Small problems on which the usual mistakes of a filter kernel show, and their shrinking."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.arithmetic.formats import Format
+from verify.arithmetic.outward import LARGEST, float_above
+from verify.arrays import Floats, Indices, Sparse
+from verify.operations.filter.plan.planner import Decision, decide
+from verify.operations.filter.polynomial import Polynomial
+from verify.operations.filter.problem import Filter, Theta
+from verify.protocol import NoProbes, Probe
+from verify.readers.entries import Entries, assemble
+
+
+class _Kind(NamedTuple):
+    name: str
+    rows: int
+    degree: int
+    channels: int | None = None  # None keeps the case's own.
+    hub: bool = False
+    empty: bool = False
+
+
+# Every A and C is asymmetric, and no E commutes with its A or shares its pattern.
+_KINDS = (
+    _Kind("asymmetric", 8, 3),
+    _Kind("empty rows", 13, 2, empty=True),
+    _Kind("odd size", 263, 2),
+    _Kind("hub row", 1031, 1, hub=True),
+    _Kind("three channels", 33, 4, channels=3),
+    _Kind("one row", 1, 2),
+)
+_REAL_THETA, _WHOLE_THETA = Theta("-3/8", Fraction(-3, 8)), Theta("-2", Fraction(-2))
+
+
+def probes(
+    problem: Filter, decision: Decision, named: Collection[str], result: Format
+) -> list[Probe]:
+    """A function that is not handed C keeps the case's coefficients, and gets no exact probes."""
+    needed = ("A", "X", "E", "theta")[: 2 * problem.parts]
+    if missing := [name for name in needed if name not in named]:
+        raise NoProbes(f"the function does not take {' or '.join(missing)}")
+    whole = 2 ** min(kind.precision for kind in (*problem.arithmetic.formats, result))
+    found = []
+    for seed, kind in enumerate(_KINDS):
+        if kind.channels and ("C" not in named or problem.channels in (1, kind.channels)):
+            continue
+        random = np.random.default_rng(seed)
+        if "C" in named and (exact := _exact(problem, kind, whole, random)):
+            found.append(Probe(f"{kind.name}, exact", exact, True))
+        real = _draw(problem, kind, random, whole=False)
+        found.append(
+            Probe(kind.name, real if "C" in named else _as_built(real, problem, decision), False)
+        )
+    return found
+
+
+def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool) -> Filter:
+    size, channels = kind.rows, kind.channels or problem.channels
+
+    def numbers(*shape: int) -> Floats:
+        sizes = random.integers(1, 3, shape) if whole else random.uniform(0.25, 1, shape)
+        return np.asarray(sizes * random.choice([-1.0, 1.0], shape))
+
+    def matrix(per_row: int) -> Sparse:
+        present = np.zeros((size, size), bool)
+        present[np.arange(size).repeat(per_row), random.integers(size, size=size * per_row)] = True
+        present[size // 2] |= kind.hub
+        present[[0, size // 2, -1]] &= not kind.empty
+        rows, columns = np.nonzero(present)
+        values = numbers(len(rows))
+        return assemble(
+            size, rows, columns, values if whole else values / present.sum(axis=1)[rows]
+        )
+
+    # Integers have two to a row and column of C, so that their sums stay small.
+    terms = numbers(kind.degree + 1, channels, channels)
+    terms = terms * (np.eye(channels) + np.eye(channels, k=1)) if whole else terms / channels
+    sloped = problem.direction is not None
+    return replace(
+        problem,
+        operator=matrix(2),
+        given_input=problem.storage.round(numbers(size, channels)),
+        stages=(Polynomial.of([[list(map(Fraction, row)) for row in c] for c in terms]),),
+        truncation=Fraction(0),
+        direction=matrix(1) if sloped else None,
+        thetas=(_WHOLE_THETA if whole else _REAL_THETA,) if sloped else problem.thetas,
+    )
+
+
+def _exact(problem: Filter, kind: _Kind, limit: int, random: np.random.Generator) -> Filter | None:
+    """Integers so small that no sum rounds, in any order. A narrow type gets a smaller probe."""
+    while _peak(drawn := _draw(problem, kind, random, whole=True)) > limit:
+        if kind.degree > 1:
+            kind = kind._replace(degree=kind.degree - 1)
+        elif kind.hub and kind.rows > 8:
+            kind = kind._replace(rows=kind.rows // 2)
+        else:
+            return None
+    return drawn
+
+
+def _peak(problem: Filter) -> float:
+    """Of every Horner state and every power, in absolute values."""
+    b, x = abs(problem.operator), np.abs(problem.input)
+    e = 0 * b if problem.direction is None else abs(problem.direction)
+    b = b + problem.reach * e
+    state, power, peak = (0 * x, 0 * x), (x, 0 * x), 0.0
+    for c in np.abs(problem.polynomial.words.high[::-1]):
+        state = b @ state[0] + x @ c.T, b @ state[1] + e @ state[0]
+        peak = max(peak, *(part.max() for part in (*state, *power)))
+        power = b @ power[0], b @ power[1] + e @ power[0]
+    return peak
+
+
+def _as_built(probe: Filter, problem: Filter, decision: Decision) -> Filter:
+    """With the case's own coefficients, on an operator whose powers grow about as the case's do."""
+    degree = decision.degree
+    rate = float(decision.chosen.growth.powers[0, degree]) ** (1 / degree) if degree else 1.0
+    largest = max(float(problem.pencil.envelope(problem.reach).data.max(initial=0)), 1.0)
+    factor = min(rate, largest) / 2 or 0.5
+    direction = None if probe.direction is None else probe.direction * factor
+    probe = replace(
+        probe, operator=probe.operator * factor, direction=direction, stages=problem.stages
+    )
+    return _cut_at(probe, degree)
+
+
+def _cut_at(probe: Filter, degree: int) -> Filter:
+    """The function may stop at the case's degree, so the probe must allow for that tail."""
+    if degree >= probe.polynomial.degree:
+        return probe
+    budgets = (max(choice.tails[:, degree]) for choice in decide(probe).choices)
+    return replace(probe, truncation=Fraction(min(float_above(min(budgets)), LARGEST)))
+
+
+def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
+    """None has a larger sum in absolute values, or a larger tail."""
+    terms, size = problem.polynomial.matrices(), problem.rows
+    if "C" in named:
+        if len(terms) > 1:
+            yield replace(problem, stages=(Polynomial.of(terms[:-1]),))
+        for kept in _without_a_span(problem.channels):
+            cut = Polynomial.of([c[np.ix_(kept, kept)] for c in terms])
+            yield replace(problem, given_input=problem.input[:, kept], stages=(cut,))
+    for kept in _without_a_span(size):
+        operator, e = _restricted(problem.operator, kept), problem.direction
+        direction = None if e is None else _restricted(e, kept)
+        # A library may not take a matrix with no entries, which would be another failure.
+        if operator.nnz and (direction is None or direction.nnz):
+            yield replace(
+                problem, operator=operator, given_input=problem.input[kept], direction=direction
+            )
+
+
+def _without_a_span(count: int) -> Iterator[Indices]:
+    """The indices left when a half goes, then a quarter, and so on down to one."""
+    span = count // 2
+    while span:
+        for start in reversed(range(0, count, span)):
+            yield np.delete(np.arange(count), slice(start, start + span))
+        span //= 2
+
+
+def _restricted(matrix: Sparse, kept: Indices) -> Sparse:
+    return Entries.of(matrix[kept, :][:, kept]).square()

@@ -1,0 +1,142 @@
+"""Lines of numbers, read in blocks by NumPy's strict parser. A refusal names its line."""
+
+import gzip
+import itertools
+import re
+import reprlib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.arrays import Floats, Indices
+from verify.errors import InputError
+from verify.text import counted
+
+_LONGEST_LINE = 1 << 22
+_BLOCK = 1 << 22
+_EXACT_INTEGERS = 2**53
+
+_FORTRAN = str.maketrans("Dd#", "ee%")
+_COMMENT = re.compile("[%#]")
+# Spreadsheets pad short rows with empty cells.
+_PADDING = re.compile(r"[,;][,; \t]*(?=[%\n]|\Z)")
+_COMMA = "a comma, which could be a decimal mark or a separator (write decimals with points)"
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        # A replaced byte does no harm in a comment, and is no number anywhere else.
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
+            yield stream
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"the gzip data is damaged: {error}") from None
+
+
+def numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:
+    return enumerate(iter(lambda: _line(stream), ""), 1)
+
+
+def _line(stream: TextIO) -> str:
+    line = stream.readline(_LONGEST_LINE + 1)
+    if len(line) > _LONGEST_LINE:
+        raise InputError(f"a line is longer than {_LONGEST_LINE:,} characters")
+    if "\0" in line:
+        raise InputError(
+            "this is not UTF-8 text: it may be UTF-16, an archive to unpack, or misnamed"
+        )
+    return line
+
+
+def uncommented(line: str) -> str:
+    return _COMMENT.split(line, maxsplit=1)[0].strip().rstrip(",; \t")
+
+
+class Block(NamedTuple):
+    """Whole lines of a table."""
+
+    first: int  # The number of the first.
+    text: str
+    separator: str | None  # None for white space.
+
+    def data_lines(self) -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(self.text.split("\n"), self.first):
+            if uncommented(line):
+                yield number, line.strip()
+
+    def split_at_semicolons(self) -> "Block":
+        """With spaces in their place. An empty cell then leaves its line short."""
+        return self._replace(text=self.text.replace(";", " "))
+
+    def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
+        """Name the first row that is wrong, if any is."""
+        if wrong.any():
+            _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
+
+    def numbers(self, columns: int, source: str) -> Floats:
+        """`source` is what set the number of columns."""
+        try:
+            table: Floats = self._parsed(self.text, np.float64)
+            if table.shape[1] == columns:
+                return table
+        except ValueError:
+            pass
+        for number, line in self.data_lines():
+            cells = uncommented(line).split(self.separator)
+            if self.separator != "," and "," in uncommented(line):
+                _refuse(number, line, _COMMA)
+            if self.separator == "," and any(len(cell.split()) > 1 for cell in cells):
+                _refuse(number, line, _COMMA)
+            if len(cells) != columns:
+                _refuse(
+                    number, line, f"{counted(len(cells), 'column')} where {source} has {columns}"
+                )
+            try:
+                self._parsed(line, np.float64)
+            except ValueError:
+                _refuse(
+                    number, line, "not a number" if all(map(str.strip, cells)) else "an empty cell"
+                )
+        raise InputError(f"the lines from {self.first} on are not a table of numbers")
+
+    def entries(self, columns: int, source: str, finite: bool = True) -> tuple[Indices, Floats]:
+        """Two integers on each line, and a value, which is 1 if there is no third column."""
+        kind = np.dtype([("pair", np.int64, 2), ("value", np.float64, (columns - 2,))])
+        try:
+            records = self._parsed(self.text, kind).reshape(-1)
+            pairs, values = records["pair"], records["value"]
+        except ValueError:  # Integers may be written as floats.
+            pairs, values = np.hsplit(self.numbers(columns, source), [2])
+            self.refuse(np.max(pairs != np.rint(pairs), axis=1), "an index is not an integer")
+            self.refuse(np.max(np.abs(pairs) >= _EXACT_INTEGERS, axis=1), "an index is too large")
+        values = values[:, 0].copy() if columns == 3 else np.ones(len(pairs))
+        self.refuse(finite & ~np.isfinite(values), "not a finite binary64 number")
+        return pairs.astype(np.int64), values
+
+    def _parsed(self, text: str, kind: Any) -> NDArray[Any]:
+        text = text.translate(_FORTRAN)
+        if self.separator or ";" in text or "," in text:
+            text = _PADDING.sub("", text)
+        lines = text.split("\n")
+        if self.separator:  # Only between spaces does NumPy skip a line of white space.
+            lines = list(map(str.strip, lines))
+        return np.loadtxt(lines, kind, "%", self.separator, quotechar='"', ndmin=2)
+
+
+def blocks(stream: TextIO, first: int, separator: str | None, start: str = "") -> Iterator[Block]:
+    """Those that hold data, in `start` and then the rest of the stream."""
+    while text := start + stream.read(_BLOCK) + _line(stream):
+        block = Block(first, text, separator)
+        first, start = first + text.count("\n"), ""
+        if next(block.data_lines(), None):
+            yield block
+
+
+def _refuse(number: int, line: str, cause: str) -> NoReturn:
+    raise InputError(f"line {number}: {cause}, in {reprlib.repr(line)}")

@@ -1,0 +1,69 @@
+"""What is to be judged: the outputs of one of our kernels, or arrays and files from a user."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from verify.arithmetic.formats import format_of
+from verify.backends.base import Backend
+from verify.backends.memory import GuardedMemory
+from verify.errors import InputError, within
+from verify.judge.outputs import Result
+from verify.progress import working
+from verify.protocol import Plan, Problem
+from verify.readers.npy import real_floats
+from verify.readers.sources import Sources
+from verify.text import counted
+
+
+class Results(NamedTuple):
+    outputs: list[Result]  # In the order of the problem's labels.
+    faults: list[str]  # Each fails the case, whatever the values.
+
+
+class WrongResult(Exception):
+    """What a kernel did that fails it, as a predicate."""
+
+
+def run_kernel(problem: Problem, plan: Plan, kernel: str, backend: Backend) -> Results:
+    """Once, in guarded memory. Ours work in binary64, and are rounded to the storage type."""
+    memory, storage = GuardedMemory(backend), problem.arithmetic.storage
+    with working(f"Running {kernel}"):
+        outputs = [storage.round(backend.download(y)) for y in plan.prepare(kernel, memory)()]
+    faults = [f"the kernel {breach}" for breach in memory.breaches()]
+    return Results([Result(output, storage) for output in outputs], faults)
+
+
+def require_each_output(problem: Problem, given: Sequence[object], option: str) -> None:
+    count = len(problem.labels())
+    if len(given) != count:
+        order = "" if count == 1 else " (for each theta, the value and then the derivative)"
+        raise InputError(f"{option}: {len(given)} given for {counted(count, 'output')}{order}")
+
+
+def read_results(problem: Problem, given: Sequence[object], sources: Sources) -> Results:
+    """Each is an array, a path, or a table with a path and its options."""
+    require_each_output(problem, given, "output")
+    outputs, faults = [], []
+    for value in given:
+        array = sources.array(value, len(problem.input), problem.arithmetic.storage, raw=True)
+        name = (
+            str(sources.files[-1]) if isinstance(value, str | os.PathLike | dict) else "the output"
+        )
+        try:
+            with within(name):
+                outputs.append(as_result(problem, array, "has"))
+        except WrongResult as wrong:
+            faults.append(f"{name} {wrong}")
+    return Results([] if faults else outputs, faults)
+
+
+def as_result(problem: Problem, array: NDArray[Any], verb: str) -> Result:
+    """A copy. One channel may come as a vector."""
+    shape = problem.input.shape
+    if array.shape not in (shape, shape[:1] if shape[1] == 1 else shape):
+        hint = " (it may be transposed)" * (array.shape == shape[::-1])
+        raise WrongResult(f"{verb} the shape {array.shape}, not {problem.shape}{hint}")
+    return Result(real_floats(array).reshape(shape), format_of(array))
