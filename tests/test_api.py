@@ -180,3 +180,14 @@ def test_what_a_function_raises_passes_through():
 def test_bad_input(call, cause):
     with pytest.raises(verify.InputError, match=cause):
         call()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("where", ["cuda", "cpu"])
+def test_tensors_on_a_gpu_are_judged_on_either_backend(where):
+    torch = pytest.importorskip("torch")
+    a, x, y = (torch.tensor(array, dtype=torch.float32).cuda() for array in (A, X, Y))
+    held = verify.Filter(a.to_sparse_coo(), x, [1, 0.5])
+    assert verify.check(held, y.T.contiguous().T, backend=where).verdict == "pass"
+    (output,) = verify.check(held, y.T, backend=where).outputs
+    assert (output.verdict, output.violations, output.dtype) == ("fail", 2, "float32")

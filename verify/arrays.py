@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+# In the judge these may lie on a GPU: NumPy's functions then hand the work to CuPy.
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 # Python integers, Decimals or Arb balls.
@@ -24,9 +25,24 @@ def sparse(data: Floats, indices: Indices, indptr: Indices) -> Sparse:
     return csr_array(parts, shape=(size, size))
 
 
-def digest(*arrays: NDArray[Any]) -> str:
+def host(array: Resident) -> NDArray[Any]:
+    """A GPU's array copied to the host, or the host's own."""
+    return np.asarray(array if isinstance(array, np.ndarray | np.generic) else array.get())
+
+
+def beside(array: Resident, other: Resident) -> Resident:
+    """The array, where the other one lies."""
+    return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
+
+
+def block_size(array: Resident) -> int:
+    """How many elements to work on at once: what fits a CPU's cache, or fills a GPU."""
+    return 1 << (14 if isinstance(array, np.ndarray) else 21)
+
+
+def digest(*arrays: Resident) -> str:
     """SHA-256 of the arrays' bytes in C order, one after another."""
     state = hashlib.sha256()
     for array in arrays:
-        state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        state.update(np.ascontiguousarray(host(array)).reshape(-1).view(np.uint8).data)
     return state.hexdigest()

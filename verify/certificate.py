@@ -129,6 +129,8 @@ class Provenance(Struct, frozen=True):
 
 
 class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
+    """What was proved about one check. Its attributes are the fields of its JSON."""
+
     format: int = FORMAT
     case: str
     operation: str

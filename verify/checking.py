@@ -1,15 +1,16 @@
 """One whole check, for the command line and for Python: of our kernel, a function, or outputs."""
 
 import hashlib
-import importlib.metadata
+import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 from msgspec.structs import replace
 
 from verify import limits, pipeline
-from verify.arrays import Indices, digest
+from verify.arrays import Indices, beside
 from verify.backends import Choice, open_backend, require_ieee
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
@@ -91,7 +92,7 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
     require_ieee(Cpu())
 
     found = _certify(case, backend, results, options)
-    repeatable = _hashes(again) == _hashes(results)
+    repeatable = _same_bits(results, again)
     if found.verdict == "pass" and not repeatable:
         second = _certify(case, backend, again, options)
         if second.verdict != "pass":
@@ -114,12 +115,15 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
     return Checked(_signed(found, caller.name, [caller.source] if caller.source else []), results)
 
 
-def _hashes(results: Results) -> list[str]:
-    return [digest(output.values) for output in results.outputs]
+def _same_bits(these: Results, those: Results) -> bool:
+    return these.faults == those.faults and all(
+        (a.view(np.int64) == beside(b, a).view(np.int64)).all()
+        for (a, _), (b, _) in zip(these.outputs, those.outputs, strict=True)
+    )
 
 
 def _version(library: str) -> dict[str, str]:
-    return {library: importlib.import_module(library).__version__}
+    return {library: str(importlib.import_module(library).__version__)}
 
 
 def _signed(found: Certificate[Any], kernel: str, sources: Iterable[Path]) -> Certificate[Any]:

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from verify import pipeline
 from verify.arithmetic.outward import Interval
-from verify.arrays import Floats
+from verify.arrays import Floats, host
 from verify.backends.base import Backend
 from verify.backends.libraries import Library
 from verify.cases import Case
@@ -66,9 +66,9 @@ def survey(case: Case, backend: Backend, probes: bool) -> list[Row]:
 
 def _rules_of_thumb(case: Case, finding: Finding) -> tuple[bool, ...]:
     """Each is given the best reference there is: the truth, rounded."""
-    (y, storage), balls = finding.result, finding.reference.balls
+    y, storage, balls = host(finding.result.values), finding.result.kind, finding.reference.balls
     with np.errstate(all="ignore"):
-        truth = storage.round(np.ldexp(balls.high, -balls.scale))
+        truth = storage.round(np.ldexp(host(balls.high), -balls.scale))
         error, size = (_norm(array[:_SAMPLED_ROWS]) for array in (y - truth, case.problem.input))
         close = np.allclose(y, truth), np.allclose(y, truth, *_ASSERT_CLOSE[storage.name])
     return tuple(not accepted for accepted in (*close, error <= _SAMPLED_LIMIT * size))

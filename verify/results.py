@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-from verify.arithmetic.formats import format_of
+from verify.backends import exchange
 from verify.backends.base import Backend
 from verify.backends.memory import GuardedMemory
 from verify.errors import InputError, within
@@ -31,7 +31,7 @@ def run_kernel(problem: Problem, plan: Plan, kernel: str, backend: Backend) -> R
     """Once, in guarded memory. Ours work in binary64, and are rounded to the storage type."""
     memory, storage = GuardedMemory(backend), problem.arithmetic.storage
     with working(f"Running {kernel}"):
-        outputs = [storage.round(backend.download(y)) for y in plan.prepare(kernel, memory)()]
+        outputs = [storage.round(y) for y in plan.prepare(kernel, memory)()]
     faults = [f"the kernel {breach}" for breach in memory.breaches()]
     return Results([Result(output, storage) for output in outputs], faults)
 
@@ -48,7 +48,9 @@ def read_results(problem: Problem, given: Sequence[object], sources: Sources) ->
     require_each_output(problem, given, "output")
     outputs, faults = [], []
     for value in given:
-        array = sources.array(value, len(problem.input), problem.arithmetic.storage, raw=True)
+        array = value
+        if not exchange.is_on_gpu(value):
+            array = sources.array(value, len(problem.input), problem.arithmetic.storage, raw=True)
         name = (
             str(sources.files[-1]) if isinstance(value, str | os.PathLike | dict) else "the output"
         )
@@ -60,10 +62,13 @@ def read_results(problem: Problem, given: Sequence[object], sources: Sources) ->
     return Results([] if faults else outputs, faults)
 
 
-def as_result(problem: Problem, array: NDArray[Any], verb: str) -> Result:
-    """A copy. One channel may come as a vector."""
+def as_result(problem: Problem, value: Any, verb: str) -> Result:
+    """A copy in binary64, on the device that holds the value. One channel may come as a vector."""
+    array, kind = exchange.adopt(value)
     shape = problem.input.shape
     if array.shape not in (shape, shape[:1] if shape[1] == 1 else shape):
         hint = " (it may be transposed)" * (array.shape == shape[::-1])
         raise WrongResult(f"{verb} the shape {array.shape}, not {problem.shape}{hint}")
-    return Result(real_floats(array).reshape(shape), format_of(array))
+    if isinstance(array, np.ndarray):
+        return Result(real_floats(array).reshape(shape), kind)
+    return Result(exchange.widened(array, kind).reshape(shape), kind)

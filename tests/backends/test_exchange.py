@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from verify.backends.exchange import sparse_to_scipy, to_host
+from verify.backends.exchange import adopt, sparse_to_scipy, to_host, widened
 
 gpu = pytest.mark.gpu
 WHERE = ["cpu", pytest.param("cuda", marks=gpu)]
@@ -101,3 +101,19 @@ def test_sparse_matrices_of_cupy(gpu):
     assert np.array_equal(
         sparse_to_scipy(gpu.upload_sparse(scipy.sparse.csr_array(DENSE))).toarray(), DENSE
     )
+
+
+@gpu
+@pytest.mark.parametrize("name", TYPES)
+def test_a_result_on_the_gpu_is_widened_there_with_its_subnormals(gpu, name):
+    torch, array = pytest.importorskip("torch"), patterns(name)
+    tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).cuda().view(getattr(torch, name))
+    for given, expected in [
+        (tensor.T[::2], array.T[::2]),
+        (tensor[0], array[0]),
+        (gpu.upload(array)[::-1], array[::-1]),
+    ]:
+        wide = widened(*adopt(given))
+        assert isinstance(wide, gpu.xp.ndarray)
+        with np.errstate(invalid="ignore"):
+            assert repr(wide.get().tolist()) == repr(expected.astype(float).tolist())

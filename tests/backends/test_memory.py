@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.problems import certify, simple
+from verify.arrays import host
 from verify.backends.memory import GuardedMemory
 from verify.operations.filter import operation
 from verify.operations.filter.kernels.profiles import Profile
@@ -10,7 +11,7 @@ from verify.operations.filter.kernels.profiles import Profile
 def test_outputs_start_poisoned_and_inputs_are_private_copies(backend):
     memory, given = GuardedMemory(backend), np.arange(4.0)
     held, out = memory.input("X", given), memory.output("Y", (3, 2))
-    assert np.isnan(backend.download(out)).all()
+    assert np.isnan(host(out)).all()
     out[:] = 1
     assert memory.breaches() == []
     held[:1] = backend.upload(np.array([-0.0]))

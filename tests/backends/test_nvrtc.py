@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is instal
 
 SWITCHES = {
     "selftest.cu": (),
+    "widen.cu": (),
     "filter/enclose.cu": ("scalar", "inexact"),
     "filter/horner.cu": ("scalar", "derivative", "compensate_value", "compensate_derivative"),
 }
@@ -34,7 +35,11 @@ def test_no_source_is_left_out():
 @pytest.mark.parametrize("source", SWITCHES)
 @pytest.mark.parametrize(("channels", "architecture"), [(1, "75"), (6, "80"), (64, "90")])
 def test_compiles_with_every_switch(compile_cubin, source, channels, architecture):
-    shape = {"channels": channels, "lanes": lanes_for(channels)}
+    shape = {
+        "channels": channels,
+        "lanes": lanes_for(channels),
+        "precision": {1: 8, 6: 11, 64: 24}[channels],
+    }
     for values in itertools.product([0, 1], repeat=len(SWITCHES[source])):
         macros = definitions(THREADS, shape | dict(zip(SWITCHES[source], values, strict=True)))
         assert compile_cubin(source, macros, architecture).startswith(b"\x7fELF")

@@ -58,11 +58,11 @@ def float32_operator(A, X, C):
     ("kernel", "probe", "most_rows"),
     [
         (transposed_operator, "asymmetric, exact", 2),
-        (transposed_coefficients, "asymmetric, exact", 1),
+        (transposed_coefficients, "asymmetric, exact", 2),
         (even_rows_only, "empty rows, exact", 3),
         (first_1024_entries, "hub row, exact", 1031),
         (skips_empty_rows, "empty rows, exact", 2),
-        (pairs_of_channels, "three channels, exact", 1),
+        (pairs_of_channels, "three channels, exact", 2),
         (float32_operator, "asymmetric", 2),
     ],
 )

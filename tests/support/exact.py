@@ -4,6 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from verify.arrays import host
+
 fractions = np.frompyfunc(Fraction, 1, 1)
 
 
@@ -62,7 +64,7 @@ def norm_is_at_most(matrix, bound):
 
 
 def centres_and_radii(balls):
-    high, low, radius = (fractions(plane) / 2**balls.scale for plane in balls[:3])
+    high, low, radius = (fractions(host(plane)) / 2**balls.scale for plane in balls[:3])
     return high + low, radius
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from verify import pipeline
 from verify.arithmetic.formats import Arithmetic
+from verify.arrays import host
 from verify.cases import Case
 from verify.judge.criteria import Accept
 from verify.operations.filter.polynomial import Polynomial
@@ -48,7 +49,7 @@ def as_case(problem, accept=None):
 def outputs_of(problem, kernel, backend):
     results = run_kernel(problem, as_case(problem).plan(), kernel, backend)
     assert results.faults == []
-    return [output.values for output in results.outputs]
+    return [host(output.values) for output in results.outputs]
 
 
 def certify(problem, backend, result="fma", accept=None, **options):

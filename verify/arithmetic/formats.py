@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify.arithmetic.outward import ONE, UP, power, two_to
-from verify.arrays import Floats
+from verify.arrays import Floats, host
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,13 @@ class Format:
             return np.where(np.abs(near) > self.largest, np.copysign(np.inf, values), near)
 
     def store(self, values: Floats) -> NDArray[Any]:
-        """Rounded, in an array of this type."""
+        """Rounded, in an array of this type on the host."""
         with np.errstate(invalid="ignore"):
-            return self.round(values).astype(self.dtype, copy=False)
+            return self.round(host(values)).astype(self.dtype, copy=False)
 
     def holds(self, values: Floats) -> bool:
-        return self is FLOAT64 or np.array_equal(self.round(values), values, equal_nan=True)
+        with np.errstate(invalid="ignore"):
+            return self is FLOAT64 or not (np.abs(self.round(values) - values) > 0).any()
 
 
 FLOAT64 = Format("float64", 53, 1023, np.dtype(np.float64))

@@ -12,11 +12,11 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, SupportsFloat
 
 import numpy as np
 
-from verify.arrays import Floats
+from verify.arrays import Floats, block_size
 
 UNIT = 2.0**-53  # The unit roundoff, u.
 TINY = 2.0**-1022  # The least normal number.
@@ -108,8 +108,8 @@ class Interval(NamedTuple):
     high: Decimal
 
     @classmethod
-    def of(cls, low: float, high: float) -> Self:
-        return cls(Decimal(low), Decimal(high))
+    def of(cls, low: SupportsFloat, high: SupportsFloat) -> Self:
+        return cls(Decimal(float(low)), Decimal(float(high)))
 
     @classmethod
     def sum(cls, parts: Iterable["Interval"]) -> Self:
@@ -160,9 +160,6 @@ def below(computed: Floats) -> Floats:
     return np.maximum(finite * (1 - 8 * UNIT) - 4 * ETA, 0.0)
 
 
-BLOCK = 1 << 14
-
-
 def sum_of_squares(values: Floats) -> Interval:
     """Enclose the sum of the squares, at any scale.
 
@@ -171,8 +168,8 @@ def sum_of_squares(values: Floats) -> Interval:
     loses is below n ETA, far less than the one more rounding allowed on a sum of at least 1/4.
     """
     flat, low, high = values.reshape(-1), ZERO, ZERO
-    for start in range(0, flat.size, BLOCK):
-        block = flat[start : start + BLOCK]
+    for start in range(0, flat.size, size := block_size(flat)):
+        block = flat[start : start + size]
         largest = float(np.abs(block).max())
         if not math.isfinite(largest):
             return Interval(INFINITY, INFINITY)

@@ -26,8 +26,6 @@ class Backend(Protocol):
     def upload_sparse(self, matrix: Sparse) -> Resident:
         """The matrix as SciPy's or CuPy's CSR type."""
 
-    def download(self, array: Resident) -> NDArray[Any]: ...
-
     def synchronize(self) -> None: ...
 
 

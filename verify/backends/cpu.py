@@ -30,8 +30,5 @@ class Cpu:
     def upload_sparse(self, matrix: Sparse) -> Resident:
         return matrix
 
-    def download(self, array: Resident) -> NDArray[Any]:
-        return np.asarray(array)
-
     def synchronize(self) -> None:
         """Work on the CPU has ended when its call returns."""

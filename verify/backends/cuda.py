@@ -41,9 +41,6 @@ class Cuda:
         parts = (self.upload(matrix.data), self.upload(matrix.indices), self.upload(matrix.indptr))
         return csr_matrix(parts, shape=matrix.shape)
 
-    def download(self, array: Resident) -> NDArray[Any]:
-        return np.asarray(array.get())
-
     def synchronize(self) -> None:
         """Await every stream."""
         cupy.cuda.runtime.deviceSynchronize()

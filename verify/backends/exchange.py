@@ -4,13 +4,15 @@ import ctypes
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from verify.arithmetic.formats import BFLOAT16, FORMATS, Format, format_of
+from verify.arrays import Resident, host
 from verify.errors import InputError
 
+_THREADS = 256
 _CUDA_DEVICES = (2, 13)  # DLPack's codes for plain and for managed memory.
 _UNSIGNED, _BFLOAT = 1, 4  # Its codes for types.
 # Where that code stands in each kind of capsule: DLPack's structures have a fixed layout.
@@ -56,46 +58,67 @@ def library_of(value: object) -> str:
 
 
 def is_on_gpu(value: Any) -> bool:
-    if hasattr(value, "__dlpack_device__"):
+    if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
         return value.__dlpack_device__()[0] in _CUDA_DEVICES
     return hasattr(value, "__cuda_array_interface__")
 
 
-def to_host(value: Any) -> NDArray[Any]:
-    """In its own type. An array that is on the host already is viewed, and not copied."""
+def adopt(value: Any) -> tuple[Resident, Format]:
+    """A view, as NumPy's array or, for floats on the GPU in use, as CuPy's; and its type.
+
+    CuPy's view of bfloat16 holds the unsigned bits.
+    """
     try:
         if library_of(value) == "torch":  # Neither of these states crosses by DLPack.
             value = value.detach().resolve_neg()
-        if isinstance(value, np.ndarray) or not is_array(value):
-            return np.asarray(value)
-        if is_on_gpu(value):
-            return _from_gpu(value)
-        return (
-            _imported(value, np.from_dlpack) if hasattr(value, "__dlpack__") else np.asarray(value)
-        )
+        array, relabelled = _from_gpu(value) if is_on_gpu(value) else _from_host(value)
     except (ValueError, TypeError, BufferError) as error:
         raise InputError(f"not a dense array of numbers ({error})") from None
+    if relabelled and isinstance(array, np.ndarray):
+        array = array.view(BFLOAT16.dtype)
+    return array, BFLOAT16 if relabelled else format_of(array)
 
 
-def _imported(value: Any, importer: Any) -> NDArray[Any]:
-    carrier = _Carrier(value)
-    array: NDArray[Any] = importer(carrier)
-    return array.view(ml_dtypes.bfloat16) if carrier.relabelled else array
+def to_host(value: Any) -> NDArray[Any]:
+    """In its own type. An array that is on the host already is not copied."""
+    array, kind = adopt(value)
+    return host(array).view(kind.dtype) if kind is BFLOAT16 else host(array)
 
 
-def _from_gpu(value: Any) -> NDArray[Any]:
+def widened(array: Resident, kind: Format) -> Resident:
+    """A contiguous binary64 copy, on the GPU, of a vector or a matrix from `adopt`."""
+    from verify.backends.cuda import Cuda
+
+    gpu, row_stride, column_stride = Cuda(), array.strides[0], array.strides[-1]
+    out = gpu.xp.empty(array.shape, np.float64)
+    widen = gpu.kernel("widen.cu", "widen", _THREADS, precision=kind.precision)
+    widen(array.size, array, row_stride, column_stride, array.size // len(array), array.size, out)
+    gpu.synchronize()  # Its owner may reuse the memory at once.
+    return out
+
+
+def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value), False
+    carrier: Any = _Carrier(value)
+    return np.from_dlpack(carrier, **options), carrier.relabelled  # type: ignore[arg-type]
+
+
+def _from_gpu(value: Any) -> tuple[Resident, bool]:
     """DLPack orders only the producer's current stream, so the whole device is awaited."""
     try:
         import cupy
     except ImportError:
-        return _imported(value, lambda carrier: np.from_dlpack(carrier, device="cpu"))
+        return _from_host(value, device="cpu")
+    carrier, in_use = _Carrier(value), cupy.cuda.Device().id
     if isinstance(value, cupy.ndarray) or not hasattr(value, "__dlpack__"):
-        resident = cupy.asarray(value)
-        resident.device.synchronize()
-        return np.asarray(resident.get())
-    with cupy.cuda.Device(value.__dlpack_device__()[1]) as device:
-        device.synchronize()
-        return _imported(value, lambda carrier: cupy.from_dlpack(carrier).get())
+        array = cupy.asarray(value)
+    else:
+        with cupy.cuda.Device(value.__dlpack_device__()[1]):
+            array = cupy.from_dlpack(carrier)
+    array.device.synchronize()
+    stays = array.device.id == in_use and (carrier.relabelled or array.dtype.name in FORMATS)
+    return array if stays else array.get(), carrier.relabelled
 
 
 def sparse_to_scipy(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import Resident
+from verify.arrays import Resident, host
 from verify.backends.base import Backend
 
 _BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
@@ -53,10 +53,10 @@ class GuardedMemory(Memory):
         found = []
         for name, block, content in self._blocks:
             for side, band in (("before", block[:_BAND]), ("past", block[-_BAND:])):
-                if (self.backend.download(band) != _POISON).any():
+                if (host(band) != _POISON).any():
                     found.append(f"wrote {side} {name}")
             if content is not None:
-                inside = self.backend.download(block[_BAND:-_BAND])
+                inside = host(block[_BAND:-_BAND])
                 if not np.array_equal(inside, content):
                     found.append(f"changed its input {name}")
         return found

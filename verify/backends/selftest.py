@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.arithmetic.lanes import fma, splat, store
-from verify.arrays import Floats
+from verify.arrays import Floats, host
 from verify.backends.base import Backend, Gpu
 from verify.backends.jit import THREADS, compiled, in_threads
 
@@ -59,7 +59,7 @@ def failures(backend: Backend) -> list[str]:
             backend.kernel("selftest.cu", "selftest", len(PROBES))(len(PROBES), operands, results)
         else:
             _selftest(operands, results)
-        return backend.download(results)
+        return host(results)
 
     # Each CPU thread has a rounding mode of its own, inherited from the thread that started it.
     runs = [run()] if isinstance(backend, Gpu) else [run(), *in_threads(run, range(THREADS))]

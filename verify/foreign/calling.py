@@ -86,7 +86,7 @@ class Caller:
             wanted = "an array" if count == 1 else f"a tuple of {count} arrays"
             raise WrongResult(f"returned {_described(returned)}, not {wanted}")
         try:
-            return [as_result(problem, exchange.to_host(part), "returned") for part in parts]
+            return [as_result(problem, part, "returned") for part in parts]
         except InputError as error:
             raise WrongResult(f"returned the wrong type: {error}") from None
 

@@ -17,7 +17,7 @@ from verify.arithmetic.outward import (
     published,
     rounded,
 )
-from verify.arrays import Floats, Indices
+from verify.arrays import Floats, Indices, host
 from verify.certificate import Audit, Floor
 from verify.errors import DefectError
 from verify.protocol import AuditedRows, Balls
@@ -37,10 +37,15 @@ def measure(
 ) -> Audit:
     """Every figure rests on the overlap of the two proofs, in exact arithmetic."""
     errors, floors, top = [], [], Fraction(grid.largest)
-    for row, spans in zip(rows.tolist(), found.bounds, strict=True):
-        for column, span in enumerate(spans):
-            low, high = _overlap(span, balls, row, column)
-            errors.append(_distance(output[row, column], low, high))
+    sampled = np.stack([host(plane[rows]) for plane in (output, *balls[:3])], axis=-1).tolist()
+    for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
+        for column, (span, (value, *ball)) in enumerate(zip(spans, elements, strict=True)):
+            low, high = _overlap(span, ball, balls.scale)
+            if low > high:
+                raise DefectError(
+                    f"Arb and the enclosure are disjoint at row {row}, column {column}"
+                )
+            errors.append(_distance(value, low, high))
             # The grid's nearest number to the truth is no farther from it than this one.
             middle = float(min(max((low + high) / 2, -top), top))
             floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
@@ -61,13 +66,10 @@ def measure(
 
 
 def _overlap(
-    span: tuple[Fraction, Fraction], balls: Balls, row: int, column: int
+    span: tuple[Fraction, Fraction], ball: list[float], scale: int
 ) -> tuple[Fraction, Fraction]:
-    high, low, radius = (Fraction(plane[row, column]) / (1 << balls.scale) for plane in balls[:3])
-    ends = max(span[0], high + low - radius), min(span[1], high + low + radius)
-    if ends[0] > ends[1]:
-        raise DefectError(f"Arb and the enclosure are disjoint at row {row}, column {column}")
-    return ends
+    high, low, radius = (Fraction(word) / (1 << scale) for word in ball)
+    return max(span[0], high + low - radius), min(span[1], high + low + radius)
 
 
 def _distance(value: float, low: Fraction, high: Fraction) -> Interval:

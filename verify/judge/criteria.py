@@ -57,7 +57,7 @@ class Accept(NamedTuple):
         self, ulp_low: Floats, ulp_high: Floats, scale: int
     ) -> tuple[Floats, Floats]:
         """Bounds on each element's limit, given bounds on its ulp. All are times 2**scale."""
-        least, most = np.full(ulp_low.shape, LARGEST), np.full(ulp_low.shape, np.inf)
+        least, most = np.full_like(ulp_low, LARGEST), np.full_like(ulp_low, np.inf)
         if self.max_abs is not None:
             least[:], most[:] = (way(self.max_abs * 2**scale) for way in (float_below, float_above))
         if self.max_ulp == 0:
@@ -84,10 +84,10 @@ def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Re
         size = above(np.abs(high) + np.abs(low) + radius)
         reach = above(size + reference.allowance)
         allowance = above(reference.allowance + result.unit * reach + math.ldexp(underflow, scale))
-        allowance[np.isnan(allowance)] = np.inf
+        allowance = np.where(np.isnan(allowance), np.inf, allowance)
         norm = frobenius(size).scaled(-scale).high + reference.norm_allowance
         extra = Decimal(result.unit) * norm + Decimal(underflow) * root(Decimal(size.size))
-        overflow = not math.ldexp(reach.max(), -scale) <= result.largest
+        overflow = not math.ldexp(float(reach.max()), -scale) <= result.largest
         return Reference(
             reference.balls,
             allowance,

@@ -1,6 +1,7 @@
 """Encloses each element's error, and gathers the results. See docs/verdicts.md.
 
-Work is done at the scale of the balls, a block at a time. `above` and `below` round outward.
+Work is done where the balls lie and at their scale, a block at a time. Each operation is one
+correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `below` round outward.
 """
 
 import math
@@ -8,10 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verify.arithmetic.formats import Format
-from verify.arithmetic.outward import BLOCK, LARGEST, UNIT, Interval, above, below, sum_of_squares
-from verify.arrays import Floats, Indices
+from verify.arithmetic.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
+from verify.arrays import Floats, Indices, block_size, host
 from verify.judge.criteria import Criterion
 from verify.protocol import Balls, Reference
 
@@ -57,8 +59,8 @@ def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
     flat = [array.reshape(-1) for array in (output, *reference.balls[:3], reference.allowance)]
     blocks = []
     with np.errstate(all="ignore"):
-        for start in range(0, output.size, BLOCK):
-            y, high, low, radius, allowance = (array[start : start + BLOCK] for array in flat)
+        for start in range(0, output.size, size := block_size(output)):
+            y, high, low, radius, allowance = (array[start : start + size] for array in flat)
             fitted = _fitted(y, Balls(high, low, radius, reference.balls.scale), allowance)
             blocks.append(_block(y, *fitted, reference.overflow, criterion, start))
     return _merged(blocks)
@@ -66,7 +68,7 @@ def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
 
 def _fitted(y: Floats, balls: Balls, allowance: Floats) -> tuple[Balls, Floats]:
     """At a lower scale, if a wild output would overflow at theirs. Only underflow rounds."""
-    largest = float(np.abs(y).max(initial=0.0, where=np.isfinite(y)))
+    largest = float(np.where(np.isfinite(y), np.abs(y), 0.0).max())
     scale = max(min(balls.scale, _ROOM - math.frexp(largest)[1]), 0)
     if scale == balls.scale:
         return balls, allowance
@@ -91,8 +93,20 @@ def _distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
     if not radius.all():  # Arb found some exactly. If a - b is rounded, it gives back a or b wrong.
         exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
         exact &= (difference + low == first) & (first - difference == low)
-        least[exact] = most[exact] = size[exact]
+        least, most = np.where(exact, size, least), np.where(exact, size, most)
     return difference, (least, most)
+
+
+def _size(balls: Balls) -> Range:
+    """Bounds on the truth's size, which are sharp where it is known exactly."""
+    high, low, radius, _ = balls
+    size, spread = np.abs(high), np.abs(low) + radius
+    least = np.where(low * np.copysign(1.0, high) >= radius, size, below(size - above(spread)))
+    return least, np.where(spread == 0, size, above(size + spread))
+
+
+def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
+    return np.where(where, 0.0, bounds[0]), np.where(where, np.inf, bounds[1])
 
 
 def _block(
@@ -101,11 +115,10 @@ def _block(
     (grid, accept), scale = criterion, balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
     difference, error = _distance(scaled, balls)
-    truth = _distance(np.zeros_like(y), balls)[1]
+    truth = _size(balls)
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if not (known.all() and finite.all()):
-        truth[0][~known], truth[1][~known] = 0.0, np.inf
-        error[0][~(known & finite)], error[1][~(known & finite)] = 0.0, np.inf
+        truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
     ulp = _ulp(truth[0], grid, scale), _ulp(truth[1], grid, scale)
 
     least = most = allowance
@@ -113,7 +126,7 @@ def _block(
         least, most = accept.element_limits(*ulp, scale)
     ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
     ratio_high = np.where(error[1] > 0, above(error[1] / least), 0.0)
-    ratio_high[~np.isfinite(least)] = np.inf
+    ratio_high = np.where(np.isfinite(least), ratio_high, np.inf)
     # Comparisons are exact. Both are written so that a NaN proves nothing.
     inside, outside = np.isfinite(least) & (error[1] <= least), error[0] > most
     if accept and not accept.by_element:
@@ -121,7 +134,7 @@ def _block(
     excused = ~known if accept else overflow  # There a correct result may be infinite.
     spoiled = ~(finite | excused)
     outside |= spoiled
-    ratio_low[spoiled] = np.inf
+    ratio_low = np.where(spoiled, np.inf, ratio_low)
 
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
@@ -129,9 +142,9 @@ def _block(
     blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
     return Tally(
         not_finite=y.size - int(np.count_nonzero(finite)),
-        outside=start + np.flatnonzero(outside),
-        excess=ratio_low[outside],
-        unsettled=start + np.flatnonzero(~(inside | outside)),
+        outside=start + _places(outside),
+        excess=host(ratio_low[outside]) if outside.any() else np.empty(0),
+        unsettled=start + _places(~(inside | outside)),
         nearest=int(np.count_nonzero(2 * error[1] < gap)),
         ratio_low=_peak(ratio_low, start),
         ratio_high=_peak(ratio_high, start),
@@ -150,6 +163,10 @@ def _ulp(size: Floats, grid: Format, scale: int) -> Floats:
     """The gap from the grid's number at or below a scaled size to the next, also scaled."""
     power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
     return np.maximum(power * (2 * grid.unit), math.ldexp(grid.eta, scale))
+
+
+def _places(marked: NDArray[np.bool_]) -> Indices:
+    return host(np.flatnonzero(marked)) if marked.any() else np.empty(0, np.intp)
 
 
 def _peak(values: Floats, start: int) -> Peak:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.arithmetic.formats import FLOAT64, Format
-from verify.arrays import Floats, Indices
+from verify.arrays import Floats, Indices, beside
 from verify.certificate import Audit
 from verify.judge import audited
 from verify.judge.criteria import Accept, Criterion, narrowed
@@ -39,7 +39,7 @@ class Judge(NamedTuple):
 
     def examine(self, result: Result, reference: Reference) -> Finding:
         """Rule on one output by the enclosure alone."""
-        values, grid = result
+        values, grid = result = result._replace(values=beside(result.values, reference.allowance))
         arithmetic = self.problem.arithmetic
         if grid is FLOAT64 and arithmetic.storage.holds(values):  # As when it was saved as text.
             grid = arithmetic.storage
@@ -102,5 +102,6 @@ class Judge(NamedTuple):
 
 def _replaced(balls: Balls, rows: Indices, narrower: Balls) -> Balls:
     high, low, radius = (plane.copy() for plane in balls[:3])
-    high[rows], low[rows], radius[rows] = narrower[:3]
+    for plane, part in zip((high, low, radius), narrower[:3], strict=True):
+        plane[rows] = beside(part, plane)
     return Balls(high, low, radius, balls.scale)

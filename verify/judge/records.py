@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from verify.arithmetic.outward import INFINITY, Interval, frobenius, published
-from verify.arrays import Floats, digest
+from verify.arrays import Floats, beside, digest, host
 from verify.certificate import Audit, Diagnosis, Element, Output
 from verify.judge import diagnosis
 from verify.judge.outputs import Finding
@@ -34,7 +34,7 @@ def record(
     if found.not_finite and not reference.overflow:
         error = max_abs = max_ulp = Interval(INFINITY, INFINITY)
     with np.errstate(all="ignore"):
-        difference = frobenius(output - baseline).over(size)
+        difference = frobenius(output - beside(baseline, output)).over(size)
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
     return Output(
@@ -69,9 +69,9 @@ def record(
 def _diagnosis(
     problem: Problem, finding: Finding, suspects: Iterable[tuple[Fault, Floats]]
 ) -> Diagnosis:
-    output, balls, found = finding.result.values, finding.reference.balls, finding.tally
+    output, balls, found = host(finding.result.values), finding.reference.balls, finding.tally
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
-    truth = np.ldexp(balls.high, -balls.scale)
+    truth = np.ldexp(host(balls.high), -balls.scale)
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],
         clusters=diagnosis.clusters(found.outside, output.shape),
@@ -86,7 +86,7 @@ def _element(finding: Finding, index: int) -> Element:
     output, balls, grid = finding.result.values, finding.reference.balls, finding.criterion.grid
     place = divmod(index, output.shape[1])
     value, allowance = float(output[place]), float(finding.reference.allowance[place])
-    high, low = (math.ldexp(plane[place], -balls.scale) for plane in balls[:2])
+    high, low = (math.ldexp(float(plane[place]), -balls.scale) for plane in balls[:2])
     ulp = max(math.ldexp(grid.unit, math.frexp(high)[1]) if high else 0.0, grid.eta)
     return Element(
         row=place[0],

@@ -1,5 +1,6 @@
 """The verdict on one output. It passes only on proofs; whatever is left open is undecided."""
 
+import math
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from verify.judge.elements import Tally
 from verify.protocol import Reference
 from verify.text import counted, lower, upper
 
+_COUNTABLE = 1e300  # A larger ratio has a limit of zero, or nearly.
 _OVERFLOW = (
     "the powers of the operator overflow, so the error has no bound; "
     "scale the operator, the coefficients or the input down"
@@ -45,14 +47,14 @@ def rule(
     row, column = divmod(found.worst, width)
     place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
     if len(found.outside):
-        how = f"is {output[row, column]}".replace("nan", "NaN")
-        if np.isfinite(output[row, column]):
-            times = found.ratio_low.value
-            how = (
-                f"is off by at least {lower(times)} times its {noun}"
-                if times < 1e300
-                else f"is past its {noun}"
-            )
+        value, times, balls = float(output[row, column]), found.ratio_low.value, reference.balls
+        if not math.isfinite(value):
+            how = f"is {value}".replace("nan", "NaN")
+        elif times < _COUNTABLE:
+            how = f"is off by at least {lower(times)} times its {noun}"
+        else:
+            truth = math.ldexp(float(balls.high[row, column]), -balls.scale)
+            how = f"is {value}, and the truth rounds to {truth}"
         count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
         return Ruling("fail", f"{place} {how} ({count} outside)")
 

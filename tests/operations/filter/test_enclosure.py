@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import exact
 from tests.support.problems import as_case, csr, draw, every_kind, simple, thetas
+from verify.arrays import host
 from verify.backends.memory import GuardedMemory
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.ring import ring
@@ -71,6 +72,6 @@ def test_has_the_same_bits_on_both_backends_and_stays_in_its_memory(cpu, gpu, fa
         enclose = prepare_enclosure(
             problem, stacked, as_case(problem).plan().decision.scales[0], memory
         )
-        planes.append(backend.download(enclose()).tobytes())
+        planes.append(host(enclose()).tobytes())
         assert memory.breaches() == []
     assert planes[0] == planes[1]

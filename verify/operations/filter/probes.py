@@ -159,10 +159,10 @@ def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
 
 
 def _without_a_span(count: int) -> Iterator[Indices]:
-    """The indices left when a half goes, then a quarter, and so on down to one."""
-    span = count // 2
+    """The indices left when a long span goes, then one half as long, and so on down to one."""
+    span = 1 << (count - 1).bit_length() >> 1
     while span:
-        for start in reversed(range(0, count, span)):
+        for start in reversed(range(0, count - span + 1, 1 if count < 10 else span)):
             yield np.delete(np.arange(count), slice(start, start + span))
         span //= 2
 

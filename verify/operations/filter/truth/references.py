@@ -20,9 +20,12 @@ class FilterTruth:
         self._problem, self._decision, self._theta = problem, decision, theta
         shape, stacked = (problem.parts, *problem.input.shape), system(problem, theta)
         allowed = allowance(problem, decision, stacked)
-        self._magnitude, errors = allowed.magnitude.reshape(shape), allowed.error.reshape(shape)
+        self._magnitude, errors = (
+            allowed.magnitude.reshape(shape),
+            backend.upload(allowed.error.reshape(shape)),
+        )
         enclose = prepare_enclosure(problem, stacked, decision.scales[0], Memory(backend))
-        high, low, radius = backend.download(enclose()).reshape(3, *shape)
+        high, low, radius = enclose().reshape(3, *shape)
         self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))
         overflow = allowed.overflow or not self.is_finite
         self.references = [
