@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import verify
 from tests.support import kernels
@@ -123,3 +124,57 @@ def test_built_in_coefficients_cut_at_the_planned_degree():
     c = np.array(ring(1000, 4, False).polynomial.matrices()[:16], dtype=float)
     certificate = verify.assert_accurate(on_ring(), lambda A, X: kernels.horner(A, X, c))
     assert (certificate.plan.degree, len(certificate.function.probes.passed)) == (15, 5)
+
+
+@pytest.mark.parametrize("order", ["horner", "horner-or-powers"])
+def test_float16_products_that_underflow_all_along_a_hub_row(order):
+    n = 4097
+    a = scipy.sparse.lil_array((n, n))
+    a[0, 1:], a[1:, 0] = 1 / (n - 1), 1
+    x = np.full((n, 1), 1e-3, np.float16)
+
+    def gathering(A, X, C):
+        entries, (c0, c1) = A.tocoo(), C[:, 0, 0]
+        total = (X * c0).astype(np.float32)
+        np.add.at(
+            total, entries.row, entries.data.astype(np.float16)[:, None] * (X * c1)[entries.col]
+        )
+        return total.astype(np.float16)
+
+    problem = verify.Filter(a, x, ["0.15", "0.85"], arithmetic={"order": order})
+    found = verify.assert_accurate(problem, gathering, backend="cpu", probes=False)
+    assert found.outputs[0].error_over_allowance[0] > 0.1
+
+
+def test_theta_y_that_underflows_all_along_a_row_of_the_direction():
+    e, x, theta = np.zeros((201, 201)), np.full((201, 1), 2.0**-10, np.float16), 2.0**-15
+    e[0, 1:], x[0] = 1, 0
+    problem = verify.Filter(np.eye(201) / 2, x, [0, 1], direction=e, theta=theta)
+    y = x / 2 + e @ (np.float16(theta) * x)
+    found = verify.assert_accurate(problem, (y.astype(x.dtype), (e @ x).astype(x.dtype)))
+    assert found.outputs[0].error_over_allowance[0] > 0.1
+
+
+def test_powers_that_overflow_where_horner_does_not():
+    a, c = np.roll(np.eye(12), 1, 1) * 2.0**20, [2.0 ** (-20 * k) for k in range(8)]
+
+    def powers(A, X):
+        Y = Z = X
+        with np.errstate(all="ignore"):
+            for coefficient in c[1:]:
+                Z = A @ Z
+                Y = Y + (coefficient * Z.astype(np.float64)).astype(X.dtype)
+        return Y
+
+    def verdict(size, **more):
+        x = np.full((12, 2), size, np.float32)
+        return verify.check(verify.Filter(a, x, c, **more), powers, backend="cpu").verdict
+
+    assert verdict(2.0**-20) == "pass"  # On the probes' larger input it overflows.
+    assert verdict(1) == "undecided"
+    assert verdict(1, arithmetic={"order": "horner"}) == "fail"
+
+
+def test_zeros_in_a_type_too_narrow_for_the_truth_are_no_pass():
+    problem = verify.Filter(np.eye(3), np.full((3, 1), 1e-10), [1, 1])
+    assert verify.check(problem, np.zeros((3, 1), np.float16)).verdict == "undecided"

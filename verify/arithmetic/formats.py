@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -76,6 +76,13 @@ def format_of(array: NDArray[Any]) -> Format:
     return FORMATS.get(array.dtype.name, FLOAT64)
 
 
+class Cost(NamedTuple):
+    """Of a sum of products."""
+
+    gamma: Decimal
+    spread: Decimal  # Gamma times this, times a spill, bounds its underflow.
+
+
 @dataclass(frozen=True)
 class Arithmetic:
     storage: Format = FLOAT64
@@ -115,6 +122,13 @@ class Arithmetic:
     def spill(self, kind: Format) -> Decimal:
         """`underflow` over the unit: gamma times this bounds as many operations' underflow."""
         return UP.multiply(Decimal(self.underflow(kind)), two_to(kind.precision))
+
+    def cost(self, sums: int, stores: int) -> Cost:
+        """A term meets few stores, and gamma counts only those. But each product may be stored,
+        and underflow there."""
+        gamma = self.gamma(sums, stores)
+        each = UP.multiply(sums, Decimal(self.storage.unit))
+        return Cost(gamma, max(ONE, UP.divide(each, gamma)))
 
     def exposure(self, values: Floats, inexact: NDArray[np.bool_] | bool = False) -> Floats:
         """Bounds the part of each number's rounding that is not relative to it.

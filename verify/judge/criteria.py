@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from verify.arithmetic.formats import Arithmetic, Format
+from verify.arithmetic.formats import FLOAT64, Arithmetic, Format
 from verify.arithmetic.outward import (
     LARGEST,
     TINY,
@@ -72,6 +72,7 @@ class Accept(NamedTuple):
 class Criterion(NamedTuple):
     grid: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
     accept: Accept | None
+    storage: Format = FLOAT64
 
 
 def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Reference:

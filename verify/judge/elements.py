@@ -112,7 +112,7 @@ def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
 def _block(
     y: Floats, balls: Balls, allowance: Floats, overflow: bool, criterion: Criterion, start: int
 ) -> Tally:
-    (grid, accept), scale = criterion, balls.scale
+    grid, accept, scale = criterion.grid, criterion.accept, balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
     difference, error = _distance(scaled, balls)
     truth = _size(balls)

@@ -44,7 +44,9 @@ class Judge(NamedTuple):
         if grid is FLOAT64 and arithmetic.storage.holds(values):  # As when it was saved as text.
             grid = arithmetic.storage
         return self._ruled(
-            result, Criterion(grid, self.accept), narrowed(reference, arithmetic, grid)
+            result,
+            Criterion(grid, self.accept, arithmetic.storage),
+            narrowed(reference, arithmetic, grid),
         )
 
     def _ruled(self, result: Result, criterion: Criterion, reference: Reference) -> Finding:

@@ -17,7 +17,7 @@ from verify.text import counted, lower, upper
 
 _COUNTABLE = 1e300  # A larger ratio has a limit of zero, or nearly.
 _OVERFLOW = (
-    "the powers of the operator overflow, so the error has no bound; "
+    "the powers of the operator overflow, or the result does, so the error has no bound; "
     "scale the operator, the coefficients or the input down"
 )
 _EMPTY = (
@@ -107,7 +107,7 @@ def _norms(
 def _emptiness(reference: Reference, found: Tally, criterion: Criterion) -> str | None:
     """Why the check may show nothing: zeros in place of half the truth, by squares, might pass."""
     truth, blind, limit = found.truth_squares, found.blind_squares, reference.norm_allowance
-    half_eta = Fraction(criterion.grid.eta) / 2
+    half_eta = Fraction(min(criterion.grid.eta, criterion.storage.eta)) / 2
     if (
         found.largest_truth.high <= half_eta
         or UP.multiply(2, blind.high) < truth.low

@@ -24,7 +24,7 @@ _EXACT_INTEGERS = 2**53
 _FORTRAN = str.maketrans("Dd#", "ee%")
 _COMMENT = re.compile("[%#]")
 # Spreadsheets pad short rows with empty cells.
-_PADDING = re.compile(r"[,;][,; \t]*(?=[%\n]|\Z)")
+_PADDING = ",; \t"
 _COMMA = "a comma, which could be a decimal mark or a separator (write decimals with points)"
 
 
@@ -55,7 +55,7 @@ def _line(stream: TextIO) -> str:
 
 
 def uncommented(line: str) -> str:
-    return _COMMENT.split(line, maxsplit=1)[0].strip().rstrip(",; \t")
+    return _COMMENT.split(line, maxsplit=1)[0].strip().rstrip(_PADDING)
 
 
 class Block(NamedTuple):
@@ -121,11 +121,12 @@ class Block(NamedTuple):
 
     def _parsed(self, text: str, kind: Any) -> NDArray[Any]:
         text = text.translate(_FORTRAN)
-        if self.separator or ";" in text or "," in text:
-            text = _PADDING.sub("", text)
         lines = text.split("\n")
-        if self.separator:  # Only between spaces does NumPy skip a line of white space.
-            lines = list(map(str.strip, lines))
+        if self.separator or ";" in text or "," in text:
+            if "%" in text:
+                lines = [line.partition("%")[0] for line in lines]
+            # Only between spaces does NumPy skip a line of white space.
+            lines = [line.strip().rstrip(_PADDING) for line in lines]
         return np.loadtxt(lines, kind, "%", self.separator, quotechar='"', ndmin=2)
 
 

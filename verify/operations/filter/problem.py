@@ -2,13 +2,12 @@
 
 import functools
 from dataclasses import dataclass, field
-from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from verify.arithmetic.formats import Arithmetic, Format
+from verify.arithmetic.formats import Arithmetic, Cost, Format
 from verify.arithmetic.outward import Interval, above, float_above, frobenius
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Sparse, digest, sparse
@@ -129,14 +128,14 @@ class Filter:
         """
         return 7 if self.direction is not None else 3 if self.storage.holds(self.input) else 4
 
-    def step_gamma(self, roundings: int, polynomial: Polynomial) -> Decimal:
+    def step_cost(self, roundings: int, polynomial: Polynomial) -> Cost:
         """Of one step, in a row with so many of `roundings()`."""
-        return self.arithmetic.gamma(roundings + polynomial.width + 2, self.stores)
+        return self.arithmetic.cost(roundings + polynomial.width + 2, self.stores)
 
-    def sum_gamma(self, polynomial: Polynomial) -> Decimal:
+    def sum_cost(self, polynomial: Polynomial) -> Cost:
         """Of the sum over ascending powers, which may be stored after each."""
         count = polynomial.degree + 1
-        return self.arithmetic.gamma(count * polynomial.width + 2, count + 3)
+        return self.arithmetic.cost(count * polynomial.width + 2, count + 3)
 
     def labels(self) -> list[Label]:
         names = ("value", "derivative")[: self.parts]
@@ -145,7 +144,7 @@ class Filter:
     def describe(self) -> str:
         facts = [
             f"{self.rows:,} x {self.channels} input",
-            f"{self.operator.nnz:,} entries",
+            "1 entry" if self.operator.nnz == 1 else f"{self.operator.nnz:,} entries",
             f"degree {self.polynomial.degree}",
         ]
         facts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)

@@ -64,20 +64,22 @@ def execution_errors(
     underflow = pair(ZERO if in_x is None else frobenius(in_x).high)
     for polynomial, norms in stages:
         own, held = powers[:, : polynomial.degree + 1], size + encoding + rounding
-        g = problem.step_gamma(longest, polynomial)
+        (g, spread), summed = problem.step_cost(longest, polynomial), problem.sum_cost(polynomial)
         stage = _Stage(
             own,
             g * step + (1 + g) * in_operator,
             norms.signed + norms.encoding,
             norms.absolute + norms.encoding,
             g,
-            problem.sum_gamma(polynomial),
+            summed.gamma,
             spills(problem, polynomial, max(held * x + underflow)),
         )
-        relative, absolute = _horner(stage, ONE, pair()), _horner(stage, ZERO, each_element)
+        relative = _horner(stage, ONE, pair())
+        absolute = spread * _horner(stage, ZERO, each_element)
         if problem.order == "horner-or-powers":
             relative = np.maximum(relative, _ascending(stage, ONE, pair()))
-            absolute = np.maximum(absolute, _ascending(stage, ZERO, each_element))
+            spilled = max(spread, summed.spread) * _ascending(stage, ZERO, each_element)
+            absolute = np.maximum(absolute, spilled)
         gain, encoded = own @ norms.signed, own @ norms.encoding
         lost = pair() + (own * stage.signed)[:, stage.spills.live :].sum(axis=1)
 

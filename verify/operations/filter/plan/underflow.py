@@ -14,7 +14,7 @@ from verify.operations.filter.problem import Filter, Theta
 
 
 class Spills(NamedTuple):
-    """Gamma of a step's roundings, times one of these, bounds the underflow of that step."""
+    """Both factors of a step's cost, times one of these, bounds the underflow of that step."""
 
     horner: Objects  # For each step.
     powers: Objects  # For forming each power, times the coefficients that then multiply it.

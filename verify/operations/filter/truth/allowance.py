@@ -11,7 +11,7 @@ import numpy as np
 
 from verify.arithmetic.lanes import WIDTH, fma, item, load, splat, store
 from verify.arithmetic.outward import LARGEST, UNIT, above, float_above, two_to, upward
-from verify.arrays import Floats, Indices
+from verify.arrays import Floats, Indices, sparse
 from verify.backends.jit import compiled, over_rows
 from verify.operations.filter.layout import coefficient_factor, input_factor, transposed
 from verify.operations.filter.plan.planner import Decision
@@ -79,11 +79,11 @@ def _evaluate(
     coefficients = transposed(_coefficient_planes(problem, polynomial, scales, spilled.live))
 
     counts = problem.roundings()
-    gammas = np.zeros(counts.max() + 1)
+    costs = np.zeros((counts.max() + 1, 2))
     for count in np.flatnonzero(np.bincount(counts)).tolist():
-        gammas[count] = float_above(problem.step_gamma(count, polynomial))
+        costs[count] = list(map(float_above, problem.step_cost(count, polynomial)))
     floor, factors = 8 * underflow_floor(int(scales[0])), shrinks(scales)
-    fixed = (system.indices, system.envelope, system.loss, counts, gammas, x, x_error, floor)
+    fixed = (system.indices, system.envelope, system.loss, counts, costs, x, x_error, floor)
     state, out = (np.empty((3, len(counts), problem.channels)) for _ in range(2))
     overflow = False
     for k in track(range(polynomial.degree, -1, -1), "Deriving the allowance"):
@@ -96,10 +96,27 @@ def _evaluate(
 
     magnitude, error, tail = state
     if problem.order == "horner-or-powers":
-        summed = problem.sum_gamma(polynomial)
-        spill = float_above((1 + summed) * spilled.anywhere * two_to(scales[0]))
+        summed, spread = problem.sum_cost(polynomial)
+        spill = float_above((1 + summed) * spread * spilled.anywhere * two_to(scales[0]))
+        overflow |= _powers_overflow(problem, system, polynomial.degree, largest, costs[counts, 0])
         error = above(error + float_above(summed) * (magnitude + error + spill))
     return _Planes(magnitude, error, tail, overflow)
+
+
+def _powers_overflow(problem: Filter, system: System, degree: int, x: float, g: Floats) -> bool:
+    """Whether B^k X may pass the kernel's range, though small coefficients keep the result in it.
+
+    `x` bounds the input, and `g` each row's rounding. This only turns a fail into undecided.
+    """
+    step, limit = sparse(system.envelope, system.indices, system.indptr), problem.arithmetic.largest
+    size = np.full(len(g), x)
+    if x * np.multiply(1 + g, step @ np.ones(len(g))).max(initial=1.0) ** degree <= limit:
+        return False
+    for _ in range(degree):
+        size = np.multiply(1 + g, step @ size)
+        if not np.max(size) <= limit:
+            return True
+    return False
 
 
 def _alarm(problem: Filter, scale: int) -> float:
@@ -127,7 +144,7 @@ def _step(
     envelope: Floats,
     loss: Floats,
     counts: Indices,
-    gammas: Floats,
+    costs: Floats,
     x: Floats,
     x_error: Floats,
     floor: float,
@@ -142,7 +159,7 @@ def _step(
 ) -> bool:
     """One Horner step on the planes (magnitude, error, tail). Returns whether it overflowed.
 
-    Everything here is a sum of non-negative products. No term meets more than 4 terms + 8
+    Everything here is a sum of non-negative products. No term meets more than 4 terms + 9
     roundings, which `growth` makes good, and `least` covers the products that underflow.
     """
     channels, width, zero = x.shape[1], c.shape[1], splat(0.0)
@@ -150,7 +167,8 @@ def _step(
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
-        terms, g = end - begin + width, splat(item(gammas, item(counts, row)))
+        terms, cost = end - begin + width, 2 * item(counts, row)
+        g, spilled = splat(item(costs, cost)), splat(spill * item(costs, cost + 1))
         growth, least = splat((1 + (6 * terms + 16) * UNIT) * shrink), splat((terms + 1) * floor)
         for channel in range(0, channels, WIDTH):
             count = channels - channel
@@ -174,7 +192,7 @@ def _step(
                     off = input_factor(x_error, row, channel, j, width)
                     carried = fma(off, size, fma(off, lost, carried))
             magnitude = magnitude + fresh
-            error = fma(g, fma(g, splat(spill), magnitude + carried + splat(spill)), carried)
+            error = fma(g, fma(g, spilled, magnitude + carried + spilled), carried)
             # A NaN, once the sum is past the range.
             witness = fma((magnitude + error) * splat(alarm), zero, witness)
             magnitude, error = fma(magnitude, growth, least), fma(error, growth, least)
