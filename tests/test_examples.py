@@ -1,5 +1,7 @@
 """The examples that the manual shows, as it runs them."""
 
+import hashlib
+import json
 import re
 import shutil
 import subprocess
@@ -36,6 +38,14 @@ def test_a_function_passes_with_its_probes(verify, name, arrays, where):
     assert ran.status == 0, ran
     assert ran.json["outputs"][0]["dtype"] == "float32"
     assert len(ran.json["function"]["probes"]["passed"]) == 12
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch", "jax", "triton"])
+def test_the_stored_gpu_certificates_are_of_these_files(name):
+    stored = json.loads((ROOT / f"reports/examples/{name}.json").read_text())
+    source = hashlib.sha256((EXAMPLES / f"with_{name}.py").read_bytes()).hexdigest()
+    assert (stored["backend"], stored["verdict"]) == ("cuda", "pass")
+    assert stored["provenance"]["kernel_sha256"] == source
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")

@@ -108,13 +108,17 @@ def _powers_overflow(problem: Filter, system: System, degree: int, x: float, g: 
 
     `x` bounds the input, and `g` each row's rounding. This only turns a fail into undecided.
     """
-    step, limit = sparse(system.envelope, system.indices, system.indptr), problem.arithmetic.largest
-    size = np.full(len(g), x)
-    if x * np.multiply(1 + g, step @ np.ones(len(g))).max(initial=1.0) ** degree <= limit:
+    operator = sparse(system.envelope, system.indices, system.indptr)
+    size, limit = np.full(len(g), x), problem.arithmetic.largest
+
+    def step(vector: Floats) -> Floats:
+        return (1 + g) * np.asarray(operator @ vector, np.float64)
+
+    if x * step(np.ones(len(g))).max(initial=1.0) ** degree <= limit:
         return False
     for _ in range(degree):
-        size = np.multiply(1 + g, step @ size)
-        if not np.max(size) <= limit:
+        size = step(size)
+        if not size.max() <= limit:
             return True
     return False
 
