@@ -86,7 +86,9 @@ def rule(
         return Ruling("undecided", reason, np.unique(found.unsettled // width))
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
-    return Ruling("pass", "every element, and the norm, is proved within its allowance")
+    grid = criterion.grid
+    narrow = "" if grid.contains(criterion.storage) else f", as a {grid.name} result"
+    return Ruling("pass", f"every element, and the norm, is proved within its allowance{narrow}")
 
 
 def _norms(

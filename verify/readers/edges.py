@@ -8,7 +8,7 @@ from verify import limits
 from verify.arrays import Floats, Indices
 from verify.errors import InputError
 from verify.readers.entries import Entries, require_size
-from verify.readers.tables import Table
+from verify.readers.tables import Table, looks_headed
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
 
@@ -24,13 +24,15 @@ class Edges(NamedTuple):
     pairs: Indices  # Of ids.
     weights: Floats
 
-    def doubt(self) -> str | None:
+    def doubt(self, table: Table) -> str | None:
         """What else the same lines could be."""
         count, (first, second), weight = len(self.pairs), self.pairs[0].tolist(), self.weights[0]
         largest = self.pairs[1:].max(initial=0)
         sized = first == second and weight == count - 1
-        if count > 2 and first >= largest and (sized or (second == count - 1 and first > largest)):
+        if count > 2 and first >= largest and (sized or second == count - 1):
             return "the first line could be an edge or the sizes of the graph; remove it, or set"
+        if count > 3 and table.columns == 3 and looks_headed(table):
+            return "the first line could be an edge or the columns' numbers; remove it, or set"
         return None
 
 

@@ -1,6 +1,5 @@
 """An array or a matrix, from whatever stands for it: a path, a table of options, or an object."""
 
-import itertools
 import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -22,7 +21,6 @@ from verify.readers.matlab import read_mat
 from verify.readers.npz import read_npz
 from verify.readers.text import open_text
 from verify.readers.toml import check_keys, choice, field
-from verify.text import counted
 
 _MATRIX_MARKET = (".mtx", ".mm")
 _EDGE_KEYS = ("ids", "undirected")
@@ -54,7 +52,7 @@ class Sources:
         if (file := self._file(value, ())) is None:
             return _in_memory(value)
         with within(file.path):
-            found = file.dense(lambda note: self.notes.append(f"{file.path}: {note}"))
+            found = file.dense(rows, self._noter(file))
         array = found.dense() if isinstance(found, Entries) else found
         void, unsigned = array.dtype == np.dtype("V2"), array.dtype.name == "uint16"
         if (void and raw) or (storage is BFLOAT16 and (void or unsigned)):
@@ -80,6 +78,9 @@ class Sources:
         is_file = isinstance(value, str | os.PathLike | dict)
         return within(self.files[-1]) if is_file else nullcontext()
 
+    def _noter(self, file: "_File") -> Callable[[str], None]:
+        return lambda note: self.notes.append(f"{file.path}: {note}")
+
     def _file(self, value: object, keys: tuple[str, ...]) -> "_File | None":
         if isinstance(value, str | os.PathLike):
             return _File(self.path(value), {})
@@ -96,10 +97,8 @@ class Sources:
         form = form or "edges" * any(key in options for key in _EDGE_KEYS)
         with open_text(file.path) as stream:
             table = tables.open_table(stream)
-            head = next(table.blocks)
-            table = table._replace(blocks=itertools.chain([head], table.blocks))
             if not form and table.columns in (2, 3):
-                lines = len(list(itertools.islice(head.data_lines(), 4)))
+                lines = len(table.sample)
                 if lines == table.columns:
                     raise InputError(
                         f"this could be {lines} edges or a {lines} by {lines} matrix; "
@@ -111,9 +110,9 @@ class Sources:
                     if form
                     else "with neither 2 nor 3 columns, it is no edge list"
                 ):
-                    return _square(tables.read_numbers(table))
+                    return _square(tables.read_numbers(table, table.columns, self._noter(file)))
             listed = edges.read_edges(table)
-        if not form and (doubt := listed.doubt()):
+        if not form and (doubt := listed.doubt(table)):
             raise InputError(f'{doubt} {{ file = "...", format = "edges" }}')
         numbering = choice(options, "ids", get_args(edges.Numbering))
         undirected, known = field(options, "undirected", bool, False), None
@@ -124,7 +123,7 @@ class Sources:
                 'the operator has no ids; set { file = "...", ids = "from-0" } or "from-1"'
             )
         entries, self._ids = edges.numbered(listed, numbering, undirected, known)
-        self.notes.append(f"{file.path}: {edges.describe(self._ids, undirected)}")
+        self._noter(file)(edges.describe(self._ids, undirected))
         return entries.square()
 
 
@@ -151,14 +150,11 @@ class _File(NamedTuple):
             return matrix_market.read_entries(self.path, square)
         return None
 
-    def dense(self, note: Callable[[str], None]) -> NDArray[Any] | Entries:
+    def dense(self, rows: int, note: Callable[[str], None]) -> NDArray[Any] | Entries:
         if (found := self.described(square=False)) is not None:
             return found
         with open_text(self.path) as stream:
-            table = tables.open_table(stream)
-            if table.headings:
-                note(f"skipped {counted(table.headings, 'heading')}")
-            return tables.read_numbers(table)
+            return tables.read_numbers(tables.open_table(stream), rows, note)
 
 
 def _in_memory(value: object) -> NDArray[Any]:

@@ -1,19 +1,23 @@
 """CSV and text: rows of numbers between commas, semicolons or white space, under any headings."""
 
+import itertools
 import re
 import reprlib
-from collections.abc import Iterator
-from typing import NamedTuple, TextIO
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, NoReturn, TextIO
 
 import numpy as np
 
 from verify import limits
 from verify.arrays import Floats
 from verify.errors import InputError
-from verify.readers.text import Block, blocks, numbered_lines, uncommented
+from verify.readers.text import Block, blocks, numbered_lines, require_true_comments, uncommented
+from verify.text import counted
 
 _MOST_HEADINGS = 5
+_SAMPLED_ROWS = 20
 _NUMBER = re.compile(r"[+-]?(\d|\.\d|nan$|inf$|infinity$)", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"[a-z]\d*|from|to|source|target|weight")
 _MISSING = ("", "na", "n/a", "null", "none", "-", "?")
 # No separator is followed by a needless zero, and a decimal comma often is.
 _DECIMAL_COMMA = re.compile(r"^\s*(-0,\d+|-?\d+,0\d+)\s*$", re.MULTILINE)
@@ -22,8 +26,14 @@ _DECIMAL_COMMA = re.compile(r"^\s*(-0,\d+|-?\d+,0\d+)\s*$", re.MULTILINE)
 class Table(NamedTuple):
     columns: int
     names: list[str]  # From a heading with as many cells as the rows, in lower case.
-    headings: int  # The lines that were skipped as titles or names.
+    headings: list[str]  # The lines that were skipped as titles or names.
+    sample: list[list[str]]  # The cells of the first rows.
     blocks: Iterator[Block]
+
+    @property
+    def starts_numbered(self) -> bool:
+        """Whether the first row reads 0, 1, 2, ..., which is how pandas heads unnamed columns."""
+        return not self.names and self.sample[0] == list(map(str, range(self.columns)))
 
 
 def _separator(line: str) -> str | None:
@@ -49,32 +59,77 @@ def open_table(stream: TextIO) -> Table:
     headings: list[str] = []
     for number, line in numbered_lines(stream):
         if not (content := uncommented(line)):
-            continue
-        if len(headings) < _MOST_HEADINGS and _is_heading(content):
-            headings.append(content)
-            continue
-        separator = _separator(line.partition("#")[0].partition("%")[0])
-        columns = len(content.split(separator))
-        names = _cells(headings[-1], separator) if headings else []
-        names = names if len(names) == columns else []
-        if not (names or _cells(content, separator))[0] and (names or number == 1):
-            raise InputError(
-                "the first column has no name, so it looks like an index; "
-                "save the table without it (in pandas, index=False)"
-            )
-        return Table(columns, names, len(headings), blocks(stream, number, separator, line))
+            require_true_comments(line, number)
+        elif len(headings) < _MOST_HEADINGS and _is_heading(content):
+            headings.append(line)
+        else:
+            return _table(headings, number, line, stream)
     raise InputError("there is no line of numbers")
 
 
-def read_numbers(table: Table) -> Floats:
+def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table:
+    """`line` is the first of the data."""
+    separator = _separator(line.partition("#")[0].partition("%")[0])
+    rest = blocks(stream, number, separator, line)
+    head = next(rest)
+    first_rows = itertools.islice(head.data_lines(), _SAMPLED_ROWS)
+    sample = [_cells(uncommented(row), separator) for _, row in first_rows]
+    columns, named = (
+        len(sample[0]),
+        _cells(uncommented(headings[-1]), separator) if headings else [],
+    )
+    names = named if len(named) == columns else []
+
+    if named and len(named) == columns - 1:  # R, and pandas with tabs, do not head the index.
+        first = [row[0] for row in sample]
+        counts = any(first == [str(n + start) for n in range(len(first))] for start in (0, 1))
+        counts = counts and all(map(_PLAIN_NAME.fullmatch, named))  # Other words may be a title.
+        indexed = counts or headings[-1].startswith("\t") or line.count('"') == 2
+    else:
+        indexed = (names or sample[0])[0] in ("", "unnamed: 0") and bool(names or number == 1)
+    if indexed:
+        raise InputError(
+            "the first column has no name, so it looks like an index; save the table without it "
+            "(in pandas, index=False; in R, row.names=FALSE), or name every column"
+        )
+    if columns < len(named) == len(line.split(separator or "\t")):
+        raise InputError(f"line {number}: the column {reprlib.repr(named[columns])} is empty")
+    return Table(columns, names, headings, sample, itertools.chain([head], rest))
+
+
+def read_numbers(table: Table, rows: int, note: Callable[[str], None]) -> Floats:
+    """`rows` is how many are expected, or 0 if that is not known."""
     parts, count = [], 0
+    one_name = bool(table.headings) and len(re.split(r"[,\s]", table.headings[-1].strip())) == 1
+    whole = all(cell.lstrip("-").isdigit() for row in table.sample for cell in row)
     for block in table.blocks:
         if block.separator == "," and (found := _DECIMAL_COMMA.search(block.text)):
-            raise InputError(
-                f"{reprlib.repr(found[1])} looks like one number with a decimal comma "
-                "(write decimals with points)"
-            )
+            _refuse_decimal_comma(found[1])
+        if block.separator == "," and table.columns == 2 and one_name and whole:
+            _refuse_decimal_comma(",".join(table.sample[0]))
         parts.append(block.numbers(table.columns, "the first row"))
         count += parts[-1].size
         limits.require(count, limits.ELEMENTS, "elements")
-    return np.concatenate(parts)
+    numbers = np.concatenate(parts)
+    numbered = table.starts_numbered and len(numbers) == rows + 1 > 1
+    if not rows and looks_headed(table):
+        raise InputError(
+            "the first row could be data or the columns' numbers; remove it (in pandas, "
+            "header=False), or write its 0 as 0.0"
+        )
+    if skipped := len(table.headings) + numbered:
+        note(f"skipped {counted(skipped, 'heading')}")
+    return numbers[int(numbered) :]
+
+
+def looks_headed(table: Table) -> bool:
+    """Under a row that counts the columns, the last column is written as pandas writes floats."""
+    below = [row[-1] for row in table.sample[1:]]
+    return table.starts_numbered and bool(below) and not any(c.lstrip("-").isdigit() for c in below)
+
+
+def _refuse_decimal_comma(text: str) -> NoReturn:
+    raise InputError(
+        f"{reprlib.repr(text)} looks like one number with a decimal comma "
+        "(write decimals with points)"
+    )

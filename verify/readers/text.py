@@ -22,7 +22,8 @@ _BLOCK = 1 << 22
 _EXACT_INTEGERS = 2**53
 
 _FORTRAN = str.maketrans("Dd#", "ee%")
-_COMMENT = re.compile("[%#]")
+_COMMENT = re.compile("[%#].*")
+_ERROR_CELL = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.IGNORECASE)
 # Spreadsheets pad short rows with empty cells.
 _PADDING = ",; \t"
 _COMMA = "a comma, which could be a decimal mark or a separator (write decimals with points)"
@@ -56,6 +57,20 @@ def _line(stream: TextIO) -> str:
 
 def uncommented(line: str) -> str:
     return _COMMENT.split(line, maxsplit=1)[0].strip().rstrip(_PADDING)
+
+
+def require_true_comments(text: str, first: int) -> None:
+    """Refuse data that would be taken for a comment, as in 50%, 1.#INF and #N/A."""
+    for found in _COMMENT.finditer(text) if "%" in text or "#" in text else ():
+        at = found.start()
+        if _ERROR_CELL.match(found[0]):
+            cause = "a spreadsheet's error cell"
+        elif at and text[at - 1] in "0123456789.":
+            cause = f"{text[at]} is joined to a number (put a space before a comment)"
+        else:
+            continue
+        line = text[text.rfind("\n", 0, at) + 1 : found.end()]
+        _refuse(first + text.count("\n", 0, at), line, cause)
 
 
 class Block(NamedTuple):
@@ -133,6 +148,7 @@ class Block(NamedTuple):
 def blocks(stream: TextIO, first: int, separator: str | None, start: str = "") -> Iterator[Block]:
     """Those that hold data, in `start` and then the rest of the stream."""
     while text := start + stream.read(_BLOCK) + _line(stream):
+        require_true_comments(text, first)
         block = Block(first, text, separator)
         first, start = first + text.count("\n"), ""
         if next(block.data_lines(), None):
