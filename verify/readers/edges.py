@@ -75,11 +75,16 @@ def numbered(
             f"the id {pairs[strangers][0]} is not among the rows' ids, "
             f"which run from {ids[0]} to {ids[-1]}"
         )
-    rows, columns = places.T
+    entries = Entries((len(ids), len(ids)), places[:, 0], places[:, 1], weights)
     if undirected:
-        rows, columns, weights = _both_ways(ids, rows, columns, weights)
-    require_size((len(ids),), len(weights))
-    return Entries((len(ids), len(ids)), rows, columns, weights), ids
+        if pair := entries.first_with_mirror(entries.rows != entries.columns):
+            u, v = ids[list(pair)]
+            raise InputError(
+                f"'undirected' adds each edge's reverse, but {u} {v} and {v} {u} are both here"
+            )
+        entries = entries.mirrored(1)
+    require_size(entries.shape, len(entries.values))
+    return entries, ids
 
 
 def _present(pairs: Indices, least: int) -> Indices:
@@ -92,25 +97,6 @@ def _places(ids: Indices, pairs: Indices, least: int, most: int) -> Indices:
         return np.minimum(np.searchsorted(ids, pairs), len(ids) - 1).astype(np.int32)
     table = np.minimum(np.searchsorted(ids, np.arange(most - least + 1) + least), len(ids) - 1)
     return table.astype(np.int32)[pairs - least]
-
-
-def _both_ways(
-    ids: Indices, rows: Indices, columns: Indices, weights: Floats
-) -> tuple[Indices, Indices, Floats]:
-    off = rows != columns
-    forward, back = (
-        a[off].astype(np.int64) * len(ids) + b[off] for a, b in ((rows, columns), (columns, rows))
-    )
-    if (both := forward[np.isin(forward, back)]).size:
-        u, v = ids[list(divmod(int(both[0]), len(ids)))]
-        raise InputError(
-            f"'undirected' adds each edge's reverse, but {u} {v} and {v} {u} are both here"
-        )
-    return (
-        np.concatenate([rows, columns[off]]),
-        np.concatenate([columns, rows[off]]),
-        np.concatenate([weights, weights[off]]),
-    )
 
 
 def describe(ids: Indices, undirected: bool) -> str:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
 from verify import limits
@@ -35,6 +36,24 @@ class Entries(NamedTuple):
         except ValueError as error:
             raise InputError(f"the sparse matrix is damaged: {error}") from None
         return cls(listed.shape, listed.row, listed.col, real_floats(listed.data))
+
+    def first_with_mirror(self, among: NDArray[np.bool_]) -> tuple[int, int] | None:
+        """Of the marked entries, which are off the diagonal, the first whose mirror is here too."""
+        rows, columns, size = self.rows, self.columns, self.shape[0]
+        if not ((rows > columns).any() and (rows < columns).any()):
+            return None
+        keys = rows[among].astype(np.int64) * size + columns[among]
+        both = keys[np.isin(keys, columns.astype(np.int64) * size + rows)]
+        return divmod(int(both[0]), size) if both.size else None
+
+    def mirrored(self, sign: int) -> Self:
+        """With the mirror image, times the sign, of each entry off the diagonal."""
+        off = self.rows != self.columns
+        return self._replace(
+            rows=np.concatenate([self.rows, self.columns[off]]),
+            columns=np.concatenate([self.columns, self.rows[off]]),
+            values=np.concatenate([self.values, sign * self.values[off]]),
+        )
 
     def square(self) -> Sparse:
         require_square(self.shape)

@@ -43,11 +43,17 @@ def read_entries(path: Path, square: bool = False) -> Entries:
     """With `square`, another shape is refused before the body is read."""
     with open_text(path) as stream:
         header = _read_header(stream, square)
-        rows, columns, values = _read_body(stream, header, finite=square)
+        entries = Entries(header.shape, *_read_body(stream, header, finite=square))
     if header.mirror:
-        rows, columns, values = _mirrored(rows, columns, values, header)
-    require_size(header.shape, len(values))
-    return Entries(header.shape, rows, columns, values)
+        if pair := entries.first_with_mirror(entries.rows < entries.columns):
+            column, row = (index + 1 for index in pair)
+            raise InputError(
+                f"a symmetric file holds one triangle, but both ({row}, {column}) and "
+                f"({column}, {row}) are here; if it holds the whole matrix, call it 'general'"
+            )
+        entries = entries.mirrored(header.mirror)
+    require_size(header.shape, len(entries.values))
+    return entries
 
 
 def _words(line: str) -> list[str]:
@@ -145,24 +151,3 @@ def _check_places(block: Block, pairs: Indices, values: Floats, header: _Header)
     if header.mirror < 0:
         diagonal = (pairs[:, 0] == pairs[:, 1]) & (values != 0)
         block.refuse(diagonal, "a skew-symmetric matrix has only zeros on its diagonal")
-
-
-def _mirrored(
-    rows: Indices, columns: Indices, values: Floats, header: _Header
-) -> tuple[Indices, Indices, Floats]:
-    lower, upper, size = rows > columns, rows < columns, header.shape[0]
-    above = columns[upper].astype(np.int64) * size + rows[upper]
-    if lower.any() and above.size:
-        both = above[np.isin(above, rows[lower].astype(np.int64) * size + columns[lower])]
-        if both.size:
-            row, column = (index + 1 for index in divmod(int(both[0]), size))
-            raise InputError(
-                f"a symmetric file holds one triangle, but both ({row}, {column}) and "
-                f"({column}, {row}) are here; if it holds the whole matrix, call it 'general'"
-            )
-    off = lower | upper
-    return (
-        np.concatenate([rows, columns[off]]),
-        np.concatenate([columns, rows[off]]),
-        np.concatenate([values, header.mirror * values[off]]),
-    )

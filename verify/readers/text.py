@@ -22,6 +22,7 @@ _BLOCK = 1 << 22
 _EXACT_INTEGERS = 2**53
 
 _FORTRAN = str.maketrans("Dd#", "ee%")
+_LINE = re.compile("^.*$", re.MULTILINE)
 _COMMENT = re.compile("[%#].*")
 _ERROR_CELL = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.IGNORECASE)
 # Spreadsheets pad short rows with empty cells.
@@ -81,9 +82,10 @@ class Block(NamedTuple):
     separator: str | None  # None for white space.
 
     def data_lines(self) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(self.text.split("\n"), self.first):
-            if uncommented(line):
-                yield number, line.strip()
+        """One at a time: most callers want only the first few."""
+        for number, line in enumerate(_LINE.finditer(self.text), self.first):
+            if uncommented(line[0]):
+                yield number, line[0].strip()
 
     def split_at_semicolons(self) -> "Block":
         """With spaces in their place. An empty cell then leaves its line short."""

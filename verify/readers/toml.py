@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from verify import limits
-from verify.errors import InputError, unknown
+from verify.errors import InputError, unknown, within
 
 T = TypeVar("T")
 
@@ -74,10 +74,8 @@ def field(table: Mapping[str, object], key: str, kind: type[T], default: T | Non
     """The value of a key, which must be there unless it has a default."""
     if key not in table and default is None:
         raise InputError(f"the key {key!r} is missing")
-    try:
+    with within(key):
         return typed(table.get(key, default), kind)
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 def filled_list(value: object) -> list[object]:
