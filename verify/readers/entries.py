@@ -84,15 +84,17 @@ class Entries(NamedTuple):
         # SciPy's sums are right for two terms, and for small integers. Others are made again.
         if np.abs(values).max() < 2**53 / len(values) and (values == np.rint(values)).all():
             return matrix
-        keys = self.rows.astype(np.int64) * self.shape[1] + self.columns
-        ordered = np.sort(keys)
-        if not (ordered[2:] == ordered[:-2]).any():
-            return matrix
-        starts = np.flatnonzero(np.diff(ordered, prepend=-1))
-        stops, terms = np.append(starts[1:], len(keys)), values[np.argsort(keys)]
+        lengths = np.diff(matrix.indptr)
+        crowded = np.bincount(self.rows, minlength=len(lengths)) - lengths > 1
+        among = np.flatnonzero(crowded[self.rows])
+        keys = self.rows[among].astype(np.int64) * self.shape[1] + self.columns[among]
+        order = np.argsort(keys)
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        stops, terms = np.append(starts[1:], len(keys)), values[among[order]]
         long = np.flatnonzero(stops - starts > 2)
         spans = zip(starts[long].tolist(), stops[long].tolist(), strict=True)
-        matrix.data[long] = [_rounded_sum(terms[start:stop].tolist()) for start, stop in spans]
+        places = np.flatnonzero(np.repeat(crowded, lengths))[long]
+        matrix.data[places] = [_rounded_sum(terms[start:stop].tolist()) for start, stop in spans]
         return matrix
 
 

@@ -137,14 +137,14 @@ class Block(NamedTuple):
         return pairs.astype(np.int64), values
 
     def _parsed(self, text: str, kind: Any) -> NDArray[Any]:
-        text = text.translate(_FORTRAN)
-        lines = text.split("\n")
-        if self.separator or ";" in text or "," in text:
-            if "%" in text:
-                lines = [line.partition("%")[0] for line in lines]
-            # Only between spaces does NumPy skip a line of white space.
-            lines = [line.strip().rstrip(_PADDING) for line in lines]
-        return np.loadtxt(lines, kind, "%", self.separator, quotechar='"', ndmin=2)
+        def parse(lines: list[str]) -> NDArray[Any]:
+            return np.loadtxt(lines, kind, "%", self.separator, quotechar='"', ndmin=2)
+
+        lines = text.translate(_FORTRAN).split("\n")
+        try:
+            return parse(lines)
+        except ValueError:  # NumPy skips no padding, nor a line of white space between commas.
+            return parse([line.partition("%")[0].strip().rstrip(_PADDING) for line in lines])
 
 
 def blocks(stream: TextIO, first: int, separator: str | None, start: str = "") -> Iterator[Block]:
