@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +17,14 @@ class Format:
     name: str
     precision: int
     top_exponent: int
-    dtype: np.dtype[Any]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # It takes longer to load than NumPy, SciPy and Numba together.
+
+        return np.dtype(ml_dtypes.bfloat16)
 
     @property
     def unit(self) -> float:
@@ -64,10 +70,10 @@ class Format:
             return self is FLOAT64 or not (np.abs(self.round(values) - values) > 0).any()
 
 
-FLOAT64 = Format("float64", 53, 1023, np.dtype(np.float64))
-FLOAT32 = Format("float32", 24, 127, np.dtype(np.float32))
-FLOAT16 = Format("float16", 11, 15, np.dtype(np.float16))
-BFLOAT16 = Format("bfloat16", 8, 127, np.dtype(ml_dtypes.bfloat16))
+FLOAT64 = Format("float64", 53, 1023)
+FLOAT32 = Format("float32", 24, 127)
+FLOAT16 = Format("float16", 11, 15)
+BFLOAT16 = Format("bfloat16", 8, 127)
 FORMATS = {kind.name: kind for kind in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
 
 

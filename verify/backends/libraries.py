@@ -75,7 +75,7 @@ class Torch(Library):
             raise CannotRunError("this PyTorch cannot use the GPU; try --backend cpu")
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
-        if array.dtype != BFLOAT16.dtype:
+        if array.dtype.name != BFLOAT16.name:
             return self._torch.from_dlpack(memory.input(name, array))
         return self.dense(name, array.view(np.int16), memory).view(self._torch.bfloat16)
 

@@ -59,6 +59,6 @@ def write(
 
 def _write_array(path: Path, array: Any) -> None:
     if path.suffix == ".npy":
-        np.save(path, array.view(np.uint16) if array.dtype == BFLOAT16.dtype else array)
+        np.save(path, array.view(np.uint16) if array.dtype.name == BFLOAT16.name else array)
     else:
         scipy.io.mmwrite(path, array, field="real", symmetry="general")

@@ -4,7 +4,6 @@ import tokenize
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,7 +38,7 @@ def open_array(path: Path) -> NDArray[Any]:
 
 def real_floats(stored: NDArray[Any]) -> Floats:
     """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
-    if stored.dtype != ml_dtypes.bfloat16 and (
+    if stored.dtype.name != "bfloat16" and (
         stored.dtype.kind not in "biuf" or stored.itemsize > 8
     ):
         hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))

@@ -14,7 +14,7 @@ Outputs = tuple[Floats, ...]
 # Of A, X, C, E and theta, all in binary64.
 _Computation = Callable[[Any, Floats, Floats, Any, float], Outputs]
 
-_TF32 = Format("TF32", 11, 127, FLOAT32.dtype)
+_TF32 = Format("TF32", 11, 127)
 
 
 def _horner(
