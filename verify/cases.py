@@ -48,6 +48,18 @@ class Case:
     def plan(self) -> Plan:
         return self._plan
 
+    def settings(self) -> dict[str, str]:
+        """With the problem's hashes, these define it."""
+        (rows, columns), arithmetic = self.problem.input.shape, self.problem.arithmetic
+        return {
+            "rows": str(rows),
+            "columns": str(columns),
+            "storage": arithmetic.storage.name,
+            "accumulate": arithmetic.accumulate.name,
+            "flush": str(arithmetic.flush).lower(),
+            **self.problem.settings(),
+        }
+
     def about(self, problem: Problem, accept: Accept | None) -> "Case":
         return replace(self, problem=problem, accept=accept, notes=[])
 

@@ -5,9 +5,9 @@ docs/certificate.md explains each field.
 
 import json
 from collections.abc import Iterable
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, convert, to_builtins
 
 FORMAT = 1
 
@@ -18,8 +18,33 @@ Bounds: TypeAlias = tuple[float, float | None]
 PlanRecord = TypeVar("PlanRecord", bound=Struct)
 
 
+def read_certificate(table: object) -> "Certificate[Any]":
+    """From decoded JSON. Its plan stays a table."""
+    return convert(table, Certificate[Any])
+
+
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=("fail", "undecided", "pass").index)
+
+
+def definition(
+    inputs: dict[str, str], settings: dict[str, str], accept: dict[str, str] | None
+) -> dict[str, str]:
+    """All that says what is to be computed, and how well."""
+    return inputs | settings | {f"accept.{key}": limit for key, limit in (accept or {}).items()}
+
+
+def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    """Each difference between two definitions, in words."""
+
+    def shown(value: str | None) -> str:
+        return "absent" if value is None else value if len(value) < 40 else f"{value[:12]}..."
+
+    return [
+        f"{key} is {shown(now.get(key))}, and was {shown(then.get(key))}"
+        for key in then | now
+        if then.get(key) != now.get(key)
+    ]
 
 
 class Element(Struct, frozen=True):
@@ -148,6 +173,7 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
     assumptions: list[str]
     theorems: list[str]
     inputs: dict[str, str]
+    settings: dict[str, str]
     provenance: Provenance
 
     def to_json(self) -> str:

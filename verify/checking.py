@@ -2,7 +2,7 @@
 
 import hashlib
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -21,6 +21,7 @@ from verify.errors import InputError, unknown
 from verify.foreign import probing
 from verify.foreign.calling import Caller
 from verify.foreign.naming import Address, Function
+from verify.memo import FORGETFUL, Memo
 from verify.progress import working
 from verify.readers.sources import Sources
 from verify.results import Results, read_results, run_kernel
@@ -32,20 +33,29 @@ class Options(NamedTuple):
     probes: bool = True
     rows: Indices | None = None
     budget: int = limits.AUDIT_BUDGET
+    memo: Memo = FORGETFUL
+    onlooker: Callable[[Case], pipeline.Onlooker] | None = None
+    twice: bool = False  # Whether our kernels run twice, as a function always does.
 
 
 class Checked(NamedTuple):
     certificate: Certificate[Any]
     results: Results
+    onlooker: pipeline.Onlooker | None  # The one that saw these results.
+    repeatable: bool | None = None
+    sources: Sequence[Path] = ()  # Of the kernel.
+
+    def amended(self, **fields: Any) -> "Checked":
+        return self._replace(certificate=replace(self.certificate, **fields))
 
 
 def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: Options) -> Checked:
     """Arrays, or files whose names start at the folder."""
     sources = Sources(folder)
     results = read_results(case.problem, outputs, sources)
-    found = _certify(case, open_backend(options.backend), results, options)
-    notes = [*found.notes, *sources.notes]
-    return Checked(replace(found, notes=notes, output_files=list(map(str, sources.files))), results)
+    found = _judge(case, open_backend(options.backend), results, options)
+    notes = [*found.certificate.notes, *sources.notes]
+    return found.amended(notes=notes, output_files=list(map(str, sources.files)))
 
 
 def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Checked:
@@ -54,8 +64,22 @@ def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Che
     return _check_function(case, kernel, options)
 
 
-def _certify(case: Case, backend: Backend, results: Results, options: Options) -> Certificate[Any]:
-    return pipeline.certify(case, backend, results, options.rows, options.budget)
+def _judge(case: Case, backend: Backend, results: Results, options: Options) -> Checked:
+    onlooker = options.onlooker(case) if options.onlooker else None
+    how = (options.rows, options.budget, options.memo, onlooker)
+    return Checked(pipeline.certify(case, backend, results, *how), results, onlooker)
+
+
+def _judge_runs(
+    case: Case, backend: Backend, first: Results, second: Results, options: Options
+) -> Checked:
+    """The first, unless only it passes."""
+    found, repeatable = _judge(case, backend, first, options), _same_bits(first, second)
+    if found.certificate.verdict == "pass" and not repeatable:
+        other = _judge(case, backend, second, options)
+        if other.certificate.verdict != "pass":
+            found = other.amended(reason=f"on its second run: {other.certificate.reason}")
+    return found._replace(repeatable=repeatable if found.results.outputs else None)
 
 
 def _check_ours(case: Case, name: str, options: Options) -> Checked:
@@ -68,9 +92,12 @@ def _check_ours(case: Case, name: str, options: Options) -> Checked:
         cast(Choice, kernel.backends[0]) if len(kernel.backends) == 1 else choice
     )
     results = run_kernel(case.problem, case.plan(), name, backend)
-    return Checked(
-        _signed(_certify(case, backend, results, options), name, kernel.sources(backend)), results
-    )
+    if options.twice:
+        again = run_kernel(case.problem, case.plan(), name, backend)
+        found = _judge_runs(case, backend, results, again, options)
+    else:
+        found = _judge(case, backend, results, options)
+    return _signed(found, name, kernel.sources(backend))
 
 
 def _check_function(case: Case, kernel: Address | Function, options: Options) -> Checked:
@@ -91,28 +118,20 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
         )
     require_ieee(Cpu())
 
-    found = _certify(case, backend, results, options)
-    repeatable = _same_bits(results, again)
-    if found.verdict == "pass" and not repeatable:
-        second = _certify(case, backend, again, options)
-        if second.verdict != "pass":
-            found, results = replace(second, reason=f"on its second run: {second.reason}"), again
-
-    if not options.probes or found.verdict == "fail":
+    found = _judge_runs(case, backend, results, again, options)
+    if not options.probes or found.certificate.verdict == "fail":
         probes = Probes([], [], "the case itself failed" if options.probes else "turned off", None)
     else:
-        probes = probing.probe(case, caller, results.outputs[0].kind, backend.name)
+        probes = probing.probe(case, caller, found.results.outputs[0].kind, backend.name)
     if failure := probes.failure:
-        found = replace(
-            found, verdict="fail", reason=f"the probe '{failure.name}' fails: {failure.reason}"
-        )
-    used = found.provenance.versions | _version(library.name)
-    found = replace(
-        found,
-        function=FunctionRecord(library.name, None if not results.outputs else repeatable, probes),
-        provenance=replace(found.provenance, versions=used),
+        reason = f"the probe '{failure.name}' fails: {failure.reason}"
+        found = found.amended(verdict="fail", reason=reason)
+    provenance = found.certificate.provenance
+    found = found.amended(
+        function=FunctionRecord(library.name, found.repeatable, probes),
+        provenance=replace(provenance, versions=provenance.versions | _version(library.name)),
     )
-    return Checked(_signed(found, caller.name, [caller.source] if caller.source else []), results)
+    return _signed(found, caller.name, [caller.source] if caller.source else [])
 
 
 def _same_bits(these: Results, those: Results) -> bool:
@@ -126,9 +145,8 @@ def _version(library: str) -> dict[str, str]:
     return {library: str(importlib.import_module(library).__version__)}
 
 
-def _signed(found: Certificate[Any], kernel: str, sources: Iterable[Path]) -> Certificate[Any]:
+def _signed(found: Checked, kernel: str, sources: Sequence[Path]) -> Checked:
     code = b"".join(path.read_bytes() for path in sources)
     source_hash = hashlib.sha256(code).hexdigest() if code else None
-    return replace(
-        found, kernel=kernel, provenance=replace(found.provenance, kernel_sha256=source_hash)
-    )
+    provenance = replace(found.certificate.provenance, kernel_sha256=source_hash)
+    return found.amended(kernel=kernel, provenance=provenance)._replace(sources=sources)

@@ -21,6 +21,15 @@ class CannotRunError(VerifyError):
     """The machine cannot do what was asked: no GPU, or arithmetic that is not IEEE 754."""
 
 
+class DamagedError(VerifyError):
+    """A packet is not what its manifest says."""
+
+    exit_code = 1
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"the packet is damaged: {finding}")
+
+
 class KernelError(VerifyError):
     """A user's kernel raised, hung or died."""
 
@@ -33,6 +42,11 @@ class DefectError(VerifyError):
 
     def __init__(self, finding: str) -> None:
         super().__init__(f"a defect in the verifier, so there is no verdict: {finding}")
+
+
+def first_status(statuses: Iterable[int]) -> int:
+    """The exit status over several cases."""
+    return min(statuses, key=(2, 1, 4, 3, 0).index, default=0)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

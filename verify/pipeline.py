@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,15 @@ from verify.cases import Case
 from verify.certificate import Certificate, Output, Provenance, Verdict, gravest
 from verify.judge.outputs import Finding, Judge
 from verify.judge.records import record
+from verify.memo import FORGETFUL, Memo
 from verify.progress import track
 from verify.protocol import Fault, Label, Truth
 from verify.results import Results
 
 _LIBRARIES = ("numpy", "scipy", "numba", "python-flint", "mpmath")
+
+# Sees the outputs that share a truth, while their references are alive.
+Onlooker = Callable[[Sequence[Finding], Sequence[Output]], None]
 
 
 class Group(NamedTuple):
@@ -30,10 +34,12 @@ class Group(NamedTuple):
     judge: Judge
 
 
-def groups(case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET) -> Iterator[Group]:
+def groups(
+    case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET, memo: Memo = FORGETFUL
+) -> Iterator[Group]:
     """`budget` is in millions of Arb multiply-adds. The groups share it evenly."""
     count, start = len(case.problem.labels()), 0
-    for call, truth in enumerate(case.plan().truths(backend)):
+    for call, truth in enumerate(case.plan().truths(backend, memo)):
         size = len(truth.references)
         judge = Judge(case.problem, case.accept, budget * 10**6 * size // count)
         yield Group(call, slice(start, start := start + size), truth, judge)
@@ -54,18 +60,18 @@ def certify(
     results: Results,
     rows: Indices | None = None,
     budget: int = limits.AUDIT_BUDGET,
+    memo: Memo = FORGETFUL,
+    onlooker: Onlooker | None = None,
 ) -> Certificate[Any]:
     """It names no kernel: the caller knows where the results came from."""
     plan, records = case.plan(), list[Output]()
-    for group in groups(case, backend, budget) if results.outputs else ():
+    for group in groups(case, backend, budget, memo) if results.outputs else ():
         explain = all(earlier.verdict != "fail" for earlier in records)
-        records += _records(
-            case,
-            group,
-            group.judge.settle(group.truth, results.outputs[group.parts]),
-            rows,
-            explain,
-        )
+        findings = group.judge.settle(group.truth, results.outputs[group.parts])
+        records += _records(case, group, findings, rows, explain)
+        if onlooker:
+            onlooker(findings, records[group.parts])
+        del findings  # With their references.
     return Certificate(
         case=case.name,
         operation=case.operation_name,
@@ -81,6 +87,7 @@ def certify(
         assumptions=plan.assumptions(),
         theorems=plan.theorems(),
         inputs=case.problem.hashes(),
+        settings=case.settings(),
         provenance=Provenance(backend.device, list(backend.flags), None, versions(backend)),
     )
 

@@ -14,6 +14,7 @@ from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.certificate import Cone
+from verify.memo import FORGETFUL, Memo
 from verify.readers.sources import Sources
 
 
@@ -79,6 +80,10 @@ class Kernel(Protocol):
     def is_control(self) -> bool:
         """Whether it is a library's way, against which ours are timed."""
 
+    @property
+    def has_twin(self) -> bool:
+        """Whether it gives the same bits on every CPU and GPU."""
+
     def sources(self, backend: Backend) -> list[Path]:
         """The files that hold its code."""
 
@@ -124,8 +129,14 @@ class Plan(Protocol):
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
         """Make the inputs resident. Each call of the result computes every output anew."""
 
-    def truths(self, backend: Backend) -> Iterator[Truth]:
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
         """Their references, taken in turn, follow the problem's labels."""
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        """JSON from which the operation's replay recomputes the plan, and rows of each truth.
+
+        Rows come the most wanted first. Also returns the rows of the input that those need.
+        """
 
     def timed_proofs(self, backend: Backend) -> Mapping[str, Callable[[], object]]:
         """Parts of the proof on resident data, for a benchmark."""
@@ -167,6 +178,9 @@ class Problem(Protocol):
 
     def hashes(self) -> dict[str, str]: ...
 
+    def settings(self) -> dict[str, str]:
+        """All that defines it besides its hashes, its shape and its arithmetic."""
+
     def landmarks(self) -> Sequence[int]:
         """Rows that deserve an audit whatever the output."""
 
@@ -176,6 +190,10 @@ class Operation(Protocol):
 
     KEYS: tuple[str, ...]
     NESTED_KEYS: dict[str, str]  # The table that each belongs in.
+
+    @property
+    def RECORD(self) -> type[Struct]:
+        """The type of its plans' records."""
 
     @property
     def KERNELS(self) -> Mapping[str, Kernel]:

@@ -14,5 +14,5 @@ def data_folder(name: str) -> Path:
 
 
 def cache_folder(name: str) -> Path:
-    """A folder for compiled code, which can be deleted at any time."""
+    """A folder for compiled code or references, which can be deleted at any time."""
     return platformdirs.user_cache_path("verify-numerics") / name

@@ -10,7 +10,7 @@ from verify.operations.filter.ring import ring
 A, X, POLYNOMIAL, _ = ring(2000, 4, False)
 C = POLYNOMIAL.words.high[:5]
 Y = horner(A, X, C)
-TF32 = Format("TF32", 11, 127, np.dtype("f4"))
+TF32 = Format("TF32", 11, 127)
 
 
 def diagnose(y, **more):

@@ -24,7 +24,8 @@ class Format:
             return np.dtype(self.name)
         import ml_dtypes  # It takes longer to load than NumPy, SciPy and Numba together.
 
-        return np.dtype(ml_dtypes.bfloat16)
+        kind: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return kind
 
     @property
     def unit(self) -> float:

@@ -23,6 +23,13 @@ def open_cuda() -> Backend:
         raise CannotRunError(f"no GPU: {error}") from error
 
 
+def count_gpus() -> int:
+    try:
+        return int(open_cuda().xp.cuda.runtime.getDeviceCount())
+    except CannotRunError:
+        return 0
+
+
 def open_backend(choice: Choice) -> Backend:
     """The chosen backend, once it and the CPU, which judges, have passed their self-tests."""
     backend: Backend = Cpu()

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import typer
 
 from verify.cli.commands import app
-from verify.cli.failures import explained
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError
+from verify.failures import explained
 from verify.text import printable
 
 _INTERRUPTED = 130

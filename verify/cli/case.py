@@ -52,14 +52,14 @@ def answer(request: Request) -> Reply:
             saved, folder = (
                 (request.output, Path()) if request.output else (case.outputs, case.folder)
             )
-            certificate, _ = checking.check_outputs(case, saved, folder, options)
+            certificate = checking.check_outputs(case, saved, folder, options).certificate
         else:
             kernel = case.default_kernel
             if request.kernel is not None:
                 kernel = cases.find_kernel(case.operation, request.kernel, Path())
             if request.save:
                 saving.check(case, request.save)
-            certificate, results = checking.check_kernel(case, kernel, options)
+            certificate, results, *_ = checking.check_kernel(case, kernel, options)
             if request.save and results.outputs:
                 saving.save(case, request.save, results.outputs)
     status = STATUS[certificate.verdict]

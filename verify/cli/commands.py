@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work, so that help and `list` answer at once."""
 
+import functools
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,6 +20,28 @@ Backend = Annotated[
 ]
 NoProbes = Annotated[bool, typer.Option("--no-probes", help="Try no input but the case's own.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Packet = Annotated[Path, typer.Argument(metavar="DIR", help="A packet from `verify certify`.")]
+Arrays = Annotated[
+    Literal["numpy", "cupy", "torch", "jax"] | None,
+    typer.Option(help="What your function is handed: numpy on cpu and cupy on cuda by default."),
+]
+Budget = Annotated[
+    int, typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend.")
+]
+
+
+def _positive(seconds: float) -> float:
+    if not seconds > 0:
+        raise InputError("--timeout must be more than 0")
+    return seconds
+
+
+Timeout = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", callback=_positive, help="For your function's import, and each call."
+    ),
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -74,12 +97,7 @@ def _case(
             "compensated, mixed, wide, scipy, cupy.",
         ),
     ] = None,
-    arrays: Annotated[
-        Literal["numpy", "cupy", "torch", "jax"] | None,
-        typer.Option(
-            help="What your function is handed: numpy on cpu and cupy on cuda by default."
-        ),
-    ] = None,
+    arrays: Arrays = None,
     output: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Judge a saved result. Repeat for each output."),
@@ -91,26 +109,20 @@ def _case(
     rows: Annotated[
         str | None, typer.Option(metavar="0:16,500", help="Audit exactly these rows.")
     ] = None,
-    budget: Annotated[
-        int,
-        typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend."),
-    ] = limits.AUDIT_BUDGET,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="For your function's import, and each call.")
-    ] = 600,
+    budget: Budget = limits.AUDIT_BUDGET,
+    timeout: Timeout = 600,
     no_probes: NoProbes = False,
     json: Json = False,
 ) -> Reply:
     """Plan, run, enclose every element, audit and judge."""
     from verify.cli.case import Request, answer
-    from verify.cli.supervisor import supervised
+    from verify.workers.process import supervised
 
-    if not timeout > 0:
-        raise InputError("--timeout must be more than 0")
     request = Request(
         case, backend, kernel, arrays, output or [], save or [], rows, budget, not no_probes, json
     )
-    return supervised(answer, request, timeout) if request.runs_users_code() else answer(request)
+    task = functools.partial(answer, request)
+    return supervised(task, timeout) if request.runs_users_code() else task()
 
 
 @app.command("export")
@@ -175,6 +187,86 @@ def _bench(case: Case, backend: Backend = "auto", json: Json = False) -> Reply:
         report = timing.measure(cases.load(case), open_backend(backend))
     status = STATUS[report.verdict]
     return json_reply(report, status) if json else Reply(table.lines(report), status)
+
+
+@app.command("certify")
+def _certify(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier packet.")],
+    cases: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CASE]...", help="Ids, globs, files or folders. Default: all ids."),
+    ] = None,
+    kernel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="In place of each case's own; or all. Can be repeated."),
+    ] = None,
+    backend: Backend = "auto",
+    arrays: Arrays = None,
+    budget: Budget = limits.AUDIT_BUDGET,
+    timeout: Timeout = 600,
+    no_probes: NoProbes = False,
+    json: Json = False,
+) -> Reply:
+    """Write a packet: a certificate for each case and kernel, which anyone can recheck."""
+    from verify import progress
+    from verify.cli.certify import answer
+    from verify.packets.certify import certify
+    from verify.packets.manifest import Settings
+    from verify.workers.local import Local
+
+    settings, executor = Settings(arrays, not no_probes, budget), Local(backend != "cpu", timeout)
+    with progress.shown():
+        rows = certify(cases or [], kernel or [], backend, settings, out, executor)
+    return answer(rows, out, json)
+
+
+@app.command("replay")
+def _replay(
+    folder: Packet,
+    full: Annotated[
+        bool, typer.Option("--full", help="Rebuild the inputs, and repeat each proof on the CPU.")
+    ] = False,
+    json: Json = False,
+) -> Reply:
+    """Recheck a packet without a GPU. No code from it runs."""
+    from verify.cli.replay import answer
+
+    return answer(folder, full, json)
+
+
+_CAUSES = "outside, undecided, accuracy, bits, degree, inputs or missing"
+
+
+@app.command("gate")
+def _gate(
+    folder: Packet,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary.")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="CAUSE", help=f"Stay green on it: {_CAUSES}.")
+    ] = None,
+    fail_on: Annotated[
+        list[str] | None, typer.Option(metavar="CAUSE", help="Go red on it. All but bits do.")
+    ] = None,
+    kernel: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run this in place of each baseline's.")
+    ] = None,
+    backend: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes each baseline's.")
+    ] = "auto",
+    arrays: Arrays = None,
+    timeout: Timeout = 600,
+    json: Json = False,
+) -> Reply:
+    """Run a packet's cases on today's code, and compare. The packet is never changed."""
+    from verify.cli.gate import Writer, answer
+    from verify.gate import causes, reports
+    from verify.gate.rerun import Overrides
+
+    wanted: dict[Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
+    files = {writer: path for writer, path in wanted.items() if path is not None}
+    red = causes.red_causes(allow or [], fail_on or [])
+    return answer(folder, red, Overrides(backend, kernel, arrays), timeout, files, json)
 
 
 @app.command("doctor")

@@ -6,6 +6,7 @@ correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `b
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ Range = tuple[Floats, Floats]
 class Peak(NamedTuple):
     """The first largest of some numbers, ordered so that `max` keeps that one."""
 
-    value: float
+    value: float | Decimal
     minus_index: int
 
 
@@ -40,6 +41,9 @@ class Tally(NamedTuple):
     nearest: int  # How many are proved to be the correctly rounded truth.
     ratio_low: Peak
     ratio_high: Peak
+    peaks: tuple[
+        Peak, ...
+    ]  # Of each end of the absolute error and of that in ulps; of the allowance.
     error_squares: Interval
     truth_squares: Interval
     blind_squares: Interval  # Of the true elements that are no larger than their allowance.
@@ -53,6 +57,11 @@ class Tally(NamedTuple):
     def worst(self) -> int:
         """The index of the largest error over its limit."""
         return -(self.ratio_low if len(self.outside) else self.ratio_high).minus_index
+
+    def extremes(self) -> list[int]:
+        """The indices that set the largest figures, the worst first."""
+        others = (self.ratio_low, self.ratio_high, *self.peaks)
+        return [self.worst, *(-peak.minus_index for peak in others)]
 
 
 def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
@@ -140,6 +149,9 @@ def _block(
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
     gap = _ulp(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
     blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
+    in_ulps = below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0)
+    peaks = tuple(_peak(values, start) for values in (*error, *in_ulps, allowance))
+    ends = [peak.value for peak in peaks]
     return Tally(
         not_finite=y.size - int(np.count_nonzero(finite)),
         outside=start + _places(outside),
@@ -152,10 +164,15 @@ def _block(
         truth_squares=_squares(*truth, scale),
         blind_squares=_squares(*blind, scale),
         allowance_squares=sum_of_squares(allowance).scaled(-2 * scale),
-        max_abs=_largest(*error, scale),
-        max_ulp=_largest(below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0), 0),
-        largest_truth=_largest(*truth, scale),
-        largest_allowance=_largest(allowance, allowance, scale),
+        max_abs=Interval.of(*ends[:2]).scaled(-scale),
+        max_ulp=Interval.of(*ends[2:4]),
+        largest_truth=Interval.of(truth[0].max(), truth[1].max()).scaled(-scale),
+        largest_allowance=Interval.of(ends[4], ends[4]).scaled(-scale),
+        # Blocks may differ in scale.
+        peaks=tuple(
+            Peak(Interval.of(value, value).scaled(-power).high, index)
+            for (value, index), power in zip(peaks, (scale, scale, 0, 0, scale), strict=True)
+        ),
     )
 
 
@@ -178,10 +195,6 @@ def _squares(low: Floats, high: Floats, scale: int) -> Interval:
     return Interval(sum_of_squares(low).low, sum_of_squares(high).high).scaled(-2 * scale)
 
 
-def _largest(low: Floats, high: Floats, scale: int) -> Interval:
-    return Interval.of(low.max(), high.max()).scaled(-scale)
-
-
 def _merged(blocks: Sequence[Tally]) -> Tally:
     def all_of(name: str) -> list[Any]:
         return [getattr(block, name) for block in blocks]
@@ -190,6 +203,7 @@ def _merged(blocks: Sequence[Tally]) -> Tally:
         sum: ("not_finite", "nearest"),
         np.concatenate: ("outside", "excess", "unsettled"),
         max: ("ratio_low", "ratio_high"),
+        lambda each: tuple(map(max, zip(*each, strict=True))): ("peaks",),
         Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
         Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
     }

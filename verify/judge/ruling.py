@@ -47,7 +47,11 @@ def rule(
     row, column = divmod(found.worst, width)
     place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
     if len(found.outside):
-        value, times, balls = float(output[row, column]), found.ratio_low.value, reference.balls
+        value, times, balls = (
+            float(output[row, column]),
+            float(found.ratio_low.value),
+            reference.balls,
+        )
         if not math.isfinite(value):
             how = f"is {value}".replace("nan", "NaN")
         elif times < _COUNTABLE:

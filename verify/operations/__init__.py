@@ -1,7 +1,7 @@
 """The registry of operations. A new operation is a folder here, and its name below."""
 
 import importlib
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from verify.errors import unknown
 
@@ -9,6 +9,15 @@ if TYPE_CHECKING:
     from verify.protocol import Operation
 
 NAMES = ("filter",)
+
+
+def recheck_module(name: str) -> str:
+    """Where an operation's part of the replay starts. Importing it loads none of the prover."""
+    return f"{__name__}.{name}.replay.recheck"
+
+
+def recheck(name: str) -> Any:
+    return getattr(importlib.import_module(recheck_module(name)), f"recheck_{name}")
 
 
 def find(name: str) -> "Operation":

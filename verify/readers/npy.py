@@ -38,9 +38,7 @@ def open_array(path: Path) -> NDArray[Any]:
 
 def real_floats(stored: NDArray[Any]) -> Floats:
     """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
-    if stored.dtype.name != "bfloat16" and (
-        stored.dtype.kind not in "biuf" or stored.itemsize > 8
-    ):
+    if stored.dtype.name != "bfloat16" and (stored.dtype.kind not in "biuf" or stored.itemsize > 8):
         hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))
         raise InputError(
             f"expected real numbers of at most 64 bits, found type {stored.dtype}{hint}"

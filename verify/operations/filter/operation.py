@@ -7,8 +7,10 @@ from verify.arithmetic.formats import Format
 from verify.arrays import Resident
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
 from verify.operations.filter import handover, probes
 from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
+from verify.operations.filter.evidence import evidence
 from verify.operations.filter.kernels.controls import CONTROLS, Control
 from verify.operations.filter.kernels.faults import faults
 from verify.operations.filter.kernels.profiles import PROFILES, Profile
@@ -22,9 +24,10 @@ from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
 from verify.protocol import Argument, Fault, Probe, Truth
 
-__all__ = ["KERNELS", "KEYS", "NESTED_KEYS", "load", "plan"]
+__all__ = ["KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "plan"]
 
 KERNELS: Mapping[str, Profile | Control] = {**PROFILES, **CONTROLS}
+RECORD = record.FilterPlan
 
 _ORDERS = {
     "horner": "by Horner's rule",
@@ -65,9 +68,12 @@ class Planned:
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
         return KERNELS[kernel].prepare(self.problem, self.decision.degree, memory)
 
-    def truths(self, backend: Backend) -> Iterator[Truth]:
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
         for theta in self.problem.thetas:
-            yield FilterTruth(self.problem, self.decision, theta, backend)
+            yield FilterTruth(self.problem, self.decision, theta, backend, memo)
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        return evidence(self.problem, self.decision, wanted)
 
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         problem, scales = self.problem, self.decision.scales[0]

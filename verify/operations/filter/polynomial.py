@@ -82,12 +82,13 @@ class Polynomial:
     def _overflows(self, k: int) -> bool:
         return bool(np.abs(self.numerators[k]).max() > int(LARGEST) * self.denominators[k])
 
+    def lines(self) -> list[str]:
+        """The width, and then each denominator with its numerators, in hexadecimal."""
+        pairs = zip(self.denominators, self.numerators, strict=True)
+        return [f"{self.width:x}", *(" ".join(f"{n:x}" for n in (d, *c.flat)) for d, c in pairs)]
+
     def digest(self) -> str:
-        """SHA-256 of the width, and of each denominator with its numerators, in hexadecimal."""
-        state = hashlib.sha256(f"{self.width:x}\n".encode())
-        for denominator, matrix in zip(self.denominators, self.numerators, strict=True):
-            state.update((" ".join(f"{n:x}" for n in (denominator, *matrix.flat)) + "\n").encode())
-        return state.hexdigest()
+        return hashlib.sha256("".join(f"{line}\n" for line in self.lines()).encode()).hexdigest()
 
 
 def require_size(count: int, width: int) -> None:

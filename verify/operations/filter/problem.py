@@ -163,6 +163,10 @@ class Filter:
             hashes |= {f"stage {n}": stage.digest() for n, stage in enumerate(self.stages)}
         return hashes
 
+    def settings(self) -> dict[str, str]:
+        theta = " ".join(theta.text for theta in self.thetas)
+        return {"theta": theta, "truncation": str(self.truncation), "order": self.order}
+
     def landmarks(self) -> list[int]:
         """The longest row."""
         return [int(np.diff(self.pencil.indptr).argmax())]

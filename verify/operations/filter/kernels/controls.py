@@ -21,6 +21,10 @@ class Control(NamedTuple):
     def is_control(self) -> bool:
         return True
 
+    @property
+    def has_twin(self) -> bool:
+        return False
+
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 

@@ -33,6 +33,10 @@ class Profile(NamedTuple):
     def is_control(self) -> bool:
         return False
 
+    @property
+    def has_twin(self) -> bool:
+        return not self.wide
+
     def sources(self, backend: Backend) -> list[Path]:
         here = Path(__file__)
         if isinstance(backend, Gpu):

@@ -32,6 +32,7 @@ class Decision:
     choices: list[Choice]
     chosen: Choice
     kappa: Decimal
+    sizes: Objects  # Bounds on the coefficients' norms.
     tails: Objects  # By the best bound on each power.
     errors: Errors
     norm_allowances: Objects  # A pair: the total, not divided by the norm of X.
@@ -66,7 +67,7 @@ def decide(problem: Filter) -> Decision:
         relative = tails[:, chosen.degree] + errors.encoding + errors.rounding
         allowances = relative * problem.input_norm.high + errors.underflow
         scales = schedules(problem, ways, geometry.least("power"))
-    return Decision(choices, chosen, geometry.kappa, tails, errors, allowances, scales)
+    return Decision(choices, chosen, geometry.kappa, sizes, tails, errors, allowances, scales)
 
 
 def _choose(problem: Filter, growth: Growth, sizes: Objects) -> Choice:

@@ -36,12 +36,7 @@ def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> S
             alive = np.flatnonzero(rows * (8 * largest_input) > Decimal(kind.eta))
             return int(alive[-1]) + 1 if len(alive) else 0
 
-        # What underflows in E Y is then multiplied by theta, and in theta Y by E.
-        gain = ONE
-        if problem.reach:
-            gain = max(
-                ONE, Decimal(problem.reach), Decimal(np.abs(problem.pencil.e).max(initial=0))
-            )
+        gain = underflow_gain(problem)
         horner, anywhere = np.full(len(rows), ZERO), ZERO
         for kind in arithmetic.formats:
             spill, live = arithmetic.spill(kind) * gain, slice(live_in(kind))
@@ -49,6 +44,13 @@ def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> S
             anywhere = max(anywhere, spill)
         powers = suffix_sums(rows) * anywhere * (problem.order == "horner-or-powers")
     return Spills(horner, powers, anywhere, min(map(live_in, arithmetic.formats)))
+
+
+def underflow_gain(problem: Filter) -> Decimal:
+    """What underflows in E Y is then multiplied by theta, and in theta Y by E."""
+    if not problem.reach:
+        return ONE
+    return max(ONE, Decimal(problem.reach), Decimal(np.abs(problem.pencil.e).max(initial=0)))
 
 
 def entry_losses(problem: Filter, theta: Theta) -> tuple[Floats, Floats] | None:

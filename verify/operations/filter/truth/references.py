@@ -1,10 +1,13 @@
 """The truth of a filter at one theta."""
 
+import functools
+
 import numpy as np
 
 from verify.arrays import Floats, Indices
-from verify.backends.base import Backend
+from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
@@ -16,18 +19,27 @@ from verify.protocol import AuditedRows, Balls, Reference
 
 
 class FilterTruth:
-    def __init__(self, problem: Filter, decision: Decision, theta: Theta, backend: Backend) -> None:
-        self._problem, self._decision, self._theta = problem, decision, theta
-        shape, stacked = (problem.parts, *problem.input.shape), system(problem, theta)
-        allowed = allowance(problem, decision, stacked)
-        self._magnitude, errors = (
-            allowed.magnitude.reshape(shape),
-            backend.upload(allowed.error.reshape(shape)),
+    def __init__(
+        self, problem: Filter, decision: Decision, theta: Theta, backend: Backend, memo: Memo
+    ) -> None:
+        self._problem, self._decision, self._theta, self._memo = problem, decision, theta, memo
+        shape = (problem.parts, *problem.input.shape)
+        stacked = functools.cache(lambda: system(problem, theta))
+
+        def enclose() -> list[Floats]:
+            return [prepare_enclosure(problem, stacked(), decision.scales[0], Memory(backend))()]
+
+        error, magnitude, overflows = memo.arrays(
+            f"allowance at {theta.text}",
+            lambda: list(map(np.asarray, allowance(problem, decision, stacked()))),
         )
-        enclose = prepare_enclosure(problem, stacked, decision.scales[0], Memory(backend))
-        high, low, radius = enclose().reshape(3, *shape)
+        self._magnitude, errors = magnitude.reshape(shape), backend.upload(error.reshape(shape))
+        # A GPU encloses in less time than a disk takes to read the result.
+        keeper = FORGETFUL if isinstance(backend, Gpu) else memo
+        (balls,) = keeper.arrays(f"enclosure at {theta.text}", enclose)
+        high, low, radius = balls.reshape(3, *shape)
         self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))
-        overflow = allowed.overflow or not self.is_finite
+        overflow = bool(overflows) or not self.is_finite
         self.references = [
             Reference(
                 Balls(high[part], low[part], radius[part], decision.scale),
@@ -42,8 +54,10 @@ class FilterTruth:
         return refine(self._problem, self._theta, rows, self._decision.scale, budget)
 
     def audit(self, rows: Indices, budget: int) -> list[AuditedRows]:
-        magnitudes = self._magnitude[:, rows]
-        return audit(self._problem, self._decision, self._theta, rows, magnitudes, budget)
+        given = (self._problem, self._decision, self._theta, rows, self._magnitude[:, rows], budget)
+        name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
+        return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
 
     def baseline(self) -> list[Floats]:
-        return baseline(self._problem, self._theta)
+        name = f"baseline at {self._theta.text}"
+        return list(self._memo.arrays(name, lambda: baseline(self._problem, self._theta)))

@@ -1,0 +1,59 @@
+"""`verify certify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from verify.cli.reply import STATUS, Reply, json_reply
+from verify.errors import VerifyError, first_status
+from verify.packets.certify import Row
+from verify.text import columns, counted, upper
+
+
+def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
+    errors = [(row, row.result) for row in rows if isinstance(row.result, VerifyError)]
+    made = [(row, row.result) for row in rows if not isinstance(row.result, VerifyError)]
+    status = first_status(
+        [*(e.exit_code for _, e in errors), *(STATUS[c.verdict] for _, c in made)]
+    )
+    problems = list(dict.fromkeys(_complaint(row, error) for row, error in errors))
+    problems += [
+        f"{row.case} ({c.kernel or 'saved output'}): {c.reason}"
+        for row, c in made
+        if STATUS[c.verdict]
+    ]
+    if errors:
+        state = (
+            f"the packet is unfinished, with {len(made)} of {counted(len(rows), 'certificate')}; "
+            "the same command again makes the rest"
+        )
+        if json:
+            return json_reply({"error": "; ".join([*problems, state])}, status)
+        return Reply([f"error: {problems[0]}", *problems[1:], state], status, is_error=True)
+    if json:
+        listed = [
+            {
+                "case": r.case,
+                "kernel": r.kernel,
+                "verdict": c.verdict,
+                "file": r.file,
+                "kept": r.kept,
+            }
+            for r, c in made
+        ]
+        return json_reply({"packet": str(folder), "certificates": listed}, status)
+
+    table = [["case", "kernel", "backend", "verdict", "error/allowance", ""]]
+    for row, c in made:
+        ends = [output.error_over_allowance[1] for output in c.outputs]
+        ratio = upper(max(filter(None, ends), default=0.0) if None not in ends else None) * bool(
+            ends
+        )
+        names = [row.case, c.kernel or "saved output", c.backend]
+        table.append([*names, c.verdict, ratio, "kept from an earlier run" * row.kept])
+    verdict = next(name for name, code in STATUS.items() if code == status).upper()
+    headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
+    return Reply([headline, "", *columns(table), *[""] * bool(problems), *problems], status)
+
+
+def _complaint(row: Row, error: VerifyError) -> str:
+    return str(error) if str(error).startswith(row.case) else f"{row.case}: {error}"

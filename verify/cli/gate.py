@@ -1,0 +1,59 @@
+"""`verify gate`."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from verify import progress
+from verify.cli.reply import Reply, json_reply
+from verify.errors import InputError, VerifyError, within
+from verify.gate import reports
+from verify.gate.rerun import Gated, Overrides, gate
+from verify.packets.manifest import Stored
+from verify.workers.local import Local
+
+Writer = Callable[[Gated | VerifyError], str]
+
+
+def answer(
+    folder: Path,
+    red: set[str],
+    overrides: Overrides,
+    timeout: float,
+    files: Mapping[Writer, Path],
+    json: bool,
+) -> Reply:
+    """The reports are red from the start, so that a gate which stops leaves no older green one."""
+    _check(folder, list(files.values()))
+    try:
+        stored = Stored(folder)
+    except VerifyError as error:
+        _write(files, error)
+        raise
+    sources = {Path(name).resolve() for entry in stored.manifest.entries for name in entry.sources}
+    if clash := next((path for path in files.values() if path.resolve() in sources), None):
+        raise InputError(f"{clash}: a case rests on this file, which would be lost")
+    plain = {writer: path for writer, path in files.items() if path.is_file() or not path.exists()}
+    _write(plain, VerifyError("the gate did not finish"))
+
+    backends = {overrides.backend, *(entry.backend for entry in stored.manifest.entries)}
+    with progress.shown():
+        gated = gate(stored, red, overrides, Local("cuda" in backends, timeout))
+    _write(files, gated)
+    if json:
+        return json_reply(reports.table(gated), gated.status)
+    return Reply(reports.lines(gated), gated.status)
+
+
+def _check(folder: Path, paths: list[Path]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("--junit and --markdown name the same file")
+    for path in paths:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{path} is inside the packet, where the gate never writes")
+
+
+def _write(files: Mapping[Writer, Path], outcome: Gated | VerifyError) -> None:
+    for writer, path in files.items():
+        with within(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(writer(outcome), encoding="utf-8")

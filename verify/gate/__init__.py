@@ -1,0 +1,1 @@
+"""The regression gate: a packet's cases on today's code."""

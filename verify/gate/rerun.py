@@ -1,0 +1,146 @@
+"""Runs a packet's cases again, and holds each against its baseline."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from verify import catalogue
+from verify.certificate import Certificate, read_certificate
+from verify.errors import CannotRunError, DamagedError, InputError, VerifyError, first_status
+from verify.gate.causes import Shortfall, compare
+from verify.limits import AUDIT_BUDGET
+from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
+from verify.packets.manifest import Entry, Manifest, Stored
+from verify.packets.selection import recorded_kernel, select
+from verify.replay.log import MALFORMED
+from verify.workers import Executor
+
+Backend = Literal["auto", "cpu", "cuda"]
+
+
+class Overrides(NamedTuple):
+    backend: Backend = "auto"  # That is, each baseline's own.
+    kernel: str | None = None
+    arrays: str | None = None
+
+
+class Judged(NamedTuple):
+    case: str
+    kernel: str  # These two are the baseline's.
+    backend: str
+    red: list[Shortfall]
+    allowed: list[Shortfall]
+    certificate: Certificate[Any] | None
+
+    @property
+    def is_proved(self) -> bool:
+        return self.certificate is not None and self.certificate.verdict == "pass"
+
+
+class Gated(NamedTuple):
+    folder: Path
+    cases: list[Judged]
+    accept: str | None  # The command that makes today's results the baseline.
+
+    @property
+    def status(self) -> int:
+        return first_status(s.status for case in self.cases for s in case.red)
+
+
+def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor) -> Gated:
+    if overrides.kernel == ALL_KERNELS:
+        raise InputError("the gate's --kernel names one kernel to run in place of each baseline's")
+    manifest = stored.manifest
+    kernel = overrides.kernel and recorded_kernel(overrides.kernel)
+    settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)
+
+    def task(entry: Entry) -> tuple[str, Backend, str | None]:
+        on_gpu = "cuda" in (entry.backend, overrides.backend)
+        return entry.case, "cuda" if on_gpu else "cpu", entry.kernel if kernel is None else kernel
+
+    wanted: dict[tuple[str, Backend], list[str | None]] = {}
+    for entry in manifest.entries:
+        if not _obstacle(entry, overrides):
+            wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
+    jobs = [
+        Job(case, group, backend, settings)
+        for (case, backend), kernels in wanted.items()
+        for group in grouped(kernels)
+    ]
+    results = {
+        (outcome.case, jobs[index].backend, outcome.kernel): outcome.result
+        for index, outcomes in perform(jobs, executor)
+        for outcome in outcomes
+    }
+
+    if not any(isinstance(result, Made) for result in results.values()):
+        red = red | {"missing"}  # A gate that ran nothing has shown nothing.
+    cases = []
+    for entry, old in zip(manifest.entries, stored.certificates, strict=True):
+        result, new = results.get(task(entry)), None
+        if obstacle := _obstacle(entry, overrides):
+            found = [obstacle]
+        elif isinstance(result, Made):
+            new = read_certificate(json.loads(result.files[result.entry.certificate]))
+            found = list(compare(old, _spreads(stored, entry), new, result.entry.repeatable))
+        else:
+            error = result or VerifyError("it was not run")
+            no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
+            found = [Shortfall("missing", str(error), error.exit_code, always_red=no_device)]
+        reds = [s for s in found if s.always_red or s.cause in red]
+        names = (entry.case, old.kernel or "saved output", entry.backend)
+        cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))
+    return Gated(stored.folder, cases, _accepting(stored, overrides._replace(kernel=kernel)))
+
+
+def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
+    if (entry.backend, overrides.backend) == ("cuda", "cpu"):
+        return Shortfall("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
+    if entry.case not in catalogue.bundled() and not os.path.lexists(entry.case):
+        where = "paths start at the working directory, so run the gate where the packet was made"
+        return Shortfall("missing", f"there is no such case; {where}")
+    return None
+
+
+def _spreads(stored: Stored, entry: Entry) -> list[float]:
+    try:
+        return [max(float(o["effective_elements"]), 1) for o in stored.witness(entry)["outputs"]]
+    except MALFORMED as error:
+        raise DamagedError(f"{entry.witness}: {error!r}") from None
+
+
+def _accepting(stored: Stored, overrides: Overrides) -> str | None:
+    """None if none of the baseline's cases is left."""
+    manifest, settings = stored.manifest, stored.manifest.settings
+    patterns = list(_present(manifest))
+    if manifest.cases and not patterns:
+        return None
+    kernels = manifest.kernels if overrides.kernel is None else [overrides.kernel]
+    backends = {entry.backend for entry in manifest.entries}
+    backend = (
+        "cuda" if overrides.backend == "cuda" else "auto" if len(backends) > 1 else min(backends)
+    )
+    arrays = overrides.arrays or settings.arrays
+    options = [
+        *(f"--kernel={name}" for name in kernels),
+        *[f"--arrays={arrays}"] * bool(arrays),
+        *["--no-probes"] * (not settings.probes),
+        *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
+    ]
+    last = [f"--backend={backend}", f"--out={stored.folder}"]
+    return shlex.join(["verify", "certify", *patterns, *options, *last])
+
+
+def _present(manifest: Manifest) -> Iterator[str]:
+    for pattern in manifest.cases:
+        try:
+            select([pattern])
+        except InputError:
+            if not os.path.lexists(pattern):
+                continue
+        yield f"./{pattern}" if pattern.startswith("-") else pattern

@@ -1,0 +1,117 @@
+"""A filter's certificate against its witness."""
+
+import hashlib
+import itertools
+import struct
+from fractions import Fraction
+
+from verify.operations.filter.replay.cone import cone_levels
+from verify.operations.filter.replay.exact import Coefficients, read_coefficients
+from verify.operations.filter.replay.rows import recompute_rows
+from verify.operations.filter.replay.tails import published_span, recheck_norms, recheck_plan
+from verify.replay.cells import Recomputed
+from verify.replay.figures import floats_hash
+from verify.replay.grids import GRIDS
+from verify.replay.log import Json, Log
+from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, rational
+
+
+def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
+    plan, settings, evidence = certificate["plan"], certificate["settings"], witness["evidence"]
+    names = ("value", "derivative")[: 1 + ("direction" in certificate["inputs"])]
+    thetas, outputs = settings["theta"].split(), certificate["outputs"]
+    _declarations(certificate, evidence, log)
+    labels = [(name, theta) for theta in thetas for name in names]
+    log.require([(o["name"], o["theta"]) for o in outputs] in ([], labels), "the outputs' names")
+
+    size = bounds(witness["input_norm"])
+    dropped = [bound(tail) * size.high for tail in recheck_plan(plan, evidence, len(names), log)]
+    limits = [_norm_allowance(part["total"], size) for part in (plan, plan["derivative"]) if part]
+    found = [Recomputed({}, {}, limit) for _ in thetas for limit in limits]
+    if evidence["polynomials"] is None:
+        log.leave("the coefficients, which exceed the witness's cap")
+        return found
+    polynomials = _polynomials(certificate, evidence, log)
+    recheck_norms(polynomials[0], evidence["norms"], log)
+    _hashes(certificate, witness, log)
+
+    for call in range(len(thetas)):
+        nodes = recompute_rows(certificate, witness, call, polynomials, dropped)
+        for (row, part), (truth, allowance) in nodes.items():
+            output = found[call * len(names) + part]
+            output.truth[row], output.allowance[row] = truth, allowance
+    for output, recomputed in zip(outputs, found, strict=False):
+        if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
+            _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
+    return found
+
+
+def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
+    plan, settings = certificate["plan"], certificate["settings"]
+    sloped = "direction" in certificate["inputs"]
+    log.require(
+        all(plan[key] == settings[key] for key in ("storage", "accumulate", "order"))
+        and plan["flush"] is (settings["flush"] == "true")
+        and plan["budget"] == settings["truncation"]
+        and sloped == (plan["derivative"] is not None) == (evidence["direction"] is not None),
+        "the plan is for other settings than the case's",
+    )
+
+
+def _norm_allowance(total: Json, size: Span) -> Span | None:
+    if not size.low or bound(total) == BEYOND:
+        return None
+    low, high = published_span(total)
+    return Span(low * size.low, high * size.high).padded(ROUNDED)
+
+
+def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficients]:
+    """The whole one, and then any stages."""
+    inputs, found = certificate["inputs"], []
+    names = ["coefficients", *(name for name in inputs if name.startswith("stage "))]
+    for name, lines in zip(names, evidence["polynomials"], strict=True):
+        polynomial, digest = read_coefficients(lines)
+        log.require(digest == inputs[name], f"inputs.{name} is not the hash of the witness's")
+        if polynomial.width not in (1, int(certificate["settings"]["columns"])):
+            raise ValueError("the coefficients do not fit the input")
+        found.append(polynomial)
+    return found
+
+
+def _hashes(certificate: Json, witness: Json, log: Log) -> None:
+    """Of the inputs that the witness holds whole; and the two facts that need all of one."""
+    settings, evidence, found = certificate["settings"], witness["evidence"], {}
+    height, storage = int(settings["rows"]), GRIDS[settings["storage"]]
+    if len(witness["input"]) == height:
+        x = [x for row in range(height) for x in witness["input"][str(row)]]
+        found["input"] = floats_hash(x)
+        stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
+        log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")
+    for name in ("operator", "direction"):
+        if evidence[name] is not None and len(evidence[name]) == height:
+            columns, values = zip(*(evidence[name][str(r)] for r in range(height)), strict=True)
+            indices = [*itertools.accumulate(map(len, columns), initial=0)]
+            indices += itertools.chain(*columns)
+            data = [*itertools.chain(*values)]
+            packed = struct.pack(f"<{len(indices)}i{len(data)}d", *indices, *data)
+            found[name] = hashlib.sha256(packed).hexdigest()
+            if name == "direction":
+                reach = [abs(rational(theta)) for theta in settings["theta"].split()]
+                gain = max(Fraction(1), *reach, *(abs(Fraction(e)) for e in data)) * (1 + ROUNDED)
+                log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
+    for name, digest in found.items():
+        holds = certificate["inputs"][name] == digest
+        log.require(holds, f"inputs.{name} is not the hash of the witness's")
+
+
+def _audited_cone(audit: Json, evidence: Json, degree: int, log: Log) -> None:
+    claim = audit["cone"]
+    levels = cone_levels(evidence, audit["rows"], min(claim["depth"], degree))
+    rows = [row for level in levels for row in level]
+    log.require(
+        claim["levels"] == list(map(len, levels))
+        and claim["depth"] == len(levels) - 1
+        and claim["complete"] is (claim["depth"] == degree)
+        and claim["sha256"] == hashlib.sha256(struct.pack(f"<{len(rows)}q", *rows)).hexdigest(),
+        "audit.cone is not the cone of the audited rows",
+    )

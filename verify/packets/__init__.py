@@ -1,0 +1,1 @@
+"""Release packets: choosing cases, making certificates with their witnesses, and storing them."""

@@ -1,0 +1,125 @@
+"""`verify replay --full`: rebuilds each case, and repeats its proof on the CPU.
+
+No user's code runs, and no cached reference is used.
+"""
+
+import functools
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from verify import cases, checking, pipeline
+from verify.arithmetic.formats import FORMATS
+from verify.backends import open_backend
+from verify.cases import Case
+from verify.certificate import Certificate, changed, definition
+from verify.judge.criteria import narrowed
+from verify.packets.manifest import Entry, Stored
+from verify.packets.origin import code_hash
+from verify.packets.witness import Witness, problem_table, reference_table
+from verify.progress import track
+from verify.replay.log import Log
+
+# Sums are made in another order on a GPU, and by another BLAS.
+_AGREEMENT = Decimal(2) ** -26
+_OF_THE_RUN = ("case", "backend", "provenance", "notes", "output_files", "diagnosis")
+_ESTIMATES = ("baseline_difference", "effective_elements")
+
+
+def replay_fully(stored: Stored, logs: list[Log]) -> None:
+    """Adds to each entry's log. A difference that other code may explain leaves it undecided."""
+    same_code = stored.manifest.provenance.verify_sha256 == code_hash()
+    load = functools.lru_cache(1)(cases.load)
+    each = list(zip(stored.manifest.entries, stored.certificates, logs, strict=True))
+    for entry, certificate, log in track(each, "Repeating the proofs"):
+        case = load(entry.case)
+        then = definition(certificate.inputs, certificate.settings, certificate.accept)
+        now = definition(
+            case.problem.hashes(), case.settings(), case.accept and case.accept.table()
+        )
+        if changes := changed(then, now):
+            log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
+            continue
+        differing = list(itertools.islice(_repeat(stored, entry, certificate, case, log), 5))
+        if differing and same_code:
+            log.faults.append(f"the repeated proof differs in {', '.join(differing)}")
+        elif differing:
+            log.verdict = min(log.verdict, "undecided", key=("fail", "undecided", "pass").index)
+            log.leave(
+                f"the proof, which differs in {', '.join(differing)}; it was made by other "
+                "sources than these, so install the version or the commit in the manifest"
+            )
+
+
+def _repeat(
+    stored: Stored, entry: Entry, certificate: Certificate[Any], case: Case, log: Log
+) -> Iterator[str]:
+    witness, stated = stored.witness(entry), stored.packet.read(entry.certificate)
+    options = checking.Options("cpu", budget=stored.manifest.settings.budget, onlooker=Witness)
+    kernel = case.operation.KERNELS.get(certificate.kernel or "")
+    again = None
+    if certificate.kernel is None and case.outputs:
+        again = checking.check_outputs(case, case.outputs, case.folder, options)
+    elif kernel and (kernel.has_twin or certificate.backend == "cpu") and "cpu" in kernel.backends:
+        again = checking.check_kernel(case, str(certificate.kernel), options)
+    hashes = [output.sha256 for output in certificate.outputs]
+    same_bits = again and hashes == [output.sha256 for output in again.certificate.outputs]
+
+    if again and (same_bits or kernel is None or kernel.has_twin):
+        assert isinstance(again.onlooker, Witness)
+        log.left, log.repeated = [], "the whole proof, with the same bits" if same_bits else ""
+        log.leave("estimates and hints")
+        yield from ["the outputs' sha256"] * (not same_bits)
+        yield from _differences(stated, json.loads(again.certificate.to_json()), "certificate")
+        yield from _differences(witness, again.onlooker.table(again.results.faults), "witness")
+        return
+
+    log.left, log.repeated = [], "the plan and the truth"
+    log.leave("outputs outside the witnessed rows, for kernels with no twin on the CPU")
+    log.leave("estimates and hints")
+    yield from _differences(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
+    due = problem_table(case, witness["wanted"])
+    yield from _differences({key: witness[key] for key in due}, due, "witness")
+    groups = pipeline.groups(case, open_backend("cpu"))
+    references = (reference for group in groups for reference in list(group.truth.references))
+    for claims, shown, reference in zip(
+        certificate.outputs, witness["outputs"], references, strict=False
+    ):
+        reference = narrowed(reference, case.problem.arithmetic, FORMATS[claims.dtype])
+        due = reference_table(reference, shown["rows"])
+        if claims.refined_rows:
+            log.leave("the rows that Arb narrowed, for those kernels")
+            due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
+        yield from _differences({key: shown[key] for key in due}, due, "witness")
+
+
+def _differences(stated: Any, found: Any, place: str) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
+        for key in (key for key in stated if key not in (*_OF_THE_RUN, *_ESTIMATES)):
+            yield from _differences(stated[key], found[key], f"{place}.{key}")
+    elif isinstance(stated, list) and isinstance(found, list | tuple) and len(stated) == len(found):
+        for index, pair in enumerate(zip(stated, found, strict=True)):
+            yield from _differences(*pair, f"{place}[{index}]")
+    elif stated != found and not (_is_summed(place) and _near(stated, found)):
+        yield place
+
+
+def _is_summed(place: str) -> bool:
+    """Data, outputs and the enclosure have the same bits everywhere."""
+    exact = (".input.", ".operator.", ".direction.", ".polynomials", ".values", ".high", ".low")
+    return not any(word in place for word in (*exact, "sha256", ".inputs.", ".accept", ".settings"))
+
+
+def _near(stated: object, found: object) -> bool:
+    if not (isinstance(stated, float | str) and isinstance(found, float | str)):
+        return False
+    try:
+        a, b = Decimal(stated), Decimal(found)
+        return abs(a - b) <= _AGREEMENT * min(abs(a), abs(b)) + Decimal(math.ulp(0.0))
+    except ArithmeticError:
+        return False

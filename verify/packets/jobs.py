@@ -1,0 +1,56 @@
+"""The work on one case, as it is sent to a worker. Nothing heavy is imported until it runs."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from verify.errors import VerifyError
+from verify.packets.manifest import Entry, Settings
+from verify.progress import track
+from verify.workers import Executor
+
+ALL_KERNELS = "all"
+
+
+class Job(NamedTuple):
+    """Our kernels share the case's plan. A user's function has a job, and a process, to itself."""
+
+    case: str
+    kernels: tuple[str | None, ...]
+    backend: Literal["auto", "cpu", "cuda"]
+    settings: Settings
+    commit: str | None = None
+    earlier: tuple[tuple[Entry, bool], ...] = ()  # As `Draft.leftovers` gives them.
+
+
+class Made(NamedTuple):
+    entry: Entry
+    files: dict[str, bytes]  # Empty if an earlier entry still holds.
+
+
+class Outcome(NamedTuple):
+    case: str
+    kernel: str | None
+    result: Made | VerifyError
+
+
+def grouped(kernels: Sequence[str | None]) -> list[tuple[str | None, ...]]:
+    """For one job each."""
+    unique = list(dict.fromkeys(kernels))
+    ours = tuple(name for name in unique if name is not None and ":" not in name)
+    return [ours] * bool(ours) + [(name,) for name in unique if name not in ours]
+
+
+def _work(job: Job) -> list[Outcome]:
+    from verify.packets.making import make
+
+    return make(job)
+
+
+def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, list[Outcome]]]:
+    """Each job's index and outcomes, as it ends."""
+    ended = executor.run([functools.partial(_work, job) for job in jobs])
+    for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
+        if isinstance(found, VerifyError):
+            found = [Outcome(jobs[index].case, name, found) for name in jobs[index].kernels]
+        yield index, found

@@ -1,0 +1,112 @@
+"""In a worker: from a job to certificates with their witnesses."""
+
+import functools
+import gzip
+import json
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from verify import cases, catalogue, checking, operations, pipeline
+from verify.backends import open_backend
+from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
+from verify.cases import Case
+from verify.errors import CannotRunError, InputError, within
+from verify.foreign.naming import Address
+from verify.memo import DiskMemo
+from verify.packets.folder import member_name
+from verify.packets.jobs import ALL_KERNELS, Job, Made, Outcome
+from verify.packets.manifest import Entry
+from verify.packets.origin import code_hash, file_hash, files_read, from_here
+from verify.packets.witness import Witness
+from verify.readers.toml import field, read_table
+from verify.replay.files import content_hash
+from verify.resources import cache_folder
+from verify.workers.process import portable
+
+
+def make(job: Job) -> list[Outcome]:
+    started, outcomes = time.time_ns(), []
+    try:
+        backend = open_backend(job.backend)
+    except CannotRunError as error:
+        return [Outcome(job.case, name, error) for name in job.kernels]
+    machine = (backend.name, backend.device, Cpu().device, pipeline.versions(backend))
+    context = content_hash(ascii((job.commit, code_hash(), machine, job.settings)).encode())
+    load: Callable[[], Case] = functools.cache(lambda: cases.load(job.case))
+    for name in _kernels(job, backend):
+        if entry := _still_valid(job, name, context):
+            outcomes.append(Outcome(job.case, name, Made(entry, {})))
+            continue
+        try:
+            outcomes.append(Outcome(job.case, name, _make(job, load(), name, context, started)))
+        except (InputError, CannotRunError) as error:
+            outcomes.append(Outcome(job.case, name, portable(error)))
+    return outcomes
+
+
+def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
+    if ALL_KERNELS not in job.kernels:
+        return job.kernels
+    with within(job.case):
+        operation = operations.find(field(read_table(catalogue.locate(job.case)), "operation", str))
+    offered = operation.KERNELS.items()
+    ours = [name for name, k in offered if backend.name in k.backends and not k.is_control]
+    return dict.fromkeys([*ours, *(name for name in job.kernels if name != ALL_KERNELS)])
+
+
+def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
+    """A user's function may rest on more than its files, so only an unfinished run's is kept."""
+    for entry, unfinished in job.earlier:
+        valid = (context, _of_function(context)) if unfinished else (context,)
+        if entry.kernel == kernel and entry.context in valid:
+            paths = {Path(name): digest for name, digest in entry.sources.items()}
+            if all(path.is_file() and file_hash(path) == due for path, due in paths.items()):
+                return entry
+    return None
+
+
+def _of_function(context: str) -> str:
+    return content_hash(f"{context}, and whatever else a function reads".encode())
+
+
+def reference_cache(case: Case, backend: Backend) -> DiskMemo:
+    problem = (case.operation_name, case.problem.hashes(), case.settings())
+    identity = (problem, code_hash(), Cpu().device, pipeline.versions(backend))
+    return DiskMemo(cache_folder("references"), ascii(identity))
+
+
+def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Made:
+    arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
+    memo = reference_cache(case, Cpu())
+    options = checking.Options(job.backend, None, probes, None, budget, memo, Witness, twice=True)
+    used = set(case.files[job.case in catalogue.bundled() :])
+    kernel = (
+        case.default_kernel if name is None else cases.find_kernel(case.operation, name, Path())
+    )
+    if name is None and case.outputs:
+        checked = checking.check_outputs(case, case.outputs, case.folder, options)
+    elif isinstance(kernel, Address):
+        with files_read([Path(), kernel.folder, (kernel.file or Path()).parent]) as read:
+            checked = checking.check_kernel(case, kernel, options._replace(arrays=arrays))
+        used, context = used | read | set(checked.sources), _of_function(context)
+    else:
+        checked = checking.check_kernel(case, kernel, options)
+
+    certificate, witness = checked.certificate, checked.onlooker
+    assert isinstance(witness, Witness)
+    text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
+    contents = {
+        "certificates": f"{certificate.to_json()}\n".encode(),
+        "witnesses": gzip.compress(text.encode(), mtime=0),
+    }
+    label = certificate.kernel or "saved"
+    files = {member_name(kind, job.case, label, c): c for kind, c in contents.items()}
+    present = [path for path in used if path.is_file()]
+    sources = dict(sorted((from_here(path), file_hash(path)) for path in present))
+    # A file that changed meanwhile may not be the one that was read.
+    steady = all(path.stat().st_mtime_ns < started for path in present)
+    certificate_name, witness_name = files
+    facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
+    return Made(Entry(job.case, name, *facts, context if steady else None), files)

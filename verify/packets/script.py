@@ -1,0 +1,52 @@
+"""Joins the replay's modules into the one file that a packet carries."""
+
+import ast
+from pathlib import Path
+
+from verify import operations
+from verify.resources import PACKAGE
+
+_HEAD = '''"""Rechecks the packet in this folder, on Python 3.11 or later and nothing else.
+
+    python replay.py [DIR]
+
+Exit status: 0 whole and passed, 1 damaged or failed, 2 unreadable, 3 undecided.
+This file shares no code with the prover. It is joined from the modules named below.
+"""
+'''
+
+
+def script() -> bytes:
+    imports: set[str] = set()
+    bodies: dict[str, str] = {}
+    for module in ("verify.replay.command", *map(operations.recheck_module, operations.NAMES)):
+        _add(module, imports, bodies)
+    rechecks = ", ".join(
+        f'"{name}": {operations.recheck(name).__name__}' for name in operations.NAMES
+    )
+    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    parts = [
+        "\n".join([_HEAD, *ordered]),
+        *bodies.values(),
+        f'if __name__ == "__main__":\n    sys.exit(run_script({{{rechecks}}}))\n',
+    ]
+    return "\n\n\n".join(parts).encode()
+
+
+def _add(module: str, imports: set[str], bodies: dict[str, str]) -> None:
+    """After the modules that it imports."""
+    path = Path(PACKAGE.parent, *module.split(".")).with_suffix(".py")
+    source = path.read_text(encoding="utf-8")
+    tree, start = ast.parse(source), 0
+    for node in tree.body:
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("verify."):
+            if node.module not in bodies:
+                _add(str(node.module), imports, bodies)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            imports.add(ast.unparse(node))
+        else:
+            continue
+        start = node.end_lineno or 0
+    title = [f"==== {module}", *str(ast.get_docstring(tree)).splitlines()]
+    body = "\n".join(source.splitlines()[start:]).strip()
+    bodies[module] = "".join(f"# {line}".rstrip() + "\n" for line in title) + f"\n{body}"

@@ -1,0 +1,79 @@
+"""From ids, globs, files and folders to cases, named as a packet records them."""
+
+import fnmatch
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from verify import catalogue
+from verify.errors import InputError, within
+from verify.foreign.naming import Address
+from verify.packets.origin import from_here
+from verify.readers.toml import field, read_table
+
+_NOT_CASES = ("pyproject.toml", "ruff.toml", "verify-probes")
+
+
+def recorded(given: str) -> str:
+    """An id or a glob of ids as it is; a path from the working directory, never like an option."""
+    if given in catalogue.bundled() or (not os.path.lexists(given) and "/" not in given):
+        return given
+    name = from_here(Path(given))
+    is_plain = ("/" in name or Path(name).suffix or Path(name).is_dir()) and name[0] != "-"
+    return name if is_plain and name not in catalogue.bundled() else f"./{name}"
+
+
+def recorded_kernel(name: str) -> str:
+    if ":" not in name and not name.endswith(".py"):
+        return name
+    address = Address.parse(name, Path())
+    return f"{from_here(address.file)}:{address.attribute}" if address.file else name
+
+
+def select(patterns: Sequence[str]) -> list[str]:
+    """With no patterns, every bundled case. A file that is no case is refused before any work."""
+    found: dict[tuple[str, str], str] = {}
+    for pattern in patterns or catalogue.bundled():
+        if not (names := list(_matches(pattern))):
+            raise InputError(f"{pattern}: no bundled id and no case file (*.toml) is found by it")
+        for name in names:
+            path = catalogue.locate(name)
+            with within(name):
+                field(read_table(path), "operation", str)
+            # One file under two names may find different data beside each.
+            found.setdefault((os.path.realpath(path), os.path.realpath(path.parent)), name)
+    return list(found.values())
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    if not pattern or "\0" in pattern:
+        raise InputError(f"{pattern!r} is not the name of a case")
+    if pattern in catalogue.bundled():
+        yield pattern
+    elif Path(pattern).is_dir():
+        yield from _in_folder(Path(pattern))
+    elif os.path.lexists(pattern) or not glob.has_magic(pattern):
+        catalogue.locate(pattern)
+        yield recorded(pattern)
+    else:
+        yield from fnmatch.filter(catalogue.bundled(), pattern)
+        for name in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207 (it may be absolute)
+            yield from _found(Path(name))
+
+
+def _in_folder(folder: Path) -> Iterator[str]:
+    with within(folder):
+        paths = sorted(folder.iterdir())
+    for path in paths:
+        if not (path.is_symlink() and path.is_dir()):
+            yield from _found(path)
+
+
+def _found(path: Path) -> Iterator[str]:
+    if path.name.startswith(".") or path.name in _NOT_CASES or (path / "pyvenv.cfg").exists():
+        return
+    if path.is_dir():
+        yield from _in_folder(path)
+    elif path.suffix.lower() == ".toml":
+        yield recorded(str(path))

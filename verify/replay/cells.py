@@ -1,0 +1,167 @@
+"""The witnessed elements of one output, held against their recomputed truth and allowance."""
+
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+from verify.replay.grids import GRIDS, Grid
+from verify.replay.log import Json, Log
+from verify.replay.spans import (
+    BEYOND,
+    DUST,
+    LARGEST,
+    NOTHING,
+    ROUNDED,
+    SUMMED,
+    TWO,
+    Span,
+    bound,
+    bounds,
+    distance,
+    exponent_of,
+    point,
+    rational,
+)
+
+
+class Recomputed(NamedTuple):
+    """What an operation finds of one output, from the witness alone."""
+
+    truth: dict[int, list[Span]]  # By row.
+    allowance: dict[int, list[Span]]
+    norm_allowance: Span | None
+
+
+class View(NamedTuple):
+    """One element, given one span around its truth."""
+
+    truth: Span
+    size: Span
+    error: Span
+    ulp: Span
+    limit: Span
+
+
+class Cell(NamedTuple):
+    row: int
+    column: int
+    value: Fraction
+    centre: Fraction  # The leading word of the prover's ball.
+    allowance: Fraction
+    sharp: View  # From all that is known. A claim that this contradicts is false.
+    loose: View  # From the ball and the prover's roundings. No honest claim is wider.
+
+
+Measure = Callable[[Cell, View], Span]
+
+
+def gathered(
+    cells: list[Cell], gather: Callable[[Iterable[Span]], Span], measure: Measure
+) -> tuple[Span, Span]:
+    """Over the sharp views, and over the loose ones."""
+    sharp = gather(measure(cell, cell.sharp) for cell in cells)
+    return sharp, gather(measure(cell, cell.loose) for cell in cells)
+
+
+class Subject:
+    """One output of a certificate, with its part of the witness."""
+
+    def __init__(self, certificate: Json, witness: Json, index: int, log: Log) -> None:
+        self.claims, self.shown = certificate["outputs"][index], witness["outputs"][index]
+        settings, self._log = certificate["settings"], log
+        self.grid: Grid = GRIDS[self.claims["dtype"]]
+        self.storage: Grid = GRIDS[settings["storage"]]
+        self.flush: bool = settings["flush"] == "true"
+        self.height, self.width = int(settings["rows"]), int(settings["columns"])
+        self.accept = {key: rational(text) for key, text in (certificate["accept"] or {}).items()}
+        self.input, self.input_norm = witness["input"], bounds(witness["input_norm"])
+        self.rows: list[int] = self.shown["rows"]
+        self.is_whole = len(self.rows) == self.height
+        self.by_element = not self.accept or bool({"max_abs", "max_ulp"} & self.accept.keys())
+        if self.rows != sorted({row for row in self.rows if 0 <= row < self.height}):
+            raise ValueError("the witnessed rows are out of order or of range")
+
+    def require(self, holds: object, fault: str) -> None:
+        label = f"{self.claims['name']} at theta {self.claims['theta']}"
+        self._log.require(holds, f"{label}: {fault}")
+
+    def agrees(self, holds: object, field: str) -> None:
+        self.require(holds, f"{field} is not what its witness gives")
+
+    def leave(self, what: str) -> None:
+        self._log.leave(what)
+
+    def plane(self, name: str) -> list[float]:
+        """Row after row. What is not finite is stored as text."""
+        rows = self.shown[name]
+        if [len(row) for row in rows] != [self.width] * len(self.rows):
+            raise ValueError(f"the witness's {name!r} has the wrong shape")
+        return [float(number) for row in rows for number in row]
+
+
+def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
+    """Those whose value and ball are finite."""
+    if not 0 <= subject.shown["scale"] <= 1023:
+        raise ValueError("the scale is out of range")
+    unit, cells, astray = TWO ** -subject.shown["scale"], [], []
+    planes = [subject.plane(name) for name in ("values", "high", "low", "radius", "allowance")]
+    # The prover lowers its scale to make room for a wild output, and underflows at that scale.
+    wildest = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
+    dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(wildest or 1)) - 1018)), 1)
+    for index, (*words, allowed) in enumerate(zip(*planes, strict=True)):
+        if not all(map(math.isfinite, words)):
+            continue
+        row, column = subject.rows[index // subject.width], index % subject.width
+        value, (high, low, radius) = Fraction(words[0]), (Fraction(w) * unit for w in words[1:])
+        allowance = bound(allowed) * (unit if math.isfinite(allowed) else 1)
+        sharp = ball = Span(high + low - radius, high + low + radius)
+        subject.require(radius >= 0 and not subject.grid.miss(value), "a witness is impossible")
+        if row in found.truth:
+            truth, place = found.truth[row][column], f"row {row}, column {column}"
+            if truth.meets(ball):
+                sharp = Span(max(truth.low, ball.low), min(truth.high, ball.high))
+            else:
+                astray.append(f"the truth at {place} lies outside the prover's enclosure")
+            due = narrowed(subject, found.allowance[row][column], distance(NOTHING, ball), 1)
+            if allowance < BEYOND and not due.meets(point(allowance)):
+                astray.append(f"the allowance at {place} does not follow from its formula")
+        pad = ROUNDED * abs(low) + dust
+        views = (
+            _view(subject, value, sharp, allowance, NOTHING, NOTHING),
+            _view(subject, value, Span(ball.low - pad, ball.high + pad), allowance, dust, unit),
+        )
+        cells.append(Cell(row, column, value, high, allowance, *views))
+    for fault in astray[:1]:
+        subject.require(False, fault + f" (and {len(astray) - 1} more)" * (len(astray) > 1))
+    return cells
+
+
+def narrowed(subject: Subject, allowance: Span, size: Span, elements: int) -> Span:
+    """With one more rounding, if the result's type cannot hold every stored number."""
+    if subject.grid.contains(subject.storage):
+        return allowance
+    underflow = subject.grid.underflow(subject.flush) * point(Fraction(elements)).root().high
+    ends = zip(allowance, size, strict=True)
+    return Span(*(a + subject.grid.unit * (a + y) + underflow for a, y in ends)).padded(SUMMED)
+
+
+def _view(
+    subject: Subject,
+    value: Fraction,
+    truth: Span,
+    allowance: Fraction,
+    dust: Fraction,
+    unit: Fraction,
+) -> View:
+    """With `dust`, the view is the loose one, of a prover that works in multiples of `unit`."""
+    size = distance(NOTHING, truth).padded(8 * ROUNDED * bool(dust))
+    ulp, accept = Span(*map(subject.grid.ulp, size)), subject.accept
+    given = [point(accept["max_abs"])] if "max_abs" in accept else []
+    given += [Span(*(accept["max_ulp"] * end for end in ulp))] if "max_ulp" in accept else []
+    limit = Span(*map(min, zip(*given, strict=True))) if given else point(allowance)
+    if dust:  # There a user's limit can leave the normal range, and is then rounded outward.
+        limit = limit.padded(8 * ROUNDED, dust * (2**47 if given else 1))
+        if limit.high >= LARGEST * unit:
+            limit = Span(min(limit.low, LARGEST * unit) * bool(given), BEYOND)
+    return View(truth, size, distance(value, truth), ulp, limit)

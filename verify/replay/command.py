@@ -1,0 +1,110 @@
+"""A whole replay, and its report."""
+
+import sys
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from verify.replay.files import Packet, open_packet
+from verify.replay.log import MALFORMED, Json, Log, Unreadable
+from verify.replay.verdicts import GRAVITY, Rechecks, recheck_certificate
+
+_EXITS = {"pass": 0, "fail": 1, "undecided": 3}
+_MOST_FAULTS = 8  # Shown for one certificate.
+_MOST_NAMES = 4
+
+
+class Replay(NamedTuple):
+    packet: Packet
+    files: Log
+    entries: list[Log]
+
+    @property
+    def is_damaged(self) -> bool:
+        return any(log.faults for log in (self.files, *self.entries))
+
+    @property
+    def verdict(self) -> str:
+        if self.is_damaged:
+            return "fail"
+        return min((log.verdict for log in self.entries), key=GRAVITY.index)
+
+    def headline(self) -> str:
+        if self.is_damaged:
+            return "FAIL: the packet is damaged"
+        state = "the packet is whole, and all that could be recomputed agrees"
+        if self.verdict == "pass":
+            return f"PASS: {state}"
+        count = sum(log.verdict == self.verdict for log in self.entries)
+        return f"{self.verdict.upper()}: {state}; but {count} of its verdicts are '{self.verdict}'"
+
+    def details(self) -> list[str]:
+        lines = [f"  {fault}" for fault in self.files.faults]
+        width = max((len(log.name) for log in self.entries), default=0)
+        for log in self.entries:
+            state = "DIFFERS" if log.faults else log.verdict
+            repeated = f"; repeated: {log.repeated}" * bool(log.repeated)
+            lines.append(f"{log.name:{width}}  {state:9}  rows recomputed: {log.rows:,}{repeated}")
+            lines += [f"  {fault}" for fault in log.faults[:_MOST_FAULTS]]
+        left: dict[str, list[str]] = {}
+        for log in (self.files, *self.entries):
+            for what in log.left:
+                left.setdefault(what, []).extend([log.name] * (log is not self.files))
+        lines += ["", "Not rechecked:"] * bool(left)
+        for what, names in left.items():
+            lines.append(f"- {what}")
+            if 0 < len(names) < len(self.entries):
+                more = f", and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+                lines.append(f"  in {', '.join(names[:_MOST_NAMES])}{more}")
+        return lines
+
+
+def replay(
+    folder: Path,
+    rechecks: Rechecks,
+    track: Callable[[Collection[Json]], Iterable[Json]] = iter,
+) -> Replay:
+    """`track` may show progress. Raises Unreadable."""
+    files = Log(str(folder))
+    packet, logs = open_packet(folder, files), []
+    for entry in track(packet.manifest["entries"] if packet.manifest else []):
+        if {entry["certificate"], entry["witness"]} <= packet.files.keys():
+            logs.append(log := Log(str(entry.get("case"))))
+            try:
+                _entry(packet, entry, rechecks, log)
+            except MALFORMED as error:
+                log.faults.append(f"it is not a certificate with its witness: {error!r}")
+    return Replay(packet, files, logs)
+
+
+def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
+    certificate, witness = packet.read(entry["certificate"]), packet.read(entry["witness"])
+    log.name += f" ({certificate['kernel'] or 'saved output'} on {certificate['backend']})"
+    log.verdict = certificate["verdict"]
+    log.require(
+        (certificate["case"], certificate["backend"]) == (entry["case"], entry["backend"])
+        and entry["kernel"] in (None, certificate["kernel"]),
+        "the certificate is of another case or kernel than the manifest says",
+    )
+    if certificate["operation"] not in rechecks:
+        raise Unreadable(f"this version has no operation {certificate['operation']!r}")
+    recheck_certificate(certificate, witness, rechecks, log)
+
+
+def run_script(rechecks: Rechecks) -> int:
+    """`python replay.py [DIR]`. DIR is the script's own folder unless it is given."""
+    arguments = sys.argv[1:] or [str(Path(sys.argv[0]).parent)]
+    try:
+        if len(arguments) > 1 or arguments[0].startswith("-"):
+            raise Unreadable("usage: python replay.py [DIR]")
+        found = replay(Path(arguments[0]), rechecks)
+    except (Unreadable, OSError) as error:
+        print(f"error: {_plain(str(error))}", file=sys.stderr)
+        return 2
+    print(*map(_plain, (found.headline(), "", *found.details())), sep="\n")
+    return _EXITS[found.verdict]
+
+
+def _plain(line: str) -> str:
+    """In ASCII, with escapes in place of whatever a terminal would obey."""
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in line)

@@ -1,0 +1,33 @@
+"""What a replay finds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = Any  # Read from a packet, and so not yet known to have any shape.
+
+# What a value of the wrong shape raises when it is used.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Unreadable(Exception):
+    """This is no packet, or one of a newer format."""
+
+
+@dataclass
+class Log:
+    """Of one certificate, or of the packet's files."""
+
+    name: str
+    faults: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)  # What could not be rechecked.
+    verdict: str = ""  # As the certificate states it.
+    rows: int = 0  # Whose truth was recomputed, over all outputs.
+    repeated: str = ""  # What a full replay has made anew.
+
+    def require(self, holds: object, fault: str) -> None:
+        if not holds and fault not in self.faults:
+            self.faults.append(fault)
+
+    def leave(self, what: str) -> None:
+        if what not in self.left:
+            self.left.append(what)

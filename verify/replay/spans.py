@@ -1,0 +1,118 @@
+"""Intervals of exact rationals, and how a certificate's numbers are held against them."""
+
+import math
+import sys
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from verify.replay.log import Json
+
+TWO = Fraction(2)
+NOTHING = Fraction(0)
+LARGEST = Fraction(sys.float_info.max)
+_REACH = 4000
+BEYOND = Fraction(10) ** _REACH  # Stands for infinity: every finite figure lies far below it.
+
+# A bound is never accepted on the wrong side of its number. These limit only how much wider than
+# necessary it may be, relatively: once rounded to binary64, and once summed over many elements.
+ROUNDED = TWO**-50
+SUMMED = TWO**-26
+DUST = TWO**-1068  # The same, absolutely, for underflow in the prover.
+
+
+class Span(NamedTuple):
+    low: Fraction
+    high: Fraction
+
+    def meets(self, other: "Span") -> bool:
+        return self.low <= other.high and other.low <= self.high
+
+    def padded(self, relative: Fraction, absolute: Fraction = NOTHING) -> "Span":
+        """Of a number that is not negative, as are all below."""
+        low = max(self.low * (1 - relative) - absolute, NOTHING)
+        return Span(low, self.high * (1 + relative) + absolute)
+
+    def over(self, other: "Span") -> "Span":
+        def quotient(top: Fraction, bottom: Fraction) -> Fraction:
+            return top / bottom if bottom else BEYOND * bool(top)
+
+        return Span(quotient(self.low, other.high), quotient(self.high, other.low))
+
+    def squared(self) -> "Span":
+        return Span(self.low**2, self.high**2)
+
+    def root(self) -> "Span":
+        return Span(_roots(self.low).low, _roots(self.high).high)
+
+
+def _roots(square: Fraction) -> Span:
+    unit = TWO ** (exponent_of(square) // 2 - 200) if square else NOTHING
+    whole = math.isqrt(square // unit**2) if square else 0
+    return Span(whole * unit, (whole + ((whole * unit) ** 2 != square)) * unit)
+
+
+def point(value: Fraction) -> Span:
+    return Span(value, value)
+
+
+def distance(value: Fraction, span: Span) -> Span:
+    """From the value to any number in the span."""
+    under, over = span.low - value, value - span.high
+    return Span(max(under, over, NOTHING), -min(under, over))
+
+
+def span_sum(spans: Iterable[Span]) -> Span:
+    lows, highs = zip(point(NOTHING), *spans, strict=True)
+    return Span(sum(lows, NOTHING), sum(highs, NOTHING))
+
+
+def span_max(spans: Iterable[Span]) -> Span:
+    return Span(*map(max, zip(point(NOTHING), *spans, strict=True)))
+
+
+def exponent_of(size: Fraction) -> int:
+    """The floor of the binary logarithm of a positive number."""
+    guess = size.numerator.bit_length() - size.denominator.bit_length()
+    return guess - (size < TWO**guess)
+
+
+def bound(value: Json) -> Fraction:
+    """A float, a decimal, or a decimal's text. None is unbounded."""
+    number = Decimal("Infinity" if value is None else value)
+    if number.is_nan() or number < 0 or isinstance(value, bool):
+        raise ValueError(f"{value!r} is no bound")
+    if number.is_infinite() or (number and number.adjusted() >= _REACH):
+        return BEYOND
+    return Fraction(number) if number.adjusted() > -_REACH else (1 / BEYOND) * bool(number)
+
+
+def bounds(pair: Json) -> Span:
+    low, high = map(bound, pair)
+    if low > high:
+        raise ValueError(f"the ends of {pair!r} are in the wrong order")
+    return Span(low, high)
+
+
+def rational(text: str) -> Fraction:
+    """An exact number as a case file writes it."""
+    if abs(int(text.lower().partition("e")[2] or 0)) > 2 * _REACH:
+        raise ValueError(f"the exponent of {text!r} is too large")
+    return Fraction(text)
+
+
+def is_upper(
+    claim: Json, sharp: Span, loose: Span | None = None, slack: Fraction = ROUNDED
+) -> bool:
+    """Whether the claim can bound a number in `sharp`, and is no wider than `loose` explains."""
+    most = (loose or sharp).padded(slack, DUST).high
+    return most > LARGEST if claim is None else sharp.low <= bound(claim) <= most
+
+
+def is_enclosure(
+    claim: Json, sharp: Span, loose: Span | None = None, slack: Fraction = ROUNDED
+) -> bool:
+    """The same for a pair of bounds."""
+    least = min((loose or sharp).padded(slack, DUST).low, LARGEST * (1 - slack))
+    return least <= bounds(claim).low <= sharp.high and is_upper(claim[1], sharp, loose, slack)

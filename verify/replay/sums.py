@@ -1,0 +1,85 @@
+"""The sums over all elements that a witness states, and the norms that follow from them."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from verify.replay.cells import Cell, Measure, Recomputed, Subject, gathered, narrowed
+from verify.replay.spans import (
+    BEYOND,
+    NOTHING,
+    ROUNDED,
+    SUMMED,
+    Span,
+    bound,
+    bounds,
+    is_enclosure,
+    is_upper,
+    point,
+    span_max,
+    span_sum,
+)
+
+
+def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
+    shown, whole = subject.shown, subject.is_whole
+    sums: dict[str, Measure] = {
+        "error_squares": lambda _, view: view.error.squared(),
+        "truth_squares": lambda _, view: view.size.squared(),
+    }
+    if all(cell.allowance < BEYOND for cell in cells):
+        sums["allowance_squares"] = lambda cell, view: point(cell.allowance).squared()
+    for name, measure in sums.items():
+        sharp, loose = gathered(cells, span_sum, measure)
+        claim, loose = bounds(shown[name]), loose.root().padded(SUMMED, _dust(subject))
+        holds = claim.meets(sharp) and loose.low**2 <= claim.low and claim.high <= loose.high**2
+        subject.agrees(holds if whole else sharp.low <= claim.high, f"the sum of {name}")
+    blind = span_sum(c.sharp.size.squared() for c in cells if c.sharp.size.high <= c.allowance)
+    subject.agrees(blind.low <= bounds(shown["blind_squares"]).high, "the sum of blind_squares")
+    largest = span_max(cell.sharp.size for cell in cells)
+    subject.agrees(largest.low <= bounds(shown["largest_truth"]).high, "largest_truth")
+
+    squares, most = bounds(shown["error_squares"]), bounds(subject.claims["max_abs"])
+    spread = Span(most.low**2, subject.claims["elements"] * most.high**2)
+    subject.agrees(squares.meets(spread), "the sum of error_squares")
+    subject.agrees(1 <= shown["effective_elements"] <= subject.claims["elements"], "the noise")
+
+    own = input_squares(subject, map(int, subject.input)).root()
+    whole = len(subject.input) == subject.height
+    holds = own.low <= subject.input_norm.high and (
+        not whole or own.padded(SUMMED).low <= subject.input_norm.low <= own.high
+    )
+    subject.agrees(holds, "the input's norm")
+
+
+def _dust(subject: Subject) -> Fraction:
+    """What underflow in the prover can add to a norm over all elements."""
+    return Fraction(16 * subject.height * subject.width, 2**1074)
+
+
+def input_squares(subject: Subject, rows: Iterable[int]) -> Span:
+    numbers = (Fraction(x) for row in rows for x in subject.input[str(row)])
+    return point(sum((x * x for x in numbers), NOTHING))
+
+
+def recheck_in_norm(subject: Subject, found: Recomputed) -> None:
+    shown, claims = subject.shown, subject.claims
+    error, truth = (bounds(shown[f"{name}_squares"]).root() for name in ("error", "truth"))
+    limit = bound(shown["norm_allowance"])
+    squares = bounds(shown["allowance_squares"])
+    passable = min(limit, squares.root().high if squares.high < BEYOND else BEYOND)
+    for name, size in (("frobenius", subject.input_norm), ("relative", truth)):
+        due = error.over(size)
+        low, high = claims[name]
+        sound = bound(low) <= due.low and min(due.high, BEYOND) <= bound(high)
+        subject.agrees(sound and is_enclosure(claims[name], due), name)
+        most = point(min(point(passable).over(size).high, BEYOND) * (1 - ROUNDED))
+        claim = claims[f"{name}_allowance"]
+        subject.agrees(is_upper(claim, most, slack=4 * ROUNDED), f"{name}_allowance")
+
+    # A narrower result's term rests on the enclosure as it was before any row was refined.
+    if found.norm_allowance and (
+        subject.grid.contains(subject.storage) or not claims["refined_rows"]
+    ):
+        size = truth.padded(NOTHING, _dust(subject))
+        due = narrowed(subject, found.norm_allowance, size, claims["elements"])
+        subject.agrees(due.meets(point(limit)), "the allowance in norm")

@@ -1,0 +1,64 @@
+"""One certificate's verdicts, from its witness."""
+
+from collections.abc import Callable, Mapping
+
+from verify.replay.cells import Cell, Recomputed, Subject, read_cells
+from verify.replay.figures import is_bounded, recheck_figures
+from verify.replay.log import Json, Log
+from verify.replay.spans import Span, bound, bounds, point
+
+# An operation's own part: recheck(certificate, witness, log) has an item for each output.
+Rechecks = Mapping[str, Callable[[Json, Json, Log], list[Recomputed]]]
+
+GRAVITY = ("fail", "undecided", "pass")
+
+
+def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, log: Log) -> None:
+    outputs, function = certificate["outputs"], certificate["function"]
+    found = rechecks[certificate["operation"]](certificate, witness, log)
+    log.require(len(outputs) == len(witness["outputs"]), "the witness is of other outputs")
+    log.require(len(outputs) == len(found) or witness["faults"], "an output is missing")
+    criterion = "accept" if certificate["accept"] else "derived"
+    log.require(certificate["criterion"] == criterion, "criterion and accept disagree")
+    log.require(certificate["accept"] == witness["accept"], "accept is not the witness's")
+
+    verdicts = ["fail"] if witness["faults"] or (function and function["probes"]["failure"]) else []
+    for index in range(len(outputs)):
+        subject = Subject(certificate, witness, index, log)
+        cells = read_cells(subject, found[index])
+        log.rows += len(found[index].truth.keys() & set(subject.rows))
+        if not found[index].truth.keys() >= set(subject.rows):
+            log.leave("the truth of witnessed rows whose inputs exceed the witness's cap")
+        recheck_figures(subject, cells, found[index])
+        verdicts.append(_ruling(subject, cells))
+        stated = subject.claims["verdict"]
+        subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
+    verdict = min(verdicts, key=GRAVITY.index)
+    log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
+
+    log.leave("that the named kernel and device made these outputs")
+    log.leave("estimates, hints, and the precision that Arb and mpmath reached")
+    if function:
+        log.leave("a function's probes and its second run")
+
+
+def _ruling(subject: Subject, cells: list[Cell]) -> str:
+    """The rule of docs/verdicts.md. Norms are compared by their squares."""
+    shown, claims = subject.shown, subject.claims
+    error, truth = bounds(shown["error_squares"]), bounds(shown["truth_squares"])
+    allowed = bound(shown["norm_allowance"]) ** 2
+    sizes = {"frobenius": subject.input_norm.squared(), "relative": truth}
+    limits = [
+        Span(*(subject.accept[name] ** 2 * end for end in size))
+        for name, size in sizes.items()
+        if name in subject.accept
+    ] + [point(allowed)] * (not subject.accept)
+    if claims["violations"] or any(error.low > limit.high for limit in limits):
+        return "fail"
+    shows_something = (
+        subject.accept
+        or 2 * bounds(shown["largest_truth"]).high <= min(subject.grid.eta, subject.storage.eta)
+        or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
+    )
+    proved = is_bounded(subject, cells) and all(error.high <= limit.low for limit in limits)
+    return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

@@ -1,0 +1,48 @@
+"""The executor of one machine: a process for each GPU, or one for the CPU, which has threads."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import TypeVar
+
+from verify.errors import VerifyError
+from verify.workers.process import Worker, await_news
+
+R = TypeVar("R")
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Local:
+    def __init__(self, use_gpus: bool, timeout: float) -> None:
+        self._use_gpus, self._timeout = use_gpus, timeout
+
+    def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
+        with ExitStack() as stack:
+            idle = [stack.enter_context(closing(Worker(self._timeout)))]
+            gpus = idle[0].call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
+            if len(gpus) > 1:
+                idle.pop().close()
+                for gpu in reversed(gpus):
+                    worker = Worker(self._timeout, {_VISIBLE: gpu})
+                    idle.append(stack.enter_context(closing(worker)))
+            waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
+            while waiting or busy:
+                while waiting and idle:
+                    index, task = waiting.pop()
+                    busy[worker := idle.pop()] = index
+                    worker.submit(task)
+                await_news(busy)
+                for worker in list(busy):
+                    if done := worker.poll():
+                        idle.append(worker)
+                        yield busy.pop(worker), done.outcome
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would name each."""
+    from verify.backends import count_gpus
+
+    count = count_gpus()
+    names = os.environ[_VISIBLE].split(",") if _VISIBLE in os.environ else map(str, range(count))
+    return [name.strip() for name in names][:count]
