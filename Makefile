@@ -5,14 +5,14 @@ BIN := .venv/bin
 # cuda12 or cuda13, after the driver; empty on a machine with no GPU.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
 
-.PHONY: run test frameworks lint reports
+.PHONY: run test frameworks lint replay gate baseline schema reports
 .PRECIOUS: .venv/%.installed
 
 run: .venv/$(or $(CUDA),cpu).installed
 	$(BIN)/verify case $(CASE)
 
 test: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8
 
 # PyTorch and JAX are large, so their tests skip until this has been made.
 frameworks: .venv/frameworks.installed
@@ -23,19 +23,32 @@ lint: .venv/lint.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# On a GPU, after `make run frameworks`: the certificates and timings in reports/.
 VERIFY ?= $(BIN)/verify
-RINGS := $(basename $(notdir $(wildcard fixtures/ring-*.toml)))
-CERTIFICATES := $(foreach kernel,fma compensated mixed wide,$(RINGS:%=reports/certificates/%.$(kernel).json))
-EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
-.PHONY: $(CERTIFICATES) $(EXAMPLES)
 
-reports: $(CERTIFICATES) $(EXAMPLES)
+replay: .venv/cpu.installed
+	$(VERIFY) replay reports/packet
+
+# Our kernels have the same bits on every CPU. `make baseline` accepts a change to them.
+gate: .venv/cpu.installed
+	$(VERIFY) gate .ci/packet --fail-on bits
+
+baseline: .venv/cpu.installed
+	$(VERIFY) certify ring-10k-q4 examples/case.toml --kernel fma --kernel compensated \
+		--backend cpu --out .ci/packet
+
+schema: .venv/cpu.installed
+	$(BIN)/python -m verify.schema > docs/certificate.schema.json
+
+# On a GPU, after `make run frameworks`: all that reports/ holds from one.
+EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
+.PHONY: $(EXAMPLES) reports/packet
+
+reports: reports/packet $(EXAMPLES)
 	$(VERIFY) bench ring-1m-q4 --backend cuda --json > reports/ring-1m-q4.cuda.json
 
-$(CERTIFICATES): reports/certificates/%.json:
-	$(VERIFY) case $(basename $*) --kernel $(subst .,,$(suffix $*)) --backend cuda --json > $@.new
-	mv $@.new $@
+reports/packet:
+	$(VERIFY) certify --kernel all --backend cuda --out $@
+	$(VERIFY) gate $@ --fail-on bits --markdown reports/gate.md
 
 $(EXAMPLES): reports/examples/%.json:
 	$(VERIFY) case examples/case.toml --kernel examples/with_$*.py:horner \

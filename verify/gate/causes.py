@@ -1,12 +1,11 @@
 """The ways in which a run can fall short of its baseline. See docs/gate.md."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from verify.certificate import Certificate, Output, changed, definition
+from verify.certificate import Certificate, changed, definition
 from verify.errors import InputError, unknown
-from verify.text import lower, upper
+from verify.gate.accuracy import loss
 
 CAUSES = {
     "outside": "outside the allowance",
@@ -18,11 +17,6 @@ CAUSES = {
     "missing": "missing or skipped",
 }
 _GREEN_BY_DEFAULT = ("bits",)
-
-# Another order of the same sums gives other errors of the same kind. A loss within this many
-# standard deviations of that is no loss, and neither is a largest error within this factor.
-_DEVIATIONS = 4
-_FACTOR = 4
 
 
 class Shortfall(NamedTuple):
@@ -44,10 +38,14 @@ def red_causes(allow: Sequence[str], fail_on: Sequence[str]) -> set[str]:
     return (CAUSES.keys() - {*_GREEN_BY_DEFAULT, *allowed}) | failing
 
 
-def compare(
-    old: Certificate[Any], spreads: Sequence[float], new: Certificate[Any], repeatable: bool | None
-) -> Iterator[Shortfall]:
-    """`spreads` has the effective number of elements in each of the baseline's errors."""
+class Run(NamedTuple):
+    certificate: Certificate[Any]
+    shares: list[list[float]]  # Each output's `error_shares`.
+    repeatable: bool | None
+
+
+def compare(baseline: Run, today: Run) -> Iterator[Shortfall]:
+    old, new = baseline.certificate, today.certificate
     if new.verdict == "fail":
         yield Shortfall("outside", new.reason)
     elif new.verdict == "undecided":
@@ -60,46 +58,23 @@ def compare(
 
     labels = [[(o.name, o.theta, o.elements) for o in c.outputs] for c in (old, new)]
     same_truth = old.inputs == new.inputs and labels[0] == labels[1]
-    each = zip(old.outputs, new.outputs, spreads, strict=True) if same_truth else ()
-    moved = [(was, now, spread) for was, now, spread in each if was.sha256 != now.sha256]
+    moved = [
+        n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
+    ]
     # Both are ours, and they differ by design: then nothing is put down to chance.
     swapped = old.kernel != new.kernel and all(c.kernel and not c.function for c in (old, new))
-    for was, now, spread in moved:
-        if now.verdict != "fail" and (
-            loss := _loss(was, now, spread, 0 if swapped else _DEVIATIONS)
-        ):
+    for n in moved:
+        was, now = old.outputs[n], new.outputs[n]
+        found = loss(was, now, baseline.shares[n], today.shares[n], by_design=swapped)
+        if found and now.verdict != "fail":
             label = f"{now.name} at theta {now.theta}: " * (len(new.outputs) > 1)
-            yield Shortfall("accuracy", label + loss)
+            yield Shortfall("accuracy", label + found)
     if moved:
         yield Shortfall(
             "bits", f"{len(moved)} of {len(new.outputs)} outputs changed{_why(old, new)}"
         )
-    if repeatable is False:
+    if today.repeatable is False:
         yield Shortfall("bits", "two runs gave different bits")
-
-
-def _loss(was: Output, now: Output, spread: float, deviations: float) -> str | None:
-    """The figures are proved. Only what counts as chance is an estimate.
-
-    A sum of n squares of independent errors has a relative deviation of at most 1 / sqrt(spread),
-    and a difference of two such sums has sqrt(2) times that.
-    """
-    margins = {
-        "frobenius": ("the error over |X|", math.sqrt(1 + deviations * math.sqrt(2 / spread))),
-        "max_abs": ("the largest error", _FACTOR),
-    }
-    for field, (name, margin) in margins.items():
-        before, after = getattr(was, field)[1], getattr(now, field)[0]
-        if before is not None and after > before * margin:
-            rise = f" ({after / before:.3f} times)" if before and after < 1e6 * before else ""
-            return f"{name} is at least {lower(after)}, and was at most {upper(before)}{rise}"
-    shares = was.correctly_rounded, now.correctly_rounded
-    mean = sum(shares) / 2
-    chance = _DEVIATIONS * math.sqrt(2 * mean * (1 - mean) / now.elements)
-    is_better = now.frobenius[1] is not None and now.frobenius[1] < was.frobenius[0]
-    if shares[0] - shares[1] > chance and was.dtype == now.dtype and not is_better:
-        return f"{shares[1]:.2%} of the elements are correctly rounded, and {shares[0]:.2%} were"
-    return None
 
 
 def _why(old: Certificate[Any], new: Certificate[Any]) -> str:

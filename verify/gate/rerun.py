@@ -1,6 +1,5 @@
 """Runs a packet's cases again, and holds each against its baseline."""
 
-import json
 import os
 import shlex
 from collections.abc import Iterator
@@ -12,11 +11,12 @@ from msgspec.structs import replace
 from verify import catalogue
 from verify.certificate import Certificate, read_certificate
 from verify.errors import CannotRunError, DamagedError, InputError, VerifyError, first_status
-from verify.gate.causes import Shortfall, compare
+from verify.gate.causes import Run, Shortfall, compare
 from verify.limits import AUDIT_BUDGET
 from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
 from verify.packets.manifest import Entry, Manifest, Stored
 from verify.packets.selection import recorded_kernel, select
+from verify.replay.files import Packet
 from verify.replay.log import MALFORMED
 from verify.workers import Executor
 
@@ -86,8 +86,8 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         if obstacle := _obstacle(entry, overrides):
             found = [obstacle]
         elif isinstance(result, Made):
-            new = read_certificate(json.loads(result.files[result.entry.certificate]))
-            found = list(compare(old, _spreads(stored, entry), new, result.entry.repeatable))
+            today = _run(Packet(None, result.files), result.entry)
+            new, found = today.certificate, list(compare(_run(stored.packet, entry), today))
         else:
             error = result or VerifyError("it was not run")
             no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
@@ -107,11 +107,14 @@ def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
     return None
 
 
-def _spreads(stored: Stored, entry: Entry) -> list[float]:
+def _run(packet: Packet, entry: Entry) -> Run:
     try:
-        return [max(float(o["effective_elements"]), 1) for o in stored.witness(entry)["outputs"]]
+        certificate = read_certificate(packet.read(entry.certificate))
+        each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
+        shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
     except MALFORMED as error:
         raise DamagedError(f"{entry.witness}: {error!r}") from None
+    return Run(certificate, shares, entry.repeatable)
 
 
 def _accepting(stored: Stored, overrides: Overrides) -> str | None:

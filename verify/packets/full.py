@@ -17,9 +17,9 @@ from verify import cases, checking, pipeline
 from verify.arithmetic.formats import FORMATS
 from verify.backends import open_backend
 from verify.cases import Case
-from verify.certificate import Certificate, changed, definition
+from verify.certificate import changed, definition
 from verify.judge.criteria import narrowed
-from verify.packets.manifest import Entry, Stored
+from verify.packets.manifest import Stored
 from verify.packets.origin import code_hash
 from verify.packets.witness import Witness, problem_table, reference_table
 from verify.progress import track
@@ -28,16 +28,15 @@ from verify.replay.log import Log
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26
 _OF_THE_RUN = ("case", "backend", "provenance", "notes", "output_files", "diagnosis")
-_ESTIMATES = ("baseline_difference", "effective_elements")
+_ESTIMATES = ("baseline_difference", "error_shares")
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:
     """Adds to each entry's log. A difference that other code may explain leaves it undecided."""
     same_code = stored.manifest.provenance.verify_sha256 == code_hash()
     load = functools.lru_cache(1)(cases.load)
-    each = list(zip(stored.manifest.entries, stored.certificates, logs, strict=True))
-    for entry, certificate, log in track(each, "Repeating the proofs"):
-        case = load(entry.case)
+    for index, log in enumerate(track(logs, "Repeating the proofs")):
+        case, certificate = load(stored.manifest.entries[index].case), stored.certificates[index]
         then = definition(certificate.inputs, certificate.settings, certificate.accept)
         now = definition(
             case.problem.hashes(), case.settings(), case.accept and case.accept.table()
@@ -45,7 +44,7 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         if changes := changed(then, now):
             log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
             continue
-        differing = list(itertools.islice(_repeat(stored, entry, certificate, case, log), 5))
+        differing = list(itertools.islice(_repeat(stored, index, case, log), 5))
         if differing and same_code:
             log.faults.append(f"the repeated proof differs in {', '.join(differing)}")
         elif differing:
@@ -56,10 +55,10 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
             )
 
 
-def _repeat(
-    stored: Stored, entry: Entry, certificate: Certificate[Any], case: Case, log: Log
-) -> Iterator[str]:
-    witness, stated = stored.witness(entry), stored.packet.read(entry.certificate)
+def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
+    """The places in which the proof differs."""
+    certificate, witness = stored.certificates[index], stored.witnesses[index]
+    stated = stored.packet.read(stored.manifest.entries[index].certificate)
     options = checking.Options("cpu", budget=stored.manifest.settings.budget, onlooker=Witness)
     kernel = case.operation.KERNELS.get(certificate.kernel or "")
     again = None

@@ -1,7 +1,6 @@
 """What a packet says of itself. docs/packets.md explains each field."""
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -64,10 +63,8 @@ class Stored:
                 read_certificate(self.packet.read(entry.certificate))
                 for entry in self.manifest.entries
             ]
+            self.witnesses = [self.packet.read(entry.witness) for entry in self.manifest.entries]
         except Unreadable as error:
             raise InputError(str(error)) from None
         except (*MALFORMED, msgspec.ValidationError) as error:
             raise DamagedError(f"{folder}: {error}") from None
-
-    def witness(self, entry: Entry) -> Any:
-        return self.packet.read(entry.witness)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verify.arithmetic.outward import Interval
-from verify.arrays import Floats, block_size, host
+from verify.arrays import Floats, host
 from verify.cases import Case
 from verify.certificate import FORMAT, Output
 from verify.judge.outputs import Finding
 from verify.protocol import Reference
 
 ELEMENTS = 8192  # Over all the outputs of a case. A case with no more is witnessed whole.
+_BLOCKS = 256
 
 Table = dict[str, Any]
 
@@ -75,23 +76,22 @@ def _output(finding: Finding, rows: list[int]) -> Table:
         "values": _rows(finding.result.values, rows),
         **{name: _text(getattr(tally, name)) for name in sums},
         "nearest": tally.nearest,
-        "effective_elements": _effective_elements(finding),
+        "error_shares": _error_shares(finding),
     }
 
 
-def _effective_elements(finding: Finding) -> float:
-    """An estimate of (sum e^2)^2 / sum e^4: over how many elements the error is spread."""
+def _error_shares(finding: Finding) -> list[float]:
+    """Estimates of the share of the squared error in each block of elements, for the gate."""
     balls, largest = finding.reference.balls, float(finding.tally.max_abs.high)
     values, high, low = (a.reshape(-1) for a in (finding.result.values, balls.high, balls.low))
-    squares = fourths = 0.0
+    count, squares = min(values.size, _BLOCKS), []
     with np.errstate(all="ignore"):
-        for start in range(0, values.size, size := block_size(values)):
-            y, leading, rest = (a[start : start + size] for a in (values, high, low))
-            error = y - np.ldexp(leading, -balls.scale) - np.ldexp(rest, -balls.scale)
-            share = np.square(error / largest)
-            squares, fourths = squares + float(share.sum()), fourths + float(np.square(share).sum())
-    spread = squares * squares / fourths if 0 < fourths < math.inf else 1.0
-    return min(max(spread, 1.0), values.size)
+        for block in range(count):
+            part = slice(values.size * block // count, values.size * (block + 1) // count)
+            leading, rest = (np.ldexp(words[part], -balls.scale) for words in (high, low))
+            squares.append(float(np.square((values[part] - leading - rest) / largest).sum()))
+    total = sum(squares)
+    return [round(square / total, 10) for square in squares] if 0 < total < math.inf else []
 
 
 def _rows(plane: Floats, rows: list[int]) -> list[list[float | str]]:

@@ -31,6 +31,8 @@ def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
     for name, measure in sums.items():
         sharp, loose = gathered(cells, span_sum, measure)
         claim, loose = bounds(shown[name]), loose.root().padded(SUMMED, _dust(subject))
+        if name == "allowance_squares":  # Only its upper end is a bound that anything rests on.
+            sharp = Span(sharp.low, BEYOND)
         holds = claim.meets(sharp) and loose.low**2 <= claim.low and claim.high <= loose.high**2
         subject.agrees(holds if whole else sharp.low <= claim.high, f"the sum of {name}")
     blind = span_sum(c.sharp.size.squared() for c in cells if c.sharp.size.high <= c.allowance)
@@ -41,7 +43,8 @@ def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
     squares, most = bounds(shown["error_squares"]), bounds(subject.claims["max_abs"])
     spread = Span(most.low**2, subject.claims["elements"] * most.high**2)
     subject.agrees(squares.meets(spread), "the sum of error_squares")
-    subject.agrees(1 <= shown["effective_elements"] <= subject.claims["elements"], "the noise")
+    shares = shown["error_shares"] or [1]
+    subject.agrees(min(shares) >= 0 and abs(sum(shares) - 1) < 1e-7, "the sum of error_shares")
 
     own = input_squares(subject, map(int, subject.input)).root()
     whole = len(subject.input) == subject.height

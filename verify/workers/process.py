@@ -137,14 +137,14 @@ def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:
     watch.listeners.append(pipe.send)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            outcome = _attempt(pipe.recv())
+            outcome = attempt(pipe.recv())
             sys.stderr.flush()
             if os.name == "posix":
                 ctypes.CDLL(None).fflush(None)  # The buffers of a kernel's printf.
             pipe.send(Done(outcome))
 
 
-def _attempt(task: Callable[[], object]) -> object:
+def attempt(task: Callable[[], object]) -> object:
     try:
         return task()
     except KeyboardInterrupt:

@@ -1,0 +1,41 @@
+# The regression gate, on a runner of your own with an NVIDIA GPU. docs/gate.md says how to adapt it.
+name: GPU gate
+
+# Not on pull requests: their code would run on your machine.
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  PACKET: reports/packet
+  CUDA: cuda13 # Or cuda12, after the runner's driver.
+
+jobs:
+  gate:
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install
+        run: |
+          python -m venv --clear "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install ".[$CUDA]"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - name: Self-test the GPU
+        run: verify doctor --backend cuda
+      - name: Gate
+        run: verify gate "$PACKET" --junit "$RUNNER_TEMP/gate.xml" --markdown "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gate
+          path: ${{ runner.temp }}/gate.xml

@@ -1,0 +1,166 @@
+"""What `verify certify` takes, records, keeps and refuses."""
+
+import hashlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.packets import contents, manifest_of
+from verify.packets.folder import drafting
+from verify.packets.selection import select
+
+
+def kept(ran):
+    return [certificate["kept"] for certificate in ran.json["certificates"]]
+
+
+def test_ids_globs_files_and_folders(case):
+    text = Path(case()).read_text()
+    for name in ("suite/a.toml", "suite/deep/b.toml", "suite/.venv/c.toml", "suite/pyproject.toml"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    given = ["ring-10k-q4", "ring-1m-*", str(Path("case.toml").resolve()), "suite", "*/a.toml"]
+    ids = ["ring-10k-q4", "ring-1m-q4", "ring-1m-q4-d"]
+    assert sorted(select(given)) == ["case.toml", *ids, "suite/a.toml", "suite/deep/b.toml"]
+    assert len(select([])) >= 6
+
+
+@pytest.mark.parametrize("pattern", ["rnig-*", "absent.toml", "empty", ""])
+def test_a_pattern_that_finds_nothing_is_refused_before_any_work(certify, case, pattern):
+    Path("empty").mkdir()
+    certify(case(), pattern, status=2)
+    assert not Path("packet").exists()
+
+
+def test_the_certificate_is_that_of_the_case_command(verify, certify, dense):
+    certify(dense(), "--kernel", "mixed")
+    stored = json.loads(
+        Path("packet", manifest_of("packet")["entries"][0]["certificate"]).read_text()
+    )
+    assert stored == verify("case", dense(), "--kernel=mixed", "--backend=cpu", "--json").json
+
+
+def test_provenance(certify, case):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    name = case()
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Cases"]):
+        subprocess.run([*git, *step], check=True)
+    certify(name)
+    manifest, head = manifest_of("packet"), subprocess.check_output([*git, "rev-parse", "HEAD"])
+    origin = manifest["provenance"]
+    assert (origin["commit"], origin["modified"]) == (head.decode().strip(), False)
+    assert manifest["entries"][0]["sources"] == {
+        n: hashlib.sha256(Path(n).read_bytes()).hexdigest() for n in ("a.mtx", name, "x.npy")
+    }
+    certify(case(truncation=1))
+    assert manifest_of("packet")["provenance"]["modified"] is True
+
+
+def test_only_what_has_changed_is_made_again(certify, dense):
+    cases = dense("one.toml"), dense("two.toml")
+    assert kept(certify(*cases, "--json")) == [False, False]
+    before = contents("packet")
+    assert kept(certify(*cases, "--json")) == [True, True] and contents("packet") == before
+    dense("two.toml", truncation='"1e-16"')
+    assert kept(certify(*cases, "--json")) == [True, False]
+    next(Path("packet/witnesses").glob("one.*")).write_bytes(b"damaged")
+    assert kept(certify(*cases, "--json")) == [False, True]
+    np.save("x.npy", np.ones((24, 2)))
+    assert kept(certify(*cases, "--json")) == [False, False]
+    assert kept(certify(*cases, "--json", "--budget=3")) == [False, False]
+    assert len(contents("packet")) == len(before)
+
+
+def test_a_function_is_kept_only_from_an_unfinished_run(certify, dense, mine):
+    cases = dense("one.toml", kernel=f'"{mine()}"'), dense("two.toml", operator='"late.npy"')
+    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
+    os.link("a.npy", "late.npy")
+    assert kept(certify(*cases, "--no-probes", "--json")) == [True, False]
+    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True]
+
+
+def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
+    Path("factor.txt").write_text("1")
+    kernel = mine("Y *= float(open('factor.txt').read())")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    certify(*cases, "--no-probes", status=2)
+    Path("factor.txt").write_text("2")
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
+def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, cache, monkeypatch):
+    certify(dense())
+    packet, entries = contents("packet"), contents(cache)
+    assert len(entries) == 4
+    with monkeypatch.context() as patch:
+        for name in ("allowance", "prepare_enclosure", "audit", "baseline"):
+            patch.setattr(f"verify.operations.filter.truth.references.{name}", None)
+        certify("case.toml", out="cached")
+    assert contents("cached") == packet
+
+    first, *_ = entries.values()
+    harms = [lambda c: c[:-9] + b"\x40" + c[-8:], lambda c: c[:-8], lambda c: b"", lambda c: first]
+    for number, harm in enumerate(harms):
+        for name, content in entries.items():
+            (cache / name).write_bytes(harm(content))
+        certify("case.toml", out=f"again{number}")
+        assert contents(f"again{number}") == packet and contents(cache) == entries
+
+
+def test_the_cache_tells_cases_apart(certify, dense, cache):
+    changes = [{}, {"truncation": '"1e-8"'}, {"storage": '"float32"'}]
+    changes += [{"arithmetic": '{order = "horner"}'}, {"arithmetic": "{flush = true}"}]
+    certify(*(dense(f"{number}.toml", **change) for number, change in enumerate(changes)))
+    assert len(contents(cache)) == 4 * len(changes)
+
+
+def test_no_name_leads_outside_the_packet(verify, certify, dense, monkeypatch):
+    names = ["..\\.. \x1b[31m.toml", "é" * 120 + ".toml", "-.toml", "a b.toml", "a-b.toml"]
+    paths = [f"../{dense(name)}" for name in names]
+    Path("inner").mkdir()
+    before = contents(".")
+    monkeypatch.chdir("inner")
+    assert "\x1b" not in certify(*paths).out
+    assert {name.rpartition("/")[0] for name in contents("..").keys() - before} == {
+        "inner/packet",
+        "inner/packet/certificates",
+        "inner/packet/witnesses",
+    }
+    assert len(verify("replay", "packet", "--json").json["certificates"]) == len(names)
+
+
+def test_a_folder_of_other_things_is_left_alone(certify, case):
+    name, before = case(), contents(".")
+    assert "other files than a packet" in certify(name, out=".", status=2).err
+    assert "not a folder" in certify(name, out="x.npy", status=2).err
+    assert contents(".") == before
+
+
+def test_two_runs_cannot_share_a_folder(certify, case):
+    with drafting(Path("packet")):
+        assert "another `verify certify`" in certify(case(), status=2).err
+
+
+def test_a_saved_output_is_certified(verify, certify, dense):
+    assert verify("case", dense(), "--save", "y.npy", "--backend", "cpu").status == 0
+    assert "saved output" in certify(dense(output='"y.npy"')).out
+    assert "with the same bits" in verify("replay", "packet", "--full").out
+
+
+@pytest.mark.workers
+def test_a_kernel_that_dies_leaves_the_earlier_packet_and_the_other_cases(
+    verify, certify, dense, mine
+):
+    cases = dense("one.toml", kernel=f'"{mine()}"'), dense("two.toml")
+    certify(cases[0], "--no-probes")
+    before = manifest_of("packet")
+    mine("import os; os._exit(9)")
+    assert "exit status 9" in certify(*cases, "--no-probes", status=4).err
+    assert manifest_of("packet") == before and verify("replay", "packet").status == 0
+    mine()
+    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True]

@@ -1,0 +1,222 @@
+"""`verify gate`: each cause apart, and its reports."""
+
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.packets import contents, forge, reseal
+from verify.errors import CannotRunError
+from verify.operations.filter.kernels import profiles
+from verify.operations.filter.operation import KERNELS
+from verify.operations.filter.plan import planner
+
+
+@pytest.fixture
+def gate(verify):
+    """The status, the red causes and the allowed ones."""
+
+    def run(*options):
+        before, ran = contents("packet"), verify("gate", "packet", "--json", *options)
+        assert contents("packet") == before
+        found = [cause for case in ran.json["cases"] for cause in case["causes"]]
+        return ran.status, *(
+            {c["cause"] for c in found if c["red"] is red} for red in (True, False)
+        )
+
+    return run
+
+
+GREEN = (0, set(), set())
+
+
+def test_twenty_unchanged_reruns_are_green(verify, gate, dense, mine, backend):
+    kernels = ("--kernel=all", f"--kernel={mine()}", "--arrays=numpy", "--no-probes")
+    assert (
+        verify("certify", dense(), *kernels, "--backend", backend.name, "--out=packet").status == 0
+    )
+    assert [gate("--fail-on=bits") for _ in range(20)] == [GREEN] * 20
+
+
+@pytest.mark.workers
+def test_outside_the_allowance_in_a_module_that_the_kernel_imports(gate, certify, dense, mine):
+    Path("helper.py").write_text("STEP = 0")
+    certify(dense(kernel=f'"{mine("import helper; Y[5] += helper.STEP")}"'), "--no-probes")
+    Path("helper.py").write_text("STEP = 1e-9")
+    assert gate() == (1, {"outside"}, {"bits"})
+
+
+@pytest.mark.parametrize("how", ["option", "case file", "code"])
+@pytest.mark.parametrize("name", ["dense", "ring"])
+def test_from_compensated_to_fma(gate, certify, dense, monkeypatch, how, name):
+    def write(kernel):
+        if name == "dense":
+            return dense(kernel=f'"{kernel}"')
+        ring = 'generate = { family = "ring", rows = 10_000, channels = 4 }\ntruncation = "1e-16"'
+        Path("case.toml").write_text(f'operation = "filter"\n{ring}\nkernel = "{kernel}"')
+        return "case.toml"
+
+    certify(write("compensated"), "--budget=1")
+    if how == "case file":
+        write("fma")
+    elif how == "code":
+        monkeypatch.setitem(KERNELS, "compensated", profiles.PROFILES["fma"])
+    assert gate(*["--kernel=fma"] * (how == "option")) == (1, {"accuracy"}, {"bits"})
+
+
+def test_a_more_accurate_kernel_changes_only_bits(gate, certify, dense):
+    certify(dense())
+    assert gate("--kernel=compensated") == (0, set(), {"bits"})
+    assert gate("--kernel=compensated", "--fail-on=bits") == (1, {"bits"}, set())
+
+
+def test_a_function_that_loses_bits_inside_the_allowance(gate, certify, dense, mine):
+    certify(dense(), "--kernel", mine(), "--no-probes")
+    mine("Y = Y + 8 - 8")
+    assert gate() == (1, {"accuracy"}, {"bits"})
+    assert gate("--allow=accuracy") == (0, set(), {"accuracy", "bits"})
+
+
+def test_sums_in_a_random_order_are_not_repeatable_and_no_less_accurate(gate, certify, dense):
+    Path("atomic.py").write_text(
+        "import numpy as np, os\n"
+        "random = np.random.default_rng(len(os.listdir()))\n"
+        "def run(A, X, C):\n"
+        "    A, Y = A.tocoo(), 0 * X\n"
+        "    for c in C[::-1]:\n"
+        "        Y, last, order = X @ c.T, Y, random.permutation(A.nnz)\n"
+        "        np.add.at(Y, A.row[order], (A.data[:, None] * last[A.col])[order])\n"
+        "    return Y\n"
+    )
+    certify(dense(), "--kernel=atomic.py:run", "--no-probes")
+    for seed in range(20):
+        Path(f"seed{seed}").touch()
+        assert gate() == (0, set(), {"bits"})
+    assert gate("--fail-on=bits")[:2] == (1, {"bits"})
+
+
+def test_a_gross_loss_in_one_element(gate, certify, dense, mine):
+    certify(dense(), "--kernel", mine(), "--no-probes")
+    mine("Y[7, 1] += 4e-15")
+    assert gate() == (1, {"accuracy"}, {"bits"})
+
+
+def test_a_higher_planned_degree(gate, certify, dense, monkeypatch):
+    certify(dense(truncation='"1e-16"'))
+    choose = planner._choose
+    monkeypatch.setattr(planner, "_choose", lambda *given: replace(choose(*given), degree=4))
+    assert gate()[:2] == (1, {"degree"})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"input": '"other.npy"'},
+        {"coefficients": '["1/3", "1"]'},
+        {"arithmetic": "{flush = true}"},
+        {"accept": "{relative = 1}"},
+    ],
+)
+def test_inputs_changed(gate, certify, dense, change):
+    np.save("other.npy", 2 * np.load("x.npy"))
+    certify(dense())
+    dense(**change)
+    assert gate() == (1, {"inputs"}, set())
+
+
+def test_a_case_that_is_only_written_otherwise_is_green(gate, certify, dense):
+    certify(dense())
+    np.savetxt("x.csv", np.load("x.npy"), delimiter=",", fmt="%.17g")
+    dense(input='"x.csv"', description='"The same."')
+    assert gate() == GREEN
+
+
+def test_undecided_is_never_green(gate, certify, dense):
+    certify(dense(coefficients='["1e300", "1e308", "1e308"]'), status=3)
+    assert gate() == (3, {"undecided"}, set())
+
+
+def test_a_case_that_is_missing_or_cannot_run(gate, certify, dense, mine):
+    certify(dense("one.toml"), dense("two.toml", kernel=f'"{mine()}"'), "--no-probes")
+    mine("raise RuntimeError")
+    assert gate() == (4, {"missing"}, set())
+    Path("two.toml").unlink()
+    assert gate() == (1, {"missing"}, set())
+    assert gate("--allow=missing") == (0, set(), {"missing"})
+    Path("one.toml").unlink()
+    assert gate("--allow=missing") == (1, {"missing"}, set())
+
+
+def test_a_missing_gpu_is_never_green(gate, certify, dense, monkeypatch):
+    def no_gpu():
+        raise CannotRunError("no GPU")
+
+    certify(dense("one.toml"), dense("two.toml"))
+    forge("packet", "certificate", lambda c: c.update(backend="cuda"))
+    reseal("packet", lambda m: m["entries"][0].update(backend="cuda"))
+    monkeypatch.setattr("verify.backends.open_cuda", no_gpu)
+    for options in ([], ["--allow=missing"], ["--allow=missing", "--backend=cpu"]):
+        assert gate(*options) == (4, {"missing"}, set())
+
+
+def test_the_printed_command_accepts_the_change(verify, gate, certify, dense):
+    name = dense("it's a $case.toml")
+    certify(name, "--kernel=compensated", "--budget=2")
+    dense(name, coefficients="[1, 2]")
+    program, *command = shlex.split(verify("gate", "packet").out.splitlines()[-1])
+    assert (program, verify(*command).status, gate()) == ("verify", 0, GREEN)
+
+
+def test_a_moved_checkout(gate, certify, dense, tmp_path_factory, monkeypatch):
+    certify(Path(dense()).resolve())
+    shutil.copytree(".", moved := tmp_path_factory.mktemp("moved"), dirs_exist_ok=True)
+    Path("case.toml").unlink()
+    monkeypatch.chdir(moved)
+    assert gate() == GREEN
+
+
+def test_users_text_stays_text_in_the_reports(verify, certify, dense, mine):
+    text = "<b>&amp; ``` | [a](b) *c* ]]> @d \x1b\x00\n# e"
+    name = dense("`<i>x` _y_ [z](w)|\n.toml", kernel=f'"{mine()}"')
+    certify(name, dense("plain.toml"), "--no-probes")
+    mine(f"raise ValueError({text!r})")
+    assert verify("gate", "packet", "--junit=out/g.xml", "--markdown=out/g.md").status == 4
+
+    suite = ElementTree.parse("out/g.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "errors", "failures")] == ["2", "1", "0"]
+    assert suite[0].get("classname") == name.replace("\n", "\\n")
+    assert text[:33] in suite.findtext("testcase/error")
+
+    blocks = MarkdownIt("commonmark").enable("table").parse(Path("out/g.md").read_text())
+    inline = [token for block in blocks for token in block.children or ()]
+    assert {token.type for token in inline} <= {
+        "text",
+        "code_inline",
+        "strong_open",
+        "strong_close",
+    }
+    code = [token.content for token in inline if token.type == "code_inline"]
+    assert code[0] == name.replace("\n", "\\n") and text[:33] in code[2]
+
+
+def test_a_damaged_baseline_leaves_no_green_report(verify, certify, dense):
+    certify(dense())
+    assert verify("gate", "packet", "--junit=g.xml").status == 0
+    Path("packet/replay.py").write_text("")
+    assert verify("gate", "packet", "--junit=g.xml").status == 1
+    assert ElementTree.parse("g.xml").getroot().get("errors") == "1"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--allow=bit"], ["--allow=bits", "--fail-on=bits"], ["--junit=packet/x"], ["--junit=x.npy"]],
+)
+def test_bad_options_lose_nothing(verify, certify, dense, options):
+    certify(dense())
+    before = contents(".")
+    assert verify("gate", "packet", *options).status == 2 and contents(".") == before

@@ -1,0 +1,29 @@
+"""The local executor."""
+
+import functools
+import os
+import time
+
+import pytest
+
+from verify.errors import VerifyError
+from verify.workers.local import Local
+from verify.workers.process import Worker
+
+pytestmark = pytest.mark.workers
+
+
+def test_each_gpu_has_one_process(monkeypatch):
+    monkeypatch.setattr(Worker, "call", lambda *_: ["3", "GPU-b"])
+    where = functools.partial(eval, "(os := __import__('os')).getpid(), os.environ[name]")
+    task = functools.partial(where, {"name": "CUDA_VISIBLE_DEVICES"})
+    found = dict(Local(True, 60).run([task] * 5))
+    assert sorted(found) == [0, 1, 2, 3, 4]
+    assert sorted(gpu for _, gpu in set(found.values())) == ["3", "GPU-b"]
+
+
+def test_a_process_that_dies_costs_one_task():
+    tasks = [os.getpid, functools.partial(os._exit, 7), functools.partial(time.sleep, 0), os.getpid]
+    found = dict(Local(False, 60).run(tasks))
+    assert isinstance(found[1], VerifyError) and "exit status 7" in str(found[1])
+    assert found[2] is None and len({found[0], found[3], os.getpid()}) == 3

@@ -1,0 +1,76 @@
+"""Packets and witnesses, made in this process; and a forger's tools."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.problems import as_case
+from verify import checking, operations
+from verify.judge.criteria import Accept
+from verify.packets.witness import Witness
+from verify.replay.files import MANIFEST, content_hash, sealed
+from verify.replay.log import MALFORMED, Log
+from verify.replay.verdicts import recheck_certificate
+from verify.workers.process import attempt
+
+RECHECKS = {name: operations.recheck(name) for name in operations.NAMES}
+
+
+def in_this_process(_executor, tasks):
+    """In place of `Local.run`, which takes a second to start a worker."""
+    for index, task in enumerate(tasks):
+        yield index, attempt(task)
+
+
+def witnessed(problem, result="fma", accept=None, backend="cpu"):
+    """A certificate and its witness as JSON, of a kernel's name or of a list of outputs."""
+    case = as_case(problem, accept and Accept.read(accept))
+    options = checking.Options(backend, onlooker=Witness)
+    if isinstance(result, str):
+        checked = checking.check_kernel(case, result, options)
+    else:
+        outputs = [np.reshape(y, problem.input.shape) for y in result]
+        checked = checking.check_outputs(case, outputs, Path(), options)
+    witness = json.dumps(checked.onlooker.table(checked.results.faults), allow_nan=False)
+    return json.loads(checked.certificate.to_json()), json.loads(witness)
+
+
+def rechecked(certificate, witness):
+    log = Log("test", verdict=certificate["verdict"])
+    try:
+        recheck_certificate(certificate, witness, RECHECKS, log)
+    except MALFORMED as error:
+        log.faults.append(repr(error))
+    return log
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file()
+    }
+
+
+def manifest_of(folder):
+    return json.loads(Path(folder, MANIFEST).read_bytes())
+
+
+def reseal(folder, change=lambda manifest: None):
+    """Make the manifest agree with whatever the files now hold."""
+    manifest = manifest_of(folder)
+    del manifest["sha256"]
+    manifest["files"] = {n: content_hash(Path(folder, n).read_bytes()) for n in manifest["files"]}
+    change(manifest)
+    Path(folder, MANIFEST).write_bytes(sealed(manifest))
+
+
+def forge(folder, kind, change):
+    """Edit the first entry's "certificate" or "witness", and cover the tracks."""
+    path = Path(folder, manifest_of(folder)["entries"][0][kind])
+    unpack, pack = (gzip.decompress, gzip.compress) if kind == "witness" else (bytes, bytes)
+    change(table := json.loads(unpack(path.read_bytes())))
+    path.write_bytes(pack(json.dumps(table).encode()))
+    reseal(folder)
