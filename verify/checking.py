@@ -73,13 +73,19 @@ def _judge(case: Case, backend: Backend, results: Results, options: Options) -> 
 def _judge_runs(
     case: Case, backend: Backend, first: Results, second: Results, options: Options
 ) -> Checked:
-    """The first, unless only it passes."""
+    """The first, unless it passes and the second is worse."""
     found, repeatable = _judge(case, backend, first, options), _same_bits(first, second)
     if found.certificate.verdict == "pass" and not repeatable:
         other = _judge(case, backend, second, options)
         if other.certificate.verdict != "pass":
             found = other.amended(reason=f"on its second run: {other.certificate.reason}")
+        elif _worst_norm(other) > _worst_norm(found):
+            found = other
     return found._replace(repeatable=repeatable if found.results.outputs else None)
+
+
+def _worst_norm(found: Checked) -> float:
+    return max(output.relative[0] for output in found.certificate.outputs)
 
 
 def _check_ours(case: Case, name: str, options: Options) -> Checked:

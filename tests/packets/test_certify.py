@@ -93,6 +93,19 @@ def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
     certify(*cases, "--no-probes", status=1)
 
 
+def test_a_link_that_is_moved_is_noticed(certify, dense, mine):
+    for factor in "12":
+        Path(factor).write_text(factor)
+    Path("link").symlink_to("1")
+    kernel = mine("Y *= float(open('link').read())")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    certify(*cases, "--no-probes", status=2)
+    Path("link").unlink()
+    Path("link").symlink_to("2")
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
 def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, cache, monkeypatch):
     certify(dense())
     packet, entries = contents("packet"), contents(cache)
@@ -139,6 +152,22 @@ def test_a_folder_of_other_things_is_left_alone(certify, case):
     assert "other files than a packet" in certify(name, out=".", status=2).err
     assert "not a folder" in certify(name, out="x.npy", status=2).err
     assert contents(".") == before
+
+
+def test_a_users_files_in_a_packet_are_never_lost(certify, case):
+    certify(case(operator='"absent.mtx"'), status=2)
+    Path("packet/replay.py").write_text("mine")
+    certify(case(), status=2)
+    Path("packet/replay.py").rename("packet/notes.py")
+    certify(case())
+    Path("packet/certificates/mine.json").write_text("mine")
+    Path("packet/manifest.json").write_text("<<<<<<< a merge")
+    certify(case(truncation=1))
+    assert list(contents("packet").values()).count(b"mine") == 2
+
+
+def test_a_number_too_long_to_record_is_refused(certify, case):
+    assert "digits" in certify(case(truncation=f'"1.{"7" * 3000}e-3000"'), status=2).err
 
 
 def test_two_runs_cannot_share_a_folder(certify, case):

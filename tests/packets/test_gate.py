@@ -1,5 +1,6 @@
 """`verify gate`: each cause apart, and its reports."""
 
+import py_compile
 import shlex
 import shutil
 from dataclasses import replace
@@ -45,7 +46,8 @@ def test_twenty_unchanged_reruns_are_green(verify, gate, dense, mine, backend):
 
 @pytest.mark.workers
 def test_outside_the_allowance_in_a_module_that_the_kernel_imports(gate, certify, dense, mine):
-    Path("helper.py").write_text("STEP = 0")
+    Path("helper.py").write_text("STEP = 0e-9")
+    py_compile.compile("helper.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
     certify(dense(kernel=f'"{mine("import helper; Y[5] += helper.STEP")}"'), "--no-probes")
     Path("helper.py").write_text("STEP = 1e-9")
     assert gate() == (1, {"outside"}, {"bits"})
@@ -104,6 +106,26 @@ def test_a_gross_loss_in_one_element(gate, certify, dense, mine):
     certify(dense(), "--kernel", mine(), "--no-probes")
     mine("Y[7, 1] += 4e-15")
     assert gate() == (1, {"accuracy"}, {"bits"})
+
+
+def test_a_kernel_that_is_worse_from_its_second_call(gate, certify, dense, mine):
+    certify(dense(), "--kernel", mine(), "--no-probes")
+    mine("Y, run.big = Y + vars(run).get('big', 0) - vars(run).get('big', 0), 8")
+    assert gate() == (1, {"accuracy"}, {"bits"})
+
+
+def test_rounding_that_is_lost_behind_the_dropped_tail_is_no_loss(gate, certify, dense):
+    for ours, other in (("fma", "compensated"), ("compensated", "fma")):
+        certify(dense(truncation='"1e-6"'), "--kernel", ours)
+        assert gate("--kernel", other) == (0, set(), {"bits"})
+
+
+def test_a_new_case_in_a_certified_folder_is_named(verify, certify, dense):
+    dense()
+    certify(".", out=".packet")
+    dense("new.toml")
+    ran = verify("gate", ".packet", "--json")
+    assert (ran.status, ran.json["uncertified"]) == (0, ["new.toml"]) and ran.json["accept"]
 
 
 def test_a_higher_planned_degree(gate, certify, dense, monkeypatch):

@@ -45,7 +45,7 @@ class Scene:
             state = {1: "earlier", 2: "new"}[len(ran.json["certificates"])]
             due = contents(state)
             assert all(found[name] == due[name] for name in due if "/" in name or state != "new")
-        ready = len(list(Path(folder).glob(".unfinished/*.entry")))
+        ready = len(list(Path(folder).glob(".verify-unfinished/*.entry")))
         again = self.certify(*self.cases, "--json", out=folder).json["certificates"]
         assert sum(c["kept"] for c in again) == (2 if state == "new" else ready)
         assert contents(folder) == contents("new")
@@ -122,7 +122,7 @@ def test_twenty_kills_at_random_moments(verify, certify, case, monkeypatch):
 
     # Nearly all of the time goes to starting, so half of the kills wait for the first write.
     states = []
-    for sign in (".unfinished", ".unfinished/*.entry"):
+    for sign in (".verify-unfinished", ".verify-unfinished/*.entry"):
         whole = run(sign, 600)
         for _ in range(10):
             run(sign, whole * draw.random() ** 2)

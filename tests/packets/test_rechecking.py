@@ -138,6 +138,46 @@ def test_a_wider_allowance_than_the_formula_gives_is_caught():
     assert "does not follow from its formula" in str(rechecked(certificate, forged).faults)
 
 
+def test_weights_with_more_digits_than_the_replay_keeps():
+    assert rechecked(*witnessed(simple([[0, 1e-30], [1e-30, 0]], [[1], [1]], 0, 1))).faults == []
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("input", "3"), [1.0, 1.0]),
+        (("input", "0"), [None, "1e999999999"]),
+        (("input_norm", 1), "1e20"),
+        (("evidence", "gain"), "1e400"),
+        (("evidence", "operator", "0", 0, 0), 1.5),
+        (("evidence", "operator", "03"), [[], []]),
+        (("outputs", 0, "allowance", 0, 0), "inf"),
+        (("outputs", 0, "radius", 0, 0), 1e290),
+        (("wanted",), [[99]]),
+    ],
+)
+def test_a_witness_cannot_loosen_its_own_check(path, value):
+    certificate, witness = witnessed(simple(np.full((3, 3), 0.1), np.ones((3, 2)), "1/3", 1))
+    functools.reduce(operator.getitem, path[:-1], witness)[path[-1]] = value
+    assert rechecked(certificate, witness).faults
+
+
+def test_a_small_case_cannot_be_witnessed_in_part():
+    certificate, witness = copy.deepcopy(_sloped())
+    witness["wanted"] = [[0, 1]]
+    for shown in witness["outputs"]:
+        shown |= {"capped": True, "extremes": False}
+        for name in ("rows", "values", "high", "low", "radius", "allowance"):
+            shown[name].pop()
+    assert "has room for" in str(rechecked(certificate, witness).faults)
+
+
+def test_a_nan_cannot_be_called_undecided_where_nothing_overflows():
+    certificate, witness = witnessed(simple([[0.5]], [[1]], 1, 1), [np.nan])
+    certificate["outputs"][0] |= {"violations": 0, "undecided": 1, "verdict": "undecided"}
+    assert "violations" in str(rechecked(certificate | {"verdict": "undecided"}, witness).faults)
+
+
 @pytest.fixture(scope="module")
 def ring():
     return witnessed(cases.load("ring-10k-q4").problem)
@@ -176,4 +216,4 @@ def test_rows_past_the_cap_are_listed_and_not_passed_over(monkeypatch):
     monkeypatch.setattr("verify.operations.filter.evidence.NUMBERS", 20)
     log = rechecked(*witnessed(draw("hub")))
     assert (log.faults, log.rows) == ([], 0)
-    assert any("exceed the witness's cap" in what for what in log.left)
+    assert any("cones the witness does not hold" in what for what in log.left)

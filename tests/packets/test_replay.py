@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.packets import contents, forge, manifest_of, reseal
 from verify.packets.script import script
+from verify.packets.witness import reference_table
 
 
 @pytest.fixture
@@ -103,7 +104,28 @@ def test_no_code_of_the_packet_or_the_user_runs(verify, certify, dense, mine):
     reseal("packet")
     ran = verify("replay", "packet", "--full")
     assert ran.status == 0 and "repeated: the plan and the truth" in ran.out
-    assert not Path("ran").exists()
+    assert not Path("ran").exists() and "a function's probes" in ran.out
+
+
+def test_a_full_replay_reads_saved_outputs_whatever_the_certificate_says(verify, certify, dense):
+    certify(dense())
+    np.save("y.npy", np.ones((24, 2)))
+    dense(output='"y.npy"')
+    assert "saved outputs is True" in verify("replay", "packet", "--full").out
+
+
+def test_a_full_replay_holds_narrowed_rows_to_the_truth(verify, certify, dense, mine, monkeypatch):
+    certify(dense(), "--kernel", mine(), "--no-probes")
+    forge("packet", "certificate", lambda c: c["outputs"][0].update(refined_rows=1))
+    assert verify("replay", "packet", "--full").status == 0
+
+    def elsewhere(reference, rows):
+        table = reference_table(reference, rows)
+        table["low"][3][0] *= 1.001
+        return table
+
+    monkeypatch.setattr("verify.packets.full.reference_table", elsewhere)
+    assert "differs in the enclosure" in verify("replay", "packet", "--full").out
 
 
 def test_a_stored_failure_replays_as_one(verify, certify, dense, mine):
@@ -127,9 +149,8 @@ def test_a_full_replay_matches_the_twins_bits(verify, dense, backend):
     assert repeated[:3] == ["the whole proof, with the same bits"] * 3 and repeated[3]
 
 
-def test_a_full_replay_catches_what_the_witness_cannot(verify, certify, dense, monkeypatch):
-    monkeypatch.setattr("verify.packets.witness.ELEMENTS", 16)
-    certify(dense())
+def test_a_full_replay_catches_what_the_witness_cannot(verify, certify):
+    certify("ring-10k-q4", "--budget=1")
     forge("packet", "certificate", lambda c: c["outputs"][0].update(sha256="0" * 64))
     assert verify("replay", "packet").status == 0
     ran = verify("replay", "packet", "--full")

@@ -24,7 +24,7 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
     if errors:
         state = (
             f"the packet is unfinished, with {len(made)} of {counted(len(rows), 'certificate')}; "
-            "the same command again makes the rest"
+            "once that is mended, a rerun makes only the rest"
         )
         if json:
             return json_reply({"error": "; ".join([*problems, state])}, status)

@@ -260,13 +260,13 @@ def _gate(
 ) -> Reply:
     """Run a packet's cases on today's code, and compare. The packet is never changed."""
     from verify.cli.gate import Writer, answer
-    from verify.gate import causes, reports
+    from verify.gate import reports
     from verify.gate.rerun import Overrides
 
     wanted: dict[Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
     files = {writer: path for writer, path in wanted.items() if path is not None}
-    red = causes.red_causes(allow or [], fail_on or [])
-    return answer(folder, red, Overrides(backend, kernel, arrays), timeout, files, json)
+    overrides = Overrides(backend, kernel, arrays)
+    return answer(folder, allow or [], fail_on or [], overrides, timeout, files, json)
 
 
 @app.command("doctor")

@@ -1,12 +1,13 @@
 """`verify gate`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from verify import progress
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError, within
 from verify.gate import reports
+from verify.gate.causes import red_causes
 from verify.gate.rerun import Gated, Overrides, gate
 from verify.packets.manifest import Stored
 from verify.workers.local import Local
@@ -16,7 +17,8 @@ Writer = Callable[[Gated | VerifyError], str]
 
 def answer(
     folder: Path,
-    red: set[str],
+    allow: Sequence[str],
+    fail_on: Sequence[str],
     overrides: Overrides,
     timeout: float,
     files: Mapping[Writer, Path],
@@ -35,6 +37,7 @@ def answer(
     plain = {writer: path for writer, path in files.items() if path.is_file() or not path.exists()}
     _write(plain, VerifyError("the gate did not finish"))
 
+    red = red_causes(allow, fail_on)
     backends = {overrides.backend, *(entry.backend for entry in stored.manifest.entries)}
     with progress.shown():
         gated = gate(stored, red, overrides, Local("cuda" in backends, timeout))

@@ -81,6 +81,7 @@ class Address(NamedTuple):
         return module
 
     def _import(self) -> Any:
+        _search_first(Path.cwd())
         _search_first(self.folder.resolve())
         try:
             return importlib.import_module(self.place)

@@ -12,6 +12,7 @@ from verify.text import lower, upper
 
 _DEVIATIONS = 4
 _FACTOR = 4  # By which the largest error may rise.
+_VISIBLE = 1.001  # Where truncation is most of an error, rounding moves it by far less.
 
 
 def loss(
@@ -19,7 +20,7 @@ def loss(
 ) -> str | None:
     """`then` and `today` are the shares of the squared error in each block of elements."""
     if (rise := _rise(was.frobenius, now.frobenius)) > 1 and (
-        by_design or _beyond_chance(rise * rise, then, today)
+        (by_design and rise > _VISIBLE) or _beyond_chance(rise * rise, then, today)
     ):
         return _risen("the error over |X|", was.frobenius, now.frobenius)
     if _rise(was.max_abs, now.max_abs) > _FACTOR:
@@ -42,7 +43,13 @@ def _rise(before: Bounds, after: Bounds) -> float:
 
 def _risen(name: str, before: Bounds, after: Bounds) -> str:
     rise = _rise(before, after)
-    times = f" ({rise:.4g} times)" * (rise < 1e6)
+    times = (
+        f" (up {lower(100 * (rise - 1))}%)"
+        if rise < 2
+        else f" ({lower(rise)} times)"
+        if rise < 1e6
+        else ""
+    )
     return f"{name} is at least {lower(after[0])}, and was at most {upper(before[1])}{times}"
 
 

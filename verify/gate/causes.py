@@ -83,8 +83,8 @@ def _why(old: Certificate[Any], new: Certificate[Any]) -> str:
     def facts(certificate: Certificate[Any]) -> dict[str, str]:
         origin = certificate.provenance
         return {
-            "the kernel": str(certificate.kernel),
-            "its source": str(origin.kernel_sha256),
+            "the kernel": certificate.kernel or "a saved output",
+            "its source": origin.kernel_sha256 or "absent",
             "the device": origin.device,
             **origin.versions,
         }

@@ -10,6 +10,7 @@ from verify.gate.rerun import Gated, Judged
 from verify.text import columns, counted, printable
 
 _ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
+_NEW = "not run, since the packet has no certificate of it"
 
 
 def headline(gated: Gated) -> str:
@@ -29,6 +30,13 @@ def _name(case: Judged) -> str:
     return f"{case.kernel} on {case.backend}"
 
 
+def _ran(case: Judged) -> str:
+    """The baseline's name, and what ran if that is another."""
+    new = case.certificate
+    ran = f"{new.kernel or 'saved output'} on {new.backend}" if new else _name(case)
+    return ran if ran == _name(case) else f"{_name(case)}, now {ran}"
+
+
 def _shortfalls(case: Judged) -> Iterator[tuple[str, Shortfall]]:
     for kind, found in (("", case.red), (" (allowed)", case.allowed)):
         for shortfall in found:
@@ -38,14 +46,16 @@ def _shortfalls(case: Judged) -> Iterator[tuple[str, Shortfall]]:
 def _accept(gated: Gated) -> str | None:
     """A new baseline would mend neither a failure nor a case that cannot run."""
     found = [s for case in gated.cases for s in (*case.red, *case.allowed)]
-    return gated.accept if any(s.status == 1 and s.cause != "outside" for s in found) else None
+    helps = gated.uncertified or any(s.status == 1 and s.cause != "outside" for s in found)
+    return gated.accept if helps else None
 
 
 def lines(gated: Gated) -> list[str]:
     found = [headline(gated), ""]
-    rows = columns([[_state(case), case.case, _name(case)] for case in gated.cases])
+    rows = columns([[_state(case), case.case, _ran(case)] for case in gated.cases])
     for case, row in zip(gated.cases, rows, strict=True):
         found += [row, *(f"  {label}: {s.detail}" for label, s in _shortfalls(case))]
+    found += [f"{_NEW}: {name}" for name in gated.uncertified]
     return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
 
 
@@ -59,7 +69,12 @@ def table(gated: Gated) -> dict[str, object]:
         return {**names, "red": bool(case.red), "causes": found, "certificate": case.certificate}
 
     cases = list(map(entry, gated.cases))
-    return {"red": bool(gated.status), "cases": cases, "accept": _accept(gated)}
+    return {
+        "red": bool(gated.status),
+        "cases": cases,
+        "uncertified": gated.uncertified,
+        "accept": _accept(gated),
+    }
 
 
 def junit(outcome: Gated | VerifyError) -> str:
@@ -109,8 +124,9 @@ def markdown(outcome: Gated | VerifyError) -> str:
         return f"## verify gate: RED\n\n{_literal(str(outcome))}\n"
     found = [f"## verify gate: {headline(outcome)}", ""]
     for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
-        found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_name(case))}")
+        found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")
         found += [f"  - {label}: {_literal(s.detail)}" for label, s in _shortfalls(case)]
+    found += [f"- {_NEW}: {_literal(name)}" for name in outcome.uncertified]
     if command := _accept(outcome):
         found += ["", _ACCEPT, "", f"    {printable(command)}"]
     return "\n".join(found) + "\n"

@@ -1,5 +1,6 @@
 """Runs a packet's cases again, and holds each against its baseline."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from verify.gate.causes import Run, Shortfall, compare
 from verify.limits import AUDIT_BUDGET
 from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
 from verify.packets.manifest import Entry, Manifest, Stored
-from verify.packets.selection import recorded_kernel, select
+from verify.packets.selection import matches, recorded_kernel, select
 from verify.replay.files import Packet
 from verify.replay.log import MALFORMED
 from verify.workers import Executor
@@ -45,6 +46,7 @@ class Judged(NamedTuple):
 class Gated(NamedTuple):
     folder: Path
     cases: list[Judged]
+    uncertified: list[str]
     accept: str | None  # The command that makes today's results the baseline.
 
     @property
@@ -95,7 +97,18 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         reds = [s for s in found if s.always_red or s.cause in red]
         names = (entry.case, old.kernel or "saved output", entry.backend)
         cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))
-    return Gated(stored.folder, cases, _accepting(stored, overrides._replace(kernel=kernel)))
+    accept = _accepting(stored, overrides._replace(kernel=kernel))
+    return Gated(stored.folder, cases, _uncertified(manifest), accept)
+
+
+def _uncertified(manifest: Manifest) -> list[str]:
+    """The case files that the packet's folders and globs now find besides its own."""
+    known = {os.path.realpath(entry.case) for entry in manifest.entries}
+    found = []
+    for pattern in manifest.cases:
+        with contextlib.suppress(InputError):
+            found += [name for name in matches(pattern) if name not in catalogue.bundled()]
+    return [name for name in dict.fromkeys(found) if os.path.realpath(name) not in known]
 
 
 def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from verify.certificate import as_json
 from verify.errors import InputError, within
 from verify.packets.manifest import Entry, Manifest
-from verify.packets.script import script
+from verify.packets.script import FIRST_LINE, script
 from verify.replay.files import (
     MANIFEST,
     MEMBER,
@@ -143,16 +143,19 @@ def _earlier_manifest(folder: Path) -> Manifest | None:
     """Refuses a folder in which anything but a packet could be overwritten."""
     if not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir()):
         return None
-    if (folder / UNFINISHED).is_dir() and not os.path.lexists(folder / MANIFEST):
-        return None
-    advice = "choose a new or empty folder"
-    if not (folder / MANIFEST).exists():
+    advice, held = "choose a new or empty folder", folder / SCRIPT
+    has_script = held.is_file() and held.read_bytes().startswith(FIRST_LINE.encode())
+    if not os.path.lexists(folder / MANIFEST):
+        if (folder / UNFINISHED).is_dir() and (has_script or not os.path.lexists(held)):
+            return None
         raise InputError(f"it holds other files than a packet; {advice}")
     try:
         return msgspec.convert(open_packet(folder, Log("")).manifest, Manifest)
     except Unreadable as error:
         raise InputError(f"{error}, or {advice}") from None
     except msgspec.ValidationError:
+        if has_script:  # A damaged packet, as after a merge.
+            return None
         raise InputError(f"its {MANIFEST} is not a packet's; {advice}") from None
 
 

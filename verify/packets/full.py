@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterator
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ from verify.packets.origin import code_hash
 from verify.packets.witness import Witness, problem_table, reference_table
 from verify.progress import track
 from verify.replay.log import Log
+from verify.replay.verdicts import NEVER_RECHECKED
 
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26
@@ -41,6 +43,9 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         now = definition(
             case.problem.hashes(), case.settings(), case.accept and case.accept.table()
         )
+        entry = stored.manifest.entries[index]
+        then["saved outputs"] = str(certificate.kernel is None)
+        now["saved outputs"] = str(entry.kernel is None and bool(case.outputs))
         if changes := changed(then, now):
             log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
             continue
@@ -61,7 +66,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     stated = stored.packet.read(stored.manifest.entries[index].certificate)
     options = checking.Options("cpu", budget=stored.manifest.settings.budget, onlooker=Witness)
     kernel = case.operation.KERNELS.get(certificate.kernel or "")
-    again = None
+    again, log.left = None, [what for what in log.left if what in NEVER_RECHECKED]
     if certificate.kernel is None and case.outputs:
         again = checking.check_outputs(case, case.outputs, case.folder, options)
     elif kernel and (kernel.has_twin or certificate.backend == "cpu") and "cpu" in kernel.backends:
@@ -71,16 +76,14 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
 
     if again and (same_bits or kernel is None or kernel.has_twin):
         assert isinstance(again.onlooker, Witness)
-        log.left, log.repeated = [], "the whole proof, with the same bits" if same_bits else ""
-        log.leave("estimates and hints")
+        log.repeated = "the whole proof, with the same bits" if same_bits else ""
         yield from ["the outputs' sha256"] * (not same_bits)
         yield from _differences(stated, json.loads(again.certificate.to_json()), "certificate")
         yield from _differences(witness, again.onlooker.table(again.results.faults), "witness")
         return
 
-    log.left, log.repeated = [], "the plan and the truth"
-    log.leave("outputs outside the witnessed rows, for kernels with no twin on the CPU")
-    log.leave("estimates and hints")
+    log.repeated = "the plan and the truth"
+    log.leave("outputs outside the witnessed rows, and the audit, of kernels that are not run")
     yield from _differences(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
     due = problem_table(case, witness["wanted"])
     yield from _differences({key: witness[key] for key in due}, due, "witness")
@@ -92,9 +95,22 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
         reference = narrowed(reference, case.problem.arithmetic, FORMATS[claims.dtype])
         due = reference_table(reference, shown["rows"])
         if claims.refined_rows:
-            log.leave("the rows that Arb narrowed, for those kernels")
+            yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
             due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
         yield from _differences({key: shown[key] for key in due}, due, "witness")
+
+
+def _balls(table: dict[str, Any]) -> Iterator[tuple[float, ...]]:
+    planes = (itertools.chain(*table[name]) for name in ("high", "low", "radius"))
+    return (tuple(map(float, ball)) for ball in zip(*planes, strict=True))
+
+
+def _meet(stated: tuple[float, ...], found: tuple[float, ...]) -> bool:
+    """Of a ball that Arb may have narrowed, and the enclosure's."""
+    if not all(map(math.isfinite, stated + found)):
+        return False
+    a, b = (list(map(Fraction, ball)) for ball in (stated, found))
+    return abs(a[0] + a[1] - b[0] - b[1]) <= a[2] + b[2]
 
 
 def _differences(stated: Any, found: Any, place: str) -> Iterator[str]:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import site
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from verify import __version__
+from verify.foreign.modules import is_users
 from verify.packets.manifest import Origin
 from verify.resources import PACKAGE, data_folder
 
@@ -72,7 +72,7 @@ def files_read(folders: Iterable[Path]) -> Iterator[set[Path]]:
     try:
         yield found
     finally:
-        opened = [Path(name).resolve() for name in _opened.pop()]
+        opened = list(map(Path, _opened.pop()))  # Through their links, which may be moved.
     paths = [
         path
         for path in opened
@@ -81,15 +81,8 @@ def files_read(folders: Iterable[Path]) -> Iterator[set[Path]]:
         and not any(p.startswith(".") or p == "__pycache__" for p in path.relative_to(root).parts)
     ]
     modules = (getattr(sys.modules[name], "__dict__", {}) for name in set(sys.modules) - before)
-    paths += [Path(m["__file__"]).resolve() for m in modules if isinstance(m.get("__file__"), str)]
-    others: list[str | Path] = [
-        Path(os.__file__).parent,
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-    ]
-    others += [PACKAGE, data_folder("kernels"), data_folder("fixtures"), "/proc", "/sys"]
-    ignored = [Path(other).resolve() for other in others]
-    found |= {p for p in paths if p.is_file() and not any(map(p.is_relative_to, ignored))}
+    paths += [Path(m["__file__"]) for m in modules if isinstance(m.get("__file__"), str)]
+    found |= {path for path in paths if path.is_file() and is_users(path)}
 
 
 @functools.cache

@@ -6,7 +6,8 @@ from pathlib import Path
 from verify import operations
 from verify.resources import PACKAGE
 
-_HEAD = '''"""Rechecks the packet in this folder, on Python 3.11 or later and nothing else.
+FIRST_LINE = '"""Rechecks the packet of verify in this folder,'  # By which it is known.
+_HEAD = f'''{FIRST_LINE} on Python 3.11 or later and nothing else.
 
     python replay.py [DIR]
 

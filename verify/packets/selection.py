@@ -35,7 +35,7 @@ def select(patterns: Sequence[str]) -> list[str]:
     """With no patterns, every bundled case. A file that is no case is refused before any work."""
     found: dict[tuple[str, str], str] = {}
     for pattern in patterns or catalogue.bundled():
-        if not (names := list(_matches(pattern))):
+        if not (names := list(matches(pattern))):
             raise InputError(f"{pattern}: no bundled id and no case file (*.toml) is found by it")
         for name in names:
             path = catalogue.locate(name)
@@ -46,7 +46,7 @@ def select(patterns: Sequence[str]) -> list[str]:
     return list(found.values())
 
 
-def _matches(pattern: str) -> Iterator[str]:
+def matches(pattern: str) -> Iterator[str]:
     if not pattern or "\0" in pattern:
         raise InputError(f"{pattern!r} is not the name of a case")
     if pattern in catalogue.bundled():

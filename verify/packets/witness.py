@@ -12,8 +12,8 @@ from verify.cases import Case
 from verify.certificate import FORMAT, Output
 from verify.judge.outputs import Finding
 from verify.protocol import Reference
+from verify.replay.shapes import WITNESSED_ELEMENTS
 
-ELEMENTS = 8192  # Over all the outputs of a case. A case with no more is witnessed whole.
 _BLOCKS = 256
 
 Table = dict[str, Any]
@@ -33,7 +33,7 @@ class Witness:
     def __call__(self, findings: Sequence[Finding], records: Sequence[Output]) -> None:
         problem = self._case.problem
         height, width = problem.input.shape
-        room = ELEMENTS // (width * len(problem.labels()))
+        room = WITNESSED_ELEMENTS // (width * len(problem.labels()))
         extremes = _unique(index // width for f in findings for index in f.tally.extremes())
         audited = (row for record in records if record.audit for row in record.audit.rows)
         wanted = _unique([*extremes, *audited, *range(height if height <= room else 0)])

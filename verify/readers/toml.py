@@ -103,9 +103,10 @@ def exact(value: object) -> Fraction:
             if abs(int(match["exponent"] or 0)) > limits.DIGITS:
                 raise InputError(f"the exponent of {reprlib.repr(value)} is past {limits.DIGITS}")
             try:
-                return Fraction(text)
+                number = Fraction(text)
             except ZeroDivisionError:
                 raise InputError(f"{reprlib.repr(value)} divides by zero") from None
+            return exact(number)  # Its digits and its exponent may be too many together.
     found = reprlib.repr(value).encode("ascii", "backslashreplace").decode()
     raise InputError(f'expected a number like 0.5, "1/3" or "1e-16", found {found}')
 

@@ -24,12 +24,15 @@ from verify.replay.spans import (
     rational,
 )
 
+_UNDERFLOW_MATTERS = TWO**-20
+
 
 class Recomputed(NamedTuple):
     """What an operation finds of one output, from the witness alone."""
 
     truth: dict[int, list[Span]]  # By row.
     allowance: dict[int, list[Span]]
+    peak: dict[int, Fraction]  # No correct kernel holds a larger number on the way to that row.
     norm_allowance: Span | None
 
 
@@ -72,6 +75,9 @@ class Subject:
         settings, self._log = certificate["settings"], log
         self.grid: Grid = GRIDS[self.claims["dtype"]]
         self.storage: Grid = GRIDS[settings["storage"]]
+        self.range = TWO ** min(
+            g.top for g in (self.grid, self.storage, GRIDS[settings["accumulate"]])
+        )
         self.flush: bool = settings["flush"] == "true"
         self.height, self.width = int(settings["rows"]), int(settings["columns"])
         self.accept = {key: rational(text) for key, text in (certificate["accept"] or {}).items()}
@@ -79,8 +85,6 @@ class Subject:
         self.rows: list[int] = self.shown["rows"]
         self.is_whole = len(self.rows) == self.height
         self.by_element = not self.accept or bool({"max_abs", "max_ulp"} & self.accept.keys())
-        if self.rows != sorted({row for row in self.rows if 0 <= row < self.height}):
-            raise ValueError("the witnessed rows are out of order or of range")
 
     def require(self, holds: object, fault: str) -> None:
         label = f"{self.claims['name']} at theta {self.claims['theta']}"
@@ -123,7 +127,12 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
                 sharp = Span(max(truth.low, ball.low), min(truth.high, ball.high))
             else:
                 astray.append(f"the truth at {place} lies outside the prover's enclosure")
-            due = narrowed(subject, found.allowance[row][column], distance(NOTHING, ball), 1)
+            derived = found.allowance[row][column]
+            due = narrowed(subject, derived, distance(NOTHING, ball), 1)
+            if radius > derived.high:
+                astray.append(f"the enclosure at {place} is wider than any that the prover makes")
+            if due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
+                subject.leave("what allowances grant for underflow, which is only bounded")
             if allowance < BEYOND and not due.meets(point(allowance)):
                 astray.append(f"the allowance at {place} does not follow from its formula")
         pad = ROUNDED * abs(low) + dust

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verify.replay.files import Packet, open_packet
-from verify.replay.log import MALFORMED, Json, Log, Unreadable
+from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
 from verify.replay.verdicts import GRAVITY, Rechecks, recheck_certificate
 
 _EXITS = {"pass": 0, "fail": 1, "undecided": 3}
@@ -73,7 +73,7 @@ def replay(
             try:
                 _entry(packet, entry, rechecks, log)
             except MALFORMED as error:
-                log.faults.append(f"it is not a certificate with its witness: {error!r}")
+                log.faults.append(f"it is not a certificate with its witness: {in_words(error)}")
     return Replay(packet, files, logs)
 
 
@@ -86,6 +86,8 @@ def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
         and entry["kernel"] in (None, certificate["kernel"]),
         "the certificate is of another case or kernel than the manifest says",
     )
+    if function := certificate["function"]:
+        log.require(entry["repeatable"] == function["repeatable"], "repeatable is stated two ways")
     if certificate["operation"] not in rechecks:
         raise Unreadable(f"this version has no operation {certificate['operation']!r}")
     recheck_certificate(certificate, witness, rechecks, log)

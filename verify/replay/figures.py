@@ -36,13 +36,16 @@ def is_bounded(subject: Subject, cells: list[Cell]) -> bool:
 
 def recheck_figures(subject: Subject, cells: list[Cell], found: Recomputed) -> None:
     _counts(subject, cells)
+    if len(found.peak) == subject.height and 4 * max(found.peak.values()) < subject.range:
+        _without_overflow(subject, cells)
+    elif not (is_bounded(subject, cells) and all(cell.allowance < BEYOND for cell in cells)):
+        subject.leave("whether overflow excuses what is not finite, or leaves it without a bound")
     if not is_bounded(subject, cells):
         subject.leave("the figures of an output that is not finite, or whose truth is not")
         return
     if not subject.is_whole:
         subject.leave(
-            "elements outside the witnessed rows, and so the sums over all elements and the "
-            "hashes of inputs and outputs"
+            "elements outside the witnessed rows, and so the sums over all and the outputs' hashes"
         )
     elif (values := subject.plane("values")) and all(map(math.isfinite, values)):
         subject.agrees(floats_hash(values) == subject.claims["sha256"], "sha256")
@@ -52,6 +55,14 @@ def recheck_figures(subject: Subject, cells: list[Cell], found: Recomputed) -> N
     _worst(subject, cells)
     if subject.claims["audit"] is not None:
         recheck_audit(subject, cells)
+
+
+def _without_overflow(subject: Subject, cells: list[Cell]) -> None:
+    """Nothing can overflow, so every bound is finite, and a value that is not fails."""
+    spoiled = sum(not math.isfinite(value) for value in subject.plane("values"))
+    bounded = sum(cell.allowance < BEYOND for cell in cells)
+    subject.agrees(bounded + spoiled == len(subject.rows) * subject.width, "an unbounded element")
+    subject.agrees(spoiled <= subject.claims["violations"], "violations")
 
 
 def _covers(claim: Json, cells: list[Cell], measure: Measure, attained: bool) -> bool:
@@ -74,7 +85,7 @@ def _counts(subject: Subject, cells: list[Cell]) -> None:
         return view.error.low > view.limit.high
 
     def inside(view: View) -> bool:
-        return view.error.high <= view.limit.low
+        return view.error.high <= view.limit.low < BEYOND
 
     def widened(view: View) -> View:
         return view._replace(error=view.error.padded(8 * ROUNDED))
@@ -83,6 +94,8 @@ def _counts(subject: Subject, cells: list[Cell]) -> None:
     maybe_out = sum(not inside(cell.sharp) for cell in held)
     subject.agrees(surely_out <= outside <= maybe_out + unseen, "violations")
     subject.agrees(sum(beyond(cell.sharp) for cell in held) <= outside + unsettled, "violations")
+    if not subject.accept:  # An unbounded allowance proves nothing.
+        subject.agrees(sum(c.allowance == BEYOND for c in held) <= outside + unsettled, "undecided")
     maybe_open = sum(not (beyond(v) or inside(v)) for v in (widened(c.loose) for c in held))
     subject.agrees(unsettled <= maybe_open + unseen, "undecided")
     if not outside + unsettled and maybe_out:

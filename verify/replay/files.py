@@ -9,11 +9,11 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from verify.replay.log import MALFORMED, Json, Log, Unreadable
+from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
 
 NEWEST_FORMAT = 1
-MANIFEST, SCRIPT, UNFINISHED = "manifest.json", "replay.py", ".unfinished"
-MEMBER = re.compile(r"(certificates|witnesses)/[A-Za-z0-9_.-]+\.json(\.gz)?")
+MANIFEST, SCRIPT, UNFINISHED = "manifest.json", "replay.py", ".verify-unfinished"
+MEMBER = re.compile(r"(certificates|witnesses)/[A-Za-z0-9_.-]+\.[0-9a-f]{16}\.json(\.gz)?")
 _MOST_BYTES = 1 << 27  # Of a file, packed or not.
 
 
@@ -72,7 +72,7 @@ def open_packet(folder: Path, log: Log) -> Packet:
             log.require(content == due, _changed(MANIFEST, content, content_hash(due)))
             packet = Packet(manifest, _listed(folder, manifest, log))
         except MALFORMED as error:
-            log.faults.append(f"{MANIFEST} is not a packet's manifest: {error!r}")
+            log.faults.append(f"{MANIFEST} is not a packet's manifest: {in_words(error)}")
         else:
             _strays(folder, manifest, unfinished, log)
             return packet
@@ -82,6 +82,7 @@ def open_packet(folder: Path, log: Log) -> Packet:
 def _listed(folder: Path, manifest: Json, log: Log) -> dict[str, bytes]:
     names = [entry[kind] for entry in manifest["entries"] for kind in ("certificate", "witness")]
     log.require(names, "it holds no certificate")
+    log.require(manifest["provenance"]["verify_sha256"], "it does not say what made it")
     log.require({SCRIPT, *names} == set(manifest["files"]), "its entries and its files differ")
     files = {}
     for name, due in manifest["files"].items():

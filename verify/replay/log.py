@@ -1,12 +1,25 @@
 """What a replay finds."""
 
+import struct
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = Any  # Read from a packet, and so not yet known to have any shape.
 
 # What a value of the wrong shape raises when it is used.
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
+
+
+def in_words(error: Exception) -> str:
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
 
 
 class Unreadable(Exception):

@@ -48,9 +48,9 @@ def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
 
     own = input_squares(subject, map(int, subject.input)).root()
     whole = len(subject.input) == subject.height
-    holds = own.low <= subject.input_norm.high and (
-        not whole or own.padded(SUMMED).low <= subject.input_norm.low <= own.high
-    )
+    stated, loose = subject.input_norm, own.padded(SUMMED, _dust(subject))
+    tight = loose.low <= stated.low <= own.high and stated.high <= loose.high
+    holds = own.low <= stated.high and (tight or not whole)
     subject.agrees(holds, "the input's norm")
 
 

@@ -5,16 +5,23 @@ from collections.abc import Callable, Mapping
 from verify.replay.cells import Cell, Recomputed, Subject, read_cells
 from verify.replay.figures import is_bounded, recheck_figures
 from verify.replay.log import Json, Log
+from verify.replay.shapes import require_witness
 from verify.replay.spans import Span, bound, bounds, point
 
 # An operation's own part: recheck(certificate, witness, log) has an item for each output.
 Rechecks = Mapping[str, Callable[[Json, Json, Log], list[Recomputed]]]
 
 GRAVITY = ("fail", "undecided", "pass")
+NEVER_RECHECKED = (
+    "that the named kernel and device made these outputs",
+    "estimates, hints and other text",
+    "a function's probes and its second run",
+)
 
 
 def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, log: Log) -> None:
     outputs, function = certificate["outputs"], certificate["function"]
+    require_witness(certificate, witness)
     found = rechecks[certificate["operation"]](certificate, witness, log)
     log.require(len(outputs) == len(witness["outputs"]), "the witness is of other outputs")
     log.require(len(outputs) == len(found) or witness["faults"], "an output is missing")
@@ -28,7 +35,7 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
         cells = read_cells(subject, found[index])
         log.rows += len(found[index].truth.keys() & set(subject.rows))
         if not found[index].truth.keys() >= set(subject.rows):
-            log.leave("the truth of witnessed rows whose inputs exceed the witness's cap")
+            log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, cells, found[index])
         verdicts.append(_ruling(subject, cells))
         stated = subject.claims["verdict"]
@@ -36,10 +43,12 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
     verdict = min(verdicts, key=GRAVITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
 
-    log.leave("that the named kernel and device made these outputs")
-    log.leave("estimates, hints, and the precision that Arb and mpmath reached")
-    if function:
-        log.leave("a function's probes and its second run")
+    log.require(
+        bool(function) == (":" in (certificate["kernel"] or "")), "function and kernel disagree"
+    )
+    for what in NEVER_RECHECKED[: 2 + bool(function)]:
+        log.leave(what)
+    log.leave("the precision that Arb and mpmath reached, and how many rows Arb narrowed")
 
 
 def _ruling(subject: Subject, cells: list[Cell]) -> str:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from verify.errors import CannotRunError, InputError, KernelError, VerifyError
 from verify.failures import explained
-from verify.foreign import watch
+from verify.foreign import modules, watch
 
 R = TypeVar("R")
 
@@ -134,6 +134,7 @@ def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:
     if os.name == "posix":
         os.setsid()
         threading.Thread(target=_die_with_parent, daemon=True).start()
+    modules.import_from_source()
     watch.listeners.append(pipe.send)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -31,6 +31,7 @@ class Recursion:
         self.stores = 7 if cone.parts == 2 else 3 if evidence["input_is_stored"] else 4
         flush, kinds = settings["flush"] == "true", (self.storage, self.accumulate)
         self.least = self.storage.underflow(flush) / 2
+        self.peak = Decimal(0)  # Of all that a correct kernel may hold on the way to these rows.
         with decimal.localcontext(UPWARD):
             spill = max(kind.underflow(flush) / kind.unit for kind in kinds)
             self.spill = as_decimal(spill * max(Fraction(1), bound(evidence["gain"])))
@@ -91,12 +92,18 @@ class Recursion:
                     out.append(lanes)
                     spilled.append(growth * under + costs[roundings][1] * spill)
                 state, lost, later = out, spilled, later + 2 * row_sum
+                self.peak = max(self.peak, max(map(max, state)) + max(lost))
 
             count = polynomial.degree + 1
             summed, charge = self._cost(count * width + 2, count + 3)
             growth = 1 + summed * self.by_powers
             reach = [[growth * y for y in lanes[q : 2 * q]] for lanes in state]
             lost = [growth * under + charge * self.spill * self.by_powers + loss for under in lost]
+            self.peak = max(self.peak * growth, max(map(max, reach)) + max(lost))
+            if self.by_powers:
+                step = max(growths[n] * sum(link[2] for link in ls) for n, ls in self.cone.nodes)
+                size = max(tops) + max(x.underflow)
+                self.peak = max(self.peak, size * max(step, Decimal(1)) ** polynomial.degree)
         return _Sizes([lanes[:q] for lanes in state], reach, lost), [s[2 * q :] for s in state]
 
     def evaluate(

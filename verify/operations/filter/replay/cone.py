@@ -74,7 +74,8 @@ class Cone:
                 own, moved = Decimal(float(a.get(column, 0))), Decimal(float(e.get(column, 0)))
                 envelope = UPWARD.next_plus(abs(own) + abs(at * moved))
                 loss = self.loss * (4 + 3 * abs(at) + 2 * abs(moved))
-                value.append((places[column], own + at * moved, envelope, UPWARD.plus(loss)))
+                weight = own + at * moved if moved else own  # Without a direction, exact.
+                value.append((places[column], weight, envelope, UPWARD.plus(loss)))
                 if moved:
                     along.append((places[column], moved, UPWARD.abs(moved), 2 * self.loss))
         if self.parts == 1:

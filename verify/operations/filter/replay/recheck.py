@@ -13,6 +13,7 @@ from verify.replay.cells import Recomputed
 from verify.replay.figures import floats_hash
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json, Log
+from verify.replay.shapes import require_floats, require_rows
 from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, rational
 
 
@@ -21,15 +22,16 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
     names = ("value", "derivative")[: 1 + ("direction" in certificate["inputs"])]
     thetas, outputs = settings["theta"].split(), certificate["outputs"]
     _declarations(certificate, evidence, log)
+    _require_matrices(evidence, int(settings["rows"]))
     labels = [(name, theta) for theta in thetas for name in names]
     log.require([(o["name"], o["theta"]) for o in outputs] in ([], labels), "the outputs' names")
 
     size = bounds(witness["input_norm"])
     dropped = [bound(tail) * size.high for tail in recheck_plan(plan, evidence, len(names), log)]
     limits = [_norm_allowance(part["total"], size) for part in (plan, plan["derivative"]) if part]
-    found = [Recomputed({}, {}, limit) for _ in thetas for limit in limits]
+    found = [Recomputed({}, {}, {}, limit) for _ in thetas for limit in limits]
     if evidence["polynomials"] is None:
-        log.leave("the coefficients, which exceed the witness's cap")
+        log.leave("coefficients that the witness does not hold")
         return found
     polynomials = _polynomials(certificate, evidence, log)
     recheck_norms(polynomials[0], evidence["norms"], log)
@@ -37,9 +39,9 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
 
     for call in range(len(thetas)):
         nodes = recompute_rows(certificate, witness, call, polynomials, dropped)
-        for (row, part), (truth, allowance) in nodes.items():
+        for (row, part), (truth, allowance, peak) in nodes.items():
             output = found[call * len(names) + part]
-            output.truth[row], output.allowance[row] = truth, allowance
+            output.truth[row], output.allowance[row], output.peak[row] = truth, allowance, peak
     for output, recomputed in zip(outputs, found, strict=False):
         if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
             _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
@@ -56,6 +58,15 @@ def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
         and sloped == (plan["derivative"] is not None) == (evidence["direction"] is not None),
         "the plan is for other settings than the case's",
     )
+
+
+def _require_matrices(evidence: Json, height: int) -> None:
+    for matrix in filter(None, (evidence["operator"], evidence["direction"])):
+        require_rows(matrix, height)
+        for columns, values in matrix.values():
+            require_floats(values, len(columns))
+            if columns != sorted({j for j in columns if type(j) is int and 0 <= j < height}):
+                raise ValueError("a row's columns are out of order or of range")
 
 
 def _norm_allowance(total: Json, size: Span) -> Span | None:
@@ -99,6 +110,10 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
                 reach = [abs(rational(theta)) for theta in settings["theta"].split()]
                 gain = max(Fraction(1), *reach, *(abs(Fraction(e)) for e in data)) * (1 + ROUNDED)
                 log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
+    if evidence["direction"] is None:
+        log.require(bound(evidence["gain"]) == 1, "the underflow's gain is too large")
+    if {"input", "operator", "direction"} & certificate["inputs"].keys() - found.keys():
+        log.leave("the hashes of inputs that the witness holds only in part")
     for name, digest in found.items():
         holds = certificate["inputs"][name] == digest
         log.require(holds, f"inputs.{name} is not the hash of the witness's")

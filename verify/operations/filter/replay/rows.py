@@ -10,9 +10,10 @@ from verify.operations.filter.replay.allowance import Recursion
 from verify.operations.filter.replay.cone import Cone, cone_levels
 from verify.operations.filter.replay.exact import Coefficients
 from verify.replay.log import Json
-from verify.replay.spans import Span, rational
+from verify.replay.spans import Span, bound, rational
 
-Nodes = dict[tuple[int, int], tuple[list[Span], list[Span]]]  # By row and part.
+# By row and part: the truth, the allowance, and a bound on every number on the way.
+Nodes = dict[tuple[int, int], tuple[list[Span], list[Span], Fraction]]
 
 
 class _Known(NamedTuple):
@@ -48,7 +49,9 @@ def recompute_rows(
     parts = range(len(dropped))
     if fresh := [row for row in rows if (row, 0) not in known.nodes]:
         cone = Cone(settings, witness, fresh, rational(settings["theta"].split()[call]), depth)
-        found = Recursion(cone, settings, evidence).evaluate(whole, stages, degree, dropped)
+        recursion = Recursion(cone, settings, evidence)
+        each = recursion.evaluate(whole, stages, degree, dropped)
+        found = [(*node, bound(recursion.peak)) for node in each]
         known.data.update(data)
         known.nodes.update(zip(itertools.product(fresh, parts), found, strict=True))
     return {place: known.nodes[place] for place in itertools.product(rows, parts)}

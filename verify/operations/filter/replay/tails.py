@@ -21,7 +21,7 @@ def recheck_plan(plan: Json, evidence: Json, parts: int, log: Log) -> list[Decim
     powers = [[_sizes(row) for row in kind] for kind in evidence["powers"]]
     log.require(plan["full_degree"] == len(sizes) - 1, "plan.full_degree is not the polynomial's")
     for claim, kind in zip(plan["bounds"], powers, strict=True):
-        name = f"the {'balanced ' * claim['balanced']}{claim['name']} bound"
+        name = f"the {'balanced ' * bool(claim['balanced'])}{claim['name']} bound"
         tails, degree = [_tails(sizes, row) for row in kind], claim["degree"]
         worst = [bound(max(at)) for at in zip(*tails, strict=True)]
         least = all(tail * (1 + _NEAR) > budget for tail in worst[:degree])
