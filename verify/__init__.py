@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from verify.api import Filter, Problem, assert_accurate, check, load
+    from verify.api import Filter, Problem, assert_accurate, check, load, prepare
     from verify.certificate import Certificate
     from verify.errors import CannotRunError, InputError
 
@@ -21,6 +21,7 @@ __all__ = [
     "assert_accurate",
     "check",
     "load",
+    "prepare",
 ]
 
 if not TYPE_CHECKING:

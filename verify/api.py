@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 from verify import cases, checking, limits, observers, summary
-from verify.backends import Choice, exchange
+from verify.backends import Choice, exchange, open_backend
 from verify.backends.libraries import LIBRARIES
 from verify.certificate import Certificate
 from verify.errors import InputError, KernelError, unknown
+from verify.prepared import Prepared
 from verify.readers.rows import parse_rows
 
 Arrays: TypeAlias = Literal["numpy", "cupy", "torch", "jax"]
@@ -73,6 +74,26 @@ def load(case: str | os.PathLike[str]) -> Problem:
     return Problem(cases.load(os.fspath(case)))
 
 
+def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "auto") -> Prepared:
+    """One of our kernels as a function of X, with the problem's operator and plan made resident.
+
+    It takes any float64 X of the problem's shape, on the backend's device, and returns new arrays.
+    """
+    case = _case_of(problem, backend)
+    ours = [name for name, found in case.operation.KERNELS.items() if not found.is_control]
+    if kernel is not None and kernel not in ours:
+        raise unknown("kernel", str(kernel), ours)
+    return Prepared(case, kernel or ours[0], open_backend(backend))
+
+
+def _case_of(problem: Problem, backend: Choice) -> cases.Case:
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a problem from Filter or load, found {type(problem).__name__}")
+    if backend not in get_args(Choice):
+        raise unknown("backend", str(backend), get_args(Choice))
+    return problem._case
+
+
 def check(
     problem: Problem,
     y: Any,
@@ -90,13 +111,9 @@ def check(
     What a function raises passes through. Raises `InputError` on bad input, and
     `CannotRunError` if the machine cannot do the proof.
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"expected a problem from Filter or load, found {type(problem).__name__}")
-    if backend not in get_args(Choice):
-        raise unknown("backend", str(backend), get_args(Choice))
+    case = _case_of(problem, backend)
     if not isinstance(budget, int) or budget < 1:
         raise InputError("the budget is a whole number of millions, and at least 1")
-    case = problem._case
     if backend == "auto" and problem._on_host and arrays is None and callable(y):
         backend = "cpu"  # The function gets tensors where the user's own lie.
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))

@@ -106,15 +106,21 @@ def _check_ours(case: Case, name: str, options: Options) -> Checked:
     return _signed(found, name, kernel.sources(backend))
 
 
+def caller_of(
+    case: Case, kernel: Address | Function, arrays: str | None, backend: Backend
+) -> Caller:
+    """This imports the user's code."""
+    name = arrays or case.arrays or {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    if name not in LIBRARIES:
+        raise unknown("library of arrays", name, LIBRARIES)
+    return Caller(kernel, LIBRARIES[name](backend), case.plan().calls()[0].keys())
+
+
 def _check_function(case: Case, kernel: Address | Function, options: Options) -> Checked:
-    arrays = options.arrays or case.arrays
-    if arrays is not None and arrays not in LIBRARIES:
-        raise unknown("library of arrays", arrays, LIBRARIES)
-    backend = open_backend(
-        "cuda" if (arrays, options.backend) == ("cupy", "auto") else options.backend
-    )
-    library = LIBRARIES[arrays or {"cpu": "numpy", "cuda": "cupy"}[backend.name]](backend)
-    caller = Caller(kernel, library, case.plan().calls()[0].keys())
+    needs_gpu = (options.arrays or case.arrays, options.backend) == ("cupy", "auto")
+    backend = open_backend("cuda" if needs_gpu else options.backend)
+    caller = caller_of(case, kernel, options.arrays, backend)
+    library = caller.library
     with working(f"Running {caller.name}"):
         results = caller.run(case.problem, case.plan())
         again = (

@@ -88,6 +88,18 @@ class Kernel(Protocol):
         """The files that hold its code."""
 
 
+class Entrant(NamedTuple):
+    """One configuration of a kernel, for a benchmark."""
+
+    kernel: str
+    configuration: str
+    build: Callable[[Memory], Callable[[], list[Any]]]  # As `Plan.prepare`.
+    library: str = "cupy"  # Whose stream it works on, on a GPU.
+    is_control: bool = False
+    is_aside: bool = False  # It only explains where the speed comes from.
+    uncapturable: str | None = None  # Why it cannot be a CUDA graph.
+
+
 Argument: TypeAlias = "Floats | Sparse | float"
 
 
@@ -128,6 +140,15 @@ class Plan(Protocol):
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
         """Make the inputs resident. Each call of the result computes every output anew."""
+
+    def applier(self, kernel: str, backend: Backend) -> Callable[[Resident], list[Resident]]:
+        """The same for one of ours, on any contiguous, aligned input of the problem's shape."""
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        """Ours and the controls. `by_bound` adds what each of the planner's bounds would run."""
+
+    def least_bytes(self) -> int:
+        """That any kernel moves: each input and each output, once."""
 
     def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
         """Their references, taken in turn, follow the problem's labels."""

@@ -1,79 +1,95 @@
-// One Horner step of a filter and its derivative: the twin of
+// Horner's rule for a filter and its derivative: the twin of
 // verify/operations/filter/kernels/step.py, with the same roundings in the same order.
 //
 //   Y  <- (A + theta E) Y  + X C^T
 //   dY <- (A + theta E) dY + E Y
 //
-// Parameters beyond layout.cuh's: DERIVATIVE, COMPENSATE_VALUE, COMPENSATE_DERIVATIVE.
-// One thread makes each sum, entries in stored order and then channels, so the bits repeat.
+// Parameters beyond layout.cuh's: DERIVATIVE; COMPENSATE_VALUE and COMPENSATE_DERIVATIVE; and
+// COMPENSATE_FINE, which compensates both in the fine steps.
+// Entries are those of A and of E on the union of their patterns, and p + q is theta.
 // Error: within the allowance of docs/allowance.md for order "horner".
 #include "balls.cuh"
 #include "filter/layout.cuh"
 
+constexpr int PLANES = 1 + DERIVATIVE, ROUGH_PLANES = PLANES, RESULT_PLANES = PLANES, WORDS = 2;
+constexpr bool PHASED = COMPENSATE_FINE;
+
+template <bool Fine>
+constexpr bool ON_VALUE = COMPENSATE_VALUE || (COMPENSATE_FINE && Fine);
+template <bool Fine>
+constexpr bool ON_SLOPE = COMPENSATE_DERIVATIVE || (COMPENSATE_FINE && Fine);
+
 template <bool Compensate>
-__device__ __forceinline__ Pair accumulate(Pair total, double a, double a_low, double b) {
+DEVICE Pair accumulate(Pair total, double a, double a_low, double b) {
   return Compensate ? add_compensated(total, a, a_low, b) : Pair{__fma_rn(a, b, total.high), 0.0};
 }
 
 template <bool Compensate>
-__device__ __forceinline__ Lanes round_once(const Pair (&totals)[LANES]) {
-  Lanes lanes;
-  EACH_LANE lanes.at[lane] = Compensate ? add(totals[lane].high, totals[lane].low)
-                                        : totals[lane].high;
-  return lanes;
+DEVICE double round_once(Pair total) {
+  return Compensate ? add(total.high, total.low) : total.high;
 }
 
-// The entry a + theta e: in two words for a compensated sum, else rounded once.
-template <bool Compensate>
-__device__ __forceinline__ Pair weight(double a, double e, Pair theta) {
-  if (!DERIVATIVE) return {a, 0.0};
-  return accumulate<Compensate>({a, 0.0}, theta.high, theta.low, e);
+// a + theta e, rounded once and in two words; and e.
+struct Weight {
+  Pair plain, compensated;
+  double along;
+};
+
+DEVICE Weight weight(const Entries& entries, int entry) {
+  const Pair a = {read_once(entries.first + entry), 0.0};
+  if (!DERIVATIVE) return {a, a, 0.0};
+  const double e = read_once(entries.second + entry);
+  return {accumulate<false>(a, entries.p, entries.q, e),
+          accumulate<true>(a, entries.p, entries.q, e), e};
 }
 
-// `a` and `e` hold A and E on the union of their patterns. A state holds Y and then dY.
-// `c` holds the high words and then the low ones. The first step reads no state.
-extern "C" __global__ void __launch_bounds__(THREADS)
-horner_step(const int* __restrict__ indptr, const int* __restrict__ indices,
-            const double* __restrict__ a, const double* __restrict__ e, double theta_high,
-            double theta_low, const double* __restrict__ x, const double* __restrict__ c,
-            const double* __restrict__ state, double* __restrict__ out, long long rows,
-            long long first, long long backwards) {
-  const Place place = locate(backwards);
-  if (place.row >= rows) return;
-  const Pair theta = {theta_high, theta_low};
-  Pair value[LANES] = {}, slope[LANES] = {};
+struct Total {
+  Pair value[LANES], slope[LANES];
+};
 
-  if (!first) {
-    const int stop = indptr[place.row + 1];
-#pragma unroll 2
-    for (int entry = indptr[place.row]; entry < stop; ++entry) {
-      const long long source = place.in_row(indices[entry]);
-      const double along = DERIVATIVE ? e[entry] : 0.0;
-      const Lanes y = load(state, source);
-      const Pair w = weight<COMPENSATE_VALUE>(a[entry], along, theta);
-      EACH_LANE value[lane] = accumulate<COMPENSATE_VALUE>(value[lane], w.high, w.low, y.at[lane]);
-      if (DERIVATIVE) {
-        const Lanes dy = load(state, rows * CHANNELS + source);
-        const Pair v = weight<COMPENSATE_DERIVATIVE>(a[entry], along, theta);
-        EACH_LANE {
-          slope[lane] = accumulate<COMPENSATE_DERIVATIVE>(slope[lane], v.high, v.low, dy.at[lane]);
-          slope[lane] = accumulate<COMPENSATE_DERIVATIVE>(slope[lane], along, 0.0, y.at[lane]);
-        }
-      }
+template <bool Fine>
+DEVICE void add_entry(Total& total, const Weight& weight, const Planes<PLANES>& y) {
+  const Pair w = ON_VALUE<Fine> ? weight.compensated : weight.plain;
+  const Pair v = ON_SLOPE<Fine> ? weight.compensated : weight.plain;
+  EACH_LANE {
+    Pair &value = total.value[lane], &slope = total.slope[lane];
+    value = accumulate<ON_VALUE<Fine>>(value, w.high, w.low, y.plane[0].at[lane]);
+    if (DERIVATIVE) {
+      slope = accumulate<ON_SLOPE<Fine>>(slope, v.high, v.low, y.plane[PLANES - 1].at[lane]);
+      slope = accumulate<ON_SLOPE<Fine>>(slope, weight.along, 0.0, y.plane[0].at[lane]);
     }
   }
+}
 
-  const double* c_low = c + DENSE_TERMS * DENSE_TERMS;
-#pragma unroll 8
-  for (int j = 0; j < DENSE_TERMS; ++j) {
-    const Lanes input = input_factor(x, place, j), high = coefficient_factor(c, place, j);
-    const Lanes low = COMPENSATE_VALUE ? coefficient_factor(c_low, place, j) : splat(0.0);
-    EACH_LANE value[lane] =
-        accumulate<COMPENSATE_VALUE>(value[lane], high.at[lane], low.at[lane], input.at[lane]);
-  }
-
-  store(out, place.in_row(place.row), round_once<COMPENSATE_VALUE>(value));
-  if (DERIVATIVE) {
-    store(out, place.in_row(rows + place.row), round_once<COMPENSATE_DERIVATIVE>(slope));
+template <bool Fine>
+DEVICE void add_part(Total& total, const Planes<PLANES>& part) {
+  EACH_LANE {
+    Pair &value = total.value[lane], &slope = total.slope[lane];
+    value = accumulate<ON_VALUE<Fine>>(value, 1.0, 0.0, part.plane[0].at[lane]);
+    slope = accumulate<ON_SLOPE<Fine>>(slope, 1.0, 0.0, part.plane[PLANES - 1].at[lane]);
   }
 }
+
+template <bool Fine>
+DEVICE void add_term(Total& total, const Lanes& x, const Planes<WORDS>& c) {
+  EACH_LANE {
+    Pair& value = total.value[lane];
+    value = accumulate<ON_VALUE<Fine>>(value, c.plane[0].at[lane], c.plane[1].at[lane], x.at[lane]);
+  }
+}
+
+template <bool Fine>
+DEVICE Planes<PLANES> finish(const Total& total, const Entries&, Record, Ending) {
+  Planes<PLANES> y;
+  EACH_LANE {
+    y.plane[0].at[lane] = round_once<ON_VALUE<Fine>>(total.value[lane]);
+    if (DERIVATIVE) y.plane[PLANES - 1].at[lane] = round_once<ON_SLOPE<Fine>>(total.slope[lane]);
+  }
+  return y;
+}
+
+#if TILED
+#include "filter/tiles.cuh"
+#else
+#include "filter/steps.cuh"
+#endif

@@ -1,55 +1,95 @@
-// How a Horner step is shared out: a thread owns LANES adjacent channels of one row.
+// What the arithmetics (the .cu files) and the schedules (steps.cuh, tiles.cuh) have in common.
 //
-// Compile-time parameters: CHANNELS; LANES, which divides it; THREADS in a block; and SCALAR,
-// which is 1 if each coefficient is one number and 0 if it is a transposed matrix.
+// An arithmetic defines one Horner step on LANES adjacent channels of one row, and then includes
+// a schedule, which decides who runs it and where the state lies. It defines:
+//
+//   PLANES         of a state; ROUGH_PLANES, those that a rough step reads and writes;
+//                  RESULT_PLANES, those that the step of C_0 writes
+//   WORDS          of a coefficient
+//   PHASED         whether the steps of C_k for k >= `fine` are rough, and so differ from the rest
+//   Weight         an entry as a step uses it, from weight(entries, index)
+//   Total          a sum in progress, which starts as {}
+//   add_entry, add_part, add_term, finish
+//
+// Compile-time parameters: CHANNELS; LANES, which divides it; THREADS in a block; SCALAR, which
+// is 1 if each coefficient is one number and 0 if it is a transposed matrix; and TILED.
 #pragma once
 
-constexpr int GROUPS = CHANNELS / LANES;
+#define DEVICE __device__ __forceinline__
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); ++index)
+#define EACH_LANE EACH(lane, LANES)
 
-#define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < LANES; ++lane)
+constexpr int GROUPS = CHANNELS / LANES;
 
 // Moved by 16-byte accesses when LANES is even. Every array starts on such a boundary.
 struct alignas(LANES % 2 ? 8 : 16) Lanes {
   double at[LANES];
 };
 
-__device__ __forceinline__ Lanes load(const double* __restrict__ array, long long index) {
+template <int Count>
+struct Planes {
+  Lanes plane[Count];
+};
+
+DEVICE Lanes load(const double* __restrict__ array, long long index) {
   return *reinterpret_cast<const Lanes*>(array + index);
 }
 
-__device__ __forceinline__ void store(double* __restrict__ array, long long index, Lanes lanes) {
+DEVICE void store(double* __restrict__ array, long long index, Lanes lanes) {
   *reinterpret_cast<Lanes*>(array + index) = lanes;
 }
 
-__device__ __forceinline__ Lanes splat(double value) {
+// With STREAM, what is read so gives way to the state in the caches.
+template <typename T>
+DEVICE T read_once(const T* address) {
+  return STREAM ? __ldcs(address) : __ldg(address);
+}
+
+DEVICE Lanes splat(double value) {
   Lanes lanes;
   EACH_LANE lanes.at[lane] = value;
   return lanes;
 }
 
-struct Place {
-  long long row;  // May lie past the last row.
-  int channel;    // The first of the thread's channels.
-
-  __device__ long long in_row(long long other) const { return other * CHANNELS + channel; }
+// The operator's entries in up to three words each, and two numbers that all steps share.
+struct Entries {
+  const double *first, *second, *third;
+  double p, q;
 };
 
-// Successive steps sweep the rows in opposite directions, so that each starts on the data
-// that the one before left in the L2 cache.
-__device__ __forceinline__ Place locate(bool backwards) {
-  const long long block = backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-  const long long thread = block * THREADS + threadIdx.x;
-  return {thread / GROUPS, static_cast<int>(thread % GROUPS) * LANES};
-}
-
-// An element of X C^T is a sum of DENSE_TERMS products. These give the factors of product j.
+// An element of X C^T is a sum of DENSE_TERMS products.
 constexpr int DENSE_TERMS = SCALAR ? 1 : CHANNELS;
 
-__device__ __forceinline__ Lanes input_factor(const double* __restrict__ x, Place place, int j) {
-  return SCALAR ? load(x, place.in_row(place.row)) : splat(x[place.row * CHANNELS + j]);
+// What belongs to one step: two numbers, and then each word of C_k, transposed.
+struct Record {
+  const double* numbers;
+  int k;
+
+  template <int Words>
+  static DEVICE Record of(const double* table, int k) {
+    return {table + k * (2 + Words * DENSE_TERMS * DENSE_TERMS), k};
+  }
+
+  DEVICE const double* word(int index) const {
+    return numbers + 2 + index * DENSE_TERMS * DENSE_TERMS;
+  }
+
+  // C's side of product j, for the lanes from `channel`.
+  template <int Words>
+  DEVICE Planes<Words> factor(int j, int channel) const {
+    Planes<Words> c;
+    EACH(w, Words) c.plane[w] = SCALAR ? splat(*word(w)) : load(word(w), j * CHANNELS + channel);
+    return c;
+  }
+};
+
+// X's side of product j, from the start of its row.
+DEVICE Lanes input_factor(const double* __restrict__ x, int j, int channel) {
+  return SCALAR ? load(x, channel) : splat(x[j]);
 }
 
-__device__ __forceinline__ Lanes coefficient_factor(const double* __restrict__ c, Place place,
-                                                    int j) {
-  return SCALAR ? splat(c[0]) : load(c, place.in_row(j));
-}
+// A finished sum had `terms` products. A part is that of one segment of a long row.
+struct Ending {
+  int terms;
+  bool is_part;
+};

@@ -4,12 +4,28 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, Protocol, runtime_checkable
 
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
 
-# launch(threads, *arguments). Python integers go as `long long`, and floats as `double`.
-Launch = Callable[..., None]
+
+class Resources(Struct, frozen=True):
+    """Of one compiled kernel."""
+
+    function: str
+    threads: int
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    occupancy: float  # The share of a multiprocessor's threads that its blocks can hold.
+
+
+class Launch(Protocol):
+    def __call__(self, threads: int, /, *arguments: Any) -> None:
+        """Python integers go as `long long`, and floats as `double`."""
+
+    def resources(self) -> Resources: ...
 
 
 class Backend(Protocol):
@@ -17,6 +33,7 @@ class Backend(Protocol):
     device: str
     xp: ModuleType  # NumPy or CuPy.
     flags: tuple[str, ...]  # Of the compiler.
+    cache_bytes: int  # At least those of its last cache.
 
     def versions(self) -> dict[str, str]: ...
 
@@ -31,8 +48,26 @@ class Backend(Protocol):
 
 @runtime_checkable
 class Gpu(Backend, Protocol):
-    def kernel(self, source: str, function: str, threads: int, **parameters: int) -> Launch:
-        """Compile a function of a file in `kernels/`, for blocks of `threads`."""
+    shared_bytes: int  # The most that a block can have.
+    has_fp64_tensor_cores: bool
+
+    def kernel(
+        self,
+        source: str,
+        function: str,
+        threads: int,
+        shared: int = 0,
+        constants: Mapping[str, NDArray[Any]] | None = None,
+        /,
+        **parameters: int,
+    ) -> Launch:
+        """Compile a function of a file in `kernels/`, for blocks of `threads` and `shared` bytes.
+
+        `constants` fills its `__constant__` arrays, in a copy of the module for this launch alone.
+        """
+
+    def interval(self, work: Callable[[], object]) -> int:
+        """The nanoseconds between events before and after the work, on the current stream."""
 
 
 def definitions(threads: int, parameters: Mapping[str, int]) -> dict[str, int]:

@@ -16,6 +16,7 @@ class Cpu:
     name = "cpu"
     xp: ModuleType = np
     flags: tuple[str, ...] = ("fastmath=False",)
+    cache_bytes = 1 << 26  # Not asked of the machine, so a larger cache is evicted only in part.
 
     def __init__(self) -> None:
         model = llvmlite.binding.get_host_cpu_name()

@@ -1,16 +1,18 @@
 """The CUDA backend, through CuPy."""
 
 import functools
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 import cupy
 import numpy as np
+from cupy.cuda import driver
 from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
-from verify.backends.base import Launch, definitions
+from verify.backends.base import Launch, Resources, definitions
 
 
 class Cuda:
@@ -22,14 +24,18 @@ class Cuda:
         device = cupy.cuda.Device()
         self.device: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
         self._architecture: str = device.compute_capability
+        self.cache_bytes: int = device.attributes["L2CacheSize"]
+        self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        # Other GPUs have the instruction too, but no faster than their few binary64 units.
+        self.has_fp64_tensor_cores = self._architecture in ("80", "90", "100")
         self.flags = (*nvrtc.FLAGS, f"--gpu-architecture=sm_{self._architecture}")
 
     def versions(self) -> dict[str, str]:
-        driver = cupy.cuda.runtime.driverGetVersion()
+        number = cupy.cuda.runtime.driverGetVersion()
         return {
             "cupy": cupy.__version__,
             "nvrtc": nvrtc.version(),
-            "cuda-driver": f"{driver // 1000}.{driver % 1000 // 10}",
+            "cuda-driver": f"{number // 1000}.{number % 1000 // 10}",
         }
 
     def upload(self, array: NDArray[Any]) -> Resident:
@@ -45,17 +51,71 @@ class Cuda:
         """Await every stream."""
         cupy.cuda.runtime.deviceSynchronize()
 
-    def kernel(self, source: str, function: str, threads: int, **parameters: int) -> Launch:
-        macros = tuple(definitions(threads, parameters).items())
-        entry = _load(source, function, macros, self._architecture)
+    def kernel(
+        self,
+        source: str,
+        function: str,
+        threads: int,
+        shared: int = 0,
+        constants: Mapping[str, NDArray[Any]] | None = None,
+        /,
+        **parameters: int,
+    ) -> Launch:
+        given = (source, tuple(definitions(threads, parameters).items()), self._architecture)
+        module = _module(*given) if constants else _shared_module(cupy.cuda.Device().id, *given)
+        for name, array in (constants or {}).items():
+            content, runtime = np.ascontiguousarray(array), cupy.cuda.runtime
+            place = module.get_global_var(name)
+            runtime.memcpy(place, content.ctypes.data, content.nbytes, runtime.memcpyHostToDevice)
+            self.synchronize()
+        return _Launch(function, module.get_function(function), threads, shared)
 
-        def launch(total: int, *arguments: Any) -> None:
-            entry((-(-total // threads),), (threads,), arguments)
+    def interval(self, work: Callable[[], object]) -> int:
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        _kept = work()
+        end.record()
+        end.synchronize()
+        return round(1e6 * float(cupy.cuda.get_elapsed_time(start, end)))
 
-        return launch
+
+class _Launch:
+    def __init__(self, name: str, function: Any, threads: int, shared: int) -> None:
+        self._name, self._function, self._threads, self._shared = name, function, threads, shared
+        if shared:
+            limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.funcSetAttribute(
+                function.ptr, limit, max(shared, driver.funcGetAttribute(limit, function.ptr))
+            )
+
+    def __call__(self, threads: int, /, *arguments: Any) -> None:
+        self._function((-(-threads // self._threads),), (self._threads,), arguments, self._shared)
+
+    def resources(self) -> Resources:
+        pointer, most = (
+            self._function.ptr,
+            cupy.cuda.Device().attributes["MaxThreadsPerMultiProcessor"],
+        )
+        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            pointer, self._threads, self._shared
+        )
+        return Resources(
+            function=self._name,
+            threads=self._threads,
+            registers=driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, pointer),
+            shared_bytes=self._shared,
+            local_bytes=driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, pointer),
+            occupancy=blocks * self._threads / most,
+        )
+
+
+def _module(source: str, macros: tuple[tuple[str, int], ...], target: str) -> Any:
+    cupy.cuda.runtime.free(0)  # Makes the device's context current.
+    module = cupy.cuda.Module()
+    module.load_file(str(nvrtc.cached_cubin(source, dict(macros), target)))
+    return module
 
 
 @functools.cache
-def _load(source: str, function: str, macros: tuple[tuple[str, int], ...], target: str) -> Any:
-    path = nvrtc.cached_cubin(source, dict(macros), target)
-    return cupy.RawModule(path=str(path)).get_function(function)
+def _shared_module(_device: int, *given: Any) -> Any:
+    return _module(*given)

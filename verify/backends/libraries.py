@@ -41,6 +41,10 @@ class Library:
         """The arrays of a sparse matrix that a function could change."""
         return matrix.data, matrix.indices, matrix.indptr
 
+    def plus_product(self, total: Any, matrix: Any, dense: Any, in_place: bool) -> Any:
+        """total + matrix @ dense, in one call if the library has one."""
+        return total + matrix @ dense
+
 
 def _widened(parts: Csr) -> Csr:
     """The CSR types of SciPy and CuPy have no 16-bit floats, so float32 holds those exactly."""
@@ -65,6 +69,12 @@ class CuPy(Library):
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         return self.backend.upload_sparse(super().sparse(parts, shape))
 
+    def plus_product(self, total: Any, matrix: Any, dense: Any, in_place: bool) -> Any:
+        """Of column-major arrays."""
+        from cupyx.cusparse import spmm
+
+        return spmm(matrix, dense, total if in_place else total.copy("F"), beta=1)
+
 
 class Torch(Library):
     name = "torch"
@@ -86,6 +96,9 @@ class Torch(Library):
 
     def watched(self, matrix: Any) -> tuple[Any, ...]:
         return matrix.values(), matrix.col_indices(), matrix.crow_indices()
+
+    def plus_product(self, total: Any, matrix: Any, dense: Any, in_place: bool) -> Any:
+        return self._torch.addmm(total, matrix, dense, out=total if in_place else None)
 
 
 class Jax(Library):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify.arrays import Resident, host
-from verify.backends.base import Backend
+from verify.backends.base import Backend, Launch
 
 _BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
 # All ones is a NaN as a float of any width, and -1 as an index: a stray read spoils the result.
@@ -16,7 +16,12 @@ _POISON = 0xFF
 
 class Memory:
     def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+        self.backend, self.launches = backend, list[Launch]()
+
+    def kernel(self, launch: Launch) -> Launch:
+        """Notes a kernel that works in this memory."""
+        self.launches.append(launch)
+        return launch
 
     def input(self, name: str, array: NDArray[Any]) -> Resident:
         """The array, where the kernel can read it."""

@@ -1,22 +1,67 @@
 """A benchmark as a person reads it."""
 
-from verify.bench.timing import Report, Timing
+from verify.bench.report import CONDITIONS, Candidate, Report, Row, Run
 from verify.text import columns
 
 
 def lines(report: Report) -> list[str]:
-    rows = [["", "verdict", "p10 ms", "median ms", "p90 ms", f"speed-up on {report.control}"]]
-    for name, verdict in report.verdicts.items():
-        timing, gain = report.kernels.get(name), ""
-        if timing and report.control:
-            gain = f"{report.kernels[report.control].median / timing.median:.2f}"
-        rows.append([name, verdict, *_times(timing), gain])
-    rows += [[name, "", *_times(timing), ""] for name, timing in report.proofs.items()]
-    table = columns(rows if report.control else [row[:-1] for row in rows])
-    return [f"{report.case} on {report.backend} ({report.device})", report.plan, "", *table]
+    found = [f"{report.case} on {report.backend} ({report.device})", report.plan]
+    found += [f"planning took {report.planning / 1e9:.2f} s; the gates, declared beforehand:"]
+    found += [f"  {name}: {rule}" for name, rule in report.gates.items()]
+    for number, run in enumerate(report.runs, 1):
+        speed = f"a copy moves {report.copy_bytes / run.copy.median:,.0f} GB/s"
+        found += ["", f"run {number} of {len(report.runs)}: {speed}; times are in microseconds"]
+        found += [*_speeds(run), "", *_conditions(run), *_remarks(run)]
+    return found
 
 
-def _times(timing: Timing | None) -> list[str]:
-    if timing is None:
-        return ["", "not timed", ""]
-    return [f"{1000 * seconds:.3f}" for seconds in (timing.p10, timing.median, timing.p90)]
+def _name(candidate: Candidate) -> list[str]:
+    return [candidate.kernel, candidate.launch]
+
+
+def _time(nanoseconds: float) -> str:
+    return f"{nanoseconds / 1000:,.{int(nanoseconds < 1e6)}f}"
+
+
+def _gates(row: Row) -> str:
+    missed = [name for name, holds in (row.gates or {}).items() if not holds]
+    return "" if row.gates is None else f"MISSED {', '.join(missed)}" if missed else "all met"
+
+
+def _speeds(run: Run) -> list[str]:
+    table = [["", "launch", "p10", "median", "p90", "p95", "speed-up (95%)", "gates"]]
+    for row in run.rows:
+        timing, ratio = row.timings[CONDITIONS[0]], row.speedups.get(CONDITIONS[0])
+        times = map(_time, (timing.p10, timing.median, timing.p90, timing.p95))
+        gain = f"{ratio.median:.2f} ({ratio.low:.2f} to {ratio.high:.2f})" if ratio else ""
+        if ratio and run.rows[ratio.control] is row:
+            gain = f"1: control, drift {row.drift - 1:.1%}"
+        table.append([*_name(run.candidates[row.candidate]), *times, gain, _gates(row)])
+    return columns(table)
+
+
+def _conditions(run: Run) -> list[str]:
+    others = [name for name in CONDITIONS[1:] if any(name in row.timings for row in run.rows)]
+    table = [["medians", "launch", *others, "of bandwidth", "prepared in", "chosen"]]
+    for row in run.rows:
+        if (candidate := run.candidates[row.candidate]).role == "proof":
+            continue
+        times = (_time(row.timings[c].median) if c in row.timings else "" for c in others)
+        used = [
+            f"; {r.registers} registers, {r.shared_bytes // 1024} KB, occupancy {r.occupancy:.0%}"
+            for r in candidate.resources[:1]
+        ]
+        facts = [f"{row.bandwidth_share:.0%}", f"{candidate.preparation / 1e9:.2f} s"]
+        table.append([*_name(candidate), *times, *facts, "".join([candidate.configuration, *used])])
+    return columns(table)
+
+
+def _remarks(run: Run) -> list[str]:
+    found = dict.fromkeys(
+        f"not timed: {', '.join(_name(c))}: {c.verdict or 'unavailable'}: {c.reason}"
+        for c in run.candidates
+        if not c.pilot
+    )
+    if run.rows and not run.rows[0].speedups:
+        found["no control passed, so there are no speed-ups, and no gate is met"] = None
+    return ["", *found] if found else []

@@ -177,16 +177,31 @@ def _faults(
 
 
 @app.command("bench")
-def _bench(case: Case, backend: Backend = "auto", json: Json = False) -> Reply:
-    """Verify and time our kernels, the controls and the proof."""
-    from verify import cases, progress
-    from verify.backends import open_backend
-    from verify.bench import table, timing
+def _bench(
+    case: Case,
+    backend: Backend = "auto",
+    kernel: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Add your function, or time only these of ours. Repeat it."
+        ),
+    ] = None,
+    arrays: Arrays = None,
+    bounds: Annotated[
+        bool, typer.Option("--bounds", help="Also time the degree that each bound would choose.")
+    ] = False,
+    runs: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Separate runs.")] = 1,
+    timeout: Timeout = 600,
+    no_probes: NoProbes = False,
+    json: Json = False,
+) -> Reply:
+    """Verify kernels and library controls, and time those that pass."""
+    from verify.cli.bench import Request, answer
+    from verify.workers.process import supervised
 
-    with progress.shown():
-        report = timing.measure(cases.load(case), open_backend(backend))
-    status = STATUS[report.verdict]
-    return json_reply(report, status) if json else Reply(table.lines(report), status)
+    request = Request(case, backend, kernel or [], arrays, not no_probes, bounds, runs, json)
+    task = functools.partial(answer, request)
+    return supervised(task, timeout) if any(":" in name for name in request.kernels) else task()
 
 
 @app.command("certify")

@@ -1,9 +1,10 @@
 """Calls a user's function on private copies of the inputs, and takes its results."""
 
+import functools
 import inspect
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from verify.arrays import digest
 from verify.backends import exchange
 from verify.backends.libraries import Library
-from verify.backends.memory import GuardedMemory
+from verify.backends.memory import GuardedMemory, Memory
 from verify.backends.modes import Modes
 from verify.errors import InputError, KernelError, within
 from verify.foreign import watch
@@ -67,14 +68,7 @@ class Caller:
         before = [self._fingerprint(handed[name]) for name in matrices]
         self.library.backend.synchronize()
         with self._running(occasion):
-            by_name = {
-                name: value for name, value in handed.items() if name not in self._positional
-            }
-            returned = self._function(*(handed[name] for name in self._positional), **by_name)
-            parts = list(returned) if isinstance(returned, tuple | list) else [returned]
-            for part in parts:  # Errors of work that is still queued are the kernel's too.
-                if hasattr(part, "block_until_ready"):
-                    part.block_until_ready()
+            returned, parts = self._bound(handed)()
             self.library.backend.synchronize()
 
         breaches = memory.breaches()
@@ -90,7 +84,35 @@ class Caller:
         except InputError as error:
             raise WrongResult(f"returned the wrong type: {error}") from None
 
-    def _handed(self, problem: Problem, name: str, value: Argument, memory: GuardedMemory) -> Any:
+    def _bound(self, handed: Mapping[str, Any]) -> Callable[[], tuple[Any, list[Any]]]:
+        """Its calls give what the function returned, and that as a list."""
+        by_place = [handed[name] for name in self._positional]
+        by_name = {name: value for name, value in handed.items() if name not in self._positional}
+
+        def call() -> tuple[Any, list[Any]]:
+            returned = self._function(*by_place, **by_name)
+            parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+            for part in parts:  # Work that is still queued is the kernel's too, with its errors.
+                if hasattr(part, "block_until_ready"):
+                    part.block_until_ready()
+            return returned, parts
+
+        return call
+
+    def resident(
+        self, problem: Problem, plan: Plan
+    ) -> tuple[Callable[[], list[Any]], Callable[[], AbstractContextManager[None]]]:
+        """For timing: all of the plan's calls on the same arrays, and the scope to run them in."""
+        memory = GuardedMemory(self.library.backend)  # For its private copies.
+        with self.library.active():
+            calls = [
+                self._bound({n: self._handed(problem, n, given[n], memory) for n in self.named})
+                for given in plan.calls()
+            ]
+        scope = functools.partial(self._running, "while it was timed")
+        return lambda: [part for call in calls for part in call()[1]], scope
+
+    def _handed(self, problem: Problem, name: str, value: Argument, memory: Memory) -> Any:
         store = problem.arithmetic.storage.store
         if isinstance(value, float):
             return value

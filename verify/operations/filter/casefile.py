@@ -13,9 +13,10 @@ from verify.arithmetic.outward import LARGEST
 from verify.arrays import Floats
 from verify.backends.exchange import is_array
 from verify.errors import InputError, within
+from verify.operations.filter.families import FAMILIES, PER_ROW, generate
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
 from verify.operations.filter.problem import AT_ZERO, Filter, Order, Theta
-from verify.operations.filter.ring import Ring, ring
+from verify.operations.filter.ring import Generated
 from verify.readers import arithmetic as declared
 from verify.readers.npy import finite_floats
 from verify.readers.sources import Sources
@@ -118,13 +119,20 @@ def _require_shape(rows: int, channels: int) -> None:
     limits.require(rows * channels, limits.ELEMENTS, "elements")
 
 
-def _generate(recipe: Table) -> Ring:
-    check_keys(recipe, ("family", "rows", "channels", "derivative"))
+def _generate(recipe: Table) -> Generated:
+    check_keys(recipe, ("family", "rows", "channels", "derivative", "seed"))
     field(recipe, "family", str)
-    choice(recipe, "family", ["ring"])
+    family = choice(recipe, "family", FAMILIES)
     rows, channels = field(recipe, "rows", int), field(recipe, "channels", int)
     _require_shape(rows, channels)
-    return ring(rows, channels, field(recipe, "derivative", bool, False))
+    limits.require(rows * PER_ROW * (family != "ring"), limits.ENTRIES, "entries")
+    return generate(family, rows, channels, field(recipe, "derivative", bool, False), _seed(recipe))
+
+
+def _seed(table: Table) -> int:
+    if (seed := field(table, "seed", int, 0)) < 0:
+        raise InputError("the seed must not be negative")
+    return seed
 
 
 def _input(
@@ -132,10 +140,8 @@ def _input(
 ) -> tuple[Floats, Format]:
     if isinstance(value, dict) and not {"file", "variable"} & value.keys():
         check_keys(value, ("channels", "seed", "file"))
-        channels, seed = field(value, "channels", int), field(value, "seed", int, 0)
+        channels, seed = field(value, "channels", int), _seed(value)
         _require_shape(rows, channels)
-        if seed < 0:
-            raise InputError("the seed must not be negative")
         storage = storage or FLOAT64
         return storage.round(np.random.default_rng(seed).normal(size=(rows, channels))), storage
     stored = sources.array(value, rows, storage)

@@ -1,13 +1,28 @@
-"""How a Horner step is shared out: the twin of kernels/filter/layout.cuh."""
+"""What a Horner step is on both backends: its order of sums, and its factors."""
+
+import math
+from pathlib import Path
 
 import numpy as np
 
 from verify.arithmetic.lanes import Lanes, item, load, splat
-from verify.arrays import Floats
-from verify.backends.base import Gpu, Launch
+from verify.arrays import Floats, Indices
 from verify.backends.jit import inlined
+from verify.resources import data_folder
 
-THREADS = 128
+# A longer row is summed in segments, and then their sums are, so that threads can share it.
+LONG_ROW = 64
+_LEAST_SEGMENT = 32
+
+
+def segment_lengths(lengths: Indices) -> Indices:
+    """Of long rows. With the square root, no thread has a long sum, however long the row."""
+    return np.maximum(np.sqrt(lengths).astype(np.int64) + 1, _LEAST_SEGMENT)
+
+
+@inlined
+def segment_length(length: int) -> int:
+    return max(int(math.sqrt(length)) + 1, _LEAST_SEGMENT) if length > LONG_ROW else LONG_ROW
 
 
 def transposed(coefficients: Floats) -> Floats:
@@ -15,17 +30,16 @@ def transposed(coefficients: Floats) -> Floats:
     return np.ascontiguousarray(coefficients.swapaxes(-1, -2))
 
 
-def lanes_for(channels: int) -> int:
-    """The channels that one GPU thread owns. On an H100, two beat both one and four."""
-    return 1 if channels % 2 else 2
+def groups_of(channels: int) -> int:
+    """The threads that share a row of a tile."""
+    return channels // next(lanes for lanes in (4, 3, 2, 1) if channels % lanes == 0)
 
 
-def gpu_step(gpu: Gpu, name: str, channels: int, width: int, **parameters: int) -> Launch:
-    """The step in kernels/filter/`name`.cu, as launch(rows, *arguments)."""
-    lanes = lanes_for(channels)
-    shape = {"channels": channels, "lanes": lanes, "scalar": width == 1}
-    launch = gpu.kernel(f"filter/{name}.cu", f"{name}_step", THREADS, **shape, **parameters)
-    return lambda rows, *arguments: launch(rows * (channels // lanes), *arguments)
+def cuda_sources(arithmetic: str) -> list[Path]:
+    names = ("layout.cuh", "steps.cuh", "tiles.cuh", arithmetic)
+    return [
+        data_folder("kernels") / name for name in ("balls.cuh", *map("filter/{}".format, names))
+    ]
 
 
 @inlined

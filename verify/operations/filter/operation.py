@@ -5,30 +5,34 @@ from typing import Any
 
 from verify.arithmetic.formats import Format
 from verify.arrays import Resident
-from verify.backends.base import Backend
+from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter import handover, probes
 from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
+from verify.operations.filter.entrants import OURS, bound, entrants
 from verify.operations.filter.evidence import evidence
-from verify.operations.filter.kernels.controls import CONTROLS, Control
+from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.faults import faults
-from verify.operations.filter.kernels.profiles import PROFILES, Profile
+from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
 from verify.operations.filter.plan.planner import decide
+from verify.operations.filter.plan.schedule import survey_of
+from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
-from verify.protocol import Argument, Fault, Probe, Truth
+from verify.protocol import Argument, Entrant, Fault, Kernel, Probe, Truth
 
 __all__ = ["KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "plan"]
 
-KERNELS: Mapping[str, Profile | Control] = {**PROFILES, **CONTROLS}
+KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORD = record.FilterPlan
 
+_LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
 _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
@@ -38,7 +42,9 @@ _ORDERS = {
 class Planned:
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
-        self.record = record.record(problem, self.decision)
+        self._survey = survey_of(problem, self.decision.degree)
+        self.job = Job(problem, self.decision, self.decision.degree, self._survey.best())
+        self.record = record.record(problem, self.decision, self.job.schedule)
 
     def headline(self) -> str:
         return record.headline(self.problem, self.record)
@@ -66,11 +72,31 @@ class Planned:
         ]
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return KERNELS[kernel].prepare(self.problem, self.decision.degree, memory)
+        if kernel in CONTROLS:
+            return CONTROLS[kernel].bound(self.problem, self.decision.degree, memory)
+        return bound(OURS[kernel], self.job, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Apply:
+        return OURS[kernel].prepare(self.job, Memory(backend))
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        return entrants(self.job, self._survey, backend, by_bound)
+
+    def least_bytes(self) -> int:
+        problem = self.problem
+        dense = problem.input.nbytes * (1 + len(problem.labels()))
+        return dense + sum(array.nbytes for array in problem.pencil)
+
+    def _truth_tiling(self) -> Tiling | None:
+        """With a direction the enclosure has another pattern, not worth tiling for one use."""
+        pays = self.problem.parts == 1 and self.problem.input.size >= _LEAST_TILED_TRUTH
+        return self.job.schedule.tiling if pays else None
 
     def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
         for theta in self.problem.thetas:
-            yield FilterTruth(self.problem, self.decision, theta, backend, memo)
+            yield FilterTruth(
+                self.problem, self.decision, theta, backend, memo, self._truth_tiling()
+            )
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.problem, self.decision, wanted)
@@ -78,13 +104,15 @@ class Planned:
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         problem, scales = self.problem, self.decision.scales[0]
         enclosures = [
-            prepare_enclosure(problem, system(problem, theta), scales, Memory(backend))
+            prepare_enclosure(
+                problem, system(problem, theta), scales, Memory(backend), self._truth_tiling()
+            )
             for theta in problem.thetas
         ]
-        return {
-            "enclosure": lambda: [enclose() for enclose in enclosures],
-            "baseline": lambda: [baseline(problem, theta) for theta in problem.thetas],
-        }
+        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
+        if not isinstance(backend, Gpu):
+            found["baseline"] = lambda: [baseline(problem, theta) for theta in problem.thetas]
+        return found
 
     def calls(self) -> list[dict[str, Argument]]:
         return handover.calls(self.problem, self.decision.degree)

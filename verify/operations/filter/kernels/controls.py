@@ -1,21 +1,28 @@
-"""Library controls: sparse Horner as a careful user of SciPy or CuPy writes it."""
+"""Library controls: sparse Horner as a careful user of SciPy, CuPy or PyTorch writes it."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.arrays import Resident
+from verify.arrays import Sparse
 from verify.backends.base import Backend
+from verify.backends.libraries import LIBRARIES
 from verify.backends.memory import Memory
 from verify.operations.filter.problem import Filter
 
 
 class Control(NamedTuple):
-    backends: tuple[str, ...]
-    # cuSPARSE works on columns. Keeping every array that way spares CuPy a copy at each step.
-    by_columns: bool
+    library: str
+    by_columns: bool = False  # The layout of X, which is not timed, and of every state.
+    packed: bool = False  # Whether one product gives every X C_k^T.
+    fused: bool = False  # Whether the sparse product adds to its term, in one call.
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        return ("cpu",) if self.library == "numpy" else ("cuda",)
 
     @property
     def is_control(self) -> bool:
@@ -25,42 +32,69 @@ class Control(NamedTuple):
     def has_twin(self) -> bool:
         return False
 
+    def describe(self) -> str:
+        facts = ("packed" if self.packed else "unpacked", "columns" if self.by_columns else "rows")
+        return ", ".join(facts + ("fused",) * self.fused)
+
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 
-    def prepare(self, problem: Filter, degree: int, memory: Memory) -> Callable[[], list[Resident]]:
-        backend, polynomial, e = memory.backend, problem.polynomial, problem.direction
-        operators = [
-            backend.upload_sparse(
-                problem.operator if e is None else problem.operator + float(t) * e
-            )
-            for _, t in problem.thetas
-        ]
-        along = None if e is None else backend.upload_sparse(e)
-        x = memory.input("X", problem.input.T if self.by_columns else problem.input)
-        coefficients = list(memory.input("C", polynomial.words.high[: degree + 1]))
+    def bound(self, problem: Filter, degree: int, memory: Memory) -> Callable[[], list[Any]]:
+        library, e = LIBRARIES[self.library](memory.backend), problem.direction
 
-        def term(c: Resident) -> Resident:
-            if polynomial.width == 1:
-                return (x.T if self.by_columns else x) * c[0, 0]
-            return (c @ x).T if self.by_columns else x @ c.T
+        def resident(matrix: Sparse) -> Any:
+            return library.sparse((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
 
-        def horner(b: Resident) -> list[Resident]:
-            y = term(coefficients[-1])
-            slope = None if along is None else backend.xp.zeros_like(y)
-            for c in coefficients[-2::-1]:
+        a = problem.operator
+        operators = [resident(a if e is None else a + float(t) * e) for _, t in problem.thetas]
+        along = None if e is None else resident(e)
+        x = library.dense("X", problem.input.T if self.by_columns else problem.input, memory)
+        c = problem.polynomial.words.high[degree::-1]
+        c = library.dense("C", c.copy() if self.by_columns else c.swapaxes(1, 2).copy(), memory)
+        each, is_scalar, shared = list(c), c.shape[1] == 1, self.packed and len(operators) > 1
+
+        def product(factor: Any) -> Any:
+            if is_scalar or not self.by_columns:
+                return factor * x if is_scalar else x @ factor
+            stacked = factor.reshape(-1, problem.channels) @ x  # One product, even when packed.
+            return stacked.reshape(*factor.shape[:-1], -1)
+
+        def plus_product(total: Any, b: Any, y: Any, in_place: bool) -> Any:
+            if self.fused:
+                return library.plus_product(total, b, y, in_place)
+            y = b @ y
+            y += total
+            return y
+
+        def horner(b: Any, products: Any) -> list[Any]:
+            terms = (term.T for term in products) if self.by_columns else iter(products)
+            y, slope = next(terms), None
+            for term in terms:
                 if along is not None:
-                    slope = b @ slope
-                    slope += along @ y
-                y = b @ y
-                y += term(c)
-            return [y, slope][: problem.parts]
+                    slope = along @ y if slope is None else plus_product(along @ y, b, slope, True)
+                y = plus_product(term, b, y, not shared)
+            return [y] if along is None else [y, 0 * y if slope is None else slope]
 
-        def run() -> list[Resident]:
+        def run() -> list[Any]:
             with np.errstate(all="ignore"):
-                return [output for b in operators for output in horner(b)]
+                packed = product(c) if self.packed else None
+                ways = ((b, packed if self.packed else map(product, each)) for b in operators)
+                return [output for way in ways for output in horner(*way)]
 
         return run
 
 
-CONTROLS = {"scipy": Control(("cpu",), False), "cupy": Control(("cuda",), True)}
+# cuSPARSE, as CuPy calls it, works on columns. In rows, CuPy would copy the state at each step.
+CONTROLS = {"scipy": Control("numpy"), "cupy": Control("cupy", by_columns=True)}
+
+
+def configurations(backend: Backend) -> Iterator[tuple[str, Control]]:
+    """Every way that a benchmark tries, by the library's name."""
+    for packed in (False, True):
+        if backend.name == "cpu":
+            yield "scipy", Control("numpy", packed=packed)
+            continue
+        for fused in (False, True):
+            yield "cupy", Control("cupy", True, packed, fused)
+        for by_columns, fused in itertools.product((False, True), repeat=2):
+            yield "torch", Control("torch", by_columns, packed, fused)

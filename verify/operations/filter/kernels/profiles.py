@@ -1,28 +1,26 @@
-"""Our kernels: one launch of one step for each degree, with the profile as its parameters."""
+"""Our kernels of Horner's rule. A profile says which sums are compensated."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from verify.arrays import Resident
+from verify.arrays import Floats, Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.jit import over_rows
 from verify.backends.memory import Memory
+from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
+from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.kernels.step import horner_step
-from verify.operations.filter.layout import gpu_step, transposed
-from verify.operations.filter.problem import Filter
-from verify.resources import PACKAGE, data_folder
-
-# step(theta's two words, X, C's two words, state, out, whether first, k)
-_Step = Callable[[tuple[float, float], Resident, Resident, Resident, Resident, bool, int], object]
+from verify.operations.filter.layout import cuda_sources, transposed
+from verify.operations.filter.plan.tiling import Pattern
+from verify.resources import PACKAGE
 
 
 class Profile(NamedTuple):
     compensate_value: bool
     compensate_derivative: bool
-    # X C^T comes from a library's dense product, and only the last step is compensated.
+    # X C^T is a dense product apart, and only the last step is compensated.
     wide: bool = False
 
     @property
@@ -37,75 +35,78 @@ class Profile(NamedTuple):
     def has_twin(self) -> bool:
         return not self.wide
 
+    @property
+    def uncapturable(self) -> str | None:
+        return None
+
     def sources(self, backend: Backend) -> list[Path]:
         here = Path(__file__)
         if isinstance(backend, Gpu):
-            names = ("balls.cuh", "filter/layout.cuh", "filter/horner.cu")
-            return [here, *(data_folder("kernels") / name for name in names)]
+            return [here, here.parent.with_name("dispatch.py"), *cuda_sources("horner.cu")]
         shared = [PACKAGE / "arithmetic" / name for name in ("balls.py", "lanes.py")]
         return [here, *shared, here.parent.with_name("layout.py"), here.with_name("step.py")]
 
-    def prepare(self, problem: Filter, degree: int, memory: Memory) -> Callable[[], list[Resident]]:
-        xp, words, width = memory.backend.xp, problem.polynomial.words, problem.polynomial.width
+    def program(self, job: Job) -> Program:
+        problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2
+        value, slope = self.compensate_value, sloped and self.compensate_derivative
+        switches = {"compensate_value": value, "compensate_derivative": slope}
+        return Program(
+            source="filter/horner.cu",
+            switches={"derivative": sloped, "compensate_fine": self.wide, **switches},
+            planes=problem.parts,
+            result_planes=problem.parts,
+            registers=(problem.parts + value + slope, 1 + sloped * (1 + 2 * (slope or self.wide))),
+            pattern=Pattern(*problem.pencil[:2]),
+            entries=(problem.pencil.a, problem.pencil.e, np.empty(0)),
+            words=np.stack([words.high, words.low], axis=1)[: job.degree + 1],
+            numbers=np.zeros((job.degree + 1, 2)),
+            shape=(problem.rows, problem.channels),
+            fine=1 if self.wide else None,
+            apart=self.wide,
+        )
+
+    def prepare(self, job: Job, memory: Memory) -> Apply:
+        program, tiling = self.program(job), job.schedule.tiling
+        on_gpu = isinstance(memory.backend, Gpu)
+        if not (run := on_gpu and tiling and by_tiles(program, tiling, memory)):
+            term = _library_product(program.words, memory) if self.wide else None
+            if term:
+                ones = np.tile([[[1.0]], [[0.0]]], (job.degree + 1, 1, 1, 1))
+                program = program._replace(words=ones)
+            run = (by_steps if on_gpu else self._on_cpu)(program, memory, term)
+        thetas = [theta.words()[:2] for theta in job.problem.thetas]
+        if job.problem.parts == 1:
+            return lambda x: [run(x, 0.0, 0.0)]
+        return lambda x: [part for theta in thetas for part in run(x, *theta)]
+
+    def _on_cpu(self, program: Program, memory: Memory, term: Term | None) -> Run:
         names = ("row pointers", "column indices", "A", "E")
-        pencil = [memory.input(*named) for named in zip(names, problem.pencil, strict=True)]
-        x = memory.input("X", problem.input)
-        planes = transposed(np.stack([words.high, words.low], axis=1)[: degree + 1])
-        coefficients = list(memory.input("C", planes))
-        thetas = [theta.words()[:2] for theta in problem.thetas]
+        indptr, *pencil = map(memory.input, names, (*program.pattern, *program.entries[:2]))
+        coefficients = list(memory.input("C", transposed(program.words)))
+        shape = (program.planes, *program.shape)
 
-        def make_step(value: bool, slope: bool) -> _Step:
-            return _step(problem, memory.backend, pencil, 1 if self.wide else width, value, slope)
-
-        body = make_step(self.compensate_value, self.compensate_derivative)
-        last = make_step(True, True) if self.wide else body
-        one = memory.input("the factor 1", np.array([[[1.0]], [[0.0]]]))
-        product = xp.multiply if width == 1 else xp.matmul
-        shape = (problem.parts, *problem.input.shape)
-
-        def run() -> list[Resident]:
-            outputs = []
-            spare = memory.output("its state", shape)
-            term = memory.output("X C^T", shape[1:]) if self.wide else None
-            for theta in thetas:
-                result = memory.output("its output", shape)
-                for k in range(degree, -1, -1):
-                    state, out = (result, spare) if k % 2 else (spare, result)
-                    factors = (x, coefficients[k])
-                    if self.wide:
-                        with np.errstate(all="ignore"):
-                            factors = (product(x, coefficients[k][0], out=term), one)
-                    (body if k else last)(theta, *factors, state, out, k == degree, k)
-                outputs += list(result)
-            return outputs
+        def run(x: Resident, high: float, low: float) -> Resident:
+            state, out = (memory.output(name, shape) for name in ("its state", "its output"))
+            for k in range(program.degree, -1, -1):
+                arrays = (term(x, k) if term else x, coefficients[k], state, out)
+                flags = (True, True) if self.wide and not k else self[:2]
+                given = (*pencil, high, low, *arrays, k == program.degree, *flags)
+                over_rows(horner_step, indptr, shape[2], *given)
+                state, out = out, state
+            return state if program.planes == 2 else state[0]
 
         return run
 
 
-def _step(
-    problem: Filter, backend: Backend, pencil: list[Resident], width: int, value: bool, slope: bool
-) -> _Step:
-    rows, channels, sloped = problem.rows, problem.channels, problem.parts == 2
-    if not isinstance(backend, Gpu):
-        return lambda theta, x, c, state, out, first, _k: over_rows(
-            horner_step,
-            pencil[0],
-            channels,
-            *pencil[1:],
-            *theta,
-            x,
-            c,
-            state,
-            out,
-            first,
-            value,
-            slope,
-        )
-    flags = {"compensate_value": value, "compensate_derivative": sloped and slope}
-    launch = gpu_step(backend, "horner", channels, width, derivative=sloped, **flags)
-    return lambda theta, x, c, state, out, first, k: launch(
-        rows, *pencil, *theta, x, c, state, out, rows, int(first), k % 2
-    )
+def _library_product(words: Floats, memory: Memory) -> Term:
+    xp, factors = memory.backend.xp, list(memory.input("C^T", transposed(words[:, 0])))
+    product = xp.multiply if words.shape[-1] == 1 else xp.matmul
+
+    def term(x: Resident, k: int) -> Resident:
+        with np.errstate(all="ignore"):
+            return product(x, factors[k])
+
+    return term
 
 
 PROFILES = {

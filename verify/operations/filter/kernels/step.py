@@ -4,7 +4,12 @@ from verify.arithmetic.balls import Pair, add_compensated
 from verify.arithmetic.lanes import WIDTH, Lanes, fma, item, load, splat, store
 from verify.arrays import Floats, Indices
 from verify.backends.jit import compiled, inlined
-from verify.operations.filter.layout import coefficient_factor, input_factor
+from verify.operations.filter.layout import (
+    LONG_ROW,
+    coefficient_factor,
+    input_factor,
+    segment_length,
+)
 
 
 @inlined
@@ -41,22 +46,30 @@ def horner_step(
     """
     rows, channels, width = x.shape[0], x.shape[1], c.shape[1]
     sloped, below, zero = len(out) == 2, rows * channels, splat(0.0)
-    theta = (splat(theta_high), splat(theta_low))
+    theta, one = (splat(theta_high), splat(theta_low)), splat(1.0)
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
+        segment = segment_length(end - begin)
         for channel in range(0, channels, WIDTH):
             count, value, slope = channels - channel, (zero, zero), (zero, zero)
-            for entry in range(begin, end):
-                source = item(indices, entry) * channels + channel
-                y, w = load(state, source, count), (splat(item(a, entry)), zero)
-                if sloped:
-                    along, dy = splat(item(e, entry)), load(state, below + source, count)
-                    v = _accumulate(on_slope, w, theta[0], theta[1], along)
-                    w = _accumulate(on_value, w, theta[0], theta[1], along)
-                    slope = _accumulate(on_slope, slope, v[0], v[1], dy)
-                    slope = _accumulate(on_slope, slope, along, zero, y)
-                value = _accumulate(on_value, value, w[0], w[1], y)
+            entry = begin
+            while entry < end:
+                limit, on_y, on_dy = min(entry + segment, end), (zero, zero), (zero, zero)
+                while entry < limit:
+                    source = item(indices, entry) * channels + channel
+                    y, w = load(state, source, count), (splat(item(a, entry)), zero)
+                    if sloped:
+                        along, dy = splat(item(e, entry)), load(state, below + source, count)
+                        v = _accumulate(on_slope, w, theta[0], theta[1], along)
+                        w = _accumulate(on_value, w, theta[0], theta[1], along)
+                        on_dy = _accumulate(on_slope, on_dy, v[0], v[1], dy)
+                        on_dy = _accumulate(on_slope, on_dy, along, zero, y)
+                    on_y, entry = _accumulate(on_value, on_y, w[0], w[1], y), entry + 1
+                if end - begin > LONG_ROW:
+                    on_y = _accumulate(on_value, value, one, zero, _round_once(on_value, on_y))
+                    on_dy = _accumulate(on_slope, slope, one, zero, _round_once(on_slope, on_dy))
+                value, slope = on_y, on_dy
             for j in range(width):
                 high = coefficient_factor(c, 0, channel, j, width)
                 low = coefficient_factor(c, 1, channel, j, width) if on_value else zero

@@ -4,6 +4,7 @@ from msgspec import Struct, structs
 
 from verify.arithmetic.outward import ZERO, published, upward
 from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter
 from verify.text import columns, upper
 
@@ -39,6 +40,7 @@ class FilterPlan(Totals, frozen=True):
     kappa: float | None
     derivative: Totals | None
     bounds: list[Bound]
+    schedule: str  # Of our kernels on a GPU, and why.
 
 
 def _totals(problem: Filter, decision: Decision, part: int) -> Totals:
@@ -50,7 +52,7 @@ def _totals(problem: Filter, decision: Decision, part: int) -> Totals:
         return Totals(*map(published, (*parts, sum(parts, ZERO))))
 
 
-def record(problem: Filter, decision: Decision) -> FilterPlan:
+def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPlan:
     sloped = problem.direction is not None
     return FilterPlan(
         **structs.asdict(_totals(problem, decision, 0)),
@@ -75,6 +77,7 @@ def record(problem: Filter, decision: Decision) -> FilterPlan:
             )
             for choice in decision.choices
         ],
+        schedule=f"{schedule.name}: {schedule.reason}",
     )
 
 
@@ -107,7 +110,7 @@ def explain(plan: FilterPlan) -> list[str]:
         [kind, *(upper(getattr(part, kind)) for part in parts.values())]
         for kind in Totals.__struct_fields__
     ]
-    lines = [*columns(choices), "", *columns(errors)]
+    lines = [*columns(choices), "", *columns(errors), "", f"On a GPU, {plan.schedule}."]
     if any(part.total is None for part in parts.values()):
         lines += ["", "The bounds on the powers overflow binary64: scale the operator down."]
     return lines

@@ -132,16 +132,22 @@ def _proved_bits(bounds: list[list[Span]], sizes: Objects) -> int:
     return int(min(max(bits, 0), BITS[1]))
 
 
+def affordable_window(problem: Filter, rows: Indices, budget: float) -> Window | None:
+    """The rows' whole cone, if one evaluation on it is within the budget."""
+    levels = _cone(problem, rows, problem.polynomial.degree, budget)
+    whole = len(levels) > problem.polynomial.degree
+    return Window.checked(problem.pencil, levels) if whole else None
+
+
 def refine(
     problem: Filter, theta: Theta, rows: Indices, scale: int, budget: int
 ) -> list[Balls] | None:
     """Balls around these rows that no cancellation has widened."""
     degree = problem.polynomial.degree
     left = budget - _BALL_COST * len(rows) * problem.channels * problem.parts
-    levels = _cone(problem, rows, degree, left / _REFINED_COST)
-    if len(levels) <= degree:
+    if (window := affordable_window(problem, rows, left / _REFINED_COST)) is None:
         return None
-    spans = in_arb(problem, theta, Window.checked(problem.pencil, levels), degree, 0, _REFINED_BITS)
+    spans = in_arb(problem, theta, window, degree, 0, _REFINED_BITS)
 
     def words(span: Span) -> tuple[float, float, float]:
         middle, radius = ((span[1] + sign * span[0]) * (1 << scale) / 2 for sign in (1, -1))

@@ -11,7 +11,15 @@ from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Gpu
 from verify.backends.jit import compiled, over_rows
 from verify.backends.memory import Memory
-from verify.operations.filter.layout import coefficient_factor, gpu_step, input_factor, transposed
+from verify.operations.filter.dispatch import Program, on_gpu
+from verify.operations.filter.layout import (
+    LONG_ROW,
+    coefficient_factor,
+    input_factor,
+    segment_length,
+    transposed,
+)
+from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.system import System
 from verify.progress import track
@@ -27,38 +35,44 @@ def shrinks(scales: Indices) -> list[float]:
     return [math.ldexp(1.0, -step) for step in np.diff(scales, prepend=scales[0]).tolist()]
 
 
+def program(problem: Filter, system: System, scales: Indices) -> Program:
+    return Program(
+        source="filter/enclose.cu",
+        switches={"inexact": system.entries.low.size > 0},
+        planes=3,
+        result_planes=3,
+        registers=(4, 3 if system.entries.low.size else 1),
+        pattern=Pattern(system.indptr, system.indices),
+        entries=system.entries,
+        words=np.stack(problem.polynomial.scaled_words(scales), axis=1),
+        numbers=np.array([(shrink, 0.0) for shrink in shrinks(scales)]),
+        shape=(problem.rows, problem.channels),
+    )
+
+
 def prepare_enclosure(
-    problem: Filter, system: System, scales: Indices, memory: Memory
+    problem: Filter, system: System, scales: Indices, memory: Memory, tiling: Tiling | None = None
 ) -> Callable[[], Resident]:
-    """The result's calls give planes (high, low, radius) around the truth times 2**scales[0]."""
-    backend, polynomial = memory.backend, problem.polynomial
-    rows, channels = problem.parts * problem.rows, problem.channels
-    factors = [(shrink, underflow_floor(int(scales[0]))) for shrink in shrinks(scales)]
-    arrays = (system.indptr, system.indices, *system.entries, problem.input)
-    fixed = [memory.input(f"array {n}", array) for n, array in enumerate(arrays)]
-    words = transposed(np.stack(polynomial.scaled_words(scales), axis=1))
-    coefficients = list(memory.input("C", words))
+    """The result's calls give planes (high, low, radius) around the truth times 2**scales[0].
 
-    if isinstance(backend, Gpu):
-        inexact = system.entries.low.size > 0
-        launch = gpu_step(backend, "enclose", channels, polynomial.width, inexact=inexact)
+    `tiling` is of the system's pattern. It changes no bit.
+    """
+    balls, floor = program(problem, system, scales), underflow_floor(int(scales[0]))
+    x = memory.input("X", problem.input)
+    if isinstance(memory.backend, Gpu):
+        run = on_gpu(balls, tiling, memory)
+        return lambda: run(x, floor, 0.0)
 
-        def step(k: int, state: Resident, out: Resident) -> None:
-            flags = (int(k == polynomial.degree), k % 2)
-            launch(
-                rows, *fixed, coefficients[k], state, out, *factors[k], rows, problem.rows, *flags
-            )
-
-    else:
-
-        def step(k: int, state: Resident, out: Resident) -> None:
-            varying = (coefficients[k], state, out, *factors[k], k == polynomial.degree)
-            over_rows(_step, fixed[0], 4 * channels, *fixed[1:], *varying)
+    arrays = enumerate((*balls.pattern, *balls.entries))
+    indptr, *fixed = (memory.input(f"array {n}", array) for n, array in arrays)
+    coefficients = list(memory.input("C", transposed(balls.words)))
 
     def enclose() -> Resident:
-        state, out = (memory.output(name, (3, rows, channels)) for name in ("state", "balls"))
-        for k in track(range(polynomial.degree, -1, -1), "Enclosing every element"):
-            step(k, state, out)
+        shape = (3, balls.rows, problem.channels)
+        state, out = (memory.output(name, shape) for name in ("state", "balls"))
+        for k in track(range(balls.degree, -1, -1), "Enclosing every element"):
+            varying = (coefficients[k], state, out, balls.numbers[k, 0], floor, k == balls.degree)
+            over_rows(_step, indptr, 4 * problem.channels, *fixed, x, *varying)
             state, out = out, state
         return state
 
@@ -88,20 +102,29 @@ def _step(
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
+        segment = segment_length(end - begin)
         for channel in range(0, channels, WIDTH):
             count, total = channels - channel, (zero, zero, zero, zero)
-            for entry in range(begin, end):
-                source = item(indices, entry) * channels + channel
-                y = (
-                    load(state, source, count),
-                    load(state, plane + source, count),
-                    load(state, 2 * plane + source, count),
-                )
-                total = add_product(total, splat(item(b_high, entry)), y)
-                if inexact:
-                    total = add_remainder(
-                        total, splat(item(b_low, entry)), splat(item(b_rest, entry)), y
+            entry, terms = begin, 0
+            while entry < end:
+                limit, part = min(entry + segment, end), (zero, zero, zero, zero)
+                length = limit - entry
+                while entry < limit:
+                    source = item(indices, entry) * channels + channel
+                    y = (
+                        load(state, source, count),
+                        load(state, plane + source, count),
+                        load(state, 2 * plane + source, count),
                     )
+                    part = add_product(part, splat(item(b_high, entry)), y)
+                    if inexact:
+                        rest = splat(item(b_rest, entry))
+                        part = add_remainder(part, splat(item(b_low, entry)), rest, y)
+                    entry += 1
+                if end - begin > LONG_ROW:
+                    ball = finish(part, float(length + width), 1.0, floor)
+                    part, length = add_product(total, splat(1.0), ball), 1
+                total, terms = part, terms + length
             for j in range(width if row < len(x) else 0):
                 coefficient = (
                     coefficient_factor(c, 0, channel, j, width),
@@ -109,7 +132,7 @@ def _step(
                     coefficient_factor(c, 2, channel, j, width),
                 )
                 total = add_product(total, input_factor(x, row, channel, j, width), coefficient)
-            high, low, radius = finish(total, float(end - begin + width), shrink, floor)
+            high, low, radius = finish(total, float(terms + width), shrink, floor)
             target = row * channels + channel
             store(out, target, count, high)
             store(out, plane + target, count, low)

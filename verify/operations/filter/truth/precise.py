@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb, ctx, fmpq
 from mpmath import libmp
 
 from verify.arrays import Floats, Objects
@@ -69,6 +69,20 @@ def in_mpmath(problem: Filter, theta: Theta, window: Window, degree: int, bits: 
     result = _horner(problem, theta, window, degree, 0, library)
     convert = np.frompyfunc(lambda n: _span(int(-n[1] if n[0] else n[1]), int(n[2])), 1, 1)
     spans: Objects = convert(result)
+    return spans
+
+
+def exactly(problem: Filter, theta: Theta, window: Window, degree: int) -> Objects:
+    """The same in rationals: each span is a point."""
+    library = _Library(
+        "exact rationals",
+        lambda top, bottom: np.frompyfunc(lambda n: fmpq(n, bottom), 1, 1)(top),
+        np.frompyfunc(lambda x: fmpq(*x.as_integer_ratio()), 1, 1),
+        np.add,
+        np.multiply,
+    )
+    result = _horner(problem, theta, window, degree, 0, library)
+    spans: Objects = np.frompyfunc(lambda y: (Fraction(int(y.p), int(y.q)),) * 2, 1, 1)(result)
     return spans
 
 

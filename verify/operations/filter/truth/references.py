@@ -9,6 +9,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import audit, refine
@@ -20,14 +21,22 @@ from verify.protocol import AuditedRows, Balls, Reference
 
 class FilterTruth:
     def __init__(
-        self, problem: Filter, decision: Decision, theta: Theta, backend: Backend, memo: Memo
+        self,
+        problem: Filter,
+        decision: Decision,
+        theta: Theta,
+        backend: Backend,
+        memo: Memo,
+        tiling: Tiling | None,
     ) -> None:
         self._problem, self._decision, self._theta, self._memo = problem, decision, theta, memo
         shape = (problem.parts, *problem.input.shape)
         stacked = functools.cache(lambda: system(problem, theta))
 
         def enclose() -> list[Floats]:
-            return [prepare_enclosure(problem, stacked(), decision.scales[0], Memory(backend))()]
+            return [
+                prepare_enclosure(problem, stacked(), decision.scales[0], Memory(backend), tiling)()
+            ]
 
         error, magnitude, overflows = memo.arrays(
             f"allowance at {theta.text}",

@@ -1,0 +1,85 @@
+"""Takes samples of work on resident data."""
+
+import gc
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.backends.base import Backend, Gpu
+from verify.bench.report import CONDITIONS
+from verify.progress import silenced, track
+
+BLOCKS = 5
+_PILOT = 7
+# The samples in a block of the first condition and of the others; and the nanoseconds past which
+# slow work gets fewer.
+_SAMPLES = (31, 7)
+_PATIENCE = (10**9, 10**8)
+
+
+class Work(NamedTuple):
+    run: Callable[[], object]
+    conditions: Sequence[str]
+    scope: Callable[[], AbstractContextManager[object]] = nullcontext  # Around each block.
+
+
+class Clock:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._ballast = backend.xp.ones((2, 2 * backend.cache_bytes // 8), np.float64)
+        self.conditions = [c for c in CONDITIONS if isinstance(backend, Gpu) or "event" not in c]
+        self.copy_bytes: int = self._ballast.nbytes  # Read and written.
+
+    def copy(self) -> None:
+        """Of far more than the cache holds. It measures the bandwidth, and evicts all else."""
+        self._ballast[0] = self._ballast[1]
+
+    def block(self, work: Work, condition: str, count: int) -> list[int]:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with work.scope(), silenced():
+                return [self._sample(work.run, condition) for _ in range(count)]
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _sample(self, run: Callable[[], object], condition: str) -> int:
+        backend, synchronize = self._backend, self._backend.synchronize
+        if "evicted" in condition:
+            self.copy()
+        synchronize()
+        if "event" in condition and isinstance(backend, Gpu):
+            return max(backend.interval(run), 1)
+        start = time.perf_counter_ns()
+        _kept = run()
+        synchronize()
+        return max(time.perf_counter_ns() - start, 1)
+
+    def pilot(self, work: Work) -> list[int]:
+        """After a call that only warms up."""
+        (first,) = self.block(work, CONDITIONS[0], 1)
+        return self.block(work, CONDITIONS[0], min(_PILOT, 1 + _PATIENCE[0] // first))
+
+    def confirm(
+        self, works: Mapping[int, Work], pilots: Mapping[int, list[int]], seed: int
+    ) -> dict[int, dict[str, list[list[int]]]]:
+        """Fresh samples, in blocks that are shuffled so that drift favours none."""
+        found = {n: {c: list[list[int]]() for c in work.conditions} for n, work in works.items()}
+        order, shuffler = list(works), random.Random(seed)
+        for _ in track(range(BLOCKS), "Timing"):
+            shuffler.shuffle(order)
+            for n in order:
+                each = round(statistics.median(pilots[n]))
+                if each < _PATIENCE[1]:  # The first call after other work finds the caches cold.
+                    self.block(works[n], CONDITIONS[0], 1)
+                for condition, blocks in found[n].items():
+                    other = condition != CONDITIONS[0]
+                    count = min(_SAMPLES[other], 1 + _PATIENCE[other] // each)
+                    blocks.append(self.block(works[n], condition, count))
+        return found

@@ -1,0 +1,183 @@
+"""A whole benchmark: verify each candidate, let pilots choose, and confirm with fresh samples."""
+
+import statistics
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from verify import pipeline
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import GuardedMemory, Memory
+from verify.bench import figures
+from verify.bench.clock import Clock, Work
+from verify.bench.referee import Referee, Ruled
+from verify.bench.report import CONDITIONS, Candidate, Report, Run
+from verify.cases import Case
+from verify.certificate import gravest
+from verify.errors import CannotRunError
+from verify.foreign.calling import Caller
+from verify.foreign.probing import probe
+from verify.judge.outputs import Result
+from verify.progress import track, working
+from verify.protocol import Entrant
+from verify.results import Results, as_result
+
+# What a library raises when it lacks memory, or a layout, or cannot be captured.
+_UNAVAILABLE = (CannotRunError, MemoryError, RuntimeError)
+_COPY = -1
+
+
+class Choice(NamedTuple):
+    kernels: Collection[str] | None = None  # Of ours. None is all of them.
+    functions: Sequence[Caller] = ()
+    probes: bool = True
+    by_bound: bool = False
+    runs: int = 1
+
+
+Trial = tuple[Candidate, Work | None]
+
+
+def measure(case: Case, backend: Backend, choice: Choice) -> Report:
+    plan, start = case.plan(), time.perf_counter_ns()
+    case.operation.plan(case.problem)  # Again, now that what it needs is compiled.
+    planning = time.perf_counter_ns() - start
+    contest = _Contest(case, backend, choice)
+    runs = [contest.run(seed) for seed in range(choice.runs)]
+    verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
+    if not any(verdicts):
+        raise CannotRunError(f"no kernel can run: {runs[0].candidates[0].reason}")
+    return Report(
+        case=case.name,
+        backend=backend.name,
+        device=backend.device,
+        plan=plan.headline(),
+        verdict=gravest(filter(None, verdicts)),
+        gates=figures.GATES,
+        planning=planning,
+        least_bytes=plan.least_bytes(),
+        copy_bytes=contest.clock.copy_bytes,
+        inputs=case.problem.hashes(),
+        versions=pipeline.versions(backend),
+        runs=runs,
+    )
+
+
+class _Contest:
+    def __init__(self, case: Case, backend: Backend, choice: Choice) -> None:
+        self._case, self._backend, self._choice = case, backend, choice
+        self.clock, self._referee = Clock(backend), Referee(case, backend)
+        self._entrants = [
+            entrant
+            for entrant in case.plan().entrants(backend, choice.by_bound)
+            if choice.kernels is None
+            or entrant.kernel in choice.kernels
+            or entrant.is_control
+            or entrant.is_aside
+        ]
+
+    def run(self, seed: int) -> Run:
+        """It shares only the truth with other runs. A kernel has a row for each kind of launch."""
+        candidates, chosen = list[Candidate](), dict[tuple[str, str], tuple[float, int, Work]]()
+        for candidate, work in self._trials():
+            if work:
+                candidate = replace(candidate, pilot=self.clock.pilot(work))
+                entry = (statistics.median(candidate.pilot), len(candidates), work)
+                key = (candidate.kernel, candidate.launch)
+                chosen[key] = min(chosen.get(key, entry), entry)
+            candidates.append(candidate)
+        works = {index: work for _, index, work in chosen.values()}
+        pilots = {index: candidates[index].pilot for index in works}
+        works[_COPY] = Work(self.clock.copy, self.clock.conditions[:1])
+        pilots[_COPY] = self.clock.pilot(works[_COPY])
+        samples = self.clock.confirm(works, pilots, seed)
+        copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
+        least_time = copy.median * self._case.plan().least_bytes() / self.clock.copy_bytes
+        return Run(candidates, figures.rows(candidates, samples, least_time), copy)
+
+    def _trials(self) -> Iterator[Trial]:
+        for caller in self._choice.functions:
+            yield self._function(caller)
+        for entrant in track(self._entrants, "Verifying, and taking pilots"):
+            yield from self._entrant(entrant)
+        for name, run in self._case.plan().timed_proofs(self._backend).items():
+            yield Candidate(name, "proof", "", "direct"), Work(run, self.clock.conditions[:1])
+
+    def _entrant(self, entrant: Entrant) -> Iterator[Trial]:
+        role = "control" if entrant.is_control else "aside" if entrant.is_aside else "kernel"
+        direct = Candidate(entrant.kernel, role, entrant.configuration, "direct")
+        try:
+            start, memory = time.perf_counter_ns(), Memory(self._backend)
+            run = entrant.build(memory)
+            run()
+            self._backend.synchronize()
+            spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
+            direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
+            guarded = GuardedMemory(self._backend)
+            outputs = entrant.build(guarded)()
+            ruled = self._rule(outputs, guarded.breaches())
+            del guarded, outputs
+            trial = self._tried(direct, run) if ruled.verdict == "pass" else _barred(direct, ruled)
+        except _UNAVAILABLE as error:
+            trial = _unavailable(direct, error), None
+        yield trial
+
+        if isinstance(self._backend, Gpu) and trial[1]:
+            from verify.backends.graphs import captured
+
+            graph = replace(direct, launch="graph")
+            try:
+                if entrant.uncapturable:
+                    raise CannotRunError(entrant.uncapturable)
+                trial = self._tried(graph, captured(run, entrant.library))
+            except _UNAVAILABLE as error:
+                trial = _unavailable(graph, error), None
+            yield trial
+
+    def _tried(self, candidate: Candidate, run: Callable[[], Sequence[Any]]) -> Trial:
+        """The very call that is timed is judged, after one before it."""
+        run()
+        barred = _barred(candidate, self._rule(run(), []))[0]
+        return barred, Work(run, self.clock.conditions) if barred.verdict == "pass" else None
+
+    def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
+        """As in `verify case`, what is computed in binary64 is rounded to the storage type."""
+        problem, storage = self._case.problem, self._case.problem.arithmetic.storage
+        rounded = [storage.round(as_result(problem, y, "gave").values) for y in outputs]
+        faults = [f"the kernel {breach}" for breach in breaches]
+        return self._referee.rule(Results([Result(y, storage) for y in rounded], faults))
+
+    def _function(self, caller: Caller) -> Trial:
+        case, start = self._case, time.perf_counter_ns()
+        with working(f"Running {caller.name}"):
+            results = caller.run(case.problem, case.plan())
+        spent = time.perf_counter_ns() - start
+        candidate = Candidate(
+            caller.name, "kernel", caller.library.name, "direct", preparation=spent
+        )
+        ruled = self._referee.rule(results)
+        if ruled.verdict == "pass" and self._choice.probes:
+            probes = probe(case, caller, results.outputs[0].kind, self._backend.name)
+            if failure := probes.failure:
+                ruled = Ruled("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
+        if ruled.verdict != "pass":
+            return _barred(candidate, ruled)
+        run, scope = caller.resident(case.problem, case.plan())
+        with scope():
+            run()
+            returned = run()
+        outputs = [as_result(case.problem, y, "returned") for y in returned]
+        candidate = _barred(candidate, self._referee.rule(Results(outputs, [])))[0]
+        # Its work may be on any stream, which events would miss.
+        work = Work(run, [c for c in self.clock.conditions if "event" not in c], scope)
+        return candidate, work if candidate.verdict == "pass" else None
+
+
+def _barred(candidate: Candidate, ruled: Ruled) -> Trial:
+    return replace(candidate, **ruled._asdict()), None
+
+
+def _unavailable(candidate: Candidate, error: Exception) -> Candidate:
+    return replace(candidate, reason=" ".join(str(error).split())[:300] or type(error).__name__)

@@ -1,0 +1,51 @@
+"""Judges many kernels' outputs against one truth."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from verify import pipeline
+from verify.arrays import beside
+from verify.backends.base import Backend
+from verify.bench.report import Errors
+from verify.cases import Case
+from verify.certificate import Verdict, gravest
+from verify.judge.outputs import Result
+from verify.results import Results
+
+
+class Ruled(NamedTuple):
+    verdict: Verdict
+    reason: str
+    errors: list[Errors]
+
+
+class Referee:
+    def __init__(self, case: Case, backend: Backend) -> None:
+        self._problem, self._groups = case.problem, list(pipeline.groups(case, backend))
+        self._last: tuple[Sequence[Result], Ruled] | None = None
+
+    def rule(self, results: Results) -> Ruled:
+        if results.faults:
+            return Ruled("fail", results.faults[0], [])
+        if self._last and all(map(_same, self._last[0], results.outputs)):
+            return self._last[1]
+        findings = []
+        for group in self._groups:
+            found = group.judge.settle(group.truth, results.outputs[group.parts])
+            if self._last is None:  # The enclosure is audited once.
+                group.judge.audit(group.truth, found, None)
+            findings += found
+        verdict, size = gravest(f.ruling.verdict for f in findings), self._problem.input_norm
+        reason = next(f.ruling.reason for f in findings if f.ruling.verdict == verdict)
+        errors = [
+            Errors(f.tally.error_squares.root().over(size).published(), f.tally.max_abs.published())
+            for f in findings
+        ]
+        self._last = results.outputs, Ruled(verdict, reason * (verdict != "pass"), errors)
+        return self._last[1]
+
+
+def _same(a: Result, b: Result) -> bool:
+    return a.kind is b.kind and bool(np.array_equal(a.values, beside(b.values, a.values)))

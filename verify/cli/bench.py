@@ -1,0 +1,42 @@
+"""`verify bench`."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from verify.cli.reply import STATUS, Reply, json_reply
+
+
+class Request(NamedTuple):
+    case: str
+    backend: Literal["auto", "cpu", "cuda"]
+    kernels: list[str]
+    arrays: str | None
+    probes: bool
+    by_bound: bool
+    runs: int
+    json: bool
+
+
+def answer(request: Request) -> Reply:
+    from verify import cases, progress
+    from verify.backends import open_backend
+    from verify.bench import engine, table
+    from verify.checking import caller_of
+
+    with progress.shown():
+        case, backend = cases.load(request.case), open_backend(request.backend)
+        named = [
+            cases.find_kernel(case.operation, name, Path())
+            for name in dict.fromkeys(request.kernels)
+        ]
+        functions = [
+            caller_of(case, k, request.arrays, backend) for k in named if not isinstance(k, str)
+        ]
+        offered = case.operation.KERNELS
+        ours = [k for k in named if isinstance(k, str) and not offered[k].is_control]
+        choice = engine.Choice(
+            ours or None, functions, request.probes, request.by_bound, request.runs
+        )
+        report = engine.measure(case, backend, choice)
+    status = STATUS[report.verdict]
+    return json_reply(report, status) if request.json else Reply(table.lines(report), status)

@@ -1,0 +1,75 @@
+"""Operators from seeds, each with an input and a degree-48 polynomial drawn as for the ring."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from verify.arrays import Sparse, sparse
+from verify.operations.filter.ring import Generated, around, ring
+from verify.readers.entries import assemble
+
+PER_ROW = 8  # At most.
+_QUADRANTS = (0.57, 0.19, 0.19, 0.05)  # Those of the Graph500 benchmark.
+_SPREAD = 10  # A scaled copy's rows differ by up to 2 to this power, either way.
+
+
+def _grid(rows: int, random: Generator) -> Sparse:
+    """A five-point stencil on a square, with a weight drawn for every entry."""
+    side, index = math.isqrt(rows - 1) + 1, np.arange(rows)
+    across = index % side
+    steps = [(-side, index >= side), (-1, across > 0), (0, index >= 0), (1, across < side - 1)]
+    steps += [(side, index >= 0)]
+    pairs = [(index[inside & (index + step < rows)], step) for step, inside in steps]
+    sources = np.concatenate([at for at, _ in pairs])
+    targets = np.concatenate([at + step for at, step in pairs])
+    weights = random.uniform(0.05, 0.2, len(sources)) * np.where(sources == targets, -1, 1)
+    return assemble(rows, sources, targets, weights)
+
+
+def _random(rows: int, random: Generator) -> Sparse:
+    """Each row reads eight rows, drawn uniformly."""
+    count = rows * PER_ROW
+    targets, weights = random.integers(rows, size=count), random.uniform(-0.15, 0.15, count)
+    return assemble(rows, np.arange(count) // PER_ROW, targets, weights)
+
+
+def _scaled(rows: int, random: Generator) -> Sparse:
+    """D^-1 A D, exactly, for the `random` operator A and powers of two in D."""
+    a = _random(rows, random)
+    d = random.spawn(1)[0].integers(-_SPREAD, _SPREAD + 1, rows)  # The other draws stay the same.
+    shifts = d[a.indices] - np.repeat(d, np.diff(a.indptr))
+    return sparse(np.ldexp(a.data, shifts), a.indices, a.indptr)
+
+
+def _rmat(rows: int, random: Generator) -> Sparse:
+    """R-MAT (Chakrabarti, Zhan and Faloutsos, 2004), with edges normalised by both degrees."""
+    sources, targets = np.zeros((2, rows * PER_ROW), np.int64)
+    first, second, third = np.cumsum(_QUADRANTS[:3])
+    for _ in range((rows - 1).bit_length()):
+        draw = random.random(len(sources))
+        sources = 2 * sources + (draw >= second)
+        targets = 2 * targets + ((draw >= first) ^ (draw >= second) ^ (draw >= third))
+    keys = np.sort(sources % rows * rows + targets % rows)
+    sources, targets = np.divmod(keys[np.diff(keys, prepend=-1) > 0], rows)
+    degrees = np.bincount(sources)[sources] * np.bincount(targets)[targets]
+    return assemble(
+        rows, sources, targets, random.uniform(0.5, 0.8, len(sources)) / np.sqrt(degrees)
+    )
+
+
+_OPERATORS: dict[str, Callable[[int, Generator], Sparse]] = {
+    "grid": _grid,
+    "random": _random,
+    "rmat": _rmat,
+    "scaled": _scaled,
+}
+FAMILIES = ("ring", *_OPERATORS)
+
+
+def generate(family: str, rows: int, channels: int, derivative: bool, seed: int) -> Generated:
+    if family == "ring":
+        return ring(rows, channels, derivative, seed)
+    random = np.random.default_rng(seed)
+    return around(_OPERATORS[family](rows, random), channels, derivative, random)

@@ -1,0 +1,104 @@
+"""Chooses how a GPU shares out the Horner steps, from the sparsity pattern. See docs/kernels.md.
+
+Every schedule makes each sum in the same order, so the choice changes no bit of a result.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.operations.filter.layout import LONG_ROW, groups_of
+from verify.operations.filter.plan.tiling import DEEPEST, Pattern, Tiling, tile
+from verify.operations.filter.problem import Filter
+
+_CAPACITIES = (64, 128, 256, 512, 1024)
+_MOST_PLACES = 1024  # Of a tile, times the threads that share a row.
+_PASSES = (1, 2, 3, 4, 6, 8, 12, 16)
+_SAMPLE = 48  # Tiles, from which a shape's cost is estimated.
+_ON_CHIP = 8  # How much faster shared memory is than the device's.
+_NEARLY = 1.1  # A smaller tile leaves a GPU more blocks to overlap, which is worth this much.
+
+
+class Schedule(NamedTuple):
+    tiling: Tiling | None
+    reason: str
+
+    @property
+    def name(self) -> str:
+        if self.tiling is None:
+            return "a launch per degree"
+        return f"tiles of {self.tiling.capacity}, depth {self.tiling.depth}"
+
+
+PLAINLY = Schedule(None, "it was asked for")
+
+
+class _Shape(NamedTuple):
+    cost: float  # An estimate of the bytes moved for each row.
+    capacity: int
+    depth: int
+    redundancy: float
+
+
+class Survey:
+    """What tiles of each capacity would cost, each at its best depth."""
+
+    def __init__(self, pattern: Pattern, degree: int, channels: int, planes: int) -> None:
+        self._pattern, self._degree, lengths = pattern, degree, np.diff(pattern.indptr)
+        self._longest, self._length = int(lengths.max()), float(lengths.mean())
+        self._x, self._state, self._entry = 8 * channels, 8 * channels * planes, 8 * planes
+        entries = (self._entry + 4) * self._length + 4
+        self._plain = (degree + 1) * (self._x + self._state) + degree * (self._state + entries)
+        self._capacities = [c for c in _CAPACITIES if c * groups_of(channels) <= _MOST_PLACES][-3:]
+        can_tile = degree > 0 and self._longest <= LONG_ROW
+        self._shapes = [s for c in self._capacities if can_tile and (s := self._best_depth(c))]
+
+    def _best_depth(self, capacity: int) -> _Shape | None:
+        depths = {min(math.ceil(self._degree / passes), DEEPEST) for passes in _PASSES}
+        samples = (tile(self._pattern, depth, capacity, _SAMPLE) for depth in sorted(depths))
+        return min((self._shape(sample) for sample in samples if sample), default=None)
+
+    def _shape(self, tiling: Tiling) -> _Shape:
+        passes = math.ceil(self._degree / tiling.depth)
+        # Vacant places cost no traffic, which matters where one tile holds the whole operator.
+        held = np.count_nonzero(tiling.keys >> 32 <= tiling.depth) / tiling.covered
+        read = passes * (self._x + (self._entry + 2) * self._length + 10)
+        on_chip = self._degree * (self._length + 1) * self._state / _ON_CHIP
+        cost = held * (read + (passes - 1) * self._state + on_chip) + passes * self._state
+        return _Shape(float(cost), tiling.capacity, tiling.depth, tiling.redundancy)
+
+    def _built(self, shape: _Shape) -> Schedule | None:
+        """None if the rest of the pattern is far worse than the sample."""
+        rows = len(self._pattern.indptr) - 1
+        most = math.ceil(3 * shape.redundancy * rows / shape.capacity) + _SAMPLE
+        tiling = tile(self._pattern, shape.depth, shape.capacity, most)
+        if tiling is None or tiling.covered < rows:
+            return None
+        if (share := self._shape(tiling).cost / self._plain) >= 1:
+            return None
+        traffic = f"an estimated {share:.0%} of the traffic of a launch per degree"
+        return Schedule(tiling, f"cones stay small, so tiles have {traffic}")
+
+    def best(self) -> Schedule:
+        paying = [shape for shape in self._shapes if shape.cost < self._plain]
+        least = min((shape.cost for shape in paying), default=0.0)
+        paying.sort(key=lambda shape: (max(shape.cost, _NEARLY * least), shape.capacity))
+        if found := next(filter(None, map(self._built, paying)), None):
+            return found
+        if self._longest > LONG_ROW:
+            shared = f"rows of more than {LONG_ROW} are shared among threads"
+            return Schedule(None, f"a row has {self._longest:,} entries; {shared}")
+        why = "cones swell too fast for tiles" if self._degree else "there is only one step"
+        return Schedule(None, why if self._capacities else "a row is too wide for tiles")
+
+    def rivals(self, chosen: Schedule) -> list[Schedule]:
+        """The others, for a benchmark."""
+        if chosen.tiling is None:
+            return []
+        others = [shape for shape in self._shapes if shape.capacity != chosen.tiling.capacity]
+        return [*filter(None, map(self._built, others)), PLAINLY]
+
+
+def survey_of(problem: Filter, degree: int) -> Survey:
+    return Survey(Pattern(*problem.pencil[:2]), degree, problem.channels, problem.parts)
