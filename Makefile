@@ -47,7 +47,7 @@ reports: reports/packet $(EXAMPLES)
 	$(VERIFY) bench ring-1m-q4 --backend cuda --json > reports/ring-1m-q4.cuda.json
 
 reports/packet:
-	$(VERIFY) certify --kernel all --backend cuda --out $@
+	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@
 	$(VERIFY) gate $@ --fail-on bits --markdown reports/gate.md
 
 $(EXAMPLES): reports/examples/%.json:

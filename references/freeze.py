@@ -1,9 +1,10 @@
-"""Writes each bundled case's input hashes and some rows of its truth, in exact rationals.
+"""Writes each ring case's input hashes and some rows of its truth, in exact rationals.
 
 Run as `python references/freeze.py`. It uses the package only to build the inputs. A true
 element t is stored as floor(t * 2^384), in hexadecimal, by output, row and channel.
 """
 
+import fnmatch
 import json
 import math
 from fractions import Fraction
@@ -58,6 +59,10 @@ def frozen(problem):
 
 
 if __name__ == "__main__":
-    for name in catalogue.bundled():
+    for name in fnmatch.filter(catalogue.bundled(), "ring-*"):
         record = frozen(cases.load(name).problem)
         Path(__file__).with_name(f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
+    # The cones of these hold every row, so only their inputs are frozen.
+    graphs = sorted(catalogue.bundled().keys() - fnmatch.filter(catalogue.bundled(), "ring-*"))
+    hashes = {name: cases.load(name).problem.hashes() for name in graphs}
+    Path(__file__).with_name("graphs.json").write_text(json.dumps(hashes, indent=1) + "\n")

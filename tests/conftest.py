@@ -78,6 +78,12 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def _short_benchmarks(monkeypatch):
+    monkeypatch.setattr("verify.bench.clock._SAMPLES", (3, 1))
+    monkeypatch.setattr("verify.backends.cpu.Cpu.cache_bytes", 1 << 12)
+
+
+@pytest.fixture
 def verify(capsys):
     """The command line."""
 
@@ -101,5 +107,40 @@ def case():
         lines = [f"{key} = {value}\n" for key, value in keys.items() if value is not None]
         Path("case.toml").write_text("".join(lines))
         return "case.toml"
+
+    return write
+
+
+@pytest.fixture
+def dense():
+    """Writes a small case with rounding errors in every element, whose keys can be changed."""
+    random = np.random.default_rng(1)
+    np.save("a.npy", random.normal(size=(24, 24)) / 6)
+    np.save("x.npy", random.normal(size=(24, 2)))
+
+    def write(name="case.toml", **changes):
+        keys = {"operation": '"filter"', "operator": '"a.npy"', "input": '"x.npy"'}
+        keys |= {"coefficients": '["1/3", "1", "1/7", "1e-9", "1e-18"]'} | changes
+        Path(name).write_text("".join(f"{key} = {value}\n" for key, value in keys.items()))
+        return name
+
+    return write
+
+
+@pytest.fixture
+def mine():
+    """Writes mine.py: Horner's rule, and then one more statement."""
+
+    def write(then="pass"):
+        Path("mine.py").write_text(
+            "import numpy as np\n"
+            "def run(A, X, C):\n"
+            "    Y = 0 * X\n"
+            "    for c in C[::-1]:\n"
+            "        Y = A @ Y + X @ c.T\n"
+            f"    {then}\n"
+            "    return Y\n"
+        )
+        return "mine.py:run"
 
     return write

@@ -19,7 +19,7 @@ ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
 
 
-@pytest.fixture(scope="module", params=catalogue.bundled())
+@pytest.fixture(scope="module", params=[name for name in catalogue.bundled() if "ring" in name])
 def ring(request):
     case = cases.load(request.param)
     return case, case.plan(), json.loads((ROOT / f"references/{case.name}.json").read_text())

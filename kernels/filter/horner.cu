@@ -11,7 +11,8 @@
 #include "balls.cuh"
 #include "filter/layout.cuh"
 
-constexpr int PLANES = 1 + DERIVATIVE, ROUGH_PLANES = PLANES, RESULT_PLANES = PLANES, WORDS = 2;
+constexpr int PLANES = 1 + DERIVATIVE, ROUGH_PLANES = PLANES, RESULT_PLANES = PLANES;
+constexpr int WORDS = 1 + COMPENSATE_VALUE;
 constexpr bool PHASED = COMPENSATE_FINE;
 
 template <bool Fine>
@@ -74,7 +75,8 @@ template <bool Fine>
 DEVICE void add_term(Total& total, const Lanes& x, const Planes<WORDS>& c) {
   EACH_LANE {
     Pair& value = total.value[lane];
-    value = accumulate<ON_VALUE<Fine>>(value, c.plane[0].at[lane], c.plane[1].at[lane], x.at[lane]);
+    const double low = WORDS == 2 ? c.plane[WORDS - 1].at[lane] : 0.0;
+    value = accumulate<ON_VALUE<Fine>>(value, c.plane[0].at[lane], low, x.at[lane]);
   }
 }
 

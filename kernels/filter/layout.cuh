@@ -35,6 +35,21 @@ DEVICE Lanes load(const double* __restrict__ array, long long index) {
   return *reinterpret_cast<const Lanes*>(array + index);
 }
 
+// Through the cache for data that no launch writes, unless it lies in shared memory.
+DEVICE Lanes load_constant(const double* array, long long index) {
+#if !STAGED
+  Lanes lanes;
+  if (LANES % 2) EACH_LANE lanes.at[lane] = __ldg(array + index + lane);
+  else EACH(n, LANES / 2) {
+    const double2 pair = __ldg(reinterpret_cast<const double2*>(array + index) + n);
+    lanes.at[2 * n] = pair.x, lanes.at[2 * n + 1] = pair.y;
+  }
+  return lanes;
+#else
+  return load(array, index);
+#endif
+}
+
 DEVICE void store(double* __restrict__ array, long long index, Lanes lanes) {
   *reinterpret_cast<Lanes*>(array + index) = lanes;
 }
@@ -50,6 +65,13 @@ DEVICE Lanes splat(double value) {
   EACH_LANE lanes.at[lane] = value;
   return lanes;
 }
+
+// What every launch is given first. A state has `rows` rows, of which the first `input_rows` have a
+// term in X. Structures of arguments have only members of eight bytes, as the host packs them.
+struct Common {
+  const double *first, *second, *third, *table;
+  long long rows, input_rows, fine;
+};
 
 // The operator's entries in up to three words each, and two numbers that all steps share.
 struct Entries {
@@ -78,15 +100,10 @@ struct Record {
   template <int Words>
   DEVICE Planes<Words> factor(int j, int channel) const {
     Planes<Words> c;
-    EACH(w, Words) c.plane[w] = SCALAR ? splat(*word(w)) : load(word(w), j * CHANNELS + channel);
+    EACH(w, Words) c.plane[w] = SCALAR ? splat(*word(w)) : load_constant(word(w), j * CHANNELS + channel);
     return c;
   }
 };
-
-// X's side of product j, from the start of its row.
-DEVICE Lanes input_factor(const double* __restrict__ x, int j, int channel) {
-  return SCALAR ? load(x, channel) : splat(x[j]);
-}
 
 // A finished sum had `terms` products. A part is that of one segment of a long row.
 struct Ending {

@@ -1,27 +1,31 @@
 // The nearest binary64 to each element of the whole polynomial, or NaN where that is not proved.
 //
-// Horner's rule on balls that are only as narrow as they need be. The steps of high degree are
-// rough, in one word, since their errors are multiplied by small powers. The rest are fine, in two.
+// Horner's rule in no more precision than it needs. The steps of high degree are rough, in one
+// word, since their errors are multiplied by small powers. The rest are fine, in two.
 //
-// Parameter beyond layout.cuh's: INEXACT, which is 1 if B's entries are balls (high, low, rest).
-// States and coefficients are (high, radius, low), with |low| <= u |high|; a rough state has no low.
+// Parameters beyond layout.cuh's: INEXACT, which is 1 if B's entries are balls (high, low, rest);
+// and RADII. States and coefficients are (high, low), or with RADII (high, radius, low), where
+// |low| <= u |high|. A rough state has no low word.
 //
 // Claim. Let no sum have more than n products, with n^2 u < 1/16, and let M be the sum of
 // |weight| |high| over them. Apart from underflow, a sum's own roundings stay within g M:
 //   rough, g = (n + 2) u:        n fused roundings, and the factors' low words, which are left out;
 //   fine,  g = 2 (n + 3)^2 u^2:  the high words are multiplied and added exactly. The low word
 //     stays below (n + 3) u M and is rounded 2 n times; the other roundings cost (n + 4) u^2 M, and
-//     the product of two low words u^2 M.
-// Each radius already holds g |high| for the sum that will read it, so the radii's own sum, rounded
-// upward, bounds all of that. A record's numbers are g for this step and for the next.
-// Underflow costs under 2 n times the least subnormal, which is p. A radius of zero means that
-// every product had a factor of exactly zero, and then nothing is added.
+//     the product of two low words u^2 M. That leaves more than 8 u^2 M to spare.
+// Underflow costs under 2 n times the least subnormal.
+//
+// Without RADII, p is a bound on the error of every element, which the host derives from that.
+// With RADII, each element carries its own. Each radius already holds g |high| for the sum that
+// will read it, so the radii's own sum, rounded upward, bounds all of the above. A record's numbers
+// are g for this step and for the next, and p is the cost of underflow. A radius of zero means that
+// every product had a factor of exactly zero, and then p is not added.
 #include "balls.cuh"
 #include "filter/layout.cuh"
 
-constexpr int PLANES = 3, ROUGH_PLANES = 2, RESULT_PLANES = 1, WORDS = 3;
+constexpr int PLANES = 2 + RADII, ROUGH_PLANES = 1 + RADII, RESULT_PLANES = 1, WORDS = PLANES;
 constexpr bool PHASED = true;
-enum { HIGH, RADIUS, LOW };
+enum { HIGH, RADIUS, LOW = PLANES - 1 };
 
 // The entry is at most `size`, and the part beyond two words, times a state's two, `rest` |high|.
 struct Weight {
@@ -41,11 +45,12 @@ struct Total {
 
 // total + a y, where `size` is at least |a|.
 template <bool Fine>
-DEVICE void add_ball(Total& total, int lane, double a, double size, const Planes<3>& y) {
+DEVICE void add_ball(Total& total, int lane, double a, double size, const Planes<PLANES>& y) {
   const double high = y.plane[HIGH].at[lane];
-  total.radius[lane] = __fma_ru(size, y.plane[RADIUS].at[lane], total.radius[lane]);
+  if (RADII) total.radius[lane] = __fma_ru(size, y.plane[RADIUS].at[lane], total.radius[lane]);
   if (Fine) {
-    const Pair sum = add_compensated({total.high[lane], total.low[lane]}, high, y.plane[LOW].at[lane], a);
+    const double low = y.plane[LOW].at[lane];
+    const Pair sum = add_compensated({total.high[lane], total.low[lane]}, high, low, a);
     total.high[lane] = sum.high, total.low[lane] = sum.low;
   } else {
     total.high[lane] = __fma_rn(a, high, total.high[lane]);
@@ -57,7 +62,7 @@ DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y) {
   EACH_LANE {
     add_ball<Fine>(total, lane, b.high, INEXACT ? b.size : fabs(b.high), y);
     const double high = y.plane[HIGH].at[lane];
-    if (INEXACT) total.radius[lane] = __fma_ru(b.rest, fabs(high), total.radius[lane]);
+    if (INEXACT && RADII) total.radius[lane] = __fma_ru(b.rest, fabs(high), total.radius[lane]);
     if (INEXACT && Fine) total.low[lane] = __fma_rn(b.low, high, total.low[lane]);
   }
 }
@@ -85,10 +90,12 @@ DEVICE Planes<PLANES> finish(const Total& total, const Entries& entries, Record 
   Planes<PLANES> y;
   EACH_LANE {
     const Pair sum = Fine ? two_sum(total.high[lane], total.low[lane]) : Pair{total.high[lane], 0.0};
-    const double radius = __dadd_ru(total.radius[lane], total.radius[lane] != 0 ? entries.p : 0.0);
+    const double own = total.radius[lane];
+    const double radius = RADII ? __dadd_ru(own, own != 0 ? entries.p : 0.0) : entries.p;
     const bool is_result = Fine && record.k == 0 && !end.is_part;
-    y.plane[HIGH].at[lane] = is_result ? nearest(sum, radius) : sum.high;
-    y.plane[RADIUS].at[lane] = __fma_ru(g, fabs(sum.high), radius);
+    y.plane[HIGH].at[lane] = sum.high;
+    if (is_result) y.plane[HIGH].at[lane] = nearest(sum, radius);
+    if (RADII) y.plane[RADIUS].at[lane] = __fma_ru(g, fabs(sum.high), radius);
     y.plane[LOW].at[lane] = sum.low;
   }
   return y;

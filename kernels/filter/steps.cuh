@@ -2,9 +2,12 @@
 //
 // With BALANCED, threads follow a list of units, in which neighbours have about equal work. A unit
 // is a row, or a segment of a long one. A second launch then joins each long row's parts, in order.
+// The entries of SLICE neighbouring units are interleaved, so that a warp reads whole lines of them.
 #pragma once
 
 using State = Planes<PLANES>;
+
+constexpr int SLICE = BALANCED ? 32 : 1;
 
 // It sums `count` entries, or parts, from `start`. A negative target is the part ~target.
 struct Unit {
@@ -18,46 +21,62 @@ DEVICE State read_state(const double* __restrict__ state, long long plane, long 
   return y;
 }
 
+// Where a unit's terms come from.
+struct Gather {
+  const int* indices;
+  const double* __restrict__ from;
+  long long plane;
+};
+
+// `row` is that of X, if the unit has a term in it.
 template <bool Fine>
-DEVICE State sum_unit(Unit unit, int channel, const int* __restrict__ indices, Entries entries,
-                      const double* __restrict__ x, Record record, const double* __restrict__ from,
-                      long long plane, bool has_input, bool joining) {
+DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const double* row,
+                 Record record) {
+  const auto& [indices, from, plane] = gather;
   Total total = {};
-  const int stop = unit.start + unit.count;
-  if (BALANCED && joining) {
-#pragma unroll 8
-    for (long long part = unit.start; part < stop; ++part) {
-      add_part<Fine>(total, read_state<Fine>(from, plane, part * CHANNELS + channel));
+  // A batch's loads are all in flight before the first is needed.
+  for (int n = 0; n < unit.count; n += BATCH) {
+    int sources[BATCH];
+    Weight weights[BATCH];
+    State y[BATCH];
+    EACH(b, BATCH) if (n + b < unit.count) {
+      const int entry = unit.start + (n + b) * (JOINING ? 1 : SLICE);
+      sources[b] = JOINING ? entry : read_once(indices + entry);
+      if (!JOINING) weights[b] = weight(entries, entry);
     }
-  } else {
-    constexpr int unrolled = UNROLL;
-#pragma unroll unrolled
-    for (int entry = unit.start; entry < stop; ++entry) {
-      const long long source = read_once(indices + entry);
-      const State y = read_state<Fine>(from, plane, source * CHANNELS + channel);
-      add_entry<Fine>(total, weight(entries, entry), y);
+    EACH(b, BATCH) if (n + b < unit.count) {
+      y[b] = read_state<Fine>(from, plane, static_cast<long long>(sources[b]) * CHANNELS + channel);
+    }
+    EACH(b, BATCH) if (n + b < unit.count) {
+      if (JOINING) add_part<Fine>(total, y[b]);
+      else add_entry<Fine>(total, weights[b], y[b]);
     }
   }
-  if (has_input) {
-    const double* row = x + static_cast<long long>(unit.target) * CHANNELS;
+  if (row) {
 #pragma unroll 8
     for (int j = 0; j < DENSE_TERMS; ++j) {
-      add_term<Fine>(total, input_factor(row, j, channel), record.factor<WORDS>(j, channel));
+      Lanes factor;
+      EACH_LANE factor.at[lane] = read_once(row + (SCALAR ? channel + lane : j));
+      add_term<Fine>(total, factor, record.factor<WORDS>(j, channel));
     }
   }
   return finish<Fine>(total, entries, record, {unit.count + DENSE_TERMS, unit.target < 0});
 }
 
-// `state` and `out` hold planes of `rows` rows, and `parts` planes of `part_rows`. Only the first
-// `input_rows` rows have a term in X. The first step reads no state, and ignores the units.
-extern "C" __global__ void __launch_bounds__(THREADS)
-step(const int* __restrict__ indptr, const int* __restrict__ indices,
-     const double* __restrict__ first_words, const double* __restrict__ second_words,
-     const double* __restrict__ third_words, const double* __restrict__ table, long long rows,
-     long long input_rows, long long fine, long long part_rows, double p, double q,
-     const Unit* __restrict__ units, long long count, const double* __restrict__ x,
-     const double* __restrict__ state, double* __restrict__ out, double* __restrict__ parts,
-     long long k, long long first, long long joining) {
+// `state` and `out` hold planes of `rows` rows, and `parts` planes of `part_rows`. There are `count`
+// units. The first step reads no state, and takes the rows as they lie.
+struct Sweep {
+  Common common;
+  const int *indptr, *indices;
+  const Unit* units;
+  long long part_rows, count, k, first;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+step(Sweep sweep, double p, double q, const double* __restrict__ x,
+     const double* __restrict__ state, double* __restrict__ out, double* __restrict__ parts) {
+  const auto& [common, indptr, indices, units, part_rows, count, k, first] = sweep;
+  const auto& [first_words, second_words, third_words, table, rows, input_rows, fine] = common;
   // Successive steps sweep the rows in opposite directions, so that each starts on the data that
   // the one before left in the L2 cache. A list of units has its longest first.
   const long long block = !BALANCED && k % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
@@ -66,21 +85,29 @@ step(const int* __restrict__ indptr, const int* __restrict__ indices,
   const int index = thread / GROUPS, channel = thread % GROUPS * LANES;
 
   Unit unit = {0, 0, index};
-  if (!first) unit = BALANCED ? units[index] : Unit{indptr[index], indptr[index + 1] - indptr[index], index};
+  if (!first && BALANCED) {
+    const Unit* listed = units + index;
+    unit = {read_once(&listed->start), read_once(&listed->count), read_once(&listed->target)};
+  } else if (!first) {
+    unit.start = __ldg(indptr + index), unit.count = __ldg(indptr + index + 1) - unit.start;
+  }
   const Entries entries = {first_words, second_words, third_words, p, q};
   const Record record = Record::of<WORDS>(table, k);
   const bool is_part = BALANCED && unit.target < 0, has_input = !is_part && unit.target < input_rows;
-  const double* from = joining ? parts : state;
-  const long long plane = (joining ? part_rows : rows) * CHANNELS;
-  const State y =
-      !PHASED || k < fine
-          ? sum_unit<true>(unit, channel, indices, entries, x, record, from, plane, has_input, joining)
-          : sum_unit<false>(unit, channel, indices, entries, x, record, from, plane, has_input, joining);
+  const double* from = JOINING ? parts : state;
+  const long long plane = (JOINING ? part_rows : rows) * CHANNELS;
+  const Gather gather = {indices, from, plane};
+  const double* input = has_input ? x + static_cast<long long>(unit.target) * CHANNELS : nullptr;
+  const State y = !PHASED || k < fine ? sum<true>(unit, channel, gather, entries, input, record)
+                                      : sum<false>(unit, channel, gather, entries, input, record);
 
   const long long target = is_part ? ~unit.target : unit.target;
   const int planes = k > fine ? ROUGH_PLANES : k || is_part ? PLANES : RESULT_PLANES;
   EACH(p, PLANES) if (p < planes) {
     const long long row = p * (is_part ? part_rows : rows) + target;
-    store(is_part ? parts : out, row * CHANNELS + channel, y.plane[p]);
+    double* to = (is_part ? parts : out) + row * CHANNELS + channel;
+    if (STREAM && !is_part && LANES == 2) __stcs(reinterpret_cast<double2*>(to), {y.plane[p].at[0], y.plane[p].at[LANES - 1]});
+    else if (STREAM && !is_part && LANES == 1) __stcs(to, y.plane[p].at[0]);
+    else store(to, 0, y.plane[p]);
   }
 }

@@ -7,7 +7,7 @@
 //
 // Parameters: OWNED rows to a thread; HELD entries of each in registers, and OVERFLOW if a row has
 // more; SHORTEST, the fewest that a row has; DIAGONAL, the slot where most rows read themselves, or
-// -1; BUFFERS, 1 or 2; CONSTANT, if the records lie in constant memory; and DENSE, for X C^T:
+// -1; BUFFERS, 1 or 2; STAGED, if a pass's records are copied to shared memory; and DENSE, for X C^T:
 // 0 adds its products to the row's sum, 1 sums them apart, and 2 does that on tensor cores.
 #pragma once
 
@@ -16,10 +16,6 @@ using State = Planes<PLANES>;
 constexpr int BAND = THREADS / GROUPS, CAPACITY = OWNED * BAND;
 // A thread keeps its own lanes of X where those are all that it needs; else a narrow row.
 constexpr bool OWN_LANES = SCALAR || DENSE == 2, WHOLE_ROW = !OWN_LANES && CHANNELS <= 16;
-
-#if CONSTANT
-__constant__ __align__(16) double constant_table[8000];
-#endif
 
 // Adjacent threads touch adjacent pieces, so adjacent rows meet in no bank.
 constexpr int PIECE = LANES % 2 ? 1 : 2, PIECES = LANES / PIECE;
@@ -72,7 +68,7 @@ DEVICE void add_entries(Total& total, Row& row, int r, const Tile& tile, const P
     if (slot < SHORTEST || slot < row.length) add_entry<Fine>(total, row.weight[slot], y);
   }
   for (int slot = HELD; OVERFLOW && slot < row.length; ++slot) {
-    const int source = tile.sources[slot * CAPACITY + r * BAND] * GROUPS + tile.group;
+    const int source = __ldg(tile.sources + slot * CAPACITY + r * BAND) * GROUPS + tile.group;
     const State y = read_shared(buffer + source, planes);
     add_entry<Fine>(total, weight(tile.entries, row.start + slot), y);
   }
@@ -95,7 +91,7 @@ DEVICE void dense_products(Lanes (&terms)[OWNED], const Row (&rows)[OWNED], cons
   const int column = threadIdx.x % 32 / 4;
   const double* c = record.word(0) + tile.group * LANES * CHANNELS + column / 2 * LANES + column % 2;
   EACH(j, LANES) EACH(pair, LANES / 2) {
-    const double factor = __ldg(c + j * CHANNELS + 2 * pair);
+    const double factor = STAGED ? c[j * CHANNELS + 2 * pair] : __ldg(c + j * CHANNELS + 2 * pair);
     EACH(r, OWNED) {
       asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
                    : "+d"(terms[r].at[2 * pair]), "+d"(terms[r].at[2 * pair + 1])
@@ -136,34 +132,35 @@ DEVICE void advance(Row (&rows)[OWNED], const Tile& tile, Record record, const P
   }
 }
 
-// Runs the steps of C_top down to C_bottom. For each place of each tile, `heads` has the row, or
-// -1, and its first entry; `shapes` has 256 level + length; `sources` has `longest` slots.
+// For each place of each tile, `heads` has the row, or -1, and its first entry; `shapes` has
+// 256 level + length; and `sources` has `longest` slots. A pass runs C_top down to C_bottom.
+struct Pass {
+  Common common;
+  const int2* heads;
+  const unsigned short *shapes, *sources;
+  long long longest, top, bottom, first;
+};
+
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-tile_pass(const int2* __restrict__ heads, const unsigned short* __restrict__ shapes,
-          const unsigned short* __restrict__ sources, const double* __restrict__ first_words,
-          const double* __restrict__ second_words, const double* __restrict__ third_words,
-          const double* __restrict__ table, long long all_rows, long long input_rows,
-          long long fine, long long longest, double p, double q, const double* __restrict__ x,
-          const double* __restrict__ state, double* __restrict__ out, long long top,
-          long long bottom, long long first) {
-  extern __shared__ Piece buffers[];
-#if CONSTANT
-  table = constant_table;
-#endif
+tile_pass(Pass pass, double p, double q, const double* __restrict__ x,
+          const double* __restrict__ state, double* __restrict__ out) {
+  const auto& [common, heads, shapes, sources, longest, top, bottom, first] = pass;
+  extern __shared__ __align__(16) Piece buffers[];
+  const int input_rows = common.input_rows, fine = common.fine;
   const int place = threadIdx.x / GROUPS, group = threadIdx.x % GROUPS;
   const Tile tile = {sources + blockIdx.x * longest * CAPACITY + place, x,
-                     {first_words, second_words, third_words, p, q},
-                     static_cast<int>(input_rows), group};
-  const long long plane = all_rows * CHANNELS;
+                     {common.first, common.second, common.third, p, q}, input_rows, group};
+  const long long plane = common.rows * CHANNELS;
 
   Row rows[OWNED] = {};
   EACH(r, OWNED) {
     const long long at = static_cast<long long>(blockIdx.x) * CAPACITY + r * BAND + place;
-    const int2 head = heads[at];
+    const int2 head = __ldg(heads + at);
+    const int shape = __ldg(shapes + at);
     rows[r].index = head.x, rows[r].start = head.y;
-    rows[r].level = shapes[at] >> 8, rows[r].length = shapes[at] & 255;
+    rows[r].level = shape >> 8, rows[r].length = shape & 255;
     EACH(slot, HELD) {
-      rows[r].source[slot] = tile.sources[slot * CAPACITY + r * BAND] * GROUPS + group;
+      rows[r].source[slot] = __ldg(tile.sources + slot * CAPACITY + r * BAND) * GROUPS + group;
     }
   }
   EACH(r, OWNED) {
@@ -181,11 +178,19 @@ tile_pass(const int2* __restrict__ heads, const unsigned short* __restrict__ sha
     }
   }
 
-  const int last = bottom, least_rough = fine;
+  const int last = bottom;
+  const double* records = Record::of<WORDS>(common.table, last).numbers;
+  if (STAGED) {
+    double* staged = reinterpret_cast<double*>(buffers + BUFFERS * BUFFER);
+    const int count = Record::of<WORDS>(common.table, top + 1).numbers - records;
+    for (int n = threadIdx.x; n < count; n += THREADS) staged[n] = __ldg(records + n);
+    records = staged;
+    __syncthreads();
+  }
   bool has_state = !first, is_live = true;
   for (int k = top; k >= last; --k, has_state = true) {
     Piece* buffer = buffers + k % BUFFERS * BUFFER;
-    const bool is_fine = !PHASED || k < least_rough;
+    const bool is_fine = !PHASED || k < fine;
     if (has_state) {
       if (BUFFERS == 1) __syncthreads();
       if (is_live) EACH(r, OWNED) {
@@ -196,12 +201,12 @@ tile_pass(const int2* __restrict__ heads, const unsigned short* __restrict__ sha
     // Places are in the order of their levels, so a warp's first rows are the last that it needs.
     is_live = __any_sync(~0u, rows[0].level <= k - last);
     if (!is_live) continue;
-    const Record record = Record::of<WORDS>(table, k);
+    const Record record = {Record::of<WORDS>(records, k - last).numbers, k};
     if (is_fine) advance<true>(rows, tile, record, buffer, has_state);
     else advance<false>(rows, tile, record, buffer, has_state);
   }
 
-  const int planes = last > least_rough ? ROUGH_PLANES : last ? PLANES : RESULT_PLANES;
+  const int planes = last > fine ? ROUGH_PLANES : last ? PLANES : RESULT_PLANES;
   EACH(r, OWNED) if (rows[r].level == 0) EACH(p, PLANES) if (p < planes) {
     const long long at = static_cast<long long>(rows[r].index) * CHANNELS + group * LANES;
     store(out, p * plane + at, rows[r].y.plane[p]);

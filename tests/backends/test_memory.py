@@ -29,11 +29,11 @@ def test_a_write_beside_an_array_is_found(backend, index, side):
 
 def test_a_kernel_that_changes_its_input_fails_whatever_its_output(backend, monkeypatch):
     class Careless(Profile):
-        def prepare(self, problem, degree, memory):
-            memory.input("X", problem.input)[0] = 7
-            return super().prepare(problem, degree, memory)
+        def prepare(self, job, memory):
+            memory.input("X", job.problem.input)[0] = 7
+            return super().prepare(job, memory)
 
-    monkeypatch.setitem(operation.KERNELS, "fma", Careless(False, False))
+    monkeypatch.setitem(operation.OURS, "fma", Careless(False, False))
     certificate = certify(simple([[2]], [1], 1, 1), backend)
     assert certificate.outputs[0].verdict == "pass"
     assert (certificate.verdict, certificate.reason) == ("fail", "the kernel changed its input X")

@@ -187,11 +187,3 @@ def test_doctor(verify):
     assert ran.status == 0
     assert "self-tests passed: FMA, no contraction, rounding, subnormals" in ran.out
     assert verify("doctor", "--json").json["versions"]["numpy"] == np.__version__
-
-
-def test_bench_times_only_what_passed(verify, case):
-    report = verify("bench", case(), "--backend", "cpu", "--json").json
-    assert list(report["kernels"]) == ["fma", "compensated", "mixed", "wide", "scipy"]
-    assert (report["control"], list(report["proofs"])) == ("scipy", ["enclosure", "baseline"])
-    ran = verify("bench", case(coefficients="[1e308, 1e308]"), "--backend", "cpu")
-    assert (ran.status, ran.out.count("not timed")) == (3, 5)

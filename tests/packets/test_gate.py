@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from tests.support.packets import contents, forge, reseal
 from verify.errors import CannotRunError
 from verify.operations.filter.kernels import profiles
-from verify.operations.filter.operation import KERNELS
+from verify.operations.filter.operation import OURS
 from verify.operations.filter.plan import planner
 
 
@@ -67,7 +67,7 @@ def test_from_compensated_to_fma(gate, certify, dense, monkeypatch, how, name):
     if how == "case file":
         write("fma")
     elif how == "code":
-        monkeypatch.setitem(KERNELS, "compensated", profiles.PROFILES["fma"])
+        monkeypatch.setitem(OURS, "compensated", profiles.PROFILES["fma"])
     assert gate(*["--kernel=fma"] * (how == "option")) == (1, {"accuracy"}, {"bits"})
 
 

@@ -68,9 +68,9 @@ def reseal(folder, change=lambda manifest: None):
 
 
 def forge(folder, kind, change):
-    """Edit the first entry's "certificate" or "witness", and cover the tracks."""
+    """Edit the first entry's "certificate", "witness" or "timing", and cover the tracks."""
     path = Path(folder, manifest_of(folder)["entries"][0][kind])
-    unpack, pack = (gzip.decompress, gzip.compress) if kind == "witness" else (bytes, bytes)
+    unpack, pack = (gzip.decompress, gzip.compress) if kind != "certificate" else (bytes, bytes)
     change(table := json.loads(unpack(path.read_bytes())))
     path.write_bytes(pack(json.dumps(table).encode()))
     reseal(folder)

@@ -4,21 +4,10 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, Protocol, runtime_checkable
 
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
-
-
-class Resources(Struct, frozen=True):
-    """Of one compiled kernel."""
-
-    function: str
-    threads: int
-    registers: int
-    shared_bytes: int
-    local_bytes: int
-    occupancy: float  # The share of a multiprocessor's threads that its blocks can hold.
+from verify.bench.report import Resources
 
 
 class Launch(Protocol):
@@ -57,13 +46,15 @@ class Gpu(Backend, Protocol):
         function: str,
         threads: int,
         shared: int = 0,
-        constants: Mapping[str, NDArray[Any]] | None = None,
         /,
         **parameters: int,
     ) -> Launch:
-        """Compile a function of a file in `kernels/`, for blocks of `threads` and `shared` bytes.
+        """Compile a function of a file in `kernels/`. A block has `threads`, and `shared` bytes."""
 
-        `constants` fills its `__constant__` arrays, in a copy of the module for this launch alone.
+    def packed(self, *members: Resident | int) -> object:
+        """A structure of pointers and `long long`s, as one argument: that launches sooner.
+
+        It does not keep the arrays alive.
         """
 
     def interval(self, work: Callable[[], object]) -> int:

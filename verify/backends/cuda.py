@@ -1,7 +1,7 @@
 """The CUDA backend, through CuPy."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
-from verify.backends.base import Launch, Resources, definitions
+from verify.backends.base import Launch, definitions
+from verify.bench.report import Resources
 
 
 class Cuda:
@@ -57,18 +58,16 @@ class Cuda:
         function: str,
         threads: int,
         shared: int = 0,
-        constants: Mapping[str, NDArray[Any]] | None = None,
         /,
         **parameters: int,
     ) -> Launch:
-        given = (source, tuple(definitions(threads, parameters).items()), self._architecture)
-        module = _module(*given) if constants else _shared_module(cupy.cuda.Device().id, *given)
-        for name, array in (constants or {}).items():
-            content, runtime = np.ascontiguousarray(array), cupy.cuda.runtime
-            place = module.get_global_var(name)
-            runtime.memcpy(place, content.ctypes.data, content.nbytes, runtime.memcpyHostToDevice)
-            self.synchronize()
+        macros = tuple(definitions(threads, parameters).items())
+        module = _module(source, macros, self._architecture, cupy.cuda.Device().id)
         return _Launch(function, module.get_function(function), threads, shared)
+
+    def packed(self, *members: Resident | int) -> object:
+        words = np.array([m.data.ptr if isinstance(m, cupy.ndarray) else m for m in members], "u8")
+        return words.view(f"V{words.nbytes}")
 
     def interval(self, work: Callable[[], object]) -> int:
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
@@ -87,35 +86,28 @@ class _Launch:
             driver.funcSetAttribute(
                 function.ptr, limit, max(shared, driver.funcGetAttribute(limit, function.ptr))
             )
+        device = cupy.cuda.Device().attributes
+        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, threads, shared)
+        self._occupancy = blocks * threads / device["MaxThreadsPerMultiProcessor"]
 
     def __call__(self, threads: int, /, *arguments: Any) -> None:
         self._function((-(-threads // self._threads),), (self._threads,), arguments, self._shared)
 
     def resources(self) -> Resources:
-        pointer, most = (
-            self._function.ptr,
-            cupy.cuda.Device().attributes["MaxThreadsPerMultiProcessor"],
-        )
-        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(
-            pointer, self._threads, self._shared
-        )
+        pointer = self._function.ptr
         return Resources(
             function=self._name,
             threads=self._threads,
             registers=driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, pointer),
             shared_bytes=self._shared,
             local_bytes=driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, pointer),
-            occupancy=blocks * self._threads / most,
+            occupancy=self._occupancy,
         )
 
 
-def _module(source: str, macros: tuple[tuple[str, int], ...], target: str) -> Any:
+@functools.cache
+def _module(source: str, macros: tuple[tuple[str, int], ...], target: str, _device: int) -> Any:
     cupy.cuda.runtime.free(0)  # Makes the device's context current.
     module = cupy.cuda.Module()
     module.load_file(str(nvrtc.cached_cubin(source, dict(macros), target)))
     return module
-
-
-@functools.cache
-def _shared_module(_device: int, *given: Any) -> Any:
-    return _module(*given)

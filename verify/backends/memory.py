@@ -29,7 +29,7 @@ class Memory:
 
     def output(self, name: str, shape: tuple[int, ...]) -> Resident:
         """Binary64 storage that the kernel must write before it reads."""
-        return self.backend.xp.empty(shape, np.float64)
+        return self.backend.xp.ndarray(shape)
 
 
 class GuardedMemory(Memory):

@@ -1,5 +1,6 @@
 """Judges many kernels' outputs against one truth."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,7 +24,11 @@ class Ruled(NamedTuple):
 
 class Referee:
     def __init__(self, case: Case, backend: Backend) -> None:
-        self._problem, self._groups = case.problem, list(pipeline.groups(case, backend))
+        self._problem, self._groups = case.problem, list[pipeline.Group]()
+        for group in pipeline.groups(case, backend):  # It lets go of each truth's references.
+            truth = copy.copy(group.truth)
+            truth.references = list(truth.references)
+            self._groups.append(group._replace(truth=truth))
         self._last: tuple[Sequence[Result], Ruled] | None = None
 
     def rule(self, results: Results) -> Ruled:

@@ -2,11 +2,21 @@
 
 from msgspec import Struct
 
-from verify.backends.base import Resources
 from verify.certificate import FORMAT, Bounds, Verdict
 
 # The published gates are about the first.
 CONDITIONS = ("host", "event", "host, evicted", "event, evicted")
+
+
+class Resources(Struct, frozen=True):
+    """Of one compiled kernel."""
+
+    function: str
+    threads: int
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    occupancy: float  # The share of a multiprocessor's threads that its blocks can hold.
 
 
 class Errors(Struct, frozen=True):
@@ -77,7 +87,3 @@ class Report(Struct, frozen=True, kw_only=True):
     inputs: dict[str, str]
     versions: dict[str, str]
     runs: list[Run]
-
-    def fastest(self, run: Run, kernel: str) -> Row | None:
-        rows = [row for row in run.rows if run.candidates[row.candidate].kernel == kernel]
-        return min(rows, key=lambda row: row.timings[CONDITIONS[0]].median, default=None)

@@ -217,6 +217,9 @@ def _certify(
     ] = None,
     backend: Backend = "auto",
     arrays: Arrays = None,
+    timing: Annotated[
+        bool, typer.Option("--timing", help="Add a benchmark of each kernel, for the gate too.")
+    ] = False,
     budget: Budget = limits.AUDIT_BUDGET,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
@@ -229,7 +232,8 @@ def _certify(
     from verify.packets.manifest import Settings
     from verify.workers.local import Local
 
-    settings, executor = Settings(arrays, not no_probes, budget), Local(backend != "cpu", timeout)
+    settings = Settings(arrays, not no_probes, budget, timing)
+    executor = Local(backend != "cpu", timeout)
     with progress.shown():
         rows = certify(cases or [], kernel or [], backend, settings, out, executor)
     return answer(rows, out, json)
@@ -249,7 +253,7 @@ def _replay(
     return answer(folder, full, json)
 
 
-_CAUSES = "outside, undecided, accuracy, bits, degree, inputs or missing"
+_CAUSES = "outside, undecided, accuracy, bits, degree, inputs, slower or missing"
 
 
 @app.command("gate")

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from verify.bench.report import Report
 from verify.certificate import Certificate, changed, definition
 from verify.errors import InputError, unknown
 from verify.gate.accuracy import loss
+from verify.gate.speed import slowdown
 
 CAUSES = {
     "outside": "outside the allowance",
@@ -14,6 +16,7 @@ CAUSES = {
     "bits": "bits changed or not repeatable",
     "degree": "a higher planned degree",
     "inputs": "inputs changed",
+    "slower": "slower than the baseline",
     "missing": "missing or skipped",
 }
 _GREEN_BY_DEFAULT = ("bits",)
@@ -22,7 +25,7 @@ _GREEN_BY_DEFAULT = ("bits",)
 class Shortfall(NamedTuple):
     cause: str
     detail: str
-    status: int = 1  # Of the command, if it is red.
+    status: int = 1  # Of the command, if it is red. With 0 it never is.
     always_red: bool = False
 
 
@@ -42,6 +45,7 @@ class Run(NamedTuple):
     certificate: Certificate[Any]
     shares: list[list[float]]  # Each output's `error_shares`.
     repeatable: bool | None
+    timing: Report | None
 
 
 def compare(baseline: Run, today: Run) -> Iterator[Shortfall]:
@@ -75,6 +79,14 @@ def compare(baseline: Run, today: Run) -> Iterator[Shortfall]:
         )
     if today.repeatable is False:
         yield Shortfall("bits", "two runs gave different bits")
+    if baseline.timing and today.timing and same_truth:
+        devices = baseline.timing.device, today.timing.device
+        timed = (baseline.timing, str(old.kernel), today.timing, str(new.kernel))
+        if devices[0] != devices[1]:
+            why = f"not compared: the baseline was timed on {devices[0]}, and this is {devices[1]}"
+            yield Shortfall("slower", why, 0)
+        elif found := slowdown(*timed):
+            yield Shortfall("slower", found)
 
 
 def _why(old: Certificate[Any], new: Certificate[Any]) -> str:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from verify import catalogue
+from verify.bench.report import Report
 from verify.certificate import Certificate, read_certificate
 from verify.errors import CannotRunError, DamagedError, InputError, VerifyError, first_status
 from verify.gate.causes import Run, Shortfall, compare
@@ -94,7 +96,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             error = result or VerifyError("it was not run")
             no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
             found = [Shortfall("missing", str(error), error.exit_code, always_red=no_device)]
-        reds = [s for s in found if s.always_red or s.cause in red]
+        reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
         names = (entry.case, old.kernel or "saved output", entry.backend)
         cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))
     accept = _accepting(stored, overrides._replace(kernel=kernel))
@@ -125,9 +127,10 @@ def _run(packet: Packet, entry: Entry) -> Run:
         certificate = read_certificate(packet.read(entry.certificate))
         each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
         shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
-    except MALFORMED as error:
-        raise DamagedError(f"{entry.witness}: {error!r}") from None
-    return Run(certificate, shares, entry.repeatable)
+        timing = convert(packet.read(entry.timing), Report) if entry.timing else None
+    except (*MALFORMED, ValidationError) as error:
+        raise DamagedError(f"{entry.case}: {error!r}") from None
+    return Run(certificate, shares, entry.repeatable, timing)
 
 
 def _accepting(stored: Stored, overrides: Overrides) -> str | None:
@@ -145,6 +148,7 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
     options = [
         *(f"--kernel={name}" for name in kernels),
         *[f"--arrays={arrays}"] * bool(arrays),
+        *["--timing"] * settings.timing,
         *["--no-probes"] * (not settings.probes),
         *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
     ]

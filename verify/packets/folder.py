@@ -21,6 +21,7 @@ from verify.errors import InputError, within
 from verify.packets.manifest import Entry, Manifest
 from verify.packets.script import FIRST_LINE, script
 from verify.replay.files import (
+    FOLDERS,
     MANIFEST,
     MEMBER,
     SCRIPT,
@@ -36,12 +37,12 @@ _DIGITS = 16  # Of a file's hash, in its name.
 
 
 def member_name(kind: str, case: str, kernel: str, content: bytes) -> str:
-    """`kind` is "certificates" or "witnesses". Nothing of a user's name can leave that folder."""
+    """`kind` is one of FOLDERS. Nothing of a user's name can leave that folder."""
     words = (
         re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-") or "case"
         for name in (case.removesuffix(".toml"), kernel)
     )
-    suffix = ".json.gz" if kind == "witnesses" else ".json"
+    suffix = ".json" if kind == "certificates" else ".json.gz"
     return f"{kind}/{'.'.join(words)}.{content_hash(content)[:_DIGITS]}{suffix}"
 
 
@@ -61,7 +62,7 @@ class Draft:
                 if seal == content_hash(body).encode():
                     found.append((msgspec.convert(json.loads(body), Entry), True))
         for entry, unfinished in found:
-            if self.content(entry.certificate) and self.content(entry.witness):
+            if all(map(self.content, entry.files())):
                 yield entry, unfinished
 
     def content(self, name: str) -> bytes | None:
@@ -83,7 +84,7 @@ class Draft:
     def finish(self, manifest: Manifest) -> None:
         """All is written before anything is renamed, so a full disk stops it with no harm done."""
         files, code = {}, script()
-        for name in (n for entry in manifest.entries for n in (entry.certificate, entry.witness)):
+        for name in (n for entry in manifest.entries for n in entry.files()):
             if (content := self.content(name)) is None:
                 raise OSError(f"{name} was changed while the packet was made")
             files[name] = content_hash(content)
@@ -123,7 +124,7 @@ def drafting(folder: Path) -> Iterator[Draft]:
     work = folder / UNFINISHED
     with within(folder):
         _earlier_manifest(folder)
-        if any((folder / name).is_symlink() for name in (UNFINISHED, "certificates", "witnesses")):
+        if any((folder / name).is_symlink() for name in (UNFINISHED, *FOLDERS)):
             raise InputError("a link in it leads out of the packet")
         if folder.exists() and not folder.is_dir():
             raise InputError("it is not a folder")

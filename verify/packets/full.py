@@ -25,6 +25,7 @@ from verify.packets.origin import code_hash
 from verify.packets.witness import Witness, problem_table, reference_table
 from verify.progress import track
 from verify.replay.log import Log
+from verify.replay.timings import UNTIMED
 from verify.replay.verdicts import NEVER_RECHECKED
 
 # Sums are made in another order on a GPU, and by another BLAS.
@@ -66,7 +67,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     stated = stored.packet.read(stored.manifest.entries[index].certificate)
     options = checking.Options("cpu", budget=stored.manifest.settings.budget, onlooker=Witness)
     kernel = case.operation.KERNELS.get(certificate.kernel or "")
-    again, log.left = None, [what for what in log.left if what in NEVER_RECHECKED]
+    again, log.left = None, [what for what in log.left if what in (*NEVER_RECHECKED, UNTIMED)]
     if certificate.kernel is None and case.outputs:
         again = checking.check_outputs(case, case.outputs, case.folder, options)
     elif kernel and (kernel.has_twin or certificate.backend == "cpu") and "cpu" in kernel.backends:

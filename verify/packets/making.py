@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from verify import cases, catalogue, checking, operations, pipeline
 from verify.backends import open_backend
 from verify.backends.base import Backend
@@ -43,6 +46,42 @@ def make(job: Job) -> list[Outcome]:
             outcomes.append(Outcome(job.case, name, _make(job, load(), name, context, started)))
         except (InputError, CannotRunError) as error:
             outcomes.append(Outcome(job.case, name, portable(error)))
+    return _timed(job, load, backend, outcomes) if job.settings.timing else outcomes
+
+
+def _timed(
+    job: Job, load: Callable[[], Case], backend: Backend, outcomes: list[Outcome]
+) -> list[Outcome]:
+    """One benchmark serves the job's new certificates, of kernels that passed."""
+    from verify.bench.engine import Choice, measure
+
+    names = {}
+    for index, (_, _, made) in enumerate(outcomes):
+        if isinstance(made, Made) and made.files:
+            certificate = json.loads(made.files[made.entry.certificate])
+            name, known = certificate["kernel"], load().operation.KERNELS
+            if (
+                name
+                and certificate["verdict"] == "pass"
+                and not (name in known and known[name].is_control)
+            ):
+                names[index] = name
+    if not names:
+        return outcomes
+    case, ours = load(), [name for name in names.values() if ":" not in name]
+    folder = case.folder if job.kernels == (None,) else Path()
+    functions = [
+        checking.caller_of(case, Address.parse(name, folder), job.settings.arrays, backend)
+        for name in names.values()
+        if name not in ours
+    ]
+    report = measure(case, backend, Choice(ours, functions, probes=False, runs=2))
+    content = gzip.compress(msgspec.json.encode(report), mtime=0)
+    file = member_name("timings", job.case, "bench", content)
+    for index in names:
+        if isinstance(made := outcomes[index].result, Made):
+            timed = Made(replace(made.entry, timing=file), made.files | {file: content})
+            outcomes[index] = outcomes[index]._replace(result=timed)
     return outcomes
 
 

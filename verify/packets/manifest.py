@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from verify.certificate import FORMAT, read_certificate
 from verify.errors import DamagedError, InputError
-from verify.replay.files import Packet, open_packet
+from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Log, Unreadable
 
 
@@ -17,6 +17,7 @@ class Settings(Struct, frozen=True):
     arrays: str | None
     probes: bool
     budget: int
+    timing: bool
 
 
 class Entry(Struct, frozen=True):
@@ -28,6 +29,10 @@ class Entry(Struct, frozen=True):
     witness: str
     sources: dict[str, str]  # The SHA-256 of each of the user's files that it rests on.
     context: str | None  # A hash of all else that does. None if it cannot be used again.
+    timing: str | None = None  # Entries of one case may share it.
+
+    def files(self) -> list[str]:
+        return files_of(msgspec.structs.asdict(self))
 
 
 class Origin(Struct, frozen=True):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from verify.replay.files import Packet, open_packet
+from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
+from verify.replay.timings import recheck_timing
 from verify.replay.verdicts import GRAVITY, Rechecks, recheck_certificate
 
 _EXITS = {"pass": 0, "fail": 1, "undecided": 3}
@@ -68,12 +69,12 @@ def replay(
     files = Log(str(folder))
     packet, logs = open_packet(folder, files), []
     for entry in track(packet.manifest["entries"] if packet.manifest else []):
-        if {entry["certificate"], entry["witness"]} <= packet.files.keys():
+        if set(files_of(entry)) <= packet.files.keys():
             logs.append(log := Log(str(entry.get("case"))))
             try:
                 _entry(packet, entry, rechecks, log)
             except MALFORMED as error:
-                log.faults.append(f"it is not a certificate with its witness: {in_words(error)}")
+                log.faults.append(f"it is malformed: {in_words(error)}")
     return Replay(packet, files, logs)
 
 
@@ -91,6 +92,8 @@ def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
     if certificate["operation"] not in rechecks:
         raise Unreadable(f"this version has no operation {certificate['operation']!r}")
     recheck_certificate(certificate, witness, rechecks, log)
+    if entry["timing"]:
+        recheck_timing(packet.read(entry["timing"]), certificate, log)
 
 
 def run_script(rechecks: Rechecks) -> int:

@@ -13,7 +13,8 @@ from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
 
 NEWEST_FORMAT = 1
 MANIFEST, SCRIPT, UNFINISHED = "manifest.json", "replay.py", ".verify-unfinished"
-MEMBER = re.compile(r"(certificates|witnesses)/[A-Za-z0-9_.-]+\.[0-9a-f]{16}\.json(\.gz)?")
+FOLDERS = ("certificates", "witnesses", "timings")
+MEMBER = re.compile(r"(certificates|witnesses|timings)/[A-Za-z0-9_.-]+\.[0-9a-f]{16}\.json(\.gz)?")
 _MOST_BYTES = 1 << 27  # Of a file, packed or not.
 
 
@@ -79,8 +80,12 @@ def open_packet(folder: Path, log: Log) -> Packet:
     return Packet(None, {})
 
 
+def files_of(entry: Json) -> list[str]:
+    return [entry["certificate"], entry["witness"], *filter(None, [entry["timing"]])]
+
+
 def _listed(folder: Path, manifest: Json, log: Log) -> dict[str, bytes]:
-    names = [entry[kind] for entry in manifest["entries"] for kind in ("certificate", "witness")]
+    names = [name for entry in manifest["entries"] for name in files_of(entry)]
     log.require(names, "it holds no certificate")
     log.require(manifest["provenance"]["verify_sha256"], "it does not say what made it")
     log.require({SCRIPT, *names} == set(manifest["files"]), "its entries and its files differ")
@@ -118,7 +123,7 @@ def _changed(name: str, content: bytes, due: str) -> str:
 
 
 def members(folder: Path) -> list[str]:
-    """The files that look like a packet's certificates and witnesses, listed or not."""
+    """The files that look like a packet's own, listed or not."""
     names = (path.relative_to(folder).as_posix() for path in folder.glob("*/*"))
     return sorted(filter(MEMBER.fullmatch, names))
 

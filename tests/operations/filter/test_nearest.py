@@ -1,18 +1,20 @@
 """The `correctly-rounded` profile against exact rationals."""
 
+import itertools
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from tests.support import exact
-from tests.support.patterns import patterned
+from tests.support.patterns import SIZE, patterned
 from tests.support.problems import as_case, certify, draw, every_kind, outputs_of, simple
 from verify.arrays import host
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
 from verify.operations.filter.dispatch import by_steps
-from verify.operations.filter.kernels import nearest
+from verify.operations.filter.kernels import fast_nearest, nearest
 from verify.operations.filter.truth.system import system
 
 NAME = "correctly-rounded"
@@ -59,32 +61,42 @@ def test_the_judge_agrees_and_the_tail_is_not_dropped(backend):
 
 @pytest.mark.gpu
 @every_kind
-def test_the_fast_balls_hold_the_truth_tightly(gpu, family, scale):
+def test_the_fast_stages_hold_the_truth_tightly(gpu, family, scale, monkeypatch):
     """A step in front, with the coefficient 0, keeps the last state from being rounded."""
     problem = draw(family, scale, 1)
-    theta, steps = problem.thetas[0], problem.polynomial.degree + 1
-    truth = np.concatenate(exact.truth(problem, theta.value))
-    for fine in (1, 2, steps):
-        program, underflow = nearest.program(problem, system(problem, theta), fine)
+    theta, x = problem.thetas[0], problem.input
+    truth, stacked = np.concatenate(exact.truth(problem, theta.value)), system(problem, theta)
+    for margin, radii in itertools.product((2.0**-48, 2.0**-12, 1 << 50), (False, True)):
+        monkeypatch.setattr(fast_nearest, "_MARGIN", Decimal(margin))
+        design = fast_nearest.design(problem, stacked)
+        program = fast_nearest.program(problem, stacked, design, radii)
         program = program._replace(
             words=np.concatenate([0 * program.words[:1], program.words]),
             numbers=np.concatenate([program.numbers[:1], program.numbers]),
-            fine=fine + 1,
+            fine=design.fine + 1,
         )
-        kept = []
-        memory = Memory(gpu)
+        kept, memory = [], Memory(gpu)
         memory.output = lambda _, shape, kept=kept: kept.append(gpu.xp.empty(shape)) or kept[-1]
-        by_steps(program, memory)(gpu.upload(problem.input), underflow, 0.0)
-        high, radius, low = map(exact.fractions, host(kept[1 + steps % 2]))
+        by_steps(program, memory)(gpu.upload(x), 2 * design.terms * 2.0**-1074, 0.0)
+        high, *own, low = map(exact.fractions, host(kept[1 + program.degree % 2]))
+        if not (radii or np.isfinite(design.gain)):
+            continue
+        uniform = radii or Fraction(design.gain) * Fraction(abs(x).max()) + Fraction(
+            design.underflow
+        )
+        radius = own[0] if radii else uniform
         assert (abs(high + low - truth) <= radius).all()
-        if scale == "plain" and fine == steps and family not in ("cancelling", "zero"):
-            assert radius.max() <= abs(truth).max() / 2**88
+        if scale == "plain" and margin > 1 and family not in ("cancelling", "badly-scaled"):
+            assert np.max(radius) <= abs(truth).max() / 2**80
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["ring", "grid", "hubs"])
 @pytest.mark.parametrize("sloped", [False, True])
-def test_the_fast_stage_leaves_nothing_on_plain_data(gpu, name, sloped):
+def test_the_fast_stages_leave_next_to_nothing(gpu, name, sloped):
     problem = patterned(name, 4, sloped)
-    stage = nearest._fast_stage(as_case(problem).plan().job, Memory(gpu))
-    assert not np.isnan(host(stage(gpu.upload(problem.input), 0))).any()
+    stages = fast_nearest.FastStages(as_case(problem).plan().job, problem.thetas[0], Memory(gpu))
+    x = problem.input
+    assert np.isnan(host(stages.uniformly(gpu.upload(x), abs(x).max()))[:SIZE]).mean() < 0.01
+    assert np.isnan(host(stages.with_radii(gpu.upload(x)))).mean() < 0.01
+    assert not host(stages.with_radii(gpu.upload(0 * x))).any()

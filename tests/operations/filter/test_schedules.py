@@ -12,10 +12,10 @@ from tests.support.problems import as_case, certify, simple
 from verify.arrays import host
 from verify.backends.memory import GuardedMemory
 from verify.errors import DefectError
-from verify.operations.filter.dispatch import _units
 from verify.operations.filter.entrants import OURS, bound
 from verify.operations.filter.plan.schedule import PLAINLY, Schedule
 from verify.operations.filter.plan.tiling import VACANT, Pattern, tile
+from verify.operations.filter.plan.units import interleaved, units_of
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
 
@@ -63,10 +63,12 @@ def test_tiles_that_lack_a_row_are_refused(level):
         _ = dataclasses.replace(tiling, keys=keys).tables
 
 
-@pytest.mark.parametrize("name", ["uneven", "hubs"])
-def test_units_hold_each_entry_once_and_none_is_long(name):
-    indptr = patterned(name).operator.indptr
-    units, joins, parts = _units(indptr)
+def test_units_hold_each_entry_once_and_none_is_long():
+    indptr = patterned("hubs").operator.indptr
+    units, joins, parts = units_of(indptr)
+    moved, (numbers,) = interleaved(units, [np.arange(indptr[-1])])
+    for (start, count, _), (place, _, _) in zip(units, moved, strict=True):
+        assert numbers[place::32][:count].tolist() == list(range(start, start + count))
     entries = np.concatenate([np.arange(start, start + count) for start, count, _ in units])
     assert sorted(entries) == list(range(indptr[-1])) and units[:, 1].max() <= 64
     assert sorted([*units[:, 2], *joins[:, 2]]) == list(range(-parts, SIZE))
@@ -101,7 +103,8 @@ LAYOUTS += [("ragged band", 7, True, True), ("grid", 32, False, True), ("hubs", 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
-def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout):
+def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout, monkeypatch):
+    monkeypatch.setattr("verify.operations.filter.plan.units._LEAST_ENTRIES", 7000)
     problem = patterned(*layout)
     job = as_case(problem).plan().job
     schedules = [PLAINLY]

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.arrays import Floats, Indices, Resident
+from verify.arrays import Floats, Resident
 from verify.backends.base import Gpu, Launch
 from verify.backends.memory import Memory
-from verify.operations.filter.layout import LONG_ROW, groups_of, segment_lengths, transposed
+from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
+from verify.operations.filter.plan.units import interleaved, units_of
 
 # run(X, p, q) gives the planes of the result, or its one plane. See `Entries` for p and q.
 Run = Callable[[Resident, float, float], Resident]
@@ -17,9 +18,7 @@ Run = Callable[[Resident, float, float], Resident]
 Term = Callable[[Resident, int], Resident]
 
 STEP_THREADS = 128
-_CONSTANT_NUMBERS = 8000  # As tiles.cuh declares.
-_SORTED_ROWS = 4096  # Rows are sorted by length within windows of so many, to keep X and Y local.
-_UNEVEN = 2  # Rows are balanced if the longest of 16 neighbours averages this many times the mean.
+_MOST_STAGED = 12 << 10  # Bytes of coefficients, which every block copies.
 
 TUNING: dict[str, int] = {}
 
@@ -56,18 +55,15 @@ class Program(NamedTuple):
         return {**layout, **self.switches, **more}
 
     def upload(self, memory: Memory) -> list[Any]:
-        """The arguments that both schedules take."""
+        """The members of `Common`."""
         entries = [memory.input(f"word {n} of the entries", w) for n, w in enumerate(self.entries)]
         fine = self.degree + 1 if self.fine is None else self.fine
         return [*entries, memory.input("C", self.table()), self.rows, self.shape[0], fine]
 
-    def allocator(self, memory: Memory) -> Callable[[bool], Resident]:
-        """Makes a state, or the result."""
-        state = (self.planes, self.rows, self.shape[1])
-        result = (self.result_planes, *state[1:])[self.result_planes == 1 :]
-        return lambda is_result: (
-            memory.output("its output", result) if is_result else memory.output("its state", state)
-        )
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Of a state, and of the result. One plane is a matrix."""
+        plane = (self.rows, self.shape[1])
+        return tuple((count, *plane)[count == 1 :] for count in (self.planes, self.result_planes))
 
 
 def on_gpu(program: Program, tiling: Tiling | None, memory: Memory) -> Run:
@@ -77,96 +73,87 @@ def on_gpu(program: Program, tiling: Tiling | None, memory: Memory) -> Run:
 def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
     channels, gpu = program.shape[1], cast(Gpu, memory.backend)
     lanes = TUNING.get("lanes", 1 if channels % 2 else 2)  # On an H100, two beat both one and four.
-    units, joins, part_rows = _units(program.pattern.indptr)
-    macros = program.macros(
-        lanes,
-        tiled=0,
-        balanced=len(units) > 0,
-        stream=TUNING.get("stream", 0),
-        unroll=TUNING.get("unroll", 4),
-    )
-    launch = memory.kernel(
-        gpu.kernel(program.source, "step", TUNING.get("threads", STEP_THREADS), **macros)
-    )
-    pattern = map(memory.input, ("row pointers", "column indices"), program.pattern)
-    fixed = (*pattern, *program.upload(memory), part_rows)
-    work = [(memory.input("its units", units), len(units) or program.rows)]
-    work += [(memory.input("its long rows", joins), len(joins))] if part_rows else []
-    allocate, groups = program.allocator(memory), channels // lanes
+    units, joins, part_rows = units_of(program.pattern.indptr)
+    indptr, arrays = program.pattern.indptr, list[Any]((program.pattern.indices, *program.entries))
+    if len(units):
+        units, arrays = interleaved(units, arrays)
+    indices, first, second, third = arrays
+    program = program._replace(entries=(first, second, third))
 
-    def run(x: Resident, p: float, q: float) -> Resident:
+    def compiled(joining: bool) -> Launch:
+        balanced, numbers = len(units) > 0, lanes * program.planes
+        more = dict(
+            stream=balanced, batch=max((64 if joining else 8) // numbers, 2), blocks=1, staged=0
+        )
+        more |= {key: value for key, value in TUNING.items() if key in more and not joining}
+        macros = program.macros(lanes, tiled=0, balanced=balanced, joining=joining, **more)
+        return memory.kernel(gpu.kernel(program.source, "step", STEP_THREADS, **macros))
+
+    pattern = map(memory.input, ("row pointers", "column indices"), (indptr, indices))
+    fixed, groups = (*program.upload(memory), *pattern), channels // lanes
+    work = [(compiled(False), memory.input("its units", units), len(units) or program.rows)]
+    if part_rows:
+        work += [(compiled(True), memory.input("its long rows", joins), len(joins))]
+    sweeps = [
+        [
+            (launch, count * groups, gpu.packed(*fixed, listed, part_rows, count, k, first))
+            for launch, listed, count in ([(work[0][0], 0, program.rows)] if first else work)
+        ]
+        for k in range(program.degree + 1)
+        for first in [k == program.degree]
+    ]
+    state_shape, result_shape = program.shapes()
+
+    def run(x: Resident, p: float, q: float, _alive: object = (fixed, work)) -> Resident:
         parts = memory.output("its parts", (program.planes, part_rows, channels))
-        state, spare = allocate(False), allocate(False)
+        state, spare = (memory.output("its state", state_shape) for _ in range(2))
         for k in range(program.degree, -1, -1):
-            first, factor = int(k == program.degree), term(x, k) if term else x
-            out = spare if k or program.result_planes == program.planes > 1 else allocate(True)
-            for joining, (listed, count) in enumerate([(x, program.rows)] if first else work):
-                varying = (listed, count, factor, state, out, parts, k, first, joining)
-                launch(count * groups, *fixed, p, q, *varying)
+            factor = term(x, k) if term else x
+            out = (
+                spare
+                if k or result_shape == state_shape
+                else memory.output("its output", result_shape)
+            )
+            for launch, threads, sweep in sweeps[k]:
+                launch(threads, sweep, p, q, factor, state, out, parts)
             state, spare = out, state
         return state
 
     return run
 
 
-def _units(indptr: Indices) -> tuple[Indices, Indices, int]:
-    """As steps.cuh reads them: those of the first launch and of the second; and how many parts.
-
-    There are none if the rows are even enough as they are.
-    """
-    lengths, none = np.diff(indptr), np.empty((0, 3), np.int32)
-    neighbours = np.maximum.reduceat(lengths, np.arange(0, len(lengths), 16))
-    if lengths.max() <= LONG_ROW and neighbours.mean() + 2 <= _UNEVEN * (lengths.mean() + 2):
-        return none, none, 0
-    long, short = np.flatnonzero(lengths > LONG_ROW), np.flatnonzero(lengths <= LONG_ROW)
-    long = long[np.argsort(-lengths[long], kind="stable")]
-    sizes = segment_lengths(lengths[long])
-    counts = -(-lengths[long] // sizes)
-    firsts, parts = np.cumsum(counts) - counts, np.arange(counts.sum())
-    owners = np.repeat(np.arange(len(long)), counts)
-    starts = indptr[long][owners] + (parts - firsts[owners]) * sizes[owners]
-    segments = [starts, np.minimum(sizes[owners], indptr[long + 1][owners] - starts), ~parts]
-    short = short[
-        np.argsort(
-            short // TUNING.get("window", _SORTED_ROWS) * 128 - lengths[short], kind="stable"
-        )
-    ]
-    units = np.hstack([segments, [indptr[short], lengths[short], short]])
-    return (
-        units.T.astype(np.int32),
-        np.stack([firsts, counts, long], 1).astype(np.int32),
-        len(parts),
-    )
-
-
 def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
     """None if this GPU has too little shared memory."""
-    gpu, table = cast(Gpu, memory.backend), program.table()
+    gpu = cast(Gpu, memory.backend)
     threads, macros = tile_macros(program, tiling, gpu.has_fp64_tensor_cores)
     shared = 8 * macros["buffers"] * program.planes * tiling.capacity * program.shape[1]
+    shared += macros["staged"] * _record_bytes(program, tiling)
     if shared > gpu.shared_bytes:
         return None
-    constants = {"constant_table": table} if macros["constant"] else {}
-    launch: Launch = memory.kernel(
-        gpu.kernel(program.source, "tile_pass", threads, shared, constants, **macros)
-    )
+    launch = memory.kernel(gpu.kernel(program.source, "tile_pass", threads, shared, **macros))
     tables = map(memory.input, ("its tiles' rows", "their shapes", "their sources"), tiling.tables)
-    fixed = (len(tiling.keys) * threads, *tables, *program.upload(memory))
-    fixed += (tiling.tables.sources.shape[1],)
-    allocate = program.allocator(memory)
+    fixed = (*program.upload(memory), *tables, tiling.tables.sources.shape[1])
     bottoms = [*range(program.degree - tiling.depth, 0, -tiling.depth), 0]
     tops = [program.degree, *(bottom - 1 for bottom in bottoms[:-1])]
-    passes = [(t, b, int(t == program.degree)) for t, b in zip(tops, bottoms, strict=True)]
+    total, shapes = len(tiling.keys) * threads, program.shapes()
+    passes = [
+        (gpu.packed(*fixed, top, bottom, top == program.degree), shapes[not bottom])
+        for top, bottom in zip(tops, bottoms, strict=True)
+    ]
 
-    def run(x: Resident, p: float, q: float) -> Resident:
+    def run(x: Resident, p: float, q: float, _alive: object = fixed) -> Resident:
         state = x
-        for steps in passes:
-            out = allocate(not steps[1])
-            launch(*fixed, p, q, x, state, out, *steps)
+        for steps, shape in passes:
+            out = memory.output("its output", shape)
+            launch(total, steps, p, q, x, state, out)
             state = out
         return state
 
     return run
+
+
+def _record_bytes(program: Program, tiling: Tiling) -> int:
+    return int(program.table()[: tiling.depth + 1].nbytes)
 
 
 def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[int, dict[str, int]]:
@@ -198,7 +185,7 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
         "diagonal": int(np.argmax(on_diagonal)) if 2 * max(on_diagonal) > len(sample) else -1,
         "buffers": 2 if shared <= 1 << 15 else 1,
         "blocks": 1,
-        "constant": groups == 1 and program.table().size <= _CONSTANT_NUMBERS,
+        "staged": _record_bytes(program, tiling) <= _MOST_STAGED,
         "dense": program.apart + on_tensor_cores,
     }
     more |= {key: value for key, value in TUNING.items() if key in more}

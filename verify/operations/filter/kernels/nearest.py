@@ -1,8 +1,8 @@
 """The `correctly-rounded` profile: the nearest binary64 to each element of the whole polynomial.
 
-Each stage gives only elements that it proves, and leaves NaN for the next: on a GPU, the fast balls
-of kernels/filter/nearest.cu; then the enclosure; then Arb; and last exact rationals, for ties and
-for zeros that come of cancellation. The answer is unique, so it has the same bits everywhere.
+Each stage gives only elements that it proves, and leaves NaN for the next: on a GPU, the two fast
+stages of `fast_nearest`; then the enclosure; then Arb; and last exact rationals, for ties and for
+zeros that come of cancellation. The answer is unique, so it has the same bits everywhere.
 """
 
 import dataclasses
@@ -16,28 +16,23 @@ from typing import Any
 import numpy as np
 
 from verify import limits
-from verify.arithmetic.outward import ETA, TINY, UNIT, above
+from verify.arithmetic.outward import TINY
 from verify.arrays import Floats, Resident, beside, host
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.errors import CannotRunError
-from verify.operations.filter.dispatch import Program, on_gpu
+from verify.errors import CannotRunError, InputError
+from verify.operations.filter.kernels.fast_nearest import FastStages
 from verify.operations.filter.kernels.job import Apply, Job
-from verify.operations.filter.layout import LONG_ROW, cuda_sources, segment_lengths
+from verify.operations.filter.layout import cuda_sources
 from verify.operations.filter.plan.planner import Decision, decide
-from verify.operations.filter.plan.schedule import Survey
-from verify.operations.filter.plan.tiling import Pattern
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.audit import affordable_window
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.precise import Span, exactly, in_arb
-from verify.operations.filter.truth.system import System, system
+from verify.operations.filter.truth.system import system
 
 _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # Of multiply-adds, for the elements that are left.
 _BITS = 384
-# Steps are rough while their terms are below the whole by this, times the number of elements.
-# Then about one run in thirty leaves an element for the enclosure.
-_MARGIN = 1 << 13
 
 
 class Nearest:
@@ -47,75 +42,37 @@ class Nearest:
     uncapturable = "it waits to learn whether an element is left unproved"
 
     def sources(self, backend: Backend) -> list[Path]:
-        return [Path(__file__), *(cuda_sources("nearest.cu") if isinstance(backend, Gpu) else [])]
+        here = Path(__file__)
+        fast = [here.with_name("fast_nearest.py"), *cuda_sources("nearest.cu")]
+        return [here, *(fast if isinstance(backend, Gpu) else [])]
 
     def prepare(self, job: Job, memory: Memory) -> Apply:
         problem, xp = job.problem, memory.backend.xp
-        shape = (problem.parts, *problem.input.shape)
-        fast = _fast_stage(job, memory) if isinstance(memory.backend, Gpu) else None
+        shape, on_gpu = (problem.parts, *problem.input.shape), isinstance(memory.backend, Gpu)
+        calls = [(t, FastStages(job, t, memory) if on_gpu else None) for t in problem.thetas]
 
         def apply(x: Resident) -> list[Resident]:
             outputs: list[Resident] = []
-            for call, theta in enumerate(problem.thetas):
-                y = fast(x, call).reshape(shape) if fast else xp.full(shape, np.nan)
+            largest = float(abs(x).max())
+            if not math.isfinite(largest):
+                raise InputError("an input that is not finite has no correctly rounded result")
+            for theta, fast in calls:
+                y = fast.uniformly(x, largest).reshape(shape) if fast else xp.full(shape, np.nan)
                 if math.isnan(y.sum()):
-                    _settle(y, *_about(job, host(x)), theta, Memory(memory.backend))
+                    if fast:
+                        y = np.where(np.isnan(y), fast.with_radii(x).reshape(shape), y)
+                    if np.isnan(y).any():
+                        _settle(y, *_about(job, host(x)), theta, Memory(memory.backend))
                 outputs += list(y)
             return outputs
 
         return apply
 
 
-def fine_steps(problem: Filter, decision: Decision) -> int:
-    """Only a matter of speed: whatever it is, an element is proved or is left."""
-    wholes = decision.tails[:, 0] + [decision.sizes[0], 0][: problem.parts]
-    share = wholes / (_MARGIN * problem.input.size)
-    return 1 + int(np.argmax((decision.tails <= share[:, None]).all(axis=0)))
-
-
-def program(problem: Filter, stacked: System, fine: int) -> tuple[Program, float]:
-    """With the bound on a sum's underflow. nearest.cu states what each number must be."""
-    lengths, (high, low, rest) = np.diff(stacked.indptr), problem.polynomial.words
-    longest = max(LONG_ROW, int(segment_lengths(lengths.max())))
-    n = min(int(lengths.max()), longest) + problem.polynomial.width
-    is_fine = np.arange(len(high)) < fine
-    g = np.where(is_fine, 2 * (n + 3) ** 2 * UNIT**2, (n + 2) * UNIT)  # Exact.
-    with np.errstate(under="ignore"):
-        radius = np.where(
-            (high == 0) & (rest == 0), 0.0, above(g[:, None, None] * abs(high) + rest)
-        )
-    found = Program(
-        source="filter/nearest.cu",
-        switches={"inexact": stacked.entries.low.size > 0},
-        planes=3,
-        result_planes=1,
-        registers=(3, 4 if stacked.entries.low.size else 1),
-        pattern=Pattern(stacked.indptr, stacked.indices),
-        entries=stacked.entries,
-        words=np.stack([high, radius, low], axis=1),
-        numbers=np.stack([g, np.append(g[0], g[:-1])], axis=1),
-        shape=(problem.rows, problem.channels),
-        fine=fine,
-    )
-    return found, 2 * n * ETA
-
-
-def _fast_stage(job: Job, memory: Memory) -> Callable[[Resident, int], Resident]:
-    problem, fine = job.problem, fine_steps(job.problem, job.decision)
-    programs = [program(problem, system(problem, theta), fine) for theta in problem.thetas]
-    tiling = job.schedule.tiling
-    if tiling and problem.parts == 2:  # The stacked system has a pattern of its own.
-        tiling = Survey(programs[0][0].pattern, job.degree, problem.channels, 2).best().tiling
-    runs = [(on_gpu(each, tiling, memory), underflow) for each, underflow in programs]
-    return lambda x, call: runs[call][0](x, runs[call][1], 0.0)
-
-
 def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
     """The enclosure's scales are planned for one input."""
     if np.array_equal(x, job.problem.input):
         return job.problem, job.decision
-    if not np.isfinite(x).all():
-        raise CannotRunError("an input that is not finite has no correctly rounded result")
     problem = dataclasses.replace(job.problem, given_input=x)
     return problem, decide(problem)
 

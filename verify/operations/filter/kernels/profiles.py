@@ -58,7 +58,7 @@ class Profile(NamedTuple):
             registers=(problem.parts + value + slope, 1 + sloped * (1 + 2 * (slope or self.wide))),
             pattern=Pattern(*problem.pencil[:2]),
             entries=(problem.pencil.a, problem.pencil.e, np.empty(0)),
-            words=np.stack([words.high, words.low], axis=1)[: job.degree + 1],
+            words=np.stack(words[: 1 + value], axis=1)[: job.degree + 1],
             numbers=np.zeros((job.degree + 1, 2)),
             shape=(problem.rows, problem.channels),
             fine=1 if self.wide else None,
@@ -71,8 +71,7 @@ class Profile(NamedTuple):
         if not (run := on_gpu and tiling and by_tiles(program, tiling, memory)):
             term = _library_product(program.words, memory) if self.wide else None
             if term:
-                ones = np.tile([[[1.0]], [[0.0]]], (job.degree + 1, 1, 1, 1))
-                program = program._replace(words=ones)
+                program = program._replace(words=np.ones((job.degree + 1, 1, 1, 1)))
             run = (by_steps if on_gpu else self._on_cpu)(program, memory, term)
         thetas = [theta.words()[:2] for theta in job.problem.thetas]
         if job.problem.parts == 1:

@@ -42,7 +42,7 @@ def horner_step(
 ) -> None:
     """Y <- (A + theta E) Y + X C^T, and dY <- (A + theta E) dY + E Y if the state holds both.
 
-    `c` holds two words. `on_value` and `on_slope` say which sums are compensated.
+    `c` holds one word, or two. `on_value` and `on_slope` say which sums are compensated.
     """
     rows, channels, width = x.shape[0], x.shape[1], c.shape[1]
     sloped, below, zero = len(out) == 2, rows * channels, splat(0.0)
@@ -72,7 +72,7 @@ def horner_step(
                 value, slope = on_y, on_dy
             for j in range(width):
                 high = coefficient_factor(c, 0, channel, j, width)
-                low = coefficient_factor(c, 1, channel, j, width) if on_value else zero
+                low = coefficient_factor(c, 1, channel, j, width) if len(c) == 2 else zero
                 factor = input_factor(x, row, channel, j, width)
                 value = _accumulate(on_value, value, high, low, factor)
             target = row * channels + channel

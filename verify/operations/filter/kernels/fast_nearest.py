@@ -1,0 +1,127 @@
+"""The two uses of kernels/filter/nearest.cu, whose claim the bounds here rest on."""
+
+import functools
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.arithmetic.outward import ETA, UNIT, ZERO, above, float_above, upward
+from verify.arithmetic.words import Words
+from verify.arrays import Floats, Resident, sparse
+from verify.backends.memory import Memory
+from verify.operations.filter.dispatch import Program, Run, on_gpu
+from verify.operations.filter.kernels.job import Job
+from verify.operations.filter.layout import LONG_ROW, segment_lengths
+from verify.operations.filter.plan.majorant import Majorant
+from verify.operations.filter.plan.schedule import Survey
+from verify.operations.filter.plan.tiling import Pattern
+from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth.system import System, system
+
+# Rough steps and dropped terms may each cost an ulp of the whole over this, times the number of
+# elements. On normal data, about one run in thirty then leaves an element for the next stage.
+_MARGIN = 1 << 14
+
+
+class Design(NamedTuple):
+    degree: int  # That the uniform stage runs to.
+    fine: int  # How many steps are.
+    terms: int  # The most in any sum.
+    # No element of the uniform stage is off by more than gain max|X| + underflow.
+    gain: float
+    underflow: float
+
+
+def costs(terms: int) -> tuple[float, float]:
+    """g of a fine step and of a rough one, exactly."""
+    return 2 * (terms + 3) ** 2 * UNIT**2, (terms + 2) * UNIT
+
+
+def _envelope(words: Words) -> Floats:
+    """At least the size of each number, and so large that `rest` is within u^2 of it."""
+    if not words.low.size:
+        return np.abs(words.high)
+    with np.errstate(over="ignore"):
+        return above(np.abs(words.high) + np.abs(words.low) + words.rest / UNIT**2)
+
+
+def design(problem: Filter, stacked: System) -> Design:
+    """With P and Q_j the envelopes of B and of C_j, let t_j = |P^j|_inf |Q_j|_inf.
+
+    Term j is at most t_j max|X| in every element. It meets the steps from j down to 0, each with
+    two sums if a row is long, so they leave it within (exp(G) - 1) t_j max|X| for the sum G of
+    their g. As G < 1/64, the factor is below 1.01 G. What `rest` adds is within the g's spare.
+    A sum's underflow in step k is multiplied by P^k, and by the same factor; a long row's segments
+    each have their own.
+    """
+    longest, words = int(np.diff(stacked.indptr).max()), problem.polynomial.words
+    is_long, degree = longest > LONG_ROW, problem.polynomial.degree
+    terms = (
+        min(longest, max(LONG_ROW, int(segment_lengths(np.array(longest))))) + words.high.shape[1]
+    )
+    entries, sizes = _envelope(stacked.entries), _envelope(words)
+    if not (np.isfinite(entries).all() and np.isfinite(sizes).all()):
+        return Design(degree, degree + 1, terms, np.inf, np.inf)
+    with upward():
+        powers = Majorant.of(sparse(entries, stacked.indices, stacked.indptr)).row_sums_of_powers(
+            degree
+        )
+        norms = [max(sum(map(Decimal, row), ZERO) for row in c) for c in sizes.tolist()]
+        t = np.array(powers, object) * norms
+        tails = np.array([*np.cumsum(t[::-1])[::-1], ZERO])  # [k] sums the terms from k on.
+        finely, roughly = (Decimal("1.01") * (1 + is_long) * Decimal(g) for g in costs(terms))
+        aim = tails[0] * Decimal(UNIT) / (_MARGIN * problem.input.size)
+        last = next(m for m in range(degree + 1) if tails[m + 1] <= aim)
+        fine = next(k for k in range(1, degree + 2) if roughly * tails[k:].sum() <= aim)
+        gain = finely * tails[:fine].sum() + roughly * tails[fine:].sum() + tails[last + 1]
+        underflow = sum(powers, ZERO) * 3 * terms * (1 + terms * is_long) * Decimal(ETA)
+        return Design(last, fine, terms, float_above(gain), float_above(underflow))
+
+
+def program(problem: Filter, stacked: System, plan: Design, radii: bool) -> Program:
+    (high, low, rest), inexact = problem.polynomial.words, stacked.entries.low.size > 0
+    g = np.where(np.arange(len(high)) < plan.fine, *costs(plan.terms))
+    with np.errstate(under="ignore"):
+        radius = above(g[:, None, None] * abs(high) + rest) * ((high != 0) | (rest != 0))
+    steps = slice(None if radii else plan.degree + 1)
+    return Program(
+        source="filter/nearest.cu",
+        switches={"inexact": inexact, "radii": radii},
+        planes=2 + radii,
+        result_planes=1,
+        registers=(2 + radii, 2 + 2 * radii if inexact else 1),
+        pattern=Pattern(stacked.indptr, stacked.indices),
+        entries=stacked.entries,
+        words=np.stack([high, radius, low] if radii else [high, low], axis=1)[steps],
+        numbers=np.stack([g, np.append(g[0], g[:-1])], axis=1)[steps],
+        shape=(problem.rows, problem.channels),
+        fine=plan.fine,
+    )
+
+
+class FastStages:
+    """At one theta. Each gives the stacked parts, with NaN for what it cannot prove."""
+
+    def __init__(self, job: Job, theta: Theta, memory: Memory) -> None:
+        self._problem, self._memory, self._tiling = job.problem, memory, job.schedule.tiling
+        self._stacked = system(job.problem, theta)
+        self._design = design(job.problem, self._stacked)
+        first = program(job.problem, self._stacked, self._design, radii=False)
+        if self._tiling:  # For its own degree, and with a direction its own pattern.
+            survey = Survey(first.pattern, first.degree, job.problem.channels, 1)
+            self._tiling = survey.best().tiling
+        self._uniform = on_gpu(first, self._tiling, memory)
+
+    def uniformly(self, x: Resident, largest: float) -> Resident:
+        """By one bound for all elements, which is too wide for those far below the largest."""
+        error = above(np.array(self._design.gain * largest + self._design.underflow))
+        return self._uniform(x, float(error), 0.0)
+
+    @functools.cached_property
+    def _with_radii(self) -> Run:
+        balls = program(self._problem, self._stacked, self._design, radii=True)
+        return on_gpu(balls, self._tiling, self._memory)
+
+    def with_radii(self, x: Resident) -> Resident:
+        return self._with_radii(x, 2 * self._design.terms * ETA, 0.0)
