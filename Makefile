@@ -5,7 +5,7 @@ BIN := .venv/bin
 # cuda12 or cuda13, after the driver; empty on a machine with no GPU.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
 
-.PHONY: run test frameworks lint replay gate baseline schema reports
+.PHONY: run test frameworks lint replay gate baseline schema reports sanitize
 .PRECIOUS: .venv/%.installed
 
 run: .venv/$(or $(CUDA),cpu).installed
@@ -41,10 +41,24 @@ schema: .venv/cpu.installed
 
 # On a GPU, after `make run frameworks`: all that reports/ holds from one.
 EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
-.PHONY: $(EXAMPLES) reports/packet
+TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
+TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
+.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet
 
-reports: reports/packet $(EXAMPLES)
-	$(VERIFY) bench ring-1m-q4 --backend cuda --json > reports/ring-1m-q4.cuda.json
+reports: reports/packet $(EXAMPLES) $(TIMINGS)
+
+$(TIMINGS): reports/timing/%.cuda.json.gz:
+	$(VERIFY) bench $* --backend cuda --runs 2 --json $(if $(filter ring-1m-q4,$*),--bounds) > $@.new
+	gzip -n < $@.new > $@
+	rm $@.new
+
+# The tests that launch every kernel under every schedule.
+sanitize:
+	for tool in memcheck racecheck synccheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -m gpu \
+			tests/operations/filter/test_schedules.py tests/operations/filter/test_nearest.py \
+			-k 'schedule or leave' || exit; \
+	done
 
 reports/packet:
 	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@

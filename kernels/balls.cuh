@@ -32,15 +32,23 @@ __device__ __forceinline__ Pair two_product(double a, double b) {
 }
 
 // total + (a + a_low) b, with the first-order rounding errors kept in the second word.
-__device__ __forceinline__ Pair add_compensated(Pair total, double a, double a_low, double b) {
-  const Pair product = two_product(a, b), sum = two_sum(total.high, product.high);
+// `opening` says that the total is zero. Then the same numbers take fewer operations; only a zero's
+// sign may differ, until another term is added.
+__device__ __forceinline__ Pair add_compensated(Pair total, double a, double a_low, double b,
+                                                bool opening = false) {
+  const Pair product = two_product(a, b);
+  if (opening) return {product.high, __fma_rn(a_low, b, product.low)};
+  const Pair sum = two_sum(total.high, product.high);
   return {sum.high, add(total.low, add(sum.low, __fma_rn(a_low, b, product.low)))};
 }
 
 // total + exact * ball.
-__device__ __forceinline__ Sum add_product(Sum total, double exact, Ball ball) {
-  const Pair product = two_product(exact, ball.high), sum = two_sum(total.high, product.high);
+__device__ __forceinline__ Sum add_product(Sum total, double exact, Ball ball,
+                                           bool opening = false) {
+  const Pair product = two_product(exact, ball.high);
   const double small = __fma_rn(exact, ball.low, product.low);
+  if (opening) return {product.high, small, mul(3.0, fabs(small)), mul(fabs(exact), ball.radius)};
+  const Pair sum = two_sum(total.high, product.high);
   const double smaller = add(sum.low, small), low = add(total.low, smaller);
   const double noise = add(total.noise, add(add(fabs(small), fabs(smaller)), fabs(low)));
   return {sum.high, low, noise, __fma_rn(fabs(exact), ball.radius, total.radius)};

@@ -1,6 +1,7 @@
 """From a bundled id, a case file or a table of keys to a case. No user's code runs here."""
 
 import functools
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,11 +43,13 @@ class Case:
         return self.kernel or next(iter(self.operation.KERNELS))
 
     @functools.cached_property
-    def _plan(self) -> Plan:
-        return self.operation.plan(self.problem)
+    def planned(self) -> tuple[Plan, int]:
+        """With the nanoseconds that it took."""
+        start = time.perf_counter_ns()
+        return self.operation.plan(self.problem), time.perf_counter_ns() - start
 
     def plan(self) -> Plan:
-        return self._plan
+        return self.planned[0]
 
     def settings(self) -> dict[str, str]:
         """With the problem's hashes, these define it."""

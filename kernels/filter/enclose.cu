@@ -29,9 +29,9 @@ DEVICE Ball ball_in(const Planes<3>& planes, int lane) {
 }
 
 template <bool>
-DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y) {
+DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y, bool opening) {
   EACH_LANE {
-    total.at[lane] = add_product(total.at[lane], b.high, ball_in(y, lane));
+    total.at[lane] = add_product(total.at[lane], b.high, ball_in(y, lane), opening);
     if (INEXACT) total.at[lane] = add_remainder(total.at[lane], b.low, b.radius, ball_in(y, lane));
   }
 }

@@ -21,8 +21,9 @@ template <bool Fine>
 constexpr bool ON_SLOPE = COMPENSATE_DERIVATIVE || (COMPENSATE_FINE && Fine);
 
 template <bool Compensate>
-DEVICE Pair accumulate(Pair total, double a, double a_low, double b) {
-  return Compensate ? add_compensated(total, a, a_low, b) : Pair{__fma_rn(a, b, total.high), 0.0};
+DEVICE Pair accumulate(Pair total, double a, double a_low, double b, bool opening = false) {
+  if (Compensate) return add_compensated(total, a, a_low, b, opening);
+  return {__fma_rn(a, b, total.high), 0.0};
 }
 
 template <bool Compensate>
@@ -49,14 +50,15 @@ struct Total {
 };
 
 template <bool Fine>
-DEVICE void add_entry(Total& total, const Weight& weight, const Planes<PLANES>& y) {
+DEVICE void add_entry(Total& total, const Weight& weight, const Planes<PLANES>& y, bool opening) {
   const Pair w = ON_VALUE<Fine> ? weight.compensated : weight.plain;
   const Pair v = ON_SLOPE<Fine> ? weight.compensated : weight.plain;
   EACH_LANE {
     Pair &value = total.value[lane], &slope = total.slope[lane];
-    value = accumulate<ON_VALUE<Fine>>(value, w.high, w.low, y.plane[0].at[lane]);
+    value = accumulate<ON_VALUE<Fine>>(value, w.high, w.low, y.plane[0].at[lane], opening);
     if (DERIVATIVE) {
-      slope = accumulate<ON_SLOPE<Fine>>(slope, v.high, v.low, y.plane[PLANES - 1].at[lane]);
+      const double dy = y.plane[PLANES - 1].at[lane];
+      slope = accumulate<ON_SLOPE<Fine>>(slope, v.high, v.low, dy, opening);
       slope = accumulate<ON_SLOPE<Fine>>(slope, weight.along, 0.0, y.plane[0].at[lane]);
     }
   }

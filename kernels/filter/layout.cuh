@@ -12,7 +12,8 @@
 //   add_entry, add_part, add_term, finish
 //
 // Compile-time parameters: CHANNELS; LANES, which divides it; THREADS in a block; SCALAR, which
-// is 1 if each coefficient is one number and 0 if it is a transposed matrix; and TILED.
+// is 1 if each coefficient is one number and 0 if it is a transposed matrix; BLOCKS, that a
+// multiprocessor must have registers for; TILED; and those of the schedules.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
@@ -54,10 +55,10 @@ DEVICE void store(double* __restrict__ array, long long index, Lanes lanes) {
   *reinterpret_cast<Lanes*>(array + index) = lanes;
 }
 
-// With STREAM, what is read so gives way to the state in the caches.
+// With BALANCED, what is read so gives way to the state in the caches.
 template <typename T>
 DEVICE T read_once(const T* address) {
-  return STREAM ? __ldcs(address) : __ldg(address);
+  return BALANCED ? __ldcs(address) : __ldg(address);
 }
 
 DEVICE Lanes splat(double value) {

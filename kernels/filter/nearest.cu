@@ -45,12 +45,13 @@ struct Total {
 
 // total + a y, where `size` is at least |a|.
 template <bool Fine>
-DEVICE void add_ball(Total& total, int lane, double a, double size, const Planes<PLANES>& y) {
+DEVICE void add_ball(Total& total, int lane, double a, double size, const Planes<PLANES>& y,
+                     bool opening) {
   const double high = y.plane[HIGH].at[lane];
   if (RADII) total.radius[lane] = __fma_ru(size, y.plane[RADIUS].at[lane], total.radius[lane]);
   if (Fine) {
     const double low = y.plane[LOW].at[lane];
-    const Pair sum = add_compensated({total.high[lane], total.low[lane]}, high, low, a);
+    const Pair sum = add_compensated({total.high[lane], total.low[lane]}, high, low, a, opening);
     total.high[lane] = sum.high, total.low[lane] = sum.low;
   } else {
     total.high[lane] = __fma_rn(a, high, total.high[lane]);
@@ -58,9 +59,9 @@ DEVICE void add_ball(Total& total, int lane, double a, double size, const Planes
 }
 
 template <bool Fine>
-DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y) {
+DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y, bool opening) {
   EACH_LANE {
-    add_ball<Fine>(total, lane, b.high, INEXACT ? b.size : fabs(b.high), y);
+    add_ball<Fine>(total, lane, b.high, INEXACT ? b.size : fabs(b.high), y, opening);
     const double high = y.plane[HIGH].at[lane];
     if (INEXACT && RADII) total.radius[lane] = __fma_ru(b.rest, fabs(high), total.radius[lane]);
     if (INEXACT && Fine) total.low[lane] = __fma_rn(b.low, high, total.low[lane]);
@@ -69,7 +70,7 @@ DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y) {
 
 template <bool Fine>
 DEVICE void add_term(Total& total, const Lanes& x, const Planes<WORDS>& c) {
-  EACH_LANE add_ball<Fine>(total, lane, x.at[lane], fabs(x.at[lane]), c);
+  EACH_LANE add_ball<Fine>(total, lane, x.at[lane], fabs(x.at[lane]), c, false);
 }
 
 template <bool Fine>

@@ -3,6 +3,7 @@
 // With BALANCED, threads follow a list of units, in which neighbours have about equal work. A unit
 // is a row, or a segment of a long one. A second launch then joins each long row's parts, in order.
 // The entries of SLICE neighbouring units are interleaved, so that a warp reads whole lines of them.
+// Other parameters: JOINING, for that second launch; and the BATCH of entries read at once.
 #pragma once
 
 using State = Planes<PLANES>;
@@ -21,6 +22,13 @@ DEVICE State read_state(const double* __restrict__ state, long long plane, long 
   return y;
 }
 
+// The next step's state is too large to stay in the cache beside this step's.
+DEVICE void store_once(double* to, Lanes y) {
+  if (!BALANCED) store(to, 0, y);
+  else if (LANES == 2) __stcs(reinterpret_cast<double2*>(to), {y.at[0], y.at[LANES - 1]});
+  else EACH_LANE __stcs(to + lane, y.at[lane]);
+}
+
 // Where a unit's terms come from.
 struct Gather {
   const int* indices;
@@ -34,23 +42,30 @@ DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const d
                  Record record) {
   const auto& [indices, from, plane] = gather;
   Total total = {};
+  if (JOINING) {
+    // The parts were written first and have left the cache, so all are called before one is read.
+    const long long start = static_cast<long long>(unit.start) * CHANNELS + channel;
+    for (int n = 0; n < unit.count; ++n) EACH(p, Fine ? PLANES : ROUGH_PLANES) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(from + p * plane + start + n * CHANNELS));
+    }
+#pragma unroll 8
+    for (int n = 0; n < unit.count; ++n) {
+      add_part<Fine>(total, read_state<Fine>(from, plane, start + n * CHANNELS));
+    }
+  }
   // A batch's loads are all in flight before the first is needed.
-  for (int n = 0; n < unit.count; n += BATCH) {
+  for (int n = 0; !JOINING && n < unit.count; n += BATCH) {
     int sources[BATCH];
     Weight weights[BATCH];
     State y[BATCH];
     EACH(b, BATCH) if (n + b < unit.count) {
-      const int entry = unit.start + (n + b) * (JOINING ? 1 : SLICE);
-      sources[b] = JOINING ? entry : read_once(indices + entry);
-      if (!JOINING) weights[b] = weight(entries, entry);
+      const int entry = unit.start + (n + b) * SLICE;
+      sources[b] = read_once(indices + entry), weights[b] = weight(entries, entry);
     }
     EACH(b, BATCH) if (n + b < unit.count) {
       y[b] = read_state<Fine>(from, plane, static_cast<long long>(sources[b]) * CHANNELS + channel);
     }
-    EACH(b, BATCH) if (n + b < unit.count) {
-      if (JOINING) add_part<Fine>(total, y[b]);
-      else add_entry<Fine>(total, weights[b], y[b]);
-    }
+    EACH(b, BATCH) if (n + b < unit.count) add_entry<Fine>(total, weights[b], y[b], false);
   }
   if (row) {
 #pragma unroll 8
@@ -105,9 +120,6 @@ step(Sweep sweep, double p, double q, const double* __restrict__ x,
   const int planes = k > fine ? ROUGH_PLANES : k || is_part ? PLANES : RESULT_PLANES;
   EACH(p, PLANES) if (p < planes) {
     const long long row = p * (is_part ? part_rows : rows) + target;
-    double* to = (is_part ? parts : out) + row * CHANNELS + channel;
-    if (STREAM && !is_part && LANES == 2) __stcs(reinterpret_cast<double2*>(to), {y.plane[p].at[0], y.plane[p].at[LANES - 1]});
-    else if (STREAM && !is_part && LANES == 1) __stcs(to, y.plane[p].at[0]);
-    else store(to, 0, y.plane[p]);
+    store_once((is_part ? parts : out) + row * CHANNELS + channel, y.plane[p]);
   }
 }

@@ -65,12 +65,12 @@ DEVICE void add_entries(Total& total, Row& row, int r, const Tile& tile, const P
       row.y = read_shared(place, planes);
     }
     const State y = slot == DIAGONAL ? row.y : read_shared(place, planes);
-    if (slot < SHORTEST || slot < row.length) add_entry<Fine>(total, row.weight[slot], y);
+    if (slot < SHORTEST || slot < row.length) add_entry<Fine>(total, row.weight[slot], y, !slot);
   }
   for (int slot = HELD; OVERFLOW && slot < row.length; ++slot) {
     const int source = __ldg(tile.sources + slot * CAPACITY + r * BAND) * GROUPS + tile.group;
     const State y = read_shared(buffer + source, planes);
-    add_entry<Fine>(total, weight(tile.entries, row.start + slot), y);
+    add_entry<Fine>(total, weight(tile.entries, row.start + slot), y, false);
   }
 }
 

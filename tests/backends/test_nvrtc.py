@@ -1,23 +1,23 @@
 """Every CUDA source compiles, with no GPU."""
 
-import itertools
 import sys
 
 import pytest
 
+from tests.support.patterns import patterned
+from tests.support.problems import as_case
 from verify.backends.base import definitions
 from verify.errors import CannotRunError
-from verify.operations.filter.layout import THREADS, lanes_for
+from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
+from verify.operations.filter.kernels import fast_nearest
+from verify.operations.filter.kernels.profiles import PROFILES
+from verify.operations.filter.truth import enclosure
+from verify.operations.filter.truth.system import system
 from verify.resources import data_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
 
-SWITCHES = {
-    "selftest.cu": (),
-    "widen.cu": (),
-    "filter/enclose.cu": ("scalar", "inexact"),
-    "filter/horner.cu": ("scalar", "derivative", "compensate_value", "compensate_derivative"),
-}
+PLAIN = {"selftest.cu": [0], "largest.cu": [0], "widen.cu": [8, 11, 24]}  # By precision.
 
 
 @pytest.fixture
@@ -27,22 +27,41 @@ def compile_cubin():
     return nvrtc.compile_cubin
 
 
+def programs(job):
+    problem, stacked = job.problem, system(job.problem, job.problem.thetas[0])
+    design = fast_nearest.design(problem, stacked)
+    return [
+        *(profile.program(job) for profile in PROFILES.values()),
+        *(fast_nearest.program(problem, stacked, design, radii) for radii in (False, True)),
+        enclosure.program(problem, stacked, job.decision.scales[0]),
+    ]
+
+
 def test_no_source_is_left_out():
-    folder = data_folder("kernels")
-    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.cu")} == set(SWITCHES)
+    folder, job = data_folder("kernels"), as_case(patterned("ring")).plan().job
+    found = {path.relative_to(folder).as_posix() for path in folder.rglob("*.cu")}
+    assert found == {*PLAIN, *(program.source for program in programs(job))}
 
 
-@pytest.mark.parametrize("source", SWITCHES)
-@pytest.mark.parametrize(("channels", "architecture"), [(1, "75"), (6, "80"), (64, "90")])
-def test_compiles_with_every_switch(compile_cubin, source, channels, architecture):
-    shape = {
-        "channels": channels,
-        "lanes": lanes_for(channels),
-        "precision": {1: 8, 6: 11, 64: 24}[channels],
-    }
-    for values in itertools.product([0, 1], repeat=len(SWITCHES[source])):
-        macros = definitions(THREADS, shape | dict(zip(SWITCHES[source], values, strict=True)))
-        assert compile_cubin(source, macros, architecture).startswith(b"\x7fELF")
+@pytest.mark.parametrize("source", PLAIN)
+def test_the_small_kernels_compile(compile_cubin, source):
+    for precision in PLAIN[source]:
+        macros = definitions(256, {"precision": precision})
+        assert compile_cubin(source, macros, "75").startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("layout", "architecture"),
+    [(("wide band", 1, False, True), "75"), (("ring", 3, True), "80"), (("ring", 8), "90")],
+)
+def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, architecture):
+    job, lanes = as_case(patterned(*layout)).plan().job, 2 - layout[1] % 2
+    kinds = {"75": (False, False), "80": (True, False), "90": (True, True)}
+    for program in programs(job):
+        steps = STEP_THREADS, step_macros(program, lanes, *kinds[architecture])
+        for given in (steps, tile_macros(program, job.schedule.tiling, architecture != "75")):
+            cubin = compile_cubin(program.source, definitions(*given), architecture)
+            assert cubin.startswith(b"\x7fELF")
 
 
 def test_a_compiler_error_is_reported(compile_cubin):

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.support.packets import in_this_process

@@ -25,7 +25,7 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 _LEAST_SHARED_WORK = 100_000
 
 # Numba notices a change in a cached function's own file only. These hold what it inlines.
-_INLINED = ("arithmetic/*.py", "operations/*/layout.py")
+_INLINED = ("arithmetic/*.py", "operations/*/layout.py", "operations/*/kernels/step.py")
 
 
 def inlined(function: F) -> F:
@@ -61,6 +61,12 @@ if hasattr(os, "register_at_fork"):
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The function of each item, in order."""
     return list(_pool().map(function, items))
+
+
+def over_range(function: Callable[..., R], count: int, *arguments: Any) -> list[R]:
+    """Call function(start, stop, *arguments) on equal shares of so many items."""
+    ranges = itertools.pairwise(count * share // THREADS for share in range(THREADS + 1))
+    return in_threads(lambda span: function(*span, *arguments), ranges)
 
 
 def over_rows(function: Callable[..., R], indptr: Indices, width: int, *arguments: Any) -> list[R]:

@@ -41,9 +41,7 @@ Trial = tuple[Candidate, Work | None]
 
 
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
-    plan, start = case.plan(), time.perf_counter_ns()
-    case.operation.plan(case.problem)  # Again, now that what it needs is compiled.
-    planning = time.perf_counter_ns() - start
+    plan, planning = case.planned
     contest = _Contest(case, backend, choice)
     runs = [contest.run(seed) for seed in range(choice.runs)]
     verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
@@ -115,11 +113,12 @@ class _Contest:
             self._backend.synchronize()
             spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
             direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
-            guarded = GuardedMemory(self._backend)
-            outputs = entrant.build(guarded)()
-            ruled = self._rule(outputs, guarded.breaches())
-            del guarded, outputs
-            trial = self._tried(direct, run) if ruled.verdict == "pass" else _barred(direct, ruled)
+            ruled = None if entrant.is_control else self._guarded(entrant)
+            trial = (
+                _barred(direct, ruled)
+                if ruled and ruled.verdict != "pass"
+                else self._tried(direct, run)
+            )
         except _UNAVAILABLE as error:
             trial = _unavailable(direct, error), None
         yield trial
@@ -135,6 +134,11 @@ class _Contest:
             except _UNAVAILABLE as error:
                 trial = _unavailable(graph, error), None
             yield trial
+
+    def _guarded(self, entrant: Entrant) -> Ruled:
+        """Not for controls, whose libraries allocate for themselves."""
+        memory = GuardedMemory(self._backend)
+        return self._rule(entrant.build(memory)(), memory.breaches())
 
     def _tried(self, candidate: Candidate, run: Callable[[], Sequence[Any]]) -> Trial:
         """The very call that is timed is judged, after one before it."""

@@ -94,7 +94,7 @@ def _case(
         typer.Option(
             metavar="NAME",
             help="Yours, as file.py:function or module:function; or fma (the default), "
-            "compensated, mixed, wide, scipy, cupy.",
+            "compensated, mixed, wide, correctly-rounded, scipy, cupy.",
         ),
     ] = None,
     arrays: Arrays = None,

@@ -101,10 +101,32 @@ LAYOUTS += [("ring", q, q == 6, False) for q in (1, 2, 3, 5, 6, 8, 16, 24, 64)]
 LAYOUTS += [("ragged band", 7, True, True), ("grid", 32, False, True), ("hubs", 3, True, True)]
 
 
+@pytest.mark.parametrize("layout", [*LAYOUTS[:10], *LAYOUTS[-3:-1]], ids=str)
+def test_tiles_on_the_cpu_change_no_bit(cpu, layout, monkeypatch):
+    monkeypatch.setattr("verify.operations.filter.kernels.profiles._LEAST_TILED", 0)
+    job = as_case(patterned(*layout)).plan().job
+    for kernel in ("fma", "compensated"):
+        tiled, plain = (
+            _run(kernel, job._replace(schedule=s), cpu) for s in (job.schedule, PLAINLY)
+        )
+        assert job.schedule.tiling and tiled.tobytes() == plain.tobytes()
+
+
+@pytest.fixture
+def _unpooled(gpu):
+    """So that a sanitizer sees where each array ends."""
+    with gpu.xp.cuda.using_allocator(
+        lambda size: gpu.xp.cuda.MemoryPointer(gpu.xp.cuda.Memory(size), 0)
+    ):
+        yield
+
+
 @pytest.mark.gpu
+@pytest.mark.usefixtures("_unpooled")
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout, monkeypatch):
     monkeypatch.setattr("verify.operations.filter.plan.units._LEAST_ENTRIES", 7000)
+    monkeypatch.setattr("verify.operations.filter.dispatch._FEW_TILES", 128 * (layout[1] % 3 == 0))
     problem = patterned(*layout)
     job = as_case(problem).plan().job
     schedules = [PLAINLY]

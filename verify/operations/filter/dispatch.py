@@ -18,9 +18,8 @@ Run = Callable[[Resident, float, float], Resident]
 Term = Callable[[Resident, int], Resident]
 
 STEP_THREADS = 128
+_FEW_TILES = 128  # They leave multiprocessors idle, so more threads finish sooner.
 _MOST_STAGED = 12 << 10  # Bytes of coefficients, which every block copies.
-
-TUNING: dict[str, int] = {}
 
 
 class Program(NamedTuple):
@@ -72,7 +71,7 @@ def on_gpu(program: Program, tiling: Tiling | None, memory: Memory) -> Run:
 
 def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
     channels, gpu = program.shape[1], cast(Gpu, memory.backend)
-    lanes = TUNING.get("lanes", 1 if channels % 2 else 2)  # On an H100, two beat both one and four.
+    lanes = 1 if channels % 2 else 2  # On an H100, two beat both one and four.
     units, joins, part_rows = units_of(program.pattern.indptr)
     indptr, arrays = program.pattern.indptr, list[Any]((program.pattern.indices, *program.entries))
     if len(units):
@@ -81,12 +80,7 @@ def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
     program = program._replace(entries=(first, second, third))
 
     def compiled(joining: bool) -> Launch:
-        balanced, numbers = len(units) > 0, lanes * program.planes
-        more = dict(
-            stream=balanced, batch=max((64 if joining else 8) // numbers, 2), blocks=1, staged=0
-        )
-        more |= {key: value for key, value in TUNING.items() if key in more and not joining}
-        macros = program.macros(lanes, tiled=0, balanced=balanced, joining=joining, **more)
+        macros = step_macros(program, lanes, len(units) > 0, joining)
         return memory.kernel(gpu.kernel(program.source, "step", STEP_THREADS, **macros))
 
     pattern = map(memory.input, ("row pointers", "column indices"), (indptr, indices))
@@ -122,6 +116,13 @@ def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
     return run
 
 
+def step_macros(program: Program, lanes: int, balanced: bool, joining: bool) -> dict[str, int]:
+    """The parameters of steps.cuh. Sizes here and below were measured on an H100."""
+    is_light = program.registers == (1, 1)
+    more = {"batch": 4 if is_light else 2, "blocks": 8 if is_light else 4, "joining": joining}
+    return program.macros(lanes, tiled=0, staged=0, balanced=balanced, **more)
+
+
 def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
     """None if this GPU has too little shared memory."""
     gpu = cast(Gpu, memory.backend)
@@ -133,12 +134,10 @@ def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
     launch = memory.kernel(gpu.kernel(program.source, "tile_pass", threads, shared, **macros))
     tables = map(memory.input, ("its tiles' rows", "their shapes", "their sources"), tiling.tables)
     fixed = (*program.upload(memory), *tables, tiling.tables.sources.shape[1])
-    bottoms = [*range(program.degree - tiling.depth, 0, -tiling.depth), 0]
-    tops = [program.degree, *(bottom - 1 for bottom in bottoms[:-1])]
     total, shapes = len(tiling.keys) * threads, program.shapes()
     passes = [
         (gpu.packed(*fixed, top, bottom, top == program.degree), shapes[not bottom])
-        for top, bottom in zip(tops, bottoms, strict=True)
+        for top, bottom in tiling.passes(program.degree)
     ]
 
     def run(x: Resident, p: float, q: float, _alive: object = fixed) -> Resident:
@@ -160,11 +159,8 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
     """The threads of a block, and the parameters of tiles.cuh."""
     (indptr, indices), channels = program.pattern, program.shape[1]
     on_tensor_cores = program.apart and tensor_cores and program.words.shape[-1] % 8 == 0
-    on_tensor_cores = TUNING.get("tensor", on_tensor_cores)
-    groups = TUNING.get("groups", 4 if on_tensor_cores else groups_of(channels))
+    groups = 4 if on_tensor_cores else groups_of(channels)
     lengths, (in_total, in_weight) = np.diff(indptr), program.registers
-    places = tiling.capacity * groups
-    owned = TUNING.get("owned", 2 if in_total * channels <= 8 * groups or places > 512 else 1)
 
     # A sample of the rows settles what is only a matter of speed.
     sample = np.arange(0, program.rows, 1 + program.rows // 4099)
@@ -174,19 +170,24 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
         for slot in range(held)
         for rows in [sample[lengths[sample] > slot]]
     ]
+    # Rows of one thread share their coefficients, so it takes as many as its registers hold.
+    places, is_light = tiling.capacity * groups, in_total * channels <= 4 * groups
+    owned = (4 if held <= 2 else 1) if is_light else 2
+    if len(tiling.keys) < _FEW_TILES or channels > 4 * groups:
+        owned = 1
+    owned = min(max(owned, places // (1024 if is_light else 512)), tiling.capacity // 32)
     shared = 8 * program.planes * tiling.capacity * channels
     more = {
         "tiled": 1,
-        "stream": 0,
+        "balanced": 0,
         "owned": owned,
         "held": held,
         "overflow": int(lengths.max() > held),
         "shortest": min(int(lengths.min()), held),
         "diagonal": int(np.argmax(on_diagonal)) if 2 * max(on_diagonal) > len(sample) else -1,
         "buffers": 2 if shared <= 1 << 15 else 1,
-        "blocks": 1,
+        "blocks": max((512 if in_total <= 2 else 384) * owned // places, 1) if owned == 2 else 1,
         "staged": _record_bytes(program, tiling) <= _MOST_STAGED,
         "dense": program.apart + on_tensor_cores,
     }
-    more |= {key: value for key, value in TUNING.items() if key in more}
     return places // owned, program.macros(channels // groups, **more)

@@ -25,13 +25,15 @@ def entrants(job: Job, survey: Survey, backend: Backend, by_bound: bool) -> Iter
     on_gpu = isinstance(backend, Gpu)
 
     def ours(name: str, row: str, job: Job) -> Entrant:
-        kernel, how = OURS[name], job.schedule.name if on_gpu else "threads"
+        kernel, how = OURS[name], job.schedule.name if on_gpu else "as planned"
         build = functools.partial(bound, kernel, job)
         return Entrant(row, how, build, uncapturable=kernel.uncapturable, is_aside=row != name)
 
     schedules = [job.schedule, *(survey.rivals(job.schedule) if on_gpu else ())]
-    for name in OURS:
+    for name in PROFILES:
         yield from (ours(name, name, job._replace(schedule=each)) for each in schedules)
+    for name in OURS.keys() - PROFILES.keys():  # It makes tiles of its own, for another degree.
+        yield ours(name, name, job)._replace(configuration="as planned")
     for name, control in controls.configurations(backend):
         build = functools.partial(control.bound, job.problem, job.degree)
         yield Entrant(name, control.describe(), build, control.library, is_control=True)

@@ -48,7 +48,7 @@ def input_factor(x: Floats, row: int, channel: int, j: int, width: int) -> Lanes
     channels = x.shape[1]
     if width == 1:
         return load(x, row * channels + channel, channels - channel)
-    return splat(item(x, row * channels + j))
+    return splat(item(x, row * width + j))
 
 
 @inlined

@@ -1,14 +1,16 @@
 """The two uses of kernels/filter/nearest.cu, whose claim the bounds here rest on."""
 
 import functools
+import math
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from verify.arithmetic.outward import ETA, UNIT, ZERO, above, float_above, upward
 from verify.arithmetic.words import Words
 from verify.arrays import Floats, Resident, sparse
+from verify.backends.base import Gpu
 from verify.backends.memory import Memory
 from verify.operations.filter.dispatch import Program, Run, on_gpu
 from verify.operations.filter.kernels.job import Job
@@ -22,6 +24,8 @@ from verify.operations.filter.truth.system import System, system
 # Rough steps and dropped terms may each cost an ulp of the whole over this, times the number of
 # elements. On normal data, about one run in thirty then leaves an element for the next stage.
 _MARGIN = 1 << 14
+_HEADROOM = 1.5  # Other inputs may be this much larger than the planned one, at no cost.
+_THREADS = 256
 
 
 class Design(NamedTuple):
@@ -112,11 +116,34 @@ class FastStages:
             survey = Survey(first.pattern, first.degree, job.problem.channels, 1)
             self._tiling = survey.best().tiling
         self._uniform = on_gpu(first, self._tiling, memory)
+        self._expected = float(np.abs(job.problem.input).max()) * _HEADROOM
+        gpu = cast(Gpu, memory.backend)
+        self._find_largest = gpu.kernel("largest.cu", "largest", _THREADS)
+
+    def __call__(self, x: Resident) -> tuple[Resident, bool]:
+        """With whether it is whole. X's size is checked afterwards, which saves waiting for it."""
+        y = self.uniformly(x, self._expected)
+        largest, in_y = self._largest(x, y)
+        if not largest <= self._expected or (
+            math.isnan(in_y) and _HEADROOM**2 * largest < self._expected
+        ):
+            y = self.uniformly(x, largest)
+            in_y = self._largest(x, y)[1]
+        if math.isnan(in_y):
+            y = np.where(np.isnan(y), self.with_radii(x), y)
+            in_y = self._largest(x, y)[1]
+        return y, not math.isnan(in_y)
+
+    def _largest(self, x: Resident, y: Resident) -> list[float]:
+        found, blocks = self._memory.backend.xp.zeros(2), min(y.size // (8 * _THREADS) + 1, 1024)
+        self._find_largest(2 * blocks * _THREADS, x, x.size, y, y.size, found)
+        sizes: list[float] = found.tolist()
+        return sizes
 
     def uniformly(self, x: Resident, largest: float) -> Resident:
         """By one bound for all elements, which is too wide for those far below the largest."""
-        error = above(np.array(self._design.gain * largest + self._design.underflow))
-        return self._uniform(x, float(error), 0.0)
+        gain, underflow = self._design[-2:]
+        return self._uniform(x, float(above(cast(Floats, gain * largest + underflow))), 0.0)
 
     @functools.cached_property
     def _with_radii(self) -> Run:

@@ -53,16 +53,11 @@ class Nearest:
 
         def apply(x: Resident) -> list[Resident]:
             outputs: list[Resident] = []
-            largest = float(abs(x).max())
-            if not math.isfinite(largest):
-                raise InputError("an input that is not finite has no correctly rounded result")
             for theta, fast in calls:
-                y = fast.uniformly(x, largest).reshape(shape) if fast else xp.full(shape, np.nan)
-                if math.isnan(y.sum()):
-                    if fast:
-                        y = np.where(np.isnan(y), fast.with_radii(x).reshape(shape), y)
-                    if np.isnan(y).any():
-                        _settle(y, *_about(job, host(x)), theta, Memory(memory.backend))
+                y, is_whole = fast(x) if fast else (xp.full(shape, np.nan), False)
+                y = y.reshape(shape)
+                if not is_whole:
+                    _settle(y, *_about(job, host(x)), theta, Memory(memory.backend))
                 outputs += list(y)
             return outputs
 
@@ -73,6 +68,8 @@ def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
     """The enclosure's scales are planned for one input."""
     if np.array_equal(x, job.problem.input):
         return job.problem, job.decision
+    if not np.isfinite(x).all():
+        raise InputError("an input that is not finite has no correctly rounded result")
     problem = dataclasses.replace(job.problem, given_input=x)
     return problem, decide(problem)
 

@@ -7,14 +7,17 @@ import numpy as np
 
 from verify.arrays import Floats, Resident
 from verify.backends.base import Backend, Gpu
-from verify.backends.jit import over_rows
+from verify.backends.jit import over_range, over_rows
 from verify.backends.memory import Memory
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
 from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.kernels.step import horner_step
+from verify.operations.filter.kernels.tiles import horner_pass
 from verify.operations.filter.layout import cuda_sources, transposed
-from verify.operations.filter.plan.tiling import Pattern
+from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.resources import PACKAGE
+
+_LEAST_TILED = 1 << 17  # Elements, for tiles on the CPU.
 
 
 class Profile(NamedTuple):
@@ -44,7 +47,12 @@ class Profile(NamedTuple):
         if isinstance(backend, Gpu):
             return [here, here.parent.with_name("dispatch.py"), *cuda_sources("horner.cu")]
         shared = [PACKAGE / "arithmetic" / name for name in ("balls.py", "lanes.py")]
-        return [here, *shared, here.parent.with_name("layout.py"), here.with_name("step.py")]
+        return [
+            here,
+            *shared,
+            here.parent.with_name("layout.py"),
+            *map(here.with_name, ("step.py", "tiles.py")),
+        ]
 
     def program(self, job: Job) -> Program:
         problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2
@@ -68,17 +76,41 @@ class Profile(NamedTuple):
     def prepare(self, job: Job, memory: Memory) -> Apply:
         program, tiling = self.program(job), job.schedule.tiling
         on_gpu = isinstance(memory.backend, Gpu)
-        if not (run := on_gpu and tiling and by_tiles(program, tiling, memory)):
+        if not (
+            run := tiling and (by_tiles if on_gpu else self._cpu_tiles)(program, tiling, memory)
+        ):
             term = _library_product(program.words, memory) if self.wide else None
             if term:
                 program = program._replace(words=np.ones((job.degree + 1, 1, 1, 1)))
-            run = (by_steps if on_gpu else self._on_cpu)(program, memory, term)
+            run = (by_steps if on_gpu else self._cpu_steps)(program, memory, term)
         thetas = [theta.words()[:2] for theta in job.problem.thetas]
         if job.problem.parts == 1:
             return lambda x: [run(x, 0.0, 0.0)]
         return lambda x: [part for theta in thetas for part in run(x, *theta)]
 
-    def _on_cpu(self, program: Program, memory: Memory, term: Term | None) -> Run:
+    def _cpu_tiles(self, program: Program, tiling: Tiling, memory: Memory) -> Run | None:
+        """None for a library's dense product, or if the whole state stays in the cache anyway."""
+        if self.wide or program.rows * program.shape[1] < _LEAST_TILED:
+            return None
+        names = ("its tiles' rows", "their shapes", "their sources", "A", "E")
+        fixed = list(map(memory.input, names, (*tiling.tables, *program.entries[:2])))
+        coefficients, shape = (
+            memory.input("C", transposed(program.words)),
+            (program.planes, *program.shape),
+        )
+
+        def run(x: Resident, high: float, low: float) -> Resident:
+            state, out = (memory.output(name, shape) for name in ("its state", "its output"))
+            for top, bottom in tiling.passes(program.degree):
+                arrays = (x, coefficients[bottom : top + 1], state, out)
+                given = (*fixed, high, low, *arrays, top == program.degree, *self[:2])
+                over_range(horner_pass, len(tiling.keys), *given)
+                state, out = out, state
+            return state if program.planes == 2 else state[0]
+
+        return run
+
+    def _cpu_steps(self, program: Program, memory: Memory, term: Term | None) -> Run:
         names = ("row pointers", "column indices", "A", "E")
         indptr, *pencil = map(memory.input, names, (*program.pattern, *program.entries[:2]))
         coefficients = list(memory.input("C", transposed(program.words)))

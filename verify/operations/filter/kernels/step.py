@@ -22,8 +22,8 @@ def _round_once(compensate: bool, total: Pair) -> Lanes:
     return total[0] + total[1] if compensate else total[0]
 
 
-@compiled
-def horner_step(
+@inlined
+def _rows(
     start: int,
     stop: int,
     indptr: Indices,
@@ -39,13 +39,11 @@ def horner_step(
     first: bool,
     on_value: bool,
     on_slope: bool,
+    sloped: bool,
+    channels: int,
+    width: int,
 ) -> None:
-    """Y <- (A + theta E) Y + X C^T, and dY <- (A + theta E) dY + E Y if the state holds both.
-
-    `c` holds one word, or two. `on_value` and `on_slope` say which sums are compensated.
-    """
-    rows, channels, width = x.shape[0], x.shape[1], c.shape[1]
-    sloped, below, zero = len(out) == 2, rows * channels, splat(0.0)
+    below, zero = len(x) * channels, splat(0.0)
     theta, one = (splat(theta_high), splat(theta_low)), splat(1.0)
     for row in range(start, stop):
         begin = item(indptr, row)
@@ -72,10 +70,45 @@ def horner_step(
                 value, slope = on_y, on_dy
             for j in range(width):
                 high = coefficient_factor(c, 0, channel, j, width)
-                low = coefficient_factor(c, 1, channel, j, width) if len(c) == 2 else zero
+                low = (
+                    coefficient_factor(c, 1, channel, j, width)
+                    if on_value and len(c) == 2
+                    else zero
+                )
                 factor = input_factor(x, row, channel, j, width)
                 value = _accumulate(on_value, value, high, low, factor)
             target = row * channels + channel
             store(out, target, count, _round_once(on_value, value))
             if sloped:
                 store(out, below + target, count, _round_once(on_slope, slope))
+
+
+@compiled
+def horner_step(
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    a: Floats,
+    e: Floats,
+    theta_high: float,
+    theta_low: float,
+    x: Floats,
+    c: Floats,
+    state: Floats,
+    out: Floats,
+    first: bool,
+    on_value: bool,
+    on_slope: bool,
+) -> None:
+    """Y <- (A + theta E) Y + X C^T, and dY <- (A + theta E) dY + E Y if the state holds both.
+
+    `c` holds one word, or two. `on_value` and `on_slope` say which sums are compensated.
+    """
+    given = (start, stop, indptr, indices, a, e, theta_high, theta_low, x, c, state, out, first)
+    sloped, channels, width = len(out) == 2, x.shape[1], c.shape[1]
+    # With constants in their place, the compiler drops every test from the innermost loops.
+    if channels == width == WIDTH and not (sloped or on_value):
+        _rows(*given, False, False, False, WIDTH, WIDTH)
+    else:
+        _rows(*given, on_value, on_slope, sloped, channels, width)

@@ -46,6 +46,11 @@ class Tiling:
         """Places for each row."""
         return self.keys.size / self.covered
 
+    def passes(self, degree: int) -> list[tuple[int, int]]:
+        """The first and the last degree of each. The first step reads no neighbours."""
+        bottoms = [*range(degree - self.depth, 0, -self.depth), 0]
+        return list(zip([degree, *(b - 1 for b in bottoms[:-1])], bottoms, strict=True))
+
     @functools.cached_property
     def tables(self) -> Tables:
         """Checked apart from the search that made them, since the enclosure rests on them too."""

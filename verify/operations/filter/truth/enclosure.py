@@ -9,7 +9,7 @@ from verify.arithmetic.balls import add_product, add_remainder, finish
 from verify.arithmetic.lanes import WIDTH, item, load, splat, store
 from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Gpu
-from verify.backends.jit import compiled, over_rows
+from verify.backends.jit import compiled, inlined, over_rows
 from verify.backends.memory import Memory
 from verify.operations.filter.dispatch import Program, on_gpu
 from verify.operations.filter.layout import (
@@ -79,8 +79,8 @@ def prepare_enclosure(
     return enclose
 
 
-@compiled
-def _step(
+@inlined
+def _rows(
     start: int,
     stop: int,
     indptr: Indices,
@@ -95,9 +95,10 @@ def _step(
     shrink: float,
     floor: float,
     first: bool,
+    inexact: bool,
+    channels: int,
+    width: int,
 ) -> None:
-    """Y <- B Y + X C^T on balls: the twin of kernels/filter/enclose.cu."""
-    channels, width, inexact = x.shape[1], c.shape[1], len(b_low) > 0
     plane, zero = out.shape[1] * channels, splat(0.0)
     for row in range(start, stop):
         begin = item(indptr, row)
@@ -137,3 +138,30 @@ def _step(
             store(out, target, count, high)
             store(out, plane + target, count, low)
             store(out, 2 * plane + target, count, radius)
+
+
+@compiled
+def _step(
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    b_high: Floats,
+    b_low: Floats,
+    b_rest: Floats,
+    x: Floats,
+    c: Floats,
+    state: Floats,
+    out: Floats,
+    shrink: float,
+    floor: float,
+    first: bool,
+) -> None:
+    """Y <- B Y + X C^T on balls: the twin of kernels/filter/enclose.cu."""
+    given = (start, stop, indptr, indices, b_high, b_low, b_rest, x, c, state, out, shrink, floor)
+    channels, width, inexact = x.shape[1], c.shape[1], len(b_low) > 0
+    # With constants in their place, the compiler drops every test from the innermost loops.
+    if channels == width == WIDTH and not inexact:
+        _rows(*given, first, False, WIDTH, WIDTH)
+    else:
+        _rows(*given, first, inexact, channels, width)
