@@ -48,16 +48,14 @@ TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
 reports: reports/packet $(EXAMPLES) $(TIMINGS)
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
-	$(VERIFY) bench $* --backend cuda --runs 2 --json $(if $(filter ring-1m-q4,$*),--bounds) > $@.new
+	$(VERIFY) bench $* --backend cuda --json $(if $(filter ring-1m-q4,$*),--bounds) \
+		--runs $(if $(filter ring-%-q4 ring-%-q16,$*),2,1) > $@.new
 	gzip -n < $@.new > $@
 	rm $@.new
 
-# The tests that launch every kernel under every schedule.
 sanitize:
 	for tool in memcheck racecheck synccheck; do \
-		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -m gpu \
-			tests/operations/filter/test_schedules.py tests/operations/filter/test_nearest.py \
-			-k 'schedule or leave' || exit; \
+		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m tests.sanitize || exit; \
 	done
 
 reports/packet:

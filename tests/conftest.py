@@ -12,6 +12,8 @@ from verify import cli
 from verify.backends import open_backend, open_cuda
 from verify.errors import CannotRunError
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of a GPU.
+
 STARTED_IN = Path.cwd()
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
 

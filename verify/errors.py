@@ -30,6 +30,12 @@ class DamagedError(VerifyError):
         super().__init__(f"the packet is damaged: {finding}")
 
 
+class WrongWhenTimedError(VerifyError):
+    """A kernel passed its check, and then failed in its benchmark."""
+
+    exit_code = 1
+
+
 class KernelError(VerifyError):
     """A user's kernel raised, hung or died."""
 

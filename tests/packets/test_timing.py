@@ -82,6 +82,25 @@ def test_slower_beyond_the_noise_is_red(verify, certify, dense, mine, clock, cha
     assert (found[0], len(found[1])) == (status, status)
 
 
+def test_one_slow_block_excuses_nothing(verify, certify, dense, clock):
+    certify(dense(), "--timing")
+
+    def slow(report):
+        report["runs"][0]["rows"][0]["timings"]["host"]["blocks"][0] = [10**6]
+
+    forge("packet", "timing", slow)
+    clock["ours"] = 1300
+    assert causes(verify)[0] == 1
+
+
+def test_a_kernel_that_goes_wrong_while_it_is_timed_is_red(verify, certify, dense, mine):
+    certify(dense(kernel=f'"{mine()}"'), "--timing", "--no-probes")
+    mine("run.calls = vars(run).get('calls', 0) + 1; Y += run.calls > 9")
+    ran = verify("gate", "packet", "--allow=missing")
+    assert ran.status == 1 and "outside: mine.py:run fails in its benchmark: after" in ran.out
+    certify("case.toml", "--timing", "--no-probes", status=1)
+
+
 def test_another_device_is_not_compared(verify, certify, dense, clock):
     certify(dense(), "--timing")
     forge("packet", "timing", lambda report: report.update(device="another"))

@@ -16,13 +16,13 @@ from verify.bench.referee import Referee, Ruled
 from verify.bench.report import CONDITIONS, Candidate, Report, Run
 from verify.cases import Case
 from verify.certificate import gravest
-from verify.errors import CannotRunError
+from verify.errors import CannotRunError, InputError
 from verify.foreign.calling import Caller
 from verify.foreign.probing import probe
 from verify.judge.outputs import Result
 from verify.progress import track, working
 from verify.protocol import Entrant
-from verify.results import Results, as_result
+from verify.results import Results, WrongResult, as_result
 
 # What a library raises when it lacks memory, or a layout, or cannot be captured.
 _UNAVAILABLE = (CannotRunError, MemoryError, RuntimeError)
@@ -37,7 +37,12 @@ class Choice(NamedTuple):
     runs: int = 1
 
 
-Trial = tuple[Candidate, Work | None]
+class _Timed(NamedTuple):
+    work: Work
+    judge: Callable[[], Ruled] | None = None  # Makes one more call, and rules on its result.
+
+
+Trial = tuple[Candidate, _Timed | None]
 
 
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
@@ -78,19 +83,24 @@ class _Contest:
 
     def run(self, seed: int) -> Run:
         """It shares only the truth with other runs. A kernel has a row for each kind of launch."""
-        candidates, chosen = list[Candidate](), dict[tuple[str, str], tuple[float, int, Work]]()
-        for candidate, work in self._trials():
-            if work:
-                candidate = replace(candidate, pilot=self.clock.pilot(work))
-                entry = (statistics.median(candidate.pilot), len(candidates), work)
+        candidates, chosen = list[Candidate](), dict[tuple[str, str], tuple[float, int, _Timed]]()
+        for candidate, timed in self._trials():
+            if timed:
+                candidate = replace(candidate, pilot=self.clock.pilot(timed.work))
+                entry = (statistics.median(candidate.pilot), len(candidates), timed)
                 key = (candidate.kernel, candidate.launch)
                 chosen[key] = min(chosen.get(key, entry), entry)
             candidates.append(candidate)
-        works = {index: work for _, index, work in chosen.values()}
+        works = {index: timed.work for _, index, timed in chosen.values()}
         pilots = {index: candidates[index].pilot for index in works}
         works[_COPY] = Work(self.clock.copy, self.clock.conditions[:1])
         pilots[_COPY] = self.clock.pilot(works[_COPY])
         samples = self.clock.confirm(works, pilots, seed)
+        for _, index, (_, judge) in chosen.values():
+            if judge and (ruled := judge()).verdict != "pass":
+                reason = f"after it was timed: {ruled.reason}"
+                candidates[index] = replace(candidates[index], verdict=ruled.verdict, reason=reason)
+                del samples[index]
         copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
         least_time = copy.median * self._case.plan().least_bytes() / self.clock.copy_bytes
         return Run(candidates, figures.rows(candidates, samples, least_time), copy)
@@ -101,7 +111,8 @@ class _Contest:
         for entrant in track(self._entrants, "Verifying, and taking pilots"):
             yield from self._entrant(entrant)
         for name, run in self._case.plan().timed_proofs(self._backend).items():
-            yield Candidate(name, "proof", "", "direct"), Work(run, self.clock.conditions[:1])
+            work = Work(run, self.clock.conditions[:1])
+            yield Candidate(name, "proof", "", "direct"), _Timed(work)
 
     def _entrant(self, entrant: Entrant) -> Iterator[Trial]:
         role = "control" if entrant.is_control else "aside" if entrant.is_aside else "kernel"
@@ -141,10 +152,7 @@ class _Contest:
         return self._rule(entrant.build(memory)(), memory.breaches())
 
     def _tried(self, candidate: Candidate, run: Callable[[], Sequence[Any]]) -> Trial:
-        """The very call that is timed is judged, after one before it."""
-        run()
-        barred = _barred(candidate, self._rule(run(), []))[0]
-        return barred, Work(run, self.clock.conditions) if barred.verdict == "pass" else None
+        return _admitted(candidate, Work(run, self.clock.conditions), lambda: self._rule(run(), []))
 
     def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
         """As in `verify case`, what is computed in binary64 is rounded to the storage type."""
@@ -169,14 +177,27 @@ class _Contest:
         if ruled.verdict != "pass":
             return _barred(candidate, ruled)
         run, scope = caller.resident(case.problem, case.plan())
-        with scope():
-            run()
-            returned = run()
-        outputs = [as_result(case.problem, y, "returned") for y in returned]
-        candidate = _barred(candidate, self._referee.rule(Results(outputs, [])))[0]
+
+        def judge() -> Ruled:
+            with scope():
+                returned = run()
+            try:
+                outputs = [as_result(case.problem, y, "returned") for y in returned]
+            except (InputError, WrongResult) as wrong:
+                return Ruled("fail", f"on a later call: {wrong}", [])
+            return self._referee.rule(Results(outputs, []))
+
         # Its work may be on any stream, which events would miss.
-        work = Work(run, [c for c in self.clock.conditions if "event" not in c], scope)
-        return candidate, work if candidate.verdict == "pass" else None
+        conditions = [c for c in self.clock.conditions if "event" not in c]
+        return _admitted(candidate, Work(run, conditions, scope), judge)
+
+
+def _admitted(candidate: Candidate, work: Work, judge: Callable[[], Ruled]) -> Trial:
+    """The call that is timed is judged on its second use, and again after its last."""
+    with work.scope():
+        work.run()
+    ruled = judge()
+    return _barred(candidate, ruled)[0], _Timed(work, judge) if ruled.verdict == "pass" else None
 
 
 def _barred(candidate: Candidate, ruled: Ruled) -> Trial:

@@ -34,6 +34,8 @@ class Referee:
     def rule(self, results: Results) -> Ruled:
         if results.faults:
             return Ruled("fail", results.faults[0], [])
+        if len(results.outputs) != len(self._problem.labels()):
+            return Ruled("fail", "it gave the wrong number of outputs", [])
         if self._last and all(map(_same, self._last[0], results.outputs)):
             return self._last[1]
         findings = []

@@ -60,7 +60,7 @@ def _remarks(run: Run) -> list[str]:
     found = dict.fromkeys(
         f"not timed: {', '.join(_name(c))}: {c.verdict or 'unavailable'}: {c.reason}"
         for c in run.candidates
-        if not c.pilot
+        if c.reason
     )
     if run.rows and not run.rows[0].speedups:
         found["no control passed, so there are no speed-ups, and no gate is met"] = None

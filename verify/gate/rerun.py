@@ -13,7 +13,14 @@ from msgspec.structs import replace
 from verify import catalogue
 from verify.bench.report import Report
 from verify.certificate import Certificate, read_certificate
-from verify.errors import CannotRunError, DamagedError, InputError, VerifyError, first_status
+from verify.errors import (
+    CannotRunError,
+    DamagedError,
+    InputError,
+    VerifyError,
+    WrongWhenTimedError,
+    first_status,
+)
 from verify.gate.causes import Run, Shortfall, compare
 from verify.limits import AUDIT_BUDGET
 from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
@@ -95,7 +102,8 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         else:
             error = result or VerifyError("it was not run")
             no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
-            found = [Shortfall("missing", str(error), error.exit_code, always_red=no_device)]
+            cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
+            found = [Shortfall(cause, str(error), error.exit_code, always_red=no_device)]
         reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
         names = (entry.case, old.kernel or "saved output", entry.backend)
         cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))

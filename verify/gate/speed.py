@@ -23,16 +23,13 @@ def _block_medians(report: Report, kernel: str | None) -> list[float]:
 
 
 def slowdown(old: Report, was: str, new: Report, now: str) -> str | None:
-    """Noise is what the blocks of one kernel differ by, and what the control has lost."""
-    then, today = _block_medians(old, was), _block_medians(new, now)
-    if not (then and today):
-        return None
-    noise = max(max(blocks) / min(blocks) for blocks in (then, today))
-    controls = [_block_medians(report, None) for report in (old, new)]
+    """The blocks' spread is the noise. One block at each end may be an accident."""
+    then, today = sorted(_block_medians(old, was)), sorted(_block_medians(new, now))
+    controls, lost = [_block_medians(report, None) for report in (old, new)], 1.0
     if all(controls):
-        noise *= max(statistics.median(controls[1]) / statistics.median(controls[0]), 1)
-    before, after = statistics.median(then), statistics.median(today)
-    if after <= before * max(noise, _LEAST) or min(today) <= max(then):
+        lost = max(statistics.median(controls[1]) / statistics.median(controls[0]), 1)
+    if today[1] <= then[-2] * _LEAST * lost:
         return None
+    before, after = statistics.median(then), statistics.median(today)
     times = f"{after / 1000:,.1f} microseconds, and took {before / 1000:,.1f}"
-    return f"it takes {times} ({after / before:.2f} times; the noise is {noise:.2f} times)"
+    return f"it takes {times} ({after / before:.2f} times)"

@@ -14,8 +14,9 @@ from verify import cases, catalogue, checking, operations, pipeline
 from verify.backends import open_backend
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
+from verify.bench.report import Report
 from verify.cases import Case
-from verify.errors import CannotRunError, InputError, within
+from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
 from verify.foreign.naming import Address
 from verify.memo import DiskMemo
 from verify.packets.folder import member_name
@@ -78,11 +79,22 @@ def _timed(
     report = measure(case, backend, Choice(ours, functions, probes=False, runs=2))
     content = gzip.compress(msgspec.json.encode(report), mtime=0)
     file = member_name("timings", job.case, "bench", content)
-    for index in names:
+    for index, name in names.items():
         if isinstance(made := outcomes[index].result, Made):
             timed = Made(replace(made.entry, timing=file), made.files | {file: content})
-            outcomes[index] = outcomes[index]._replace(result=timed)
+            outcomes[index] = outcomes[index]._replace(result=_untimed(report, name) or timed)
     return outcomes
+
+
+def _untimed(report: Report, kernel: str) -> VerifyError | None:
+    for run in report.runs:
+        tried = [candidate for candidate in run.candidates if candidate.kernel == kernel]
+        if wrong := next((c for c in tried if c.verdict == "fail"), None):
+            return WrongWhenTimedError(f"{kernel} fails in its benchmark: {wrong.reason}")
+        if {candidate.verdict for candidate in tried} - {None} != {"pass"}:
+            reason = next(candidate.reason for candidate in tried if candidate.reason)
+            return VerifyError(f"{kernel} could not be timed: {reason}")
+    return None
 
 
 def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:

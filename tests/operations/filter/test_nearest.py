@@ -9,7 +9,16 @@ import pytest
 
 from tests.support import exact
 from tests.support.patterns import SIZE, patterned
-from tests.support.problems import as_case, certify, draw, every_kind, outputs_of, simple
+from tests.support.problems import (
+    as_case,
+    certify,
+    csr,
+    draw,
+    every_kind,
+    outputs_of,
+    simple,
+    thetas,
+)
 from verify.arrays import host
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
@@ -38,6 +47,15 @@ def test_ties_go_to_even_and_what_is_nearly_one_does_not(backend, step):
     a = [[0, 0, 3], [0, 0, 3], [0, 0, 0]]
     for nudge in (0, Fraction(1, 3**400), -Fraction(1, 3**400)):
         assert_nearest(simple(a, x, 1, Fraction(1, 6) + nudge), backend)
+
+
+@pytest.mark.parametrize("size", [1, 2.0**-900, 2.0**900])
+def test_the_ties_and_zeros_of_a_stencil_need_no_exact_work(backend, size, monkeypatch):
+    monkeypatch.setattr(nearest, "_BUDGET", 1)
+    shift, x = np.roll(np.eye(24), 1, 1), np.random.default_rng(0).normal(size=(24, 3)) * size
+    x[:, 0] = x[0, 0]
+    more = {"direction": csr(shift), "thetas": thetas("3/4", "0")}
+    assert_nearest(simple(shift + shift.T - 2 * np.eye(24), x, 0, "1/4", "-1/2", **more), backend)
 
 
 def test_zeros_of_cancellation_are_exact(backend):

@@ -112,17 +112,7 @@ def test_tiles_on_the_cpu_change_no_bit(cpu, layout, monkeypatch):
         assert job.schedule.tiling and tiled.tobytes() == plain.tobytes()
 
 
-@pytest.fixture
-def _unpooled(gpu):
-    """So that a sanitizer sees where each array ends."""
-    with gpu.xp.cuda.using_allocator(
-        lambda size: gpu.xp.cuda.MemoryPointer(gpu.xp.cuda.Memory(size), 0)
-    ):
-        yield
-
-
 @pytest.mark.gpu
-@pytest.mark.usefixtures("_unpooled")
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout, monkeypatch):
     monkeypatch.setattr("verify.operations.filter.plan.units._LEAST_ENTRIES", 7000)

@@ -79,7 +79,10 @@ def _settle(y: Resident, problem: Filter, decision: Decision, theta: Theta, memo
     enclose = prepare_enclosure(problem, system(problem, theta), decision.scales[0], memory)
     left = np.isnan(y)
     high, low, radius = host(enclose().reshape(3, *y.shape)[:, left])
-    y[left] = beside(nearest_in(high, low, radius, decision.scale), y)
+    found = nearest_in(high, low, radius, decision.scale)
+    if (open_ := np.isnan(found)).any() and (step := granule(problem, theta)) is not None:
+        found[open_] = on_grid(high[open_], low[open_], radius[open_], decision.scale, step)
+    y[left] = beside(found, y)
 
     degree = problem.polynomial.degree
     precisely: list[Callable[..., Any]] = [functools.partial(in_arb, extra=0, bits=_BITS), exactly]
@@ -108,6 +111,40 @@ def nearest_in(high: Floats, low: Floats, radius: Floats, scale: int) -> Floats:
         for end, scaled, sign in zip((least, most), ends, (-1, 1), strict=True):
             end[small] = np.ldexp(np.nextafter(scaled[small], sign * np.inf), -scale)
         return np.where((least == most) & np.isfinite(high + low + radius), least + 0.0, np.nan)
+
+
+def granule(problem: Filter, theta: Theta) -> int | None:
+    """An e such that each true element is a multiple of 2^e, if all numbers are dyadic."""
+    polynomial, pencil = problem.polynomial, problem.pencil
+    if any(d & (d - 1) for d in (*polynomial.denominators, theta.value.denominator)):
+        return None
+
+    def lowest_bit(values: Floats) -> int:
+        mantissas, exponents = np.frexp(values[values != 0])
+        whole = np.ldexp(mantissas, 53).astype(np.int64)
+        return int((np.frexp(whole & -whole)[1] + exponents - 54).min(initial=1024))
+
+    in_b = min(
+        lowest_bit(pencil.a), lowest_bit(pencil.e) + 1 - theta.value.denominator.bit_length()
+    )
+    terms = (k * in_b + 1 - d.bit_length() for k, d in enumerate(polynomial.denominators))
+    return lowest_bit(problem.input) + int(min(terms))
+
+
+def on_grid(high: Floats, low: Floats, radius: Floats, scale: int, step: int) -> Floats:
+    """The same, for a truth that is a multiple of 2^step, as the ties of a 0/1 operator are.
+
+    A ball narrower than a quarter of that holds one multiple. In units of the step, `first` is an
+    integer, and the rest is exact or rounded by far less than a quarter; so the sum is the truth,
+    rounded once.
+    """
+    if not -1000 < step + scale < 1000 or step < -1022:
+        return np.full_like(high, np.nan)
+    with np.errstate(all="ignore"):
+        high, low, radius = (np.ldexp(word, -step - scale) for word in (high, low, radius))
+        first = np.rint(high)
+        found = np.ldexp(first + np.rint(high - first + low), step) + 0.0
+        return np.where((radius < 0.25) & np.isfinite(high + low), found, np.nan)
 
 
 def _nearest(span: Span) -> float:

@@ -1,0 +1,55 @@
+"""Launches every arithmetic under every schedule, for compute-sanitizer. See `make sanitize`."""
+
+import cupy
+
+from tests.support.patterns import patterned
+from tests.support.problems import as_case
+from verify.backends import open_backend
+from verify.backends.memory import Memory
+from verify.operations.filter import dispatch
+from verify.operations.filter.kernels import fast_nearest
+from verify.operations.filter.kernels.profiles import PROFILES
+from verify.operations.filter.plan.tiling import tile
+from verify.operations.filter.truth import enclosure
+from verify.operations.filter.truth.system import system
+
+# A pattern, its channels, whether it has a direction and scalar coefficients; a tile's capacity.
+LAYOUTS = [
+    (("ring", 4, False, False), 256),
+    (("ring", 16, False, False), 128),
+    (("grid", 4, False, False), 1024),
+    (("ragged band", 3, True, True), 256),
+    (("wide band", 2, False, False), 512),
+    (("hubs", 4, True, False), None),
+    (("hubs", 1, False, True), None),
+]
+
+
+def main():
+    gpu, count = open_backend("cuda"), 0
+    # With no pool, the sanitizer sees where each array ends.
+    cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
+    for layout, capacity in LAYOUTS:
+        dispatch._FEW_TILES = 128 * (layout[1] == 3)
+        problem = patterned(*layout, degree=4)
+        job, stacked = as_case(problem).plan().job, system(problem, problem.thetas[0])
+        design, x = (
+            fast_nearest.design(problem, stacked)._replace(fine=2),
+            gpu.upload(problem.input),
+        )
+        for program in (
+            *(profile.program(job) for profile in PROFILES.values()),
+            *(fast_nearest.program(problem, stacked, design, radii) for radii in (False, True)),
+            enclosure.program(problem, stacked, job.decision.scales[0]),
+        ):
+            tilings = [tile(program.pattern, 2, capacity, program.rows)] if capacity else []
+            for tiling in tilings + [None] * (layout[1] != 16):
+                dispatch.on_gpu(program, tiling, Memory(gpu))(x, 1e-30, 0.0)
+                count += 1
+    fast_nearest.FastStages(job, problem.thetas[0], Memory(gpu))(x)
+    gpu.synchronize()
+    print(f"{count} configurations ran")
+
+
+if __name__ == "__main__":
+    main()
