@@ -5,14 +5,17 @@ BIN := .venv/bin
 # cuda12 or cuda13, after the driver; empty on a machine with no GPU.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
 
-.PHONY: run test frameworks lint replay gate baseline schema reports sanitize
+.PHONY: run test test-long frameworks lint replay gate baseline schema reports sanitize
 .PRECIOUS: .venv/%.installed
 
 run: .venv/$(or $(CUDA),cpu).installed
 	$(BIN)/verify case $(CASE)
 
 test: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
-	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 -m 'not long'
+
+test-long: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
+	$(BIN)/python -m pytest --numprocesses 2 -m long
 
 # PyTorch and JAX are large, so their tests skip until this has been made.
 frameworks: .venv/frameworks.installed
@@ -46,6 +49,7 @@ TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
 .PHONY: $(EXAMPLES) $(TIMINGS) reports/packet
 
 reports: reports/packet $(EXAMPLES) $(TIMINGS)
+	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
 	$(VERIFY) bench $* --backend cuda --json $(if $(filter ring-1m-q4,$*),--bounds) \

@@ -11,15 +11,21 @@ from tests.support import exact
 from verify import cases, catalogue, pipeline
 from verify.arrays import digest
 from verify.judge.outputs import Judge
+from verify.operations.filter.entrants import OURS
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.resources import PACKAGE
 from verify.results import run_kernel
 
 ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
+RINGS = [
+    pytest.param(name, marks=[pytest.mark.long] * ("1m" in name))
+    for name in catalogue.bundled()
+    if name.startswith("ring-")
+]
 
 
-@pytest.fixture(scope="module", params=[name for name in catalogue.bundled() if "ring" in name])
+@pytest.fixture(scope="module", params=RINGS)
 def ring(request):
     case = cases.load(request.param)
     return case, case.plan(), json.loads((ROOT / f"references/{case.name}.json").read_text())
@@ -69,7 +75,7 @@ def test_the_cross_checks_and_the_published_floors(ring, backend):
     assert case.name != "ring-1m-q4" or certificate.plan.degree <= 16
 
 
-@pytest.mark.parametrize("kernel", PROFILES)
+@pytest.mark.parametrize("kernel", OURS)
 def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, kernel):
     case, plan, frozen = ring
     (path,) = ROOT.glob(f"reports/packet/certificates/{case.name}.{kernel}.*.json")

@@ -47,7 +47,8 @@ DEVICE void add_part(Total& total, const Planes<PLANES>& part) {
 }
 
 template <bool>
-DEVICE Planes<PLANES> finish(const Total& total, const Entries& entries, Record record, Ending end) {
+DEVICE Planes<PLANES> finish(const Total& total, const Entries& entries, Record record,
+                             Ending end) {
   const double shrink = end.is_part ? 1.0 : record.numbers[0];
   Planes<PLANES> y;
   EACH_LANE {

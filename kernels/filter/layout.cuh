@@ -101,7 +101,8 @@ struct Record {
   template <int Words>
   DEVICE Planes<Words> factor(int j, int channel) const {
     Planes<Words> c;
-    EACH(w, Words) c.plane[w] = SCALAR ? splat(*word(w)) : load_constant(word(w), j * CHANNELS + channel);
+    EACH(w, Words) c.plane[w] =
+        SCALAR ? splat(*word(w)) : load_constant(word(w), j * CHANNELS + channel);
     return c;
   }
 };

@@ -86,11 +86,13 @@ DEVICE double nearest(Pair sum, double radius) {
 }
 
 template <bool Fine>
-DEVICE Planes<PLANES> finish(const Total& total, const Entries& entries, Record record, Ending end) {
+DEVICE Planes<PLANES> finish(const Total& total, const Entries& entries, Record record,
+                             Ending end) {
   const double g = record.numbers[end.is_part ? 0 : 1];
   Planes<PLANES> y;
   EACH_LANE {
-    const Pair sum = Fine ? two_sum(total.high[lane], total.low[lane]) : Pair{total.high[lane], 0.0};
+    const Pair sum =
+        Fine ? two_sum(total.high[lane], total.low[lane]) : Pair{total.high[lane], 0.0};
     const double own = total.radius[lane];
     const double radius = RADII ? __dadd_ru(own, own != 0 ? entries.p : 0.0) : entries.p;
     const bool is_result = Fine && record.k == 0 && !end.is_part;

@@ -2,7 +2,7 @@
 //
 // With BALANCED, threads follow a list of units, in which neighbours have about equal work. A unit
 // is a row, or a segment of a long one. A second launch then joins each long row's parts, in order.
-// The entries of SLICE neighbouring units are interleaved, so that a warp reads whole lines of them.
+// The entries of SLICE neighbouring units are interleaved, so that a warp reads whole lines.
 // Other parameters: JOINING, for that second launch; and the BATCH of entries read at once.
 #pragma once
 
@@ -78,8 +78,8 @@ DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const d
   return finish<Fine>(total, entries, record, {unit.count + DENSE_TERMS, unit.target < 0});
 }
 
-// `state` and `out` hold planes of `rows` rows, and `parts` planes of `part_rows`. There are `count`
-// units. The first step reads no state, and takes the rows as they lie.
+// `state` and `out` hold planes of `rows` rows, and `parts` planes of `part_rows`. There are
+// `count` units. The first step reads no state, and takes the rows as they lie.
 struct Sweep {
   Common common;
   const int *indptr, *indices;
@@ -108,7 +108,8 @@ step(Sweep sweep, double p, double q, const double* __restrict__ x,
   }
   const Entries entries = {first_words, second_words, third_words, p, q};
   const Record record = Record::of<WORDS>(table, k);
-  const bool is_part = BALANCED && unit.target < 0, has_input = !is_part && unit.target < input_rows;
+  const bool is_part = BALANCED && unit.target < 0,
+             has_input = !is_part && unit.target < input_rows;
   const double* from = JOINING ? parts : state;
   const long long plane = (JOINING ? part_rows : rows) * CHANNELS;
   const Gather gather = {indices, from, plane};

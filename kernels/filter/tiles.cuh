@@ -7,8 +7,8 @@
 //
 // Parameters: OWNED rows to a thread; HELD entries of each in registers, and OVERFLOW if a row has
 // more; SHORTEST, the fewest that a row has; DIAGONAL, the slot where most rows read themselves, or
-// -1; BUFFERS, 1 or 2; STAGED, if a pass's records are copied to shared memory; and DENSE, for X C^T:
-// 0 adds its products to the row's sum, 1 sums them apart, and 2 does that on tensor cores.
+// -1; BUFFERS, 1 or 2; STAGED, if a pass's records are copied to shared memory; and DENSE, for
+// X C^T: 0 adds its products to the row's sum, 1 sums them apart, and 2 does that on tensor cores.
 #pragma once
 
 using State = Planes<PLANES>;
@@ -89,7 +89,8 @@ DEVICE void dense_products(Lanes (&terms)[OWNED], const Row (&rows)[OWNED], cons
   // n + 1 as columns 2 g and 2 g + 1. The rows and columns of C^T are picked to match.
   static_assert(GROUPS == 4 && LANES % 2 == 0 && !SCALAR);
   const int column = threadIdx.x % 32 / 4;
-  const double* c = record.word(0) + tile.group * LANES * CHANNELS + column / 2 * LANES + column % 2;
+  const double* c =
+      record.word(0) + tile.group * LANES * CHANNELS + column / 2 * LANES + column % 2;
   EACH(j, LANES) EACH(pair, LANES / 2) {
     const double factor = STAGED ? c[j * CHANNELS + 2 * pair] : __ldg(c + j * CHANNELS + 2 * pair);
     EACH(r, OWNED) {
@@ -166,7 +167,8 @@ tile_pass(Pass pass, double p, double q, const double* __restrict__ x,
   EACH(r, OWNED) {
     Row& row = rows[r];
     const long long at = static_cast<long long>(row.index) * CHANNELS;
-    EACH(slot, HELD) if (slot < row.length) row.weight[slot] = weight(tile.entries, row.start + slot);
+    EACH(slot, HELD) if (slot < row.length) row.weight[slot] =
+        weight(tile.entries, row.start + slot);
     if (row.level <= top - bottom && row.index < input_rows) {
       if (OWN_LANES) row.x[0] = load(x, at + group * LANES);
       if (WHOLE_ROW) EACH(g, WHOLE_ROW ? GROUPS : 1) row.x[g] = load(x, at + g * LANES);
@@ -194,7 +196,8 @@ tile_pass(Pass pass, double p, double q, const double* __restrict__ x,
     if (has_state) {
       if (BUFFERS == 1) __syncthreads();
       if (is_live) EACH(r, OWNED) {
-        write_shared(buffer + r * THREADS + threadIdx.x, rows[r].y, is_fine ? PLANES : ROUGH_PLANES);
+        write_shared(buffer + r * THREADS + threadIdx.x, rows[r].y,
+                     is_fine ? PLANES : ROUGH_PLANES);
       }
       __syncthreads();
     }

@@ -64,7 +64,11 @@ def test_what_is_undecided_is_not_timed(verify, case):
     ("then", "status"),
     [("pass", 0), ("Y[0] += 1e-9", 1), ("Y[40:] = 0", 1), ("raise KeyError", 4)],
 )
-def test_a_users_function_joins_if_it_passes_with_its_probes(verify, dense, mine, then, status):
+def test_a_users_function_joins_if_it_passes_with_its_probes(
+    verify, dense, mine, monkeypatch, then, status
+):
+    if status != 4:  # A worker would take full-length samples.
+        monkeypatch.setattr("verify.workers.process.supervised", lambda task, _: task())
     ran = verify("bench", dense(), "--backend=cpu", "--kernel=fma", "--kernel", mine(then))
     assert ran.status == status, ran
     assert ("\nmine.py:run" in ran.out) == (status == 0) and "compensated" not in ran.out

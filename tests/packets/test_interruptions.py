@@ -104,6 +104,7 @@ def test_a_disk_that_fills_at_every_write(scene, monkeypatch):
     assert room > 8
 
 
+@pytest.mark.long
 def test_twenty_kills_at_random_moments(verify, certify, case, monkeypatch):
     scene, draw = Scene(verify, certify, case, monkeypatch, True), random.Random(0)
     command = [sys.executable, "-m", "verify", "certify", *scene.cases, "--backend=cpu"]

@@ -101,7 +101,9 @@ LAYOUTS += [("ring", q, q == 6, False) for q in (1, 2, 3, 5, 6, 8, 16, 24, 64)]
 LAYOUTS += [("ragged band", 7, True, True), ("grid", 32, False, True), ("hubs", 3, True, True)]
 
 
-@pytest.mark.parametrize("layout", [*LAYOUTS[:10], *LAYOUTS[-3:-1]], ids=str)
+@pytest.mark.parametrize(
+    "layout", [*LAYOUTS[:10], ("ragged band", 7, True, True), ("ring", 24)], ids=str
+)
 def test_tiles_on_the_cpu_change_no_bit(cpu, layout, monkeypatch):
     monkeypatch.setattr("verify.operations.filter.kernels.profiles._LEAST_TILED", 0)
     job = as_case(patterned(*layout)).plan().job

@@ -341,6 +341,9 @@ def recheck_timing(report: Json, certificate: Json, log: Log) -> None:
     log.require(report["runs"], "its timing has no run")
     for run in report["runs"]:
         _run(report, run, log)
+        tried = [c for c in run["candidates"] if c["kernel"] == certificate["kernel"]]
+        verdicts = {candidate["verdict"] for candidate in tried} - {None}
+        log.require(verdicts == {"pass"}, "its kernel did not pass when it was timed")
     log.leave(UNTIMED)
 
 
@@ -425,16 +428,12 @@ def _run(report: Json, run: Json, log: Log) -> None:
 def _choices(candidates: Json, entrants: Json, log: Log) -> None:
     """Each kernel and kind of launch that passed has one row: that of its best pilot."""
     best: dict[tuple[str, str], Json] = {}
-    for candidate in sorted(
-        filter(lambda c: c["pilot"], candidates), key=lambda c: _percentile(c["pilot"], 50)
-    ):
-        log.require(
-            candidate["verdict"] == "pass" or candidate["role"] == "proof",
-            "what did not pass was timed",
-        )
+    piloted = [candidate for candidate in candidates if candidate["pilot"]]
+    for candidate in sorted(piloted, key=lambda candidate: _percentile(candidate["pilot"], 50)):
         best.setdefault((candidate["kernel"], candidate["launch"]), candidate)
-    holds = len(best) == len(entrants) and all(candidate in entrants for candidate in best.values())
-    log.require(holds, "the timed configurations are not those that the pilots chose")
+    due = [c for c in best.values() if c["verdict"] == "pass" or c["role"] == "proof"]
+    holds = len(due) == len(entrants) and all(candidate in entrants for candidate in due)
+    log.require(holds, "the timed configurations are not those that passed, with the best pilots")
 
 
 # ==== verify.replay.grids

@@ -17,7 +17,7 @@ from verify.operations.filter.layout import cuda_sources, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.resources import PACKAGE
 
-_LEAST_TILED = 1 << 17  # Elements, for tiles on the CPU.
+_LEAST_TILED = 1 << 15  # Elements, for tiles on the CPU. They also wake the threads less often.
 
 
 class Profile(NamedTuple):
@@ -89,7 +89,7 @@ class Profile(NamedTuple):
         return lambda x: [part for theta in thetas for part in run(x, *theta)]
 
     def _cpu_tiles(self, program: Program, tiling: Tiling, memory: Memory) -> Run | None:
-        """None for a library's dense product, or if the whole state stays in the cache anyway."""
+        """None for a library's dense product, or for a small case."""
         if self.wide or program.rows * program.shape[1] < _LEAST_TILED:
             return None
         names = ("its tiles' rows", "their shapes", "their sources", "A", "E")

@@ -1,0 +1,64 @@
+"""Reads the hardware counters of the filter's launches with Nsight Compute, and prints JSON.
+
+Run as `python benchmarks/counters.py`, on a GPU. Each subject runs once, warm, in its own process.
+"""
+
+import csv
+import json
+import subprocess
+import sys
+
+from verify import cases
+from verify.backends import open_backend
+from verify.backends.memory import Memory
+
+SUBJECTS = [
+    ("ring-10k-q4", "fma"),
+    ("ring-1m-q4", "fma"),
+    ("ring-1m-q4", "correctly-rounded"),
+    ("ring-1m-q4", "enclosure"),
+    ("random-1m-q4", "fma"),
+    ("rmat-1m-q4", "fma"),
+]
+_SHARE = ".avg.pct_of_peak_sustained_elapsed"
+METRICS = {
+    "nanoseconds": "gpu__time_duration.sum",
+    "memory bytes": "dram__bytes.sum",
+    "memory %": f"gpu__dram_throughput{_SHARE}",
+    "L2 %": f"lts__throughput{_SHARE}",
+    "L2 hits %": "lts__t_sector_hit_rate.pct",
+    "L1 and shared %": f"l1tex__throughput{_SHARE}",
+    "FP64 %": f"sm__pipe_fp64_cycles_active{_SHARE}",
+}
+_MOST_LAUNCHES = 5
+
+
+def launch(case: str, kernel: str) -> None:
+    plan, gpu = cases.load(case).plan(), open_backend("cuda")
+    is_proof = kernel == "enclosure"
+    run = plan.timed_proofs(gpu)[kernel] if is_proof else plan.prepare(kernel, Memory(gpu))
+    run()
+    gpu.xp.cuda.runtime.profilerStart()
+    run()
+    gpu.synchronize()
+
+
+def counters(subject: tuple[str, str]) -> list[dict[str, object]]:
+    command = ["ncu", "--csv", "--page=raw", "--print-units=base", "--profile-from-start=off"]
+    command += ["--clock-control=none", "--cache-control=none", f"--launch-count={_MOST_LAUNCHES}"]
+    command += [f"--metrics={','.join(METRICS.values())}", sys.executable, __file__, *subject]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    _units, *rows = csv.DictReader(line for line in lines if line.startswith('"'))
+    return [
+        {"function": row["Kernel Name"]}
+        | {name: float(row[metric].replace(",", "")) for name, metric in METRICS.items()}
+        for row in rows
+    ]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        launch(*sys.argv[1:])
+    else:
+        found = {" ".join(subject): counters(subject) for subject in SUBJECTS}
+        print(json.dumps({"device": open_backend("cuda").device, "launches": found}, indent=1))
