@@ -5,9 +5,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from verify.resources import PACKAGE
 
 
+@pytest.mark.long
 def test_a_wheel_runs_outside_the_checkout(tmp_path):
     build = [
         sys.executable,

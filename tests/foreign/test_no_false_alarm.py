@@ -51,6 +51,7 @@ def test_on_the_ring(kernel, arrays, where, storage):
 
 @pytest.mark.parametrize(("kernel", "arrays", "where"), WAYS)
 @pytest.mark.parametrize("storage", ["float64", "float32"])
+@pytest.mark.long
 def test_on_real_matrices(data, kernel, arrays, where, storage):
     pytest.importorskip(arrays)
     for name in NAMES.split():
@@ -95,6 +96,7 @@ def test_16_bit_tensors_on_a_gpu(storage):
 
 
 @pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.long
 def test_the_other_ways_on_real_matrices(data, name):
     options = {"probes": False, "rows": "0", "budget": 1}
     verify.assert_accurate(on_matrix(data, name, True, theta="1/3"), kernels.apart, **options)
