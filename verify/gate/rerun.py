@@ -4,7 +4,6 @@ import contextlib
 import os
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from msgspec import ValidationError, convert
@@ -53,7 +52,6 @@ class Judged(NamedTuple):
 
 
 class Gated(NamedTuple):
-    folder: Path
     cases: list[Judged]
     uncertified: list[str]
     accept: str | None  # The command that makes today's results the baseline.
@@ -108,7 +106,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         names = (entry.case, old.kernel or "saved output", entry.backend)
         cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))
     accept = _accepting(stored, overrides._replace(kernel=kernel))
-    return Gated(stored.folder, cases, _uncertified(manifest), accept)
+    return Gated(cases, _uncertified(manifest), accept)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:

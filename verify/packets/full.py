@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -18,7 +18,7 @@ from verify import cases, checking, pipeline
 from verify.arithmetic.formats import FORMATS
 from verify.backends import open_backend
 from verify.cases import Case
-from verify.certificate import changed, definition
+from verify.certificate import Verdict, changed, definition, gravest
 from verify.judge.criteria import narrowed
 from verify.packets.manifest import Stored
 from verify.packets.origin import code_hash
@@ -54,7 +54,7 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         if differing and same_code:
             log.faults.append(f"the repeated proof differs in {', '.join(differing)}")
         elif differing:
-            log.verdict = min(log.verdict, "undecided", key=("fail", "undecided", "pass").index)
+            log.verdict = gravest((cast(Verdict, log.verdict), "undecided"))
             log.leave(
                 f"the proof, which differs in {', '.join(differing)}; it was made by other "
                 "sources than these, so install the version or the commit in the manifest"
