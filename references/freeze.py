@@ -62,7 +62,7 @@ if __name__ == "__main__":
     for name in fnmatch.filter(catalogue.bundled(), "ring-*"):
         record = frozen(cases.load(name).problem)
         Path(__file__).with_name(f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
-    # The cones of these hold every row, so only their inputs are frozen.
-    graphs = sorted(catalogue.bundled().keys() - fnmatch.filter(catalogue.bundled(), "ring-*"))
-    hashes = {name: cases.load(name).problem.hashes() for name in graphs}
-    Path(__file__).with_name("graphs.json").write_text(json.dumps(hashes, indent=1) + "\n")
+    # Of the others, only the inputs are frozen.
+    others = sorted(catalogue.bundled().keys() - fnmatch.filter(catalogue.bundled(), "ring-*"))
+    hashes = {name: cases.load(name).problem.hashes() for name in others}
+    Path(__file__).with_name("inputs.json").write_text(json.dumps(hashes, indent=1) + "\n")

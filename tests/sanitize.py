@@ -1,9 +1,14 @@
 """Launches every arithmetic under every schedule, for compute-sanitizer. See `make sanitize`."""
 
+import sys
+
 import cupy
+import numpy as np
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from tests.support.scans import scan
+from verify import cases, catalogue
 from verify.backends import open_backend
 from verify.backends.memory import Memory
 from verify.operations.filter import dispatch
@@ -12,6 +17,9 @@ from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.tiling import tile
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
+from verify.operations.scan.operation import Planned
+from verify.operations.scan.plan.planner import refusal
+from verify.operations.scan.plan.recipes import RECIPES
 
 # A pattern, its channels, whether it has a direction and scalar coefficients; a tile's capacity.
 LAYOUTS = [
@@ -25,10 +33,8 @@ LAYOUTS = [
 ]
 
 
-def main():
-    gpu, count = open_backend("cuda"), 0
-    # With no pool, the sanitizer sees where each array ends.
-    cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
+def filters(gpu):
+    count = 0
     for layout, capacity in LAYOUTS:
         dispatch._FEW_TILES = 128 * (layout[1] == 3)
         problem = patterned(*layout, degree=4)
@@ -47,9 +53,34 @@ def main():
                 dispatch.on_gpu(program, tiling, Memory(gpu))(x, 1e-30, 0.0)
                 count += 1
     fast_nearest.FastStages(job, problem.thetas[0], Memory(gpu))(x)
-    gpu.synchronize()
-    print(f"{count} configurations ran")
+    return count
+
+
+def scans(gpu):
+    """Each bundled case under each recipe that takes it, and a width for each other build."""
+    problems = [cases.load(name).problem for name in catalogue.bundled() if "scan" in name]
+    problems += [scan(np.ones((3, 8 << n)), "float32") for n in range(14)]
+    count = 0
+    for problem in problems:
+        job = Planned(problem).job
+        for recipe in RECIPES:
+            if not refusal(problem, recipe):
+                run = job.bound(recipe.name, Memory(gpu))
+                run(), run()  # The second overlaps the first.
+                count += 1
+    return count
+
+
+def main(names):
+    gpu = open_backend("cuda")
+    # With no pool, the sanitizer sees where each array ends.
+    cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
+    for launches in (filters, scans):
+        if not names or launches.__name__ in names:
+            count = launches(gpu)
+            gpu.synchronize()
+            print(f"{launches.__name__}: {count} configurations ran")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

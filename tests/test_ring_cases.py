@@ -44,7 +44,8 @@ def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend
     assert not any(result.faults for result in results)
     pending = zip(frozen["outputs"], *(result.outputs for result in results), strict=True)
     for truth in plan.truths(backend):
-        for reference, audited in zip(truth.references, truth.audit(rows, 10**6), strict=True):
+        audits = truth.audit(rows, np.arange(case.problem.channels), 10**6)
+        for reference, audited in zip(truth.references, audits, strict=True):
             stored, *outputs = next(pending)
             low = np.array([[int(word, 16) * step for word in row] for row in stored])
             balls = reference.balls

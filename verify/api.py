@@ -20,7 +20,7 @@ class Problem:
     """What is to be computed, exactly. It holds its own copy of the data, and can be reused."""
 
     def __init__(self, case: cases.Case, on_host: bool = False) -> None:
-        """Not for users: see `Filter` and `load`."""
+        """Not for users: see `Filter`, `Scan` and `load`."""
         self._case, self._on_host = case, on_host
 
     def __repr__(self) -> str:
@@ -50,23 +50,53 @@ class Filter(Problem):
         accept: Mapping[str, Any] | None = None,
         arrays: Arrays | None = None,
     ) -> None:
-        library = exchange.library_of(X)
         keys = {
-            "operation": "filter",
             "operator": A,
-            "input": X,
             "coefficients": coefficients,
             "stages": stages,
             "truncation": truncation,
             "direction": direction,
             "theta": theta,
             "storage": storage,
-            "arithmetic": dict(arithmetic) if isinstance(arithmetic, Mapping) else arithmetic,
-            "accept": dict(accept) if isinstance(accept, Mapping) else accept,
-            "arrays": arrays or (library if library in LIBRARIES else "numpy"),
+            "arithmetic": arithmetic,
+            "accept": accept,
         }
-        case = cases.from_table("filter", {k: v for k, v in keys.items() if v is not None}, Path())
-        super().__init__(case, library in ("torch", "jax") and not exchange.is_on_gpu(X))
+        super().__init__(*_given("filter", X, arrays, keys))
+
+
+class Scan(Problem):
+    """Inclusive sums along the last axis of `x`. The keywords are those of a case file.
+
+    `x` is an array of NumPy, CuPy, PyTorch or JAX, or a path. Raises `InputError` on bad input.
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        *,
+        storage: Any = None,
+        arithmetic: Mapping[str, Any] | None = None,
+        accept: Mapping[str, Any] | None = None,
+        layout: Mapping[str, int] | None = None,
+        model: str | os.PathLike[str] | None = None,
+        arrays: Arrays | None = None,
+    ) -> None:
+        keys = {"storage": storage, "arithmetic": arithmetic, "accept": accept}
+        super().__init__(*_given("scan", x, arrays, keys | {"layout": layout, "model": model}))
+
+
+def _given(
+    operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
+) -> tuple[cases.Case, bool]:
+    """The case, and whether its input is a framework's tensor on the host."""
+    library = exchange.library_of(x)
+    arrays_key = arrays or (library if library in LIBRARIES else "numpy")
+    table = {"operation": operation, "input": x, "arrays": arrays_key, **keys}
+    for key in ("arithmetic", "accept", "layout"):
+        if isinstance(table.get(key), Mapping):
+            table[key] = dict(table[key])
+    case = cases.from_table(operation, {k: v for k, v in table.items() if v is not None}, Path())
+    return case, library in ("torch", "jax") and not exchange.is_on_gpu(x)
 
 
 def load(case: str | os.PathLike[str]) -> Problem:
@@ -75,9 +105,10 @@ def load(case: str | os.PathLike[str]) -> Problem:
 
 
 def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "auto") -> Prepared:
-    """One of our kernels as a function of X, with the problem's operator and plan made resident.
+    """One of our kernels as a function of X, with the problem's plan and any operator resident.
 
-    It takes any float64 X of the problem's shape, on the backend's device, and returns new arrays.
+    It takes any X of the problem's shape on the backend's device: float64 for a filter, and the
+    storage type for a scan. It returns new arrays, or fills `out`.
     """
     case = _case_of(problem, backend)
     ours = [name for name, found in case.operation.KERNELS.items() if not found.is_control]
@@ -88,7 +119,9 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
 
 def _case_of(problem: Problem, backend: Choice) -> cases.Case:
     if not isinstance(problem, Problem):
-        raise InputError(f"expected a problem from Filter or load, found {type(problem).__name__}")
+        raise InputError(
+            f"expected a problem from Filter, Scan or load, found {type(problem).__name__}"
+        )
     if backend not in get_args(Choice):
         raise unknown("backend", str(backend), get_args(Choice))
     return problem._case

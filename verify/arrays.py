@@ -37,7 +37,7 @@ def beside(array: Resident, other: Resident) -> Resident:
 
 def block_size(array: Resident) -> int:
     """How many elements to work on at once: what fits a CPU's cache, or fills a GPU."""
-    return 1 << (14 if isinstance(array, np.ndarray) else 21)
+    return 1 << (15 if isinstance(array, np.ndarray) else 21)
 
 
 def digest(*arrays: Resident) -> str:

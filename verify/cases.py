@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from verify import catalogue, operations
+from verify import catalogue, models, operations
 from verify.backends.libraries import LIBRARIES
 from verify.errors import InputError, unknown, within
 from verify.foreign.naming import Address
@@ -33,6 +33,7 @@ class Case:
     folder: Path = Path()
     files: list[Path] = field(default_factory=list)  # Every file that it names, and its own.
     notes: list[str] = field(default_factory=list)  # On how those were read.
+    placed: tuple[Plan, int] | None = None  # See `on`.
 
     @property
     def operation(self) -> Operation:
@@ -46,10 +47,14 @@ class Case:
     def planned(self) -> tuple[Plan, int]:
         """With the nanoseconds that it took."""
         start = time.perf_counter_ns()
-        return self.operation.plan(self.problem), time.perf_counter_ns() - start
+        return self.placed or (self.operation.plan(self.problem), time.perf_counter_ns() - start)
 
     def plan(self) -> Plan:
         return self.planned[0]
+
+    def on(self, device: str) -> "Case":
+        """With its plan as it is for that device."""
+        return replace(self, placed=(self.plan().on(device), self.planned[1]))
 
     def settings(self) -> dict[str, str]:
         """With the problem's hashes, these define it."""
@@ -64,13 +69,21 @@ class Case:
         }
 
     def about(self, problem: Problem, accept: Accept | None) -> "Case":
-        return replace(self, problem=problem, accept=accept, notes=[])
+        return replace(self, problem=problem, accept=accept, notes=[], placed=None)
 
 
-def load(case: str) -> Case:
+def load(case: str, model: str | None = None, if_it_applies: bool = False) -> Case:
+    """`model` stands in place of the case's own, and its path starts at the working directory."""
     path = catalogue.locate(case)
     with within(case):
-        found = from_table(case, toml.read_table(path), path.parent)
+        table = toml.read_table(path)
+        if model is not None:
+            operation = toml.field(table, "operation", str)
+            if "model" in operations.find(operation).KEYS:
+                table["model"] = str(models.locate(model).absolute())
+            elif not if_it_applies:
+                raise InputError(f"--model does not apply: {operation} has no cost model")
+        found = from_table(case, table, path.parent)
     return replace(found, files=[path, *found.files])
 
 

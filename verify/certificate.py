@@ -92,6 +92,14 @@ class Audit(Struct, frozen=True):
     window_difference: float
     mpmath_rows: int
     cone: Cone
+    columns: list[int] | None = None  # The sampled ones, if not all.
+
+
+class Bias(Struct, frozen=True):
+    """Estimates: the sum of the signed errors, over the sum of the true elements' ulps."""
+
+    upward: float
+    outward: float  # Away from zero.
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -114,6 +122,7 @@ class Output(Struct, frozen=True, kw_only=True):
     relative_allowance: float | None
     max_abs_allowance: float | None
     correctly_rounded: float
+    bias: Bias | None = None
     refined_rows: int
     audit: Audit | None
     baseline_difference: float | None  # An estimate.
@@ -161,6 +170,7 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
     operation: str
     backend: str
     kernel: str | None  # None if saved outputs were judged.
+    dispatch: str | None = None  # What that name ran here, if it can vary, and why.
     verdict: Verdict
     reason: str
     criterion: Literal["derived", "accept"]

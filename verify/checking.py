@@ -65,6 +65,7 @@ def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Che
 
 
 def _judge(case: Case, backend: Backend, results: Results, options: Options) -> Checked:
+    case = case.on(backend.device)
     onlooker = options.onlooker(case) if options.onlooker else None
     how = (options.rows, options.budget, options.memo, onlooker)
     return Checked(pipeline.certify(case, backend, results, *how), results, onlooker)

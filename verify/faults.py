@@ -12,9 +12,10 @@ from verify.cases import Case
 from verify.certificate import Bounds, Verdict, gravest
 from verify.foreign import probing
 from verify.foreign.calling import Caller
-from verify.judge.outputs import Finding, Result
+from verify.judge.outputs import Finding
 from verify.progress import track
 from verify.protocol import Fault, NoProbes
+from verify.results import as_stored
 from verify.text import columns, upper
 
 # The defaults of torch.testing.assert_close, as (rtol, atol), from PyTorch's documentation.
@@ -41,12 +42,12 @@ class Row(Struct, frozen=True):
 
 def survey(case: Case, backend: Backend, probes: bool) -> list[Row]:
     """The first row is of the correct computation."""
-    faults, storage = case.plan().faults(), case.problem.arithmetic.storage
+    faults = case.plan().faults()
     seen: list[list[tuple[Interval, Verdict, tuple[bool, ...]]]] = [[] for _ in faults]
     for group in pipeline.groups(case, backend):
         arguments = case.plan().calls()[group.call]
         for fault, own in zip(track(faults, "Planting faults"), seen, strict=True):
-            results = [Result(storage.round(y), storage) for y in fault.function(**arguments)]
+            results = [as_stored(case.problem, y) for y in fault.function(**arguments)]
             findings = group.judge.settle(group.truth, results)
             if fault is faults[0]:
                 group.judge.audit(group.truth, findings, None)
@@ -91,6 +92,12 @@ def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
     return gravest(verdicts)
 
 
+def totals(rows: list[Row]) -> dict[str, int]:
+    """Of the faults' verdicts as saved outputs."""
+    names: dict[str, Verdict] = {"caught": "fail", "undecided": "undecided", "missed": "pass"}
+    return {name: [row.verdict for row in rows[1:]].count(v) for name, v in names.items()}
+
+
 def table(rows: list[Row]) -> list[str]:
     cells = [["", "error/allowance", "verdict", "probes", "allclose", "assert_close", "16 rows"]]
     marks = [
@@ -105,8 +112,11 @@ def table(rows: list[Row]) -> list[str]:
         [row.fault, upper(row.error_over_allowance[1]), *own]
         for row, own in zip(rows, marks, strict=True)
     ]
-    counts = [str(column.count("fail")) * any(column) for column in zip(*marks[1:], strict=True)]
+    by_rule = list(zip(*marks[1:], strict=True))
+    counts = [str(column.count("fail")) * any(column) for column in by_rule]
     cells.append([f"caught, of {len(rows) - 1}", "", *counts])
+    counts = [str(column.count("undecided")) * any(column) for column in by_rule[:2]]
+    cells.append(["undecided", "", *counts, "", "", ""])
     return [
         *columns(cells),
         "",

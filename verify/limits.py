@@ -20,6 +20,10 @@ DIGITS = 4000
 DENOMINATOR_BITS = 1 << 17
 AUDITED_ROWS = 10_000
 CASE_FILE_BYTES = 1 << 25
+MODEL_BYTES = 1 << 20
+
+# Of rows with more columns than this, an audit and a witness take a sample.
+UNSAMPLED_COLUMNS = 64
 
 # The default work of an audit, in millions of Arb multiply-adds: about a second each.
 AUDIT_BUDGET = 10

@@ -77,6 +77,7 @@ def certify(
         operation=case.operation_name,
         backend=backend.name,
         kernel=None,
+        dispatch=results.dispatch,
         verdict="fail" if results.faults else gravest(r.verdict for r in records),
         reason="; ".join(results.faults) or _reason(records),
         criterion="accept" if case.accept else "derived",
@@ -112,7 +113,7 @@ def _suspects(case: Case, call: int, part: int) -> Iterator[tuple[Fault, Floats]
     for fault in track([f for f in case.plan().faults() if f.cause], "Looking for the cause"):
         with np.errstate(all="ignore"):
             result = fault.function(**arguments)[part]
-        yield fault, result
+        yield fault, result.reshape(case.problem.input.shape)
 
 
 def _reason(records: list[Output]) -> str:

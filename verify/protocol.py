@@ -6,7 +6,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from verify.arithmetic.formats import Arithmetic, Format
 from verify.arithmetic.outward import Interval
@@ -14,6 +16,7 @@ from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.certificate import Cone
+from verify.layout import Layout
 from verify.memo import FORGETFUL, Memo
 from verify.readers.sources import Sources
 
@@ -37,17 +40,32 @@ class Balls(NamedTuple):
     scale: int
 
 
+class Leeway(NamedTuple):
+    """Where the arithmetic is not fully declared, an error just past the allowance is undecided."""
+
+    outer: Floats  # Scaled like the allowance, and no less. An error past it fails.
+    # What a kernel would have to declare, given flat indices and bounds on their scaled errors.
+    needed: Callable[[Indices, Floats], str]
+
+
+# The bits of `Reference.escapes`. With both, a correct kernel may give NaN too.
+UPWARD, DOWNWARD = 1, 2
+
+
 class Reference(NamedTuple):
     """The truth of one output, and what a kernel is allowed. Arrays are rows by columns."""
 
     balls: Balls
-    allowance: Floats  # Times 2**balls.scale; positive, and infinite where there is no bound.
-    norm_allowance: Decimal  # On the error's Frobenius norm; not scaled.
-    overflow: bool  # Whether a correct kernel may overflow on the way.
+    allowance: Floats  # Times 2**balls.scale; infinite where there is no bound.
+    norm_allowance: Decimal  # On the error's Frobenius norm; not scaled, and perhaps infinite.
+    overflow: bool  # Whether a correct kernel may overflow on the way to any element.
+    overflow_reason: str = "the result overflows, so its error has no bound; scale the input down"
+    escapes: NDArray[np.int8] | None = None  # If only to some: the infinities that each may be.
+    leeway: Leeway | None = None
 
 
 class AuditedRows(NamedTuple):
-    """Exact bounds on some rows of one output, found apart from the enclosure."""
+    """Exact bounds on some rows and columns of one output, found apart from the enclosure."""
 
     bounds: list[list[tuple[Fraction, Fraction]]]
     bits: list[int]
@@ -66,7 +84,7 @@ class Truth(Protocol):
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
         """Far narrower balls for these rows, or None if that would exceed the budget."""
 
-    def audit(self, rows: Indices, budget: int) -> list[AuditedRows]: ...
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]: ...
 
     def baseline(self) -> list[Floats]:
         """A plain binary64 evaluation by a library."""
@@ -97,7 +115,30 @@ class Entrant(NamedTuple):
     library: str = "cupy"  # Whose stream it works on, on a GPU.
     is_control: bool = False
     is_aside: bool = False  # It only explains where the speed comes from.
+    is_yardstick: bool = False  # It only moves the same bytes, so its result is not judged.
     uncapturable: str | None = None  # Why it cannot be a CUDA graph.
+
+
+class Batch(NamedTuple):
+    """A study's own way to time short kernels: many calls between two events."""
+
+    calls: int
+    in_one_graph: bool
+
+    def __str__(self) -> str:
+        return f"{self.calls} a graph" if self.in_one_graph else f"{self.calls} launches"
+
+
+class Applier(Protocol):
+    """One of our kernels, for any input of the problem's rows and columns, in any layout."""
+
+    kind: Format  # Of its input and its results.
+
+    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
+        """In `out`, or in new memory."""
+
+    def explain(self, x: Resident, out: Resident | None) -> str:
+        """What such a call runs, and why."""
 
 
 Argument: TypeAlias = "Floats | Sparse | float"
@@ -115,7 +156,7 @@ class Fault(NamedTuple):
 class Probe(NamedTuple):
     name: str
     problem: "Problem"
-    exact: bool  # Nothing on the way can round, so there is one legal answer.
+    accept: Mapping[str, object] | None  # Its limits, if nothing on the way can round.
 
 
 class NoProbes(Exception):
@@ -127,6 +168,9 @@ class Plan(Protocol):
 
     @property
     def record(self) -> Struct: ...
+
+    def on(self, device: str) -> "Plan":
+        """With the choices that depend on the device. Once they are made, they stay."""
 
     def headline(self) -> str:
         """The decision and its reason, in a line."""
@@ -141,8 +185,7 @@ class Plan(Protocol):
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
         """Make the inputs resident. Each call of the result computes every output anew."""
 
-    def applier(self, kernel: str, backend: Backend) -> Callable[[Resident], list[Resident]]:
-        """The same for one of ours, on any contiguous, aligned input of the problem's shape."""
+    def applier(self, kernel: str, backend: Backend) -> Applier: ...
 
     def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
         """Ours and the controls. `by_bound` adds what each of the planner's bounds would run."""
@@ -163,7 +206,10 @@ class Plan(Protocol):
         """Parts of the proof on resident data, for a benchmark."""
 
     def calls(self) -> list[dict[str, Argument]]:
-        """What a user's function may ask for, by name. There is one call for each truth."""
+        """What a user's function may ask for, by name. There is one call for each truth.
+
+        An only argument is handed over by position, whatever the function calls it.
+        """
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         """For a function that takes these arguments and returns this type. May raise NoProbes."""
@@ -187,6 +233,9 @@ class Problem(Protocol):
     def arithmetic(self) -> Arithmetic: ...
 
     @property
+    def layout(self) -> Layout: ...
+
+    @property
     def input_norm(self) -> Interval: ...
 
     @property
@@ -206,11 +255,34 @@ class Problem(Protocol):
         """Rows that deserve an audit whatever the output."""
 
 
+class Findings(NamedTuple):
+    """A command's answer, both ways."""
+
+    lines: list[str]
+    table: object
+
+
+class Models(Protocol):
+    """An operation's cost models, which choose a kernel before dispatch."""
+
+    def shipped(self) -> Mapping[str, Path]: ...
+
+    def calibrate(self, backend: Backend, name: str) -> bytes:
+        """The file of a model that is timed and fitted on this device."""
+
+    def examine(self, path: Path) -> Findings:
+        """A model beside its own refit, and its diagnostics."""
+
+    def trial(self, path: Path, backend: Backend) -> Findings:
+        """Times its choices against the controls."""
+
+
 class Operation(Protocol):
     """A package under `verify.operations` has these in its module `operation`."""
 
     KEYS: tuple[str, ...]
     NESTED_KEYS: dict[str, str]  # The table that each belongs in.
+    BATCHES: tuple[Batch, ...]
 
     @property
     def RECORD(self) -> type[Struct]:
@@ -219,6 +291,8 @@ class Operation(Protocol):
     @property
     def KERNELS(self) -> Mapping[str, Kernel]:
         """The first is the default."""
+
+    def models(self) -> Models | None: ...
 
     def load(self, table: Mapping[str, object], sources: Sources) -> Problem: ...
 

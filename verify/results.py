@@ -21,6 +21,7 @@ from verify.text import counted
 class Results(NamedTuple):
     outputs: list[Result]  # In the order of the problem's labels.
     faults: list[str]  # Each fails the case, whatever the values.
+    dispatch: str | None = None
 
 
 class WrongResult(Exception):
@@ -28,12 +29,18 @@ class WrongResult(Exception):
 
 
 def run_kernel(problem: Problem, plan: Plan, kernel: str, backend: Backend) -> Results:
-    """Once, in guarded memory. Ours work in binary64, and are rounded to the storage type."""
-    memory, storage = GuardedMemory(backend), problem.arithmetic.storage
+    """Once, in guarded memory."""
+    memory = GuardedMemory(backend)
     with working(f"Running {kernel}"):
-        outputs = [storage.round(y) for y in plan.prepare(kernel, memory)()]
+        outputs = [as_stored(problem, y) for y in plan.prepare(kernel, memory)()]
     faults = [f"the kernel {breach}" for breach in memory.breaches()]
-    return Results([Result(output, storage) for output in outputs], faults)
+    return Results(outputs, faults, memory.dispatch)
+
+
+def as_stored(problem: Problem, value: Any) -> Result:
+    """Of a built-in kernel. What it computes in binary64 is rounded to the storage type."""
+    (values, kind), storage = as_result(problem, value, "gave"), problem.arithmetic.storage
+    return Result(values if kind is storage else storage.round(values), storage)
 
 
 def require_each_output(problem: Problem, given: Sequence[object], option: str) -> None:
@@ -63,12 +70,19 @@ def read_results(problem: Problem, given: Sequence[object], sources: Sources) ->
 
 
 def as_result(problem: Problem, value: Any, verb: str) -> Result:
-    """A copy in binary64, on the device that holds the value. One channel may come as a vector."""
+    """A copy in binary64, on the device that holds the value."""
     array, kind = exchange.adopt(value)
     shape = problem.input.shape
-    if array.shape not in (shape, shape[:1] if shape[1] == 1 else shape):
+    if array.shape not in shapes_of(problem):
         hint = " (it may be transposed)" * (array.shape == shape[::-1])
         raise WrongResult(f"{verb} the shape {array.shape}, not {problem.shape}{hint}")
     if isinstance(array, np.ndarray):
         return Result(real_floats(array).reshape(shape), kind)
-    return Result(exchange.widened(array, kind).reshape(shape), kind)
+    return Result(exchange.widened(array.reshape(shape), kind), kind)
+
+
+def shapes_of(problem: Problem) -> set[tuple[int, ...]]:
+    """One row or one column may come as a vector, and a vector as a column."""
+    shape, size = problem.input.shape, problem.input.size
+    vectors = [(size,)] * (1 in shape) + [(size, 1)] * (len(problem.shape) == 1)
+    return {shape, problem.shape, *vectors}

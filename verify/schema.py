@@ -7,6 +7,8 @@ import msgspec
 from verify import operations
 from verify.certificate import FORMAT, Certificate, as_json
 
+_OPTIONAL = ("dispatch",)  # Not every version writes these.
+
 
 def schema() -> dict[str, Any]:
     generic: Any = Certificate
@@ -15,7 +17,7 @@ def schema() -> dict[str, Any]:
     for reference, name in zip(each, operations.NAMES, strict=True):
         own = shared[reference["$ref"].rpartition("/")[2]]
         own["properties"] |= {"format": {"const": FORMAT}, "operation": {"const": name}}
-        own["required"] = list(own["properties"])
+        own["required"] = [key for key in own["properties"] if key not in _OPTIONAL]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A certificate of verify, format {FORMAT}",

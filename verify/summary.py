@@ -24,7 +24,8 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
         _fact("case", f"{certificate.case}: {case.problem.describe()}"),
         *(_fact("read", note) for note in certificate.notes),
         _fact("ran", f"{ran} {where}"),
-        _fact("plan", case.plan().headline()),
+        *([_fact("", certificate.dispatch)] if certificate.dispatch else []),
+        _fact("plan", case.plan().on(certificate.provenance.device).headline()),
     ]
     if certificate.function:
         found += _function(certificate.function)
@@ -119,7 +120,7 @@ def _table(outputs: list[Output], limit: str) -> list[str]:
 def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
     label = f"{Label(output.name, output.theta)}, " * (len(certificate.outputs) > 1)
     if output.diagnosis:
-        return _failure(output.diagnosis, label)
+        return [*_failure(output.diagnosis, label), *_bias(output)]
     row, column, value, truth, _, allowance = _cells(output.worst)
     found = [
         _fact("worst", f"{label}row {row}, column {column}"),
@@ -138,15 +139,23 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
         alone, whole = upper(output.max_abs_allowance), upper(output.relative_allowance)
         sizes = f"{alone} in an element, or {whole} of the result's norm,"
         found.append(_fact("margin", f"an error of up to {sizes} could pass"))
+    found += _bias(output)
     if output.audit is None:
         return [*found, _fact("audit", "not run, because of the overflow")]
     found += _audit(output.audit)
     if output.baseline_difference is not None:
         difference = f"{output.baseline_difference:.2e} |X| (an estimate)"
         found.append(
-            _fact("baseline", f"the output differs from SciPy's FP64 result by {difference}")
+            _fact("baseline", f"the output differs from a plain FP64 result by {difference}")
         )
     return found
+
+
+def _bias(output: Output) -> list[str]:
+    if (bias := output.bias) is None:
+        return []
+    sizes = f"{bias.upward:+.3g} ulp upward, {bias.outward:+.3g} away from zero"
+    return [_fact("bias", f"{sizes} (estimates)")]
 
 
 def _cells(element: Element) -> list[str]:
@@ -173,10 +182,11 @@ def _audit(audit: Audit) -> list[str]:
     error, floor = audit.frobenius[1], audit.floor.frobenius
     cone = "whole cones" if audit.cone.complete else f"cones cut at depth {audit.cone.depth}"
     rows = f"{counted(len(audit.rows), 'row')} in Arb, {audit.mpmath_rows:,} in mpmath"
+    rows += f", at {counted(len(audit.columns), 'column')}" if audit.columns else ""
     return [
         _fact("audit", f"{rows}: they agree with the enclosure ({cone}, {audit.proved_bits} bits)"),
         _fact(
             "floor",
-            f"on those rows error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",
+            f"there error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",
         ),
     ]

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from verify.arithmetic.formats import FORMATS, Arithmetic
 from verify.backends.base import definitions
 from verify.errors import CannotRunError
 from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
@@ -13,11 +14,17 @@ from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
+from verify.operations.scan.plan import recipes
 from verify.resources import data_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
 
-PLAIN = {"selftest.cu": [0], "largest.cu": [0], "widen.cu": [8, 11, 24]}  # By precision.
+PLAIN = {
+    "selftest.cu": [0],
+    "largest.cu": [0],
+    "copy.cu": [0],
+    "widen.cu": [8, 11, 24],
+}  # By precision.
 
 
 @pytest.fixture
@@ -40,13 +47,14 @@ def programs(job):
 def test_no_source_is_left_out():
     folder, job = data_folder("kernels"), as_case(patterned("ring")).plan().job
     found = {path.relative_to(folder).as_posix() for path in folder.rglob("*.cu")}
-    assert found == {*PLAIN, *(program.source for program in programs(job))}
+    scans = {f"scan/{build.function}.cu" for build in recipes.builds()}
+    assert found == {*PLAIN, *scans, *(program.source for program in programs(job))}
 
 
 @pytest.mark.parametrize("source", PLAIN)
 def test_the_small_kernels_compile(compile_cubin, source):
     for precision in PLAIN[source]:
-        macros = definitions(256, {"precision": precision})
+        macros = definitions(256, {"precision": precision, "words": 2})
         assert compile_cubin(source, macros, "75").startswith(b"\x7fELF")
 
 
@@ -62,6 +70,23 @@ def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, a
         for given in (steps, tile_macros(program, job.schedule.tiling, architecture != "75")):
             cubin = compile_cubin(program.source, definitions(*given), architecture)
             assert cubin.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "width", "storage", "architecture"),
+    [
+        ("general", 9001, "bfloat16", "75"),
+        ("general", 1, "float64", "90"),
+        ("sweep-32", 2048, "float16", "75"),
+        ("sweep-256", 1 << 16, "float32", "80"),
+        ("cub-256", 2048, "bfloat16", "90"),
+    ],
+)
+def test_the_scans_compile(compile_cubin, recipe, width, storage, architecture):
+    build = recipes.BY_NAME[recipe].build(width)
+    macros = build.macros(Arithmetic(FORMATS[storage], FORMATS["float32"]))
+    given = definitions(build.threads, macros)
+    assert compile_cubin(f"scan/{build.function}.cu", given, architecture).startswith(b"\x7fELF")
 
 
 def test_a_compiler_error_is_reported(compile_cubin):

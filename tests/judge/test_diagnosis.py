@@ -68,13 +68,13 @@ def test_the_worst_elements_come_first():
 @pytest.mark.parametrize(
     ("where", "expected"),
     [
-        (np.s_[1984:], ["in rows 1984 to 1999 (the last)", "in every channel"]),
-        (np.s_[:, 3], ["in every row", "in channel 3"]),
+        (np.s_[1984:], ["in rows 1984 to 1999 (the last)", "in every column"]),
+        (np.s_[:, 3], ["in every row", "in column 3"]),
         (
             np.s_[31::32, :2],
             [
                 "in 62 of 2,000 rows, from 31 to 1983",
-                "in channels 0, 1",
+                "in columns 0, 1",
                 "with period 32: row mod 32 is 31",
             ],
         ),

@@ -28,6 +28,10 @@ class Format:
         return kind
 
     @property
+    def itemsize(self) -> int:
+        return (self.precision + self.top_exponent.bit_length() + 1) // 8
+
+    @property
     def unit(self) -> float:
         """The unit roundoff. It also bounds a rounding that passes through wider formats here.
 
@@ -76,11 +80,13 @@ FLOAT32 = Format("float32", 24, 127)
 FLOAT16 = Format("float16", 11, 15)
 BFLOAT16 = Format("bfloat16", 8, 127)
 FORMATS = {kind.name: kind for kind in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
+# What a file of bfloat16 is read as, so that judging one does not load ml_dtypes.
+BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
 
 
 def format_of(array: NDArray[Any]) -> Format:
     """Integers count as binary64."""
-    return FORMATS.get(array.dtype.name, FLOAT64)
+    return BFLOAT16 if array.dtype == BFLOAT16_BITS else FORMATS.get(array.dtype.name, FLOAT64)
 
 
 class Cost(NamedTuple):

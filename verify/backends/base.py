@@ -2,17 +2,40 @@
 
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
-from verify.bench.report import Resources
+
+
+class Resources(Struct, frozen=True):
+    """Of one compiled kernel."""
+
+    function: str
+    threads: int
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    occupancy: float  # The share of a multiprocessor's threads that its blocks can hold.
+
+
+class Grid(NamedTuple):
+    blocks: int
+    overlap: bool = False  # See kernels/overlap.cuh. It needs `Gpu.has_clusters`.
+    cooperative: bool = False  # All blocks run at once, so they may wait for each other.
+    cluster: int = 0  # The blocks in each.
 
 
 class Launch(Protocol):
+    resident_blocks: int  # On each multiprocessor. With 0 it cannot be launched.
+
     def __call__(self, threads: int, /, *arguments: Any) -> None:
         """Python integers go as `long long`, and floats as `double`."""
+
+    def over(self, grid: Grid) -> Callable[..., None]:
+        """For a kernel whose one argument is a structure: it takes the members, as integers."""
 
     def resources(self) -> Resources: ...
 
@@ -38,7 +61,9 @@ class Backend(Protocol):
 @runtime_checkable
 class Gpu(Backend, Protocol):
     shared_bytes: int  # The most that a block can have.
+    multiprocessors: int
     has_fp64_tensor_cores: bool
+    has_clusters: bool  # And launches that overlap: both came with Hopper.
 
     def kernel(
         self,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
-from verify.backends.base import Launch, definitions
-from verify.bench.report import Resources
+from verify.backends.base import Grid, Launch, Resources, definitions
+from verify.backends.grids import Launcher
 
 
 class Cuda:
@@ -27,6 +27,8 @@ class Cuda:
         self._architecture: str = device.compute_capability
         self.cache_bytes: int = device.attributes["L2CacheSize"]
         self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        self.multiprocessors: int = device.attributes["MultiProcessorCount"]
+        self.has_clusters = int(self._architecture) >= 90
         # Other GPUs have the instruction too, but no faster than their few binary64 units.
         self.has_fp64_tensor_cores = self._architecture in ("80", "90", "100")
         self.flags = (*nvrtc.FLAGS, f"--gpu-architecture=sm_{self._architecture}")
@@ -87,11 +89,16 @@ class _Launch:
                 function.ptr, limit, max(shared, driver.funcGetAttribute(limit, function.ptr))
             )
         device = cupy.cuda.Device().attributes
-        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, threads, shared)
-        self._occupancy = blocks * threads / device["MaxThreadsPerMultiProcessor"]
+        self.resident_blocks: int = driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            function.ptr, threads, shared
+        )
+        self._occupancy = self.resident_blocks * threads / device["MaxThreadsPerMultiProcessor"]
 
     def __call__(self, threads: int, /, *arguments: Any) -> None:
         self._function((-(-threads // self._threads),), (self._threads,), arguments, self._shared)
+
+    def over(self, grid: Grid) -> Launcher:
+        return Launcher(self._function.ptr, self._threads, self._shared, grid)
 
     def resources(self) -> Resources:
         pointer = self._function.ptr

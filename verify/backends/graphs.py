@@ -11,6 +11,12 @@ Work = Callable[[], list[Any]]
 
 def captured(work: Work, library: str) -> Work:
     """A graph writes to the same memory each time, so its results are copied to be owned."""
+    replay = replayed(work, library)
+    return lambda: [y.clone() if library == "torch" else y.copy("K") for y in replay()]
+
+
+def replayed(work: Work, library: str) -> Work:
+    """Its results stay in the graph's memory."""
     return _by_torch(work) if library == "torch" else _by_cupy(work)
 
 
@@ -29,7 +35,7 @@ def _by_cupy(work: Work) -> Work:
 
     def replay(_alive: object = (pool, work)) -> list[Any]:
         graph.launch()
-        return [output.copy("K") for output in outputs]
+        return outputs
 
     return replay
 
@@ -45,6 +51,6 @@ def _by_torch(work: Work) -> Work:
 
     def replay(_alive: object = work) -> list[Any]:
         graph.replay()
-        return [output.clone() for output in outputs]
+        return outputs
 
     return replay

@@ -3,7 +3,9 @@
 import contextlib
 import importlib
 import os
+import types
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -99,6 +101,17 @@ class Torch(Library):
 
     def plus_product(self, total: Any, matrix: Any, dense: Any, in_place: bool) -> Any:
         return self._torch.addmm(total, matrix, dense, out=total if in_place else None)
+
+
+def torch_compiled(function: Callable[..., Any], mode: str) -> Callable[..., Any]:
+    """For fixed shapes. PyTorch keeps few compilations of one code object, so it gets a copy."""
+    copy = types.FunctionType(
+        function.__code__.replace(), function.__globals__, closure=function.__closure__
+    )
+    compiled: Callable[..., Any] = _imported("torch").compile(
+        copy, mode=mode, dynamic=False, fullgraph=True
+    )
+    return compiled
 
 
 class Jax(Library):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from verify.arrays import Resident, host
 from verify.backends.base import Backend, Launch
@@ -17,6 +17,7 @@ _POISON = 0xFF
 class Memory:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.launches = backend, list[Launch]()
+        self.dispatch: str | None = None  # A kernel that chooses what to run says so here.
 
     def kernel(self, launch: Launch) -> Launch:
         """Notes a kernel that works in this memory."""
@@ -27,9 +28,9 @@ class Memory:
         """The array, where the kernel can read it."""
         return self.backend.upload(array)
 
-    def output(self, name: str, shape: tuple[int, ...]) -> Resident:
-        """Binary64 storage that the kernel must write before it reads."""
-        return self.backend.xp.ndarray(shape)
+    def output(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
+        """Storage that the kernel must write before it reads."""
+        return self.backend.xp.ndarray(shape, dtype)
 
 
 class GuardedMemory(Memory):
@@ -50,8 +51,9 @@ class GuardedMemory(Memory):
         inside[:] = self.backend.upload(content)
         return inside.view(array.dtype).reshape(array.shape)
 
-    def output(self, name: str, shape: tuple[int, ...]) -> Resident:
-        return self._block(name, 8 * math.prod(shape), None).view(np.float64).reshape(shape)
+    def output(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
+        size = np.dtype(dtype).itemsize * math.prod(shape)
+        return self._block(name, size, None).view(dtype).reshape(shape)
 
     def breaches(self) -> list[str]:
         """What the kernel wrote that it should not have."""

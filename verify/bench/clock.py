@@ -26,6 +26,7 @@ class Work(NamedTuple):
     run: Callable[[], object]
     conditions: Sequence[str]
     scope: Callable[[], AbstractContextManager[object]] = nullcontext  # Around each block.
+    batches: Mapping[str, tuple[Callable[[], object], int]] = {}  # With the calls that each makes.
 
 
 class Clock:
@@ -44,6 +45,10 @@ class Clock:
         gc.disable()
         try:
             with work.scope(), silenced():
+                if condition in work.batches:
+                    run, calls = work.batches[condition]
+                    run()
+                    return [max(self._sample(run, "event") // calls, 1) for _ in range(count)]
                 return [self._sample(work.run, condition) for _ in range(count)]
         finally:
             if was_collecting:
@@ -80,6 +85,7 @@ class Clock:
                     self.block(works[n], CONDITIONS[0], 1)
                 for condition, blocks in found[n].items():
                     other = condition != CONDITIONS[0]
-                    count = min(_SAMPLES[other], 1 + _PATIENCE[other] // each)
+                    calls = works[n].batches.get(condition, (None, 1))[1]
+                    count = min(_SAMPLES[other], 1 + _PATIENCE[other] // (each * calls))
                     blocks.append(self.block(works[n], condition, count))
         return found

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from verify import pipeline
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import GuardedMemory, Memory
-from verify.bench import figures
+from verify.bench import figures, launches
 from verify.bench.clock import Clock, Work
+from verify.bench.launches import Call
 from verify.bench.referee import Referee, Ruled
 from verify.bench.report import CONDITIONS, Candidate, Report, Run
 from verify.cases import Case
@@ -19,10 +20,9 @@ from verify.certificate import gravest
 from verify.errors import CannotRunError, InputError
 from verify.foreign.calling import Caller
 from verify.foreign.probing import probe
-from verify.judge.outputs import Result
 from verify.progress import track, working
 from verify.protocol import Entrant
-from verify.results import Results, WrongResult, as_result
+from verify.results import Results, WrongResult, as_result, as_stored
 
 # What a library raises when it lacks memory, or a layout, or cannot be captured.
 _UNAVAILABLE = (CannotRunError, MemoryError, RuntimeError)
@@ -46,6 +46,7 @@ Trial = tuple[Candidate, _Timed | None]
 
 
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
+    case = case.on(backend.device)
     plan, planning = case.planned
     contest = _Contest(case, backend, choice)
     runs = [contest.run(seed) for seed in range(choice.runs)]
@@ -79,6 +80,7 @@ class _Contest:
             or entrant.kernel in choice.kernels
             or entrant.is_control
             or entrant.is_aside
+            or entrant.is_yardstick
         ]
 
     def run(self, seed: int) -> Run:
@@ -116,6 +118,7 @@ class _Contest:
 
     def _entrant(self, entrant: Entrant) -> Iterator[Trial]:
         role = "control" if entrant.is_control else "aside" if entrant.is_aside else "kernel"
+        role = "yardstick" if entrant.is_yardstick else role
         direct = Candidate(entrant.kernel, role, entrant.configuration, "direct")
         try:
             start, memory = time.perf_counter_ns(), Memory(self._backend)
@@ -124,24 +127,22 @@ class _Contest:
             self._backend.synchronize()
             spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
             direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
-            ruled = None if entrant.is_control else self._guarded(entrant)
+            ruled = None if role in ("control", "yardstick") else self._guarded(entrant)
             trial = (
                 _barred(direct, ruled)
                 if ruled and ruled.verdict != "pass"
-                else self._tried(direct, run)
+                else self._tried(direct, entrant, run)
             )
         except _UNAVAILABLE as error:
             trial = _unavailable(direct, error), None
         yield trial
 
         if isinstance(self._backend, Gpu) and trial[1]:
-            from verify.backends.graphs import captured
-
             graph = replace(direct, launch="graph")
             try:
                 if entrant.uncapturable:
                     raise CannotRunError(entrant.uncapturable)
-                trial = self._tried(graph, captured(run, entrant.library))
+                trial = self._tried(graph, entrant, run)
             except _UNAVAILABLE as error:
                 trial = _unavailable(graph, error), None
             yield trial
@@ -151,15 +152,26 @@ class _Contest:
         memory = GuardedMemory(self._backend)
         return self._rule(entrant.build(memory)(), memory.breaches())
 
-    def _tried(self, candidate: Candidate, run: Callable[[], Sequence[Any]]) -> Trial:
-        return _admitted(candidate, Work(run, self.clock.conditions), lambda: self._rule(run(), []))
+    def _tried(self, candidate: Candidate, entrant: Entrant, call: Call) -> Trial:
+        run, batches = call, dict[str, tuple[Call, int]]()
+        if isinstance(self._backend, Gpu):
+            run, batches = launches.on_gpu(
+                call, entrant, candidate.launch, self._case.operation.BATCHES
+            )
+        work = Work(run, [*self.clock.conditions, *batches], batches=batches)
+        if entrant.is_yardstick:
+            return candidate, _Timed(work)
+
+        def judge() -> Ruled:
+            each = [self._rule(way(), []) for way in (run, *(way for way, _ in batches.values()))]
+            return next((ruled for ruled in each if ruled.verdict != "pass"), each[0])
+
+        return _admitted(candidate, work, judge)
 
     def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
-        """As in `verify case`, what is computed in binary64 is rounded to the storage type."""
-        problem, storage = self._case.problem, self._case.problem.arithmetic.storage
-        rounded = [storage.round(as_result(problem, y, "gave").values) for y in outputs]
         faults = [f"the kernel {breach}" for breach in breaches]
-        return self._referee.rule(Results([Result(y, storage) for y in rounded], faults))
+        stored = [as_stored(self._case.problem, y) for y in outputs]
+        return self._referee.rule(Results(stored, faults))
 
     def _function(self, caller: Caller) -> Trial:
         case, start = self._case, time.perf_counter_ns()

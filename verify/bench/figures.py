@@ -52,8 +52,10 @@ def rows(
     found = []
     for index, own in zip(indices, timings, strict=True):
         speedups, gates = {}, None
-        for name, timing in own.items() if controls else ():
-            best = min((timings[n][name].median, n) for n in controls)[1]
+        for name, timing in own.items():
+            if not (rivals := [n for n in controls if name in timings[n]]):
+                continue
+            best = min((timings[n][name].median, n) for n in rivals)[1]
             ends = interval(timings[best][name].blocks, timing.blocks)
             speedups[name] = Ratio(best, timings[best][name].median / timing.median, *ends)
         if speedups and candidates[index].role == "kernel":

@@ -2,21 +2,11 @@
 
 from msgspec import Struct
 
+from verify.backends.base import Resources
 from verify.certificate import FORMAT, Bounds, Verdict
 
 # The published gates are about the first.
 CONDITIONS = ("host", "event", "host, evicted", "event, evicted")
-
-
-class Resources(Struct, frozen=True):
-    """Of one compiled kernel."""
-
-    function: str
-    threads: int
-    registers: int
-    shared_bytes: int
-    local_bytes: int
-    occupancy: float  # The share of a multiprocessor's threads that its blocks can hold.
 
 
 class Errors(Struct, frozen=True):
@@ -28,7 +18,7 @@ class Errors(Struct, frozen=True):
 
 class Candidate(Struct, frozen=True):
     kernel: str
-    role: str  # kernel, control, aside or proof.
+    role: str  # kernel, control, aside, yardstick or proof.
     configuration: str
     launch: str  # direct or graph.
     verdict: Verdict | None = None  # None if it is unavailable, or is no kernel.

@@ -20,7 +20,7 @@ def _name(candidate: Candidate) -> list[str]:
 
 
 def _time(nanoseconds: float) -> str:
-    return f"{nanoseconds / 1000:,.{int(nanoseconds < 1e6)}f}"
+    return f"{nanoseconds / 1000:,.{(nanoseconds < 1e6) + (nanoseconds < 1e4)}f}"
 
 
 def _gates(row: Row) -> str:
@@ -41,7 +41,7 @@ def _speeds(run: Run) -> list[str]:
 
 
 def _conditions(run: Run) -> list[str]:
-    others = [name for name in CONDITIONS[1:] if any(name in row.timings for row in run.rows)]
+    others = list(dict.fromkeys(name for row in run.rows for name in list(row.timings)[1:]))
     table = [["medians", "launch", *others, "of bandwidth", "prepared in", "chosen"]]
     for row in run.rows:
         if (candidate := run.candidates[row.candidate]).role == "proof":

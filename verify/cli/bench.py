@@ -14,6 +14,7 @@ class Request(NamedTuple):
     probes: bool
     by_bound: bool
     runs: int
+    model: str | None
     json: bool
 
 
@@ -24,7 +25,7 @@ def answer(request: Request) -> Reply:
     from verify.checking import caller_of
 
     with progress.shown():
-        case, backend = cases.load(request.case), open_backend(request.backend)
+        case, backend = cases.load(request.case, request.model), open_backend(request.backend)
         named = [
             cases.find_kernel(case.operation, name, Path())
             for name in dict.fromkeys(request.kernels)

@@ -17,6 +17,7 @@ class Request(NamedTuple):
     output: list[Path]
     save: list[Path]
     rows: str | None
+    model: str | None
     budget: int
     probes: bool
     json: bool
@@ -39,7 +40,7 @@ def answer(request: Request) -> Reply:
     if request.output and request.kernel is not None:
         raise InputError("give --kernel or --output, not both")
     with progress.shown():
-        case = cases.load(request.case)
+        case = cases.load(request.case, request.model)
         rows = None if request.rows is None else parse_rows(request.rows, len(case.problem.input))
         options = checking.Options(
             request.backend, request.arrays, request.probes, rows, request.budget

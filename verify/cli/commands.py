@@ -25,6 +25,10 @@ Arrays = Annotated[
     Literal["numpy", "cupy", "torch", "jax"] | None,
     typer.Option(help="What your function is handed: numpy on cpu and cupy on cuda by default."),
 ]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="A scan's cost model, in place of the device's own."),
+]
 Budget = Annotated[
     int, typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend.")
 ]
@@ -63,15 +67,15 @@ def _list(json: Json = False) -> Reply:
 
 
 @app.command("plan")
-def _plan(case: Case, json: Json = False) -> Reply:
+def _plan(case: Case, backend: Backend = "auto", model: Model = None, json: Json = False) -> Reply:
     """Show what is decided before dispatch. No kernel runs."""
     from verify import cases, progress
     from verify.backends import open_backend
 
     with progress.shown():
-        loaded = cases.load(case)
-        open_backend("cpu")
-        plan = loaded.plan()
+        loaded = cases.load(case, model)
+        device = open_backend(backend if loaded.operation.models() else "cpu").device
+        plan = loaded.plan().on(device)
     if json:
         return json_reply({"plan": plan.record})
     return Reply(
@@ -93,8 +97,9 @@ def _case(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Yours, as file.py:function or module:function; or fma (the default), "
-            "compensated, mixed, wide, correctly-rounded, scipy, cupy.",
+            help="Yours, as file.py:function or module:function; or one of ours. "
+            "A filter has fma (the default), compensated, mixed, wide and correctly-rounded; "
+            "a scan has auto (the default), sweep, general and cub-128 to cub-1024.",
         ),
     ] = None,
     arrays: Arrays = None,
@@ -109,6 +114,7 @@ def _case(
     rows: Annotated[
         str | None, typer.Option(metavar="0:16,500", help="Audit exactly these rows.")
     ] = None,
+    model: Model = None,
     budget: Budget = limits.AUDIT_BUDGET,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
@@ -119,7 +125,17 @@ def _case(
     from verify.workers.process import supervised
 
     request = Request(
-        case, backend, kernel, arrays, output or [], save or [], rows, budget, not no_probes, json
+        case,
+        backend,
+        kernel,
+        arrays,
+        output or [],
+        save or [],
+        rows,
+        model,
+        budget,
+        not no_probes,
+        json,
     )
     task = functools.partial(answer, request)
     return supervised(task, timeout) if request.runs_users_code() else task()
@@ -170,7 +186,7 @@ def _faults(
         rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)
     status = STATUS[rows[0].verdict]
     return (
-        json_reply({"case": case, "faults": rows}, status)
+        json_reply({"case": case, "faults": rows, "totals": faults.totals(rows)}, status)
         if json
         else Reply(faults.table(rows), status)
     )
@@ -191,6 +207,7 @@ def _bench(
         bool, typer.Option("--bounds", help="Also time the degree that each bound would choose.")
     ] = False,
     runs: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Separate runs.")] = 1,
+    model: Model = None,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
     json: Json = False,
@@ -199,7 +216,7 @@ def _bench(
     from verify.cli.bench import Request, answer
     from verify.workers.process import supervised
 
-    request = Request(case, backend, kernel or [], arrays, not no_probes, bounds, runs, json)
+    request = Request(case, backend, kernel or [], arrays, not no_probes, bounds, runs, model, json)
     task = functools.partial(answer, request)
     return supervised(task, timeout) if any(":" in name for name in request.kernels) else task()
 
@@ -220,6 +237,7 @@ def _certify(
     timing: Annotated[
         bool, typer.Option("--timing", help="Add a benchmark of each kernel, for the gate too.")
     ] = False,
+    model: Model = None,
     budget: Budget = limits.AUDIT_BUDGET,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
@@ -230,9 +248,10 @@ def _certify(
     from verify.cli.certify import answer
     from verify.packets.certify import certify
     from verify.packets.manifest import Settings
+    from verify.packets.selection import recorded_model
     from verify.workers.local import Local
 
-    settings = Settings(arrays, not no_probes, budget, timing)
+    settings = Settings(arrays, not no_probes, budget, timing, recorded_model(model))
     executor = Local(backend != "cpu", timeout)
     with progress.shown():
         rows = certify(cases or [], kernel or [], backend, settings, out, executor)
@@ -286,6 +305,34 @@ def _gate(
     files = {writer: path for writer, path in wanted.items() if path is not None}
     overrides = Overrides(backend, kernel, arrays)
     return answer(folder, allow or [], fail_on or [], overrides, timeout, files, json)
+
+
+@app.command("calibrate")
+def _calibrate(
+    operation: Annotated[str, typer.Argument(metavar="OPERATION", help="scan")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE.json", help="A new file, or an earlier model.")
+    ],
+    json: Json = False,
+) -> Reply:
+    """Time the kernels on this GPU, and fit and freeze a cost model."""
+    from verify.cli import models
+
+    return models.calibrate(operation, out, json)
+
+
+@app.command("model")
+def _model(
+    model: Annotated[str, typer.Argument(metavar="NAME|FILE")],
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Time its choices on this GPU, against the controls.")
+    ] = False,
+    json: Json = False,
+) -> Reply:
+    """Show a cost model, refit it, and tell how it does on a shape that is left out."""
+    from verify.cli import models
+
+    return models.examine(model, trial, json)
 
 
 @app.command("doctor")

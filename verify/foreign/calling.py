@@ -117,7 +117,8 @@ class Caller:
         if isinstance(value, float):
             return value
         if isinstance(value, np.ndarray):
-            return self.library.dense(name, store(value), memory)
+            dense = functools.partial(self.library.dense, name, memory=memory)
+            return problem.layout.placed(store(value), dense)
         return self.library.sparse((store(value.data), value.indices, value.indptr), value.shape)
 
     def _fingerprint(self, matrix: Any) -> str:
@@ -139,6 +140,9 @@ class Caller:
 
 def _parameters(function: Function, offered: Collection[str]) -> tuple[list[str], list[str]]:
     """Those that go by position, and all that the function is handed."""
+    if len(offered) == 1:
+        _require_one_argument(function)
+        return list(offered), list(offered)
     try:
         parameters: Sequence[inspect.Parameter] = list(
             inspect.signature(function).parameters.values()
@@ -156,6 +160,17 @@ def _parameters(function: Function, offered: Collection[str]) -> tuple[list[str]
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
     names = {p.name for p in parameters if p.kind not in _GATHERING}
     return positional, [name for name in offered if takes_any or name in names]
+
+
+def _require_one_argument(function: Function) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # A compiled function may have none.
+        return
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise InputError(f"it is called as f(x), but {error}; wrap it in a function") from None
 
 
 def _described(returned: object) -> str:

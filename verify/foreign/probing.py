@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from verify import limits, pipeline
 from verify.arithmetic.formats import Format
+from verify.arrays import host
 from verify.backends.cpu import Cpu
 from verify.cases import Case
 from verify.certificate import ProbeFailure, Probes, Verdict
@@ -16,13 +17,13 @@ from verify.errors import InputError, KernelError
 from verify.foreign import export
 from verify.foreign.calling import Caller
 from verify.judge.criteria import Accept
+from verify.judge.outputs import Result
 from verify.progress import silenced, track
 from verify.protocol import NoProbes
 from verify.results import Results
 
 FOLDER = Path("verify-probes")
 _SHRINKING_CALLS = 120
-_EXACTLY = Accept.read({"max_abs": 0})
 
 
 class Trial(NamedTuple):
@@ -37,7 +38,8 @@ def trials(case: Case, caller: Caller, result: Format) -> Iterable[Trial]:
     if case.accept:
         raise NoProbes("[accept] claims no arithmetic, and its limits are for this input alone")
     for probe in track(case.plan().probes(caller.named, result), "Probing"):
-        yield _try(probe.name, case.about(probe.problem, _EXACTLY if probe.exact else None), caller)
+        accept = Accept.read(probe.accept) if probe.accept else None
+        yield _try(probe.name, case.about(probe.problem, accept), caller)
 
 
 def probe(case: Case, caller: Caller, result: Format, backend: str) -> Probes:
@@ -58,7 +60,15 @@ def _try(name: str, case: Case, caller: Caller) -> Trial:
     occasion = f"on the probe '{name}' (a {shape} input; --no-probes skips probes)"
     with silenced():
         results = caller.run(case.problem, case.plan(), occasion)
+        results = results._replace(outputs=[_narrowest(case, y) for y in results.outputs])
         return Trial(name, case, results, pipeline.verdict(case, Cpu(), results))
+
+
+def _narrowest(case: Case, result: Result) -> Result:
+    """A function may round to the storage type and then widen, so its ulps are that type's."""
+    storage = case.problem.arithmetic.storage
+    is_widened = result.kind.contains(storage) and storage.holds(host(result.values))
+    return result._replace(kind=storage) if is_widened else result
 
 
 def _shrunk(trial: Trial, caller: Caller) -> Trial:

@@ -154,6 +154,7 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
     options = [
         *(f"--kernel={name}" for name in kernels),
         *[f"--arrays={arrays}"] * bool(arrays),
+        *[f"--model={settings.model}"] * bool(settings.model),
         *["--timing"] * settings.timing,
         *["--no-probes"] * (not settings.probes),
         *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),

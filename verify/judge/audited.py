@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from verify import limits
 from verify.arithmetic.formats import Format
 from verify.arithmetic.outward import (
     DOWN,
@@ -23,23 +24,46 @@ from verify.errors import DefectError
 from verify.protocol import AuditedRows, Balls
 
 _FIRST, _LAST, _RANDOM = 16, 4, 4
+_ELEMENT_COST = 75  # In Arb multiply-adds, for each element of a wide row: three evaluations.
 
 
-def sample(count: int, wanted: Iterable[int]) -> Indices:
-    """The first rows, the last, a few drawn with the count as their seed, and the wanted ones."""
+def sample_rows(shape: tuple[int, ...], wanted: Sequence[int], budget: int) -> Indices:
+    """The wanted ones, the first, the last, and a few drawn with the count as their seed.
+
+    Of wide rows there are only as many as the budget affords, and at least the first wanted.
+    """
+    count, width = shape
     drawn = np.random.default_rng(count).integers(count, size=_RANDOM).tolist()
     ends = [*range(min(_FIRST, count)), *range(max(count - _LAST, 0), count)]
-    return np.unique([*ends, *drawn, *wanted])
+    rows = list(dict.fromkeys([*wanted, 0, count - 1, *drawn, *ends]))
+    if width > limits.UNSAMPLED_COLUMNS:
+        del rows[max(budget // (_ELEMENT_COST * width), 1) :]
+    return np.sort(rows)
+
+
+def sample_columns(width: int, wanted: Iterable[int]) -> Indices:
+    """All of a narrow row. Of a wide one its ends, both sides of tile edges, and a few drawn."""
+    if width <= limits.UNSAMPLED_COLUMNS:
+        return np.arange(width)
+    drawn = np.random.default_rng(width).integers(width, size=2 * _RANDOM).tolist()
+    edges = [(1 << n) - side for n in range(3, width.bit_length() - 1, 2) for side in (0, 1)]
+    return np.unique([*range(_LAST), *range(width - _LAST, width), *edges, *drawn, *wanted])
 
 
 def measure(
-    x: Floats, output: Floats, grid: Format, balls: Balls, rows: Indices, found: AuditedRows
+    x: Floats,
+    output: Floats,
+    grid: Format,
+    balls: Balls,
+    rows: Indices,
+    columns: Indices,
+    found: AuditedRows,
 ) -> Audit:
     """Every figure rests on the overlap of the two proofs, in exact arithmetic."""
     errors, floors, top = [], [], Fraction(grid.largest)
-    sampled = np.stack([host(plane[rows]) for plane in (output, *balls[:3])], axis=-1).tolist()
+    sampled = np.stack([host(p[rows])[:, columns] for p in (output, *balls[:3])], axis=-1).tolist()
     for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
-        for column, (span, (value, *ball)) in enumerate(zip(spans, elements, strict=True)):
+        for column, span, (value, *ball) in zip(columns.tolist(), spans, elements, strict=True):
             low, high = _overlap(span, ball, balls.scale)
             if low > high:
                 raise DefectError(
@@ -49,7 +73,7 @@ def measure(
             # The grid's nearest number to the truth is no farther from it than this one.
             middle = float(min(max((low + high) / 2, -top), top))
             floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
-    size = frobenius(x[rows])
+    size = frobenius(x[np.ix_(rows, columns)])
     return Audit(
         rows=rows.tolist(),
         bits=found.bits,
@@ -62,6 +86,7 @@ def measure(
         window_difference=found.window_difference,
         mpmath_rows=found.mpmath_rows,
         cone=found.cone,
+        columns=None if len(columns) == x.shape[1] else columns.tolist(),
     )
 
 

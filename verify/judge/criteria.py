@@ -12,6 +12,7 @@ from verify.arithmetic.formats import FLOAT64, Arithmetic, Format
 from verify.arithmetic.outward import (
     LARGEST,
     TINY,
+    UP,
     above,
     float_above,
     float_below,
@@ -19,9 +20,9 @@ from verify.arithmetic.outward import (
     root,
     upward,
 )
-from verify.arrays import Floats
+from verify.arrays import Floats, Indices, host
 from verify.errors import InputError, within
-from verify.protocol import Reference
+from verify.protocol import Leeway, Reference
 from verify.readers.toml import check_keys, exact
 
 
@@ -83,15 +84,31 @@ def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Re
     underflow = arithmetic.underflow(result)
     with np.errstate(all="ignore"), upward():
         size = above(np.abs(high) + np.abs(low) + radius)
-        reach = above(size + reference.allowance)
-        allowance = above(reference.allowance + result.unit * reach + math.ldexp(underflow, scale))
-        allowance = np.where(np.isnan(allowance), np.inf, allowance)
+
+        def widened(allowance: Floats) -> Floats:
+            reach = above(size + allowance)
+            found = above(allowance + result.unit * reach + math.ldexp(underflow, scale))
+            return np.where(np.isnan(found), np.inf, found)
+
+        leeway = reference.leeway
         norm = frobenius(size).scaled(-scale).high + reference.norm_allowance
         extra = Decimal(result.unit) * norm + Decimal(underflow) * root(Decimal(size.size))
+        reach = above(size + (leeway.outer if leeway else reference.allowance))
         overflow = not math.ldexp(float(reach.max()), -scale) <= result.largest
-        return Reference(
-            reference.balls,
-            allowance,
-            reference.norm_allowance + extra,
-            reference.overflow or overflow,
-        )
+        allowance = widened(reference.allowance)
+
+    if leeway:
+        inner, needed = reference.allowance, leeway.needed
+
+        def needed_before_it(at: Indices, errors: Floats) -> str:
+            granted = host(allowance.reshape(-1)[at] - inner.reshape(-1)[at])
+            return needed(at, errors - granted)
+
+        with np.errstate(all="ignore"):
+            leeway = Leeway(widened(leeway.outer), needed_before_it)
+    return reference._replace(
+        allowance=allowance,
+        norm_allowance=UP.add(reference.norm_allowance, extra),
+        overflow=reference.overflow or overflow,
+        leeway=leeway,
+    )

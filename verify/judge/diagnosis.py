@@ -11,6 +11,7 @@ from verify.protocol import Fault
 from verify.text import counted
 
 _LISTED = 8
+_WIDE = 64
 _PERIODS = (*range(2, 65), 96, 128, 192, 256, 512, 1024, 2048, 4096)
 _EXPLAINED = 0.1  # A cause leaves at most this much of the error's norm.
 _WIDESPREAD = 0.25
@@ -21,8 +22,8 @@ def clusters(outside: Indices, shape: tuple[int, ...]) -> list[str]:
     if len(outside) < 2:
         return []
     rows, columns = (np.flatnonzero(np.bincount(at)) for at in np.divmod(outside, shape[1]))
-    found = [f"in {_span(rows, shape[0], 'row')}", f"in {_span(columns, shape[1], 'channel')}"]
-    if period := _period(rows, "row"):
+    found = [f"in {_span(rows, shape[0], 'row')}", f"in {_span(columns, shape[1], 'column')}"]
+    if period := _period(rows, "row") or (shape[1] > _WIDE and _period(columns, "column")):
         found.append(period)
     elif len(rows) > _LISTED and shape[1] > 1 and (period := _period(outside, "flat index")):
         found += [period] * (len(columns) == shape[1])

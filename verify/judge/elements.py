@@ -7,7 +7,7 @@ correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `b
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from verify.arithmetic.formats import Format
 from verify.arithmetic.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
 from verify.arrays import Floats, Indices, block_size, host
+from verify.backends.jit import in_threads
 from verify.judge.criteria import Criterion
-from verify.protocol import Balls, Reference
+from verify.protocol import DOWNWARD, UPWARD, Balls, Reference
 
 _EXPONENT_BITS = 0x7FF << 52
 _ROOM = 1020  # An output below 2**_ROOM, once scaled, leaves room to subtract the truth.
 
+T = TypeVar("T")
 Range = tuple[Floats, Floats]
 
 
@@ -38,7 +40,10 @@ class Tally(NamedTuple):
     outside: Indices  # Proved beyond their limits.
     excess: Floats  # For each of those, a lower bound on its error over its limit.
     unsettled: Indices  # Proved neither inside nor outside.
+    between: Indices  # Those of them that are proved past the allowance, but within its leeway.
+    between_errors: Floats  # Upper bounds, at the balls' scale.
     nearest: int  # How many are proved to be the correctly rounded truth.
+    signed: Floats  # Estimated sums: of the errors, of those away from zero, and of the ulps.
     ratio_low: Peak
     ratio_high: Peak
     peaks: tuple[
@@ -65,26 +70,40 @@ class Tally(NamedTuple):
 
 
 def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
-    flat = [array.reshape(-1) for array in (output, *reference.balls[:3], reference.allowance)]
-    blocks = []
-    with np.errstate(all="ignore"):
-        for start in range(0, output.size, size := block_size(output)):
-            y, high, low, radius, allowance = (array[start : start + size] for array in flat)
-            fitted = _fitted(y, Balls(high, low, radius, reference.balls.scale), allowance)
-            blocks.append(_block(y, *fitted, reference.overflow, criterion, start))
-    return _merged(blocks)
+    size, leeway = block_size(output), None if criterion.accept else reference.leeway
+    limits = [reference.allowance, *([leeway.outer] if leeway else [])]
+
+    def block(start: int) -> Tally:
+        def part(plane: Any) -> Any:
+            return plane.reshape(-1)[start : start + size]
+
+        y, (high, low, radius, scale) = part(output), reference.balls
+        excused = reference.overflow and not criterion.accept
+        with np.errstate(all="ignore"):
+            if reference.escapes is not None:
+                needed = np.where(y > 0, UPWARD, np.where(y < 0, DOWNWARD, UPWARD | DOWNWARD))
+                excused = excused | (part(reference.escapes) & needed == needed)
+            balls = Balls(part(high), part(low), part(radius), scale)
+            balls, fitted = _fitted(y, balls, list(map(part, limits)))
+            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start)
+            errors = np.ldexp(found.between_errors, scale - balls.scale)
+        return found._replace(between_errors=errors)
+
+    starts = range(0, output.size, size)
+    on_cpu = isinstance(output, np.ndarray) and len(starts) > 1
+    return _merged(in_threads(block, starts) if on_cpu else list(map(block, starts)))
 
 
-def _fitted(y: Floats, balls: Balls, allowance: Floats) -> tuple[Balls, Floats]:
+def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[Floats]]:
     """At a lower scale, if a wild output would overflow at theirs. Only underflow rounds."""
+    if not balls.scale:
+        return balls, limits
     largest = float(np.where(np.isfinite(y), np.abs(y), 0.0).max())
     scale = max(min(balls.scale, _ROOM - math.frexp(largest)[1]), 0)
     if scale == balls.scale:
-        return balls, allowance
-    high, low, radius, allowance = (
-        np.ldexp(a, scale - balls.scale) for a in (*balls[:3], allowance)
-    )
-    return Balls(high, low, above(radius), scale), above(allowance)
+        return balls, limits
+    high, low, radius, *limits = (np.ldexp(a, scale - balls.scale) for a in (*balls[:3], *limits))
+    return Balls(high, low, above(radius), scale), list(map(above, limits))
 
 
 def _distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
@@ -97,11 +116,15 @@ def _distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
     first = np.clip(scaled - high, -LARGEST, LARGEST)
     difference = first - low
     size = np.abs(difference)
-    slack = above(UNIT * np.abs(first) + UNIT * size + radius)
-    least, most = below(size - slack), above(size + slack)
-    if not radius.all():  # Arb found some exactly. If a - b is rounded, it gives back a or b wrong.
+    exact = np.zeros_like(size, np.bool_)
+    if not radius.all():  # Some truths are exact. If a - b is rounded, it gives back a or b wrong.
         exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
         exact &= (difference + low == first) & (first - difference == low)
+        if exact.all():
+            return difference, (size, size)
+    slack = above(UNIT * np.abs(first) + UNIT * size + radius)
+    least, most = below(size - slack), above(size + slack)
+    if exact.any():
         least, most = np.where(exact, size, least), np.where(exact, size, most)
     return difference, (least, most)
 
@@ -110,6 +133,8 @@ def _size(balls: Balls) -> Range:
     """Bounds on the truth's size, which are sharp where it is known exactly."""
     high, low, radius, _ = balls
     size, spread = np.abs(high), np.abs(low) + radius
+    if not spread.any():
+        return size, size
     least = np.where(low * np.copysign(1.0, high) >= radius, size, below(size - above(spread)))
     return least, np.where(spread == 0, size, above(size + spread))
 
@@ -119,8 +144,15 @@ def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
 
 
 def _block(
-    y: Floats, balls: Balls, allowance: Floats, overflow: bool, criterion: Criterion, start: int
+    y: Floats,
+    balls: Balls,
+    allowance: Floats,
+    outer: Floats,
+    excused: NDArray[np.bool_] | bool,
+    criterion: Criterion,
+    start: int,
 ) -> Tally:
+    """Where it is `excused`, a correct result may be this infinity or NaN."""
     grid, accept, scale = criterion.grid, criterion.accept, balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
     difference, error = _distance(scaled, balls)
@@ -128,7 +160,7 @@ def _block(
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if not (known.all() and finite.all()):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
-    ulp = _ulp(truth[0], grid, scale), _ulp(truth[1], grid, scale)
+    ulp = _both(lambda size: _ulp(size, grid, scale), truth)
 
     least = most = allowance
     if accept and accept.by_element:
@@ -140,14 +172,22 @@ def _block(
     inside, outside = np.isfinite(least) & (error[1] <= least), error[0] > most
     if accept and not accept.by_element:
         inside, outside = known & finite, np.zeros_like(finite)
-    excused = ~known if accept else overflow  # There a correct result may be infinite.
-    spoiled = ~(finite | excused)
+    spoiled = ~(finite | excused | ~known if accept else finite | excused)
+    ratio_low = excess = np.where(spoiled, np.inf, ratio_low)
+    between = np.zeros_like(finite)
+    if outer is not allowance and outside.any():
+        between, outside = outside & (error[1] <= outer), error[0] > outer
+        excess = np.where(spoiled, np.inf, below(error[0] / outer))
     outside |= spoiled
-    ratio_low = np.where(spoiled, np.inf, ratio_low)
 
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
     gap = _ulp(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
+    nearest = 2 * error[1] < gap
+    if (ties := (2 * error[0] == gap) & (error[0] == error[1])).any():
+        halved = scaled[ties] / gap[ties] / 2
+        nearest[ties] = halved == np.rint(halved)
+    signed = (difference, difference * np.sign(balls.high), ulp[0])
     blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
     in_ulps = below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0)
     peaks = tuple(_peak(values, start) for values in (*error, *in_ulps, allowance))
@@ -155,9 +195,12 @@ def _block(
     return Tally(
         not_finite=y.size - int(np.count_nonzero(finite)),
         outside=start + _places(outside),
-        excess=host(ratio_low[outside]) if outside.any() else np.empty(0),
+        excess=_chosen(excess, outside),
         unsettled=start + _places(~(inside | outside)),
-        nearest=int(np.count_nonzero(2 * error[1] < gap)),
+        between=start + _places(between),
+        between_errors=_chosen(error[1], between),
+        nearest=int(np.count_nonzero(nearest)),
+        signed=np.ldexp([float(part.sum()) for part in signed], -scale),
         ratio_low=_peak(ratio_low, start),
         ratio_high=_peak(ratio_high, start),
         error_squares=_squares(*error, scale),
@@ -186,13 +229,24 @@ def _places(marked: NDArray[np.bool_]) -> Indices:
     return host(np.flatnonzero(marked)) if marked.any() else np.empty(0, np.intp)
 
 
+def _chosen(values: Floats, marked: NDArray[np.bool_]) -> Floats:
+    return host(values[marked]) if marked.any() else np.empty(0)
+
+
+def _both(function: Callable[[Floats], T], ends: Range) -> tuple[T, T]:
+    """Where a number is exact, its two ends are one array."""
+    first = function(ends[0])
+    return first, first if ends[0] is ends[1] else function(ends[1])
+
+
 def _peak(values: Floats, start: int) -> Peak:
     index = int(values.argmax())
     return Peak(float(values[index]), -(start + index))
 
 
 def _squares(low: Floats, high: Floats, scale: int) -> Interval:
-    return Interval(sum_of_squares(low).low, sum_of_squares(high).high).scaled(-2 * scale)
+    least, most = _both(sum_of_squares, (low, high))
+    return Interval(least.low, most.high).scaled(-2 * scale)
 
 
 def _merged(blocks: Sequence[Tally]) -> Tally:
@@ -200,11 +254,12 @@ def _merged(blocks: Sequence[Tally]) -> Tally:
         return [getattr(block, name) for block in blocks]
 
     ways: dict[Callable[[Any], Any], tuple[str, ...]] = {
-        sum: ("not_finite", "nearest"),
-        np.concatenate: ("outside", "excess", "unsettled"),
+        sum: ("not_finite", "nearest", "signed"),
+        np.concatenate: ("outside", "excess", "unsettled", "between", "between_errors"),
         max: ("ratio_low", "ratio_high"),
         lambda each: tuple(map(max, zip(*each, strict=True))): ("peaks",),
         Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
         Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
     }
-    return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})
+    with np.errstate(all="ignore"):
+        return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})

@@ -90,13 +90,15 @@ class Judge(NamedTuple):
         if not truth.is_finite:
             return [None] * len(findings)
         x = self.problem.input
+        worst_rows, worst_columns = np.divmod([f.tally.worst for f in findings], x.shape[1])
         if rows is None:
-            worst = [finding.tally.worst // x.shape[1] for finding in findings]
-            rows = audited.sample(len(x), [*self.problem.landmarks(), *worst])
-        parts = zip(findings, truth.references, truth.audit(rows, self.budget), strict=True)
+            wanted = [*worst_rows.tolist(), *self.problem.landmarks()]
+            rows = audited.sample_rows(x.shape, wanted, self.budget)
+        sample = rows, audited.sample_columns(x.shape[1], worst_columns.tolist())
+        parts = zip(findings, truth.references, truth.audit(*sample, self.budget), strict=True)
         return [
             audited.measure(
-                x, finding.result.values, finding.criterion.grid, reference.balls, rows, found
+                x, finding.result.values, finding.criterion.grid, reference.balls, *sample, found
             )
             for finding, reference, found in parts
         ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from verify.arithmetic.outward import INFINITY, Interval, frobenius, published
 from verify.arrays import Floats, beside, digest, host
-from verify.certificate import Audit, Diagnosis, Element, Output
+from verify.certificate import Audit, Bias, Diagnosis, Element, Output
 from verify.judge import diagnosis
 from verify.judge.outputs import Finding
 from verify.protocol import Fault, Label, Problem
@@ -56,6 +56,7 @@ def record(
         relative_allowance=published(Interval(passable, passable).over(truth).high),
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
         correctly_rounded=found.nearest / output.size,
+        bias=_bias(*found.signed.tolist()),
         refined_rows=finding.refined_rows,
         audit=audit,
         baseline_difference=published(difference.high),
@@ -64,6 +65,11 @@ def record(
         else None,
         sha256=digest(output),
     )
+
+
+def _bias(upward: float, outward: float, ulps: float) -> Bias | None:
+    shares = [upward / ulps, outward / ulps] if 0 < ulps < math.inf else [math.nan]
+    return Bias(*shares) if all(map(math.isfinite, shares)) else None
 
 
 def _diagnosis(

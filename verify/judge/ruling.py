@@ -16,10 +16,6 @@ from verify.protocol import Reference
 from verify.text import counted, lower, upper
 
 _COUNTABLE = 1e300  # A larger ratio has a limit of zero, or nearly.
-_OVERFLOW = (
-    "the powers of the operator overflow, or the result does, so the error has no bound; "
-    "scale the operator, the coefficients or the input down"
-)
 _EMPTY = (
     "the allowance is as large as the result, so zeros would pass for most of it; declare a "
     "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
@@ -44,20 +40,25 @@ def rule(
     output: Floats, reference: Reference, found: Tally, criterion: Criterion, input_norm: Interval
 ) -> Ruling:
     accept, width = criterion.accept, output.shape[1]
-    row, column = divmod(found.worst, width)
+    worst = int(found.outside[found.excess.argmax()]) if len(found.outside) else found.worst
+    row, column = divmod(worst, width)
     place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
     if len(found.outside):
         value, times, balls = (
             float(output[row, column]),
-            float(found.ratio_low.value),
+            float(found.excess.max()),
             reference.balls,
         )
-        if not math.isfinite(value):
+        truth = math.ldexp(float(balls.high[row, column]), -balls.scale)
+        if criterion.grid.largest < abs(truth) < math.inf:
+            how = f"is {value}, and its truth {truth:.6g} is beyond the range of "
+            how += criterion.grid.name
+        elif not math.isfinite(value):
             how = f"is {value}".replace("nan", "NaN")
         elif times < _COUNTABLE:
             how = f"is off by at least {lower(times)} times its {noun}"
+            how += " for any order" * bool(reference.leeway and not accept)
         else:
-            truth = math.ldexp(float(balls.high[row, column]), -balls.scale)
             how = f"is {value}, and the truth rounds to {truth}"
         count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
         return Ruling("fail", f"{place} {how} ({count} outside)")
@@ -71,7 +72,17 @@ def rule(
     if found.error_squares.high.is_infinite() or (
         reference.overflow and not accept and len(found.unsettled)
     ):
-        return Ruling("undecided", _OVERFLOW)
+        return Ruling("undecided", reference.overflow_reason)
+
+    if reference.leeway and len(found.between):
+        open_rows = np.unique(np.setdiff1d(found.unsettled, found.between, True) // width)
+        count = counted(len(found.between), "element")
+        advice = reference.leeway.needed(found.between, found.between_errors)
+        reason = (
+            f"the error is past its allowance at {count}, as at {place}, but some order of the "
+            f"sums allows it; {advice}"
+        )
+        return Ruling("undecided", reason, open_rows if len(open_rows) else None)
 
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
@@ -92,7 +103,8 @@ def rule(
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
     grid = criterion.grid
     narrow = "" if grid.contains(criterion.storage) else f", as a {grid.name} result"
-    return Ruling("pass", f"every element, and the norm, is proved within its allowance{narrow}")
+    norm = ", and the norm," * reference.norm_allowance.is_finite()
+    return Ruling("pass", f"every element{norm} is proved within its allowance{narrow}")
 
 
 def _norms(

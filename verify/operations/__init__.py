@@ -8,7 +8,7 @@ from verify.errors import unknown
 if TYPE_CHECKING:
     from verify.protocol import Operation
 
-NAMES = ("filter",)
+NAMES = ("filter", "scan")
 
 
 def recheck_module(name: str) -> str:

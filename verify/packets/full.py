@@ -30,14 +30,16 @@ from verify.replay.verdicts import NEVER_RECHECKED
 
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26
-_OF_THE_RUN = ("case", "backend", "provenance", "notes", "output_files", "diagnosis")
-_ESTIMATES = ("baseline_difference", "error_shares")
+_OF_THE_RUN = ("case", "backend", "dispatch", "provenance", "notes", "output_files", "diagnosis")
+_ESTIMATES = ("baseline_difference", "bias", "error_shares")
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:
     """Adds to each entry's log. A difference that other code may explain leaves it undecided."""
     same_code = stored.manifest.provenance.verify_sha256 == code_hash()
-    load = functools.lru_cache(1)(cases.load)
+    load = functools.lru_cache(1)(
+        lambda name: cases.load(name, stored.manifest.settings.model, True)
+    )
     for index, log in enumerate(track(logs, "Repeating the proofs")):
         case, certificate = load(stored.manifest.entries[index].case), stored.certificates[index]
         then = definition(certificate.inputs, certificate.settings, certificate.accept)
@@ -50,6 +52,7 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         if changes := changed(then, now):
             log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
             continue
+        case = case.on(certificate.provenance.device)
         differing = list(itertools.islice(_repeat(stored, index, case, log), 5))
         if differing and same_code:
             log.faults.append(f"the repeated proof differs in {', '.join(differing)}")
@@ -86,7 +89,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     log.repeated = "the plan and the truth"
     log.leave("outputs outside the witnessed rows, and the audit, of kernels that are not run")
     yield from _differences(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
-    due = problem_table(case, witness["wanted"])
+    due = problem_table(case, witness["wanted"], witness.get("columns"))
     yield from _differences({key: witness[key] for key in due}, due, "witness")
     groups = pipeline.groups(case, open_backend("cpu"))
     references = (reference for group in groups for reference in list(group.truth.references))
@@ -94,7 +97,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
         certificate.outputs, witness["outputs"], references, strict=False
     ):
         reference = narrowed(reference, case.problem.arithmetic, FORMATS[claims.dtype])
-        due = reference_table(reference, shown["rows"])
+        due = reference_table(reference, shown["rows"], witness.get("columns"))
         if claims.refined_rows:
             yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
             due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
@@ -115,14 +118,19 @@ def _meet(stated: tuple[float, ...], found: tuple[float, ...]) -> bool:
 
 
 def _differences(stated: Any, found: Any, place: str) -> Iterator[str]:
-    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
-        for key in (key for key in stated if key not in (*_OF_THE_RUN, *_ESTIMATES)):
+    if isinstance(stated, dict) and isinstance(found, dict) and _facts(stated) == _facts(found):
+        for key in sorted(_facts(stated)):
             yield from _differences(stated[key], found[key], f"{place}.{key}")
     elif isinstance(stated, list) and isinstance(found, list | tuple) and len(stated) == len(found):
         for index, pair in enumerate(zip(stated, found, strict=True)):
             yield from _differences(*pair, f"{place}[{index}]")
     elif stated != found and not (_is_summed(place) and _near(stated, found)):
         yield place
+
+
+def _facts(table: dict[str, Any]) -> set[str]:
+    """A field that an earlier version did not write is the same as a null."""
+    return {key for key, value in table.items() if value is not None} - {*_OF_THE_RUN, *_ESTIMATES}
 
 
 def _is_summed(place: str) -> bool:

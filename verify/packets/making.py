@@ -38,7 +38,9 @@ def make(job: Job) -> list[Outcome]:
         return [Outcome(job.case, name, error) for name in job.kernels]
     machine = (backend.name, backend.device, Cpu().device, pipeline.versions(backend))
     context = content_hash(ascii((job.commit, code_hash(), machine, job.settings)).encode())
-    load: Callable[[], Case] = functools.cache(lambda: cases.load(job.case))
+    load: Callable[[], Case] = functools.cache(
+        lambda: cases.load(job.case, job.settings.model, True)
+    )
     for name in _kernels(job, backend):
         if entry := _still_valid(job, name, context):
             outcomes.append(Outcome(job.case, name, Made(entry, {})))

@@ -18,6 +18,7 @@ class Settings(Struct, frozen=True):
     probes: bool
     budget: int
     timing: bool
+    model: str | None = None
 
 
 class Entry(Struct, frozen=True):

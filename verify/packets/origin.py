@@ -25,10 +25,11 @@ def file_hash(path: Path) -> str:
 
 @functools.cache
 def code_hash() -> str:
-    """Of verify's sources and bundled cases: the same in a wheel and in a checkout."""
+    """Of verify's sources, models and bundled cases: the same in a wheel and in a checkout."""
     state = hashlib.sha256()
-    trees = {PACKAGE: "*.py", data_folder("kernels"): "*.cu*", data_folder("fixtures"): "*.toml"}
-    for root, pattern in trees.items():
+    trees = {"*.py": PACKAGE, "*.json": PACKAGE}
+    trees |= {"*.cu*": data_folder("kernels"), "*.toml": data_folder("fixtures")}
+    for pattern, root in trees.items():
         for path in sorted(root.rglob(pattern)):
             state.update(f"{file_hash(path)} {path.relative_to(root).as_posix()}\n".encode())
     return state.hexdigest()

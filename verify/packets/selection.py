@@ -31,6 +31,18 @@ def recorded_kernel(name: str) -> str:
     return f"{from_here(address.file)}:{address.attribute}" if address.file else name
 
 
+def recorded_model(name: str | None) -> str | None:
+    """One that cannot be read is refused before any work."""
+    if name is None:
+        return None
+    from verify import models
+
+    models.read_table(path := models.locate(name))
+    if models.is_shipped(path):
+        return path.stem
+    return f"./{found}" if (found := from_here(path)) == path.stem else found
+
+
 def select(patterns: Sequence[str]) -> list[str]:
     """With no patterns, every bundled case. A file that is no case is refused before any work."""
     found: dict[tuple[str, str], str] = {}

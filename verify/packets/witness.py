@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify import limits
 from verify.arithmetic.outward import Interval
 from verify.arrays import Floats, host
 from verify.cases import Case
@@ -29,25 +30,32 @@ class Witness:
 
     def __init__(self, case: Case) -> None:
         self._case, self._calls = case, list[_Call]()
+        self._columns: list[int] | None = None  # A sample, if the rows are wide.
 
     def __call__(self, findings: Sequence[Finding], records: Sequence[Output]) -> None:
         problem = self._case.problem
         height, width = problem.input.shape
-        room = WITNESSED_ELEMENTS // (width * len(problem.labels()))
-        extremes = _unique(index // width for f in findings for index in f.tally.extremes())
-        audited = (row for record in records if record.audit for row in record.audit.rows)
-        wanted = _unique([*extremes, *audited, *range(height if height <= room else 0)])
+        places, count = [n for f in findings for n in f.tally.extremes()], len(problem.labels())
+        audits = [record.audit for record in records if record.audit]
+        if width > limits.UNSAMPLED_COLUMNS and height * width * count > WITNESSED_ELEMENTS:
+            sampled = (column for audit in audits for column in audit.columns or ())
+            self._columns = sorted({*(index % width for index in places), *sampled})
+        room = WITNESSED_ELEMENTS // (len(self._columns or range(width)) * count)
+        extremes = _unique(index // width for index in places)
+        rest = range(height if height <= room and self._columns is None else 0)
+        wanted = _unique([*extremes, *(row for audit in audits for row in audit.rows), *rest])
         facts = {"extremes": len(extremes) <= room, "capped": len(wanted) > room}
         rows = wanted[:room]
-        self._calls.append(_Call(rows, [_output(f, sorted(rows)) | facts for f in findings]))
+        outputs = [_output(f, sorted(rows), self._columns) | facts for f in findings]
+        self._calls.append(_Call(rows, outputs))
 
     def table(self, faults: list[str]) -> Table:
         outputs = [output for call in self._calls for output in call.outputs]
-        about = problem_table(self._case, [call.rows for call in self._calls])
+        about = problem_table(self._case, [call.rows for call in self._calls], self._columns)
         return {"format": FORMAT, "faults": faults, **about, "outputs": outputs}
 
 
-def problem_table(case: Case, wanted: list[list[int]]) -> Table:
+def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None) -> Table:
     """The part that no kernel's output enters. `wanted` has rows for each truth, or is empty."""
     problem = case.problem
     evidence, needed = case.plan().evidence(wanted)
@@ -55,25 +63,27 @@ def problem_table(case: Case, wanted: list[list[int]]) -> Table:
     return {
         "accept": case.accept.table() if case.accept else None,
         "wanted": wanted,
+        **({"columns": columns} if columns else {}),
         "input_norm": _text(problem.input_norm),
-        "input": dict(zip(map(str, rows), problem.input[rows].tolist(), strict=True)),
+        "input": dict(zip(map(str, rows), _rows(problem.input, rows, columns), strict=True)),
         "evidence": evidence,
     }
 
 
-def reference_table(reference: Reference, rows: list[int]) -> Table:
+def reference_table(reference: Reference, rows: list[int], columns: list[int] | None) -> Table:
     high, low, radius, scale = reference.balls
     planes = {"high": high, "low": low, "radius": radius, "allowance": reference.allowance}
-    found = {name: _rows(plane, rows) for name, plane in planes.items()}
+    planes |= {"outer": reference.leeway.outer} if reference.leeway else {}
+    found = {name: _rows(plane, rows, columns) for name, plane in planes.items()}
     return {"rows": rows, "scale": scale, "norm_allowance": str(reference.norm_allowance), **found}
 
 
-def _output(finding: Finding, rows: list[int]) -> Table:
+def _output(finding: Finding, rows: list[int], columns: list[int] | None) -> Table:
     tally = finding.tally
     sums = ("error_squares", "truth_squares", "blind_squares", "allowance_squares", "largest_truth")
     return {
-        **reference_table(finding.reference, rows),
-        "values": _rows(finding.result.values, rows),
+        **reference_table(finding.reference, rows, columns),
+        "values": _rows(finding.result.values, rows, columns),
         **{name: _text(getattr(tally, name)) for name in sums},
         "nearest": tally.nearest,
         "error_shares": _error_shares(finding),
@@ -94,8 +104,8 @@ def _error_shares(finding: Finding) -> list[float]:
     return [round(square / total, 10) for square in squares] if 0 < total < math.inf else []
 
 
-def _rows(plane: Floats, rows: list[int]) -> list[list[float | str]]:
-    listed = host(plane[np.array(rows, np.intp)]).tolist()
+def _rows(plane: Floats, rows: list[int], columns: list[int] | None) -> list[list[float | str]]:
+    listed = host(plane[np.array(rows, np.intp)])[:, columns or slice(None)].tolist()
     return [[x if math.isfinite(x) else str(x) for x in row] for row in listed]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify import limits
+from verify.arithmetic.formats import BFLOAT16_BITS
 from verify.arrays import Floats
 from verify.errors import InputError
 
@@ -38,6 +39,8 @@ def open_array(path: Path) -> NDArray[Any]:
 
 def real_floats(stored: NDArray[Any]) -> Floats:
     """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
+    if stored.dtype == BFLOAT16_BITS:
+        stored = (stored.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     if stored.dtype.name != "bfloat16" and (stored.dtype.kind not in "biuf" or stored.itemsize > 8):
         hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))
         raise InputError(

@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from verify import limits
-from verify.arithmetic.formats import BFLOAT16, Format
+from verify.arithmetic.formats import BFLOAT16, BFLOAT16_BITS, Format
 from verify.arrays import Indices, Sparse
 from verify.backends import exchange
 from verify.errors import InputError, within
@@ -57,7 +57,7 @@ class Sources:
         void, unsigned = array.dtype == np.dtype("V2"), array.dtype.name == "uint16"
         if (void and raw) or (storage is BFLOAT16 and (void or unsigned)):
             bits: NDArray[Any] = array.astype(np.uint16) if array.dtype.kind == "u" else array
-            return bits.view(BFLOAT16.dtype)
+            return bits.view(BFLOAT16_BITS)
         return array.T if array.shape == (1, rows) and file.suffix != ".npy" else array
 
     def matrix(self, value: object, like: "Sparse | None" = None) -> Sparse:

@@ -117,3 +117,9 @@ def choice(table: Mapping[str, object], key: str, names: Sequence[str]) -> Any:
     if name not in names:
         raise unknown(key, name, filter(None, names))
     return name
+
+
+def read_seed(table: Mapping[str, object]) -> int:
+    if (seed := field(table, "seed", int, 0)) < 0:
+        raise InputError("the seed must not be negative")
+    return seed

@@ -16,9 +16,10 @@ from verify.replay.sums import input_squares
 
 def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
     claims = subject.claims["audit"]
-    rows = set(claims["rows"])
+    rows, columns = set(claims["rows"]), set(claims.get("columns") or range(subject.width))
     subject.agrees(
         claims["rows"] == sorted(rows)
+        and columns <= set(subject.columns)
         and claims["bits"] == [256, 384]
         and 0 <= claims["proved_bits"] <= 384
         and 0 <= claims["window_difference"] <= 1e-65
@@ -36,7 +37,8 @@ def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
         miss = subject.grid.miss((low + high) / 2)
         return Span(max(miss - (high - low), NOTHING), miss + 2 * (high - low))
 
-    audited, size = [c for c in cells if c.row in rows], input_squares(subject, rows).root()
+    audited = [cell for cell in cells if cell.row in rows and cell.column in columns]
+    size = input_squares(subject, rows, columns).root()
 
     def figures(measure: Measure) -> dict[str, tuple[Span, Span]]:
         squares = gathered(audited, span_sum, lambda cell, view: measure(cell, view).squared())

@@ -30,10 +30,11 @@ _UNDERFLOW_MATTERS = TWO**-20
 class Recomputed(NamedTuple):
     """What an operation finds of one output, from the witness alone."""
 
-    truth: dict[int, list[Span]]  # By row.
+    truth: dict[int, list[Span]]  # By row, at the witnessed columns.
     allowance: dict[int, list[Span]]
     peak: dict[int, Fraction]  # No correct kernel holds a larger number on the way to that row.
     norm_allowance: Span | None
+    outer: dict[int, list[Span]] | None = None  # If errors fail only past these.
 
 
 class View(NamedTuple):
@@ -43,7 +44,8 @@ class View(NamedTuple):
     size: Span
     error: Span
     ulp: Span
-    limit: Span
+    limit: Span  # Within it an error passes.
+    outer: Span  # Past it one fails.
 
 
 class Cell(NamedTuple):
@@ -83,7 +85,8 @@ class Subject:
         self.accept = {key: rational(text) for key, text in (certificate["accept"] or {}).items()}
         self.input, self.input_norm = witness["input"], bounds(witness["input_norm"])
         self.rows: list[int] = self.shown["rows"]
-        self.is_whole = len(self.rows) == self.height
+        self.columns: list[int] = witness.get("columns") or list(range(self.width))
+        self.is_whole = len(self.rows) * len(self.columns) == self.height * self.width
         self.by_element = not self.accept or bool({"max_abs", "max_ulp"} & self.accept.keys())
 
     def require(self, holds: object, fault: str) -> None:
@@ -99,7 +102,7 @@ class Subject:
     def plane(self, name: str) -> list[float]:
         """Row after row. What is not finite is stored as text."""
         rows = self.shown[name]
-        if [len(row) for row in rows] != [self.width] * len(self.rows):
+        if [len(row) for row in rows] != [len(self.columns)] * len(self.rows):
             raise ValueError(f"the witness's {name!r} has the wrong shape")
         return [float(number) for row in rows for number in row]
 
@@ -109,25 +112,31 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
     if not 0 <= subject.shown["scale"] <= 1023:
         raise ValueError("the scale is out of range")
     unit, cells, astray = TWO ** -subject.shown["scale"], [], []
-    planes = [subject.plane(name) for name in ("values", "high", "low", "radius", "allowance")]
+    limits = ("allowance", "allowance" if found.outer is None else "outer")
+    planes = [subject.plane(name) for name in ("values", "high", "low", "radius", *limits)]
     # The prover lowers its scale to make room for a wild output, and underflows at that scale.
     wildest = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
     dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(wildest or 1)) - 1018)), 1)
-    for index, (*words, allowed) in enumerate(zip(*planes, strict=True)):
+    for index, (*words, allowed, most) in enumerate(zip(*planes, strict=True)):
         if not all(map(math.isfinite, words)):
             continue
-        row, column = subject.rows[index // subject.width], index % subject.width
+        row, at = subject.rows[index // len(subject.columns)], index % len(subject.columns)
+        column = subject.columns[at]
         value, (high, low, radius) = Fraction(words[0]), (Fraction(w) * unit for w in words[1:])
         allowance = bound(allowed) * (unit if math.isfinite(allowed) else 1)
+        outer = allowance if most == allowed else bound(most) * (unit if most < math.inf else 1)
         sharp = ball = Span(high + low - radius, high + low + radius)
-        subject.require(radius >= 0 and not subject.grid.miss(value), "a witness is impossible")
+        subject.require(
+            radius >= 0 and outer >= allowance and not subject.grid.miss(value),
+            "a witness is impossible",
+        )
         if row in found.truth:
-            truth, place = found.truth[row][column], f"row {row}, column {column}"
+            truth, place = found.truth[row][at], f"row {row}, column {column}"
             if truth.meets(ball):
                 sharp = Span(max(truth.low, ball.low), min(truth.high, ball.high))
             else:
                 astray.append(f"the truth at {place} lies outside the prover's enclosure")
-            derived = found.allowance[row][column]
+            derived = found.allowance[row][at]
             due = narrowed(subject, derived, distance(NOTHING, ball), 1)
             if radius > derived.high:
                 astray.append(f"the enclosure at {place} is wider than any that the prover makes")
@@ -135,10 +144,14 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
                 subject.leave("what allowances grant for underflow, which is only bounded")
             if allowance < BEYOND and not due.meets(point(allowance)):
                 astray.append(f"the allowance at {place} does not follow from its formula")
-        pad = ROUNDED * abs(low) + dust
+            if found.outer is not None and outer < BEYOND:
+                due = narrowed(subject, found.outer[row][at], distance(NOTHING, ball), 1)
+                if not due.meets(point(outer)):
+                    astray.append(f"the bound for any order at {place} is not its formula's")
+        pad, both = ROUNDED * abs(low) + dust, (allowance, outer)
         views = (
-            _view(subject, value, sharp, allowance, NOTHING, NOTHING),
-            _view(subject, value, Span(ball.low - pad, ball.high + pad), allowance, dust, unit),
+            _view(subject, value, sharp, both, NOTHING, NOTHING),
+            _view(subject, value, Span(ball.low - pad, ball.high + pad), both, dust, unit),
         )
         cells.append(Cell(row, column, value, high, allowance, *views))
     for fault in astray[:1]:
@@ -159,7 +172,7 @@ def _view(
     subject: Subject,
     value: Fraction,
     truth: Span,
-    allowance: Fraction,
+    allowed: tuple[Fraction, Fraction],
     dust: Fraction,
     unit: Fraction,
 ) -> View:
@@ -168,9 +181,15 @@ def _view(
     ulp, accept = Span(*map(subject.grid.ulp, size)), subject.accept
     given = [point(accept["max_abs"])] if "max_abs" in accept else []
     given += [Span(*(accept["max_ulp"] * end for end in ulp))] if "max_ulp" in accept else []
-    limit = Span(*map(min, zip(*given, strict=True))) if given else point(allowance)
-    if dust:  # There a user's limit can leave the normal range, and is then rounded outward.
-        limit = limit.padded(8 * ROUNDED, dust * (2**47 if given else 1))
-        if limit.high >= LARGEST * unit:
-            limit = Span(min(limit.low, LARGEST * unit) * bool(given), BEYOND)
-    return View(truth, size, distance(value, truth), ulp, limit)
+
+    def limit_of(allowance: Fraction) -> Span:
+        limit = Span(*map(min, zip(*given, strict=True))) if given else point(allowance)
+        if dust:  # There a user's limit can leave the normal range, and is then rounded outward.
+            limit = limit.padded(8 * ROUNDED, dust * (2**47 if given else 1))
+            if limit.high >= LARGEST * unit:
+                limit = Span(min(limit.low, LARGEST * unit) * bool(given), BEYOND)
+        return limit
+
+    limit = limit_of(allowed[0])
+    outer = limit if allowed[0] is allowed[1] else limit_of(allowed[1])
+    return View(truth, size, distance(value, truth), ulp, limit, outer)

@@ -30,7 +30,7 @@ def floats_hash(numbers: list[float]) -> str:
 
 def is_bounded(subject: Subject, cells: list[Cell]) -> bool:
     """Whether the output and its truth are finite throughout."""
-    witnessed = len(cells) == len(subject.rows) * subject.width
+    witnessed = len(cells) == len(subject.rows) * len(subject.columns)
     return witnessed and bounds(subject.shown["error_squares"]).high < BEYOND
 
 
@@ -45,7 +45,7 @@ def recheck_figures(subject: Subject, cells: list[Cell], found: Recomputed) -> N
         return
     if not subject.is_whole:
         subject.leave(
-            "elements outside the witnessed rows, and so the sums over all and the outputs' hashes"
+            "elements outside the witnessed ones, and so the sums over all and the outputs' hashes"
         )
     elif (values := subject.plane("values")) and all(map(math.isfinite, values)):
         subject.agrees(floats_hash(values) == subject.claims["sha256"], "sha256")
@@ -61,7 +61,9 @@ def _without_overflow(subject: Subject, cells: list[Cell]) -> None:
     """Nothing can overflow, so every bound is finite, and a value that is not fails."""
     spoiled = sum(not math.isfinite(value) for value in subject.plane("values"))
     bounded = sum(cell.allowance < BEYOND for cell in cells)
-    subject.agrees(bounded + spoiled == len(subject.rows) * subject.width, "an unbounded element")
+    subject.agrees(
+        bounded + spoiled == len(subject.rows) * len(subject.columns), "an unbounded element"
+    )
     subject.agrees(spoiled <= subject.claims["violations"], "violations")
 
 
@@ -82,7 +84,7 @@ def _counts(subject: Subject, cells: list[Cell]) -> None:
     unseen, held = count - len(cells), cells if subject.by_element else []
 
     def beyond(view: View) -> bool:
-        return view.error.low > view.limit.high
+        return view.error.low > view.outer.high
 
     def inside(view: View) -> bool:
         return view.error.high <= view.limit.low < BEYOND
@@ -91,21 +93,26 @@ def _counts(subject: Subject, cells: list[Cell]) -> None:
         return view._replace(error=view.error.padded(8 * ROUNDED))
 
     surely_out = sum(beyond(widened(cell.loose)) for cell in held)
-    maybe_out = sum(not inside(cell.sharp) for cell in held)
+    maybe_out = sum(not cell.sharp.error.high <= cell.sharp.outer.low < BEYOND for cell in held)
     subject.agrees(surely_out <= outside <= maybe_out + unseen, "violations")
-    subject.agrees(sum(beyond(cell.sharp) for cell in held) <= outside + unsettled, "violations")
+    past = sum(cell.sharp.error.low > cell.sharp.limit.high for cell in held)
+    subject.agrees(past <= outside + unsettled, "violations")
     if not subject.accept:  # An unbounded allowance proves nothing.
         subject.agrees(sum(c.allowance == BEYOND for c in held) <= outside + unsettled, "undecided")
     maybe_open = sum(not (beyond(v) or inside(v)) for v in (widened(c.loose) for c in held))
     subject.agrees(unsettled <= maybe_open + unseen, "undecided")
-    if not outside + unsettled and maybe_out:
+    if not outside + unsettled and not all(inside(cell.sharp) for cell in held):
         subject.leave("elements that lie nearer their limit than the replay's precision")
 
     def gap(cell: Cell, inward: Fraction) -> Fraction:
         return subject.grid.ulp(abs(cell.value) * (1 - inward))
 
+    def may_be_nearest(cell: Cell) -> bool:
+        twice, wide = 2 * cell.sharp.error.low, gap(cell, NOTHING)
+        return twice < wide or (twice == wide and not cell.value / wide % 2)
+
     least = sum(2 * widened(cell.loose).error.high < gap(cell, ROUNDED) for cell in cells)
-    most = sum(2 * cell.sharp.error.low < gap(cell, NOTHING) for cell in cells) + unseen
+    most = sum(map(may_be_nearest, cells)) + unseen
     share = claims["correctly_rounded"]
     subject.agrees(least <= nearest <= most and share == nearest / count, "correctly_rounded")
 

@@ -46,8 +46,8 @@ def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
     shares = shown["error_shares"] or [1]
     subject.agrees(min(shares) >= 0 and abs(sum(shares) - 1) < 1e-7, "the sum of error_shares")
 
-    own = input_squares(subject, map(int, subject.input)).root()
-    whole = len(subject.input) == subject.height
+    own = input_squares(subject, map(int, subject.input), subject.columns).root()
+    whole = len(subject.input) * len(subject.columns) == subject.height * subject.width
     stated, loose = subject.input_norm, own.padded(SUMMED, _dust(subject))
     tight = loose.low <= stated.low <= own.high and stated.high <= loose.high
     holds = own.low <= stated.high and (tight or not whole)
@@ -59,8 +59,12 @@ def _dust(subject: Subject) -> Fraction:
     return Fraction(16 * subject.height * subject.width, 2**1074)
 
 
-def input_squares(subject: Subject, rows: Iterable[int]) -> Span:
-    numbers = (Fraction(x) for row in rows for x in subject.input[str(row)])
+def input_squares(subject: Subject, rows: Iterable[int], columns: Iterable[int]) -> Span:
+    wanted = set(columns)
+    pairs = (
+        pair for r in rows for pair in zip(subject.columns, subject.input[str(r)], strict=True)
+    )
+    numbers = (Fraction(x) for column, x in pairs if column in wanted)
     return point(sum((x * x for x in numbers), NOTHING))
 
 

@@ -88,12 +88,11 @@ def _run(report: Json, run: Json, log: Log) -> None:
         log.require(
             _agrees(row["bandwidth_share"], share), "a share of the bandwidth is not its own"
         )
-        log.require(
-            row["speedups"].keys() == (own.keys() if controls else set()), "a speed-up is missing"
-        )
+        contested = {name for name in own for n in controls if name in found[n]}
+        log.require(row["speedups"].keys() == contested, "a speed-up is missing")
         gates = None
         for name, claim in row["speedups"].items():
-            time, best = min((found[n][name]["median"], n) for n in controls)
+            time, best = min((found[n][name]["median"], n) for n in controls if name in found[n])
             low, high = _resampled(rows[best]["timings"][name], row["timings"][name])
             due = {"median": time / own[name]["median"], "low": low, "high": high}
             holds = claim["control"] == best and all(_agrees(claim[k], v) for k, v in due.items())
@@ -114,6 +113,8 @@ def _choices(candidates: Json, entrants: Json, log: Log) -> None:
     piloted = [candidate for candidate in candidates if candidate["pilot"]]
     for candidate in sorted(piloted, key=lambda candidate: _percentile(candidate["pilot"], 50)):
         best.setdefault((candidate["kernel"], candidate["launch"]), candidate)
-    due = [c for c in best.values() if c["verdict"] == "pass" or c["role"] == "proof"]
+    due = [
+        c for c in best.values() if c["verdict"] == "pass" or c["role"] in ("proof", "yardstick")
+    ]
     holds = len(due) == len(entrants) and all(candidate in entrants for candidate in due)
     log.require(holds, "the timed configurations are not those that passed, with the best pilots")

@@ -29,7 +29,7 @@ def test_arb_holds_the_truth(cpu, family, scale):
     for theta, truth in zip(problem.thetas, as_case(problem).plan().truths(cpu), strict=True):
         parts = (
             exact.truth(problem, theta.value),
-            truth.audit(rows, 10**7),
+            truth.audit(rows, np.arange(problem.channels), 10**7),
             truth.refine(rows, 10**7),
         )
         for value, found, balls in zip(*parts, strict=True):
@@ -46,8 +46,8 @@ def test_arb_holds_the_truth(cpu, family, scale):
 
 def test_a_cone_cut_by_the_budget_still_holds_the_truth_and_says_how_deep_it_went(cpu):
     (truth,) = as_case(small_world()).plan().truths(cpu)
-    rows = np.array([7])
-    (whole,), (cut,) = truth.audit(rows, 10**7), truth.audit(rows, 20_000)
+    rows, columns = np.array([7]), np.array([0])
+    (whole,), (cut,) = truth.audit(rows, columns, 10**7), truth.audit(rows, columns, 20_000)
     assert whole.cone.complete and not cut.cone.complete
     assert 0 < cut.cone.depth < 12
     assert 0 < cut.proved_bits < 30 < whole.proved_bits

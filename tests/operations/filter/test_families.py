@@ -11,7 +11,7 @@ from verify.operations.filter.families import FAMILIES, generate
 from verify.operations.filter.problem import Filter
 from verify.resources import PACKAGE
 
-FROZEN = json.loads((PACKAGE.parent / "references/graphs.json").read_text())
+FROZEN = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 
 
 @pytest.mark.parametrize("family", FAMILIES[1:])

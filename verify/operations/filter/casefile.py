@@ -20,7 +20,7 @@ from verify.operations.filter.ring import Generated
 from verify.readers import arithmetic as declared
 from verify.readers.npy import finite_floats
 from verify.readers.sources import Sources
-from verify.readers.toml import check_keys, choice, exact, field, filled_list
+from verify.readers.toml import check_keys, choice, exact, field, filled_list, read_seed
 
 _GENERATED = ("operator", "input", "coefficients", "stages", "direction")
 _ARITHMETIC = (*declared.KEYS, "order")
@@ -126,13 +126,9 @@ def _generate(recipe: Table) -> Generated:
     rows, channels = field(recipe, "rows", int), field(recipe, "channels", int)
     _require_shape(rows, channels)
     limits.require(rows * PER_ROW * (family != "ring"), limits.ENTRIES, "entries")
-    return generate(family, rows, channels, field(recipe, "derivative", bool, False), _seed(recipe))
-
-
-def _seed(table: Table) -> int:
-    if (seed := field(table, "seed", int, 0)) < 0:
-        raise InputError("the seed must not be negative")
-    return seed
+    return generate(
+        family, rows, channels, field(recipe, "derivative", bool, False), read_seed(recipe)
+    )
 
 
 def _input(
@@ -140,7 +136,7 @@ def _input(
 ) -> tuple[Floats, Format]:
     if isinstance(value, dict) and not {"file", "variable"} & value.keys():
         check_keys(value, ("channels", "seed", "file"))
-        channels, seed = field(value, "channels", int), _seed(value)
+        channels, seed = field(value, "channels", int), read_seed(value)
         _require_shape(rows, channels)
         storage = storage or FLOAT64
         return storage.round(np.random.default_rng(seed).normal(size=(rows, channels))), storage

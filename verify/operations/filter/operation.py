@@ -14,7 +14,7 @@ from verify.operations.filter.entrants import OURS, bound, entrants
 from verify.operations.filter.evidence import evidence
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.faults import faults
-from verify.operations.filter.kernels.job import Apply, Job
+from verify.operations.filter.kernels.job import Applied, Job
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
 from verify.operations.filter.plan.planner import decide
@@ -27,10 +27,11 @@ from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
 from verify.protocol import Argument, Entrant, Fault, Kernel, Probe, Truth
 
-__all__ = ["KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "plan"]
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
 
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORD = record.FilterPlan
+BATCHES = ()
 
 _LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
 _ORDERS = {
@@ -45,6 +46,9 @@ class Planned:
         self._survey = survey_of(problem, self.decision.degree)
         self.job = Job(problem, self.decision, self.decision.degree, self._survey.best())
         self.record = record.record(problem, self.decision, self.job.schedule)
+
+    def on(self, device: str) -> "Planned":
+        return self
 
     def headline(self) -> str:
         return record.headline(self.problem, self.record)
@@ -76,8 +80,8 @@ class Planned:
             return CONTROLS[kernel].bound(self.problem, self.decision.degree, memory)
         return bound(OURS[kernel], self.job, memory)
 
-    def applier(self, kernel: str, backend: Backend) -> Apply:
-        return OURS[kernel].prepare(self.job, Memory(backend))
+    def applier(self, kernel: str, backend: Backend) -> Applied:
+        return Applied(OURS[kernel].prepare(self.job, Memory(backend)), kernel)
 
     def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
         return entrants(self.job, self._survey, backend, by_bound)
@@ -128,6 +132,10 @@ class Planned:
 
     def faults(self) -> list[Fault]:
         return faults(self.problem)
+
+
+def models() -> None:
+    """Schedules follow from the pattern alone."""
 
 
 def plan(problem: Filter) -> Planned:

@@ -52,10 +52,10 @@ def probes(
             continue
         random = np.random.default_rng(seed)
         if "C" in named and (exact := _exact(problem, kind, whole, random)):
-            found.append(Probe(f"{kind.name}, exact", exact, True))
+            found.append(Probe(f"{kind.name}, exact", exact, {"max_abs": 0}))
         real = _draw(problem, kind, random, whole=False)
         found.append(
-            Probe(kind.name, real if "C" in named else _as_built(real, problem, decision), False)
+            Probe(kind.name, real if "C" in named else _as_built(real, problem, decision), None)
         )
     return found
 

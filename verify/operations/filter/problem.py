@@ -11,6 +11,7 @@ from verify.arithmetic.formats import Arithmetic, Cost, Format
 from verify.arithmetic.outward import Interval, above, float_above, frobenius
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Sparse, digest, sparse
+from verify.layout import Layout
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.protocol import Label
 
@@ -72,6 +73,10 @@ class Filter:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.given_input.shape
+
+    @property
+    def layout(self) -> Layout:
+        return Layout()
 
     @property
     def rows(self) -> int:

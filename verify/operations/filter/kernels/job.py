@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from verify.arithmetic.formats import FLOAT64
 from verify.arrays import Resident
+from verify.errors import InputError
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter
@@ -17,3 +21,25 @@ class Job(NamedTuple):
     decision: Decision
     degree: int
     schedule: Schedule
+
+
+class Applied:
+    """A kernel for users' arrays. It reads contiguous, aligned rows, so others are copied."""
+
+    kind = FLOAT64
+
+    def __init__(self, apply: Apply, name: str) -> None:
+        self._apply, self._name = apply, name
+
+    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
+        if out is not None:
+            raise InputError("a filter returns new arrays, and takes no `out`")
+        return self._apply(x if _is_plain(x) else x.copy("C"))
+
+    def explain(self, x: Resident, out: Resident | None) -> str:
+        return self._name + ", on a contiguous, aligned copy of X" * (not _is_plain(x))
+
+
+def _is_plain(x: Resident) -> bool:
+    is_aligned = x.flags.aligned if isinstance(x, np.ndarray) else not x.data.ptr % 16
+    return bool(x.flags.c_contiguous and is_aligned)

@@ -17,6 +17,7 @@ import numpy as np
 
 from verify import limits
 from verify.arithmetic.outward import TINY
+from verify.arithmetic.precise import Span
 from verify.arrays import Floats, Resident, beside, host
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
@@ -28,7 +29,7 @@ from verify.operations.filter.plan.planner import Decision, decide
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.audit import affordable_window
 from verify.operations.filter.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.precise import Span, exactly, in_arb
+from verify.operations.filter.truth.precise import exactly, in_arb
 from verify.operations.filter.truth.system import system
 
 _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # Of multiply-adds, for the elements that are left.

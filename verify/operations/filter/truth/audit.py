@@ -8,19 +8,15 @@ from fractions import Fraction
 import numpy as np
 
 from verify.arithmetic.outward import UP, float_above, rounded
+from verify.arithmetic.precise import BITS, Span, difference, proved_bits
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Objects
 from verify.certificate import Cone
-from verify.errors import DefectError
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window, search
-from verify.operations.filter.truth.precise import Span, in_arb, in_mpmath
+from verify.operations.filter.truth.precise import in_arb, in_mpmath
 from verify.protocol import AuditedRows, Balls
-
-BITS = (256, 384)
-# Of the magnitude. Roundings at 256 bits, 1e-77 each, stay below it within the input limits.
-AGREEMENT = Fraction(1, 10**65)
 
 # Costs, where a multiply-add in Arb at the audit's precisions is 1.
 _MPMATH_COST = 5
@@ -82,16 +78,16 @@ def audit(
 
     results = []
     for part in range(problem.parts):
-        difference = _difference(narrow[part], wide[part], sizes[part], "Arb's two windows")
+        apart = difference(narrow[part], wide[part], sizes[part], "Arb's two windows")
         checked = second.shape[1]
-        _difference(second[part], wide[part, :checked], sizes[part, :checked], "Arb and mpmath")
+        difference(second[part], wide[part, :checked], sizes[part, :checked], "Arb and mpmath")
         beyond = UP.multiply(decision.tails[part, depth], problem.input_norm.high)
         bounds = [
             [_widened(span, beyond, size) for span, size in zip(*row, strict=True)]
             for row in zip(wide[part], sizes[part], strict=True)
         ]
-        bits = _proved_bits(bounds, sizes[part])
-        results.append(AuditedRows(bounds, list(BITS), bits, difference, checked, cone))
+        bits = proved_bits(bounds, sizes[part])
+        results.append(AuditedRows(bounds, list(BITS), bits, apart, checked, cone))
     return results
 
 
@@ -109,27 +105,10 @@ def _second_opinion(
     return np.empty((problem.parts, 0, problem.channels), dtype=object)
 
 
-def _difference(these: Objects, those: Objects, sizes: Objects, who: str) -> float:
-    """The farthest that two evaluations can lie apart, over the magnitude."""
-    spans = zip(these.flat, those.flat, sizes.flat, strict=True)
-    largest = max((max(a[1] - b[0], b[1] - a[0]) / size for a, b, size in spans), default=0)
-    if not largest < AGREEMENT:
-        raise DefectError(f"{who} differ by {rounded(largest):.2e} of the magnitude")
-    return float_above(rounded(largest))
-
-
 def _widened(span: Span, beyond: Decimal, size: Fraction) -> Span:
     """Add the terms above a cut cone's depth. Their norm bounds them; so does the magnitude."""
     spread = size if math.isinf(bound := float_above(beyond)) else min(Fraction(bound), size)
     return span[0] - spread, span[1] + spread
-
-
-def _proved_bits(bounds: list[list[Span]], sizes: Objects) -> int:
-    """Every span is narrower than 2^-bits of its magnitude."""
-    spans = (span for row in bounds for span in row)
-    widest = max((high - low) / size for (low, high), size in zip(spans, sizes.flat, strict=True))
-    bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
-    return int(min(max(bits, 0), BITS[1]))
 
 
 def affordable_window(problem: Filter, rows: Indices, budget: float) -> Window | None:

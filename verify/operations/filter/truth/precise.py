@@ -8,15 +8,11 @@ import numpy as np
 from flint import arb, ctx, fmpq
 from mpmath import libmp
 
+from verify.arithmetic.precise import span_of_ball, span_of_float
 from verify.arrays import Floats, Objects
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window
 from verify.progress import track
-
-# Far below any binary64: ends are rounded outward to this many bits after the point.
-_FINEST = 4000
-
-Span = tuple[Fraction, Fraction]
 
 
 class _Library(NamedTuple):
@@ -46,7 +42,7 @@ def in_arb(
     )
     with ctx.workprec(bits):
         result = _horner(problem, theta, window, degree, extra, library)
-    spans: Objects = np.frompyfunc(_span_of_ball, 1, 1)(result)
+    spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(result)
     return spans
 
 
@@ -67,8 +63,7 @@ def in_mpmath(problem: Filter, theta: Theta, window: Window, degree: int, bits: 
         np.frompyfunc(lambda a, b: libmp.mpf_mul(a, b, bits, "n"), 2, 1),
     )
     result = _horner(problem, theta, window, degree, 0, library)
-    convert = np.frompyfunc(lambda n: _span(int(-n[1] if n[0] else n[1]), int(n[2])), 1, 1)
-    spans: Objects = convert(result)
+    spans: Objects = np.frompyfunc(span_of_float, 1, 1)(result)
     return spans
 
 
@@ -126,17 +121,3 @@ def _integers(values: Floats) -> tuple[Objects, int]:
     shift = max(53 - int(exponents.min()), 0)
     whole = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
     return whole << (exponents + (shift - 53)).astype(object), shift
-
-
-def _span(mantissa: int, exponent: int) -> Span:
-    """Around mantissa * 2^exponent: that very number, unless it is finer than anything needs."""
-    if exponent >= -_FINEST:
-        exact = mantissa * Fraction(2) ** exponent
-        return exact, exact
-    floor = mantissa >> (-_FINEST - exponent)
-    return Fraction(floor, 1 << _FINEST), Fraction(floor + 1, 1 << _FINEST)
-
-
-def _span_of_ball(ball: arb) -> Span:
-    (low, high), (_, radius) = (_span(*map(int, end.man_exp())) for end in (ball.mid(), ball.rad()))
-    return low - radius, high + radius

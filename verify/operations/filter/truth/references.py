@@ -18,6 +18,11 @@ from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
 from verify.protocol import AuditedRows, Balls, Reference
 
+_OVERFLOW = (
+    "the powers of the operator overflow, or the result does, so the error has no bound; "
+    "scale the operator, the coefficients or the input down"
+)
+
 
 class FilterTruth:
     def __init__(
@@ -55,6 +60,7 @@ class FilterTruth:
                 errors[part],
                 decision.norm_allowances[part],
                 overflow,
+                _OVERFLOW,
             )
             for part in range(problem.parts)
         ]
@@ -62,10 +68,11 @@ class FilterTruth:
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
         return refine(self._problem, self._theta, rows, self._decision.scale, budget)
 
-    def audit(self, rows: Indices, budget: int) -> list[AuditedRows]:
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         given = (self._problem, self._decision, self._theta, rows, self._magnitude[:, rows], budget)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
-        return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+        parts = self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+        return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

@@ -1,0 +1,59 @@
+"""What every audit shares: exact spans around Arb's and mpmath's numbers, and their comparison."""
+
+import itertools
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+from verify.arithmetic.outward import float_above, rounded
+from verify.errors import DefectError
+
+BITS = (256, 384)
+# Of the magnitude. Roundings at 256 bits, 1e-77 each, stay below it within the input limits.
+_AGREEMENT = Fraction(1, 10**65)
+# Far below any binary64: ends are rounded outward to this many bits after the point.
+_FINEST = 4000
+
+Span = tuple[Fraction, Fraction]
+# Rows by columns.
+Spans = Iterable[Iterable[Span]]
+Sizes = Iterable[Iterable[Fraction]]
+
+
+def _span(mantissa: int, exponent: int) -> Span:
+    """Around mantissa * 2^exponent: that very number, unless it is finer than anything needs."""
+    if exponent >= -_FINEST:
+        exact = mantissa * Fraction(2) ** exponent
+        return exact, exact
+    floor = mantissa >> (-_FINEST - exponent)
+    return Fraction(floor, 1 << _FINEST), Fraction(floor + 1, 1 << _FINEST)
+
+
+def span_of_ball(ball: Any) -> Span:
+    (low, high), (_, radius) = (_span(*map(int, end.man_exp())) for end in (ball.mid(), ball.rad()))
+    return low - radius, high + radius
+
+
+def span_of_float(number: Any) -> Span:
+    """Of mpmath's tuple."""
+    sign, mantissa, exponent, _ = number
+    return _span(int(-mantissa if sign else mantissa), int(exponent))
+
+
+def difference(these: Spans, those: Spans, sizes: Sizes, who: str) -> float:
+    """The farthest that two evaluations can lie apart, over the magnitude."""
+    flat = itertools.chain.from_iterable
+    spans = zip(flat(these), flat(those), flat(sizes), strict=True)
+    largest = max((max(a[1] - b[0], b[1] - a[0]) / size for a, b, size in spans), default=0)
+    if not largest < _AGREEMENT:
+        raise DefectError(f"{who} differ by {rounded(largest):.2e} of the magnitude")
+    return float_above(rounded(largest))
+
+
+def proved_bits(bounds: Spans, sizes: Sizes) -> int:
+    """Every span is narrower than 2^-bits of its magnitude."""
+    flat = itertools.chain.from_iterable
+    spans = zip(flat(bounds), flat(sizes), strict=True)
+    widest = max((high - low) / size for (low, high), size in spans)
+    bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
+    return int(min(max(bits, 0), BITS[1]))

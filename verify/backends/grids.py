@@ -1,0 +1,56 @@
+"""Launches with attributes that CuPy does not pass on, through the driver's cuLaunchKernelEx."""
+
+import ctypes
+import functools
+import os
+import struct
+from typing import Any
+
+import cupy
+
+from verify.backends.base import Grid
+from verify.errors import CannotRunError
+
+# Of the driver's CUlaunchAttributeID.
+_COOPERATIVE, _CLUSTER, _OVERLAP = 2, 4, 6
+_ATTRIBUTE = struct.Struct("=q3I52x")  # CUlaunchAttribute.
+_CONFIGURATION = struct.Struct("7IPPI4x")  # CUlaunchConfig.
+_Arguments = ctypes.c_char_p * 1
+
+
+@functools.cache
+def _driver() -> Any:
+    library = ctypes.PyDLL("libcuda.so.1" if os.name == "posix" else "nvcuda.dll")
+    pointers: list[Any] = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
+    library.cuLaunchKernelEx.argtypes = pointers
+    return library
+
+
+def _failure(status: int) -> CannotRunError:
+    name = ctypes.c_char_p()
+    _driver().cuGetErrorName(status, ctypes.byref(name))
+    return CannotRunError(f"the GPU refused a launch: {(name.value or b'').decode()}")
+
+
+class Launcher:
+    """Of a kernel whose one argument is a structure of 8-byte integers and pointers.
+
+    The driver refuses a grid that does not fit. It never shrinks one, as CuPy does.
+    """
+
+    def __init__(self, function: int, threads: int, shared: int, grid: Grid) -> None:
+        listed = [(_COOPERATIVE, 1, 0, 0)] * grid.cooperative + [(_OVERLAP, 1, 0, 0)] * grid.overlap
+        listed += [(_CLUSTER, grid.cluster, 1, 1)] * bool(grid.cluster)
+        self._attributes = ctypes.create_string_buffer(
+            b"".join(_ATTRIBUTE.pack(*attribute) for attribute in listed)
+        )
+        self._function, self._launch = function, _driver().cuLaunchKernelEx
+        self._sizes = (grid.blocks, 1, 1, threads, 1, 1, shared)
+        self._rest = (ctypes.addressof(self._attributes), len(listed))
+
+    def __call__(self, *members: int) -> None:
+        stream = cupy.cuda.get_current_stream().ptr
+        configuration = _CONFIGURATION.pack(*self._sizes, stream, *self._rest)
+        arguments = _Arguments(struct.pack(f"{len(members)}q", *members))
+        if status := self._launch(configuration, self._function, arguments, None):
+            raise _failure(status)

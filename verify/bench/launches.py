@@ -1,0 +1,39 @@
+"""The ways in which one call is launched on a GPU: directly or as a graph, alone or in batches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from verify.protocol import Batch, Entrant
+
+Call = Callable[[], list[Any]]
+
+
+def on_gpu(
+    call: Call, entrant: Entrant, launch: str, batches: Sequence[Batch]
+) -> tuple[Call, dict[str, tuple[Call, int]]]:
+    """One call that owns its results; and by name each batch, with the calls that it makes."""
+    from verify.backends.graphs import captured, replayed
+
+    single = owning = call
+    if launch == "graph":
+        owning = captured(call, entrant.library)
+        if not all(batch.in_one_graph for batch in batches):
+            single = replayed(call, entrant.library)
+    found = {}
+    for batch in batches:
+        if not batch.in_one_graph:
+            found[str(batch)] = repeated(single, batch.calls), batch.calls
+        elif launch == "direct" and not entrant.uncapturable:
+            found[str(batch)] = replayed(repeated(call, batch.calls), entrant.library), batch.calls
+    return owning, found
+
+
+def repeated(call: Call, count: int) -> Call:
+    """Each result is let go before the next call, so all use the same memory."""
+
+    def run() -> list[Any]:
+        for _ in range(count - 1):
+            call()
+        return call()
+
+    return run

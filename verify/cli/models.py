@@ -1,0 +1,43 @@
+"""`verify calibrate` and `verify model`."""
+
+import tempfile
+from pathlib import Path
+
+from verify import models, progress
+from verify.backends import open_backend
+from verify.cli.reply import Reply, json_reply
+from verify.errors import InputError, within
+from verify.protocol import Findings
+
+
+def calibrate(operation: str, out: Path, json: bool) -> Reply:
+    """The file is replaced whole or not at all, and only if it is a model."""
+    own, target = models.of(operation), out.resolve()
+    with within(f"--out {out}"):
+        if out.suffix != ".json":
+            raise InputError("the name must end in .json")
+        scratch = tempfile.TemporaryDirectory(dir=target.parent)
+    with scratch, progress.shown():
+        if target.exists():
+            with within("--out would replace"):
+                models.read_table(out)
+        draft = Path(scratch.name) / "draft.json"
+        draft.write_bytes(own.calibrate(open_backend("cuda"), out.stem))
+        draft.replace(target)
+    return _reply(own.examine(out), json)
+
+
+def examine(model: str, trial: bool, json: bool) -> Reply:
+    path = models.locate(model)
+    operation = str(models.read_table(path)["operation"])
+    with within(path):
+        own = models.of(operation)
+    found = own.examine(path)
+    if trial:
+        with progress.shown():
+            found = own.trial(path, open_backend("cuda"))
+    return _reply(found, json)
+
+
+def _reply(found: Findings, json: bool) -> Reply:
+    return json_reply(found.table) if json else Reply(found.lines)

@@ -1,0 +1,1 @@
+"""What the operations along rows share. It is no operation itself."""

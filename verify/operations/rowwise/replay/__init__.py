@@ -1,0 +1,1 @@
+"""Their shared part of the replay, on the standard library alone."""

@@ -1,0 +1,83 @@
+"""The whole rows that a witness holds, and the depths that a case's settings give."""
+
+import base64
+import hashlib
+import math
+import struct
+from decimal import Context, Decimal
+from fractions import Fraction
+
+from verify.replay.figures import floats_hash
+from verify.replay.log import Json, Log
+from verify.replay.shapes import PACKED_IN_ONE_ROW, PACKED_NUMBERS, require_rows
+from verify.replay.spans import SUMMED, Span, bound, point
+
+_CODES = {"float64": "d", "float32": "f", "float16": "e"}
+
+
+def _unpacked(text: str, kind: str, width: int) -> list[float]:
+    data = base64.b64decode(text, validate=True)
+    if kind == "bfloat16":
+        data, kind = b"".join(b"\0\0" + data[n : n + 2] for n in range(0, len(data), 2)), "float32"
+    if len(data) != width * struct.calcsize(_CODES[kind]):
+        raise ValueError("a packed row has the wrong length")
+    return list(struct.unpack(f"<{width}{_CODES[kind]}", data))
+
+
+def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[float]]:
+    """Held against the witnessed columns, and against the input's hash if they are all of it."""
+    settings, evidence = certificate["settings"], witness["evidence"]
+    height, width = int(settings["rows"]), int(settings["columns"])
+    require_rows(evidence["rows"], height)
+    rows = {
+        int(r): _unpacked(text, evidence["type"], width) for r, text in evidence["rows"].items()
+    }
+    room = max(PACKED_NUMBERS // width, width <= PACKED_IN_ONE_ROW)
+    due = {row for wanted in witness["wanted"] for row in wanted[:room]}
+    log.require(rows.keys() == due, "the whole rows are not the most wanted ones")
+    columns = witness.get("columns") or range(width)
+    log.require(
+        all(witness["input"][str(r)] == [row[j] for j in columns] for r, row in rows.items()),
+        "the witness holds the input in two ways that differ",
+    )
+    if len(rows) == height:
+        digest = floats_hash([x for row in range(height) for x in rows[row]])
+        log.require(
+            certificate["inputs"]["input"] == digest,
+            "inputs.input is not the hash of the witness's",
+        )
+    else:
+        log.leave("the hashes of inputs that the witness holds only in part")
+    outputs = certificate["outputs"]
+    log.require(
+        [(o["name"], o["theta"]) for o in outputs] in ([], [("value", "0")]), "the outputs' names"
+    )
+    for audit in filter(None, (output["audit"] for output in outputs)):
+        listed = struct.pack(f"<{len(audit['rows'])}q", *audit["rows"])
+        cone = {"depth": 0, "complete": True, "levels": [len(audit["rows"])]}
+        cone["sha256"] = hashlib.sha256(listed).hexdigest()
+        log.require(audit["cone"] == cone, "audit.cone is not the cone of the audited rows")
+    return rows
+
+
+def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
+    """That within which an error passes; and, if it is another, that past which it fails."""
+    settings, plan = certificate["settings"], certificate["plan"]
+    serial, declared = int(settings["columns"]) - 1, settings["depth"]
+    if declared == "undeclared":
+        passing = min(2 * (math.isqrt(serial) + 1), serial)
+    else:
+        passing = serial if declared == "any" else min(int(declared), serial)
+    outer = serial if declared == "undeclared" and passing < serial else None
+    log.require(
+        (plan["depth"], plan["outer_depth"]) == (passing, outer),
+        "the plan's depths are not the case's",
+    )
+    return passing, outer
+
+
+def gamma_span(unit: Fraction, count: int) -> Span:
+    """Around (1 + unit)^count - 1. The power has 80 digits, of which a few dozen are needed."""
+    context = Context(80)
+    base = context.add(1, context.divide(unit.numerator, Decimal(unit.denominator)))
+    return point(bound(context.subtract(context.power(base, count), 1))).padded(SUMMED**4)
