@@ -1,0 +1,119 @@
+import base64
+import copy
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from tests.support.packets import in_this_process, rechecked
+from tests.support.scans import drawn, in_sums, scan_case, serial
+from verify import checking
+from verify.operations.scan.replay.choice import recheck_choice
+from verify.packets.witness import Witness
+from verify.replay.log import Log
+from verify.workers.local import Local
+
+
+def witnessed(case, y=None):
+    options = checking.Options("cpu", onlooker=Witness)
+    if y is None:
+        checked = checking.check_kernel(case, "auto", options)
+    else:
+        checked = checking.check_outputs(case, [y], Path(), options)
+    witness = json.dumps(checked.onlooker.table(checked.results.faults), allow_nan=False)
+    return json.loads(checked.certificate.to_json()), json.loads(witness)
+
+
+@pytest.mark.parametrize("shape", [(2, 40), (9, 1024)])
+@pytest.mark.parametrize(
+    ("family", "given", "keys"),
+    [
+        ("mixed", "float16", {}),
+        ("mixed", "bfloat16", {"flush": True, "model": "h100"}),
+        ("mixed", "float32", {"depth": "any", "model": "h100", "layout": {"offset": 4}}),
+        ("mixed", "float64", {"depth": 30}),
+        ("centred", "float64", {"storage": "float16", "model": "rtx4060-laptop"}),
+        ("cancelling", "float32", {"accumulate": "bfloat16"}),
+        ("subnormal", "float16", {"accumulate": "float64", "layout": {"step": 2}}),
+        ("near-overflow", "bfloat16", {}),
+        ("drifting", "float16", {"accept": {"max_ulp": 1}}),
+    ],
+)
+def test_an_honest_certificate_is_confirmed(shape, family, given, keys):
+    x = drawn(family, shape, given)
+    case = scan_case(x, **keys)
+    with np.errstate(all="ignore"):
+        for y in (None, in_sums(serial, x, np.float16)):
+            log = rechecked(*witnessed(case, y))
+            assert not log.faults and log.rows
+
+
+def test_an_undecided_depth_is_confirmed():
+    x = np.array([[1] + [2.0**-24] * 9999], np.float32)
+    log = rechecked(*witnessed(scan_case(x), serial(x)))
+    assert (log.verdict, log.faults) == ("undecided", [])
+
+
+@pytest.mark.parametrize("model", [None, "h100", "rtx4060-laptop"])
+def test_the_replay_chooses_as_the_planner_does(model):
+
+    for width in [1, 8, 504, 512, 520, 1024, 2048, 2056, 4096, 4104, 8192, 16392, 65536]:
+        case, log = scan_case(np.ones((3, width), "f2"), model=model), Log("")
+        plan = msgspec.to_builtins(case.plan().record)
+        stated = {"plan": plan, "settings": case.settings(), "provenance": {"device": ""}}
+        stated |= {"kernel": "auto", "backend": "cuda", "dispatch": plan["kernel"]}
+        recheck_choice(stated, case.plan().evidence([])[0]["model"], log)
+        assert not log.faults, width
+
+
+@pytest.fixture(scope="module")
+def honest():
+    return witnessed(scan_case(drawn("drifting", (3, 4096), "float16"), model="h100"))
+
+
+def _another_row(_, witness):
+    row = bytearray(base64.b64decode(witness["evidence"]["rows"]["0"]))
+    row[2 * next(j for j in range(4096) if j not in witness["columns"])] ^= 1
+    witness["evidence"]["rows"]["0"] = base64.b64encode(row).decode()
+
+
+def _widened(plane):
+    def change(_, witness):
+        witness["outputs"][0][plane][0][-1] *= 1.0001
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (_another_row, "outside the prover's enclosure"),
+        (_widened("allowance"), "does not follow from its formula"),
+        (_widened("outer"), "any order"),
+        (lambda c, w: w["evidence"]["rows"].pop("1"), "most wanted"),
+        (lambda c, w: c["plan"].update(kernel="cub-128", threads=128), "the choice is"),
+        (lambda c, w: c["plan"]["scores"].update(general=9.0), "scores"),
+        (lambda c, w: c["plan"]["model"].update(is_this_device=True), "the plan's model"),
+        (lambda c, w: c["plan"].update(depth=129), "depths"),
+        (lambda c, w: w["evidence"]["model"]["times"].pop(), "the model's hash"),
+        (lambda c, w: c.update(backend="cuda"), "dispatch"),
+        (lambda c, w: c["inputs"].update(input="0" * 64), "inputs.input"),
+    ],
+)
+def test_a_forgery_is_found(honest, change, fault):
+    assert not rechecked(*honest).faults
+    change(*(forged := copy.deepcopy(honest)))
+    assert fault in "; ".join(rechecked(*forged).faults)
+
+
+def test_a_packet_replays_alone_and_fully_and_gates(verify, monkeypatch):
+    monkeypatch.setattr(Local, "run", in_this_process)
+    names = ["scan-17x4096-bf16", "scan-width-1-f16", "scan-strided-f16", "ring-10k-q4"]
+    assert verify("certify", *names, "--model=h100", "--backend=cpu", "--out=packet").status == 0
+    assert subprocess.run([sys.executable, "-I", "-S", "packet/replay.py"]).returncode == 0
+    for command in (["replay", "packet", "--full"], ["gate", "packet", "--fail-on=bits"]):
+        assert (ran := verify(*command)).status == 0, ran

@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import verify as api
+from tests.support.scans import ORDERS, drawn, in_sums, judged, scan_case, serial, tree
+from verify import cases, faults
+
+
+def test_ones_that_stall_at_2048_fail():
+    x = np.ones(4096, np.float16)
+    y = np.cumsum(x)
+    assert y[-1] == 2048
+    certificate = api.check(api.Scan(x), y)
+    assert certificate.verdict == "fail"
+    assert "sums kept in 16 bits" in certificate.to_json()
+    assert api.check(api.Scan(x), np.cumsum(x, dtype="f4").astype("f2")).verdict == "pass"
+
+
+def test_an_undeclared_depth_leaves_three_verdicts():
+    x = np.array([[1] + [2.0**-24] * 999], np.float32)
+    y = serial(x)
+    undecided = judged(scan_case(x), y)
+    assert undecided.verdict == "undecided" and "needs depth 999" in undecided.reason
+    assert judged(scan_case(x), tree(x)).verdict == "pass"
+    assert judged(scan_case(x), y - np.float32(1e-4) * (y.cumsum() > 9)).verdict == "fail"
+    declared = [judged(scan_case(x, depth=d), y).verdict for d in (998, 999, "any")]
+    assert declared == ["fail", "pass", "pass"]
+
+
+@pytest.mark.parametrize("name", ["scan-faults-f16", "scan-faults-bf16"])
+def test_each_planted_fault_fails_both_ways_and_no_correct_order_does(cpu, name):
+    case = cases.load(name)
+    correct, *planted = rows = faults.survey(case, cpu, probes=True)
+    assert (correct.verdict, correct.probes) == ("pass", "pass")
+    assert [(row.verdict, row.probes) for row in planted] == [("fail", "fail")] * 7
+    assert faults.totals(rows) == {"caught": 7, "undecided": 0, "missed": 0}
+    assert not all(row.assert_close for row in planted)
+    x = case.problem.storage.store(case.problem.input)
+    assert {judged(case, in_sums(order, x)).verdict for order in ORDERS} == {"pass"}
+
+
+def test_undecided_faults_are_counted_apart(verify):
+    Path("wide.toml").write_text(
+        'operation = "scan"\ngenerate = { family = "drifting", rows = 1, width = 16384 }\n'
+    )
+    found = verify("faults", "wide.toml", "--no-probes", "--json", "--backend=cpu").json
+    skipped = next(row for row in found["faults"] if row["fault"] == "one skipped element")
+    assert skipped["verdict"] == "undecided" and found["totals"]["undecided"] >= 1
+    assert sum(found["totals"].values()) == len(found["faults"]) - 1
+
+
+@pytest.mark.parametrize("storage", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("order", ORDERS)
+def test_correct_functions_pass_their_probes(order, storage):
+    problem = api.Scan(drawn("drifting", (2, 300), storage))
+    certificate = api.check(problem, lambda x: in_sums(order, x), backend="cpu")
+    assert certificate.verdict == "pass", certificate.reason
+
+
+def test_bias_tells_a_truncating_store_from_a_correct_one():
+    case = cases.load("scan-4x8192-bf16")
+    named = {fault.name: fault.function for fault in case.plan().faults()}
+    right, wrong = (
+        judged(case, named[name](case.problem.input)[0]).outputs[0]
+        for name in ("no fault", "a store that truncates")
+    )
+    assert right.correctly_rounded == 1 and abs(right.bias.outward) < 0.01
+    assert 0.45 < wrong.correctly_rounded < 0.55 and -0.55 < wrong.bias.outward < -0.45
+
+
+def test_a_sum_beyond_the_range_is_explained():
+    x = np.array([[60000, 60000, -60000, 1], [1, 2, 3, 4]], np.float16)
+    y = in_sums(serial, x)
+    found = judged(scan_case(x), y)
+    assert found.verdict == "undecided"
+    assert "row 0, column 1 is 120000, beyond float16's 65504" in found.reason
+    for place, value in [((0, 1), 65504), ((0, 1), -np.inf), ((0, 2), np.inf), ((1, 3), 11)]:
+        wrong = y.copy()
+        wrong[place] = value
+        assert judged(scan_case(x), wrong).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('input = "nan.npy"', "element [1, 2] is nan"),
+        ('input = "x.npy"\ndepth = 4', "[arithmetic]"),
+        ('input = "x.npy"\n[arithmetic]\ndepth = 0', "depth"),
+        ('input = "x.npy"\nmodel = "h10"', "unknown model"),
+        ('input = "x.npy"\nlayout = { step = 0 }', "step"),
+        ('generate = { family = "drifting", rows = 100000, width = 100000 }', "elements"),
+        ("", "exactly one"),
+    ],
+)
+def test_bad_input_exits_2_and_names_its_place(verify, keys, message):
+    np.save("x.npy", x := np.ones((2, 4), np.float16))
+    x[1, 2] = np.nan
+    np.save("nan.npy", x)
+    Path("case.toml").write_text(f'operation = "scan"\n{keys}\n')
+    ran = verify("case", "case.toml")
+    assert ran.status == 2 and message in ran.err
+
+
+@pytest.mark.parametrize("name", ["scan-odd-bf16", "scan-strided-f16"])
+def test_an_exported_case_judges_a_saved_output(verify, name):
+    assert verify("export", name, "out").status == 0
+    ours = verify("case", name, "--save=y.npy", "--json").json
+    theirs = verify("case", "out/case.toml", "--output=y.npy", "--json").json
+    assert theirs["verdict"] == "pass" and theirs["inputs"] == ours["inputs"]
+    assert theirs["outputs"][0]["sha256"] == ours["outputs"][0]["sha256"]

@@ -1,0 +1,1 @@
+"""Inclusive sums along each row. See docs/scan.md."""

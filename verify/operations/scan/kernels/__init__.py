@@ -1,0 +1,1 @@
+"""Ours, the controls and the planted faults."""

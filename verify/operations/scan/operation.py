@@ -1,0 +1,108 @@
+"""The scan behind the protocol of `verify.protocol`."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Resident
+from verify.backends.base import Backend
+from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
+from verify.operations.rowwise import casefile, shrinking
+from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.scan import probes
+from verify.operations.scan.entrants import OURS, Job, entrants
+from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.scan.kernels.faults import faults
+from verify.operations.scan.plan import planner
+from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
+from verify.operations.scan.truth.references import ScanTruth
+from verify.operations.scan.tuning import commands
+from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Models, Probe, Truth
+
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
+
+KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
+RECORD = planner.ScanPlan
+BATCHES = (Batch(100, in_one_graph=True),)
+
+
+class Planned:
+    def __init__(self, problem: Scan, device: str = "") -> None:
+        self.problem, self._device = problem, device
+        self.record = planner.decide(problem, device)
+        self.job = Job(problem, self.record, planner.model_for(problem, device))
+
+    def on(self, device: str) -> "Planned":
+        return self if self._device else Planned(self.problem, device)
+
+    def headline(self) -> str:
+        depths = self.problem.depths.describe()
+        return f"{depths}; on a GPU, auto is {self.record.kernel}: {self.record.reason}"
+
+    def explain(self) -> list[str]:
+        return planner.explain(self.record)
+
+    def assumptions(self) -> list[str]:
+        return [
+            "The truth is the exact running sum of the input as given.",
+            "The proof ran in IEEE 754 binary64, rounding to nearest with gradual underflow, "
+            "which were self-tested.",
+            f"The allowance is that of a kernel in {self.problem.arithmetic.describe()} that adds "
+            f"each term once, with {self.problem.depths.describe()}, and stores to nearest.",
+        ]
+
+    def theorems(self) -> list[str]:
+        return [
+            "A sum in which no term meets more than d additions errs by at most "
+            "((1 + u)^d - 1) times the sum of the terms' sizes (Wilkinson, 1963).",
+            "TwoSum is error-free (Knuth, 1969).",
+        ]
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        return self.on(memory.backend.device).job.bound(kernel, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Applier:
+        return self.on(backend.device).job.dispatcher(kernel, Memory(backend))
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        return entrants(self.on(backend.device).job, backend)
+
+    def least_bytes(self) -> int:
+        return 2 * self.problem.input.size * self.problem.storage.itemsize
+
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+        """Always on the CPU, and in less time than a cache takes to read."""
+        yield ScanTruth(self.problem)
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        model = msgspec.json.decode(self.job.model.frozen()) if self.job.model else None
+        return {**packed_rows(self.problem, wanted), "model": model}, []
+
+    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
+        return {}
+
+    def calls(self) -> list[dict[str, Argument]]:
+        return [{"x": self.problem.given_input}]
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return casefile.exported(self.problem)
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        return probes.probes(self.problem, result)
+
+    def smaller(self, named: Collection[str]) -> Iterator[Scan]:
+        return shrinking.smaller(self.problem)
+
+    def faults(self) -> list[Fault]:
+        return faults(self.problem.arithmetic)
+
+
+def models() -> Models:
+    return commands
+
+
+def plan(problem: Scan) -> Planned:
+    return Planned(problem)

@@ -1,0 +1,1 @@
+"""Which kernel runs: the recipes, their guards, and the cost model."""

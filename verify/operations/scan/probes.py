@@ -1,0 +1,74 @@
+"""Small inputs on which the usual mistakes of a scan show, whatever the order of its sums."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from verify.arithmetic.formats import FLOAT32, Format
+from verify.arrays import Floats
+from verify.operations.rowwise.shrinking import shaped_like
+from verify.operations.scan.families import FAMILIES
+from verify.operations.scan.problem import Scan
+from verify.protocol import Probe
+
+_SHAPES = {
+    "one element": (1, 1),
+    "seven columns": (2, 7),
+    "many rows": (133, 33),
+    "odd width": (3, 257),
+    "whole tiles": (3, 4096),
+    "one past a tile": (2, 8193),
+    "long rows": (2, 20011),
+}
+_WIDEST = 1 << 20
+
+
+def probes(problem: Scan, result: Format) -> list[Probe]:
+    """A declared depth is of the case's width, so a probe declares none."""
+    storage, sums = problem.storage, problem.arithmetic.accumulate
+    own = (min(problem.rows, 3), problem.width)
+    shapes = _SHAPES | ({"the case's width": own} if own[1] <= _WIDEST else {})
+    # Sums up to `whole` are exact on the way, so only the last rounding is left.
+    passed = [sums, FLOAT32, *[storage] * (not result.contains(storage))]
+    whole = 2 ** min(kind.precision for kind in passed)
+    largest = min(kind.largest for kind in (storage, sums, result))
+    held = 2 ** min(storage.precision, result.precision)
+
+    def probe(name: str, x: Floats, unit: float | None) -> Probe:
+        shape = shaped_like(problem, *x.shape)
+        x = x[: 1 if len(shape) == 1 else None]
+        small = replace(
+            problem, given_input=x.reshape(shape) * (unit or 1), depth=None, is_stored=True
+        )
+        if unit is None:
+            return Probe(name, small, None)
+        rounds = np.abs(np.cumsum(x, axis=1)).max() > held
+        return Probe(f"{name}, exact", small, {"max_ulp": "1/2"} if rounds else {"max_abs": 0})
+
+    random = np.random.default_rng(0)
+    found = [
+        probe(name, _integers(random, shape, whole, largest), 1) for name, shape in shapes.items()
+    ]
+    if not problem.arithmetic.flush and all(k.eta <= storage.eta for k in (sums, result)):
+        found.append(probe("subnormals", _integers(random, (2, 40), whole, largest), storage.eta))
+    for family in ("drifting", "cancelling"):
+        found.append(
+            probe(family, storage.round(FAMILIES[family](random, (3, 1031), storage)), None)
+        )
+    return found
+
+
+def _integers(
+    random: np.random.Generator, shape: tuple[int, int], whole: int, largest: float
+) -> Floats:
+    """From -3 to 3. In each row their sizes add up to at most `whole`, and no sum passes `largest`.
+
+    Most are positive, so that the sums outgrow a 16-bit significand as soon as they can.
+    """
+    x: Floats = random.integers(1, 4, shape) * random.choice([-1.0, 1.0], shape, p=[0.125, 0.875])
+    x[:, random.permutation(shape[1])[whole // 3 :]] = 0.0
+    turn = int(largest // 3)  # The signs go up for so many columns, and then mirror those.
+    for start in range(turn, shape[1], turn) if turn < shape[1] and whole > largest else ():
+        part = x[:, start : start + turn]
+        part[:] = -x[:, start - turn : start][:, ::-1][:, : part.shape[1]]
+    return x

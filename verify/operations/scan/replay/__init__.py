@@ -1,0 +1,1 @@
+"""The scan in a replay, on the standard library alone."""

@@ -1,0 +1,110 @@
+"""What a scan's arithmetic may lose. docs/scan.md has the formula and its proof.
+
+Assumes that each result is a tree of rounded additions over its own terms, each term once, with no
+overflow; and that it is then rounded to the storage type, to nearest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.arithmetic.formats import FLOAT32, FLOAT64, Arithmetic
+from verify.arithmetic.outward import ETA, TINY, UNIT, above
+from verify.arrays import Floats
+from verify.backends.jit import compiled, over_range
+from verify.protocol import DOWNWARD, UPWARD, Balls
+
+_EXPONENT_BITS = 0x7FF << 52
+
+
+class _Constants(NamedTuple):
+    unit: float  # Of the sums.
+    flushed: float  # What one addition may lose to flushing.
+    store: float  # Half an ulp of the storage type, over the power of two below a number.
+    least_store: float  # And what storing may lose below its normal range.
+    sum_limit: float  # A number of less size does not round to infinity in that type.
+    store_limit: float
+
+
+def _constants(arithmetic: Arithmetic) -> _Constants:
+    storage, sums = arithmetic.storage, arithmetic.accumulate
+    # On the way from binary64 to 16 bits, a number may be rounded to binary32 first.
+    twice = 1 + FLOAT32.unit / storage.unit * (sums is FLOAT64 and storage.itemsize == 2)
+    least = storage.tiny if arithmetic.flush else twice * storage.eta / 2
+    store = (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
+    limits = (kind.largest * (1 + kind.unit / 4) for kind in (sums, storage))
+    return _Constants(sums.unit, sums.tiny * arithmetic.flush, *store, *limits)
+
+
+def input_losses(x: Floats, arithmetic: Arithmetic, is_stored: bool) -> Floats:
+    """Bounds on how far each term moves before it is added. It has no columns if none can move."""
+    kinds = arithmetic.formats
+    if is_stored and arithmetic.accumulate.contains(arithmetic.storage) and not arithmetic.flush:
+        return np.empty((len(x), 0))
+    size, moved = np.abs(x), np.logical_or.reduce([kind.round(x) != x for kind in kinds])
+    relative = sum(kind.unit for kind in kinds) + (len(kinds) - 1) * kinds[0].unit * kinds[-1].unit
+    loss = moved * above(above(relative * size) + sum(kind.eta for kind in kinds))
+    flushed = size < arithmetic.flush * max(kind.tiny for kind in kinds)
+    found: Floats = np.where(flushed, np.maximum(loss, size), loss)
+    return found
+
+
+@compiled
+def _allow(
+    start: int,
+    stop: int,
+    x: Floats,
+    losses: Floats,
+    truth: tuple[Floats, Floats, Floats],
+    depth: int,
+    constants: tuple[float, float, float, float, float, float],
+    allowance: Floats,
+    escapes: NDArray[np.int8],
+) -> None:
+    """Every number here but the truth is a sum or a product of non-negative ones.
+
+    In column j none has met more than 4 j + 16 roundings, which `growth` undoes. Only products can
+    lose to underflow, and then the bound is below 2^-1021, where 2 ETA more covers both of them.
+    """
+    unit, flushed, store, least_store, sum_limit, store_limit = constants
+    for row in range(start, stop):
+        gamma = rising = falling = moved = 0.0
+        for j in range(x.shape[1]):
+            if 0 < j <= depth:
+                gamma += unit + gamma * unit
+            rising, falling = rising + max(x[row, j], 0.0), falling - min(x[row, j], 0.0)
+            moved += losses[row, j] if losses.shape[1] else 0.0
+            growth, spilt = 1 + (8 * j + 32) * UNIT, j * flushed
+            mass = rising + falling + moved + spilt
+            error = (moved + spilt + (gamma * mass if mass and gamma else 0.0)) * growth
+            if error < 2 * TINY and (moved or (mass and gamma)):
+                error += 2 * ETA
+            high, doubt = truth[0][row, j], abs(truth[1][row, j]) + truth[2][row, j] + error
+            reach = (abs(high) + doubt) * growth
+
+            bound = error
+            if store:
+                power = np.int64(np.float64(reach).view(np.int64) & _EXPONENT_BITS).view(np.float64)
+                bound = (error + max(store * power, least_store)) * (1 + 4 * UNIT)
+            allowance[row, j] = bound if reach == reach else np.inf
+
+            if (
+                not max(reach, (mass + error) * growth) < min(sum_limit, store_limit)
+                or high != high
+            ):
+                slack = reach - abs(high)
+                up = not ((rising + error) * growth < sum_limit and high + 2 * slack < store_limit)
+                down = not (
+                    (falling + error) * growth < sum_limit and 2 * slack - high < store_limit
+                )
+                escapes[row, j] = UPWARD * up + DOWNWARD * down
+
+
+def allowance(
+    x: Floats, losses: Floats, truth: Balls, arithmetic: Arithmetic, depth: int
+) -> tuple[Floats, NDArray[np.int8]]:
+    """With the infinities that a correct kernel may give, as in `Reference.escapes`."""
+    found = np.empty(x.shape), np.zeros(x.shape, np.int8)
+    over_range(_allow, len(x), x, losses, truth[:3], depth, tuple(_constants(arithmetic)), *found)
+    return found

@@ -1,0 +1,59 @@
+"""A ball around every running sum. Its radius is 0 wherever two binary64 words hold the sum."""
+
+import numpy as np
+
+from verify.arithmetic.outward import UNIT
+from verify.arithmetic.words import split
+from verify.arrays import Floats, Indices
+from verify.backends.jit import compiled, inlined, over_range
+from verify.protocol import Balls
+
+_FINEST = 1074  # Every binary64 is a whole multiple of 2 to minus this.
+_REFINED_COST = 10  # Of one element, in Arb multiply-adds.
+
+
+@inlined
+def _two_sum(a: float, b: float) -> tuple[float, float]:
+    """As `balls.two_sum`, of single numbers."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@compiled
+def _enclose(start: int, stop: int, x: Floats, high: Floats, low: Floats, radius: Floats) -> None:
+    """The true sum is first + second + the sum of every `lost`, exactly, unless one overflows.
+
+    A sum of non-negative numbers is exact below 2^-1021, and above it the factor 1 + 4u undoes its
+    rounding and the product's. Zeros are not written, so their pages are never touched.
+    """
+    for row in range(start, stop):
+        first = second = spread = 0.0
+        for column in range(x.shape[1]):
+            first, error = _two_sum(first, x[row, column])
+            second, lost = _two_sum(second, error)
+            if lost != 0:
+                spread = (spread + abs(lost)) * (1 + 4 * UNIT)
+            high[row, column], rest = _two_sum(first, second)
+            if rest != 0 or spread != 0:
+                low[row, column], radius[row, column] = rest, spread
+
+
+def enclose(x: Floats) -> Balls:
+    high, low, radius = np.empty(x.shape), np.zeros(x.shape), np.zeros(x.shape)
+    over_range(_enclose, len(x), x, high, low, radius)
+    return Balls(high, low, radius, 0)
+
+
+def refine(x: Floats, rows: Indices, budget: int) -> Balls | None:
+    """From exact integers. None if that would exceed the budget."""
+    if _REFINED_COST * len(rows) * x.shape[1] > budget:
+        return None
+    planes = np.empty((3, len(rows), x.shape[1]))
+    for index, row in enumerate(rows):
+        total = 0
+        for column, value in enumerate(x[row].tolist()):
+            top, bottom = value.as_integer_ratio()
+            total += (top << _FINEST) // bottom
+            planes[:, index, column] = split(total, 1 << _FINEST)
+    return Balls(planes[0], planes[1], planes[2], 0)

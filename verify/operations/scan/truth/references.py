@@ -1,0 +1,80 @@
+"""The truth of a scan."""
+
+import bisect
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.arithmetic.outward import INFINITY
+from verify.arrays import Floats, Indices
+from verify.operations.scan.problem import Scan
+from verify.operations.scan.truth.allowance import allowance, input_losses
+from verify.operations.scan.truth.audit import audit
+from verify.operations.scan.truth.enclosure import enclose, refine
+from verify.protocol import AuditedRows, Balls, Leeway, Reference
+
+
+class ScanTruth:
+    def __init__(self, problem: Scan) -> None:
+        self._problem, self._balls = problem, enclose(problem.input)
+        self._losses = input_losses(problem.input, problem.arithmetic, problem.is_stored)
+        # An overflow stays to the end of its row.
+        self.is_finite = all(np.isfinite(plane[:, -1]).all() for plane in self._balls[:3])
+        depths, leeway = problem.depths, None
+        inner, escapes = self._allowance(slice(None), depths.passing)
+        if depths.outer is not None:
+            outer, escapes = self._allowance(slice(None), depths.outer)
+            leeway = Leeway(outer, self._needed)
+        reference = Reference(self._balls, inner, INFINITY, False, leeway=leeway)
+        if escapes.any():
+            reason = self._overflow(escapes)
+            reference = reference._replace(escapes=escapes, overflow_reason=reason)
+            self.is_finite &= bool(np.isfinite(self._balls.high).all())
+        self.references = [reference]
+
+    def _allowance(self, rows: Indices | slice, depth: int) -> tuple[Floats, NDArray[np.int8]]:
+        high, low, radius, scale = self._balls
+        balls, problem = Balls(high[rows], low[rows], radius[rows], scale), self._problem
+        return allowance(problem.input[rows], self._losses[rows], balls, problem.arithmetic, depth)
+
+    def _needed(self, places: Indices, errors: Floats) -> str:
+        rows, columns = np.divmod(places, self._problem.width)
+        distinct, rows = np.unique(rows, return_inverse=True)
+
+        def suffices(depth: int) -> bool:
+            return bool((errors <= self._allowance(distinct, depth)[0][rows, columns]).all())
+
+        depth = bisect.bisect_left(range(self._problem.width - 1), True, key=suffices)
+        return (
+            f"it needs depth {depth}: if the kernel's is that large, declare it under "
+            '[arithmetic] (a serial loop\'s is "any"), and if it is not, declaring it gives a fail'
+        )
+
+    def _overflow(self, escapes: NDArray[np.int8]) -> str:
+        storage, sums = self._problem.storage, self._problem.arithmetic.accumulate
+        beyond = ~(np.abs(self._balls.high) <= storage.largest)
+        row, column = map(
+            int, np.unravel_index((beyond if beyond.any() else escapes > 0).argmax(), beyond.shape)
+        )
+        place, truth = f"row {row}, column {column}", float(self._balls.high[row, column])
+        if beyond.any():
+            value = f"is {truth:.6g}," if math.isfinite(truth) else "is"
+            cause = f"the true sum at {place} {value} beyond {storage.name}'s {storage.largest:.6g}"
+        else:
+            cause = f"at {place}, a correct kernel's sums in {sums.name} may round to infinity"
+        return (
+            f"{cause}, so an infinity there is no fault, and its error has no bound; no other "
+            "element fails; scale the input down, or use a wider type"
+        )
+
+    def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
+        found = refine(self._problem.input, rows, budget)
+        return None if found is None else [found]
+
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
+        return [audit(self._problem.input, rows, columns, budget)]
+
+    def baseline(self) -> list[Floats]:
+        with np.errstate(all="ignore"):
+            return [np.cumsum(self._problem.input, axis=1)]

@@ -1,0 +1,1 @@
+"""Making a cost model on a GPU, and trying one there."""

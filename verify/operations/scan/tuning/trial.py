@@ -1,0 +1,102 @@
+"""Times a model's choices on the published cases, beside the controls."""
+
+import functools
+import statistics
+import timeit
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+from verify import cases, pipeline
+from verify.backends.base import Gpu
+from verify.backends.memory import Memory
+from verify.errors import CannotRunError
+from verify.operations.rowwise import yardstick
+from verify.operations.scan.entrants import Job
+from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.scan.kernels.dispatch import resident_input
+from verify.operations.scan.plan import planner
+from verify.operations.scan.plan.model import Model
+from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.scan.problem import Scan
+from verify.operations.scan.tuning.gates import Timed, Trial, summarised
+from verify.operations.scan.tuning.stopwatch import (
+    CALIBRATION,
+    HELD_OUT,
+    Stopwatch,
+    case_ids,
+)
+from verify.progress import track
+
+_RUNS, _DECISIONS = 2, 101
+
+
+def trial(model: Model, gpu: Gpu) -> Trial:
+    """The repeat starts after the first run has ended, with new plans, memory and graphs."""
+    names = case_ids(CALIBRATION + HELD_OUT)
+    runs = [
+        [_timed(name, model, gpu) for name in track(names, f"Run {run + 1} of {_RUNS}")]
+        for run in range(_RUNS)
+    ]
+    versions = pipeline.versions(gpu)
+    return Trial(
+        model.name, model.sha256, model.device.name, gpu.device, versions, summarised(runs), runs
+    )
+
+
+def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
+    case = cases.load(name)
+    problem, watch = replace(cast(Scan, case.problem), model=model), Stopwatch(case, gpu)
+    job = Job(problem, planner.decide(problem, gpu.device), model)
+    ours = ["auto", *(recipe.name for recipe in RECIPES if recipe.key in job.record.scores)]
+    graphs = {kernel: watch.graph(functools.partial(job.bound, kernel)) for kernel in ours}
+    graphs["unoverlapped"] = watch.graph(functools.partial(job.bound, "auto", overlap=False))
+    before, chosen, after = (watch.samples(graphs[k]) for k in ("general", "auto", "general"))
+    others = {kernel: watch.samples(graph) for kernel, graph in graphs.items() if kernel != "auto"}
+    for kernel, graph in graphs.items():
+        watch.require_pass(kernel, graph)
+
+    compiled, unavailable = dict[str, list[float]](), dict[str, str]()
+    for kernel, control in CONTROLS.items():
+        if control.mode:
+            try:
+                graphs[kernel] = watch.graph(functools.partial(job.bound, kernel), control.library)
+            except (CannotRunError, RuntimeError) as error:
+                unavailable[kernel] = " ".join(str(error).split())[:300]
+                continue
+            samples = watch.samples(graphs[kernel])
+            if (verdict := watch.verdict(graphs[kernel])) == "pass":
+                compiled[kernel] = samples
+            else:
+                unavailable[kernel] = f"its verdict is {verdict}"
+
+    passes: dict[str, list[float]] = {}
+    for entrant in yardstick.entrants(problem, gpu):
+        samples = watch.samples(watch.graph(entrant.build))
+        passes[entrant.kernel] = min(
+            passes.get(entrant.kernel, samples), samples, key=statistics.median
+        )
+
+    dispatcher, x = job.dispatcher("auto", Memory(gpu)), resident_input(problem, Memory(gpu))
+    return Timed(
+        case=name,
+        is_held_out=(problem.rows, problem.width) in HELD_OUT,
+        dispatch=dispatcher.explain(x, None),
+        before=before,
+        chosen=chosen,
+        after=after,
+        unoverlapped=others.pop("unoverlapped"),
+        recipes=others,
+        compiled=compiled,
+        unavailable=unavailable,
+        plain_pass=passes[yardstick.NAME],
+        overlapped_pass=passes.get(yardstick.OVERLAPPED, passes[yardstick.NAME]),
+        preparation={kernel: round(graph.preparation, 4) for kernel, graph in graphs.items()},
+        planning=_host_time(lambda: planner.decide(problem, gpu.device)),
+        guarding=_host_time(lambda: dispatcher.explain(x, None)),
+    )
+
+
+def _host_time(work: Callable[[], object]) -> float:
+    """The median, in microseconds."""
+    return round(1e6 * statistics.median(timeit.repeat(work, number=1, repeat=_DECISIONS)), 2)
