@@ -29,7 +29,7 @@ lint: .venv/lint.installed
 VERIFY ?= $(BIN)/verify
 
 replay: .venv/cpu.installed
-	$(VERIFY) replay reports/packet
+	for packet in reports/packet reports/*/packet; do $(VERIFY) replay $$packet || exit; done
 
 # Our kernels have the same bits on every CPU. `make baseline` accepts a change to them.
 gate: .venv/cpu.installed
@@ -46,9 +46,9 @@ schema: .venv/cpu.installed
 EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
 TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
 TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
-.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet
+.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/scan
 
-reports: reports/packet $(EXAMPLES) $(TIMINGS)
+reports: reports/packet reports/scan $(EXAMPLES) $(TIMINGS)
 	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
@@ -65,6 +65,12 @@ sanitize:
 reports/packet:
 	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@
 	$(VERIFY) gate $@ --fail-on bits --markdown reports/gate.md
+
+reports/scan:
+	$(VERIFY) certify 'scan-*' --backend cuda --out $@/packet
+	$(VERIFY) model h100 --trial --json > $@/trial.json
+	$(BIN)/python benchmarks/scan_libraries.py > $@/libraries.json
+	$(BIN)/python benchmarks/row_counters.py scan > $@/counters.json
 
 $(EXAMPLES): reports/examples/%.json:
 	$(VERIFY) case examples/case.toml --kernel examples/with_$*.py:horner \

@@ -19,9 +19,8 @@ def problem(**more):
 
 
 def test_the_public_names():
-    names = (
-        "CannotRunError Certificate Filter InputError Problem assert_accurate check load prepare"
-    )
+    names = "CannotRunError Certificate Filter InputError Problem Scan"
+    names += " assert_accurate check load prepare"
     assert verify.__all__ == names.split()
     assert all(getattr(verify, name).__doc__ for name in verify.__all__)
 
@@ -174,7 +173,7 @@ def test_what_a_function_raises_passes_through():
         (lambda: verify.Filter(A, [[1, 2], [3]], [1]), "not a dense array"),
         (lambda: verify.Filter(A, X), "exactly one"),
         (lambda: problem(accept={"rtol": 1}), "unknown key"),
-        (lambda: verify.check("ring-10k-q4", Y), "Filter or load"),
+        (lambda: verify.check("ring-10k-q4", Y), "expected a problem from Filter"),
         (lambda: verify.check(problem(), Y, backend="gpu"), "unknown backend"),
         (lambda: verify.check(problem(), horner, arrays="cupy", backend="cpu"), "need --backend"),
     ],

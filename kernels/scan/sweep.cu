@@ -29,21 +29,30 @@ __device__ __forceinline__ Sum scan_warp(Sum value) {
   return value;
 }
 
+__device__ __forceinline__ Group* trading_place() {
+  __shared__ Group groups[THREADS];
+  return groups;
+}
+
 // The general kernel moves element 32 n + lane of a span as a thread's item n, so that neighbours
 // travel together. This trades those items for the thread's group, or back. All 32 lanes call it.
 template <bool TO_GROUP>
 __device__ __forceinline__ Group trade(Group held) {
   if constexpr (GENERAL) {
-    __shared__ Group groups[THREADS];
+    Group* groups = trading_place();
     Stored* items = groups[threadIdx.x / 32 * 32].items + threadIdx.x % 32;
-    __syncwarp();
-    if (!TO_GROUP) groups[threadIdx.x] = held;
+    __syncwarp();  // The last trade has been read.
+    if constexpr (TO_GROUP) {
 #pragma unroll
-    for (int n = 0; TO_GROUP && n < GROUP; ++n) items[32 * n] = held.items[n];
-    __syncwarp();
-    if (TO_GROUP) return groups[threadIdx.x];
+      for (int n = 0; n < GROUP; ++n) items[32 * n] = held.items[n];
+      __syncwarp();
+      held = groups[threadIdx.x];
+    } else {
+      groups[threadIdx.x] = held;
+      __syncwarp();
 #pragma unroll
-    for (int n = 0; n < GROUP; ++n) held.items[n] = items[32 * n];
+      for (int n = 0; n < GROUP; ++n) held.items[n] = items[32 * n];
+    }
   }
   return held;
 }

@@ -77,6 +77,7 @@ def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, a
     [
         ("general", 9001, "bfloat16", "75"),
         ("general", 1, "float64", "90"),
+        ("general", 9001, "float64", "90"),
         ("sweep-32", 2048, "float16", "75"),
         ("sweep-256", 1 << 16, "float32", "80"),
         ("cub-256", 2048, "bfloat16", "90"),

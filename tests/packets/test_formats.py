@@ -58,8 +58,8 @@ def test_the_published_schema_is_the_generated_one():
 
 def test_stored_and_new_certificates_meet_the_schema(verify, case):
     patterns = (
-        "tests/stored/*/packet/certificates/*",
-        "reports/*/certificates/*",
+        "tests/stored/*/*/certificates/*",
+        "reports/**/certificates/*",
         "reports/examples/*",
     )
     found = [json.loads(path.read_text()) for pattern in patterns for path in ROOT.glob(pattern)]

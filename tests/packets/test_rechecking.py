@@ -186,7 +186,7 @@ def ring():
 def test_a_large_case_says_what_is_left(ring):
     log = rechecked(*ring)
     assert log.faults == [] and log.rows >= len(ring[0]["outputs"][0]["audit"]["rows"]) > 20
-    assert any("outside the witnessed rows" in what for what in log.left)
+    assert any("outside the witnessed ones" in what for what in log.left)
 
 
 @pytest.mark.parametrize(

@@ -119,8 +119,8 @@ def test_a_full_replay_holds_narrowed_rows_to_the_truth(verify, certify, dense, 
     forge("packet", "certificate", lambda c: c["outputs"][0].update(refined_rows=1))
     assert verify("replay", "packet", "--full").status == 0
 
-    def elsewhere(reference, rows):
-        table = reference_table(reference, rows)
+    def elsewhere(*arguments):
+        table = reference_table(*arguments)
         table["low"][3][0] *= 1.001
         return table
 

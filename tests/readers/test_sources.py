@@ -17,6 +17,7 @@ from hypothesis.extra.numpy import arrays
 from tests.support.files import read_array, read_matrix
 from verify.arithmetic.formats import BFLOAT16
 from verify.errors import InputError
+from verify.readers.npy import real_floats
 from verify.readers.sources import Sources
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
@@ -209,7 +210,7 @@ def test_bfloat16_comes_back_from_its_raw_bits():
     x = np.array([1.5, -3e38], ml_dtypes.bfloat16)
     for saved in (x, x.view(np.uint16), x.view(np.uint16).astype(">u2")):
         np.save("x.npy", saved)
-        assert Sources(Path()).array("x.npy", storage=BFLOAT16).tolist() == x.tolist()
+        assert real_floats(Sources(Path()).array("x.npy", storage=BFLOAT16)).tolist() == x.tolist()
 
 
 def test_a_second_array_in_one_file_is_not_ignored():
