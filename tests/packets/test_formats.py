@@ -38,6 +38,15 @@ def test_a_format_1_packet_opens_whole(verify):
 
 
 @pytest.mark.usefixtures("_format_1")
+@pytest.mark.parametrize("packet", ["scan-packet"])
+def test_a_format_1_packet_of_rows_opens_whole(verify, packet):
+    for options in ([], ["--full"]):
+        found = verify("replay", packet, "--json", *options).json
+        assert not found["damaged"] and all(c["rows"] for c in found["certificates"])
+    assert verify("replay", packet).status == verify("gate", packet).status == 0
+
+
+@pytest.mark.usefixtures("_format_1")
 @pytest.mark.parametrize("kind", ["manifest", "certificate", "witness"])
 def test_a_newer_format_is_refused_with_a_message(verify, kind):
     if kind == "manifest":
