@@ -1,6 +1,6 @@
 """Reads the counters of an operation along rows with Nsight Compute, and prints JSON.
 
-Run as `python benchmarks/row_counters.py scan`, on a GPU. Each subject runs once, warm and alone.
+Run as `python benchmarks/row_counters.py scan|softmax`, on a GPU. Each subject runs once, warm.
 """
 
 import csv
@@ -17,6 +17,10 @@ SUBJECTS = {
     "scan": (
         [f"scan-{shape}-f16" for shape in ("3x2048", "4x8192", "65x4096", "129x8192", "256x16384")],
         ["auto", "elementwise pass"],
+    ),
+    "softmax": (
+        [f"rms-softmax-{rows}x131072" for rows in (1, 16, 32, 64)],
+        ["cluster", "recompute", "elementwise pass"],
     ),
 }
 _STALL = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio".format

@@ -13,7 +13,7 @@ import time
 from verify.backends import open_backend
 
 ROUNDS = 7
-CASES = ("scan-256x16384-f16", "scan-256x16384-bf16")
+CASES = ("scan-256x16384-f16", "scan-256x16384-bf16", "rms-softmax-64x131072")
 
 
 def seconds(case: str, option: str) -> float:

@@ -1,5 +1,6 @@
 """Launches every arithmetic under every schedule, for compute-sanitizer. See `make sanitize`."""
 
+import fnmatch
 import sys
 
 import cupy
@@ -20,6 +21,7 @@ from verify.operations.filter.truth.system import system
 from verify.operations.scan.operation import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.softmax.plan.variants import VARIANTS
 
 # A pattern, its channels, whether it has a direction and scalar coefficients; a tile's capacity.
 LAYOUTS = [
@@ -71,11 +73,24 @@ def scans(gpu):
     return count
 
 
+def softmaxes(gpu, names=None):
+    """Each bundled case under each variant, and its enclosure."""
+    count = 0
+    for name in names or fnmatch.filter(catalogue.bundled(), "*softmax-*"):
+        plan = cases.load(name).plan()
+        for variant in VARIANTS:
+            run = plan.prepare(variant, Memory(gpu))
+            run(), run()
+            count += 1
+        plan.timed_proofs(gpu)["enclosure"]()
+    return count
+
+
 def main(names):
     gpu = open_backend("cuda")
     # With no pool, the sanitizer sees where each array ends.
     cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
-    for launches in (filters, scans):
+    for launches in (filters, scans, softmaxes):
         if not names or launches.__name__ in names:
             count = launches(gpu)
             gpu.synchronize()

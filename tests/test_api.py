@@ -19,7 +19,7 @@ def problem(**more):
 
 
 def test_the_public_names():
-    names = "CannotRunError Certificate Filter InputError Problem Scan"
+    names = "CannotRunError Certificate Filter InputError Problem Scan Softmax"
     names += " assert_accurate check load prepare"
     assert verify.__all__ == names.split()
     assert all(getattr(verify, name).__doc__ for name in verify.__all__)

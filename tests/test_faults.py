@@ -62,8 +62,9 @@ def test_on_a_real_matrix(verify, data):
 
 def test_the_table_counts_what_each_rule_caught(verify, case):
     lines = verify("faults", case(), "--no-probes").out.splitlines()
-    assert lines[-4].split()[3] == str(sum(line.split()[-4] == "fail" for line in lines[2:-4]))
-    assert lines[-3].split() == ["undecided", "0"]
+    end = next(n for n, line in enumerate(lines) if line.startswith("caught"))
+    assert lines[end].split()[3] == str(sum(line.split()[-4] == "fail" for line in lines[2:end]))
+    assert lines[end + 1].split() == ["undecided", "0"]
 
 
 def test_the_tolerances_are_those_of_pytorch():

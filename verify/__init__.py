@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from verify.api import Filter, Problem, Scan, assert_accurate, check, load, prepare
+    from verify.api import Filter, Problem, Scan, Softmax, assert_accurate, check, load, prepare
     from verify.certificate import Certificate
     from verify.errors import CannotRunError, InputError
 
@@ -19,6 +19,7 @@ __all__ = [
     "InputError",
     "Problem",
     "Scan",
+    "Softmax",
     "assert_accurate",
     "check",
     "load",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 from verify import cases, checking, limits, observers, summary
-from verify.backends import Choice, exchange, open_backend
+from verify.backends import Choice, exchange
 from verify.backends.libraries import LIBRARIES
 from verify.certificate import Certificate
 from verify.errors import InputError, KernelError, unknown
@@ -20,7 +20,7 @@ class Problem:
     """What is to be computed, exactly. It holds its own copy of the data, and can be reused."""
 
     def __init__(self, case: cases.Case, on_host: bool = False) -> None:
-        """Not for users: see `Filter`, `Scan` and `load`."""
+        """Not for users: see `Filter`, `Scan`, `Softmax` and `load`."""
         self._case, self._on_host = case, on_host
 
     def __repr__(self) -> str:
@@ -85,6 +85,29 @@ class Scan(Problem):
         super().__init__(*_given("scan", x, arrays, keys | {"layout": layout, "model": model}))
 
 
+class Softmax(Problem):
+    """The softmax along the last axis of `x`, which may hold masks of -inf.
+
+    With `epsilon` it is `rms-softmax`: each row is first divided by sqrt(mean(x^2) + epsilon).
+    The other keywords, and `x`, are as for `Scan`.
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        *,
+        epsilon: Any = None,
+        storage: Any = None,
+        arithmetic: Mapping[str, Any] | None = None,
+        accept: Mapping[str, Any] | None = None,
+        layout: Mapping[str, int] | None = None,
+        arrays: Arrays | None = None,
+    ) -> None:
+        keys = {"epsilon": epsilon, "storage": storage, "arithmetic": arithmetic, "accept": accept}
+        operation = "softmax" if epsilon is None else "rms-softmax"
+        super().__init__(*_given(operation, x, arrays, keys | {"layout": layout}))
+
+
 def _given(
     operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
 ) -> tuple[cases.Case, bool]:
@@ -108,19 +131,20 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
     """One of our kernels as a function of X, with the problem's plan and any operator resident.
 
     It takes any X of the problem's shape on the backend's device: float64 for a filter, and the
-    storage type for a scan. It returns new arrays, or fills `out`.
+    storage type otherwise. It returns new arrays, or fills `out`.
     """
     case = _case_of(problem, backend)
     ours = [name for name, found in case.operation.KERNELS.items() if not found.is_control]
     if kernel is not None and kernel not in ours:
         raise unknown("kernel", str(kernel), ours)
-    return Prepared(case, kernel or ours[0], open_backend(backend))
+    name = kernel or ours[0]
+    return Prepared(case, name, checking.backend_for(case, name, backend))
 
 
 def _case_of(problem: Problem, backend: Choice) -> cases.Case:
     if not isinstance(problem, Problem):
         raise InputError(
-            f"expected a problem from Filter, Scan or load, found {type(problem).__name__}"
+            f"expected a problem from Filter, Scan, Softmax or load, found {type(problem).__name__}"
         )
     if backend not in get_args(Choice):
         raise unknown("backend", str(backend), get_args(Choice))

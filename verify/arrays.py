@@ -40,6 +40,17 @@ def block_size(array: Resident) -> int:
     return 1 << (15 if isinstance(array, np.ndarray) else 21)
 
 
+def row_blocks(array: Resident) -> list[slice]:
+    """Of about `block_size` elements, and at least one row."""
+    step = max(block_size(array) // array.shape[1], 1)
+    return [slice(start, start + step) for start in range(0, len(array), step)]
+
+
+def unmasked(x: Floats) -> Floats:
+    """In an input's norm, a mask of -inf counts as zero."""
+    return np.where(x == -np.inf, 0.0, x) if x.min() == -np.inf else x
+
+
 def digest(*arrays: Resident) -> str:
     """SHA-256 of the arrays' bytes in C order, one after another."""
     state = hashlib.sha256()

@@ -102,6 +102,14 @@ class Bias(Struct, frozen=True):
     outward: float  # Away from zero.
 
 
+class CommonFactor(Struct, frozen=True):
+    """Whether each row is one factor times its truth, but for each element's own error."""
+
+    fits: bool | None  # None if neither is proved.
+    row: int  # That which fits worst.
+    columns: tuple[int, int]  # There, those that need the largest factor, and the smallest.
+
+
 class Output(Struct, frozen=True, kw_only=True):
     name: str
     theta: str
@@ -117,6 +125,8 @@ class Output(Struct, frozen=True, kw_only=True):
     relative: Bounds
     max_abs: Bounds
     max_ulp: Bounds
+    row_l1: Bounds | None = None
+    common_factor: CommonFactor | None = None
     # The largest errors that the derived allowance would pass.
     frobenius_allowance: float | None
     relative_allowance: float | None
@@ -153,6 +163,17 @@ class FunctionRecord(Struct, frozen=True):
     arrays: str
     repeatable: bool | None  # Whether two runs gave the same bits.
     probes: Probes
+
+
+class Inspection(Struct, frozen=True):
+    """A check on the workings of one of our kernels. A benchmark's report holds these."""
+
+    name: str
+    kernel: str
+    verdict: Verdict
+    reason: str
+    figures: dict[str, Any]
+    is_control: bool = False  # The kernel has a planted flaw, so it should fail.
 
 
 class Provenance(Struct, frozen=True):

@@ -89,15 +89,18 @@ def _worst_norm(found: Checked) -> float:
     return max(output.relative[0] for output in found.certificate.outputs)
 
 
+def backend_for(case: Case, name: str, choice: Choice) -> Backend:
+    """Of a built-in kernel."""
+    backends = case.operation.KERNELS[name].backends
+    if choice != "auto" and choice not in backends:
+        raise InputError(f"the kernel {name!r} runs only with --backend {backends[0]}")
+    return open_backend(cast(Choice, backends[0]) if len(backends) == 1 else choice)
+
+
 def _check_ours(case: Case, name: str, options: Options) -> Checked:
-    kernel, choice = case.operation.KERNELS[name], options.backend
     if options.arrays:
         raise InputError(f"--arrays is for a function of your own, and {name!r} is built in")
-    if choice != "auto" and choice not in kernel.backends:
-        raise InputError(f"the kernel {name!r} runs only with --backend {kernel.backends[0]}")
-    backend = open_backend(
-        cast(Choice, kernel.backends[0]) if len(kernel.backends) == 1 else choice
-    )
+    kernel, backend = case.operation.KERNELS[name], backend_for(case, name, options.backend)
     results = run_kernel(case.problem, case.plan(), name, backend)
     if options.twice:
         again = run_kernel(case.problem, case.plan(), name, backend)

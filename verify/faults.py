@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from verify import pipeline
 from verify.arithmetic.outward import Interval
-from verify.arrays import Floats, host
+from verify.arrays import Floats, host, unmasked
 from verify.backends.base import Backend
 from verify.backends.libraries import Library
 from verify.cases import Case
@@ -70,7 +70,7 @@ def _rules_of_thumb(case: Case, finding: Finding) -> tuple[bool, ...]:
     y, storage, balls = host(finding.result.values), finding.result.kind, finding.reference.balls
     with np.errstate(all="ignore"):
         truth = storage.round(np.ldexp(host(balls.high), -balls.scale))
-        error, size = (_norm(array[:_SAMPLED_ROWS]) for array in (y - truth, case.problem.input))
+        error, size = (_norm(a[:_SAMPLED_ROWS]) for a in (y - truth, unmasked(case.problem.input)))
         close = np.allclose(y, truth), np.allclose(y, truth, *_ASSERT_CLOSE[storage.name])
     return tuple(not accepted for accepted in (*close, error <= _SAMPLED_LIMIT * size))
 
@@ -117,8 +117,5 @@ def table(rows: list[Row]) -> list[str]:
     cells.append([f"caught, of {len(rows) - 1}", "", *counts])
     counts = [str(column.count("undecided")) * any(column) for column in by_rule[:2]]
     cells.append(["undecided", "", *counts, "", "", ""])
-    return [
-        *columns(cells),
-        "",
-        "A fault with error/allowance below 1 is too small on this input to tell from rounding.",
-    ]
+    small = "A fault with error/allowance below 1 is too small on this input to tell from rounding."
+    return [*columns(cells), *["", small] * bool(totals(rows)["missed"])]

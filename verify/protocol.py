@@ -1,6 +1,6 @@
 """What an operation gives to the pipeline, the judge and the timer. They know no more of it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -15,7 +15,7 @@ from verify.arithmetic.outward import Interval
 from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
-from verify.certificate import Cone
+from verify.certificate import Cone, Inspection
 from verify.layout import Layout
 from verify.memo import FORGETFUL, Memo
 from verify.readers.sources import Sources
@@ -62,6 +62,10 @@ class Reference(NamedTuple):
     overflow_reason: str = "the result overflows, so its error has no bound; scale the input down"
     escapes: NDArray[np.int8] | None = None  # If only to some: the infinities that each may be.
     leeway: Leeway | None = None
+    is_distribution: bool = False  # Each row sums to 1, so its error in the 1-norm is reported.
+    # If most of the allowance is one factor for a whole row: how far each element may lie from
+    # that factor times its truth. Scaled like the allowance.
+    unshared: Floats | None = None
 
 
 class AuditedRows(NamedTuple):
@@ -117,6 +121,7 @@ class Entrant(NamedTuple):
     is_aside: bool = False  # It only explains where the speed comes from.
     is_yardstick: bool = False  # It only moves the same bytes, so its result is not judged.
     uncapturable: str | None = None  # Why it cannot be a CUDA graph.
+    baseline: str | None = None  # A kernel that differs in one switch. They are timed in pairs.
 
 
 class Batch(NamedTuple):
@@ -204,6 +209,9 @@ class Plan(Protocol):
 
     def timed_proofs(self, backend: Backend) -> Mapping[str, Callable[[], object]]:
         """Parts of the proof on resident data, for a benchmark."""
+
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> Iterable[Inspection]:
+        """Checks on the workings of these kernels of ours, for a benchmark."""
 
     def calls(self) -> list[dict[str, Argument]]:
         """What a user's function may ask for, by name. There is one call for each truth.

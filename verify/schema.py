@@ -12,11 +12,13 @@ _OPTIONAL = ("dispatch",)  # Not every version writes these.
 
 def schema() -> dict[str, Any]:
     generic: Any = Certificate
-    kinds = [generic[operations.find(name).RECORD] for name in operations.NAMES]
-    each, shared = msgspec.json.schema_components(kinds)
-    for reference, name in zip(each, operations.NAMES, strict=True):
+    records = {name: operations.find(name).RECORD for name in operations.NAMES}
+    kinds = list(dict.fromkeys(records.values()))
+    each, shared = msgspec.json.schema_components([generic[kind] for kind in kinds])
+    for reference, kind in zip(each, kinds, strict=True):
         own = shared[reference["$ref"].rpartition("/")[2]]
-        own["properties"] |= {"format": {"const": FORMAT}, "operation": {"const": name}}
+        names = [name for name in records if records[name] is kind]
+        own["properties"] |= {"format": {"const": FORMAT}, "operation": {"enum": names}}
         own["required"] = [key for key in own["properties"] if key not in _OPTIONAL]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

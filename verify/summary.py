@@ -120,7 +120,7 @@ def _table(outputs: list[Output], limit: str) -> list[str]:
 def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
     label = f"{Label(output.name, output.theta)}, " * (len(certificate.outputs) > 1)
     if output.diagnosis:
-        return [*_failure(output.diagnosis, label), *_bias(output)]
+        return [*_failure(output.diagnosis, label), *_figures(output)]
     row, column, value, truth, _, allowance = _cells(output.worst)
     found = [
         _fact("worst", f"{label}row {row}, column {column}"),
@@ -139,7 +139,7 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
         alone, whole = upper(output.max_abs_allowance), upper(output.relative_allowance)
         sizes = f"{alone} in an element, or {whole} of the result's norm,"
         found.append(_fact("margin", f"an error of up to {sizes} could pass"))
-    found += _bias(output)
+    found += _figures(output)
     if output.audit is None:
         return [*found, _fact("audit", "not run, because of the overflow")]
     found += _audit(output.audit)
@@ -151,11 +151,17 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
     return found
 
 
-def _bias(output: Output) -> list[str]:
+def _figures(output: Output) -> list[str]:
+    found = []
+    if output.row_l1:
+        fits = "; one factor fits each row" * bool(
+            output.common_factor and output.common_factor.fits
+        )
+        found = [_fact("rows", f"a row's errors add up to at most {upper(output.row_l1[1])}{fits}")]
     if (bias := output.bias) is None:
-        return []
+        return found
     sizes = f"{bias.upward:+.3g} ulp upward, {bias.outward:+.3g} away from zero"
-    return [_fact("bias", f"{sizes} (estimates)")]
+    return [*found, _fact("bias", f"{sizes} (estimates)")]
 
 
 def _cells(element: Element) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from tests.support.softmaxes import drawn, softmax_case
 from verify.arithmetic.formats import FORMATS, Arithmetic
 from verify.backends.base import definitions
 from verify.errors import CannotRunError
@@ -15,6 +16,10 @@ from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
 from verify.operations.scan.plan import recipes
+from verify.operations.softmax.kernels import launches
+from verify.operations.softmax.plan.tiles import Tile
+from verify.operations.softmax.plan.variants import VARIANTS
+from verify.operations.softmax.truth import enclosure as softmax_enclosure
 from verify.resources import data_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
@@ -48,7 +53,14 @@ def test_no_source_is_left_out():
     folder, job = data_folder("kernels"), as_case(patterned("ring")).plan().job
     found = {path.relative_to(folder).as_posix() for path in folder.rglob("*.cu")}
     scans = {f"scan/{build.function}.cu" for build in recipes.builds()}
-    assert found == {*PLAIN, *scans, *(program.source for program in programs(job))}
+    softmaxes = {f"softmax/{variant.source}.cu" for variant in VARIANTS.values()}
+    assert found == {
+        *PLAIN,
+        *scans,
+        *softmaxes,
+        softmax_enclosure.SOURCE,
+        *(program.source for program in programs(job)),
+    }
 
 
 @pytest.mark.parametrize("source", PLAIN)
@@ -88,6 +100,18 @@ def test_the_scans_compile(compile_cubin, recipe, width, storage, architecture):
     macros = build.macros(Arithmetic(FORMATS[storage], FORMATS["float32"]))
     given = definitions(build.threads, macros)
     assert compile_cubin(f"scan/{build.function}.cu", given, architecture).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("storage", "epsilon", "fit", "blocks", "architecture"),
+    [("float32", 1, 2, 16, "90"), ("bfloat16", None, 0, 1, "75"), ("float64", 1, 1, 3, "90")],
+)
+def test_the_softmaxes_compile(compile_cubin, storage, epsilon, fit, blocks, architecture):
+    problem = softmax_case(drawn("uniform", (1, 4), storage), epsilon).problem
+    macros = launches.macros(problem, Tile(64, 2), fit) | {"blocks": blocks, "traced": not fit}
+    for source in ("unfused", "fused", "mega", "cluster", "enclose"):
+        given = definitions(64, softmax_enclosure.MACROS if source == "enclose" else macros)
+        assert compile_cubin(f"softmax/{source}.cu", given, architecture).startswith(b"\x7fELF")
 
 
 def test_a_compiler_error_is_reported(compile_cubin):

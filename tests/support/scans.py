@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from verify import cases, checking
+from verify import cases
 from verify.arithmetic.formats import FORMATS
 from verify.operations.scan.families import FAMILIES
 
@@ -24,10 +24,6 @@ def scan(*arguments, **keys):
 def drawn(family, shape, storage, seed=0):
     kind = FORMATS[storage]
     return kind.store(kind.round(FAMILIES[family](np.random.default_rng(seed), shape, kind)))
-
-
-def judged(case, y):
-    return checking.check_outputs(case, [y], Path(), checking.Options("cpu")).certificate
 
 
 def exact_sums(row):

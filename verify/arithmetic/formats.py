@@ -110,6 +110,19 @@ class Arithmetic:
     def largest(self) -> float:
         return min(kind.largest for kind in self.formats)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether binary32 is too narrow for one of its types."""
+        return FLOAT64 in self.formats
+
+    def storing(self) -> tuple[float, float]:
+        """The most that storing a sum to nearest moves it: over the power of two below it, and
+        below the normal range. From binary64 to 16 bits it may pass through binary32."""
+        storage, sums = self.storage, self.accumulate
+        twice = 1 + FLOAT32.unit / storage.unit * (sums is FLOAT64 and storage.itemsize == 2)
+        least = storage.tiny if self.flush else twice * storage.eta / 2
+        return (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
+
     def describe(self) -> str:
         words = self.storage.name
         if self.accumulate is not self.storage:

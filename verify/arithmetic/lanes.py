@@ -40,8 +40,9 @@ def _intrinsic(typing: Callable[..., _Typing]) -> Callable[..., Any]:
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+        own = values[0].type
+        kind, suffix = ir.FunctionType(own, [own] * len(values)), f"v{WIDTH}" * (own == _VECTOR)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}f64")
         return builder.call(function, values)
 
     return emit
@@ -49,8 +50,8 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 @_intrinsic
 def fma(_typing: Any, a: Any, b: Any, c: Any) -> _Typing:
-    """a b + c, rounded once."""
-    return _LANES(_LANES, _LANES, _LANES), _llvm("fma")
+    """a b + c, rounded once. Also of single binary64 numbers."""
+    return a(a, a, a), _llvm("fma")
 
 
 @_intrinsic
@@ -61,8 +62,8 @@ def magnitude(_typing: Any, a: Any) -> _Typing:
 
 @_intrinsic
 def negated(_typing: Any, a: Any) -> _Typing:
-    """-a."""
-    return _LANES(_LANES), lambda _context, builder, _signature, values: builder.fneg(values[0])
+    """-a. Also of a single binary64 number."""
+    return a(a), lambda _context, builder, _signature, values: builder.fneg(values[0])
 
 
 @_intrinsic

@@ -37,6 +37,9 @@ class Launch(Protocol):
     def over(self, grid: Grid) -> Callable[..., None]:
         """For a kernel whose one argument is a structure: it takes the members, as integers."""
 
+    def holds_cluster(self, blocks: int) -> bool:
+        """Whether the device can run a cluster of so many. It needs `Gpu.has_clusters`."""
+
     def resources(self) -> Resources: ...
 
 
@@ -81,6 +84,12 @@ class Gpu(Backend, Protocol):
 
         It does not keep the arrays alive.
         """
+
+    def stream(self) -> int:
+        """The current one."""
+
+    def graph(self, launches: Callable[[], object]) -> Callable[[], object]:
+        """Captures launches that take no memory. The result replays them on the current stream."""
 
     def interval(self, work: Callable[[], object]) -> int:
         """The nanoseconds between events before and after the work, on the current stream."""

@@ -71,6 +71,19 @@ class Cuda:
         words = np.array([m.data.ptr if isinstance(m, cupy.ndarray) else m for m in members], "u8")
         return words.view(f"V{words.nbytes}")
 
+    def stream(self) -> int:
+        pointer: int = cupy.cuda.get_current_stream().ptr
+        return pointer
+
+    def graph(self, launches: Callable[[], object]) -> Callable[[], object]:
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launches()
+            finally:
+                replay: Callable[[], object] = stream.end_capture().launch
+        return replay
+
     def interval(self, work: Callable[[], object]) -> int:
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
@@ -99,6 +112,9 @@ class _Launch:
 
     def over(self, grid: Grid) -> Launcher:
         return Launcher(self._function.ptr, self._threads, self._shared, grid)
+
+    def holds_cluster(self, blocks: int) -> bool:
+        return self.over(Grid(blocks, cluster=blocks)).resident_clusters() > 0
 
     def resources(self) -> Resources:
         pointer = self._function.ptr

@@ -13,6 +13,7 @@ from verify.errors import CannotRunError
 
 # Of the driver's CUlaunchAttributeID.
 _COOPERATIVE, _CLUSTER, _OVERLAP = 2, 4, 6
+_LARGE_CLUSTERS, _PORTABLE = 14, 8  # A function's attribute, and the blocks that need none.
 _ATTRIBUTE = struct.Struct("=q3I52x")  # CUlaunchAttribute.
 _CONFIGURATION = struct.Struct("7IPPI4x")  # CUlaunchConfig.
 _Arguments = ctypes.c_char_p * 1
@@ -23,6 +24,8 @@ def _driver() -> Any:
     library = ctypes.PyDLL("libcuda.so.1" if os.name == "posix" else "nvcuda.dll")
     pointers: list[Any] = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
     library.cuLaunchKernelEx.argtypes = pointers
+    library.cuOccupancyMaxActiveClusters.argtypes = [ctypes.c_void_p, *pointers[1::-1]]
+    library.cuFuncSetAttribute.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_int]
     return library
 
 
@@ -47,6 +50,15 @@ class Launcher:
         self._function, self._launch = function, _driver().cuLaunchKernelEx
         self._sizes = (grid.blocks, 1, 1, threads, 1, 1, shared)
         self._rest = (ctypes.addressof(self._attributes), len(listed))
+        if grid.cluster > _PORTABLE:  # If this fails, no such cluster is resident.
+            _driver().cuFuncSetAttribute(function, _LARGE_CLUSTERS, 1)
+
+    def resident_clusters(self) -> int:
+        count, configuration = ctypes.c_int(), _CONFIGURATION.pack(*self._sizes, 0, *self._rest)
+        status = _driver().cuOccupancyMaxActiveClusters(
+            ctypes.byref(count), self._function, configuration
+        )
+        return 0 if status else count.value
 
     def __call__(self, *members: int) -> None:
         stream = cupy.cuda.get_current_stream().ptr

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
@@ -25,7 +25,12 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 _LEAST_SHARED_WORK = 100_000
 
 # Numba notices a change in a cached function's own file only. These hold what it inlines.
-_INLINED = ("arithmetic/*.py", "operations/*/layout.py", "operations/*/kernels/step.py")
+_INLINED = (
+    "arithmetic/*.py",
+    "operations/*/layout.py",
+    "operations/*/kernels/step.py",
+    "operations/*/truth/exponential.py",
+)
 
 
 def inlined(function: F) -> F:
@@ -61,6 +66,12 @@ if hasattr(os, "register_at_fork"):
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The function of each item, in order."""
     return list(_pool().map(function, items))
+
+
+def over_blocks(function: Callable[[T], R], blocks: Sequence[T], array: object) -> list[R]:
+    """In threads if the array lies on the host. A GPU's work stays on the caller's stream."""
+    is_shared = isinstance(array, np.ndarray) and len(blocks) > 1
+    return in_threads(function, blocks) if is_shared else list(map(function, blocks))
 
 
 def over_range(function: Callable[..., R], count: int, *arguments: Any) -> list[R]:

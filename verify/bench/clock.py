@@ -15,7 +15,7 @@ from verify.bench.report import CONDITIONS
 from verify.progress import silenced, track
 
 BLOCKS = 5
-_PILOT = 7
+_PILOT, _ROUNDS = 7, 21
 # The samples in a block of the first condition and of the others; and the nanoseconds past which
 # slow work gets fewer.
 _SAMPLES = (31, 7)
@@ -88,4 +88,12 @@ class Clock:
                     calls = works[n].batches.get(condition, (None, 1))[1]
                     count = min(_SAMPLES[other], 1 + _PATIENCE[other] // (each * calls))
                     blocks.append(self.block(works[n], condition, count))
+        return found
+
+    def paired(self, work: Work, baseline: Work, condition: str, seed: int) -> list[int]:
+        """Differences within rounds. Each sample follows a warm call, and the order is shuffled."""
+        found, order, shuffler = [], [(1, work), (-1, baseline)], random.Random(seed)
+        for _ in range(_ROUNDS):
+            shuffler.shuffle(order)
+            found.append(sum(sign * self.block(own, condition, 2)[1] for sign, own in order))
         return found

@@ -14,7 +14,7 @@ from verify.bench import figures, launches
 from verify.bench.clock import Clock, Work
 from verify.bench.launches import Call
 from verify.bench.referee import Referee, Ruled
-from verify.bench.report import CONDITIONS, Candidate, Report, Run
+from verify.bench.report import CONDITIONS, Candidate, Pair, Report, Run
 from verify.cases import Case
 from verify.certificate import gravest
 from verify.errors import CannotRunError, InputError
@@ -53,6 +53,9 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
     verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
     if not any(verdicts):
         raise CannotRunError(f"no kernel can run: {runs[0].candidates[0].reason}")
+    passed = [c.kernel for c in runs[0].candidates if c.role == "kernel" and c.verdict == "pass"]
+    inspections = list(plan.inspections(backend, list(dict.fromkeys(passed))))
+    verdicts += [inspection.verdict for inspection in inspections if not inspection.is_control]
     return Report(
         case=case.name,
         backend=backend.name,
@@ -66,6 +69,7 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
         inputs=case.problem.hashes(),
         versions=pipeline.versions(backend),
         runs=runs,
+        inspections=inspections,
     )
 
 
@@ -105,7 +109,18 @@ class _Contest:
                 del samples[index]
         copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
         least_time = copy.median * self._case.plan().least_bytes() / self.clock.copy_bytes
-        return Run(candidates, figures.rows(candidates, samples, least_time), copy)
+        rows = figures.rows(candidates, samples, least_time)
+        shown = [(candidates[row.candidate], works[row.candidate]) for row in rows]
+        return Run(candidates, rows, copy, list(self._pairs(shown, seed)))
+
+    def _pairs(self, rows: Sequence[tuple[Candidate, Work]], seed: int) -> Iterator[Pair]:
+        baselines = {entrant.kernel: entrant.baseline for entrant in self._entrants}
+        places = {(own.kernel, own.launch): n for n, (own, _) in enumerate(rows)}
+        for n, (own, work) in enumerate(rows):
+            if (base := places.get((baselines.get(own.kernel) or "", own.launch))) is not None:
+                for condition in (CONDITIONS[0], *work.batches):
+                    found = self.clock.paired(work, rows[base][1], condition, seed)
+                    yield Pair(n, base, condition, statistics.median(found), found)
 
     def _trials(self) -> Iterator[Trial]:
         for caller in self._choice.functions:

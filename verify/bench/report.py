@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from verify.backends.base import Resources
-from verify.certificate import FORMAT, Bounds, Verdict
+from verify.certificate import FORMAT, Bounds, Inspection, Verdict
 
 # The published gates are about the first.
 CONDITIONS = ("host", "event", "host, evicted", "event, evicted")
@@ -57,10 +57,21 @@ class Row(Struct, frozen=True):
     bandwidth_share: float
 
 
+class Pair(Struct, frozen=True):
+    """In each round, a row's time less that of the row which differs from it in one switch."""
+
+    row: int  # Indices of the run's rows.
+    baseline: int
+    condition: str
+    median: float
+    differences: list[int]
+
+
 class Run(Struct, frozen=True):
     candidates: list[Candidate]
     rows: list[Row]
     copy: Timing
+    pairs: list[Pair] = []
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -77,3 +88,4 @@ class Report(Struct, frozen=True, kw_only=True):
     inputs: dict[str, str]
     versions: dict[str, str]
     runs: list[Run]
+    inspections: list[Inspection] = []

@@ -11,8 +11,9 @@ def lines(report: Report) -> list[str]:
     for number, run in enumerate(report.runs, 1):
         speed = f"a copy moves {report.copy_bytes / run.copy.median:,.0f} GB/s"
         found += ["", f"run {number} of {len(report.runs)}: {speed}; times are in microseconds"]
-        found += [*_speeds(run), "", *_conditions(run), *_remarks(run)]
-    return found
+        found += [*_speeds(run), "", *_conditions(run)]
+        found += [*_batches(run), *_pairs(run), *_remarks(run)]
+    return found + _inspections(report)
 
 
 def _name(candidate: Candidate) -> list[str]:
@@ -54,6 +55,35 @@ def _conditions(run: Run) -> list[str]:
         facts = [f"{row.bandwidth_share:.0%}", f"{candidate.preparation / 1e9:.2f} s"]
         table.append([*_name(candidate), *times, *facts, "".join([candidate.configuration, *used])])
     return columns(table)
+
+
+def _batches(run: Run) -> list[str]:
+    names = list(dict.fromkeys(c for row in run.rows for c in row.timings if c not in CONDITIONS))
+    table = [["p10, median, p90", "launch", *names]]
+    for row in run.rows:
+        each = (row.timings.get(name) for name in names)
+        cells = [", ".join(map(_time, (t.p10, t.median, t.p90))) if t else "" for t in each]
+        table += [[*_name(run.candidates[row.candidate]), *cells]] * any(cells)
+    return ["", *columns(table)] if names else []
+
+
+def _pairs(run: Run) -> list[str]:
+    names = list(dict.fromkeys(pair.condition for pair in run.pairs))
+    table = [["median paired differences", "launch", "from", *names]]
+    for places in dict.fromkeys((pair.row, pair.baseline) for pair in run.pairs):
+        own, baseline = (run.candidates[run.rows[n].candidate] for n in places)
+        found = {p.condition: f"{p.median / 1000:+.2f}" for p in run.pairs if p.row == places[0]}
+        table.append([*_name(own), baseline.kernel, *(found.get(name, "") for name in names)])
+    return ["", *columns(table)] if names else []
+
+
+def _inspections(report: Report) -> list[str]:
+    table = [["inspection", "kernel", "", ""]]
+    for found in report.inspections:
+        control = "caught" if found.verdict == "fail" else "NOT CAUGHT"
+        verdict = control if found.is_control else found.verdict
+        table.append([found.name, found.kernel, verdict, found.reason])
+    return ["", *columns(table)] if report.inspections else []
 
 
 def _remarks(run: Run) -> list[str]:

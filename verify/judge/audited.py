@@ -18,7 +18,7 @@ from verify.arithmetic.outward import (
     published,
     rounded,
 )
-from verify.arrays import Floats, Indices, host
+from verify.arrays import Floats, Indices, host, unmasked
 from verify.certificate import Audit, Floor
 from verify.errors import DefectError
 from verify.protocol import AuditedRows, Balls
@@ -73,7 +73,7 @@ def measure(
             # The grid's nearest number to the truth is no farther from it than this one.
             middle = float(min(max((low + high) / 2, -top), top))
             floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
-    size = frobenius(x[np.ix_(rows, columns)])
+    size = frobenius(unmasked(x[np.ix_(rows, columns)]))
     return Audit(
         rows=rows.tolist(),
         bits=found.bits,

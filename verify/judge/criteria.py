@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verify.arithmetic.formats import FLOAT64, Arithmetic, Format
 from verify.arithmetic.outward import (
@@ -22,7 +23,7 @@ from verify.arithmetic.outward import (
 )
 from verify.arrays import Floats, Indices, host
 from verify.errors import InputError, within
-from verify.protocol import Leeway, Reference
+from verify.protocol import DOWNWARD, UPWARD, Leeway, Reference
 from verify.readers.toml import check_keys, exact
 
 
@@ -93,10 +94,15 @@ def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Re
         leeway = reference.leeway
         norm = frobenius(size).scaled(-scale).high + reference.norm_allowance
         extra = Decimal(result.unit) * norm + Decimal(underflow) * root(Decimal(size.size))
-        reach = above(size + (leeway.outer if leeway else reference.allowance))
-        overflow = not math.ldexp(float(reach.max()), -scale) <= result.largest
-        allowance = widened(reference.allowance)
+        most = leeway.outer if leeway else reference.allowance
+        reach = above(size + most)
+        beyond = ~(np.ldexp(reach, -scale) <= result.largest)
+        allowance, unshared = widened(reference.allowance), reference.unshared
+        if unshared is not None:
+            unshared = above(unshared + result.unit * reach + math.ldexp(underflow, scale))
 
+    if beyond.any():
+        reference = _escaping(reference, beyond, most, result)
     if leeway:
         inner, needed = reference.allowance, leeway.needed
 
@@ -109,6 +115,26 @@ def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Re
     return reference._replace(
         allowance=allowance,
         norm_allowance=UP.add(reference.norm_allowance, extra),
-        overflow=reference.overflow or overflow,
         leeway=leeway,
+        unshared=unshared,
     )
+
+
+def _escaping(
+    reference: Reference, beyond: NDArray[np.bool_], allowance: Floats, result: Format
+) -> Reference:
+    """These elements may round to infinity: of their truth's sign, unless that is in doubt."""
+    high, _, radius, _ = reference.balls
+    with np.errstate(all="ignore"):
+        doubt = 2 * (allowance + radius)
+        ways = UPWARD * ~(high < -doubt) + DOWNWARD * ~(high > doubt)
+    escapes = (ways * beyond).astype(np.int8)
+    if reference.escapes is not None:
+        return reference._replace(escapes=escapes | reference.escapes)
+    row, column = divmod(int(beyond.argmax()), beyond.shape[1])
+    reason = (
+        f"at row {row}, column {column}, a correct result may round to infinity in {result.name}, "
+        "so its error has no bound; scale the input down, or return a wider type"
+    )
+    reason = reference.overflow_reason if reference.overflow else reason
+    return reference._replace(escapes=escapes, overflow_reason=reason)

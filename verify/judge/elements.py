@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from verify.arithmetic.formats import Format
 from verify.arithmetic.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
 from verify.arrays import Floats, Indices, block_size, host
-from verify.backends.jit import in_threads
+from verify.backends.jit import over_blocks
 from verify.judge.criteria import Criterion
 from verify.protocol import DOWNWARD, UPWARD, Balls, Reference
 
@@ -90,8 +90,7 @@ def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
         return found._replace(between_errors=errors)
 
     starts = range(0, output.size, size)
-    on_cpu = isinstance(output, np.ndarray) and len(starts) > 1
-    return _merged(in_threads(block, starts) if on_cpu else list(map(block, starts)))
+    return _merged(over_blocks(block, starts, output))
 
 
 def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[Floats]]:
@@ -106,7 +105,7 @@ def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[
     return Balls(high, low, above(radius), scale), list(map(above, limits))
 
 
-def _distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
+def distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
     """The difference from the balls' centres, and bounds on its size for any point in them.
 
     Each of the two subtractions errs by at most u times its result. A clipped difference is still
@@ -155,7 +154,7 @@ def _block(
     """Where it is `excused`, a correct result may be this infinity or NaN."""
     grid, accept, scale = criterion.grid, criterion.accept, balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
-    difference, error = _distance(scaled, balls)
+    difference, error = distance(scaled, balls)
     truth = _size(balls)
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if not (known.all() and finite.all()):

@@ -11,6 +11,7 @@ from verify.certificate import Audit
 from verify.judge import audited
 from verify.judge.criteria import Accept, Criterion, narrowed
 from verify.judge.elements import Tally, tally
+from verify.judge.rows import Survey, survey
 from verify.judge.ruling import Ruling, rule
 from verify.progress import working
 from verify.protocol import Balls, Problem, Reference, Truth
@@ -28,6 +29,7 @@ class Finding(NamedTuple):
     criterion: Criterion
     reference: Reference
     tally: Tally
+    survey: Survey
     ruling: Ruling
     refined_rows: int = 0
 
@@ -52,8 +54,10 @@ class Judge(NamedTuple):
     def _ruled(self, result: Result, criterion: Criterion, reference: Reference) -> Finding:
         with working("Judging every element"):
             found = tally(result.values, reference, criterion)
-        ruling = rule(result.values, reference, found, criterion, self.problem.input_norm)
-        return Finding(result, criterion, reference, found, ruling)
+            rows = survey(result.values, reference, not criterion.accept)
+        size = self.problem.input_norm
+        ruling = rule(result.values, reference, found, rows.factor, criterion, size)
+        return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
         """Rule on each output, with narrower balls where the enclosure leaves a question open."""

@@ -52,6 +52,8 @@ def record(
         relative=error.over(truth).published(),
         max_abs=max_abs.published(),
         max_ulp=max_ulp.published(),
+        row_l1=finding.survey.l1 and finding.survey.l1.published(),
+        common_factor=finding.survey.factor,
         frobenius_allowance=published(Interval(passable, passable).over(size).high),
         relative_allowance=published(Interval(passable, passable).over(truth).high),
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
@@ -77,6 +79,7 @@ def _diagnosis(
 ) -> Diagnosis:
     output, balls, found = host(finding.result.values), finding.reference.balls, finding.tally
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
+    leading = leading or finding.survey.clash(output.shape[1])
     truth = np.ldexp(host(balls.high), -balls.scale)
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],

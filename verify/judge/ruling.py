@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.arithmetic.outward import DOWN, UP, Interval, float_above, float_below
 from verify.arrays import Floats, Indices
-from verify.certificate import Verdict
+from verify.certificate import CommonFactor, Verdict
 from verify.judge.criteria import Accept, Criterion
 from verify.judge.elements import Tally
 from verify.protocol import Reference
@@ -37,7 +37,12 @@ class _Norm(NamedTuple):
 
 
 def rule(
-    output: Floats, reference: Reference, found: Tally, criterion: Criterion, input_norm: Interval
+    output: Floats,
+    reference: Reference,
+    found: Tally,
+    factor: CommonFactor | None,
+    criterion: Criterion,
+    input_norm: Interval,
 ) -> Ruling:
     accept, width = criterion.accept, output.shape[1]
     worst = int(found.outside[found.excess.argmax()]) if len(found.outside) else found.worst
@@ -63,14 +68,18 @@ def rule(
         count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
         return Ruling("fail", f"{place} {how} ({count} outside)")
 
+    if factor and factor.fits is False:
+        return Ruling("fail", _clash(output, reference, factor))
+
     norms = _norms(reference, found, accept, input_norm)
     for name, size, limit in norms:
         if size.low > limit:
             allowed = upper(float_above(limit))
             sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
             return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
+    is_unbounded = reference.escapes is not None and found.largest_allowance.high.is_infinite()
     if found.error_squares.high.is_infinite() or (
-        reference.overflow and not accept and len(found.unsettled)
+        (reference.overflow or is_unbounded) and not accept and len(found.unsettled)
     ):
         return Ruling("undecided", reference.overflow_reason)
 
@@ -99,12 +108,28 @@ def rule(
         count = counted(len(found.unsettled), "element")
         reason = f"the enclosure is too wide at {count}, as at row {row}, column {column}"
         return Ruling("undecided", reason, np.unique(found.unsettled // width))
+    if factor and not factor.fits:
+        reason = "the enclosure is too wide to tell whether one factor fits each row"
+        return Ruling("undecided", reason, np.array([factor.row]))
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
     grid = criterion.grid
     narrow = "" if grid.contains(criterion.storage) else f", as a {grid.name} result"
     norm = ", and the norm," * reference.norm_allowance.is_finite()
     return Ruling("pass", f"every element{norm} is proved within its allowance{narrow}")
+
+
+def _clash(output: Floats, reference: Reference, factor: CommonFactor) -> str:
+    def off(column: int) -> str:
+        place, (high, low, _, scale) = (factor.row, column), reference.balls
+        value = float(output[place]) * math.ldexp(1.0, scale)
+        return f"{(value - float(high[place]) - float(low[place])) / float(high[place]):+.2e}"
+
+    first, second = factor.columns
+    return (
+        f"no one factor fits row {factor.row}: column {first} is off by {off(first)} of its truth, "
+        f"and column {second} by {off(second)}, though in any order their sum's error is the same"
+    )
 
 
 def _norms(

@@ -8,19 +8,20 @@ from verify.errors import unknown
 if TYPE_CHECKING:
     from verify.protocol import Operation
 
-NAMES = ("filter", "scan")
+FOLDERS = {"filter": "filter", "scan": "scan", "softmax": "softmax", "rms-softmax": "softmax"}
+NAMES = tuple(FOLDERS)
 
 
 def recheck_module(name: str) -> str:
     """Where an operation's part of the replay starts. Importing it loads none of the prover."""
-    return f"{__name__}.{name}.replay.recheck"
+    return f"{__name__}.{FOLDERS[name]}.replay.recheck"
 
 
 def recheck(name: str) -> Any:
-    return getattr(importlib.import_module(recheck_module(name)), f"recheck_{name}")
+    return getattr(importlib.import_module(recheck_module(name)), f"recheck_{FOLDERS[name]}")
 
 
 def find(name: str) -> "Operation":
     if name not in NAMES:
         raise unknown("operation", name, NAMES)
-    return cast("Operation", importlib.import_module(f"{__name__}.{name}.operation"))
+    return cast("Operation", importlib.import_module(f"{__name__}.{FOLDERS[name]}.operation"))

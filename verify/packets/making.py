@@ -89,6 +89,9 @@ def _timed(
 
 
 def _untimed(report: Report, kernel: str) -> VerifyError | None:
+    for found in report.inspections:
+        if (found.kernel, found.verdict) == (kernel, "fail"):
+            return WrongWhenTimedError(f"{kernel} fails its {found.name}: {found.reason}")
     for run in report.runs:
         tried = [candidate for candidate in run.candidates if candidate.kernel == kernel]
         if wrong := next((c for c in tried if c.verdict == "fail"), None):

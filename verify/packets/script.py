@@ -21,7 +21,8 @@ def script() -> bytes:
     imports: set[str] = set()
     bodies: dict[str, str] = {}
     for module in ("verify.replay.command", *map(operations.recheck_module, operations.NAMES)):
-        _add(module, imports, bodies)
+        if module not in bodies:
+            _add(module, imports, bodies)
     rechecks = ", ".join(
         f'"{name}": {operations.recheck(name).__name__}' for name in operations.NAMES
     )

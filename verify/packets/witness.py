@@ -36,6 +36,7 @@ class Witness:
         problem = self._case.problem
         height, width = problem.input.shape
         places, count = [n for f in findings for n in f.tally.extremes()], len(problem.labels())
+        places = [*(n for f in findings for n in f.survey.clash(width)), *places]
         audits = [record.audit for record in records if record.audit]
         if width > limits.UNSAMPLED_COLUMNS and height * width * count > WITNESSED_ELEMENTS:
             sampled = (column for audit in audits for column in audit.columns or ())
@@ -74,6 +75,7 @@ def reference_table(reference: Reference, rows: list[int], columns: list[int] | 
     high, low, radius, scale = reference.balls
     planes = {"high": high, "low": low, "radius": radius, "allowance": reference.allowance}
     planes |= {"outer": reference.leeway.outer} if reference.leeway else {}
+    planes |= {} if reference.unshared is None else {"unshared": reference.unshared}
     found = {name: _rows(plane, rows, columns) for name, plane in planes.items()}
     return {"rows": rows, "scale": scale, "norm_allowance": str(reference.norm_allowance), **found}
 

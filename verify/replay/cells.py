@@ -35,6 +35,8 @@ class Recomputed(NamedTuple):
     peak: dict[int, Fraction]  # No correct kernel holds a larger number on the way to that row.
     norm_allowance: Span | None
     outer: dict[int, list[Span]] | None = None  # If errors fail only past these.
+    is_distribution: bool = False
+    unshared: dict[int, list[Span]] | None = None  # Each element's own, beside its row's factor.
 
 
 class View(NamedTuple):
@@ -144,9 +146,10 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
                 subject.leave("what allowances grant for underflow, which is only bounded")
             if allowance < BEYOND and not due.meets(point(allowance)):
                 astray.append(f"the allowance at {place} does not follow from its formula")
-            if found.outer is not None and outer < BEYOND:
+            if found.outer is not None:
                 due = narrowed(subject, found.outer[row][at], distance(NOTHING, ball), 1)
-                if not due.meets(point(outer)):
+                is_vast = 2 * (due.high + abs(high)) >= LARGEST * unit
+                if not (due.meets(point(outer)) or (outer == BEYOND and is_vast)):
                     astray.append(f"the bound for any order at {place} is not its formula's")
         pad, both = ROUNDED * abs(low) + dust, (allowance, outer)
         views = (
@@ -165,7 +168,8 @@ def narrowed(subject: Subject, allowance: Span, size: Span, elements: int) -> Sp
         return allowance
     underflow = subject.grid.underflow(subject.flush) * point(Fraction(elements)).root().high
     ends = zip(allowance, size, strict=True)
-    return Span(*(a + subject.grid.unit * (a + y) + underflow for a, y in ends)).padded(SUMMED)
+    widened = Span(*(a + subject.grid.unit * (a + y) + underflow for a, y in ends)).padded(SUMMED)
+    return Span(min(widened.low, BEYOND), widened.high)
 
 
 def _view(

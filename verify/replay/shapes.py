@@ -30,7 +30,7 @@ def require_witness(certificate: Json, witness: Json) -> None:
             raise ValueError("the witness leaves out columns that it has room for")
         width = len(columns)
     for row in witness["input"].values():
-        require_floats(row, width)
+        require_floats([0.0 if x == "-inf" else x for x in row], width)
     outputs, wanted = witness["outputs"], witness["wanted"]
     for index, shown in enumerate(outputs):
         rows, room = shown["rows"], WITNESSED_ELEMENTS // (width * len(outputs))

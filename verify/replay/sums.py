@@ -64,7 +64,7 @@ def input_squares(subject: Subject, rows: Iterable[int], columns: Iterable[int])
     pairs = (
         pair for r in rows for pair in zip(subject.columns, subject.input[str(r)], strict=True)
     )
-    numbers = (Fraction(x) for column, x in pairs if column in wanted)
+    numbers = (Fraction(x) for column, x in pairs if column in wanted and x != "-inf")
     return point(sum((x * x for x in numbers), NOTHING))
 
 

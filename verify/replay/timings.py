@@ -27,6 +27,10 @@ def recheck_timing(report: Json, certificate: Json, log: Log) -> None:
         tried = [c for c in run["candidates"] if c["kernel"] == certificate["kernel"]]
         verdicts = {candidate["verdict"] for candidate in tried} - {None}
         log.require(verdicts == {"pass"}, "its kernel did not pass when it was timed")
+    failed = [
+        found["kernel"] for found in report.get("inspections", []) if found["verdict"] == "fail"
+    ]
+    log.require(certificate["kernel"] not in failed, "its kernel failed an inspection")
     log.leave(UNTIMED)
 
 
@@ -79,6 +83,9 @@ def _run(report: Json, run: Json, log: Log) -> None:
     controls = [n for n, entrant in enumerate(entrants) if entrant["role"] == "control"]
     least = _quantiles(run["copy"], log)["median"] * report["least_bytes"] / report["copy_bytes"]
     _choices(run["candidates"], entrants, log)
+    for pair in run.get("pairs", []):
+        median = statistics.median(pair["differences"])
+        log.require(pair["median"] == median, "a paired difference is not its samples'")
     for row, entrant, own in zip(rows, entrants, found, strict=True):
         medians = [_percentile(block, 50) for block in row["timings"][_MAIN]["blocks"]]
         log.require(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from verify.replay.cells import Cell, Recomputed, Subject, read_cells
+from verify.replay.distributions import recheck_distributions
 from verify.replay.figures import is_bounded, recheck_figures
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_witness
@@ -37,7 +38,8 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
         if not found[index].truth.keys() >= set(subject.rows):
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, cells, found[index])
-        verdicts.append(_ruling(subject, cells))
+        of_rows = recheck_distributions(subject, cells, found[index])
+        verdicts.append(min(_ruling(subject, cells), of_rows, key=GRAVITY.index))
         stated = subject.claims["verdict"]
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=GRAVITY.index)

@@ -1,31 +1,18 @@
 import base64
 import copy
-import json
 import subprocess
 import sys
-from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
 
 from tests.support.packets import in_this_process, rechecked
+from tests.support.rows import witnessed
 from tests.support.scans import drawn, in_sums, scan_case, serial
-from verify import checking
 from verify.operations.scan.replay.choice import recheck_choice
-from verify.packets.witness import Witness
 from verify.replay.log import Log
 from verify.workers.local import Local
-
-
-def witnessed(case, y=None):
-    options = checking.Options("cpu", onlooker=Witness)
-    if y is None:
-        checked = checking.check_kernel(case, "auto", options)
-    else:
-        checked = checking.check_outputs(case, [y], Path(), options)
-    witness = json.dumps(checked.onlooker.table(checked.results.faults), allow_nan=False)
-    return json.loads(checked.certificate.to_json()), json.loads(witness)
 
 
 @pytest.mark.parametrize("shape", [(2, 40), (9, 1024)])
@@ -50,6 +37,20 @@ def test_an_honest_certificate_is_confirmed(shape, family, given, keys):
         for y in (None, in_sums(serial, x, np.float16)):
             log = rechecked(*witnessed(case, y))
             assert not log.faults and log.rows
+
+
+def test_a_narrower_result_is_confirmed():
+    log = rechecked(*witnessed(scan_case(np.array([[1, 2, 3]], "f4")), np.array([[1, 3, 6]], "f2")))
+    assert (log.verdict, log.faults) == ("pass", [])
+
+
+def test_a_fail_cannot_be_forged_into_an_open_question():
+    x = np.ones((1, 32), "f4")
+    certificate, witness = witnessed(scan_case(x), np.where(serial(x) == 21, 1000, serial(x)))
+    witness["outputs"][0]["outer"][0][20] = "inf"
+    certificate["verdict"] = "undecided"
+    certificate["outputs"][0] |= {"verdict": "undecided", "violations": 0, "undecided": 1}
+    assert "any order" in rechecked(certificate, witness).faults[0]
 
 
 def test_an_undecided_depth_is_confirmed():

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import verify as api
-from tests.support.scans import ORDERS, drawn, in_sums, judged, scan_case, serial, tree
+from tests.support.rows import judged
+from tests.support.scans import ORDERS, drawn, in_sums, scan_case, serial, tree
 from verify import cases, faults
 
 
@@ -110,3 +111,34 @@ def test_an_exported_case_judges_a_saved_output(verify, name):
     theirs = verify("case", "out/case.toml", "--output=y.npy", "--json").json
     assert theirs["verdict"] == "pass" and theirs["inputs"] == ours["inputs"]
     assert theirs["outputs"][0]["sha256"] == ours["outputs"][0]["sha256"]
+
+
+def test_a_narrow_result_is_excused_only_where_it_may_overflow():
+    x = np.array([[65504, 30], [1, 1]], "f4")
+    y = np.array([[65504, np.inf], [1, 2]], "f2")
+    for accept in (None, {"max_ulp": 1}):
+        found = judged(scan_case(x, accept=accept), y)
+        assert found.verdict == "undecided" and "row 0, column 0" in found.reason
+    for place, value in (((1, 0), np.nan), ((1, 1), np.inf), ((0, 1), -np.inf)):
+        wrong = y.copy()
+        wrong[place] = value
+        assert judged(scan_case(x), wrong).verdict == "fail"
+
+
+def test_the_bound_holds_where_only_the_sum_of_sizes_overflows():
+    case = scan_case(np.array([1e308, -1e308]))
+    verdicts = [judged(case, np.array([1e308, last])).verdict for last in (0, 2.2e292, 2.3e292)]
+    assert verdicts == ["pass", "pass", "fail"]
+
+
+def test_probes_keep_their_gaps_small_and_fill_the_first_axis():
+    spread = api.Scan(np.ones((1, 4), "f4"), layout={"step": 100_000})
+    assert api.check(spread, lambda x: x.cumsum(-1), backend="cpu").verdict == "pass"
+    stacked = api.Scan(np.ones((1, 6, 32), "f4"))
+    found = api.check(stacked, lambda x: x[:1].cumsum(-1) + 0 * x, backend="cpu")
+    assert found.function.probes.failure
+
+
+def test_a_kernel_is_not_prepared_where_it_cannot_run():
+    with pytest.raises(api.InputError, match="only with"):
+        api.prepare(api.Scan(np.ones(1024, "f4")), "cub-128", backend="cpu")

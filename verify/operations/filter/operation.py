@@ -118,6 +118,9 @@ class Planned:
             found["baseline"] = lambda: [baseline(problem, theta) for theta in problem.thetas]
         return found
 
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
+        return ()
+
     def calls(self) -> list[dict[str, Argument]]:
         return handover.calls(self.problem, self.decision.degree)
 

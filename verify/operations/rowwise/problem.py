@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from verify.arithmetic.formats import Arithmetic, Format
 from verify.arithmetic.outward import Interval, frobenius
-from verify.arrays import Floats, digest
+from verify.arrays import Floats, digest, unmasked
 from verify.layout import Layout
 from verify.protocol import Label
 
@@ -56,7 +56,7 @@ class RowProblem:
 
     @functools.cached_property
     def input_norm(self) -> Interval:
-        return frobenius(self.input)
+        return frobenius(unmasked(self.input))
 
     @property
     def depths(self) -> Depths:

@@ -1,4 +1,4 @@
-"""Parts of a probe, on which a function may still fail."""
+"""Probes of a problem, and parts of one on which a function may still fail."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from verify.arrays import Floats
+from verify.layout import Layout
 from verify.operations.rowwise.problem import RowProblem
 
 P = TypeVar("P", bound=RowProblem)
@@ -22,5 +24,16 @@ def smaller(problem: P) -> Iterator[P]:
 
 
 def shaped_like(problem: RowProblem, rows: int, width: int) -> tuple[int, ...]:
-    """With as many axes as the problem's input. A vector stays one row."""
-    return ((1,) * len(problem.shape) + (rows, width))[-len(problem.shape) :]
+    """With as many axes as the problem's input, and a first one above 1 if the rows divide."""
+    axes = len(problem.shape)
+    if axes < 3:
+        return (rows, width)[-axes:]
+    first = next((n for n in (2, 3, 7) if not rows % n), 1)
+    return (first, *(1,) * (axes - 3), rows // first, width)
+
+
+def on_other_input(problem: P, x: Floats) -> P:
+    """For a probe. A declared depth is of the case's width, and a layout's gaps are kept small."""
+    x = x[: 1 if len(problem.shape) == 1 else None].reshape(shaped_like(problem, *x.shape))
+    layout = Layout(problem.layout.offset % 64, min(problem.layout.step, 7))
+    return replace(problem, given_input=x, depth=None, layout=layout, is_stored=True)

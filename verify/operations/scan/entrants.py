@@ -9,9 +9,11 @@ from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.operations.rowwise import yardstick
+from verify.operations.rowwise.controls import control_entrants
+from verify.operations.rowwise.operands import resident_input
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.kernels.controls import CONTROLS
-from verify.operations.scan.kernels.dispatch import Dispatcher, resident_input
+from verify.operations.scan.kernels.dispatch import Dispatcher
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.planner import ScanPlan, refusal
 from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
@@ -75,10 +77,7 @@ def entrants(job: Job, backend: Backend) -> Iterator[Entrant]:
             yield Entrant(
                 name, how if on_gpu else "the CPU twin", functools.partial(job.bound, name)
             )
-    for name, control in CONTROLS.items():
-        if backend.name in control.backends:
-            build = functools.partial(job.bound, name)
-            yield Entrant(name, control.mode or "eager", build, control.library, is_control=True)
+    yield from control_entrants(CONTROLS, job.problem, backend)
     if isinstance(backend, Gpu):
         if backend.has_clusters:
             build = functools.partial(job.bound, "auto", overlap=False)

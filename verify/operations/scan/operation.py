@@ -84,6 +84,9 @@ class Planned:
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         return {}
 
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
+        return ()
+
     def calls(self) -> list[dict[str, Argument]]:
         return [{"x": self.problem.given_input}]
 

@@ -1,12 +1,10 @@
 """Small inputs on which the usual mistakes of a scan show, whatever the order of its sums."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from verify.arithmetic.formats import FLOAT32, Format
 from verify.arrays import Floats
-from verify.operations.rowwise.shrinking import shaped_like
+from verify.operations.rowwise.shrinking import on_other_input
 from verify.operations.scan.families import FAMILIES
 from verify.operations.scan.problem import Scan
 from verify.protocol import Probe
@@ -24,7 +22,6 @@ _WIDEST = 1 << 20
 
 
 def probes(problem: Scan, result: Format) -> list[Probe]:
-    """A declared depth is of the case's width, so a probe declares none."""
     storage, sums = problem.storage, problem.arithmetic.accumulate
     own = (min(problem.rows, 3), problem.width)
     shapes = _SHAPES | ({"the case's width": own} if own[1] <= _WIDEST else {})
@@ -35,14 +32,10 @@ def probes(problem: Scan, result: Format) -> list[Probe]:
     held = 2 ** min(storage.precision, result.precision)
 
     def probe(name: str, x: Floats, unit: float | None) -> Probe:
-        shape = shaped_like(problem, *x.shape)
-        x = x[: 1 if len(shape) == 1 else None]
-        small = replace(
-            problem, given_input=x.reshape(shape) * (unit or 1), depth=None, is_stored=True
-        )
+        small = on_other_input(problem, x * (unit or 1))
         if unit is None:
             return Probe(name, small, None)
-        rounds = np.abs(np.cumsum(x, axis=1)).max() > held
+        rounds = np.abs(np.cumsum(x[: small.rows], axis=1)).max() > held
         return Probe(f"{name}, exact", small, {"max_ulp": "1/2"} if rounds else {"max_abs": 0})
 
     random = np.random.default_rng(0)

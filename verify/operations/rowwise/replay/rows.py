@@ -8,6 +8,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from verify.replay.figures import floats_hash
+from verify.replay.grids import GRIDS
 from verify.replay.log import Json, Log
 from verify.replay.shapes import PACKED_IN_ONE_ROW, PACKED_NUMBERS, require_rows
 from verify.replay.spans import SUMMED, Span, bound, point
@@ -37,7 +38,10 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
     log.require(rows.keys() == due, "the whole rows are not the most wanted ones")
     columns = witness.get("columns") or range(width)
     log.require(
-        all(witness["input"][str(r)] == [row[j] for j in columns] for r, row in rows.items()),
+        all(
+            list(map(float, witness["input"][str(r)])) == [row[j] for j in columns]
+            for r, row in rows.items()
+        ),
         "the witness holds the input in two ways that differ",
     )
     if len(rows) == height:
@@ -81,3 +85,20 @@ def gamma_span(unit: Fraction, count: int) -> Span:
     context = Context(80)
     base = context.add(1, context.divide(unit.numerator, Decimal(unit.denominator)))
     return point(bound(context.subtract(context.power(base, count), 1))).padded(SUMMED**4)
+
+
+def stored_step(error: Span, size: Span, settings: Json) -> Span:
+    """Half an ulp of the storage type, for a sum with this error and a truth of this size."""
+    storage, sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+    if storage.contains(sums):
+        return point(Fraction(0))
+    is_twice = sums.precision == 53 and storage.precision < 24
+    half = (1 + GRIDS["float32"].unit / storage.unit * is_twice) / 2
+    least = storage.underflow(True) / 2 * (settings["flush"] == "true")
+    reaches = size.low + error.low, (size.high + error.high) * (1 + SUMMED)
+    return Span(*(max(half * storage.ulp(reach), least) for reach in reaches))
+
+
+def once_stored(error: Span, size: Span, settings: Json) -> Span:
+    step = stored_step(error, size, settings)
+    return Span(error.low + step.low, (error.high + step.high) * (1 + SUMMED * bool(step.high)))

@@ -9,6 +9,7 @@ from verify.arrays import Resident
 from verify.backends.base import Gpu, Grid, Launch
 from verify.backends.memory import Memory
 from verify.layout import Layout
+from verify.operations.rowwise.operands import sharing
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import ALIGNMENT, GENERAL, Build, Operand, Recipe
@@ -64,14 +65,14 @@ class Dispatcher:
             return _Route(run, "the CPU twin of sweep and general, which has their bits")
         key: tuple[object, ...] = (x.strides, x.data.ptr % ALIGNMENT)
         if out is not None:
-            key += (out.strides, out.data.ptr % ALIGNMENT, _sharing(x, out))
+            key += (out.strides, out.data.ptr % ALIGNMENT, sharing(x, out))
         if (route := self._routes.get(key)) is None:
             route = self._routes[key] = self._guarded(x, out)
         return route
 
     def _guarded(self, x: Resident, out: Resident | None) -> _Route:
-        sharing = "none" if out is None else _sharing(x, out)
-        if sharing == "some":
+        shared = "none" if out is None else sharing(x, out)
+        if shared == "some":
             inner = self._guarded(x.copy("C"), out)
             words = f"{inner.words}; on a copy of the input, which overlaps the output"
             return _Route(lambda x, y: inner.run(x.copy("C"), y), words)
@@ -84,7 +85,7 @@ class Dispatcher:
         recipe, refusal = self._recipe, None
         if recipe != GENERAL:
             refusal = recipe.refusal(width) or source.refusal("input") or target.refusal("output")
-            refusal = refusal or ("the output is the input" if sharing == "all" else None)
+            refusal = refusal or ("the output is the input" if shared == "all" else None)
             if not refusal and not usable_blocks(self._compiled(gpu, recipe)):
                 refusal = "on this GPU it spills registers, or cannot be launched"
         words = f"general in place of {recipe.name}: {refusal}" if refusal else recipe.name
@@ -114,28 +115,6 @@ class Dispatcher:
         )
 
 
-def resident_input(problem: Scan, memory: Memory) -> Resident:
-    return problem.layout.placed(
-        problem.storage.store(problem.input), functools.partial(memory.input, "x")
-    )
-
-
 def _operand(array: Resident) -> Operand:
     pitch, step = array.strides
     return Operand(array.data.ptr, pitch * (len(array) > 1), step, array.itemsize)
-
-
-def _sharing(x: Resident, y: Resident) -> str:
-    """Of their memory: none, all (element for element), or perhaps some."""
-    if (x.data.ptr, x.strides) == (y.data.ptr, y.strides):
-        return "all"
-    (x_start, x_stop), (y_start, y_stop) = map(_extent, (x, y))
-    return "some" if x_start < y_stop and y_start < x_stop else "none"
-
-
-def _extent(array: Resident) -> tuple[int, int]:
-    reaches = [
-        stride * (count - 1) for stride, count in zip(array.strides, array.shape, strict=True)
-    ]
-    start = array.data.ptr + sum(min(reach, 0) for reach in reaches)
-    return start, start + sum(map(abs, reaches)) + array.itemsize

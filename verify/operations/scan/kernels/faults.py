@@ -1,15 +1,17 @@
 """Planted faults. Each is a real computation, written as a user's function on NumPy arrays."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from verify.arithmetic.formats import BFLOAT16, Arithmetic, Format
 from verify.arrays import Floats
+from verify.operations.rowwise.faults import as_function
 from verify.protocol import Fault
 
 _TILE = 256
+_FLUSHED = "flushed subnormals"
+_CAUSES = {"no fault": "", _FLUSHED: f"{_FLUSHED} (if that is meant, declare flush = true)"}
 
 
 def _tiled(x: Floats, carried: Callable[[Floats], Floats]) -> Floats:
@@ -47,14 +49,6 @@ def faults(arithmetic: Arithmetic) -> list[Fault]:
     def in_16_bits(x: Floats) -> Floats:
         return np.cumsum(half.store(x), axis=1, dtype=half.dtype).astype(np.float64)
 
-    def function_of(compute: Callable[[Floats], Floats]) -> Callable[..., tuple[Floats, ...]]:
-        def function(x: Any) -> tuple[Floats, ...]:
-            with np.errstate(all="ignore"):
-                rows = storage.round(x.astype(np.float64).reshape(-1, x.shape[-1]))
-                return (storage.round(compute(rows)).reshape(x.shape),)
-
-        return function
-
     listed: list[tuple[str, Callable[[Floats], Floats], bool]] = [
         ("no fault", _scan, True),
         ("sums kept in 16 bits", in_16_bits, is_wider),
@@ -67,11 +61,11 @@ def faults(arithmetic: Arithmetic) -> list[Fault]:
             not storage.contains(sums),
         ),
         ("an exclusive scan", lambda x: np.pad(_scan(x), ((0, 0), (1, 0)))[:, :-1], True),
-        ("flushed subnormals", lambda x: flushed(_scan(flushed(x))), not arithmetic.flush),
+        (_FLUSHED, lambda x: flushed(_scan(flushed(x))), not arithmetic.flush),
     ]
     noisy = [name for name, _, _ in listed[1:3]]
     return [
-        Fault(name, function_of(compute), name * (compute is not _scan), name in noisy)
+        Fault(name, as_function(compute, storage), _CAUSES.get(name, name), name in noisy)
         for name, compute, applies in listed
         if applies
     ]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from verify.arithmetic.formats import Arithmetic
 from verify.backends.jit import compiled, inlined, over_range
-from verify.operations.scan.plan.recipes import GROUP, has_wide_sums
+from verify.operations.scan.plan.recipes import GROUP
 
 _LANES = 32
 _CHUNK = GROUP * _LANES * _LANES
@@ -51,7 +51,7 @@ def _sweep(start: int, stop: int, sums: NDArray[Any]) -> None:
 
 def scan(x: NDArray[Any], y: NDArray[Any], arithmetic: Arithmetic) -> None:
     """x is read whole before y is written, so they may overlap."""
-    sums = x.astype(np.float64 if has_wide_sums(arithmetic) else np.float32, order="C")
+    sums = x.astype(np.float64 if arithmetic.is_wide else np.float32, order="C")
     if sums.size < _CHUNK * _LANES:
         _sweep(0, len(sums), sums)
     else:

@@ -9,7 +9,6 @@ from verify.operations.scan.plan.recipes import (
     RECIPES,
     Operand,
     Recipe,
-    has_wide_sums,
     usual_sweep,
 )
 from verify.operations.scan.problem import Scan
@@ -36,7 +35,7 @@ class ScanPlan(Struct, frozen=True):
 
 def model_for(problem: Scan, device: str) -> Model | None:
     """A model is used on another device only if it is named. None knows binary64 sums."""
-    return None if has_wide_sums(problem.arithmetic) else problem.model or for_device(device)
+    return None if problem.arithmetic.is_wide else problem.model or for_device(device)
 
 
 def refusal(problem: Scan, recipe: Recipe) -> str | None:
@@ -63,7 +62,7 @@ def decide(problem: Scan, device: str) -> ScanPlan:
         reason = _scored(chosen, len(scores), used)
     else:
         chosen = usual_sweep(width)
-        wide = has_wide_sums(problem.arithmetic)
+        wide = problem.arithmetic.is_wide
         reason = f"no cost model is for {'float64 sums' if wide else 'this device'}"
     if len(scores) < 2 and (guard := refusal(problem, usual_sweep(width))):
         chosen, reason = GENERAL, f"{guard}; {reason}"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from verify.arithmetic.formats import FLOAT64, Arithmetic
+from verify.arithmetic.formats import Arithmetic
 from verify.layout import Layout
 
 GROUP = 8  # Neighbours that a thread loads together.
@@ -48,7 +48,7 @@ class Build(NamedTuple):
         return f"{self.function}-{self.threads}{tile}"
 
     def macros(self, arithmetic: Arithmetic) -> dict[str, int]:
-        types = {"precision": arithmetic.storage.precision, "wide": has_wide_sums(arithmetic)}
+        types = {"precision": arithmetic.storage.precision, "wide": arithmetic.is_wide}
         return types | {"groups": self.groups, "loops": self.loops, "general": self.general}
 
 
@@ -104,8 +104,3 @@ def builds() -> list[Build]:
 def usual_sweep(width: int) -> Recipe:
     """With no cost model: about two groups for each thread, which was best on an H100."""
     return Recipe("sweep", next((t for t in (32, 128, 256) if width <= 2 * GROUP * t), 512))
-
-
-def has_wide_sums(arithmetic: Arithmetic) -> bool:
-    """Our sums are in binary32, unless either declared type needs more."""
-    return FLOAT64 in arithmetic.formats

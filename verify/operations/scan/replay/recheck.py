@@ -3,7 +3,7 @@
 import itertools
 from fractions import Fraction
 
-from verify.operations.rowwise.replay.rows import gamma_span, sum_depths, whole_rows
+from verify.operations.rowwise.replay.rows import gamma_span, once_stored, sum_depths, whole_rows
 from verify.operations.scan.replay.choice import recheck_choice
 from verify.replay.cells import Recomputed
 from verify.replay.grids import GRIDS, Grid
@@ -43,6 +43,7 @@ class _ScanBounds:
     def __init__(self, settings: Json) -> None:
         self.storage, self.sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
         self.flush: bool = settings["flush"] == "true"
+        self.settings = settings
         self.gammas: dict[int, Span] = {}
 
     def moves(self, x: list[float], given: Grid) -> list[Fraction]:
@@ -63,20 +64,11 @@ class _ScanBounds:
     def allowance(
         self, depth: int, column: int, total: Fraction, mass: Fraction, moved: Fraction
     ) -> Span:
-        storage, sums, count = self.storage, self.sums, min(depth, column)
+        sums, count = self.sums, min(depth, column)
         if count not in self.gammas:
             self.gammas[count] = gamma_span(sums.unit, count)
         lost, gamma = moved + column * sums.underflow(True) / 2 * self.flush, self.gammas[count]
         least = lost + gamma.low * (mass + lost)
         most = lost + (column + 1) * DUST
         most = (most + gamma.high * (mass + most)) * (1 + SUMMED)
-        if storage.contains(sums):
-            return Span(least, most)
-        is_twice = sums.precision == 53 and storage.precision < 24
-        half = (1 + GRIDS["float32"].unit / storage.unit * is_twice) / 2
-
-        def stored(error: Fraction, growth: Fraction) -> Fraction:
-            step = half * storage.ulp((abs(total) + error) * growth)
-            return (error + max(step, storage.underflow(True) / 2 * self.flush)) * growth
-
-        return Span(stored(least, Fraction(1)), stored(most, 1 + SUMMED))
+        return once_stored(Span(least, most), point(abs(total)), self.settings)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import FLOAT32, FLOAT64, Arithmetic
+from verify.arithmetic.formats import Arithmetic
 from verify.arithmetic.outward import ETA, TINY, UNIT, above
 from verify.arrays import Floats
 from verify.backends.jit import compiled, over_range
 from verify.protocol import DOWNWARD, UPWARD, Balls
 
 _EXPONENT_BITS = 0x7FF << 52
+_VAST = 2.0**64
 
 
 class _Constants(NamedTuple):
@@ -29,12 +30,8 @@ class _Constants(NamedTuple):
 
 def _constants(arithmetic: Arithmetic) -> _Constants:
     storage, sums = arithmetic.storage, arithmetic.accumulate
-    # On the way from binary64 to 16 bits, a number may be rounded to binary32 first.
-    twice = 1 + FLOAT32.unit / storage.unit * (sums is FLOAT64 and storage.itemsize == 2)
-    least = storage.tiny if arithmetic.flush else twice * storage.eta / 2
-    store = (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
     limits = (kind.largest * (1 + kind.unit / 4) for kind in (sums, storage))
-    return _Constants(sums.unit, sums.tiny * arithmetic.flush, *store, *limits)
+    return _Constants(sums.unit, sums.tiny * arithmetic.flush, *arithmetic.storing(), *limits)
 
 
 def input_losses(x: Floats, arithmetic: Arithmetic, is_stored: bool) -> Floats:
@@ -69,7 +66,7 @@ def _allow(
     """
     unit, flushed, store, least_store, sum_limit, store_limit = constants
     for row in range(start, stop):
-        gamma = rising = falling = moved = 0.0
+        gamma = rising = falling = moved = shrunk = 0.0
         for j in range(x.shape[1]):
             if 0 < j <= depth:
                 gamma += unit + gamma * unit
@@ -77,7 +74,11 @@ def _allow(
             moved += losses[row, j] if losses.shape[1] else 0.0
             growth, spilt = 1 + (8 * j + 32) * UNIT, j * flushed
             mass = rising + falling + moved + spilt
-            error = (moved + spilt + (gamma * mass if mass and gamma else 0.0)) * growth
+            shrunk += abs(x[row, j]) / _VAST if abs(x[row, j]) > 1 else 0.0
+            summed = gamma * mass if mass and gamma else 0.0
+            if mass == np.inf:  # What `shrunk` leaves out is far below one rounding.
+                summed = gamma * (shrunk + (moved + spilt) / _VAST) * _VAST
+            error = (moved + spilt + summed) * growth
             if error < 2 * TINY and (moved or (mass and gamma)):
                 error += 2 * ETA
             high, doubt = truth[0][row, j], abs(truth[1][row, j]) + truth[2][row, j] + error

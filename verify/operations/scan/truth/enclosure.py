@@ -2,22 +2,15 @@
 
 import numpy as np
 
+from verify.arithmetic.balls import two_sum
 from verify.arithmetic.outward import UNIT
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices
-from verify.backends.jit import compiled, inlined, over_range
+from verify.backends.jit import compiled, over_range
 from verify.protocol import Balls
 
 _FINEST = 1074  # Every binary64 is a whole multiple of 2 to minus this.
 _REFINED_COST = 10  # Of one element, in Arb multiply-adds.
-
-
-@inlined
-def _two_sum(a: float, b: float) -> tuple[float, float]:
-    """As `balls.two_sum`, of single numbers."""
-    total = a + b
-    from_b = total - a
-    return total, (a - (total - from_b)) + (b - from_b)
 
 
 @compiled
@@ -30,11 +23,11 @@ def _enclose(start: int, stop: int, x: Floats, high: Floats, low: Floats, radius
     for row in range(start, stop):
         first = second = spread = 0.0
         for column in range(x.shape[1]):
-            first, error = _two_sum(first, x[row, column])
-            second, lost = _two_sum(second, error)
+            first, error = two_sum(first, x[row, column])
+            second, lost = two_sum(second, error)
             if lost != 0:
                 spread = (spread + abs(lost)) * (1 + 4 * UNIT)
-            high[row, column], rest = _two_sum(first, second)
+            high[row, column], rest = two_sum(first, second)
             if rest != 0 or spread != 0:
                 low[row, column], radius[row, column] = rest, spread
 

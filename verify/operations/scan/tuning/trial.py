@@ -12,9 +12,9 @@ from verify.backends.base import Gpu
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
 from verify.operations.rowwise import yardstick
+from verify.operations.rowwise.operands import resident_input
 from verify.operations.scan.entrants import Job
 from verify.operations.scan.kernels.controls import CONTROLS
-from verify.operations.scan.kernels.dispatch import resident_input
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import RECIPES

@@ -1,0 +1,177 @@
+import itertools
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.special
+
+import verify as api
+from tests.support.rows import judged
+from tests.support.softmaxes import FORMS, drawn, in_sums, online, serial, softmax_case, true_spans
+from verify import cases, faults
+from verify.operations.softmax.families import FAMILIES
+
+KINDS = [(f, e) for f, e in itertools.product(FAMILIES, (None, "1e-5")) if f != "masked" or not e]
+
+
+@pytest.mark.parametrize(("family", "epsilon"), KINDS)
+@pytest.mark.parametrize("storage", ["float16", "bfloat16", "float32", "float64"])
+def test_correct_forms_pass_at_their_own_order(family, epsilon, storage):
+    x, sums = drawn(family, (3, 70), storage), "f8" if storage == "float64" else "f4"
+    problem = api.Softmax(x, epsilon=epsilon, arithmetic={"depth": "any", "rescales": 70})
+    for form in FORMS:
+        found = api.check(problem, in_sums(form, x, epsilon, sums), backend="cpu", rows=[0])
+        assert found.verdict == "pass", (form, found.reason)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"storage": "float16"}, {"accumulate": "float32"}, {"storage": "float32", "flush": True}],
+)
+@pytest.mark.parametrize("epsilon", [None, "1e-5"])
+def test_rounding_the_input_is_allowed_for(keys, epsilon):
+    x = drawn("mixed", (3, 50), "float64") + 30
+    y = in_sums(serial, x.astype(keys.get("storage", "f4")), epsilon)
+    assert judged(softmax_case(x, epsilon, depth="any", **keys), y).verdict == "pass"
+
+
+def test_published_figures_hold_the_exact_errors():
+    x = drawn("masked", (3, 40))
+    y = in_sums(serial, x)
+    (output,) = judged(softmax_case(x), y).outputs
+    errors = [
+        [abs(Fraction(float(v)) - low) for v, (low, _) in zip(own, true_spans(row), strict=True)]
+        for row, own in zip(x, y, strict=True)
+    ]
+    for (low, high), due in (
+        (output.row_l1, max(map(sum, errors))),
+        (output.max_abs, max(map(max, errors))),
+    ):
+        assert low <= due <= high <= low * (1 + 1e-12)
+
+
+def test_an_undeclared_order_leaves_three_verdicts():
+    x = np.array([[0] + [-17] * 9999], "f4")  # Each term is under half an ulp of the first.
+    y = serial(x)
+    undecided = judged(softmax_case(x), y)
+    assert undecided.verdict == "undecided" and "needs depth 68" in undecided.reason
+    verdicts = [judged(softmax_case(x, depth=d), y).verdict for d in (100, "any")]
+    assert verdicts == ["fail", "pass"]
+    assert judged(softmax_case(x), y * np.float32(1.01)).verdict == "fail"
+
+
+def test_a_rescale_at_each_step_is_never_failed_undeclared():
+    x = (np.arange(3000, dtype="f4") / 2**14)[None]
+    y = online(x) * np.float32(1 + 3000 * 4 * 2.0**-24)  # As if each exp were 2 ulps low.
+    found = judged(softmax_case(x, depth="any"), y)
+    assert found.verdict == "undecided" and "rescales" in found.reason
+    verdicts = [judged(softmax_case(x, depth="any", rescales=n), y).verdict for n in (1, 3000)]
+    assert verdicts == ["fail", "pass"]
+
+
+def test_no_depth_excuses_a_row_without_a_common_factor(backend):
+    x = drawn("uniform", (2, 50_000))
+    y, case = scipy.special.softmax(x, 1), softmax_case(x, depth="any")
+    assert judged(case, y * np.float32(1.001), backend.name).verdict == "pass"
+    y[1, 77] *= 1.00002
+    found = judged(case, y, backend.name)
+    (output,) = found.outputs
+    assert (found.verdict, output.violations) == ("fail", 0) and "column 77" in found.reason
+    assert (output.common_factor.row, output.diagnosis.worst[0].column) == (1, 77)
+    assert judged(softmax_case(x, accept={"relative": "1e-5"}), y, backend.name).verdict == "pass"
+
+
+@pytest.mark.parametrize("name", ["softmax-faults", "rms-softmax-faults"])
+def test_each_planted_fault_fails_both_ways(backend, name):
+    correct, *planted = faults.survey(cases.load(name), backend, probes=True)
+    assert (correct.verdict, correct.probes) == ("pass", "pass")
+    assert [(row.verdict, row.probes) for row in planted] == [("fail", "fail")] * 6
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("rms-softmax-2x131075", "256 terms missing from the denominator"),
+        ("rms-softmax-tiny", "no epsilon"),
+        ("softmax-2x131075", "a missed tail"),
+        ("softmax-masked", "NaN from a masked tile"),
+        ("softmax-1x393216", "all zeros"),
+        ("rms-softmax-1x393216", "a few elements scaled by 1.003"),
+    ],
+)
+def test_a_fault_fails_on_the_case_that_is_made_for_it(name, fault):
+    problem = api.load(name)
+    plan = problem._case.plan()
+    (y,) = next(f for f in plan.faults() if f.name == fault).function(**plan.calls()[0])
+    assert api.check(problem, y.astype("f4"), backend="cpu", rows=[0], budget=1).verdict == "fail"
+    assert fault != "all zeros" or np.allclose(
+        y, plan.faults()[0].function(**plan.calls()[0]), 0, 1e-5
+    )
+
+
+def in_numpy(x):
+    terms = np.exp(x - x.max(-1, keepdims=True))
+    return terms / terms.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("library", ["numpy", "scipy", "torch"])
+def test_libraries_pass_and_never_fail(library):
+    functions = {"numpy": in_numpy, "scipy": lambda x: scipy.special.softmax(x, -1)}
+    function, wrap = functions.get(library, lambda x: x.softmax(-1)), np.asarray
+    if library == "torch":
+        wrap = pytest.importorskip("torch").from_numpy
+    x = drawn("uniform", (2, 131072))
+    found = api.check(api.Softmax(wrap(x)), function, backend="cpu", budget=1)
+    assert found.verdict == "pass" and len(found.function.probes.passed) == 12, found.reason
+    for family in FAMILIES:
+        x = wrap(np.asfortranarray(drawn(family, (4, 3000))))
+        assert api.check(api.Softmax(x), function(x), backend="cpu", rows=[0]).verdict != "fail"
+
+
+def test_a_truncating_store_fails():
+    x = drawn("uniform", (2, 500), "bfloat16")
+    y = (serial(x.astype("f4")).view("u4") >> 16).astype("u2").view(x.dtype)
+    assert judged(softmax_case(x), y).verdict == "fail"
+
+
+def test_squares_that_overflow_are_explained_and_other_rows_judged(backend):
+    x = np.array([[1, 2, 3], [3e19, -3e19, 0]], "f4")
+    y = in_sums(serial, x, "1e-5")
+    found = judged(softmax_case(x, "1e-5"), y, backend.name)
+    assert found.verdict == "undecided" and "row 1" in found.reason
+    y[0, 0] = np.nan
+    assert judged(softmax_case(x, "1e-5"), y, backend.name).verdict == "fail"
+
+
+def test_arb_decides_an_exact_limit():
+    x = np.zeros((1, 4), "f4")
+    assert judged(softmax_case(x, accept={"max_abs": 0}), x + 0.25).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("operation", "text", "more", "cause"),
+    [
+        ("softmax", "1,2\n3,nan", "", "element [1, 1] is nan"),
+        ("softmax", "1,inf\n3,4", "", "element [0, 1] is inf"),
+        ("softmax", "1,-inf\n-inf,-inf", "", "row 1 is wholly masked"),
+        ("rms-softmax", "1,-inf\n3,4", "", "element [0, 1] is -inf"),
+        ("rms-softmax", "1,2\n3,1e200", "", "element [1, 1] is 1e+200"),
+        ("rms-softmax", "1,2\n3,4", "epsilon = 0", "epsilon: it must be"),
+        ("softmax", "1,2\n3,4", "epsilon = 1", "rms-softmax"),
+        ("softmax", "1,2\n3,4", "exp_ulps = 1", "[arithmetic]"),
+        ("softmax", "1,2\n3,4", "[arithmetic]\nexp_ulps = 0", "exp_ulps"),
+        ("softmax", "1,2\n3,4", "[arithmetic]\nrescales = -1", "rescales"),
+    ],
+)
+def test_bad_input_is_named(verify, operation, text, more, cause):
+    Path("x.csv").write_text(text + "\n")
+    Path("case.toml").write_text(f'operation = "{operation}"\ninput = "x.csv"\n{more}\n')
+    ran = verify("case", "case.toml")
+    assert ran.status == 2 and cause in ran.err
+
+
+@pytest.mark.parametrize("name", ["softmax-faults", "rms-softmax-strided-bf16"])
+def test_an_export_is_the_same_case(verify, name):
+    assert verify("export", name, "out").status == verify("plan", name).status == 0
+    assert cases.load("out/case.toml").settings() == cases.load(name).settings()

@@ -1,0 +1,22 @@
+"""A planted fault as a user's function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Floats
+
+
+def as_function(
+    compute: Callable[[Floats], Floats], storage: Format
+) -> Callable[..., tuple[Floats, ...]]:
+    """`compute` takes rows in binary64. Its input and its result are rounded to `storage`."""
+
+    def function(x: Any) -> tuple[Floats, ...]:
+        with np.errstate(all="ignore"):
+            rows = storage.round(x.astype(np.float64).reshape(-1, x.shape[-1]))
+            return (storage.round(compute(rows)).reshape(x.shape),)
+
+    return function

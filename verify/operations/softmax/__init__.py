@@ -1,0 +1,1 @@
+"""Softmax along rows, plain or after scaling by the root mean square."""

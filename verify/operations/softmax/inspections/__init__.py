@@ -1,0 +1,1 @@
+"""Checks on the workings of our GPU kernels, beyond their output."""

@@ -1,0 +1,1 @@
+"""Our kernels, the libraries' controls, and planted faults."""

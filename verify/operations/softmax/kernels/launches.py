@@ -1,0 +1,150 @@
+"""One variant, compiled for one tile and one kind of operands, and ready to launch."""
+
+import functools
+import struct
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from verify.arrays import Resident
+from verify.backends.base import Gpu, Grid, Launch
+from verify.backends.memory import Memory
+from verify.errors import CannotRunError
+from verify.operations.softmax.plan.tiles import Tile
+from verify.operations.softmax.plan.variants import Variant
+from verify.operations.softmax.problem import Softmax
+
+NOTES = ("tile maxima", "tile squares", "tile sums", "maxima", "scales", "denominators")
+PHASES = 9  # The most that a trace holds.
+_MOST_GRAPHS = 16
+
+
+def macros(problem: Softmax, tile: Tile, fit: int) -> dict[str, int]:
+    """`fit` is as in kernels/softmax/tile.cuh."""
+    types = {"precision": problem.storage.precision, "wide": problem.arithmetic.is_wide}
+    return types | {
+        "rms": bool(problem.epsilon),
+        "packs": tile.packs,
+        "fit": fit,
+        "traced": 0,
+        "flaw": 0,
+        "admit": 1,
+        "stream": 0,
+    }
+
+
+class Operands(NamedTuple):
+    strides: tuple[int, ...]  # In elements: the pitch and the step of x, and then of y.
+    are_packed: bool  # Whether the rows of both are whole packs, aligned and contiguous.
+
+
+class Scratch:
+    """What tiles share. Launches on one stream follow each other, so they can share it too."""
+
+    def __init__(self, launches: "Launches") -> None:
+        problem, variant, memory = launches.problem, launches.variant, launches.memory
+        sums, shape = (
+            np.dtype("f8" if problem.arithmetic.is_wide else "f4"),
+            (problem.rows, launches.tiles),
+        )
+
+        def taken(name: str, shape: tuple[int, ...], kind: Any, is_needed: bool) -> Resident:
+            if not is_needed:
+                return None
+            array = memory.output(name, shape, kind)
+            if kind is np.uint64:
+                array.fill(0)
+            return array
+
+        is_traced, holds = launches.is_traced, variant.holds and sums != problem.storage.dtype
+        talks = variant.source != "cluster" or is_traced
+        self.held = taken("its exponentials", problem.input.shape, sums, holds)
+        self.held_rows = (self.held.data.ptr, problem.width, 1) if holds else None
+        self.notes = taken("its partial results", (len(NOTES), *shape), sums, talks)
+        self.arrivals = taken("its barriers", (problem.rows,), np.uint64, variant.is_cooperative)
+        self.trace = taken(
+            "its trace", (1 + 3 * PHASES * shape[0] * shape[1],), np.uint64, is_traced
+        )
+        pointers = (0 if a is None else a.data.ptr for a in (self.notes, self.arrivals, self.trace))
+        self.members = (*pointers, problem.rows, problem.width, launches.tiles)
+        self.graphs = dict[tuple[int, int], Callable[[], object]]()
+
+
+class Launches:
+    def __init__(
+        self,
+        problem: Softmax,
+        variant: Variant,
+        tile: Tile,
+        operands: Operands,
+        memory: Memory,
+        build: Mapping[str, int],
+    ) -> None:
+        """`build` has macros that replace the usual ones."""
+        self.problem, self.variant, self.memory = problem, variant, memory
+        self.tile, self.tiles, self.is_traced = tile, tile.count(problem.width), "traced" in build
+        self._gpu = gpu = cast(Gpu, memory.backend)
+        self.steps = [step for step in variant.steps if problem.epsilon or not step.is_of_rms]
+        self._strides, is_packed = operands
+        fit = is_packed + (is_packed and not problem.width % tile.size)
+        own = macros(problem, tile, fit) | dict(build)
+        own |= {"blocks": self.tiles} if variant.source == "cluster" else {}
+        source = f"softmax/{variant.source}.cu"
+        self.kernels = [gpu.kernel(source, s.function, tile.threads, **own) for s in self.steps]
+        (epsilon,) = struct.unpack("q", struct.pack("d", float(problem.epsilon or 0)))
+        self._tail, self._of_threads = (variant.switches, epsilon), threading.local()
+
+    @functools.cached_property
+    def queue(self) -> list[tuple[Callable[..., None], int]]:
+        """Each launch, with its first row."""
+        rows, gpu = self.problem.rows, self._gpu
+        for kernel in self.kernels:
+            self.memory.kernel(kernel)
+        if self.variant.is_cooperative:
+            return self._split(self.kernels[0])
+        cluster = self.tiles if self.variant.source == "cluster" and self.tiles > 1 else 0
+        counts = (rows if step.is_of_rows else rows * self.tiles for step in self.steps)
+        grids = (Grid(count, gpu.has_clusters, cluster=cluster) for count in counts)
+        return [(kernel.over(grid), 0) for kernel, grid in zip(self.kernels, grids, strict=True)]
+
+    def _split(self, kernel: Launch) -> list[tuple[Callable[..., None], int]]:
+        """Into as few launches as let all blocks of each run at once."""
+        rows, room = self.problem.rows, kernel.resident_blocks * self._gpu.multiprocessors
+        if room < self.tiles:
+            raise CannotRunError(
+                f"a row needs {self.tiles:,} blocks at once, and this GPU holds {room:,}: "
+                "a megakernel cannot take it; use another kernel"
+            )
+        each = -(-rows // -(-rows // (room // self.tiles)))
+        over = functools.cache(
+            lambda count: kernel.over(Grid(count * self.tiles, cooperative=True))
+        )
+        return [(over(min(each, rows - first)), first) for first in range(0, rows, each)]
+
+    def scratch(self) -> Scratch:
+        """Of this thread and its current stream."""
+        own, stream = cast("dict[int, Scratch]", vars(self._of_threads)), self._gpu.stream()
+        return own.get(stream) or own.setdefault(stream, Scratch(self))
+
+    def _launch(self, x: int, y: int, own: Scratch) -> None:
+        x_pitch, x_step, y_pitch, y_step = self._strides
+        held = own.held_rows or (y, y_pitch, y_step)
+        for one, first in self.queue:
+            one(x, x_pitch, x_step, y, y_pitch, y_step, *held, *own.members, first, *self._tail)
+
+    def graph(self, x: int, y: int) -> Callable[[], object]:
+        """For x and y at these addresses."""
+        own = self.scratch()
+        if (x, y) not in own.graphs:
+            if len(own.graphs) >= _MOST_GRAPHS:
+                own.graphs.clear()
+            own.graphs[x, y] = self._gpu.graph(functools.partial(self._launch, x, y, own))
+        return own.graphs[x, y]
+
+    def __call__(self, x: Resident, y: Resident) -> None:
+        if self.variant.is_graph:
+            self.graph(x.data.ptr, y.data.ptr)()
+        else:
+            self._launch(x.data.ptr, y.data.ptr, self.scratch())

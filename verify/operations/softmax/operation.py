@@ -1,0 +1,118 @@
+"""`softmax` and `rms-softmax` behind the protocol of `verify.protocol`."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Resident
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import Memory
+from verify.certificate import Inspection
+from verify.memo import FORGETFUL, Memo
+from verify.operations.rowwise import shrinking
+from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.softmax import entrants, probes
+from verify.operations.softmax.kernels.controls import CONTROLS
+from verify.operations.softmax.kernels.dispatch import Dispatcher
+from verify.operations.softmax.kernels.faults import faults
+from verify.operations.softmax.plan import record
+from verify.operations.softmax.problem import KEYS, NESTED_KEYS, Softmax, load
+from verify.operations.softmax.truth.enclosure import enclose
+from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Probe, Truth
+
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
+
+KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
+RECORD = record.SoftmaxPlan
+BATCHES = (Batch(32, in_one_graph=False), Batch(100, in_one_graph=True))
+
+
+class Planned:
+    def __init__(self, problem: Softmax) -> None:
+        self.problem, self.record = problem, record.decide(problem)
+
+    def on(self, device: str) -> "Planned":
+        return self
+
+    def headline(self) -> str:
+        return record.claims(self.problem)
+
+    def explain(self) -> list[str]:
+        return record.explain(self.record, self.problem.width)
+
+    def assumptions(self) -> list[str]:
+        problem = self.problem
+        scaled = ", scaled by 1 / sqrt(mean(x^2) + epsilon)" * bool(problem.epsilon)
+        return [
+            f"The truth is the exact softmax of each row as given{scaled}.",
+            "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
+            "underflow, which were self-tested. It calls no library's exponential.",
+            f"The allowance is that of a kernel in {problem.arithmetic.describe()} that subtracts "
+            f"a maximum, divides each row by one sum, and stores to nearest: {self.headline()}.",
+            f"That the kernel's exp is within {problem.exp_ulps} ulps, or gives zero below the "
+            "normal range, is assumed and not proved; so is a division within 2 ulps.",
+        ]
+
+    def theorems(self) -> list[str]:
+        return [
+            "A sum of positive terms, none of which meets more than d additions, errs by a factor "
+            "of at most (1 + u)^d (Wilkinson, 1963).",
+            "TwoSum and TwoProd are error-free (Knuth, 1969; Dekker, 1971).",
+            "Taylor's theorem bounds the exponential's series, and Hoelder's inequality what the "
+            "arguments' errors do to the denominator.",
+        ]
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        return entrants.bound(self.problem, kernel, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Applier:
+        return Dispatcher(self.problem, kernel, Memory(backend))
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        return entrants.entrants(self.problem, self.record, backend)
+
+    def least_bytes(self) -> int:
+        return 2 * self.problem.input.size * self.problem.storage.itemsize
+
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+        yield SoftmaxTruth(self.problem, backend)
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        return packed_rows(self.problem, wanted), []
+
+    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
+        x = backend.upload(self.problem.input)
+        return {"enclosure": functools.partial(enclose, x, self.problem.epsilon, backend)}
+
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> Iterable[Inspection]:
+        from verify.operations.softmax.inspections.round import inspect
+
+        return inspect(self.problem, backend, kernels) if isinstance(backend, Gpu) else ()
+
+    def calls(self) -> list[dict[str, Argument]]:
+        return [{"x": self.problem.given_input}]
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return self.problem.exported()
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        return probes.probes(self.problem)
+
+    def smaller(self, named: Collection[str]) -> Iterator[Softmax]:
+        parts = shrinking.smaller(self.problem)
+        return (part for part in parts if part.input.max(axis=1).min() > -np.inf)
+
+    def faults(self) -> list[Fault]:
+        return faults(self.problem)
+
+
+def models() -> None:
+    return None
+
+
+def plan(problem: Softmax) -> Planned:
+    return Planned(problem)

@@ -1,0 +1,59 @@
+"""The tile of each variant. benchmarks/softmax_pilot.py freezes them, in tiles.json."""
+
+import functools
+import json
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+from verify.operations.softmax.plan.variants import VARIANTS
+
+FROZEN = Path(__file__).with_name("tiles.json")
+PACK = 4
+MOST_BLOCKS = 16  # In a cluster.
+_MOST_THREADS = 1024
+
+
+class Tile(NamedTuple):
+    threads: int
+    packs: int  # For each thread.
+
+    @property
+    def size(self) -> int:
+        return self.threads * self.packs * PACK
+
+    def count(self, width: int) -> int:
+        return -(-width // self.size)
+
+    def __str__(self) -> str:
+        return f"{self.threads} threads x {self.packs * PACK}"
+
+
+@functools.cache
+def _frozen() -> dict[str, dict[str, list[int]]]:
+    """By variant, and by the elements of the pilot's shape."""
+    found: dict[str, dict[str, list[int]]] = json.loads(FROZEN.read_bytes())
+    return found
+
+
+def tile_for(variant: str, rows: int, width: int, is_wide: bool, is_packed: bool) -> Tile:
+    """That of the pilot's shape with the nearest size, fitted to the row and to the registers."""
+    piloted = _frozen()[VARIANTS[variant].pilot]
+    threads, packs = piloted[min(piloted, key=lambda n: abs(math.log(int(n) / (rows * width))))]
+    tile = Tile(threads, min(packs, 4 if is_wide or not is_packed else 8))
+    while tile.size >= 2 * width and tile != (32, 1):
+        is_long = tile.packs > 2 or tile.threads == 32
+        tile = (
+            Tile(tile.threads, tile.packs // 2) if is_long else Tile(tile.threads // 2, tile.packs)
+        )
+    return grown(tile, width, MOST_BLOCKS, is_wide) if variant == "cluster" else tile
+
+
+def grown(tile: Tile, width: int, blocks: int, is_wide: bool) -> Tile:
+    """Until so many cover the width, or a block can hold no more."""
+    while tile.count(width) > blocks and tile != (_MOST_THREADS, 4 if is_wide else 8):
+        can_widen = tile.threads < _MOST_THREADS
+        tile = (
+            Tile(2 * tile.threads, tile.packs) if can_widen else Tile(tile.threads, 2 * tile.packs)
+        )
+    return tile

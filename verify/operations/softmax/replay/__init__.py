@@ -1,0 +1,1 @@
+"""The softmax in a replay, on the standard library alone."""

@@ -1,0 +1,78 @@
+"""Rows that sum to 1: their error in the 1-norm, and the factor that each must share."""
+
+import collections
+import math
+from fractions import Fraction
+
+from verify.replay.cells import Cell, Recomputed, Subject, gathered, narrowed
+from verify.replay.spans import (
+    BEYOND,
+    NOTHING,
+    SUMMED,
+    TWO,
+    Span,
+    bounds,
+    is_enclosure,
+    point,
+    span_max,
+    span_sum,
+)
+
+
+def recheck_distributions(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
+    """The verdict of the common factor alone."""
+    l1, factor = subject.claims.get("row_l1"), subject.claims.get("common_factor")
+    subject.agrees((l1 is not None) == found.is_distribution, "row_l1")
+    has_factor = found.unshared is not None and not subject.accept
+    subject.agrees((factor is not None) == has_factor, "common_factor")
+    rows = collections.defaultdict(list)
+    for cell in cells if l1 else ():
+        rows[cell.row].append(cell)
+    if l1:
+        sums = [gathered(own, span_sum, lambda _, view: view.error) for own in rows.values()]
+        sharp, loose = (span_max(pair[side] for pair in sums) for side in (0, 1))
+        is_all = len(cells) == subject.height * subject.width and l1[1] is not None
+        holds = is_enclosure(l1, sharp, loose, SUMMED) if is_all else sharp.low <= bounds(l1).high
+        subject.agrees(holds, "row_l1")
+    if not (factor and found.unshared is not None):
+        return "pass"
+
+    own = _unshared(subject, cells, found, found.unshared)
+    clashes = {row: _clashes(members, own) for row, members in rows.items()}
+    if factor["fits"] is False:
+        pair = [cell for cell in rows[factor["row"]] if cell.column in factor["columns"]]
+        subject.agrees(_clashes(pair, own), "common_factor")
+    elif factor["fits"] is not None:
+        subject.agrees(factor["fits"] is True and not any(clashes.values()), "common_factor")
+    return {True: "pass", False: "fail", None: "undecided"}[factor["fits"]]
+
+
+def _unshared(
+    subject: Subject, cells: list[Cell], found: Recomputed, derived: dict[int, list[Span]]
+) -> dict[tuple[int, int], Fraction]:
+    """The finite ones, by row and column."""
+    places = [(row, column) for row in subject.rows for column in subject.columns]
+    unit, at = TWO ** -subject.shown["scale"], {j: n for n, j in enumerate(subject.columns)}
+    pairs = zip(places, subject.plane("unshared"), strict=True)
+    stated = {place: Fraction(x) * unit for place, x in pairs if x != math.inf}
+    for cell in (cell for cell in cells if cell.row in derived):
+        row, own = cell.row, derived[cell.row][at[cell.column]]
+        outer = (found.outer or found.allowance)[row][at[cell.column]]
+        ends = zip(own, narrowed(subject, outer, cell.loose.size, 1), outer, strict=True)
+        due = Span(*(min(a + (wide - plain), BEYOND) for a, wide, plain in ends))
+        due = Span(own.low, due.high * (1 + SUMMED))
+        if not due.meets(point(stated.get((row, cell.column), BEYOND))):
+            subject.require(False, f"the unshared allowance in row {row} is not its formula's")
+            break
+    return stated
+
+
+def _clashes(cells: list[Cell], own: dict[tuple[int, int], Fraction]) -> bool:
+    """Whether no factor fits them, wherever their truths lie."""
+    least, most = NOTHING - BEYOND, BEYOND
+    for cell in cells:
+        truth, slack = cell.sharp.truth, own.get((cell.row, cell.column))
+        if slack is not None and truth.low > 0:
+            least = max(least, min((cell.value - slack) / end for end in truth))
+            most = min(most, max((cell.value + slack) / end for end in truth))
+    return least > most
