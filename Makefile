@@ -46,9 +46,9 @@ schema: .venv/cpu.installed
 EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
 TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
 TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
-.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/scan
+.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/scan reports/softmax
 
-reports: reports/packet reports/scan $(EXAMPLES) $(TIMINGS)
+reports: reports/packet reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
 	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
@@ -71,6 +71,15 @@ reports/scan:
 	$(VERIFY) model h100 --trial --json > $@/trial.json
 	$(BIN)/python benchmarks/scan_libraries.py > $@/libraries.json
 	$(BIN)/python benchmarks/row_counters.py scan > $@/counters.json
+
+reports/softmax:
+	$(BIN)/python benchmarks/softmax_pilot.py > $@/pilot.json
+	$(VERIFY) certify '*softmax-*' --backend cuda --out $@/packet
+	for rows in 1 16 32 64; do \
+		$(VERIFY) bench rms-softmax-$${rows}x131072 --runs 2 --json > $@/$$rows.json || exit; \
+		gzip -nf $@/$$rows.json; \
+	done
+	$(BIN)/python benchmarks/row_counters.py softmax > $@/counters.json
 
 $(EXAMPLES): reports/examples/%.json:
 	$(VERIFY) case examples/case.toml --kernel examples/with_$*.py:horner \

@@ -98,7 +98,6 @@ CROWDED_KERNEL(cluster) {
   const Place place = {blockIdx.x / BLOCKS, static_cast<int>(blockIdx.x % BLOCKS)};
   announce(extents, sums);
   await_earlier_work();
-  if (ADMIT == 0) admit_next_kernel();
 
   start_phase(job, A, place);
   Items items;
@@ -108,7 +107,6 @@ CROWDED_KERNEL(cluster) {
   if (TRACED) write_extent(job, place, of_tile(own));
   end_phase(job, A, place);
   const Shift shift = shift_of(job, over_cluster(extents, place, no_extent(), own));
-  if (ADMIT == 1) admit_next_kernel();
 
   start_phase(job, B, place);
   exponentiate(items, shift);
@@ -117,7 +115,7 @@ CROWDED_KERNEL(cluster) {
   if (TRACED) write_note(job, TILE_SUM, place, of_tile(sum));
   end_phase(job, B, place);
   const Sum total = over_cluster(sums, place, Sum(0), sum);
-  if (ADMIT == 2) admit_next_kernel();
+  admit_next_kernel();
 
   phase_c(job, place, items, [&] { return total; });
 }

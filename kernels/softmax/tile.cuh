@@ -107,11 +107,7 @@ __device__ __forceinline__ void store(const Job& job, Rows<T> rows, Place place,
     if constexpr (FIT) {
 #pragma unroll
       for (int word = 0; word < Pack<T>::WORDS; ++word) {
-#if STREAM
-        __stcs(reinterpret_cast<typename Pack<T>::Moved*>(at) + word, packs[n / PACK].words[word]);
-#else
         __stwb(reinterpret_cast<typename Pack<T>::Moved*>(at) + word, packs[n / PACK].words[word]);
-#endif
       }
     } else {
       *at = packs[n / PACK].items[n % PACK];

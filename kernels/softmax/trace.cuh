@@ -3,8 +3,11 @@
 //
 // All threads of a block call these together. A phase ends before its block signals, and starts
 // after it has waited, so a correct kernel's stamps are in the order of its dependencies.
+// A row's last tile is slow to end. Blocks that run in step would otherwise hide a missing wait.
 #pragma once
 #include "softmax/tile.cuh"
+
+constexpr long long LAG = 200000;  // Cycles.
 
 template <bool ENDS>
 __device__ __forceinline__ void stamp(const Job& job, int phase, Place place) {
@@ -12,6 +15,8 @@ __device__ __forceinline__ void stamp(const Job& job, int phase, Place place) {
     __syncthreads();
     if (!threadIdx.x) {
       Count* own = job.trace + 1 + 3 * ((phase * job.rows + place.row) * job.tiles + place.tile);
+      const long long since = clock64();
+      while (ENDS && place.tile == job.tiles - 1 && clock64() - since < LAG) {}
       __threadfence();
       if (!ENDS) atomicAdd(own, 1);
       own[1 + ENDS] = atomicAdd(job.trace, 1) + 1;

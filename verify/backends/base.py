@@ -28,14 +28,22 @@ class Grid(NamedTuple):
     cluster: int = 0  # The blocks in each.
 
 
+class Gridded(Protocol):
+    """A kernel whose one argument is a structure. It takes the members, as integers."""
+
+    def __call__(self, *members: int) -> None: ...
+
+    def bound(self, *members: int) -> Callable[[], None]:
+        """That launch on the stream that is current now, packed once for many calls."""
+
+
 class Launch(Protocol):
     resident_blocks: int  # On each multiprocessor. With 0 it cannot be launched.
 
     def __call__(self, threads: int, /, *arguments: Any) -> None:
         """Python integers go as `long long`, and floats as `double`."""
 
-    def over(self, grid: Grid) -> Callable[..., None]:
-        """For a kernel whose one argument is a structure: it takes the members, as integers."""
+    def over(self, grid: Grid) -> Gridded: ...
 
     def holds_cluster(self, blocks: int) -> bool:
         """Whether the device can run a cluster of so many. It needs `Gpu.has_clusters`."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
 from verify.backends.base import Grid, Launch, Resources, definitions
-from verify.backends.grids import Launcher
+from verify.backends.grids import Launcher, enter_context
 
 
 class Cuda:
@@ -63,6 +63,7 @@ class Cuda:
         /,
         **parameters: int,
     ) -> Launch:
+        enter_context()
         macros = tuple(definitions(threads, parameters).items())
         module = _module(source, macros, self._architecture, cupy.cuda.Device().id)
         return _Launch(function, module.get_function(function), threads, shared)
@@ -130,7 +131,6 @@ class _Launch:
 
 @functools.cache
 def _module(source: str, macros: tuple[tuple[str, int], ...], target: str, _device: int) -> Any:
-    cupy.cuda.runtime.free(0)  # Makes the device's context current.
     module = cupy.cuda.Module()
     module.load_file(str(nvrtc.cached_cubin(source, dict(macros), target)))
     return module

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -27,6 +28,11 @@ def _driver() -> Any:
     library.cuOccupancyMaxActiveClusters.argtypes = [ctypes.c_void_p, *pointers[1::-1]]
     library.cuFuncSetAttribute.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_int]
     return library
+
+
+def enter_context() -> None:
+    """Makes the current device's context this thread's, as calls of the driver need."""
+    cupy.cuda.runtime.free(0)
 
 
 def _failure(status: int) -> CannotRunError:
@@ -61,8 +67,17 @@ class Launcher:
         return 0 if status else count.value
 
     def __call__(self, *members: int) -> None:
+        self.bound(*members)()
+
+    def bound(self, *members: int) -> Callable[[], None]:
         stream = cupy.cuda.get_current_stream().ptr
         configuration = _CONFIGURATION.pack(*self._sizes, stream, *self._rest)
         arguments = _Arguments(struct.pack(f"{len(members)}q", *members))
-        if status := self._launch(configuration, self._function, arguments, None):
-            raise _failure(status)
+
+        def launch() -> None:
+            if self._launch(configuration, self._function, arguments, None):
+                enter_context()  # A new thread has none, and then nothing was launched.
+                if status := self._launch(configuration, self._function, arguments, None):
+                    raise _failure(status)
+
+        return launch

@@ -67,9 +67,13 @@ def test_each_intermediate_result_is_checked(cpu, spoiled):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["rms-softmax-16x131072", "softmax-masked"])
-def test_every_variant_passes_and_each_flaw_is_caught(gpu, name):
+@pytest.mark.parametrize(
+    ("name", "races"), [("rms-softmax-16x131072", True), ("softmax-masked", False)]
+)
+def test_every_variant_passes_and_each_flaw_is_caught(gpu, name, races):
+    """In a few blocks, a race may never change a result. The trace finds it all the same."""
     found = list(cases.load(name).plan().inspections(gpu, VARIANTS))
     assert len(found) == 3 * len(VARIANTS) + 4
-    wrong = [i for i in found if i.verdict != ("fail" if i.is_control else "pass")]
+    due = [i for i in found if races or (i.name, i.is_control) != ("stress", True)]
+    wrong = [i for i in due if i.verdict != ("fail" if i.is_control else "pass")]
     assert [(i.name, i.kernel, i.reason) for i in wrong] == []

@@ -93,6 +93,7 @@ def test_each_planted_fault_fails_both_ways(backend, name):
     ("name", "fault"),
     [
         ("rms-softmax-2x131075", "256 terms missing from the denominator"),
+        ("softmax-2x131075", "exponentials in float16"),
         ("rms-softmax-tiny", "no epsilon"),
         ("softmax-2x131075", "a missed tail"),
         ("softmax-masked", "NaN from a masked tile"),

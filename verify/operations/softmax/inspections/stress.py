@@ -23,7 +23,12 @@ REPLAYS, INPUTS = 1000, 8
 
 class Stress:
     def __init__(self, problem: Softmax, gpu: Gpu) -> None:
-        """Each input is the case's, turned and shrunk, so that every partial result differs."""
+        """Each input is the case's, turned and shrunk, so that every partial result differs.
+
+        Our kernels keep to the order that passes, so here an error past it fails.
+        """
+        depth, rescales = problem.orders[0]
+        problem = replace(problem, depth=max(depth, 1), rescales=rescales)
         self._problem = problem
         self._inputs, self._truths = list[Resident](), list[SoftmaxTruth]()
         x = gpu.upload(problem.input)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from verify.arrays import Resident
-from verify.backends.base import Gpu, Grid, Launch
+from verify.backends.base import Gpu, Grid, Gridded, Launch
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
 from verify.operations.softmax.plan.tiles import Tile
@@ -18,7 +18,7 @@ from verify.operations.softmax.problem import Softmax
 
 NOTES = ("tile maxima", "tile squares", "tile sums", "maxima", "scales", "denominators")
 PHASES = 9  # The most that a trace holds.
-_MOST_GRAPHS = 16
+_MOST_KEPT = 64
 
 
 def macros(problem: Softmax, tile: Tile, fit: int) -> dict[str, int]:
@@ -30,8 +30,6 @@ def macros(problem: Softmax, tile: Tile, fit: int) -> dict[str, int]:
         "fit": fit,
         "traced": 0,
         "flaw": 0,
-        "admit": 1,
-        "stream": 0,
     }
 
 
@@ -69,7 +67,7 @@ class Scratch:
         )
         pointers = (0 if a is None else a.data.ptr for a in (self.notes, self.arrivals, self.trace))
         self.members = (*pointers, problem.rows, problem.width, launches.tiles)
-        self.graphs = dict[tuple[int, int], Callable[[], object]]()
+        self.kept = dict[tuple[int, int], list[Callable[[], object]]]()  # By x's and y's addresses.
 
 
 class Launches:
@@ -97,7 +95,7 @@ class Launches:
         self._tail, self._of_threads = (variant.switches, epsilon), threading.local()
 
     @functools.cached_property
-    def queue(self) -> list[tuple[Callable[..., None], int]]:
+    def queue(self) -> list[tuple[Gridded, int]]:
         """Each launch, with its first row."""
         rows, gpu = self.problem.rows, self._gpu
         for kernel in self.kernels:
@@ -109,7 +107,7 @@ class Launches:
         grids = (Grid(count, gpu.has_clusters, cluster=cluster) for count in counts)
         return [(kernel.over(grid), 0) for kernel, grid in zip(self.kernels, grids, strict=True)]
 
-    def _split(self, kernel: Launch) -> list[tuple[Callable[..., None], int]]:
+    def _split(self, kernel: Launch) -> list[tuple[Gridded, int]]:
         """Into as few launches as let all blocks of each run at once."""
         rows, room = self.problem.rows, kernel.resident_blocks * self._gpu.multiprocessors
         if room < self.tiles:
@@ -128,23 +126,22 @@ class Launches:
         own, stream = cast("dict[int, Scratch]", vars(self._of_threads)), self._gpu.stream()
         return own.get(stream) or own.setdefault(stream, Scratch(self))
 
-    def _launch(self, x: int, y: int, own: Scratch) -> None:
-        x_pitch, x_step, y_pitch, y_step = self._strides
-        held = own.held_rows or (y, y_pitch, y_step)
-        for one, first in self.queue:
-            one(x, x_pitch, x_step, y, y_pitch, y_step, *held, *own.members, first, *self._tail)
+    def _bound(self, x: int, y: int, own: Scratch) -> list[Callable[[], object]]:
+        operands = (x, *self._strides[:2], y, *self._strides[2:])
+        members = (*operands, *(own.held_rows or operands[3:]), *own.members)
+        return [one.bound(*members, first, *self._tail) for one, first in self.queue]
 
     def graph(self, x: int, y: int) -> Callable[[], object]:
-        """For x and y at these addresses."""
+        """For x and y at these addresses. It works in this stream's scratch."""
         own = self.scratch()
-        if (x, y) not in own.graphs:
-            if len(own.graphs) >= _MOST_GRAPHS:
-                own.graphs.clear()
-            own.graphs[x, y] = self._gpu.graph(functools.partial(self._launch, x, y, own))
-        return own.graphs[x, y]
+        return self._gpu.graph(lambda: [launch() for launch in self._bound(x, y, own)])
 
     def __call__(self, x: Resident, y: Resident) -> None:
-        if self.variant.is_graph:
-            self.graph(x.data.ptr, y.data.ptr)()
-        else:
-            self._launch(x.data.ptr, y.data.ptr, self.scratch())
+        own, key = self.scratch(), (x.data.ptr, y.data.ptr)
+        if (launches := own.kept.get(key)) is None:
+            if len(own.kept) >= _MOST_KEPT:
+                own.kept.clear()
+            launches = [self.graph(*key)] if self.variant.is_graph else self._bound(*key, own)
+            own.kept[key] = launches
+        for launch in launches:
+            launch()
