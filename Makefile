@@ -58,9 +58,10 @@ $(TIMINGS): reports/timing/%.cuda.json.gz:
 	rm $@.new
 
 sanitize:
-	for tool in memcheck racecheck synccheck; do \
+	for tool in memcheck racecheck; do \
 		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m tests.sanitize || exit; \
 	done
+	compute-sanitizer --tool synccheck --error-exitcode 1 $(BIN)/python -m tests.sanitize portable
 
 reports/packet:
 	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@

@@ -21,6 +21,7 @@ from verify.operations.filter.truth.system import system
 from verify.operations.scan.operation import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.softmax.plan import tiles
 from verify.operations.softmax.plan.variants import VARIANTS
 
 # A pattern, its channels, whether it has a direction and scalar coefficients; a tile's capacity.
@@ -87,6 +88,10 @@ def softmaxes(gpu, names=None):
 
 
 def main(names):
+    """synccheck confuses the mbarriers of clusters above 8 blocks, so it is given `portable`."""
+    if "portable" in names:
+        names.remove("portable")
+        tiles.MOST_BLOCKS = 8
     gpu = open_backend("cuda")
     # With no pool, the sanitizer sees where each array ends.
     cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))

@@ -133,7 +133,7 @@ def _escaping(
         return reference._replace(escapes=escapes | reference.escapes)
     row, column = divmod(int(beyond.argmax()), beyond.shape[1])
     reason = (
-        f"at row {row}, column {column}, a correct result may round to infinity in {result.name}, "
+        f"at row {row}, column {column}, a correct result may overflow {result.name}, "
         "so its error has no bound; scale the input down, or return a wider type"
     )
     reason = reference.overflow_reason if reference.overflow else reason
