@@ -2,6 +2,8 @@
 // global memory. Each warp sends its part straight to every block's shared memory, with a store
 // that also counts towards that block's mbarrier, so no block waits at a fence.
 //
+// A term meets PACKS + 2 additions in its thread, 5 in its warp, and BLOCKS WARPS / 32 + 6 after.
+//
 // Parameter: BLOCKS, in the cluster, up to 16. With 1 it needs no cluster, and runs on any GPU.
 #include "softmax/phases.cuh"
 

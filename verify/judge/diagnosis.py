@@ -69,6 +69,8 @@ def causes(
     wrong = output.reshape(-1)[outside]
     if not np.isfinite(wrong).all():
         return ["unwritten cells, a read out of bounds, or an intermediate result that overflowed"]
+    if len(wrong) and not wrong.any() and np.abs(truth.reshape(-1)[outside]).max() < storage.tiny:
+        return ["flushed subnormals (if that is meant, declare flush = true)"]
     found = []
     if len(wrong) and (wrong == wrong[0]).all() and (len(wrong) > 2 or wrong[0] == 0):
         found.append(f"unwritten cells: every failing element is {wrong[0]}")

@@ -31,12 +31,15 @@ def recheck_distributions(subject: Subject, cells: list[Cell], found: Recomputed
     if l1:
         sums = [gathered(own, span_sum, lambda _, view: view.error) for own in rows.values()]
         sharp, loose = (span_max(pair[side] for pair in sums) for side in (0, 1))
-        is_all = len(cells) == subject.height * subject.width and l1[1] is not None
+        is_all = len(cells) == subject.height * subject.width and sharp.high < TWO**400
         holds = is_enclosure(l1, sharp, loose, SUMMED) if is_all else sharp.low <= bounds(l1).high
-        subject.agrees(holds, "row_l1")
+        most = bounds(subject.claims["max_abs"]).high * subject.width
+        subject.agrees(holds and bounds(l1).low <= most, "row_l1")
     if not (factor and found.unshared is not None):
         return "pass"
 
+    inside = all(0 <= column < subject.width for column in factor["columns"])
+    subject.agrees(inside and 0 <= factor["row"] < subject.height, "common_factor")
     own = _unshared(subject, cells, found, found.unshared)
     clashes = {row: _clashes(members, own) for row, members in rows.items()}
     if factor["fits"] is False:

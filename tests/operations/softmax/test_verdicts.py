@@ -176,3 +176,53 @@ def test_bad_input_is_named(verify, operation, text, more, cause):
 def test_an_export_is_the_same_case(verify, name):
     assert verify("export", name, "out").status == verify("plan", name).status == 0
     assert cases.load("out/case.toml").settings() == cases.load(name).settings()
+
+
+@pytest.mark.parametrize("rescales", [None, 8, 100, np.int64(8), "any"])
+def test_merges_with_empty_lanes_fail_no_probe(rescales):
+    count = 100 if rescales == 100 else 8
+
+    def merged(x):
+        """As if each merge's exp(0) were nearly 4 ulps high."""
+        y = scipy.special.softmax(x.astype("f8"), -1) / (1 + 7.9 * 2.0**-24) ** count
+        return y.astype("f4")
+
+    declared = {} if rescales is None else {"rescales": rescales}
+    found = api.check(
+        api.Softmax(drawn("uniform", (1, 9)), arithmetic=declared), merged, backend="cpu"
+    )
+    assert found.verdict != "fail" and not found.function.probes.failure
+
+
+def test_an_epsilon_that_vanishes_excuses_a_nan():
+    x = np.zeros((1, 8), "f4")
+    found = judged(softmax_case(x, "1e-50"), x * np.nan)
+    assert found.verdict == "undecided" and "scale may overflow" in found.reason
+
+
+def test_an_input_too_coarse_for_its_type_is_explained():
+    x = np.array([[3e4 + 0.3, 3e4, 0]])
+    found = judged(softmax_case(x, "1e-5", accumulate="float16", storage="float16"), x * 0 + 0.25)
+    assert found.verdict == "undecided" and "no bound" in found.reason
+
+
+def test_a_flushed_result_is_named_and_can_be_declared():
+    x = np.array([[0] * 8 + [-85.5]], "f4")
+    y = np.array([[0.125] * 8 + [0]], "f4")
+    assert "declare flush" in judged(softmax_case(x), y).outputs[0].diagnosis.causes[0]
+    assert judged(softmax_case(x, flush=True), y).verdict == "pass"
+
+
+def test_a_scale_applied_by_division_is_allowed_for():
+    x = np.zeros((1, 1 << 17), "f4")
+    x[0, :2] = 923.08826, 920.3783
+    z = x / np.sqrt(np.square(x, dtype="f8").mean() + 1e-5)
+    z[0, :2] *= 1 + 4.9 * 2.0**-24 * np.array([1, -1])
+    y, claims = scipy.special.softmax(z, 1).astype("f4"), {"depth": 17, "rescales": 0}
+    problem = api.Softmax(x, epsilon="1e-5", arithmetic=claims)
+    assert api.check(problem, y, backend="cpu", budget=1).verdict == "pass"
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(api.InputError, match="mask"):
+        api.Softmax(np.ma.masked_less(np.arange(4.0), 1))

@@ -47,6 +47,8 @@ def read_rows(
             x = storage.round(_generated(recipe, families, storage, placing))
     else:
         with within("input"):
+            if np.ma.is_masked(table["input"]):
+                raise InputError("the mask of a masked array is not read; fill it first")
             stored = sources.array(table["input"], 0, storage)
             with sources.within(table["input"]):
                 _require_shape(stored.shape, placing)

@@ -6,7 +6,7 @@ import numpy as np
 
 from verify.operations.rowwise.shrinking import on_other_input
 from verify.operations.softmax.families import FAMILIES
-from verify.operations.softmax.problem import Softmax
+from verify.operations.softmax.problem import EMPTY_MERGES, Softmax
 from verify.protocol import Probe
 
 _PROBES = {
@@ -32,8 +32,10 @@ def probes(problem: Softmax) -> list[Probe]:
         del listed["masked tiles"]
     if problem.width <= _WIDEST:
         listed["the case's width"] = ("tail", min(problem.rows, 2), problem.width)
-    found, unordered = [], replace(problem, rescales=None)
+    found, declared = [], problem.rescales or 0
     for name, (family, rows, width) in listed.items():
         x = storage.round(FAMILIES[family](random, (rows, width), storage))
-        found.append(Probe(name, on_other_input(unordered, x), None))
+        # At another width a kernel may rescale more often, and at none need it do so less.
+        rescales = declared + width if declared > EMPTY_MERGES else None
+        found.append(Probe(name, on_other_input(replace(problem, rescales=rescales), x), None))
     return found

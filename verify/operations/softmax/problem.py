@@ -16,7 +16,7 @@ from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax.families import FAMILIES
 from verify.readers.npy import finite_floats, real_floats
 from verify.readers.sources import Sources
-from verify.readers.toml import exact, field
+from verify.readers.toml import exact
 
 _CLAIMS = ("exp_ulps", "rescales")
 KEYS = (*casefile.KEYS, "epsilon")
@@ -24,6 +24,9 @@ NESTED_KEYS = dict.fromkeys((*casefile.ARITHMETIC, *_CLAIMS), "arithmetic")
 
 # Within these, the enclosure's mean square neither overflows nor feels underflow.
 _LARGEST_INPUT, _EPSILONS = 1e140, (Fraction(1, 10**100), 10**100)
+
+# A merge with a lane that has no term adds nothing, but it still rescales by exp(0).
+EMPTY_MERGES = 64
 
 
 class Order(NamedTuple):
@@ -43,11 +46,13 @@ class Softmax(RowProblem):
     def orders(self) -> tuple[Order, Order | None]:
         """That within which an error passes; and, if it is another, that past which it fails.
 
-        Undeclared, one rescale passes, and one beside each addition and one more does not fail.
+        Undeclared, one rescale passes, and one beside each addition does not fail.
         """
         passing, outer = self.depths
         deepest = passing if outer is None else outer
-        fewest, most = (1, deepest + 1) if self.rescales is None else (self.rescales,) * 2
+        fewest, most = (
+            (1, deepest + EMPTY_MERGES) if self.rescales is None else (self.rescales,) * 2
+        )
         first, second = Order(passing, fewest), Order(deepest, most)
         return first, None if first == second else second
 
@@ -87,9 +92,8 @@ def load(table: Mapping[str, object], sources: Sources) -> Softmax:
             ulps, most = exact(claims.get("exp_ulps", 4)), 2 ** (sums.precision - 3)
             if not Fraction(1, 2) <= ulps <= most:
                 raise InputError(f"in {sums.name} it must be from 1/2 to {most:,}")
-        rescales = field(claims, "rescales", int) if "rescales" in claims else None
-        if rescales is not None and not 0 <= rescales <= limits.ELEMENTS:
-            raise InputError(f"rescales: it must be from 0 to {limits.ELEMENTS:,}")
+        with within("rescales"):
+            rescales = _rescales(claims.get("rescales"), rows.depths.outer or rows.depths.passing)
     return Softmax(
         rows.given_input,
         rows.arithmetic,
@@ -100,6 +104,14 @@ def load(table: Mapping[str, object], sources: Sources) -> Softmax:
         ulps,
         rescales,
     )
+
+
+def _rescales(given: object, depth: int) -> int | None:
+    if given is None or (isinstance(given, str) and given == "any"):
+        return None if given is None else depth + EMPTY_MERGES
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < 0:
+        raise InputError(f'expected an integer of at least 0, or "any"; found {given!r:.40}')
+    return min(int(given), 2 * limits.ELEMENTS)
 
 
 def _refuse(x: Floats, wrong: NDArray[np.bool_], why: str) -> None:

@@ -58,7 +58,7 @@ class SoftmaxBound:
         if "epsilon" in settings:
             scale_error = (Fraction(depth + 6, 2) + 8) * one + moved
             scale_error += 2 * s * nudged + 2 * (width + 2) * s * s * underflow
-            moved += 2 * one
+            moved += 5 * one
         self._slope = slope = self._grown(scale_error + 3 * one + 2 * moved)
         offset = 2 * (1 + slope) * s * (moved * abs(maximum) + nudged) + 4 * underflow
         again = min(rescales, 1)

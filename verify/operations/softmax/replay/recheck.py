@@ -65,7 +65,7 @@ def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:
     """The depth and rescales within which an error passes; and any others, past which it fails."""
     (passing, outer), plan = sum_depths(certificate, log), certificate["plan"]
     deepest, declared = passing if outer is None else outer, certificate["settings"]["rescales"]
-    fewest, most = (1, deepest + 1) if declared == "undeclared" else (int(declared),) * 2
+    fewest, most = (1, deepest + 64) if declared == "undeclared" else (int(declared),) * 2
     log.require(
         (plan["rescales"], plan["outer_rescales"]) == (fewest, None if most == fewest else most),
         "the plan's rescales are not the case's",

@@ -44,9 +44,12 @@ class RowBounds(NamedTuple):
 
 
 def may_overflow(problem: Softmax, found: Enclosure) -> NDArray[np.bool_]:
-    """For each row: whether its sum of squares or its denominator may, in a correct kernel."""
-    most = 4 * problem.width * np.maximum(found.scales**-2, 1)
-    return ~(most < problem.arithmetic.accumulate.largest)
+    """For each row: whether a correct kernel's sum of squares, scale or denominator may."""
+    arithmetic, squared = problem.arithmetic, found.scales**2
+    vanishes = 4 * problem.width * squared * arithmetic.underflow(arithmetic.accumulate) >= 1
+    fits = 4 * problem.width * np.maximum(1 / squared, 1) < arithmetic.accumulate.largest
+    risky: NDArray[np.bool_] = ~fits | (vanishes & bool(problem.epsilon))
+    return risky
 
 
 def row_bounds(problem: Softmax, found: Enclosure, order: Order) -> RowBounds:
@@ -64,7 +67,7 @@ def row_bounds(problem: Softmax, found: Enclosure, order: Order) -> RowBounds:
     if problem.epsilon:
         scale_error += ((depth + 6) / 2 + 8) * one + moved
         scale_error += 2 * s * nudged + 2 * (width + 2) * s * s * underflow
-        moved += 2 * one
+        moved += 5 * one
     slope = grown((scale_error + 3 * one + 2 * moved) * _UP)
     offset = 2 * (1 + slope) * s * (moved * np.abs(found.maxima) + nudged) + 4 * underflow
     again = min(rescales, 1)

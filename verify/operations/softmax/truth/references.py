@@ -15,7 +15,12 @@ from verify.operations.softmax.truth.allowance import Elements, RowBounds
 from verify.operations.softmax.truth.audit import audit, refine
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.exponential import SCALE
-from verify.protocol import AuditedRows, Balls, Leeway, Reference
+from verify.protocol import DOWNWARD, UPWARD, AuditedRows, Balls, Leeway, Reference
+
+_COARSE = (
+    "the declared arithmetic is too coarse to bound some row's error; declare a tighter "
+    "[arithmetic], round the input to its storage type first, or set limits in [accept]"
+)
 
 
 class SoftmaxTruth:
@@ -30,17 +35,20 @@ class SoftmaxTruth:
             planes[0],
             INFINITY,
             False,
+            _COARSE,
             leeway=Leeway(planes[1], self._needed) if len(planes) > 1 else None,
             is_distribution=True,
             unshared=unshared,
         )
         if (overflows := allowance.may_overflow(problem, self.enclosure)).any():
             reason = (
-                f"in row {int(overflows.argmax())} a correct kernel's sums may overflow "
+                f"in row {int(overflows.argmax())} a correct kernel's sums or scale may overflow "
                 f"{problem.arithmetic.accumulate.name}, so its error has no bound; no other row "
-                "fails; scale the input down, or use a wider type"
+                "fails; use a wider type, or an input and an epsilon nearer 1"
             )
-            escapes = np.repeat(3 * overflows.astype(np.int8)[:, None], problem.width, axis=1)
+            escapes = np.repeat(
+                (UPWARD | DOWNWARD) * overflows.astype(np.int8)[:, None], problem.width, axis=1
+            )
             reference = reference._replace(escapes=beside(escapes, x), overflow_reason=reason)
         self.references = [reference]
 
