@@ -29,7 +29,7 @@ lint: .venv/lint.installed
 VERIFY ?= $(BIN)/verify
 
 replay: .venv/cpu.installed
-	for packet in reports/packet reports/*/packet; do $(VERIFY) replay $$packet || exit; done
+	for packet in reports/packet $(wildcard reports/*/packet); do $(VERIFY) replay $$packet || exit; done
 
 # Our kernels have the same bits on every CPU. `make baseline` accepts a change to them.
 gate: .venv/cpu.installed
