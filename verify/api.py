@@ -28,7 +28,7 @@ class Problem:
 
 
 class Filter(Problem):
-    """Y = sum_k A^k X C_k^T. The keywords are those of a case file.
+    """Y = sum_k A^k X C_k^T, a Chebyshev series, or a function of A, with a case file's keys.
 
     `A` and `direction` are sparse or dense matrices of SciPy, NumPy, CuPy, PyTorch or JAX, or
     paths. `X` is an array or a path. Numbers are exact as given: a float is that binary64, and
@@ -42,6 +42,12 @@ class Filter(Problem):
         coefficients: Any = None,
         *,
         stages: Sequence[Any] | None = None,
+        basis: Literal["monomial", "chebyshev"] | None = None,
+        interval: Any = None,
+        function: Literal["exp", "resolvent"] | None = None,
+        t: Any = None,
+        alpha: Any = None,
+        transform: str | None = None,
         truncation: Any = None,
         direction: Any = None,
         theta: Any = None,
@@ -54,6 +60,12 @@ class Filter(Problem):
             "operator": A,
             "coefficients": coefficients,
             "stages": stages,
+            "basis": basis,
+            "interval": interval,
+            "function": function,
+            "t": t,
+            "alpha": alpha,
+            "transform": transform,
             "truncation": truncation,
             "direction": direction,
             "theta": theta,

@@ -18,6 +18,10 @@ Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 Resident: TypeAlias = Any
 
 
+def is_symmetric(matrix: Sparse) -> bool:
+    return not (matrix - matrix.T).data.any()
+
+
 def sparse(data: Floats, indices: Indices, indptr: Indices) -> Sparse:
     """A square CSR matrix with 32-bit indices, from its three arrays."""
     size = len(indptr) - 1

@@ -33,6 +33,10 @@ class Group(NamedTuple):
     truth: Truth
     judge: Judge
 
+    def settle(self, results: Results) -> list[Finding]:
+        judge = self.judge._replace(is_foreign=results.is_foreign)
+        return judge.settle(self.truth, results.outputs[self.parts])
+
 
 def groups(
     case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET, memo: Memo = FORGETFUL
@@ -50,7 +54,7 @@ def verdict(case: Case, backend: Backend, results: Results) -> Verdict:
     """With no audit and no record."""
     if results.faults:
         return "fail"
-    settled = (g.judge.settle(g.truth, results.outputs[g.parts]) for g in groups(case, backend))
+    settled = (group.settle(results) for group in groups(case, backend))
     return gravest(finding.ruling.verdict for findings in settled for finding in findings)
 
 
@@ -67,7 +71,7 @@ def certify(
     plan, records = case.plan(), list[Output]()
     for group in groups(case, backend, budget, memo) if results.outputs else ():
         explain = all(earlier.verdict != "fail" for earlier in records)
-        findings = group.judge.settle(group.truth, results.outputs[group.parts])
+        findings = group.settle(results)
         records += _records(case, group, findings, rows, explain)
         if onlooker:
             onlooker(findings, records[group.parts])

@@ -66,6 +66,8 @@ class Reference(NamedTuple):
     # If most of the allowance is one factor for a whole row: how far each element may lie from
     # that factor times its truth. Scaled like the allowance.
     unshared: Floats | None = None
+    advice: str = ""  # Why a verdict may be undecided here.
+    if_foreign: str = ""  # Why the allowance is for built-in kernels alone, if it is.
 
 
 class AuditedRows(NamedTuple):
@@ -146,7 +148,7 @@ class Applier(Protocol):
         """What such a call runs, and why."""
 
 
-Argument: TypeAlias = "Floats | Sparse | float"
+Argument: TypeAlias = "Floats | Sparse | float | tuple[float, ...]"
 
 
 class Fault(NamedTuple):
@@ -293,8 +295,8 @@ class Operation(Protocol):
     BATCHES: tuple[Batch, ...]
 
     @property
-    def RECORD(self) -> type[Struct]:
-        """The type of its plans' records."""
+    def RECORDS(self) -> tuple[type[Struct], ...]:
+        """The types of its plans' records."""
 
     @property
     def KERNELS(self) -> Mapping[str, Kernel]:

@@ -22,6 +22,7 @@ class Results(NamedTuple):
     outputs: list[Result]  # In the order of the problem's labels.
     faults: list[str]  # Each fails the case, whatever the values.
     dispatch: str | None = None
+    is_foreign: bool = False  # Whether they are not of a built-in kernel.
 
 
 class WrongResult(Exception):
@@ -66,7 +67,7 @@ def read_results(problem: Problem, given: Sequence[object], sources: Sources) ->
                 outputs.append(as_result(problem, array, "has"))
         except WrongResult as wrong:
             faults.append(f"{name} {wrong}")
-    return Results([] if faults else outputs, faults)
+    return Results([] if faults else outputs, faults, is_foreign=True)
 
 
 def as_result(problem: Problem, value: Any, verb: str) -> Result:

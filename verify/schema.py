@@ -12,12 +12,12 @@ _OPTIONAL = ("dispatch",)  # Not every version writes these.
 
 def schema() -> dict[str, Any]:
     generic: Any = Certificate
-    records = {name: operations.find(name).RECORD for name in operations.NAMES}
-    kinds = list(dict.fromkeys(records.values()))
+    records = {name: operations.find(name).RECORDS for name in operations.NAMES}
+    kinds = list(dict.fromkeys(kind for own in records.values() for kind in own))
     each, shared = msgspec.json.schema_components([generic[kind] for kind in kinds])
     for reference, kind in zip(each, kinds, strict=True):
         own = shared[reference["$ref"].rpartition("/")[2]]
-        names = [name for name in records if records[name] is kind]
+        names = [name for name in records if kind in records[name]]
         own["properties"] |= {"format": {"const": FORMAT}, "operation": {"enum": names}}
         own["required"] = [key for key in own["properties"] if key not in _OPTIONAL]
     return {

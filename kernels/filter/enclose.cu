@@ -5,7 +5,7 @@
 // States, entries and coefficients are (high, low, radius). p is the floor of `finish`, and a
 // record's first number is `shrink`.
 // Claim: if the state encloses Y, and the words enclose B and C, then the next state encloses the
-// result times `shrink`.
+// result times `shrink`. With RECURRENT a state counts as exact, so a radius is of one step alone.
 #include "balls.cuh"
 #include "filter/layout.cuh"
 
@@ -28,12 +28,22 @@ DEVICE Ball ball_in(const Planes<3>& planes, int lane) {
   return {planes.plane[0].at[lane], planes.plane[1].at[lane], planes.plane[2].at[lane]};
 }
 
+DEVICE Ball state_in(const Planes<PLANES>& y, int lane) {
+  const Ball ball = ball_in(y, lane);
+  return {ball.high, ball.low, RECURRENT ? 0.0 : ball.radius};
+}
+
 template <bool>
 DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y, bool opening) {
   EACH_LANE {
-    total.at[lane] = add_product(total.at[lane], b.high, ball_in(y, lane), opening);
-    if (INEXACT) total.at[lane] = add_remainder(total.at[lane], b.low, b.radius, ball_in(y, lane));
+    total.at[lane] = add_product(total.at[lane], b.high, state_in(y, lane), opening);
+    if (INEXACT) total.at[lane] = add_remainder(total.at[lane], b.low, b.radius, state_in(y, lane));
   }
+}
+
+template <bool>
+DEVICE void add_older(Total& total, double factor, const Planes<PLANES>& y) {
+  EACH_LANE total.at[lane] = add_product(total.at[lane], factor, state_in(y, lane));
 }
 
 template <bool>

@@ -83,11 +83,23 @@ DEVICE void add_term(Total& total, const Lanes& x, const Planes<WORDS>& c) {
 }
 
 template <bool Fine>
-DEVICE Planes<PLANES> finish(const Total& total, const Entries&, Record, Ending) {
+DEVICE void add_older(Total& total, double factor, const Planes<PLANES>& y) {
+  EACH_LANE {
+    Pair &value = total.value[lane], &slope = total.slope[lane];
+    value = accumulate<ON_VALUE<Fine>>(value, factor, 0.0, y.plane[0].at[lane]);
+    slope = accumulate<ON_SLOPE<Fine>>(slope, factor, 0.0, y.plane[PLANES - 1].at[lane]);
+  }
+}
+
+template <bool Fine>
+DEVICE Planes<PLANES> finish(const Total& total, const Entries&, Record record, Ending end) {
   Planes<PLANES> y;
   EACH_LANE {
     y.plane[0].at[lane] = round_once<ON_VALUE<Fine>>(total.value[lane]);
     if (DERIVATIVE) y.plane[PLANES - 1].at[lane] = round_once<ON_SLOPE<Fine>>(total.slope[lane]);
+  }
+  if (RECURRENT && !end.is_part && !record.k) EACH(p, PLANES) EACH_LANE {
+    y.plane[p].at[lane] = mul(y.plane[p].at[lane], record.numbers[0]);  // Only the last is not 1.
   }
   return y;
 }

@@ -36,10 +36,10 @@ struct Gather {
   long long plane;
 };
 
-// `row` is that of X, if the unit has a term in it.
+// `row` is that of X, and `older` the state of two steps before, if the unit has a term in them.
 template <bool Fine>
 DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const double* row,
-                 Record record) {
+                 Record record, bool has_older, const State& older) {
   const auto& [indices, from, plane] = gather;
   Total total = {};
   if (JOINING) {
@@ -75,11 +75,16 @@ DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const d
       add_term<Fine>(total, factor, record.factor<WORDS>(j, channel));
     }
   }
-  return finish<Fine>(total, entries, record, {unit.count + DENSE_TERMS, unit.target < 0});
+#if RECURRENT
+  if (has_older) add_older<Fine>(total, record.numbers[1], older);
+#endif
+  const int terms = unit.count + DENSE_TERMS + RECURRENT;
+  return finish<Fine>(total, entries, record, {terms, unit.target < 0});
 }
 
 // `state` and `out` hold planes of `rows` rows, and `parts` planes of `part_rows`. There are
-// `count` units. The first step reads no state, and takes the rows as they lie.
+// `count` units. The first step reads no state, and takes the rows as they lie. With RECURRENT, `out`
+// holds the state of two steps before.
 struct Sweep {
   Common common;
   const int *indptr, *indices;
@@ -114,8 +119,12 @@ step(Sweep sweep, double p, double q, const double* __restrict__ x,
   const long long plane = (JOINING ? part_rows : rows) * CHANNELS;
   const Gather gather = {indices, from, plane};
   const double* input = has_input ? x + static_cast<long long>(unit.target) * CHANNELS : nullptr;
-  const State y = !PHASED || k < fine ? sum<true>(unit, channel, gather, entries, input, record)
-                                      : sum<false>(unit, channel, gather, entries, input, record);
+  const bool has_older = RECURRENT && !is_part && record.numbers[1] != 0;
+  const long long own = static_cast<long long>(unit.target) * CHANNELS + channel;
+  const State older = has_older ? read_state<true>(out, rows * CHANNELS, own) : State{};
+  const State y = !PHASED || k < fine
+                      ? sum<true>(unit, channel, gather, entries, input, record, has_older, older)
+                      : sum<false>(unit, channel, gather, entries, input, record, has_older, older);
 
   const long long target = is_part ? ~unit.target : unit.target;
   const int planes = k > fine ? ROUGH_PLANES : k || is_part ? PLANES : RESULT_PLANES;

@@ -47,6 +47,9 @@ struct Row {
   Weight weight[HELD];
   Lanes x[WHOLE_ROW ? GROUPS : 1];
   State y;
+#if RECURRENT
+  State older;  // Of the step before y. No other row reads it.
+#endif
 };
 
 struct Tile {
@@ -115,6 +118,10 @@ template <bool Fine>
 DEVICE void advance(Row (&rows)[OWNED], const Tile& tile, Record record, const Piece* buffer,
                     bool has_state) {
   Total totals[OWNED] = {};
+#if RECURRENT
+  State before[OWNED];
+  EACH(r, OWNED) before[r] = rows[r].y;  // The diagonal's slot may take its place.
+#endif
   if (has_state) EACH(r, OWNED) add_entries<Fine>(totals[r], rows[r], r, tile, buffer);
   if (DENSE) {
     Lanes terms[OWNED] = {};
@@ -128,13 +135,18 @@ DEVICE void advance(Row (&rows)[OWNED], const Tile& tile, Record record, const P
     }
   }
   EACH(r, OWNED) {
-    const Ending ending = {(has_state ? rows[r].length : 0) + DENSE_TERMS, false};
+#if RECURRENT
+    if (record.numbers[1] != 0) add_older<Fine>(totals[r], record.numbers[1], rows[r].older);
+    rows[r].older = before[r];
+#endif
+    const Ending ending = {(has_state ? rows[r].length : 0) + DENSE_TERMS + RECURRENT, false};
     rows[r].y = finish<Fine>(totals[r], tile.entries, record, ending);
   }
 }
 
 // For each place of each tile, `heads` has the row, or -1, and its first entry; `shapes` has
 // 256 level + length; and `sources` has `longest` slots. A pass runs C_top down to C_bottom.
+// With RECURRENT, the planes of the older state follow those of the state from pass to pass.
 struct Pass {
   Common common;
   const int2* heads;
@@ -176,6 +188,11 @@ tile_pass(Pass pass, double p, double q, const double* __restrict__ x,
     if (!first && row.index >= 0) {
       EACH(p, PLANES) if (p < ROUGH_PLANES || top < fine) {
         row.y.plane[p] = load(state, p * plane + at + group * LANES);
+#if RECURRENT
+        if (row.level <= top - bottom) {
+          row.older.plane[p] = load(state, (PLANES + p) * plane + at + group * LANES);
+        }
+#endif
       }
     }
   }
@@ -213,5 +230,8 @@ tile_pass(Pass pass, double p, double q, const double* __restrict__ x,
   EACH(r, OWNED) if (rows[r].level == 0) EACH(p, PLANES) if (p < planes) {
     const long long at = static_cast<long long>(rows[r].index) * CHANNELS + group * LANES;
     store(out, p * plane + at, rows[r].y.plane[p]);
+#if RECURRENT
+    if (last) store(out, (PLANES + p) * plane + at, rows[r].older.plane[p]);
+#endif
   }
 }

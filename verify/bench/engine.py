@@ -212,7 +212,7 @@ class _Contest:
                 outputs = [as_result(case.problem, y, "returned") for y in returned]
             except (InputError, WrongResult) as wrong:
                 return Ruled("fail", f"on a later call: {wrong}", [])
-            return self._referee.rule(Results(outputs, []))
+            return self._referee.rule(Results(outputs, [], is_foreign=True))
 
         # Its work may be on any stream, which events would miss.
         conditions = [c for c in self.clock.conditions if "event" not in c]

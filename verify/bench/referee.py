@@ -1,7 +1,6 @@
 """Judges many kernels' outputs against one truth."""
 
 import copy
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,18 +28,22 @@ class Referee:
             truth = copy.copy(group.truth)
             truth.references = list(truth.references)
             self._groups.append(group._replace(truth=truth))
-        self._last: tuple[Sequence[Result], Ruled] | None = None
+        self._last: tuple[Results, Ruled] | None = None
 
     def rule(self, results: Results) -> Ruled:
         if results.faults:
             return Ruled("fail", results.faults[0], [])
         if len(results.outputs) != len(self._problem.labels()):
             return Ruled("fail", "it gave the wrong number of outputs", [])
-        if self._last and all(map(_same, self._last[0], results.outputs)):
+        if (
+            self._last
+            and self._last[0].is_foreign == results.is_foreign
+            and all(map(_same, self._last[0].outputs, results.outputs))
+        ):
             return self._last[1]
         findings = []
         for group in self._groups:
-            found = group.judge.settle(group.truth, results.outputs[group.parts])
+            found = group.settle(results)
             if self._last is None:  # The enclosure is audited once.
                 group.judge.audit(group.truth, found, None)
             findings += found
@@ -50,7 +53,7 @@ class Referee:
             Errors(f.tally.error_squares.root().over(size).published(), f.tally.max_abs.published())
             for f in findings
         ]
-        self._last = results.outputs, Ruled(verdict, reason * (verdict != "pass"), errors)
+        self._last = results, Ruled(verdict, reason * (verdict != "pass"), errors)
         return self._last[1]
 
 

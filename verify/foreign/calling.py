@@ -54,7 +54,7 @@ class Caller:
                 )
         except WrongResult as wrong:
             return Results([], [f"the kernel {wrong}"])
-        return Results(outputs, [])
+        return Results(outputs, [], is_foreign=True)
 
     def _call(
         self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
@@ -114,7 +114,7 @@ class Caller:
 
     def _handed(self, problem: Problem, name: str, value: Argument, memory: Memory) -> Any:
         store = problem.arithmetic.storage.store
-        if isinstance(value, float):
+        if isinstance(value, float | tuple):
             return value
         if isinstance(value, np.ndarray):
             dense = functools.partial(self.library.dense, name, memory=memory)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from verify.arithmetic.formats import FLOAT64, Arithmetic, Format
 from verify.arithmetic.outward import (
+    INFINITY,
     LARGEST,
     TINY,
     UP,
@@ -75,6 +76,14 @@ class Criterion(NamedTuple):
     grid: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
     accept: Accept | None
     storage: Format = FLOAT64
+
+
+def covering(reference: Reference, is_foreign: bool) -> Reference:
+    """With no allowance, if that is not for such a result. What is not finite still fails."""
+    if not (is_foreign and reference.if_foreign):
+        return reference._replace(if_foreign="")
+    unbounded = np.full_like(reference.allowance, np.inf)
+    return reference._replace(allowance=unbounded, norm_allowance=INFINITY, advice="")
 
 
 def narrowed(reference: Reference, arithmetic: Arithmetic, result: Format) -> Reference:

@@ -9,7 +9,7 @@ from verify.arithmetic.formats import FLOAT64, Format
 from verify.arrays import Floats, Indices, beside
 from verify.certificate import Audit
 from verify.judge import audited
-from verify.judge.criteria import Accept, Criterion, narrowed
+from verify.judge.criteria import Accept, Criterion, covering, narrowed
 from verify.judge.elements import Tally, tally
 from verify.judge.rows import Survey, survey
 from verify.judge.ruling import Ruling, rule
@@ -38,6 +38,7 @@ class Judge(NamedTuple):
     problem: Problem
     accept: Accept | None
     budget: int  # Of Arb multiply-adds, for narrowing and again for the audit.
+    is_foreign: bool = False  # Whether the results are not of a built-in kernel.
 
     def examine(self, result: Result, reference: Reference) -> Finding:
         """Rule on one output by the enclosure alone."""
@@ -48,7 +49,7 @@ class Judge(NamedTuple):
         return self._ruled(
             result,
             Criterion(grid, self.accept, arithmetic.storage),
-            narrowed(reference, arithmetic, grid),
+            narrowed(covering(reference, self.is_foreign), arithmetic, grid),
         )
 
     def _ruled(self, result: Result, criterion: Criterion, reference: Reference) -> Finding:
@@ -57,6 +58,8 @@ class Judge(NamedTuple):
             rows = survey(result.values, reference, not criterion.accept)
         size = self.problem.input_norm
         ruling = rule(result.values, reference, found, rows.factor, criterion, size)
+        if ruling.verdict == "undecided" and reference.advice:
+            ruling = ruling._replace(reason=f"{reference.advice}; {ruling.reason}")
         return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:

@@ -77,6 +77,8 @@ def rule(
             allowed = upper(float_above(limit))
             sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
             return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
+    if reference.if_foreign and not accept and found.error_squares.high.is_finite():
+        return Ruling("undecided", reference.if_foreign)
     has_reason = reference.escapes is not None or reference.is_distribution
     is_unbounded = has_reason and found.largest_allowance.high.is_infinite()
     if found.error_squares.high.is_infinite() or (

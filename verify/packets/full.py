@@ -19,7 +19,7 @@ from verify.arithmetic.formats import FORMATS
 from verify.backends import open_backend
 from verify.cases import Case
 from verify.certificate import Verdict, changed, definition, gravest
-from verify.judge.criteria import narrowed
+from verify.judge.criteria import covering, narrowed
 from verify.packets.manifest import Stored
 from verify.packets.origin import code_hash
 from verify.packets.witness import Witness, problem_table, reference_table
@@ -96,7 +96,9 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     for claims, shown, reference in zip(
         certificate.outputs, witness["outputs"], references, strict=False
     ):
-        reference = narrowed(reference, case.problem.arithmetic, FORMATS[claims.dtype])
+        reference = narrowed(
+            covering(reference, kernel is None), case.problem.arithmetic, FORMATS[claims.dtype]
+        )
         due = reference_table(reference, shown["rows"], witness.get("columns"))
         if claims.refined_rows:
             yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))

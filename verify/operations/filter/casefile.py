@@ -14,9 +14,12 @@ from verify.arrays import Floats
 from verify.backends.exchange import is_array
 from verify.errors import InputError, within
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
+from verify.operations.filter.graphs import TRANSFORMS, transformed
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
 from verify.operations.filter.problem import AT_ZERO, Filter, Order, Theta
 from verify.operations.filter.ring import Generated
+from verify.operations.filter.series import casefile as series
+from verify.operations.filter.series.problem import Graph
 from verify.readers import arithmetic as declared
 from verify.readers.npy import finite_floats
 from verify.readers.sources import Sources
@@ -24,15 +27,26 @@ from verify.readers.toml import check_keys, choice, exact, field, filled_list, r
 
 _GENERATED = ("operator", "input", "coefficients", "stages", "direction")
 _ARITHMETIC = (*declared.KEYS, "order")
-KEYS = (*_GENERATED, "generate", "truncation", "theta", "storage", "arithmetic")
+KEYS = (
+    *_GENERATED,
+    *series.KEYS,
+    "transform",
+    "generate",
+    "truncation",
+    "theta",
+    "storage",
+    "arithmetic",
+)
 NESTED_KEYS = dict.fromkeys(_ARITHMETIC, "arithmetic")
 
 Table = Mapping[str, object]
 
 
 def load(table: Table, sources: Sources) -> Filter:
+    function, basis = series.read_function(table), series.read_basis(table)
+    transform = choice(table, "transform", TRANSFORMS) if "transform" in table else None
     with within("truncation"):
-        truncation = exact(table.get("truncation", 0))
+        truncation = exact(table.get("truncation", series.FUNCTION_BUDGET if function else 0))
         if not 0 <= truncation <= LARGEST:
             raise InputError("the budget must be at least 0, and within the range of binary64")
     with within("theta"):
@@ -48,7 +62,7 @@ def load(table: Table, sources: Sources) -> Filter:
         with within("generate"):
             operator, x, polynomial, direction = _generate(recipe)
         storage = storage or FLOAT64
-        x, stages = storage.round(x), [polynomial]
+        x, stages = storage.round(x), [] if function else [polynomial]
     else:
         if missing := next((key for key in ("operator", "input") if key not in table), None):
             raise InputError(f"the key {missing!r} is missing")
@@ -60,7 +74,11 @@ def load(table: Table, sources: Sources) -> Filter:
             )
         with within("input"):
             x, storage = _input(table["input"], operator.shape[0], storage, sources)
-        stages = _stages(table, x.size // len(x), sources)
+        stages = [] if function else _stages(table, x.size // len(x), sources)
+    graph = Graph(operator, transform) if transform else None
+    if transform:
+        with within("transform"):
+            operator = transformed(operator, transform, sources.notes.append)
 
     if direction is None and "theta" in table:
         raise InputError("'theta' needs a 'direction'")
@@ -69,6 +87,8 @@ def load(table: Table, sources: Sources) -> Filter:
         order = choice(claims, "order", get_args(Order))
         arithmetic = declared.read_arithmetic(claims, storage)
     problem = Filter(operator, x, tuple(stages), truncation, direction, thetas, order, arithmetic)
+    if basis or function:
+        problem = series.as_series(problem, basis, function, graph)
     _check_whole(problem)
     return problem
 
@@ -77,7 +97,7 @@ def _check_whole(problem: Filter) -> None:
     elements = problem.input.size * len(problem.labels())
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
-        numbers = {"a coefficient": problem.polynomial.words.high}
+        numbers = {"a coefficient": problem.polynomial.words.high} if problem.stages else {}
     numbers |= {f"a coefficient of stage {n}": s.words.high for n, s in enumerate(problem.stages)}
     numbers |= {"the input": problem.input, "the operator": problem.operator.data}
     if problem.direction is not None:
@@ -153,7 +173,7 @@ def _input(
 
 def _stages(table: Table, channels: int, sources: Sources) -> list[Polynomial]:
     if ("coefficients" in table) == ("stages" in table):
-        raise InputError("give exactly one of the keys 'coefficients' and 'stages'")
+        raise InputError("give exactly one of the keys 'coefficients', 'stages' and 'function'")
     if "coefficients" in table:
         entries = {"coefficients": table["coefficients"]}
     else:

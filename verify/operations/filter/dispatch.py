@@ -16,6 +16,8 @@ from verify.operations.filter.plan.units import interleaved, units_of
 Run = Callable[[Resident, float, float], Resident]
 # term(X, k) stands in for X in the step of C_k.
 Term = Callable[[Resident, int], Resident]
+# watch(k, state) sees the result of the step of C_k.
+Watch = Callable[[int, Resident], None]
 
 STEP_THREADS = 128
 _FEW_TILES = 128  # They leave multiprocessors idle, so more threads finish sooner.
@@ -37,6 +39,7 @@ class Program(NamedTuple):
     shape: tuple[int, int]  # Of X.
     fine: int | None = None  # None if no step is rough.
     apart: bool = False  # Whether a tile sums X C^T apart.
+    recurrent: bool = False
 
     @property
     def degree(self) -> int:
@@ -51,7 +54,7 @@ class Program(NamedTuple):
 
     def macros(self, lanes: int, **more: int) -> dict[str, int]:
         layout = {"channels": self.shape[1], "lanes": lanes, "scalar": self.words.shape[-1] == 1}
-        return {**layout, **self.switches, **more}
+        return {**layout, "recurrent": self.recurrent, **self.switches, **more}
 
     def upload(self, memory: Memory) -> list[Any]:
         """The members of `Common`."""
@@ -69,7 +72,9 @@ def on_gpu(program: Program, tiling: Tiling | None, memory: Memory) -> Run:
     return (tiling and by_tiles(program, tiling, memory)) or by_steps(program, memory)
 
 
-def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
+def by_steps(
+    program: Program, memory: Memory, term: Term | None = None, watch: Watch | None = None
+) -> Run:
     channels, gpu = program.shape[1], cast(Gpu, memory.backend)
     lanes = 1 if channels % 2 else 2  # On an H100, two beat both one and four.
     units, joins, part_rows = units_of(program.pattern.indptr)
@@ -111,6 +116,8 @@ def by_steps(program: Program, memory: Memory, term: Term | None = None) -> Run:
             for launch, threads, sweep in sweeps[k]:
                 launch(threads, sweep, p, q, factor, state, out, parts)
             state, spare = out, state
+            if watch:
+                watch(k, state)
         return state
 
     return run
@@ -135,6 +142,8 @@ def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
     tables = map(memory.input, ("its tiles' rows", "their shapes", "their sources"), tiling.tables)
     fixed = (*program.upload(memory), *tables, tiling.tables.sources.shape[1])
     total, shapes = len(tiling.keys) * threads, program.shapes()
+    if program.recurrent:
+        shapes = ((2 * program.planes, program.rows, program.shape[1]), shapes[1])
     passes = [
         (gpu.packed(*fixed, top, bottom, top == program.degree), shapes[not bottom])
         for top, bottom in tiling.passes(program.degree)

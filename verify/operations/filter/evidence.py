@@ -21,7 +21,22 @@ COEFFICIENT_BYTES = 2_000_000
 def evidence(
     problem: Filter, decision: Decision, wanted: list[list[int]]
 ) -> tuple[dict[str, Any], list[int]]:
-    """With the rows of the input that it needs. Each theta keeps the rows that the caps afford."""
+    """With the rows of the input that it needs."""
+    table, needed = cones(problem, wanted)
+    planned = {
+        "norms": list(map(str, decision.sizes)),
+        "powers": [
+            [list(map(str, row[: len(decision.sizes)])) for row in c.growth.powers[: problem.parts]]
+            for c in decision.choices
+        ],
+        "input_is_stored": problem.storage.holds(problem.input),
+        "gain": str(underflow_gain(problem)),
+    }
+    return planned | table, needed
+
+
+def cones(problem: Filter, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+    """The coefficients, and the entries of the rows that the caps afford for each theta."""
     stages = problem.stages if len(problem.stages) > 1 else ()
     polynomials = [polynomial.lines() for polynomial in (problem.polynomial, *stages)]
     fits = sum(len(line) for lines in polynomials for line in lines) <= COEFFICIENT_BYTES
@@ -37,14 +52,7 @@ def evidence(
             held[_cone(problem, rows[:count], held)] = True
     needed, e = np.flatnonzero(held).tolist(), problem.direction
     table = {
-        "norms": list(map(str, decision.sizes)),
-        "powers": [
-            [list(map(str, row[: len(decision.sizes)])) for row in c.growth.powers[: problem.parts]]
-            for c in decision.choices
-        ],
         "polynomials": polynomials if fits else None,
-        "input_is_stored": problem.storage.holds(problem.input),
-        "gain": str(underflow_gain(problem)),
         "rows": kept,
         "operator": _listed(problem.operator, needed),
         "direction": None if e is None else _listed(e, needed),

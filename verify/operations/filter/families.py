@@ -6,26 +6,47 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from verify.arrays import Sparse, sparse
+from verify.arrays import Indices, Sparse, sparse
 from verify.operations.filter.ring import Generated, around, ring
 from verify.readers.entries import assemble
 
 PER_ROW = 8  # At most.
 _QUADRANTS = (0.57, 0.19, 0.19, 0.05)  # Those of the Graph500 benchmark.
+_WIND = (1.5, 0.5)  # The cell Peclet numbers, along a row and across.
+_SEEDS = 8
 _SPREAD = 10  # A scaled copy's rows differ by up to 2 to this power, either way.
 
 
-def _grid(rows: int, random: Generator) -> Sparse:
-    """A five-point stencil on a square, with a weight drawn for every entry."""
+def _stencil(rows: int) -> tuple[Indices, Indices]:
+    """Five points on a square."""
     side, index = math.isqrt(rows - 1) + 1, np.arange(rows)
     across = index % side
     steps = [(-side, index >= side), (-1, across > 0), (0, index >= 0), (1, across < side - 1)]
     steps += [(side, index >= 0)]
     pairs = [(index[inside & (index + step < rows)], step) for step, inside in steps]
     sources = np.concatenate([at for at, _ in pairs])
-    targets = np.concatenate([at + step for at, step in pairs])
+    return sources, np.concatenate([at + step for at, step in pairs])
+
+
+def _grid(rows: int, random: Generator) -> Sparse:
+    """With a weight drawn for every entry."""
+    sources, targets = _stencil(rows)
     weights = random.uniform(0.05, 0.2, len(sources)) * np.where(sources == targets, -1, 1)
     return assemble(rows, sources, targets, weights)
+
+
+def _lattice(rows: int, random: Generator) -> Sparse:
+    """The square's graph, with weights of 1."""
+    sources, targets = _stencil(rows)
+    return assemble(rows, sources, targets, 1.0 * (sources != targets))
+
+
+def _advection(rows: int, random: Generator) -> Sparse:
+    """Central differences for diffusion with a wind, and zeros on the boundary."""
+    sources, targets = _stencil(rows)
+    steps = targets - sources
+    wind = np.sign(steps) * np.where(np.abs(steps) == 1, *_WIND)
+    return assemble(rows, sources, targets, np.where(steps, 1 - wind / 2, -4.0))
 
 
 def _random(rows: int, random: Generator) -> Sparse:
@@ -43,8 +64,8 @@ def _scaled(rows: int, random: Generator) -> Sparse:
     return sparse(np.ldexp(a.data, shifts), a.indices, a.indptr)
 
 
-def _rmat(rows: int, random: Generator) -> Sparse:
-    """R-MAT (Chakrabarti, Zhan and Faloutsos, 2004), with edges normalised by both degrees."""
+def _edges(rows: int, random: Generator) -> tuple[Indices, Indices]:
+    """R-MAT (Chakrabarti, Zhan and Faloutsos, 2004)."""
     sources, targets = np.zeros((2, rows * PER_ROW), np.int64)
     first, second, third = np.cumsum(_QUADRANTS[:3])
     for _ in range((rows - 1).bit_length()):
@@ -52,7 +73,17 @@ def _rmat(rows: int, random: Generator) -> Sparse:
         sources = 2 * sources + (draw >= second)
         targets = 2 * targets + ((draw >= first) ^ (draw >= second) ^ (draw >= third))
     keys = np.sort(sources % rows * rows + targets % rows)
-    sources, targets = np.divmod(keys[np.diff(keys, prepend=-1) > 0], rows)
+    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], rows)
+
+
+def _web(rows: int, random: Generator) -> Sparse:
+    sources, targets = _edges(rows, random)
+    return assemble(rows, sources, targets, np.ones(len(sources)))
+
+
+def _rmat(rows: int, random: Generator) -> Sparse:
+    """With edges normalised by both degrees."""
+    sources, targets = _edges(rows, random)
     degrees = np.bincount(sources)[sources] * np.bincount(targets)[targets]
     return assemble(
         rows, sources, targets, random.uniform(0.5, 0.8, len(sources)) / np.sqrt(degrees)
@@ -64,6 +95,9 @@ _OPERATORS: dict[str, Callable[[int, Generator], Sparse]] = {
     "random": _random,
     "rmat": _rmat,
     "scaled": _scaled,
+    "lattice": _lattice,
+    "advection": _advection,
+    "web": _web,
 }
 FAMILIES = ("ring", *_OPERATORS)
 
@@ -72,4 +106,10 @@ def generate(family: str, rows: int, channels: int, derivative: bool, seed: int)
     if family == "ring":
         return ring(rows, channels, derivative, seed)
     random = np.random.default_rng(seed)
-    return around(_OPERATORS[family](rows, random), channels, derivative, random)
+    found = around(_OPERATORS[family](rows, random), channels, derivative, random)
+    if family == "web":  # Each channel is a distribution on the sources of a few edges.
+        edges = random.integers(found.operator.nnz, size=(_SEEDS, channels))
+        found.input[:] = 0.0
+        nodes = np.searchsorted(found.operator.indptr, edges, "right") - 1
+        np.add.at(found.input, (nodes, np.arange(channels)), 1 / _SEEDS)
+    return found

@@ -18,22 +18,19 @@ def planned_coefficients(problem: Filter, degree: int) -> Floats:
 
 
 def calls(problem: Filter, degree: int) -> list[dict[str, Argument]]:
-    shared: dict[str, Argument] = {
-        "A": problem.operator,
-        "X": problem.input,
-        "C": planned_coefficients(problem, degree),
-    }
+    return with_operands(problem, {"C": planned_coefficients(problem, degree)})
+
+
+def with_operands(problem: Filter, planned: dict[str, Argument]) -> list[dict[str, Argument]]:
+    shared: dict[str, Argument] = {"A": problem.operator, "X": problem.input, **planned}
     if problem.direction is None:
         return [shared]
     return [shared | {"E": problem.direction, "theta": float(t.value)} for t in problem.thetas]
 
 
-def export(problem: Filter, degree: int) -> tuple[dict[str, object], dict[str, Any]]:
-    arithmetic, c, x = (
-        problem.arithmetic,
-        planned_coefficients(problem, degree),
-        problem.given_input,
-    )
+def exported(problem: Filter, c: Any) -> tuple[dict[str, object], dict[str, Any]]:
+    """`c` holds the planned coefficients, or is None."""
+    arithmetic, x = problem.arithmetic, problem.given_input
     keys: dict[str, object] = {
         "operator": "A.mtx",
         "input": "X.npy",
@@ -42,9 +39,9 @@ def export(problem: Filter, degree: int) -> tuple[dict[str, object], dict[str, A
     arrays: dict[str, Any] = {
         "X.npy": problem.storage.store(x) if problem.storage.holds(x) else x,
         "X.mtx": problem.input,
-        "C.npy": c,
-        "C.mtx": c.reshape(-1, problem.channels),
     }
+    if c is not None:
+        arrays |= {"C.npy": c, "C.mtx": c.reshape(-1, problem.channels)}
     for name, matrix in (("A", problem.operator), ("E", problem.direction)):
         if matrix is not None:
             parts = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data}
@@ -53,8 +50,9 @@ def export(problem: Filter, degree: int) -> tuple[dict[str, object], dict[str, A
         keys |= {"direction": "E.mtx", "theta": [theta.text for theta in problem.thetas]}
         arrays["theta.npy"] = np.array([float(theta.value) for theta in problem.thetas])
     stages = list(map(_listed, problem.stages))
-    keys["truncation"] = _number(problem.truncation)
-    keys |= {"stages": stages} if len(stages) > 1 else {"coefficients": stages[0]}
+    keys["truncation"] = number(problem.truncation)
+    if stages:
+        keys |= {"stages": stages} if len(stages) > 1 else {"coefficients": stages[0]}
     keys["arithmetic"] = {
         "accumulate": arithmetic.accumulate.name,
         "flush": arithmetic.flush,
@@ -64,11 +62,11 @@ def export(problem: Filter, degree: int) -> tuple[dict[str, object], dict[str, A
 
 
 def _listed(polynomial: Polynomial) -> list[object]:
-    matrices = [[list(map(_number, row)) for row in c] for c in polynomial.matrices()]
+    matrices = [[list(map(number, row)) for row in c] for c in polynomial.matrices()]
     return [c[0][0] if polynomial.width == 1 else c for c in matrices]
 
 
-def _number(value: Fraction) -> str | float:
+def number(value: Fraction) -> str | float:
     """The shorter of its exact forms."""
     text, near = str(value), float(value)
     return near if near == value and len(repr(near)) < len(text) else text

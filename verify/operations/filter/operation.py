@@ -21,16 +21,20 @@ from verify.operations.filter.plan.planner import decide
 from verify.operations.filter.plan.schedule import survey_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter
+from verify.operations.filter.series.plan.record import SeriesPlan
+from verify.operations.filter.series.planned import PlannedSeries
+from verify.operations.filter.series.problem import Series
+from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
 from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
 from verify.protocol import Argument, Entrant, Fault, Kernel, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
 
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
-RECORD = record.FilterPlan
+RECORDS = (record.FilterPlan, SeriesPlan)
 BATCHES = ()
 
 _LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
@@ -60,20 +64,14 @@ class Planned:
         return [
             "The truth is the whole polynomial, on the stored binary64 data and the exact "
             "coefficients and theta.",
-            "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
-            "underflow, which were self-tested.",
+            ARITHMETIC,
             f"The allowance is that of a kernel in {self.problem.arithmetic.describe()} that "
             f"evaluates {_ORDERS[self.problem.order]}, to the planned degree or beyond, with "
             "sums in any order and no overflow.",
         ]
 
     def theorems(self) -> list[str]:
-        return [
-            *THEOREMS.values(),
-            "The spectral radius of P >= 0 is at most max (P v)_i / v_i for any v > 0 "
-            "(Collatz, 1942; Wielandt, 1950).",
-            "TwoSum and TwoProduct are error-free (Knuth, 1969; Ogita, Rump and Oishi, 2005).",
-        ]
+        return [*THEOREMS.values(), COLLATZ, ERROR_FREE]
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
         if kernel in CONTROLS:
@@ -87,9 +85,7 @@ class Planned:
         return entrants(self.job, self._survey, backend, by_bound)
 
     def least_bytes(self) -> int:
-        problem = self.problem
-        dense = problem.input.nbytes * (1 + len(problem.labels()))
-        return dense + sum(array.nbytes for array in problem.pencil)
+        return self.problem.least_bytes()
 
     def _truth_tiling(self) -> Tiling | None:
         """With a direction the enclosure has another pattern, not worth tiling for one use."""
@@ -125,7 +121,7 @@ class Planned:
         return handover.calls(self.problem, self.decision.degree)
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
-        return handover.export(self.problem, self.decision.degree)
+        return handover.exported(self.problem, self.calls()[0]["C"])
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem, self.decision, named, result)
@@ -141,5 +137,5 @@ def models() -> None:
     """Schedules follow from the pattern alone."""
 
 
-def plan(problem: Filter) -> Planned:
-    return Planned(problem)
+def plan(problem: Filter) -> Planned | PlannedSeries:
+    return PlannedSeries(problem) if isinstance(problem, Series) else Planned(problem)

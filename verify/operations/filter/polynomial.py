@@ -96,10 +96,11 @@ def require_size(count: int, width: int) -> None:
     limits.require(count * width * width, limits.COEFFICIENTS, "numbers in the coefficients")
 
 
-def compose(stages: Sequence[Polynomial]) -> Polynomial:
+def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial:
     """The polynomial that equals the stages applied in order.
 
     A stage with coefficients D after one with C gives A^(i+j) X C_i^T D_j^T, so D stands left.
+    In Chebyshev's basis, T_i T_j is the mean of T_(i+j) and T_|i-j|.
     """
     if len(stages) == 1:
         return stages[0]
@@ -117,7 +118,9 @@ def compose(stages: Sequence[Polynomial]) -> Polynomial:
         grown = [fmpq_mat(width, width) for _ in range(len(product) + stage.degree)]
         for j, later in enumerate(_matrices(stage, width)):
             for i, earlier in enumerate(product):
-                grown[i + j] += later * earlier
+                term = later * earlier / (1 + chebyshev)
+                for k in (i + j, abs(i - j))[: 1 + chebyshev]:
+                    grown[k] += term
         product = grown
     return Polynomial.of(
         [[[Fraction(int(c.p), int(c.q)) for c in row] for row in m.tolist()] for m in product]

@@ -42,15 +42,9 @@ def probes(
     problem: Filter, decision: Decision, named: Collection[str], result: Format
 ) -> list[Probe]:
     """A function that is not handed C keeps the case's coefficients, and gets no exact probes."""
-    needed = ("A", "X", "E", "theta")[: 2 * problem.parts]
-    if missing := [name for name in needed if name not in named]:
-        raise NoProbes(f"the function does not take {' or '.join(missing)}")
     whole = 2 ** min(kind.precision for kind in (*problem.arithmetic.formats, result))
     found = []
-    for seed, kind in enumerate(_KINDS):
-        if kind.channels and ("C" not in named or problem.channels in (1, kind.channels)):
-            continue
-        random = np.random.default_rng(seed)
+    for kind, random in _kinds(problem, named):
         if "C" in named and (exact := _exact(problem, kind, whole, random)):
             found.append(Probe(f"{kind.name}, exact", exact, {"max_abs": 0}))
         real = _draw(problem, kind, random, whole=False)
@@ -58,6 +52,21 @@ def probes(
             Probe(kind.name, real if "C" in named else _as_built(real, problem, decision), None)
         )
     return found
+
+
+def drawn(problem: Filter, named: Collection[str]) -> Iterator[tuple[str, Filter]]:
+    """Of each kind, one that is not exact."""
+    for kind, random in _kinds(problem, named):
+        yield kind.name, _draw(problem, kind, random, whole=False)
+
+
+def _kinds(problem: Filter, named: Collection[str]) -> Iterator[tuple[_Kind, np.random.Generator]]:
+    needed = ("A", "X", "E", "theta")[: 2 * problem.parts]
+    if missing := [name for name in needed if name not in named]:
+        raise NoProbes(f"the function does not take {' or '.join(missing)}")
+    for seed, kind in enumerate(_KINDS):
+        if not kind.channels or ("C" in named and problem.channels not in (1, kind.channels)):
+            yield kind, np.random.default_rng(seed)
 
 
 def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool) -> Filter:
@@ -95,14 +104,14 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
 
 def _exact(problem: Filter, kind: _Kind, limit: int, random: np.random.Generator) -> Filter | None:
     """Integers so small that no sum rounds, in any order. A narrow type gets a smaller probe."""
-    while _peak(drawn := _draw(problem, kind, random, whole=True)) > limit:
+    while _peak(probe := _draw(problem, kind, random, whole=True)) > limit:
         if kind.degree > 1:
             kind = kind._replace(degree=kind.degree - 1)
         elif kind.hub and kind.rows > 8:
             kind = kind._replace(rows=kind.rows // 2)
         else:
             return None
-    return drawn
+    return probe
 
 
 def _peak(problem: Filter) -> float:

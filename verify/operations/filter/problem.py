@@ -142,15 +142,22 @@ class Filter:
         count = polynomial.degree + 1
         return self.arithmetic.cost(count * polynomial.width + 2, count + 3)
 
+    def least_bytes(self) -> int:
+        dense = self.input.nbytes * (1 + len(self.labels()))
+        return dense + sum(array.nbytes for array in self.pencil)
+
     def labels(self) -> list[Label]:
         names = ("value", "derivative")[: self.parts]
         return [Label(name, theta.text) for theta in self.thetas for name in names]
+
+    def _kind(self) -> str:
+        return f"degree {self.polynomial.degree}"
 
     def describe(self) -> str:
         facts = [
             f"{self.rows:,} x {self.channels} input",
             "1 entry" if self.operator.nnz == 1 else f"{self.operator.nnz:,} entries",
-            f"degree {self.polynomial.degree}",
+            self._kind(),
         ]
         facts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
         facts += ["with derivative"] * (self.parts - 1)
@@ -163,7 +170,9 @@ class Filter:
             for name, matrix in matrices.items()
             if matrix is not None
         }
-        hashes |= {"input": digest(self.input), "coefficients": self.polynomial.digest()}
+        hashes["input"] = digest(self.input)
+        if self.stages:
+            hashes["coefficients"] = self.polynomial.digest()
         if len(self.stages) > 1:
             hashes |= {f"stage {n}": stage.digest() for n, stage in enumerate(self.stages)}
         return hashes

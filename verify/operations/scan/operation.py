@@ -22,10 +22,10 @@ from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
 from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Models, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
 
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
-RECORD = planner.ScanPlan
+RECORDS = (planner.ScanPlan,)
 BATCHES = (Batch(100, in_one_graph=True),)
 
 

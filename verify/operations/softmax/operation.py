@@ -24,10 +24,10 @@ from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
 from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORD", "load", "models", "plan"]
+__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
 
 KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
-RECORD = record.SoftmaxPlan
+RECORDS = (record.SoftmaxPlan,)
 BATCHES = (Batch(32, in_one_graph=False), Batch(100, in_one_graph=True))
 
 

@@ -1,4 +1,4 @@
-"""Library controls: sparse Horner as a careful user of SciPy, CuPy or PyTorch writes it."""
+"""Library controls: Horner's or Clenshaw's rule, well written in SciPy, CuPy or PyTorch."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.arrays import Sparse
+from verify.arrays import Floats, Sparse
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES
 from verify.backends.memory import Memory
@@ -39,7 +39,11 @@ class Control(NamedTuple):
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 
-    def bound(self, problem: Filter, degree: int, memory: Memory) -> Callable[[], list[Any]]:
+    def bound(
+        self, problem: Filter, degree: int, memory: Memory, numbers: Floats | None = None
+    ) -> Callable[[], list[Any]]:
+        """`numbers` are those of a `Recurrent`."""
+        backs = [0.0] * degree if numbers is None else numbers[-2::-1, 1].tolist()
         library, e = LIBRARIES[self.library](memory.backend), problem.direction
 
         def resident(matrix: Sparse) -> Any:
@@ -66,14 +70,29 @@ class Control(NamedTuple):
             y += total
             return y
 
+        def plus_older(total: Any, back: float, older: Any, in_place: bool) -> Any:
+            if not back or older is None:
+                return total
+            if not in_place:
+                return total + back * older
+            if back == -1:
+                total -= older
+            else:
+                total += back * older
+            return total
+
         def horner(b: Any, products: Any) -> list[Any]:
             terms = (term.T for term in products) if self.by_columns else iter(products)
-            y, slope = next(terms), None
-            for term in terms:
+            y, slope, older, older_slope = next(terms), None, None, None
+            for term, back in zip(terms, backs, strict=True):
                 if along is not None:
-                    slope = along @ y if slope is None else plus_product(along @ y, b, slope, True)
-                y = plus_product(term, b, y, not shared)
-            return [y] if along is None else [y, 0 * y if slope is None else slope]
+                    moved = plus_older(along @ y, back, older_slope, True)
+                    moved = moved if slope is None else plus_product(moved, b, slope, True)
+                    older_slope, slope = None if numbers is None else slope, moved
+                total = plus_older(term, back, older, not shared)
+                older, y = None if numbers is None else y, plus_product(total, b, y, not shared)
+            found = [y] if along is None else [y, 0 * y if slope is None else slope]
+            return found if numbers is None else [float(numbers[0, 0]) * part for part in found]
 
         def run() -> list[Any]:
             with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.arithmetic.formats import FLOAT64
-from verify.arrays import Resident
+from verify.arrays import Floats, Resident
 from verify.errors import InputError
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.schedule import Schedule
@@ -21,6 +21,19 @@ class Job(NamedTuple):
     decision: Decision
     degree: int
     schedule: Schedule
+
+    @property
+    def numbers(self) -> None:
+        return None
+
+
+class Recurrent(NamedTuple):
+    """Clenshaw's rule, as Horner's on `problem` with one more term. See layout.cuh."""
+
+    problem: Filter
+    degree: int
+    schedule: Schedule
+    numbers: Floats  # For each step: what scales its sum, and the factor of the older state.
 
 
 class Applied:

@@ -1,4 +1,4 @@
-"""Our kernels of Horner's rule. A profile says which sums are compensated."""
+"""Our kernels of Horner's rule and Clenshaw's. A profile says which sums are compensated."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.jit import over_range, over_rows
 from verify.backends.memory import Memory
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
-from verify.operations.filter.kernels.job import Apply, Job
+from verify.operations.filter.kernels.job import Apply, Job, Recurrent
 from verify.operations.filter.kernels.step import horner_step
 from verify.operations.filter.kernels.tiles import horner_pass
 from verify.operations.filter.layout import cuda_sources, transposed
@@ -54,7 +54,7 @@ class Profile(NamedTuple):
             *map(here.with_name, ("step.py", "tiles.py")),
         ]
 
-    def program(self, job: Job) -> Program:
+    def program(self, job: Job | Recurrent) -> Program:
         problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2
         value, slope = self.compensate_value, sloped and self.compensate_derivative
         switches = {"compensate_value": value, "compensate_derivative": slope}
@@ -67,13 +67,16 @@ class Profile(NamedTuple):
             pattern=Pattern(*problem.pencil[:2]),
             entries=(problem.pencil.a, problem.pencil.e, np.empty(0)),
             words=np.stack(words[: 1 + value], axis=1)[: job.degree + 1],
-            numbers=np.zeros((job.degree + 1, 2)),
+            numbers=np.tile([1.0, 0.0], (job.degree + 1, 1))
+            if job.numbers is None
+            else job.numbers,
             shape=(problem.rows, problem.channels),
             fine=1 if self.wide else None,
             apart=self.wide,
+            recurrent=job.numbers is not None,
         )
 
-    def prepare(self, job: Job, memory: Memory) -> Apply:
+    def prepare(self, job: Job | Recurrent, memory: Memory) -> Apply:
         program, tiling = self.program(job), job.schedule.tiling
         on_gpu = isinstance(memory.backend, Gpu)
         if not (
@@ -96,17 +99,19 @@ class Profile(NamedTuple):
         fixed = list(map(memory.input, names, (*tiling.tables, *program.entries[:2])))
         coefficients, shape = (
             memory.input("C", transposed(program.words)),
-            (program.planes, *program.shape),
+            (program.planes * (1 + program.recurrent), *program.shape),
         )
 
         def run(x: Resident, high: float, low: float) -> Resident:
             state, out = (memory.output(name, shape) for name in ("its state", "its output"))
             for top, bottom in tiling.passes(program.degree):
-                arrays = (x, coefficients[bottom : top + 1], state, out)
-                given = (*fixed, high, low, *arrays, top == program.degree, *self[:2])
+                steps = slice(bottom, top + 1)
+                arrays = (x, coefficients[steps], program.numbers[steps], state, out)
+                flags = (top == program.degree, program.planes == 2, *self[:2])
+                given = (*fixed, high, low, *arrays, *flags)
                 over_range(horner_pass, len(tiling.keys), *given)
                 state, out = out, state
-            return state if program.planes == 2 else state[0]
+            return state[:2] if program.planes == 2 else state[0]
 
         return run
 
@@ -121,7 +126,15 @@ class Profile(NamedTuple):
             for k in range(program.degree, -1, -1):
                 arrays = (term(x, k) if term else x, coefficients[k], state, out)
                 flags = (True, True) if self.wide and not k else self[:2]
-                given = (*pencil, high, low, *arrays, k == program.degree, *flags)
+                given = (
+                    *pencil,
+                    high,
+                    low,
+                    *arrays,
+                    *program.numbers[k],
+                    k == program.degree,
+                    *flags,
+                )
                 over_rows(horner_step, indptr, shape[2], *given)
                 state, out = out, state
             return state if program.planes == 2 else state[0]

@@ -36,6 +36,8 @@ def _rows(
     c: Floats,
     state: Floats,
     out: Floats,
+    scale: float,
+    back: float,
     first: bool,
     on_value: bool,
     on_slope: bool,
@@ -78,9 +80,14 @@ def _rows(
                 factor = input_factor(x, row, channel, j, width)
                 value = _accumulate(on_value, value, high, low, factor)
             target = row * channels + channel
-            store(out, target, count, _round_once(on_value, value))
+            if back:
+                value = _accumulate(on_value, value, splat(back), zero, load(out, target, count))
+            store(out, target, count, _round_once(on_value, value) * splat(scale))
             if sloped:
-                store(out, below + target, count, _round_once(on_slope, slope))
+                if back:
+                    older = load(out, below + target, count)
+                    slope = _accumulate(on_slope, slope, splat(back), zero, older)
+                store(out, below + target, count, _round_once(on_slope, slope) * splat(scale))
 
 
 @compiled
@@ -97,18 +104,24 @@ def horner_step(
     c: Floats,
     state: Floats,
     out: Floats,
+    scale: float,
+    back: float,
     first: bool,
     on_value: bool,
     on_slope: bool,
 ) -> None:
     """Y <- (A + theta E) Y + X C^T, and dY <- (A + theta E) dY + E Y if the state holds both.
 
-    `c` holds one word, or two. `on_value` and `on_slope` say which sums are compensated.
+    `c` holds one word, or two. `on_value` and `on_slope` say which sums are compensated. Clenshaw's
+    step also adds `back` times what `out` holds, and multiplies by `scale`.
     """
-    given = (start, stop, indptr, indices, a, e, theta_high, theta_low, x, c, state, out, first)
+    given = (start, stop, indptr, indices, a, e, theta_high, theta_low, x, c, state, out)
     sloped, channels, width = len(out) == 2, x.shape[1], c.shape[1]
+    is_plain = channels == WIDTH and not (sloped or on_value)
     # With constants in their place, the compiler drops every test from the innermost loops.
-    if channels == width == WIDTH and not (sloped or on_value):
-        _rows(*given, False, False, False, WIDTH, WIDTH)
+    if is_plain and width == WIDTH and scale == 1 and not back:
+        _rows(*given, 1.0, 0.0, first, False, False, False, WIDTH, WIDTH)
+    elif is_plain and width == 1:
+        _rows(*given, scale, back, first, False, False, False, WIDTH, 1)
     else:
-        _rows(*given, on_value, on_slope, sloped, channels, width)
+        _rows(*given, scale, back, first, on_value, on_slope, sloped, channels, width)

@@ -28,14 +28,20 @@ def horner_pass(
     theta_low: float,
     x: Floats,
     c: Floats,
+    numbers: Floats,
     state: Floats,
     out: Floats,
     first: bool,
+    sloped: bool,
     on_value: bool,
     on_slope: bool,
 ) -> None:
-    """The steps of c[-1] down to c[0], on some tiles. kernels/filter/tiles.cuh has the tables."""
-    (planes, rows, channels), (_, longest, capacity) = out.shape, sources.shape
+    """The steps of c[-1] down to c[0], on some tiles. kernels/filter/tiles.cuh has the tables.
+
+    Clenshaw's steps have twice the planes in `state` and `out`: the older state follows.
+    """
+    (rows, channels), (_, longest, capacity) = x.shape, sources.shape
+    planes = 2 if sloped else 1
     indptr, indices = np.zeros(capacity + 1, np.int32), np.empty(capacity * longest, np.int32)
     own_a, own_e = np.empty(len(indices)), np.empty(len(indices) * (planes - 1))
     own_x, ends = np.empty((capacity, channels)), np.empty(256, np.int64)
@@ -53,17 +59,20 @@ def horner_pass(
                 filled += 1
             indptr[place + 1], ends[shapes[n, place] >> 8] = filled, place + 1
             _copy_row(x, row, own_x, place, channels)
-            for plane in range(0 if first else planes):
-                _copy_row(state, plane * rows + row, old, plane * capacity + place, channels)
+            for plane in range(0 if first else len(state)):
+                to = plane % planes * capacity + place
+                _copy_row(state, plane * rows + row, old if plane < planes else new, to, channels)
         for level in range(1, len(c)):
             ends[level] = max(ends[level], ends[level - 1])
 
         for k in range(len(c) - 1, -1, -1):
             entries = (indptr, indices, own_a, own_e, theta_high, theta_low)
+            arrays = (own_x, c[k], old, new, numbers[k, 0], numbers[k, 1])
             is_first = first and k == len(c) - 1
-            horner_step(0, ends[k], *entries, own_x, c[k], old, new, is_first, on_value, on_slope)
+            horner_step(0, ends[k], *entries, *arrays, is_first, on_value, on_slope)
             old, new = new, old
-        for plane in range(planes):
+        for plane in range(len(out)):
+            held = old if plane < planes else new
             for place in range(ends[0]):
                 row = plane * rows + heads[n, place, 0]
-                _copy_row(old, plane * capacity + place, out, row, channels)
+                _copy_row(held, plane % planes * capacity + place, out, row, channels)

@@ -3,7 +3,9 @@
 from msgspec import Struct, structs
 
 from verify.arithmetic.outward import ZERO, published, upward
+from verify.arrays import Objects
 from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.plan.rounding import Errors
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter
 from verify.text import columns, upper
@@ -43,19 +45,18 @@ class FilterPlan(Totals, frozen=True):
     schedule: str  # Of our kernels on a GPU, and why.
 
 
-def _totals(problem: Filter, decision: Decision, part: int) -> Totals:
-    errors, norm = decision.errors, problem.input_norm.low
+def totals_of(problem: Filter, errors: Errors, tails: Objects, part: int) -> Totals:
+    norm = problem.input_norm.low
     with upward():
         underflow = errors.underflow[part] / norm if norm else ZERO  # Zeros multiply exactly.
-        tail = decision.tails[part, decision.degree]
-        parts = (tail, errors.encoding[part], errors.rounding[part], underflow)
+        parts = (tails[part], errors.encoding[part], errors.rounding[part], underflow)
         return Totals(*map(published, (*parts, sum(parts, ZERO))))
 
 
 def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPlan:
-    sloped = problem.direction is not None
+    sloped, tails = problem.direction is not None, decision.tails[:, decision.degree]
     return FilterPlan(
-        **structs.asdict(_totals(problem, decision, 0)),
+        **structs.asdict(totals_of(problem, decision.errors, tails, 0)),
         degree=decision.degree,
         full_degree=problem.polynomial.degree,
         budget=str(problem.truncation),
@@ -66,7 +67,7 @@ def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPla
         bound=decision.chosen.growth.name,
         balanced=decision.chosen.growth.balanced,
         kappa=published(decision.kappa),
-        derivative=_totals(problem, decision, 1) if sloped else None,
+        derivative=totals_of(problem, decision.errors, tails, 1) if sloped else None,
         bounds=[
             Bound(
                 choice.growth.name,
@@ -105,12 +106,17 @@ def explain(plan: FilterPlan) -> list[str]:
         choices.append(
             [bound.name, where, str(bound.degree), *map(upper, tails), "chosen" * chosen]
         )
-    errors = [["error over |X|, at most", *parts]]
-    errors += [
-        [kind, *(upper(getattr(part, kind)) for part in parts.values())]
-        for kind in Totals.__struct_fields__
-    ]
-    lines = [*columns(choices), "", *columns(errors), "", f"On a GPU, {plan.schedule}."]
+    errors = explain_totals(plan, plan.derivative)
+    lines = [*columns(choices), "", *errors, "", f"On a GPU, {plan.schedule}."]
     if any(part.total is None for part in parts.values()):
         lines += ["", "The bounds on the powers overflow binary64: scale the operator down."]
     return lines
+
+
+def explain_totals(value: Totals, derivative: Totals | None) -> list[str]:
+    parts = [value, derivative] if derivative else [value]
+    table = [["error over |X|, at most", *("value", "derivative")[: len(parts)]]]
+    table += [
+        [kind, *(upper(getattr(part, kind)) for part in parts)] for kind in Totals.__struct_fields__
+    ]
+    return columns(table)

@@ -49,11 +49,11 @@ def _room(problem: Filter, way: Way, powers: Objects) -> list[Indices]:
         sources = np.array([norms.absolute, [ZERO] * count], dtype=object)
         sources[0] += (spilled.horner + spilled.powers) / max(held)
         states = [times(inner(powers[:, : count - k], sources[:, k:]), held) for k in range(count)]
-        exponents = np.array([_exponent(max(state)) for state in states])
+        exponents = np.array([exponent_for(max(state)) for state in states])
         found.append(np.minimum.accumulate(exponents[::-1])[::-1])
         size = states[0]
     return found
 
 
-def _exponent(peak: Decimal) -> int:
+def exponent_for(peak: Decimal) -> int:
     return max(_PEAK - math.ceil((peak.adjusted() + 1) * math.log2(10)), 0) if peak else _PEAK

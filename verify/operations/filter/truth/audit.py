@@ -1,9 +1,10 @@
 """Sampled rows in high precision, within a budget of work. See docs/truth.md."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from typing import Protocol
 
 import numpy as np
 
@@ -12,10 +13,9 @@ from verify.arithmetic.precise import BITS, Span, difference, proved_bits
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Objects
 from verify.certificate import Cone
-from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window, search
-from verify.operations.filter.truth.precise import in_arb, in_mpmath
+from verify.operations.filter.truth.precise import HORNER, Rule, in_arb, in_mpmath
 from verify.protocol import AuditedRows, Balls
 
 # Costs, where a multiply-add in Arb at the audit's precisions is 1.
@@ -23,10 +23,26 @@ _MPMATH_COST = 5
 _REFINED_COST = 2
 _QUOTIENT_COST = 2
 _INTEGER_COST = 1 / 8
+_SLOW_BITS = 2048  # So many more double the cost.
 _BALL_COST = 40  # Of turning a refined element into words.
 
 # Enough to carry the largest binary64 down to below the least, with room for the roundings.
 _REFINED_BITS = 2304
+
+
+class Tails(Protocol):
+    """Of a planner's decision."""
+
+    @property
+    def tails(self) -> Objects: ...
+
+    @property
+    def scale(self) -> int: ...
+
+
+def _slowness(rule: Rule, degree: int) -> float:
+    """An estimate of what the guard bits cost."""
+    return 1 + math.pow(rule.guard(degree) / _SLOW_BITS, 1.5)
 
 
 def _levels_and_work(problem: Filter, rows: Indices) -> Iterator[tuple[Indices, float]]:
@@ -57,22 +73,24 @@ def _cone(
 
 def audit(
     problem: Filter,
-    decision: Decision,
+    decision: Tails,
     theta: Theta,
     rows: Indices,
     magnitudes: Floats,
-    budget: int,
+    budget: float,
+    rule: Rule = HORNER,
 ) -> list[AuditedRows]:
     """`magnitudes` is the polynomial in absolute values on these rows, finite and scaled.
 
     Each of the three evaluations has a third of the budget.
     """
     full = problem.polynomial.degree
+    budget /= _slowness(rule, full)
     levels = _cone(problem, rows, full + 1, budget / 3, least=2)
     window, depth = Window.checked(problem.pencil, levels), len(levels) - 2
-    narrow = in_arb(problem, theta, window, depth, 0, BITS[0])
-    wide = in_arb(problem, theta, window, depth, 1, BITS[1])
-    second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST)
+    narrow = in_arb(problem, theta, window, depth, 0, BITS[0], rule)
+    wide = in_arb(problem, theta, window, depth, 1, BITS[1], rule)
+    second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST, rule)
     sizes: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << decision.scale)
     cone = Cone(depth, depth == full, [len(level) for level in levels[:-1]], window.digest(depth))
 
@@ -92,7 +110,7 @@ def audit(
 
 
 def _second_opinion(
-    problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float
+    problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float, rule: Rule
 ) -> Objects:
     """The leading rows in mpmath: all of them, or half, and so on, as the budget affords."""
     count = len(rows)
@@ -100,7 +118,7 @@ def _second_opinion(
         levels = _cone(problem, rows[:count], degree, budget)
         if len(levels) > degree:
             window = Window.checked(problem.pencil, levels)
-            return in_mpmath(problem, theta, window, degree, BITS[1])
+            return in_mpmath(problem, theta, window, degree, BITS[1], rule)
         count //= 2
     return np.empty((problem.parts, 0, problem.channels), dtype=object)
 
@@ -119,19 +137,28 @@ def affordable_window(problem: Filter, rows: Indices, budget: float) -> Window |
 
 
 def refine(
-    problem: Filter, theta: Theta, rows: Indices, scale: int, budget: int
+    problem: Filter,
+    theta: Theta,
+    rows: Indices,
+    scale: int,
+    budget: int,
+    rule: Rule = HORNER,
+    beyond: Sequence[Fraction] = (Fraction(0), Fraction(0)),
 ) -> list[Balls] | None:
-    """Balls around these rows that no cancellation has widened."""
+    """Balls around these rows that no cancellation has widened. Each part grows by `beyond`."""
     degree = problem.polynomial.degree
     left = budget - _BALL_COST * len(rows) * problem.channels * problem.parts
-    if (window := affordable_window(problem, rows, left / _REFINED_COST)) is None:
+    if (
+        window := affordable_window(problem, rows, left / _REFINED_COST / _slowness(rule, degree))
+    ) is None:
         return None
-    spans = in_arb(problem, theta, window, degree, 0, _REFINED_BITS)
+    spans = in_arb(problem, theta, window, degree, 0, _REFINED_BITS, rule)
 
-    def words(span: Span) -> tuple[float, float, float]:
+    def words(span: Span, more: Fraction) -> tuple[float, float, float]:
         middle, radius = ((span[1] + sign * span[0]) * (1 << scale) / 2 for sign in (1, -1))
         high, low, rest = split(middle.numerator, middle.denominator)
-        return high, low, float_above(rounded(radius + Fraction(rest)))
+        return high, low, float_above(rounded(radius + Fraction(rest) + more * (1 << scale)))
 
-    high, low, radius = np.array(np.frompyfunc(words, 1, 3)(spans), dtype=np.float64)
+    each = np.array(beyond[: problem.parts], object)[:, None, None]
+    high, low, radius = np.array(np.frompyfunc(words, 2, 3)(spans, each), dtype=np.float64)
     return [Balls(*planes, scale) for planes in zip(high, low, radius, strict=True)]

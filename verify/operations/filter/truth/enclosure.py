@@ -11,7 +11,7 @@ from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Gpu
 from verify.backends.jit import compiled, inlined, over_rows
 from verify.backends.memory import Memory
-from verify.operations.filter.dispatch import Program, on_gpu
+from verify.operations.filter.dispatch import Program, Watch, by_steps, on_gpu
 from verify.operations.filter.layout import (
     LONG_ROW,
     coefficient_factor,
@@ -58,9 +58,20 @@ def prepare_enclosure(
     `tiling` is of the system's pattern. It changes no bit.
     """
     balls, floor = program(problem, system, scales), underflow_floor(int(scales[0]))
-    x = memory.input("X", problem.input)
+    return prepare_balls(balls, problem.input, floor, memory, tiling)
+
+
+def prepare_balls(
+    balls: Program,
+    given: Floats,
+    floor: float,
+    memory: Memory,
+    tiling: Tiling | None = None,
+    watch: Watch | None = None,
+) -> Callable[[], Resident]:
+    x = memory.input("X", given)
     if isinstance(memory.backend, Gpu):
-        run = on_gpu(balls, tiling, memory)
+        run = by_steps(balls, memory, None, watch) if watch else on_gpu(balls, tiling, memory)
         return lambda: run(x, floor, 0.0)
 
     arrays = enumerate((*balls.pattern, *balls.entries))
@@ -68,12 +79,15 @@ def prepare_enclosure(
     coefficients = list(memory.input("C", transposed(balls.words)))
 
     def enclose() -> Resident:
-        shape = (3, balls.rows, problem.channels)
+        shape = (3, balls.rows, balls.shape[1])
         state, out = (memory.output(name, shape) for name in ("state", "balls"))
         for k in track(range(balls.degree, -1, -1), "Enclosing every element"):
-            varying = (coefficients[k], state, out, balls.numbers[k, 0], floor, k == balls.degree)
-            over_rows(_step, indptr, 4 * problem.channels, *fixed, x, *varying)
+            flags = (k == balls.degree, balls.recurrent)
+            varying = (coefficients[k], state, out, *balls.numbers[k], floor, *flags)
+            over_rows(_step, indptr, 4 * shape[2], *fixed, x, *varying)
             state, out = out, state
+            if watch:
+                watch(k, state)
         return state
 
     return enclose
@@ -93,8 +107,10 @@ def _rows(
     state: Floats,
     out: Floats,
     shrink: float,
+    back: float,
     floor: float,
     first: bool,
+    recurrent: bool,
     inexact: bool,
     channels: int,
     width: int,
@@ -115,7 +131,7 @@ def _rows(
                     y = (
                         load(state, source, count),
                         load(state, plane + source, count),
-                        load(state, 2 * plane + source, count),
+                        zero if recurrent else load(state, 2 * plane + source, count),
                     )
                     part = add_product(part, splat(item(b_high, entry)), y)
                     if inexact:
@@ -123,7 +139,7 @@ def _rows(
                         part = add_remainder(part, splat(item(b_low, entry)), rest, y)
                     entry += 1
                 if end - begin > LONG_ROW:
-                    ball = finish(part, float(length + width), 1.0, floor)
+                    ball = finish(part, float(length + width + recurrent), 1.0, floor)
                     part, length = add_product(total, splat(1.0), ball), 1
                 total, terms = part, terms + length
             for j in range(width if row < len(x) else 0):
@@ -133,8 +149,11 @@ def _rows(
                     coefficient_factor(c, 2, channel, j, width),
                 )
                 total = add_product(total, input_factor(x, row, channel, j, width), coefficient)
-            high, low, radius = finish(total, float(terms + width), shrink, floor)
             target = row * channels + channel
+            if recurrent and back:
+                older = (load(out, target, count), load(out, plane + target, count), zero)
+                total = add_product(total, splat(back), older)
+            high, low, radius = finish(total, float(terms + width + recurrent), shrink, floor)
             store(out, target, count, high)
             store(out, plane + target, count, low)
             store(out, 2 * plane + target, count, radius)
@@ -154,14 +173,16 @@ def _step(
     state: Floats,
     out: Floats,
     shrink: float,
+    back: float,
     floor: float,
     first: bool,
+    recurrent: bool,
 ) -> None:
     """Y <- B Y + X C^T on balls: the twin of kernels/filter/enclose.cu."""
-    given = (start, stop, indptr, indices, b_high, b_low, b_rest, x, c, state, out, shrink, floor)
+    given = (start, stop, indptr, indices, b_high, b_low, b_rest, x, c, state, out, shrink, back)
     channels, width, inexact = x.shape[1], c.shape[1], len(b_low) > 0
     # With constants in their place, the compiler drops every test from the innermost loops.
-    if channels == width == WIDTH and not inexact:
-        _rows(*given, first, False, WIDTH, WIDTH)
+    if channels == width == WIDTH and not (inexact or recurrent):
+        _rows(*given, floor, first, False, False, WIDTH, WIDTH)
     else:
-        _rows(*given, first, inexact, channels, width)
+        _rows(*given, floor, first, recurrent, inexact, channels, width)

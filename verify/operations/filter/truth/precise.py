@@ -1,5 +1,6 @@
 """Horner's rule on an influence cone, in Arb or in mpmath. It shares no code with the enclosure."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from verify.operations.filter.truth.cone import Window
 from verify.progress import track
 
 
-class _Library(NamedTuple):
+class Library(NamedTuple):
     """Elementwise operations on arrays of a library's numbers."""
 
     name: str
@@ -25,29 +26,50 @@ class _Library(NamedTuple):
     multiply: Any
 
 
+class Rule(NamedTuple):
+    """How a polynomial is evaluated, if not by Horner's rule."""
+
+    evaluate: Callable[[Filter, Theta, Window, int, int, Library], Objects]
+    loss: float  # The bits that a step can cost. The precision is raised by as many.
+
+    def guard(self, degree: int) -> int:
+        return math.ceil(self.loss * degree)
+
+
 def in_arb(
-    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, bits: int
+    problem: Filter,
+    theta: Theta,
+    window: Window,
+    degree: int,
+    extra: int,
+    bits: int,
+    rule: Rule | None = None,
 ) -> Objects:
     """Spans that hold the polynomial, cut at `degree`, as parts by rows by channels.
 
     Each step computes `extra` levels beyond those that it needs.
     """
     balls = np.frompyfunc(arb, 1, 1)
-    library = _Library(
+    library = Library(
         f"Arb at {bits} bits",
         lambda top, bottom: balls(top) / np.array(arb(bottom), dtype=object),
         balls,
         np.add,
         np.multiply,
     )
-    with ctx.workprec(bits):
-        result = _horner(problem, theta, window, degree, extra, library)
+    rule = rule or HORNER
+    with ctx.workprec(bits + rule.guard(degree)):
+        result = rule.evaluate(problem, theta, window, degree, extra, library)
     spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(result)
     return spans
 
 
-def in_mpmath(problem: Filter, theta: Theta, window: Window, degree: int, bits: int) -> Objects:
+def in_mpmath(
+    problem: Filter, theta: Theta, window: Window, degree: int, bits: int, rule: Rule | None = None
+) -> Objects:
     """The same in rounded arithmetic: each span holds only the computed number."""
+    rule = rule or HORNER
+    bits += rule.guard(degree)
 
     def quotients(top: Objects, bottom: int) -> Objects:
         divisor = libmp.from_int(bottom)
@@ -55,21 +77,21 @@ def in_mpmath(problem: Filter, theta: Theta, window: Window, degree: int, bits: 
         result: Objects = divide(top)
         return result
 
-    library = _Library(
+    library = Library(
         "mpmath",
         quotients,
         np.frompyfunc(libmp.from_float, 1, 1),
         np.frompyfunc(lambda a, b: libmp.mpf_add(a, b, bits, "n"), 2, 1),
         np.frompyfunc(lambda a, b: libmp.mpf_mul(a, b, bits, "n"), 2, 1),
     )
-    result = _horner(problem, theta, window, degree, 0, library)
+    result = rule.evaluate(problem, theta, window, degree, 0, library)
     spans: Objects = np.frompyfunc(span_of_float, 1, 1)(result)
     return spans
 
 
 def exactly(problem: Filter, theta: Theta, window: Window, degree: int) -> Objects:
     """The same in rationals: each span is a point."""
-    library = _Library(
+    library = Library(
         "exact rationals",
         lambda top, bottom: np.frompyfunc(lambda n: fmpq(n, bottom), 1, 1)(top),
         np.frompyfunc(lambda x: fmpq(*x.as_integer_ratio()), 1, 1),
@@ -81,20 +103,25 @@ def exactly(problem: Filter, theta: Theta, window: Window, degree: int) -> Objec
     return spans
 
 
-def _horner(
-    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, library: _Library
-) -> Objects:
-    pencil, polynomial, sloped = problem.pencil, problem.polynomial, problem.parts == 2
-    add, multiply = library.add, library.multiply
+def weights_of(
+    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, library: Library
+) -> list[Objects]:
+    """Columns of the entries that the steps read: of B, and with a direction of E."""
     used = window.entries[: window.entry_ends[degree + extra - 1] if degree else 0]
+    weights = library.floats(problem.pencil.a[used])[:, None]
+    if problem.parts == 1:
+        return [weights]
+    along = library.floats(problem.pencil.e[used])[:, None]
+    at = library.quotients(np.array([theta.value.numerator], object), theta.value.denominator)
+    return [library.add(weights, library.multiply(at, along)), along]
+
+
+def _horner(
+    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, library: Library
+) -> Objects:
+    polynomial, add, multiply = problem.polynomial, library.add, library.multiply
     with np.errstate(all="ignore"):  # The libraries raise flags that NumPy would report.
-        weights = library.floats(pencil.a[used])[:, None]
-        if sloped:
-            along = library.floats(pencil.e[used])[:, None]
-            at = library.quotients(
-                np.array([theta.value.numerator], object), theta.value.denominator
-            )
-            weights = add(weights, multiply(at, along))
+        weights, *along = weights_of(problem, theta, window, degree, extra, library)
         x, shift = _integers(problem.input[window.rows[: window.row_ends[degree + extra]]])
         zero = library.floats(np.zeros((1, 1)))
 
@@ -108,11 +135,14 @@ def _horner(
                 live = slice(window.entry_ends[k + extra])
                 owners, sources = window.owners[live], window.sources[live]
                 add.at(value, owners, multiply(weights[live], state[0][sources]))
-                if sloped:
+                for matrix in along:
                     add.at(slope, owners, multiply(weights[live], state[1][sources]))
-                    add.at(slope, owners, multiply(along[live], state[0][sources]))
+                    add.at(slope, owners, multiply(matrix[live], state[0][sources]))
             state = [value, slope]
     return np.stack([part[: window.row_ends[0]] for part in state[: problem.parts]])
+
+
+HORNER = Rule(_horner, 0.0)
 
 
 def _integers(values: Floats) -> tuple[Objects, int]:

@@ -9,7 +9,7 @@ from verify.arithmetic.balls import add_product, finish
 from verify.arithmetic.lanes import WIDTH, load, splat, store
 from verify.arithmetic.outward import ETA, above
 from verify.arithmetic.words import Words
-from verify.arrays import Floats, Indices, sparse
+from verify.arrays import Floats, Indices, Sparse, sparse
 from verify.backends.jit import compiled
 from verify.operations.filter.plan.underflow import entry_losses
 from verify.operations.filter.problem import Filter, Pencil, Theta
@@ -34,13 +34,8 @@ def system(problem: Filter, theta: Theta) -> System:
         loss = none if losses is None else losses[0]
         return System(pencil.indptr, pencil.indices, Words(pencil.a, none, none), envelope, loss)
 
-    # Number the entries of B and then those of E, and let SciPy arrange the numbers.
-    e, count = problem.direction, len(pencil.a)
-    b_numbers = sparse(np.arange(1.0, count + 1), pencil.indices, pencil.indptr)
-    e_numbers = sparse(np.arange(count + 1.0, count + 1 + e.nnz), e.indices, e.indptr)
-    empty = sparse(none, np.empty(0, np.int32), np.zeros(problem.rows + 1, np.int32))
-    block = block_array([[b_numbers, empty], [e_numbers, b_numbers]], format="csr")
-    source = block.data.astype(np.intp) - 1
+    e = problem.direction
+    indptr, indices, source = arrangement(pencil.indptr, pencil.indices, e)
 
     def arranged(of_b: Floats, of_e: Floats) -> Floats:
         return np.concatenate([of_b, of_e])[source]
@@ -49,12 +44,23 @@ def system(problem: Filter, theta: Theta) -> System:
     inexact = b.low.any() or b.rest.any()
     low, rest = (arranged(word, zeros) if inexact else none for word in (b.low, b.rest))
     return System(
-        block.indptr.astype(np.int32),
-        block.indices.astype(np.int32),
+        indptr,
+        indices,
         Words(arranged(b.high, e.data), low, rest),
         arranged(envelope, np.abs(e.data)),
         none if losses is None else arranged(losses[0], losses[1][pencil.e != 0]),
     )
+
+
+def arrangement(indptr: Indices, indices: Indices, e: Sparse) -> tuple[Indices, Indices, Indices]:
+    """The pattern of the blocks, and each entry's place among those of B and then those of E."""
+    count = len(indices)
+    b_numbers = sparse(np.arange(1.0, count + 1), indices, indptr)
+    e_numbers = sparse(np.arange(count + 1.0, count + 1 + e.nnz), e.indices, e.indptr)
+    empty = sparse(np.empty(0), np.empty(0, np.int32), np.zeros(len(indptr), np.int32))
+    block = block_array([[b_numbers, empty], [e_numbers, b_numbers]], format="csr")
+    source = block.data.astype(np.intp) - 1
+    return block.indptr.astype(np.int32), block.indices.astype(np.int32), source
 
 
 def entries_at(pencil: Pencil, theta: Theta) -> Words:

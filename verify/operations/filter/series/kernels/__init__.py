@@ -1,0 +1,1 @@
+"""Our kernels of a series, and its planted faults."""

@@ -1,0 +1,1 @@
+"""What is decided before dispatch. docs/series-bounds.md has the proofs."""

@@ -1,0 +1,105 @@
+"""A function as a polynomial with exact coefficients, and a bound on all that this leaves out.
+
+Call inside `upward()`.
+"""
+
+import bisect
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, ctx
+
+from verify import limits
+from verify.arithmetic.outward import INFINITY, LARGEST, two_to
+from verify.arrays import Objects
+from verify.errors import DefectError
+from verify.operations.filter.plan.rounding import pair
+from verify.operations.filter.polynomial import Polynomial
+from verify.operations.filter.series.functions import Ball, Function
+from verify.operations.filter.series.plan.growth import Growth
+
+_BITS = 128  # For bounds.
+_VAST = 1 << 26  # Bounds are kept between 2 to this power and its inverse.
+_FINEST = 1400  # Bits after the point. What is smaller vanishes from any binary64 result.
+_MOST_BITS = 1 << 18
+
+
+class Expansion(NamedTuple):
+    polynomial: Polynomial
+    remainder: Objects  # A pair, in the gauge and over N(X).
+
+
+def _upper(number: Ball) -> Decimal:
+    if not number < arb(2) ** _VAST:
+        return INFINITY
+    if number < arb(2) ** -_VAST:
+        return two_to(-_VAST)
+    mantissa, exponent = number.upper().man_exp()
+    return int(mantissa) * two_to(int(exponent))
+
+
+def peak(function: Function, growth: Growth) -> Decimal | None:
+    """About the function's largest modulus in the region. None if that holds the pole."""
+    with ctx.workprec(_BITS):
+        found = function.peak(growth.basis, Fraction(growth.radius))
+        return None if found is None else _upper(found)
+
+
+def _beyond(function: Function, growth: Growth, degree: int) -> Objects:
+    with ctx.workprec(_BITS):
+        amplitude, ratio = map(
+            _upper, function.majorant(growth.basis, Fraction(growth.radius), degree)
+        )
+    is_finite = amplitude.is_finite() and ratio.is_finite()
+    found = growth.beyond(degree, amplitude, ratio) if is_finite else None
+    return pair(INFINITY, INFINITY) if found is None else found
+
+
+def degree_for(function: Function, growth: Growth, goal: Decimal, most: int) -> int | None:
+    """One up to `most` at which the majorant's tails are within the goal, over the norm of X."""
+
+    def suffices(degree: int) -> bool:
+        return bool(max(_beyond(function, growth, degree)) * growth.gauge.kappa <= goal)
+
+    return bisect.bisect(range(most), False, key=suffices) if suffices(most) else None
+
+
+def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Expansion | None:
+    """Far within the budget, and within 2^-bits of the function's peak if the limit allows.
+
+    None if the function has no bound in the region, or needs too high a degree.
+    """
+    top = peak(function, growth)
+    if top is None or top > Decimal(LARGEST) / 4:
+        return None
+    goal = min(budget * two_to(-20), max(top * two_to(-bits), two_to(-_FINEST)))
+    degree = degree_for(function, growth, goal, limits.TRUTH_DEGREE)
+    if degree is None:
+        if degree_for(function, growth, budget * two_to(-20), limits.TRUTH_DEGREE) is None:
+            return None
+        degree = limits.TRUTH_DEGREE
+    weight = growth.bounds(degree).sum(axis=1)
+    finest = goal / (max(weight) * growth.gauge.kappa)
+    shift = max(8 - math.floor(finest.adjusted() * math.log2(10)), 0)
+    exact = [Fraction(n, 1 << shift) for n in _numerators(function, growth, degree, shift)]
+    tops, bottoms = (
+        np.array(part, object) for part in zip(*(c.as_integer_ratio() for c in exact), strict=True)
+    )
+    remainder = weight * two_to(-shift) + _beyond(function, growth, degree)
+    return Expansion(Polynomial(tops[:, None, None], bottoms), remainder)
+
+
+def _numerators(function: Function, growth: Growth, degree: int, shift: int) -> list[int]:
+    """Each is within 1 of its coefficient times 2^shift."""
+    precision = 256
+    while precision <= _MOST_BITS:
+        with ctx.workprec(precision):
+            scaled = [c * arb(2) ** shift for c in function.coefficients(growth.basis, degree)]
+            whole = [(c.mid() + 0.5).mid().floor() for c in scaled]
+            if all(abs(c - n) < 1 for c, n in zip(scaled, whole, strict=True)):
+                return [int(n.unique_fmpz()) for n in whole]
+        precision *= 2
+    raise DefectError("Arb cannot narrow the function's coefficients")

@@ -1,0 +1,78 @@
+"""The norms in which a series' errors are followed. Call inside `upward()`.
+
+For each, N(M Y) <= |M| N(Y) and N(Y C^T) <= |C|_2 N(Y); N grows with each element's size; and
+|Y|_F <= N(Y) <= kappa |Y|_F.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+import numpy as np
+
+from verify.arithmetic.outward import INFINITY, ONE, above, frobenius, gamma, root, two_to
+from verify.arrays import Floats, Sparse, beside, sparse
+from verify.operations.filter.plan.majorant import Majorant, normalised
+
+SPREAD = 200  # Weights lie between 1 and 2 to this power.
+DUST = -700  # What underflows in a weighted matrix has a norm below 2^DUST of its largest entry.
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """`2`: the Frobenius norm, after each row is multiplied by its weight.
+
+    `1` and `infinity`: the sum of the rows' norms, and the largest of them times sqrt(rows).
+    """
+
+    order: Literal["1", "2", "infinity"] = "2"
+    kappa: Decimal = ONE
+    weights: Floats | None = None
+
+    @classmethod
+    def by_rows(cls, order: Literal["1", "infinity"], rows: int) -> "Gauge":
+        return cls(order, root(Decimal(rows)))
+
+    @classmethod
+    def weighted(cls, weights: Floats) -> "Gauge":
+        clipped = np.clip(weights / weights.min(), 1.0, 2.0**SPREAD)
+        return cls("2", Decimal(float(clipped.max())), clipped)
+
+    def similar(self, matrix: Sparse) -> tuple[Sparse, int]:
+        """(N, e), where 2^e N is the matrix in the weighted coordinates and |N| < 1.
+
+        With weights, each entry is rounded twice. Either way it may underflow.
+        """
+        unit, exponent = normalised(matrix)
+        if self.weights is None:
+            return unit, exponent
+        ratios = np.repeat(self.weights, np.diff(unit.indptr)) / self.weights[unit.indices]
+        unit, more = normalised(sparse(unit.data * ratios, unit.indices, unit.indptr))
+        return unit, exponent + more
+
+    def of_matrix(self, matrix: Sparse) -> Decimal:
+        """Bounds the norm of its absolute values."""
+        if self.weights is not None:
+            unit, exponent = self.similar(matrix)
+            dust = two_to(DUST + SPREAD) * bool(matrix.data.any())
+            return two_to(exponent) * (Majorant.of(unit, factor=1 + gamma(3)).norm() + dust)
+        majorant = Majorant.of(matrix)
+        if self.order == "2":
+            return majorant.norm()
+        return (majorant.transpose if self.order == "1" else majorant).row_sums_of_powers(1)[1]
+
+    def of_array(self, sizes: Floats) -> Decimal:
+        """Bounds N of numbers that are not negative, on any device."""
+        with np.errstate(over="ignore"):
+            if self.order == "1":
+                total = float(sizes.sum())
+                return Decimal(total) * (1 + gamma(2 * sizes.size)) if total >= 0 else INFINITY
+            if self.weights is not None:
+                sizes = above(sizes * beside(self.weights, sizes)[:, None])
+        norm = frobenius(sizes).high
+        return norm * self.kappa if self.order == "infinity" else norm
+
+    def of_pattern(self, matrix: Sparse) -> Decimal:
+        """Bounds the norm of ones at its entries and on the diagonal."""
+        longest = max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices, minlength=1).max())
+        return 1 + int(longest) * (self.kappa if self.order == "2" else ONE)

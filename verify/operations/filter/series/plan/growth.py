@@ -1,0 +1,80 @@
+"""Bounds on a basis' polynomials of A + theta E, for all theta. Call inside `upward()`."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+
+from verify.arithmetic.outward import DOWN, LARGEST, ONE, ZERO, power, rounded
+from verify.arrays import Objects
+from verify.operations.filter.plan.rounding import pair
+from verify.operations.filter.series.basis import Basis, Rectangle
+from verify.operations.filter.series.plan.gauge import Gauge
+
+
+def shown(value: Fraction) -> str:
+    """To six digits, for a person."""
+    return f"{float(value):.6g}" if abs(value) <= LARGEST else f"{rounded(value):.6g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """In the gauge, |P_k| <= lead radius^k for k >= 1; and radius^2 >= |delta|."""
+
+    name: str
+    basis: Basis
+    gauge: Gauge
+    radius: Decimal
+    lead: Decimal  # 1 by Beckermann's theorem, and 1/2 for powers in a norm.
+    along: Decimal  # At least the norm of |E|.
+    region: Rectangle | None = None
+
+    @property
+    def balanced(self) -> bool:
+        return self.gauge.weights is not None
+
+    @property
+    def slope(self) -> Decimal:
+        return self.along * rounded(1 / self.basis.scale)
+
+    def describe(self) -> str:
+        """What it rests on."""
+        if region := self.region:
+            low, high, height = map(shown, region)
+            across = f" x [-{height}, {height}] i" * (
+                region.height * 2**40 > region.high - region.low
+            )
+            return f"a numerical range in [{low}, {high}]{across}"
+        size, centre = Fraction(self.radius) * self.basis.scale / 2, self.basis.centre
+        return f"{'an' if self.name[0] == 'i' else 'a'} {self.name} of {shown(size)}" + (
+            f" about {shown(centre)}" * bool(centre)
+        )
+
+    def bounds(self, degree: int) -> Objects:
+        """[0, k] >= |P_k| and [1, k] >= |dP_k / dtheta|.
+
+        The derivative is a sum of 2 k - 1 products U_(k-1-j) (E / scale) P_j, where U_n is of the
+        second kind, and at most radius^n min(n + 1, 2 / (1 - |delta| / radius^2)).
+        """
+        found, last, slope = np.full((2, degree + 1), ZERO), ONE, self.slope
+        gap = 1 - abs(self.basis.delta) / Fraction(self.radius) ** 2
+        level = rounded(2 / gap) if gap > 0 else Decimal(degree)
+        found[0, 0] = ONE
+        for k in range(1, degree + 1):
+            found[1, k] = slope * last * min(Decimal(k * k), (2 * k - 1) * level)
+            last *= self.radius
+            found[0, k] = self.lead * last
+        return found
+
+    def beyond(self, degree: int, amplitude: Decimal, ratio: Decimal) -> Objects | None:
+        """The sums of amplitude ratio^k times both bounds, over k > degree, if they converge.
+
+        With k = degree + 1 + j, k^2 <= (degree + 1)^2 (j + 1)^2.
+        """
+        x = ratio * self.radius
+        if x >= 1:
+            return None
+        gap, first = DOWN.subtract(ONE, x), amplitude * ratio * power(x, degree)
+        squares = (degree + 1) ** 2 * (1 + x) / gap / gap / gap
+        return pair(first * self.radius * self.lead / gap, first * self.slope * squares)

@@ -1,0 +1,181 @@
+"""A series' decision as a certificate holds it, and as a person reads it."""
+
+from decimal import Decimal
+from fractions import Fraction
+
+from msgspec import Struct, structs
+
+from verify.arithmetic.outward import LARGEST, float_above, float_below, power, published
+from verify.operations.filter.plan.record import Totals, explain_totals, totals_of
+from verify.operations.filter.plan.schedule import Schedule
+from verify.operations.filter.series.plan.growth import Growth, shown
+from verify.operations.filter.series.plan.planner import Choice, Decision
+from verify.text import columns, upper
+
+_HARMLESS = 1000  # So much growth in T_k is not worth a warning.
+
+
+class Region(Struct, frozen=True):
+    """P_(k+1) = 2 S P_k - delta P_(k-1), of S = (B - centre) / scale, is within kappa radius^k."""
+
+    name: str
+    balanced: bool
+    degree: int | None  # None if it gives no bound,
+    reason: str  # and this is why.
+    truncation: float | None
+    derivative_truncation: float | None
+    centre: str
+    scale: str
+    delta: str
+    radius: float | None
+    kappa: float | None
+    # Bounds on the numerical range: its least and greatest real part, and its imaginary part.
+    rectangle: tuple[float | None, float | None, float | None] | None
+
+
+class SeriesPlan(Totals, frozen=True):
+    degree: int
+    full_degree: int  # Of a function, that of the truth.
+    function: str | None
+    interval: tuple[float, float] | None  # If the planned series is Chebyshev's.
+    budget: str
+    storage: str
+    accumulate: str
+    flush: bool
+    order: str
+    bound: str
+    balanced: bool
+    kappa: float | None
+    derivative: Totals | None
+    bounds: list[Region]
+    warning: str
+    schedule: str
+
+
+def _above(value: Fraction) -> float | None:
+    if abs(value) > LARGEST:
+        return None
+    return float_above(value) if value >= 0 else -float_below(-value)
+
+
+def _region(growth: Growth, found: Choice | str, parts: int) -> Region:
+    tails: list[float | None] = [None, None]
+    rectangle, basis = None, growth.basis
+    if isinstance(found, Choice):
+        tails[:parts] = map(published, found.tails[:parts, found.degree])
+    if growth.region:
+        low = _above(-growth.region.low)
+        rectangle = low and -low, _above(growth.region.high), _above(growth.region.height)
+    return Region(
+        growth.name,
+        growth.balanced,
+        found.degree if isinstance(found, Choice) else None,
+        "" if isinstance(found, Choice) else found,
+        tails[0],
+        tails[1],
+        str(basis.centre),
+        str(basis.scale),
+        str(basis.delta),
+        published(growth.radius),
+        published(growth.gauge.kappa),
+        rectangle,
+    )
+
+
+def record(decision: Decision, schedule: Schedule) -> SeriesPlan:
+    problem, growth = decision.problem, decision.growth
+    totals = [
+        totals_of(problem, decision.errors, decision.tails[:, decision.degree], part)
+        for part in range(problem.parts)
+    ]
+    low, high = map(float, growth.basis.interval)
+    return SeriesPlan(
+        **structs.asdict(totals[0]),
+        degree=decision.degree,
+        full_degree=decision.whole.polynomial.degree,
+        function=problem.function.name if problem.function else None,
+        interval=(low, high) if growth.basis.focus > 0 else None,
+        budget=str(problem.truncation),
+        storage=problem.storage.name,
+        accumulate=problem.arithmetic.accumulate.name,
+        flush=problem.arithmetic.flush,
+        order=problem.order,
+        bound=growth.name,
+        balanced=growth.balanced,
+        kappa=published(growth.gauge.kappa),
+        derivative=totals[1] if problem.parts == 2 else None,
+        bounds=[_region(*tried, problem.parts) for tried in decision.tried],
+        warning=warning(decision),
+        schedule=f"{schedule.name}: {schedule.reason}",
+    )
+
+
+def warning(decision: Decision) -> str:
+    """Why the bounds are weak, if they are."""
+    problem, growth, plain = decision.problem, decision.growth, decision.plain
+    if problem.basis is None:
+        is_cut = decision.tails[0, decision.degree] * 4 > decision.chosen.gain[0]
+        return "the result is no larger than the truncation, so lower that" if is_cut else ""
+    size: Decimal = power(growth.radius, problem.polynomial.degree)
+    if size <= _HARMLESS:
+        return ""
+    (low, high), (least, most, _) = problem.basis.interval, plain.rectangle
+    harmless = problem.basis.scale / (32 * max(problem.polynomial.degree, 1) ** 2)
+    interval, grows = f"[{shown(low)}, {shown(high)}]", f"may reach {size:.2g}"
+    if least >= low - harmless and most <= high + harmless:
+        cause = "the operator is not symmetric" if problem.direction is None else "at some theta"
+        return f"{cause}, with {growth.describe()}, so T_k on {interval} {grows}"
+    first, last = plain.estimated()
+    if first < low - harmless or last > high + harmless:
+        what = "spectrum" if plain.is_symmetric else "numerical range"
+        return (
+            f"the interval {interval} misses the {what}, which an estimate puts at [{shown(first)},"
+            f" {shown(last)}], so T_k {grows}; widen the interval"
+        )
+    why = "" if plain.is_affordable else ", and a Cholesky factorisation is too costly"
+    return (
+        f"the interval {interval} is not proved to hold the spectrum{why}, so T_k {grows}; widen "
+        f"it to the proved [{shown(min(low, least))}, {shown(max(high, most))}]"
+    )
+
+
+def headline(decision: Decision, plan: SeriesPlan) -> str:
+    growth, budget = decision.growth, f"{float(decision.problem.truncation):.3g}"
+    if plan.function or plan.degree < plan.full_degree:
+        of = "" if plan.function else f" of {plan.full_degree}"
+        found = f"degree {plan.degree}{of} keeps the tail within {budget}"
+    else:
+        found = f"degree {plan.degree}, every term"
+    found += f", by {growth.describe()}" + " after balancing" * growth.balanced
+    return f"{found}; {plan.warning}" if plan.warning else found
+
+
+def explain(decision: Decision, plan: SeriesPlan) -> list[str]:
+    table = [["region", "rests on", "kappa", "degree", "tail", ""]]
+    for (growth, _), region in zip(decision.tried, plan.bounds, strict=True):
+        found = [
+            str(region.degree),
+            upper(region.truncation),
+            "chosen" * (growth is decision.growth),
+        ]
+        name = "balanced " * region.balanced + region.name
+        cells = ["", "", f"no bound: {region.reason}"] if region.degree is None else found
+        table.append([name, growth.describe(), upper(region.kappa), *cells])
+    basis = decision.growth.basis
+    if plan.interval:
+        kind = "Chebyshev polynomials on [{:.6g}, {:.6g}]".format(*plan.interval)
+    elif basis.focus:
+        ends = f"{shown(basis.centre)} +- {shown(-basis.focus * basis.scale)} i"
+        kind = f"Chebyshev polynomials between {ends}"
+    else:
+        kind = f"powers about {shown(basis.centre)}"
+    totals = explain_totals(plan, plan.derivative)
+    return [
+        *columns(table),
+        "",
+        f"The series is in {kind}.",
+        "",
+        *totals,
+        "",
+        f"On a GPU, {plan.schedule}.",
+    ]

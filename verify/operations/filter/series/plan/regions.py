@@ -1,0 +1,207 @@
+"""Finds regions that bound a series: ellipses around the numerical range, and discs in a norm.
+
+Estimates only choose among them. Call inside `upward()`.
+"""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import eye_array
+
+from verify import limits
+from verify.arithmetic.outward import LARGEST, ONE, ZERO, gamma, rounded, two_to
+from verify.arrays import Floats, is_symmetric
+from verify.operations.filter.plan.balance import balance
+from verify.operations.filter.series.basis import Basis, Rectangle
+from verify.operations.filter.series.functions import Exp, Function
+from verify.operations.filter.series.plan.expansion import degree_for, peak
+from verify.operations.filter.series.plan.gauge import SPREAD, Gauge
+from verify.operations.filter.series.plan.growth import Growth
+from verify.operations.filter.series.plan.rectangle import Range
+from verify.operations.filter.series.problem import Series
+
+_BITS = 30  # Of a chosen basis' numbers.
+# How far an ellipse extends beyond its rectangle, over the rectangle's half width.
+_OVERSHOOTS = [m * Fraction(2) ** e for e in range(-24, 5) for m in (1, Fraction(3, 2))]
+AMPLIFICATION = 1024  # A lower degree is not worth rounding errors that are so much larger.
+
+
+class Regions(NamedTuple):
+    growths: list[Growth]
+    plain: Range  # Of A, as it is given.
+
+
+def regions(problem: Series) -> Regions:
+    plain = Range(problem.operator, Gauge(), _hints(problem))
+    growths = list(_around_range(problem, Gauge(), plain))
+    e = problem.direction
+    # Of a symmetric matrix, the numerical range is the least region that there is.
+    if not (plain.is_symmetric and (e is None or is_symmetric(e))):
+        for gauge in _balancings(problem):
+            growths += _around_range(problem, gauge, Range(problem.operator, gauge))
+        growths += _discs(problem, problem.function) if problem.function else ()
+    return Regions(growths, plain)
+
+
+def _degrees(problem: Series) -> Floats:
+    assert problem.graph
+    weights = problem.graph.weights
+    sums = np.asarray((weights / weights.data.max(initial=1e-300)).sum(axis=1))
+    return np.where(sums > 0, sums, 1.0)
+
+
+def _hints(problem: Series) -> list[Floats]:
+    is_normalised = problem.graph and problem.graph.transform.startswith("normalized")
+    return [np.sqrt(_degrees(problem))] if is_normalised else []
+
+
+def _balancings(problem: Series) -> Iterator[Gauge]:
+    """The walk on an undirected graph is symmetric under the roots of its degrees."""
+    graph = problem.graph
+    if graph and graph.transform == "random-walk" and is_symmetric(graph.weights):
+        yield Gauge.weighted(1 / np.sqrt(_degrees(problem)))
+        return
+    exponents = balance(problem.pencil.envelope(problem.reach))
+    if exponents.min() < exponents.max():
+        yield Gauge.weighted(np.ldexp(1.0, np.minimum(exponents.max() - exponents, SPREAD)))
+
+
+def _along(problem: Series, gauge: Gauge) -> Decimal:
+    return ZERO if problem.direction is None else gauge.of_matrix(problem.direction)
+
+
+def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growth]:
+    if problem.basis:
+        _fit_interval(found, problem.basis, problem.polynomial.degree)
+    elif problem.function:
+        _fit_function(found, problem.function)
+    region, along = found.rectangle, _along(problem, gauge)
+    if problem.direction is not None and problem.reach:  # W(A + theta E) lies in W(A) + theta W(E).
+        moved = Range(problem.direction, gauge).rectangle
+        thetas = [theta.value for theta in problem.thetas]
+        ends = [theta * end for theta in (min(thetas), max(thetas)) for end in moved[:2]]
+        height = region.height + Fraction(problem.reach) * moved.height
+        region = Rectangle(region.low + min(ends), region.high + max(ends), height)
+
+    def growth(name: str, basis: Basis) -> Growth:
+        return Growth(
+            name, basis, gauge, max(basis.radius(region), two_to(-_BITS)), ONE, along, region
+        )
+
+    if problem.basis:
+        yield growth("ellipse", problem.basis)
+    elif function := problem.function:
+        ellipses = [growth("ellipse", basis) for basis in _ellipses(region)]
+        yield _best(function, ellipses, rounded(problem.truncation))
+        if region.height * 16 > region.high - region.low:
+            yield growth("disc", _disc(region))
+
+
+def _fit_interval(found: Range, basis: Basis, degree: int) -> None:
+    """An end that sticks out by scale / (32 degree^2) costs a factor of 1.3."""
+    harmless = basis.scale / (32 * max(degree, 1) ** 2)
+    for sign, end in zip((1, -1), basis.interval, strict=True):
+        excess = sign * (end - found.rectangle[sign < 0])
+        if excess > harmless and not found.prove(sign, end):
+            found.tighten(sign, harmless, True)
+
+
+def _fit_function(found: Range, function: Function) -> None:
+    """One end decides how large the function may be. The other only costs degrees."""
+    (low, high, _), parameter = found.rectangle, function.parameter
+    if not parameter:
+        return
+    if isinstance(function, Exp):
+        steep, gain = (-1 if parameter > 0 else 1), 1 / abs(parameter)
+    else:
+        is_inside = low <= 1 / parameter <= high and found.is_affordable
+        middle = sum(found.estimated() if is_inside else (low, high), Fraction(0)) / 2
+        steep = -1 if 1 / parameter > middle else 1
+        gain = max(low - 1 / parameter, 1 / parameter - high, Fraction(0)) / 4
+    found.tighten(steep, min(gain, (high - low) / 16), gain < (high - low) / 16)
+    found.tighten(-steep, (high - low) / 16, False)
+
+
+def _short(value: Fraction, size: Fraction) -> Fraction:
+    """Rounded to so many bits of the size."""
+    step = Fraction(2) ** (size.numerator.bit_length() - size.denominator.bit_length() - _BITS)
+    return round(value / step) * step
+
+
+def _least_size(*sizes: Fraction) -> Fraction:
+    return max((max(map(abs, sizes)) or Fraction(1)) / 2**_BITS, Fraction(1, 2**1000))
+
+
+def _basis(centre: Fraction, across: Fraction, up: Fraction) -> Basis:
+    """Whose ellipse of r = 1 has about these half axes."""
+    delta = (across - up) / (across + up)
+    focus = Fraction(round(math.sqrt(abs(delta)) * 2**20), 2**20) * (1 if delta > 0 else -1)
+    return Basis(_short(centre, across + up), _short(across + up, across + up), focus)
+
+
+def _ellipses(region: Rectangle) -> list[Basis]:
+    """Through the corners. A flat region is a segment, and so is a narrow one."""
+    centre, half = (region.low + region.high) / 2, (region.high - region.low) / 2
+    if region.height <= max(half / 2**40, least := _least_size(*region)):
+        return [_basis(centre, max(half, least), Fraction(0))]
+    if half <= region.height / 2**40:
+        return [_basis(centre, Fraction(0), region.height)]
+    return [
+        _basis(centre, half * (1 + more), region.height * Fraction(math.sqrt(stretch)))
+        for more in _OVERSHOOTS
+        for stretch in [(1 + more) ** 2 / (more * (2 + more))]
+    ]
+
+
+def _disc(region: Rectangle) -> Basis:
+    half = (region.high - region.low) / 2
+    size = max(half, region.height, _least_size(*region))
+    radius = size * Fraction(math.sqrt((half / size) ** 2 + (region.height / size) ** 2) or 1)
+    return _basis(region.low + half, radius, radius)
+
+
+def _best(function: Function, growths: list[Growth], budget: Decimal) -> Growth:
+    """That of the least estimated degree, among those on which the function stays small."""
+    if len(growths) == 1:
+        return growths[0]
+    peaks = [(top, growth) for growth in growths if (top := peak(function, growth)) is not None]
+    if not peaks:
+        return growths[0]
+    most = min(top for top, _ in peaks) * AMPLIFICATION / 16
+
+    def cost(entry: tuple[Decimal, Growth]) -> tuple[int, Decimal]:
+        degree = degree_for(function, entry[1], budget, limits.TRUTH_DEGREE)
+        return limits.TRUTH_DEGREE + 1 if degree is None else degree, entry[0]
+
+    return min((entry for entry in peaks if entry[0] <= most), key=cost)[1]
+
+
+def _discs(problem: Series, function: Function) -> Iterator[Growth]:
+    """About 0, or the middle of Gershgorin's discs. Shifting rounds each diagonal entry once."""
+    a, rows = problem.operator, problem.rows
+    diagonal, sizes = a.diagonal(), abs(a)
+    gauges = {
+        "norm": Gauge(),
+        "1-norm": Gauge.by_rows("1", rows),
+        "infinity-norm": Gauge.by_rows("infinity", rows),
+    }
+    for name, gauge in gauges.items():
+        with np.errstate(all="ignore"):
+            sums: Floats = sizes.sum(axis=0 if gauge.order == "1" else 1)
+            radii = sums - np.abs(diagonal)
+            low, high = float((diagonal - radii).min()), float((diagonal + radii).max())
+        centres, along, found = {Fraction(0)}, _along(problem, gauge), []
+        if 0 < high - low < LARGEST / 4 and abs(low + high) < LARGEST / 4:
+            centres.add(Fraction(float(_short(Fraction(low + high) / 2, Fraction(high - low)))))
+        for centre in sorted(centres, key=abs):
+            shifted = (a - float(centre) * eye_array(rows)).tocsr() if centre else a
+            norm = gauge.of_matrix(shifted) * (1 + gamma(2)) + Decimal(problem.reach) * along
+            size = max(Fraction(norm), _least_size(centre, Fraction(norm)))
+            basis = Basis(centre, 2 * _short(size, size), Fraction(0))
+            radius = rounded(2 * size / basis.scale)
+            found.append(Growth(name, basis, gauge, radius, Decimal("0.5"), along))
+        yield _best(function, found, rounded(problem.truncation))

@@ -1,0 +1,150 @@
+"""What execution in the declared arithmetic adds to a series' error. Call inside `upward()`.
+
+Clenshaw's rule and the forward recurrence spread a step's error along the same products, in
+opposite order, so one bound serves both. Pairs are as in the monomial filter's rounding.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.arithmetic.outward import ONE, ZERO, root, rounded
+from verify.arrays import Objects
+from verify.operations.filter.plan.coefficients import Norms
+from verify.operations.filter.plan.rounding import Errors, pair, times
+from verify.operations.filter.plan.underflow import underflow_gain
+from verify.operations.filter.polynomial import Polynomial
+from verify.operations.filter.series.plan.growth import Growth
+from verify.operations.filter.series.problem import Series
+
+# The roundings that a term meets in a step, beyond those of the sums: its entry, the centre, the
+# scale and its reciprocal; their products and differences; and one to spare for the divisions.
+_STEP = 10
+_DIRECTION_STORES = 4
+
+
+class Step(NamedTuple):
+    """A computed S errs by at most g times its envelope, element by element.
+
+    That is (|A| + |theta| |E|) / scale, plus `raised` at each entry, plus `diagonal` times I.
+    """
+
+    g: Decimal
+    raised: Decimal
+    diagonal: Decimal
+    envelope: Objects  # A pair of bounds on its norm, and on that of its derivative.
+    loss: Decimal  # The most that one operation loses to underflow.
+    spill: Decimal  # And an element in one step.
+
+
+def step_of(problem: Series, growth: Growth, width: int) -> Step:
+    arithmetic, basis, gauge = problem.judged_arithmetic, growth.basis, growth.gauge
+    sums = int(problem.roundings().max()) + width + 2 + _STEP
+    stores = _STEP + _DIRECTION_STORES * (problem.parts - 1)
+    g, inverse = arithmetic.gamma(sums, stores), rounded(1 / basis.scale)
+    loss = Decimal(max(map(arithmetic.underflow, arithmetic.formats)))
+    gain = max(ONE, 2 * inverse) * underflow_gain(problem)
+
+    # The centre and the scale are made from rounded ends, and 1 / scale may underflow.
+    moved = Fraction(0) if problem.function else _moved(problem) + Fraction(loss)
+    blur = rounded(moved / (basis.scale - moved)) + 2 * loss * rounded(basis.scale)
+    whole = (1 + g) * (1 + blur) - 1
+    raised = 4 * loss * gain * (1 + whole) / whole
+    diagonal = rounded(abs(basis.centre)) * inverse + (1 + whole) * blur / whole
+    pencil = problem.pencil.envelope(problem.reach)
+    dust = raised * gauge.of_pattern(pencil)
+    envelope = pair(
+        gauge.of_matrix(pencil) * inverse + diagonal + dust,
+        (growth.slope + dust) * (problem.parts - 1),
+    )
+    return Step(
+        whole, raised, diagonal, envelope, loss, (2 * sums + stores) * loss * gain * (1 + whole)
+    )
+
+
+def _moved(problem: Series) -> Fraction:
+    """Bounds how far rounding the ends moves their mean, and half their difference."""
+    assert problem.basis
+    kinds, found = problem.arithmetic.formats, Fraction(0)
+    for end in problem.basis.interval:
+        near = np.array([float(end)])
+        if float(end) != end or not all(kind.holds(near) for kind in kinds):
+            found += abs(end) * sum(Fraction(kind.unit) for kind in kinds)
+        if problem.arithmetic.flush or abs(end) < max(kind.tiny for kind in kinds):
+            found += min(abs(end), Fraction(max(map(problem.arithmetic.underflow, kinds))))
+    return found / 2 * (1 + Fraction(1, 128))  # One rounding may follow another.
+
+
+def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
+    """Bounds on the errors of the computed P_k X, over N(X), given bounds on the exact ones.
+
+    Step j errs by g (2 envelope |T_(j-1)| + |delta| |T_(j-2)|), which reaches step k through
+    U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums.
+    """
+    r, delta, slip = growth.radius, rounded(abs(growth.basis.delta)), 2 * step.g * step.envelope
+    found, twice, slope = np.full((2, exact.shape[1] + 1), ZERO), 2 * growth.lead * r, growth.slope
+    held = [pair(), exact[:, 0]]  # A column of zeros stands last in `found`, for k = -1.
+    once, double, triple, before = pair(), ZERO, ZERO, ZERO
+    for k in range(1, exact.shape[1]):
+        fresh = times(slip, held[1]) + step.g * delta * held[0]
+        found[:, k] = fresh + twice * once + delta * found[:, k - 2]
+        found[1, k] += 2 * slope * (triple + r * before)
+        once = r * once + fresh
+        double = r * double + once[0]
+        before, triple = triple, r * triple + double
+        held = [held[1], exact[:, k] + found[:, k]]
+    return found[:, :-1]
+
+
+class Execution(NamedTuple):
+    errors: Errors
+    peak: Decimal  # No correct kernel holds a larger number.
+
+
+def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
+    """The relative error of a term C_k P_k X beyond its P_k's."""
+    if problem.order == "horner" or problem.function:
+        return step.g
+    return (1 + step.g) * (1 + problem.sum_cost(polynomial).gamma) - 1
+
+
+def execution(
+    problem: Series, growth: Growth, step: Step, stages: Sequence[tuple[Polynomial, Norms]]
+) -> Execution:
+    """For the stages run in turn, each as far as its norms go or less far."""
+    kappa, x = growth.gauge.kappa, problem.input_norm.high
+    ones = kappa * root(Decimal(problem.input.size)) * pair(ONE, ONE * (problem.parts - 1))
+    size, encoding, rounding, underflow, peak = pair(kappa), pair(), pair(), pair(), ZERO
+    for polynomial, norms in stages:
+        count = len(norms.signed)
+        exact, held = growth.bounds(count - 1), size + encoding + rounding
+        drifts, term = _drifts(growth, step, exact), summing(problem, step, polynomial)
+        computed, absolute = exact + drifts, norms.absolute + norms.encoding
+        gain, encoded = exact @ norms.signed, exact @ norms.encoding
+        relative = drifts @ (norms.signed + norms.encoding) + term * (computed @ absolute)
+
+        # A computed U_n is at most twice the sum of the computed P_j up to n.
+        reached = np.cumsum(computed, axis=1)
+        spread = reached[:, -1] + pair(Decimal(count))
+        spread += (1 + term) * (reached @ (absolute * (3 * np.arange(1, count + 1, dtype=object))))
+        spilled = times(spread, step.spill * (1 + term) * ones)
+        states = (1 + term) * (1 + absolute.sum()) * times(2 * reached[:, -1], held * x + underflow)
+        peak = max(peak, max(states + 2 * count * spilled))
+
+        underflow = times(gain + encoded + relative, underflow) + spilled
+        encoding = times(gain, encoding) + times(encoded, held)
+        rounding = times(gain, rounding) + times(relative, held)
+        size = times(gain, size)
+
+    if problem.judged_arithmetic != problem.arithmetic:  # The result is rounded to its storage.
+        unit = Decimal(problem.storage.unit)
+        rounding += unit * (size + encoding + rounding)
+        stored = Decimal(problem.arithmetic.underflow(problem.storage))
+        underflow = (1 + unit) * underflow + stored * ones
+    scale = rounded(growth.basis.scale)
+    factors = max(ONE, scale) * (2 + 4 * sum(step.envelope)) * underflow_gain(problem)
+    peak = max(max(peak, ONE) * factors, 4 / scale)
+    return Execution(Errors(encoding, rounding, underflow), peak)

@@ -1,0 +1,130 @@
+"""A series behind the protocol of `verify.protocol`."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Resident
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
+from verify.operations.filter.handover import planned_coefficients
+from verify.operations.filter.kernels.job import Applied
+from verify.operations.filter.problem import Filter
+from verify.operations.filter.series import handover, probes
+from verify.operations.filter.series.evidence import evidence
+from verify.operations.filter.series.kernels.clenshaw import Kernels
+from verify.operations.filter.series.kernels.faults import faults
+from verify.operations.filter.series.plan import record
+from verify.operations.filter.series.plan.planner import decide
+from verify.operations.filter.series.problem import Series
+from verify.operations.filter.series.truth.enclosure import prepare_enclosure
+from verify.operations.filter.series.truth.references import SeriesTruth, baseline
+from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
+from verify.protocol import Argument, Entrant, Fault, Probe, Truth
+
+_ORDERS = {
+    "horner": "by Clenshaw's rule",
+    "horner-or-powers": "by Clenshaw's rule or by the forward recurrence",
+}
+_RANGE = (
+    "A Faber polynomial of a convex set that holds the numerical range has a norm of at most 2 "
+    "(Beckermann, C. R. Math. 340, 2005).",
+    "Each eigenvalue lies in a weighted disc about a diagonal entry (Gershgorin, 1931).",
+    "A Cholesky factorisation that ends is that of a nearby matrix (Higham, Accuracy and Stability "
+    "of Numerical Algorithms, theorem 10.3).",
+)
+
+
+class PlannedSeries:
+    def __init__(self, problem: Series) -> None:
+        self.problem, self.decision = problem, decide(problem)
+        self.kernels = Kernels(self.decision)
+        self.record = record.record(self.decision, self.kernels.job.schedule)
+
+    def on(self, device: str) -> "PlannedSeries":
+        return self
+
+    def headline(self) -> str:
+        return record.headline(self.decision, self.record)
+
+    def explain(self) -> list[str]:
+        return record.explain(self.decision, self.record)
+
+    def assumptions(self) -> list[str]:
+        problem = self.problem
+        if problem.function:
+            truth = f"the function itself, with the exact {problem.function.key}"
+            kernel = "one of the built-in kernels, in float64. Any other result has none"
+        else:
+            truth = "the whole polynomial, with the exact coefficients and interval"
+            kernel = (
+                f"a kernel in {problem.arithmetic.describe()} that evaluates "
+                f"{_ORDERS[problem.order]}, to the planned degree or beyond, with sums in any "
+                "order and no overflow"
+            )
+        return [
+            f"The truth is {truth}, on the stored binary64 data and the exact theta.",
+            ARITHMETIC,
+            f"The allowance is that of {kernel}.",
+        ]
+
+    def theorems(self) -> list[str]:
+        rests_on = (
+            _RANGE if self.decision.growth.region else ["An induced norm is submultiplicative."]
+        )
+        tail = ["Cauchy's estimate bounds the coefficients of the tail."] * bool(
+            self.problem.function
+        )
+        return [*rests_on, *tail, COLLATZ, ERROR_FREE]
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        return self.kernels.bound(kernel, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Applied:
+        return Applied(self.kernels.applied(kernel, Memory(backend)), kernel)
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        return self.kernels.entrants(backend)
+
+    def least_bytes(self) -> int:
+        return self.problem.least_bytes()
+
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+        return (SeriesTruth(self.decision, theta, backend, memo) for theta in self.problem.thetas)
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        return evidence(self.decision, wanted)
+
+    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
+        decision, thetas = self.decision, self.problem.thetas
+        enclosures = [prepare_enclosure(decision, theta, Memory(backend)) for theta in thetas]
+        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
+        if not isinstance(backend, Gpu):
+            found["baseline"] = lambda: [baseline(decision, theta) for theta in thetas]
+        return found
+
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
+        return ()
+
+    @functools.cached_property
+    def _calls(self) -> list[dict[str, Argument]]:
+        return handover.calls(self.decision)
+
+    def calls(self) -> list[dict[str, Argument]]:
+        return self._calls
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return handover.export(self.decision)
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        return probes.probes(self.decision, named)
+
+    def smaller(self, named: Collection[str]) -> Iterator[Filter]:
+        return probes.smaller(self.problem, named)
+
+    def faults(self) -> list[Fault]:
+        return faults(
+            self.decision, planned_coefficients(self.decision.whole, self.decision.degree)
+        )

@@ -1,0 +1,63 @@
+"""A filter that is a Chebyshev series, or a function of the operator."""
+
+import functools
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+from verify.arithmetic.formats import Arithmetic
+from verify.arrays import Sparse, digest
+from verify.operations.filter.polynomial import Polynomial, compose
+from verify.operations.filter.problem import Filter
+from verify.operations.filter.series.basis import Basis
+from verify.operations.filter.series.functions import Function
+
+
+class Graph(NamedTuple):
+    """What the operator was made from. Its degrees guide the planner's bounds."""
+
+    weights: Sparse
+    transform: str
+
+
+@dataclass(frozen=True, eq=False)
+class Series(Filter):
+    """It has stages in a `basis`, or a `function` and no stages."""
+
+    basis: Basis | None = None
+    function: Function | None = None
+    graph: Graph | None = None
+
+    @functools.cached_property
+    def polynomial(self) -> Polynomial:
+        return compose(self.stages, chebyshev=True)
+
+    @property
+    def judged_arithmetic(self) -> Arithmetic:
+        """Of a function only built-in kernels have an allowance, and they work in binary64."""
+        return Arithmetic() if self.function else self.arithmetic
+
+    def with_terms(self, polynomial: Polynomial) -> Filter:
+        """The same operands with these coefficients, for what does not depend on the basis."""
+        shared = {field.name: getattr(self, field.name) for field in fields(Filter)}
+        shared["stages"] = (polynomial,)
+        return Filter(**shared)
+
+    def _kind(self) -> str:
+        if function := self.function:
+            return f"{function.name} with {function.key} = {float(function.parameter):.6g}"
+        assert self.basis
+        low, high = map(float, self.basis.interval)
+        return f"Chebyshev degree {self.polynomial.degree} on [{low:.6g}, {high:.6g}]"
+
+    def hashes(self) -> dict[str, str]:
+        found = super().hashes()
+        if graph := self.graph:
+            found["graph"] = digest(graph.weights.indptr, graph.weights.indices, graph.weights.data)
+        return found
+
+    def settings(self) -> dict[str, str]:
+        found = super().settings() | ({"transform": self.graph.transform} if self.graph else {})
+        if function := self.function:
+            return found | {"function": function.name, function.key: str(function.parameter)}
+        assert self.basis
+        return found | {"basis": "chebyshev", "interval": " ".join(map(str, self.basis.interval))}

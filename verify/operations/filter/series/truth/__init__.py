@@ -1,0 +1,1 @@
+"""The enclosure, the allowance and the audit of a series."""

@@ -1,0 +1,115 @@
+"""Sampled rows of a series, by the forward recurrence in Arb and mpmath.
+
+Arb's radii grow like the series in absolute values, so the precision is raised by that growth. So
+on a whole cone a polynomial's audit rests on none of the planner's bounds.
+"""
+
+import functools
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from verify.arithmetic.outward import ETA, float_above, rounded, two_to, upward
+from verify.arrays import Indices, Objects
+from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.series.basis import Basis
+from verify.operations.filter.series.plan.expansion import expand
+from verify.operations.filter.series.plan.planner import Decision
+from verify.operations.filter.truth import audit as audits
+from verify.operations.filter.truth.cone import Window
+from verify.operations.filter.truth.precise import Library, Rule, weights_of
+from verify.progress import track
+from verify.protocol import AuditedRows, Balls
+
+_REFINED_BITS = (1200, 300)  # Below a function's peak, as far as the budget goes.
+
+
+def _rule(decision: Decision) -> Rule:
+    basis = decision.growth.basis
+    with upward():
+        step = 2 * decision.step.envelope[0] + rounded(abs(basis.delta))
+        bits = max(float(step.ln()) / math.log(2), 0.0)
+    return Rule(functools.partial(_forward, basis), bits)
+
+
+def audit(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[AuditedRows]:
+    problem, count = decision.problem, decision.whole.polynomial.degree + 1
+    with upward():  # Of every term, even where the basis' polynomials shrink.
+        size = (
+            decision.chosen.gain[0]
+            + decision.chosen.norms.absolute.sum() * decision.growth.gauge.kappa
+        )
+        sizes = [size, decision.chosen.gain[1] + size * count**2 * decision.step.envelope[1]]
+        unit = problem.input_norm.high * two_to(decision.scale)
+        scaled = [min(max(float_above(s * unit), ETA), np.finfo(float).max) for s in sizes]
+    magnitudes = np.ones((len(rows), problem.channels)) * np.c_[scaled][: problem.parts, None]
+    return audits.audit(decision.whole, decision, theta, rows, magnitudes, budget, _rule(decision))
+
+
+def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[Balls] | None:
+    problem, rule, scale = decision.problem, _rule(decision), decision.scale
+    if problem.function is None:
+        return audits.refine(decision.whole, theta, rows, scale, budget, rule)
+    for bits in _REFINED_BITS:
+        with upward():
+            longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
+            assert longer
+            size = decision.growth.gauge.kappa * problem.input_norm.high
+            beyond = [Fraction(bound * size) for bound in longer.remainder]
+        whole = problem.with_terms(longer.polynomial)
+        if found := audits.refine(whole, theta, rows, scale, budget, rule, beyond):
+            return found
+    return None
+
+
+def _forward(
+    basis: Basis,
+    problem: Filter,
+    theta: Theta,
+    window: Window,
+    degree: int,
+    extra: int,
+    library: Library,
+) -> Objects:
+    """P_k X is needed only on the levels that the later steps can still carry to the first."""
+    polynomial, add, multiply = problem.polynomial, library.add, library.multiply
+    factor, shift, back, half = (
+        library.quotients(np.array([[value.numerator]], object), value.denominator)
+        for value in (
+            2 / basis.scale,
+            -2 * basis.centre / basis.scale,
+            -basis.delta,
+            Fraction(1, 2),
+        )
+    )
+    with np.errstate(all="ignore"):
+        given = weights_of(problem, theta, window, degree, extra, library)
+        weights, *along = (multiply(factor, part) for part in given)
+        x = library.floats(problem.input[window.rows[: window.row_ends[degree + extra]]])
+        zero, first = library.floats(np.zeros((1, 1))), window.row_ends[0]
+        state = older = [x, np.tile(zero, x.shape)][: problem.parts]
+        totals = [np.tile(zero, x[:first].shape) for _ in state]
+        for k in track(range(degree + 1), f"Auditing in {library.name}"):
+            if k:
+                level = degree + extra - k
+                rows, live = window.row_ends[level], slice(window.entry_ends[level])
+                owners, sources = window.owners[live], window.sources[live]
+                moved = [multiply(shift, y[:rows]) for y in state]
+                for total, y in zip(moved, state, strict=True):
+                    add.at(total, owners, multiply(weights[live], y[sources]))
+                for matrix in along:
+                    add.at(moved[1], owners, multiply(matrix[live], state[0][sources]))
+                if k == 1:
+                    moved = [multiply(half, y) for y in moved]
+                elif basis.delta:
+                    moved = [
+                        add(y, multiply(back, o[:rows])) for y, o in zip(moved, older, strict=True)
+                    ]
+                older, state = state, moved
+            c = library.quotients(polynomial.numerators[k], polynomial.denominators[k])
+            for part, y in enumerate(state):
+                for j in range(polynomial.width):
+                    own = y[:first] if polynomial.width == 1 else y[:first, j : j + 1]
+                    totals[part] = add(totals[part], multiply(own, c[None, :, j]))
+    return np.stack(totals)

@@ -1,0 +1,86 @@
+"""The truth of a series at one theta."""
+
+from typing import Any
+
+import numpy as np
+
+from verify.arrays import Floats, Indices
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
+from verify.operations.filter.problem import Theta
+from verify.operations.filter.series.plan.planner import Decision
+from verify.operations.filter.series.plan.record import warning
+from verify.operations.filter.series.truth.allowance import allowance
+from verify.operations.filter.series.truth.audit import audit, refine
+from verify.operations.filter.series.truth.enclosure import prepare_enclosure
+from verify.progress import track
+from verify.protocol import AuditedRows, Balls, Reference
+
+_OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
+_FOREIGN = (
+    "its error is proved, but only an algorithm has an allowance, and this one is not known; set "
+    'a limit in [accept], such as relative = "1e-12"'
+)
+
+
+class SeriesTruth:
+    def __init__(self, decision: Decision, theta: Theta, backend: Backend, memo: Memo) -> None:
+        self._decision, self._theta, self._memo = decision, theta, memo
+        problem, keeper = decision.problem, FORGETFUL if isinstance(backend, Gpu) else memo
+        (balls,) = keeper.arrays(
+            f"enclosure at {theta.text}",
+            lambda: [prepare_enclosure(decision, theta, Memory(backend))()],
+        )
+        planes = balls.reshape(3, problem.parts, *problem.input.shape)
+        self.is_finite, errors = bool(np.isfinite(planes).all()), allowance(decision, theta)
+        self.references = [
+            Reference(
+                Balls(high, low, radius, decision.scale),
+                backend.upload(errors[part]),
+                decision.norm_allowances[part],
+                decision.may_overflow or not (self.is_finite and np.isfinite(errors).all()),
+                _OVERFLOW,
+                advice=warning(decision),
+                if_foreign=_FOREIGN if problem.function else "",
+            )
+            for part, (high, low, radius) in enumerate(planes.swapaxes(0, 1))
+        ]
+
+    def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
+        return refine(self._decision, self._theta, rows, budget)
+
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
+        name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
+        given = (self._decision, self._theta, rows, budget)
+        return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+
+    def baseline(self) -> list[Floats]:
+        name = f"baseline at {self._theta.text}"
+        return list(self._memo.arrays(name, lambda: baseline(self._decision, self._theta)))
+
+
+def baseline(decision: Decision, theta: Theta) -> list[Floats]:
+    """The forward recurrence in SciPy, until the tail is below a rounding: only a cross-check."""
+    problem, basis, x = decision.problem, decision.growth.basis, decision.problem.input
+    is_seen = decision.tails[0] * 2**60 > decision.chosen.gain[0]
+    count = max(int(np.count_nonzero(is_seen)), decision.degree) + 1
+    e, centre, scale = problem.direction, float(basis.centre), float(basis.scale)
+    with np.errstate(all="ignore"):
+        b: Any = problem.operator if e is None else problem.operator + float(theta.value) * e
+        state = older = [x, np.zeros_like(x)][: problem.parts]
+        totals = [np.zeros_like(x) for _ in state]
+        words = decision.whole.polynomial.words.high[:count]
+        for k, c in enumerate(track(words, "Running the FP64 baseline")):
+            if k:
+                moved = [b @ y - centre * y for y in state]
+                if e is not None:
+                    moved[1] += e @ state[0]
+                factor, back = (2 / scale, float(basis.delta)) if k > 1 else (1 / scale, 0.0)
+                older, state = (
+                    state,
+                    [factor * m - back * o for m, o in zip(moved, older, strict=True)],
+                )
+            for total, y in zip(totals, state, strict=True):
+                total += y * c[0, 0] if len(c) == 1 else y @ c.T
+    return totals
