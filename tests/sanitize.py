@@ -9,6 +9,7 @@ import numpy as np
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
 from tests.support.scans import scan
+from tests.support.series import patterned_series
 from verify import cases, catalogue
 from verify.backends import open_backend
 from verify.backends.memory import Memory
@@ -16,6 +17,7 @@ from verify.operations.filter import dispatch
 from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.tiling import tile
+from verify.operations.filter.series.truth import enclosure as series_enclosure
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
 from verify.operations.scan.operation import Planned
@@ -59,6 +61,24 @@ def filters(gpu):
     return count
 
 
+def series(gpu):
+    count = 0
+    for layout, capacity in LAYOUTS:
+        dispatch._FEW_TILES = 128 * (layout[1] == 3)
+        plan = as_case(patterned_series(*layout, degree=4)).plan()
+        x = gpu.upload(plan.problem.input)
+        for profile in PROFILES.values():
+            program = profile.program(plan.kernels.job)
+            for tiling in [
+                None,
+                *([tile(program.pattern, 2, capacity, program.rows)] if capacity else []),
+            ]:
+                dispatch.on_gpu(program, tiling, Memory(gpu))(x, 1e-30, 0.0)
+                count += 1
+        series_enclosure.prepare_enclosure(plan.decision, plan.problem.thetas[0], Memory(gpu))()
+    return count
+
+
 def scans(gpu):
     """Each bundled case under each recipe that takes it, and a width for each other build."""
     problems = [cases.load(name).problem for name in catalogue.bundled() if "scan" in name]
@@ -95,7 +115,7 @@ def main(names):
     gpu = open_backend("cuda")
     # With no pool, the sanitizer sees where each array ends.
     cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
-    for launches in (filters, scans, softmaxes):
+    for launches in (filters, series, scans, softmaxes):
         if not names or launches.__name__ in names:
             count = launches(gpu)
             gpu.synchronize()

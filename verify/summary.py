@@ -4,7 +4,6 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from verify.arithmetic.outward import float_above
 from verify.cases import Case
 from verify.certificate import Audit, Certificate, Diagnosis, Element, FunctionRecord, Output
 from verify.protocol import Label
@@ -130,12 +129,10 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
         found.append(
             _fact(
                 "accept",
-                ", ".join(
-                    f"{k} {upper(float_above(Fraction(v)))}" for k, v in certificate.accept.items()
-                ),
+                ", ".join(f"{k} {upper(Fraction(v))}" for k, v in certificate.accept.items()),
             )
         )
-    else:
+    elif output.max_abs_allowance is not None or output.relative_allowance is not None:
         alone, whole = upper(output.max_abs_allowance), upper(output.relative_allowance)
         sizes = f"{alone} in an element, or {whole} of the result's norm,"
         found.append(_fact("margin", f"an error of up to {sizes} could pass"))
@@ -189,8 +186,11 @@ def _audit(audit: Audit) -> list[str]:
     cone = "whole cones" if audit.cone.complete else f"cones cut at depth {audit.cone.depth}"
     rows = f"{counted(len(audit.rows), 'row')} in Arb, {audit.mpmath_rows:,} in mpmath"
     rows += f", at {counted(len(audit.columns), 'column')}" if audit.columns else ""
+    found = f"they agree with the enclosure ({cone}, {audit.proved_bits} bits)"
+    if not audit.proved_bits:
+        found = f"{cone} confirm no bit of the enclosure; a larger --budget goes deeper"
     return [
-        _fact("audit", f"{rows}: they agree with the enclosure ({cone}, {audit.proved_bits} bits)"),
+        _fact("audit", f"{rows}: {found}"),
         _fact(
             "floor",
             f"there error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",

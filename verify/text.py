@@ -3,9 +3,10 @@
 import decimal
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 
-def upper(bound: float | None) -> str:
+def upper(bound: float | Fraction | None) -> str:
     """An upper bound in three digits, rounded up."""
     return (
         "unbounded" if bound is None or bound == math.inf else _digits(bound, decimal.ROUND_CEILING)
@@ -17,8 +18,12 @@ def lower(bound: float) -> str:
     return _digits(bound, decimal.ROUND_FLOOR)
 
 
-def _digits(value: float, rounding: str) -> str:
-    short = decimal.Context(3, rounding).create_decimal_from_float(value)
+def _digits(value: float | Fraction, rounding: str) -> str:
+    context = decimal.Context(3, rounding)
+    if isinstance(value, Fraction):
+        short = context.divide(value.numerator, value.denominator)
+    else:
+        short = context.create_decimal_from_float(value)
     return f"{short:f}" if not short or -3 <= short.adjusted() < 3 else f"{short:.2e}"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from tests.support.series import patterned_series
 from tests.support.softmaxes import drawn, softmax_case
 from verify.arithmetic.formats import FORMATS, Arithmetic
 from verify.backends.base import definitions
@@ -13,6 +14,7 @@ from verify.errors import CannotRunError
 from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
 from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES
+from verify.operations.filter.series.truth import enclosure as series_enclosure
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
 from verify.operations.scan.plan import recipes
@@ -82,6 +84,21 @@ def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, a
         for given in (steps, tile_macros(program, job.schedule.tiling, architecture != "75")):
             cubin = compile_cubin(program.source, definitions(*given), architecture)
             assert cubin.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("layout", "architecture"), [(("grid", 4, False, True), "90"), (("ring", 3, True), "75")]
+)
+def test_clenshaws_rule_compiles_under_every_schedule(compile_cubin, layout, architecture):
+    plan, is_new = as_case(patterned_series(*layout)).plan(), architecture == "90"
+    job, lanes = plan.kernels.job, 2 - layout[1] % 2
+    ours = [profile.program(job) for profile in PROFILES.values()]
+    builds = [(p, tile_macros(p, job.schedule.tiling, is_new)) for p in ours]
+    for program in (*ours, series_enclosure.program(plan.decision, plan.problem.thetas[0])):
+        builds.append((program, (STEP_THREADS, step_macros(program, lanes, is_new, is_new))))
+    for program, given in builds:
+        cubin = compile_cubin(program.source, definitions(*given), architecture)
+        assert cubin.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize(

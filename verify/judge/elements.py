@@ -60,7 +60,9 @@ class Tally(NamedTuple):
 
     @property
     def worst(self) -> int:
-        """The index of the largest error over its limit."""
+        """The index of the largest error over its limit; with no limits, of the largest error."""
+        if self.ratio_low.value <= 0 and self.largest_allowance.low.is_infinite():
+            return -self.peaks[0].minus_index
         return -(self.ratio_low if len(self.outside) else self.ratio_high).minus_index
 
     def extremes(self) -> list[int]:

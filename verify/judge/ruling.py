@@ -20,6 +20,7 @@ _EMPTY = (
     "the allowance is as large as the result, so zeros would pass for most of it; declare a "
     "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
 )
+_AS_ZEROS = "it is within [accept], but zeros may be about as near the truth; set a relative limit"
 _PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
 
 
@@ -74,11 +75,12 @@ def rule(
     norms = _norms(reference, found, accept, input_norm)
     for name, size, limit in norms:
         if size.low > limit:
-            allowed = upper(float_above(limit))
+            allowed = upper(limit if isinstance(limit, Fraction) else float_above(limit))
             sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
             return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
     if reference.if_foreign and not accept and found.error_squares.high.is_finite():
-        return Ruling("undecided", reference.if_foreign)
+        most = upper(float_above(found.error_squares.over(found.truth_squares).root().high))
+        return Ruling("undecided", f"its relative error is at most {most}, {reference.if_foreign}")
     has_reason = reference.escapes is not None or reference.is_distribution
     is_unbounded = has_reason and found.largest_allowance.high.is_infinite()
     if found.error_squares.high.is_infinite() or (
@@ -114,6 +116,8 @@ def rule(
     if factor and not factor.fits:
         reason = "the enclosure is too wide to tell whether one factor fits each row"
         return Ruling("undecided", reason, np.array([factor.row]))
+    if reference.if_foreign and not _beats_zeros(found, criterion):
+        return Ruling("undecided", _AS_ZEROS, every_row)
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
     grid = criterion.grid
@@ -150,10 +154,20 @@ def _norms(
     ]
 
 
+def _half_eta(criterion: Criterion) -> Fraction:
+    """A truth up to this rounds to zero."""
+    return Fraction(min(criterion.grid.eta, criterion.storage.eta)) / 2
+
+
+def _beats_zeros(found: Tally, criterion: Criterion) -> bool:
+    is_zero = found.largest_truth.high <= _half_eta(criterion)
+    return is_zero or UP.multiply(2, found.error_squares.high) < found.truth_squares.low
+
+
 def _emptiness(reference: Reference, found: Tally, criterion: Criterion) -> str | None:
     """Why the check may show nothing: zeros in place of half the truth, by squares, might pass."""
     truth, blind, limit = found.truth_squares, found.blind_squares, reference.norm_allowance
-    half_eta = Fraction(min(criterion.grid.eta, criterion.storage.eta)) / 2
+    half_eta = _half_eta(criterion)
     if (
         found.largest_truth.high <= half_eta
         or UP.multiply(2, blind.high) < truth.low

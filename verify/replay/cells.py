@@ -37,6 +37,7 @@ class Recomputed(NamedTuple):
     outer: dict[int, list[Span]] | None = None  # If errors fail only past these.
     is_distribution: bool = False
     unshared: dict[int, list[Span]] | None = None  # Each element's own, beside its row's factor.
+    must_beat_zeros: bool = False  # Even within [accept].
 
 
 class View(NamedTuple):

@@ -39,7 +39,7 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, cells, found[index])
         of_rows = recheck_distributions(subject, cells, found[index])
-        verdicts.append(min(_ruling(subject, cells), of_rows, key=GRAVITY.index))
+        verdicts.append(min(_ruling(subject, cells, found[index]), of_rows, key=GRAVITY.index))
         stated = subject.claims["verdict"]
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=GRAVITY.index)
@@ -53,7 +53,7 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
     log.leave("the precision that Arb and mpmath reached, and how many rows Arb narrowed")
 
 
-def _ruling(subject: Subject, cells: list[Cell]) -> str:
+def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
     """The rule of docs/verdicts.md. Norms are compared by their squares."""
     shown, claims = subject.shown, subject.claims
     error, truth = bounds(shown["error_squares"]), bounds(shown["truth_squares"])
@@ -67,7 +67,7 @@ def _ruling(subject: Subject, cells: list[Cell]) -> str:
     if claims["violations"] or any(error.low > limit.high for limit in limits):
         return "fail"
     shows_something = (
-        subject.accept
+        (subject.accept and (2 * error.high < truth.low or not found.must_beat_zeros))
         or 2 * bounds(shown["largest_truth"]).high <= min(subject.grid.eta, subject.storage.eta)
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
     )

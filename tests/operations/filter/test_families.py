@@ -1,5 +1,6 @@
 """The generated graphs."""
 
+import fnmatch
 import json
 
 import numpy as np
@@ -14,9 +15,8 @@ from verify.resources import PACKAGE
 FROZEN = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 
 
-@pytest.mark.parametrize("family", FAMILIES[1:])
-def test_the_bundled_inputs_are_the_frozen_ones(family):
-    name = f"{family}-64k-q4"
+@pytest.mark.parametrize("name", fnmatch.filter(FROZEN, "*k-q4") + fnmatch.filter(FROZEN, "*k"))
+def test_the_bundled_inputs_are_the_frozen_ones(name):
     assert cases.load(name).problem.hashes() == FROZEN[name]
 
 

@@ -35,7 +35,9 @@ def evidence(
     return planned | table, needed
 
 
-def cones(problem: Filter, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+def cones(
+    problem: Filter, wanted: list[list[int]], slowness: float = 1
+) -> tuple[dict[str, Any], list[int]]:
     """The coefficients, and the entries of the rows that the caps afford for each theta."""
     stages = problem.stages if len(problem.stages) > 1 else ()
     polynomials = [polynomial.lines() for polynomial in (problem.polynomial, *stages)]
@@ -45,11 +47,11 @@ def cones(problem: Filter, wanted: list[list[int]]) -> tuple[dict[str, Any], lis
         count = bisect.bisect(
             range(1, fits * len(rows) + 1),
             False,
-            key=lambda n: _cone(problem, rows[:n], held) is None,
+            key=lambda n: _cone(problem, rows[:n], held, slowness) is None,
         )
         kept.append(sorted(rows[:count]))
         if count:
-            held[_cone(problem, rows[:count], held)] = True
+            held[_cone(problem, rows[:count], held, slowness)] = True
     needed, e = np.flatnonzero(held).tolist(), problem.direction
     table = {
         "polynomials": polynomials if fits else None,
@@ -60,7 +62,7 @@ def cones(problem: Filter, wanted: list[list[int]]) -> tuple[dict[str, Any], lis
     return table, needed
 
 
-def _cone(problem: Filter, rows: list[int], held: Indices) -> Indices | None:
+def _cone(problem: Filter, rows: list[int], held: Indices, slowness: float) -> Indices | None:
     """None if it is past a cap. The rows that are held already count against that on numbers."""
     indptr, depth = problem.pencil.indptr, sum(stage.degree for stage in problem.stages)
     per_entry, per_row = 2 * problem.parts - 1, problem.polynomial.width
@@ -76,7 +78,7 @@ def _cone(problem: Filter, rows: list[int], held: Indices) -> Indices | None:
     for level in itertools.islice(search(problem.pencil, np.array(rows)), depth + 1):
         work += (depth + 1 - len(levels)) * (per_entry * entries(level) + per_row * len(level))
         numbers += size(level[~held[level]])
-        if work > budget or numbers > NUMBERS:
+        if work * slowness > budget or numbers > NUMBERS:
             return None
         levels.append(level)
     return np.concatenate(levels)

@@ -95,7 +95,8 @@ class _Sums:
         with np.errstate(all="ignore"):
             gap = np.abs(high) - np.nextafter(np.abs(high), 0)
             is_sure = np.abs(low) + 2 * self._error * sizes < gap / 2
-        found: list[int] = np.flatnonzero(~(is_sure | (self._error * sizes == 0))).tolist()
+            is_sure |= self._error * sizes == 0
+        found: list[int] = np.flatnonzero(~is_sure).tolist()
         return found
 
 

@@ -40,9 +40,15 @@ class Cone:
     """The nodes that some rows depend on at one theta, nearest first."""
 
     def __init__(
-        self, settings: Json, witness: Json, rows: list[int], theta: Fraction, depth: int
+        self,
+        settings: Json,
+        witness: Json,
+        rows: list[int],
+        theta: Fraction,
+        depth: int,
+        context: decimal.Context = PRECISE,
     ) -> None:
-        evidence = witness["evidence"]
+        evidence, self._context = witness["evidence"], context
         self.parts = 1 if evidence["direction"] is None else 2
         self.channels = int(settings["columns"])
         flush, kinds = settings["flush"] == "true", (settings["storage"], settings["accumulate"])
@@ -68,7 +74,7 @@ class Cone:
             for matrix in (evidence["operator"], evidence["direction"])
         )
         value, along = [], []
-        with decimal.localcontext(PRECISE):
+        with decimal.localcontext(self._context):
             at = as_decimal(theta)
             for column in (a.keys() | e.keys()) & places.keys():  # The last level reads nothing.
                 own, moved = Decimal(float(a.get(column, 0))), Decimal(float(e.get(column, 0)))
@@ -83,12 +89,14 @@ class Cone:
         slope = [(source + 1, weight, size, slip) for source, weight, size, slip in value]
         return [_Node(len(a) + len(e) + 3, value), _Node(len(a) + 2 * len(e) + 3, slope + along)]
 
-    def require_affordable(self, polynomial: Coefficients, offset: int) -> None:
+    def require_affordable(
+        self, polynomial: Coefficients, offset: int, slowness: float = 1
+    ) -> None:
         work = [0]
         for node in self.nodes:
             work.append(work[-1] + (len(node.links) + polynomial.width) * self.channels)
         steps = self.ends[offset + 1 : offset + polynomial.degree + 2]
-        if sum(work[end] for end in steps) > _MOST_PRODUCTS:
+        if sum(work[end] for end in steps) * slowness > _MOST_PRODUCTS:
             raise ValueError("the witness asks for more work than any that verify writes")
 
     def centres(self, polynomial: Coefficients) -> tuple[list[Vector], Fraction]:

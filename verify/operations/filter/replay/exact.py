@@ -9,13 +9,13 @@ from typing import NamedTuple
 from verify.replay.log import Json
 
 
-def _decimals(digits: int, rounding: str) -> decimal.Context:
+def decimals(digits: int, rounding: str) -> decimal.Context:
     return decimal.Context(digits, rounding, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 
 
-PRECISE = _decimals(95, decimal.ROUND_HALF_EVEN)
-UPWARD = _decimals(38, decimal.ROUND_CEILING)
-FINELY_UPWARD = _decimals(95, decimal.ROUND_CEILING)
+PRECISE = decimals(95, decimal.ROUND_HALF_EVEN)
+UPWARD = decimals(38, decimal.ROUND_CEILING)
+FINELY_UPWARD = decimals(95, decimal.ROUND_CEILING)
 
 
 def as_decimal(value: Fraction) -> Decimal:

@@ -8,13 +8,16 @@ from fractions import Fraction
 from verify.operations.filter.replay.cone import cone_levels
 from verify.operations.filter.replay.exact import Coefficients, read_coefficients
 from verify.operations.filter.replay.rows import recompute_rows
-from verify.operations.filter.replay.tails import published_span, recheck_norms, recheck_plan
+from verify.operations.filter.replay.series import is_foreign_function, recompute_series
+from verify.operations.filter.replay.series_functions import recheck_function
+from verify.operations.filter.replay.series_plan import recheck_series_plan
+from verify.operations.filter.replay.tails import norm_allowance, recheck_norms, recheck_plan
 from verify.replay.cells import Recomputed
 from verify.replay.figures import floats_hash
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_floats, require_rows
-from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, rational
+from verify.replay.spans import BEYOND, ROUNDED, bound, bounds, point, rational
 
 
 def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
@@ -26,22 +29,37 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
     labels = [(name, theta) for theta in thetas for name in names]
     log.require([(o["name"], o["theta"]) for o in outputs] in ([], labels), "the outputs' names")
 
-    size = bounds(witness["input_norm"])
-    dropped = [bound(tail) * size.high for tail in recheck_plan(plan, evidence, len(names), log)]
-    limits = [_norm_allowance(part["total"], size) for part in (plan, plan["derivative"]) if part]
-    found = [Recomputed({}, {}, {}, limit) for _ in thetas for limit in limits]
+    size, region, parts = bounds(witness["input_norm"]), None, len(names)
+    if settings.keys() & {"function", "basis"}:
+        region, tails = recheck_series_plan(certificate, evidence, parts, log)
+    else:
+        tails = recheck_plan(plan, evidence, parts, log)
+    is_foreign = is_foreign_function(certificate)
+    totals = [part["total"] for part in (plan, plan["derivative"]) if part] * len(thetas)
+    limits = [point(BEYOND) if is_foreign else norm_allowance(total, size) for total in totals]
+    found = [Recomputed({}, {}, {}, limit, must_beat_zeros=is_foreign) for limit in limits]
     if evidence["polynomials"] is None:
         log.leave("coefficients that the witness does not hold")
         return found
     polynomials = _polynomials(certificate, evidence, log)
     recheck_norms(polynomials[0], evidence["norms"], log)
     _hashes(certificate, witness, log)
+    if region is None:
+        _underflow_facts(certificate, witness, log)
+    elif "function" in settings:
+        recheck_function(settings, evidence, polynomials[0], region, log)
+    else:
+        log.require(not any(map(bound, evidence["remainder"])), "a polynomial has no remainder")
 
+    dropped = [bound(tail) * size.high for tail in tails]
     for call in range(len(thetas)):
+        own = found[call * parts : (call + 1) * parts]
+        if region:
+            recompute_series(certificate, witness, call, polynomials[0], region, own)
+            continue
         nodes = recompute_rows(certificate, witness, call, polynomials, dropped)
-        for (row, part), (truth, allowance, peak) in nodes.items():
-            output = found[call * len(names) + part]
-            output.truth[row], output.allowance[row], output.peak[row] = truth, allowance, peak
+        for (row, part), node in nodes.items():
+            own[part].truth[row], own[part].allowance[row], own[part].peak[row] = node
     for output, recomputed in zip(outputs, found, strict=False):
         if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
             _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
@@ -69,20 +87,14 @@ def _require_matrices(evidence: Json, height: int) -> None:
                 raise ValueError("a row's columns are out of order or of range")
 
 
-def _norm_allowance(total: Json, size: Span) -> Span | None:
-    if not size.low or bound(total) == BEYOND:
-        return None
-    low, high = published_span(total)
-    return Span(low * size.low, high * size.high).padded(ROUNDED)
-
-
 def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficients]:
     """The whole one, and then any stages."""
     inputs, found = certificate["inputs"], []
     names = ["coefficients", *(name for name in inputs if name.startswith("stage "))]
     for name, lines in zip(names, evidence["polynomials"], strict=True):
         polynomial, digest = read_coefficients(lines)
-        log.require(digest == inputs[name], f"inputs.{name} is not the hash of the witness's")
+        holds = "function" in certificate["settings"] or digest == inputs[name]
+        log.require(holds, f"inputs.{name} is not the hash of the witness's")
         if polynomial.width not in (1, int(certificate["settings"]["columns"])):
             raise ValueError("the coefficients do not fit the input")
         found.append(polynomial)
@@ -90,14 +102,12 @@ def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficien
 
 
 def _hashes(certificate: Json, witness: Json, log: Log) -> None:
-    """Of the inputs that the witness holds whole; and the two facts that need all of one."""
-    settings, evidence, found = certificate["settings"], witness["evidence"], {}
-    height, storage = int(settings["rows"]), GRIDS[settings["storage"]]
+    """Of the inputs that the witness holds whole."""
+    evidence, height, found = witness["evidence"], int(certificate["settings"]["rows"]), {}
     if len(witness["input"]) == height:
-        x = [x for row in range(height) for x in witness["input"][str(row)]]
-        found["input"] = floats_hash(x)
-        stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
-        log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")
+        found["input"] = floats_hash(
+            [x for row in range(height) for x in witness["input"][str(row)]]
+        )
     for name in ("operator", "direction"):
         if evidence[name] is not None and len(evidence[name]) == height:
             columns, values = zip(*(evidence[name][str(r)] for r in range(height)), strict=True)
@@ -106,17 +116,34 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
             data = [*itertools.chain(*values)]
             packed = struct.pack(f"<{len(indices)}i{len(data)}d", *indices, *data)
             found[name] = hashlib.sha256(packed).hexdigest()
-            if name == "direction":
-                reach = [abs(rational(theta)) for theta in settings["theta"].split()]
-                gain = max(Fraction(1), *reach, *(abs(Fraction(e)) for e in data)) * (1 + ROUNDED)
-                log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
-    if evidence["direction"] is None:
-        log.require(bound(evidence["gain"]) == 1, "the underflow's gain is too large")
     if {"input", "operator", "direction"} & certificate["inputs"].keys() - found.keys():
         log.leave("the hashes of inputs that the witness holds only in part")
+    if "graph" in certificate["inputs"]:
+        log.leave("that the operator is its graph's transform")
     for name, digest in found.items():
         holds = certificate["inputs"][name] == digest
         log.require(holds, f"inputs.{name} is not the hash of the witness's")
+
+
+def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
+    """The two facts of the allowance that need all of an input, where the witness has it."""
+    settings, evidence, e = (
+        certificate["settings"],
+        witness["evidence"],
+        witness["evidence"]["direction"],
+    )
+    height, storage = int(settings["rows"]), GRIDS[settings["storage"]]
+    if len(witness["input"]) == height:
+        x = itertools.chain(*witness["input"].values())
+        stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
+        log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")
+    if e is None:
+        log.require(bound(evidence["gain"]) == 1, "the underflow's gain is too large")
+    elif len(e) == height:
+        sizes = [abs(rational(theta)) for theta in settings["theta"].split()]
+        sizes += [abs(Fraction(value)) for _, values in e.values() for value in values]
+        gain = max(Fraction(1), *sizes) * (1 + ROUNDED)
+        log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
 
 
 def _audited_cone(audit: Json, evidence: Json, degree: int, log: Log) -> None:

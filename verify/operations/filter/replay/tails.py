@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from verify.operations.filter.replay.exact import FINELY_UPWARD, PRECISE, Coefficients
 from verify.replay.log import Json, Log
-from verify.replay.spans import Span, bound, is_upper, point, rational, span_sum
+from verify.replay.spans import BEYOND, ROUNDED, Span, bound, is_upper, point, rational, span_sum
 
 _NEAR = Fraction(1, 10**30)  # The planner's own sums have 40 digits.
 _PARTS = ("truncation", "encoding", "rounding", "underflow")
@@ -17,33 +17,56 @@ _MOST_FACTORISED = 4_000_000  # Of the coefficients' count times the cube of the
 
 def recheck_plan(plan: Json, evidence: Json, parts: int, log: Log) -> list[Decimal]:
     """Returns the bound on the dropped tail over the norm of X, for each part."""
-    sizes, budget = _sizes(evidence["norms"]), rational(plan["budget"])
-    powers = [[_sizes(row) for row in kind] for kind in evidence["powers"]]
+    sizes, budget = read_sizes(evidence["norms"]), rational(plan["budget"])
+    powers = [[read_sizes(row) for row in kind] for kind in evidence["powers"]]
     log.require(plan["full_degree"] == len(sizes) - 1, "plan.full_degree is not the polynomial's")
     for claim, kind in zip(plan["bounds"], powers, strict=True):
-        name = f"the {'balanced ' * bool(claim['balanced'])}{claim['name']} bound"
-        tails, degree = [_tails(sizes, row) for row in kind], claim["degree"]
-        worst = [bound(max(at)) for at in zip(*tails, strict=True)]
-        least = all(tail * (1 + _NEAR) > budget for tail in worst[:degree])
-        log.require(degree >= 0 and worst[degree] <= budget, f"{name} exceeds the budget")
-        log.require(least, f"{name} allows a lower degree")
-        for field, row in zip(("truncation", "derivative_truncation")[:parts], tails, strict=True):
-            log.require(_is_sum(claim[field], row[degree]), f"{name}'s {field} is not its tail sum")
+        name = recheck_degree(claim, [tail_sums(sizes, row) for row in kind], budget, parts, log)
         log.require(_follows_its_law(claim, plan["kappa"], kind[0]), f"{name}'s powers are not its")
 
     chosen = {(b["name"], b["balanced"]): b["degree"] for b in plan["bounds"]}
     degree = chosen[plan["bound"], plan["balanced"]]
     log.require(plan["degree"] == degree == min(chosen.values()), "plan.degree is not the least")
 
-    dropped = []
-    for part, totals in enumerate((plan, plan["derivative"])[:parts]):
-        best = list(map(min, zip(*(kind[part] for kind in powers), strict=True)))
-        dropped.append(_tails(sizes, best)[degree])
-        log.require(_is_sum(totals["truncation"], dropped[-1]), "a truncation is not its tail sum")
-        total = span_sum(published_span(totals[name]) for name in _PARTS)
-        log.require(is_upper(totals["total"], total), "a total is not the sum of its parts")
+    best = (
+        list(map(min, zip(*(kind[part] for kind in powers), strict=True))) for part in range(parts)
+    )
+    dropped = [tail_sums(sizes, row)[degree] for row in best]
+    recheck_totals(plan, dropped, log)
     log.leave("the bounds on the operator's powers, and on rounding in norm, which need all of it")
     return dropped
+
+
+def recheck_degree(
+    claim: Json, tails: list[list[Decimal]], budget: Fraction, parts: int, log: Log
+) -> str:
+    """That it is the least within the budget. Returns the bound's name."""
+    name, degree = (
+        f"the {'balanced ' * bool(claim['balanced'])}{claim['name']} bound",
+        claim["degree"],
+    )
+    worst = [bound(max(at)) for at in zip(*tails, strict=True)]
+    least = all(tail * (1 + _NEAR) > budget for tail in worst[:degree])
+    log.require(degree >= 0 and worst[degree] <= budget, f"{name} exceeds the budget")
+    log.require(least, f"{name} allows a lower degree")
+    for field, row in zip(("truncation", "derivative_truncation"), tails[:parts], strict=False):
+        log.require(_is_sum(claim[field], row[degree]), f"{name}'s {field} is not its tail sum")
+    log.require(len(tails) >= parts, f"{name} lacks a part")
+    return name
+
+
+def recheck_totals(plan: Json, dropped: list[Decimal], log: Log) -> None:
+    for totals, tail in zip((plan, plan["derivative"]), dropped, strict=False):
+        log.require(_is_sum(totals["truncation"], tail), "a truncation is not its tail sum")
+        total = span_sum(published_span(totals[name]) for name in _PARTS)
+        log.require(is_upper(totals["total"], total), "a total is not the sum of its parts")
+
+
+def norm_allowance(total: Json, size: Span) -> Span | None:
+    if not size.low or bound(total) == BEYOND:
+        return None
+    low, high = published_span(total)
+    return Span(low * size.low, high * size.high).padded(ROUNDED)
 
 
 def published_span(claim: Json) -> Span:
@@ -53,14 +76,14 @@ def published_span(claim: Json) -> Span:
     return Span(max(least, Fraction(0)), value)
 
 
-def _sizes(texts: Json) -> list[Decimal]:
+def read_sizes(texts: Json) -> list[Decimal]:
     sizes = list(map(Decimal, texts))
     if not all(size >= 0 for size in sizes):
         raise ValueError("a bound on a norm is negative")
     return sizes
 
 
-def _tails(sizes: list[Decimal], powers: list[Decimal]) -> list[Decimal]:
+def tail_sums(sizes: list[Decimal], powers: list[Decimal]) -> list[Decimal]:
     """[m] bounds the sum of a_k b_k over k > m."""
     with decimal.localcontext(FINELY_UPWARD):
         terms = [a * b for a, b in zip(sizes, powers, strict=True)]
@@ -95,7 +118,7 @@ def recheck_norms(polynomial: Coefficients, norms: Json, log: Log) -> None:
     if (polynomial.degree + 1) * polynomial.width**3 > _MOST_FACTORISED:
         log.leave("the bounds on the norms of so many wide coefficients")
         return
-    each = zip(polynomial.numerators, polynomial.denominators, _sizes(norms), strict=True)
+    each = zip(polynomial.numerators, polynomial.denominators, read_sizes(norms), strict=True)
     for k, (matrix, denominator, size) in enumerate(each):
         holds = _is_norm_bound(matrix, denominator, size)
         log.require(holds, f"the norm of C_{k} exceeds the planner's bound")

@@ -48,11 +48,15 @@ def peak(function: Function, growth: Growth) -> Decimal | None:
         return None if found is None else _upper(found)
 
 
-def _beyond(function: Function, growth: Growth, degree: int) -> Objects:
+def majorant(function: Function, growth: Growth, degree: int) -> tuple[Decimal, Decimal]:
+    """(m, q) with |C_k| <= m q^k."""
     with ctx.workprec(_BITS):
-        amplitude, ratio = map(
-            _upper, function.majorant(growth.basis, Fraction(growth.radius), degree)
-        )
+        amplitude, ratio = function.majorant(growth.basis, Fraction(growth.radius), degree)
+        return _upper(amplitude), _upper(ratio)
+
+
+def _beyond(function: Function, growth: Growth, degree: int) -> Objects:
+    amplitude, ratio = majorant(function, growth, degree)
     is_finite = amplitude.is_finite() and ratio.is_finite()
     found = growth.beyond(degree, amplitude, ratio) if is_finite else None
     return pair(INFINITY, INFINITY) if found is None else found

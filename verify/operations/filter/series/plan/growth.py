@@ -41,7 +41,8 @@ class Growth:
     def describe(self) -> str:
         """What it rests on."""
         if region := self.region:
-            low, high, height = map(shown, region)
+            dust = max(map(abs, region)) / 2**40  # For a person, an end so near 0 is there.
+            low, high, height = (shown(end * (abs(end) > dust)) for end in region)
             across = f" x [-{height}, {height}] i" * (
                 region.height * 2**40 > region.high - region.low
             )

@@ -95,16 +95,15 @@ def decide(problem: Series) -> Decision:
         top = max(f.peak for f in found)
         may_overflow = top > Decimal(problem.arithmetic.largest)
 
-        count = polynomial.degree + 1
-        size: Decimal = max(chosen.gain.max(), chosen.norms.absolute.sum())
-        states = max(top, 4 * count**2 * size)
-        scale = min(exponent_for(states * max(problem.input_norm.high, ONE)), _LARGEST_SCALE)
+        size = Decimal(np.append(chosen.gain, chosen.norms.absolute.sum()).max())
+        states = 4 * (polynomial.degree + 1) ** 2 * size * max(problem.input_norm.high, ONE)
+        scale = min(exponent_for(max(top, states)), _LARGEST_SCALE)
     return Decision(problem, tried, chosen, plain, step, errors, allowances, may_overflow, scale)
 
 
 def _require_range(problem: Series, growth: Growth) -> None:
     centre, scale, _ = growth.basis
-    if max(abs(centre) + scale, 2 * max(Fraction(problem.reach), 1) / scale) > LARGEST / 2:
+    if max(abs(centre) + scale, 2 * Fraction(max(problem.reach, 1.0)) / scale) > LARGEST / 2:
         raise InputError("the series' interval is beyond the range of binary64; scale the operator")
 
 

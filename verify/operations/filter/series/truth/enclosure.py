@@ -1,7 +1,8 @@
 """A ball around every element of a series. See docs/series-bounds.md.
 
 Clenshaw's rule runs in two words. A step's error is a change of that coefficient's term, so it is
-bounded on its own, and carried to the result in norm. No radius passes through the recurrence.
+bounded on its own, and carried to the result in norm. At a low degree it is carried element by
+element too, as the allowance is.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,13 @@ import numpy as np
 
 from verify.arithmetic.outward import ZERO, float_above, two_to, upward
 from verify.arithmetic.words import Words
-from verify.arrays import Resident, sparse
+from verify.arrays import Resident, beside, host, sparse
 from verify.backends.memory import Memory
 from verify.operations.filter.dispatch import Program
 from verify.operations.filter.plan.rounding import inner, pair
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.plan.planner import Decision
-from verify.operations.filter.series.truth import folded
+from verify.operations.filter.series.truth import absolute, folded
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import System, arrangement
 
@@ -43,10 +44,14 @@ def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Calla
     """The result's calls give planes (high, low, radius) around the truth times 2**scale."""
     problem, growth, balls = decision.problem, decision.growth, program(decision, theta)
     shape, local = (problem.parts, *problem.input.shape), np.full((2, balls.degree + 1), ZERO)
+    sums = absolute.Absolute(decision, theta) if absolute.is_useful(decision) else None
 
     def watch(k: int, state: Resident) -> None:
+        errors = state[2].reshape(shape)
         with upward():
-            local[: problem.parts, k] = list(map(growth.gauge.of_array, state[2].reshape(shape)))
+            local[: problem.parts, k] = list(map(growth.gauge.of_array, errors))
+        if sums:
+            sums.step(k, list(host(errors)))
 
     floor = enclosure.underflow_floor(decision.scale)
     run = enclosure.prepare_balls(balls, problem.input, floor, memory, watch=watch)
@@ -59,8 +64,9 @@ def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Calla
         with upward():
             is_finite = all(error.is_finite() for error in local.flat)
             radii = inner(bounds, local) + left_out if is_finite else pair() + local.max()
-        for plane, radius in zip(state[2].reshape(shape), radii, strict=False):
-            plane[...] = float_above(radius)
+        for part, plane in enumerate(state[2].reshape(shape)):
+            radius = float_above(radii[part])
+            plane[...] = beside(np.fmin(sums.state[part], radius), plane) if sums else radius
         return state
 
     return enclose

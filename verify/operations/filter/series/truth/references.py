@@ -9,18 +9,19 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter.problem import Theta
+from verify.operations.filter.series.functions import Resolvent
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.plan.record import warning
 from verify.operations.filter.series.truth.allowance import allowance
 from verify.operations.filter.series.truth.audit import audit, refine
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
+from verify.operations.filter.series.truth.equation import require_solved
 from verify.progress import track
 from verify.protocol import AuditedRows, Balls, Reference
 
 _OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
 _FOREIGN = (
-    "its error is proved, but only an algorithm has an allowance, and this one is not known; set "
-    'a limit in [accept], such as relative = "1e-12"'
+    'but an unknown algorithm has no allowance; set a limit in [accept], such as relative = "1e-12"'
 )
 
 
@@ -51,6 +52,10 @@ class SeriesTruth:
         return refine(self._decision, self._theta, rows, budget)
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
+        problem = self._decision.problem
+        if isinstance(problem.function, Resolvent) and self.is_finite:
+            parts = [reference.balls for reference in self.references]
+            require_solved(problem, problem.function.parameter, self._theta, parts, rows)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         given = (self._decision, self._theta, rows, budget)
         return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
