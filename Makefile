@@ -45,6 +45,7 @@ schema: .venv/cpu.installed
 # On a GPU, after `make run frameworks`: all that reports/ holds from one.
 EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
 TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
+TIMED += fixtures/heat-grid-1m.toml
 TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
 .PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/scan reports/softmax
 
