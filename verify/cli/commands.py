@@ -32,6 +32,13 @@ Model = Annotated[
 Budget = Annotated[
     int, typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the cases on this Dask cluster.")
+]
+Send = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A further file or folder for the cluster. Can be repeated."),
+]
 
 
 def _positive(seconds: float) -> float:
@@ -241,6 +248,8 @@ def _certify(
     budget: Budget = limits.AUDIT_BUDGET,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
+    scheduler: Scheduler = None,
+    send: Send = None,
     json: Json = False,
 ) -> Reply:
     """Write a packet: a certificate for each case and kernel, which anyone can recheck."""
@@ -249,10 +258,10 @@ def _certify(
     from verify.packets.certify import certify
     from verify.packets.manifest import Settings
     from verify.packets.selection import recorded_model
-    from verify.workers.local import Local
+    from verify.workers.placement import Placement
 
     settings = Settings(arrays, not no_probes, budget, timing, recorded_model(model))
-    executor = Local(backend != "cpu", timeout)
+    executor = Placement(timeout, scheduler, send or []).executor(backend != "cpu")
     with progress.shown():
         rows = certify(cases or [], kernel or [], backend, settings, out, executor)
     return answer(rows, out, json)
@@ -294,17 +303,21 @@ def _gate(
     ] = "auto",
     arrays: Arrays = None,
     timeout: Timeout = 600,
+    scheduler: Scheduler = None,
+    send: Send = None,
     json: Json = False,
 ) -> Reply:
     """Run a packet's cases on today's code, and compare. The packet is never changed."""
     from verify.cli.gate import Writer, answer
     from verify.gate import reports
     from verify.gate.rerun import Overrides
+    from verify.workers.placement import Placement
 
     wanted: dict[Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
     files = {writer: path for writer, path in wanted.items() if path is not None}
-    overrides = Overrides(backend, kernel, arrays)
-    return answer(folder, allow or [], fail_on or [], overrides, timeout, files, json)
+    placement = Placement(timeout, scheduler, send or [])
+    overrides = Overrides(backend, kernel, arrays, placement.flags())
+    return answer(folder, allow or [], fail_on or [], overrides, placement, files, json)
 
 
 @app.command("calibrate")

@@ -10,7 +10,7 @@ from verify.gate import reports
 from verify.gate.causes import red_causes
 from verify.gate.rerun import Gated, Overrides, gate
 from verify.packets.manifest import Stored
-from verify.workers.local import Local
+from verify.workers.placement import Placement
 
 Writer = Callable[[Gated | VerifyError], str]
 
@@ -20,7 +20,7 @@ def answer(
     allow: Sequence[str],
     fail_on: Sequence[str],
     overrides: Overrides,
-    timeout: float,
+    placement: Placement,
     files: Mapping[Writer, Path],
     json: bool,
 ) -> Reply:
@@ -40,7 +40,7 @@ def answer(
     red = red_causes(allow, fail_on)
     backends = {overrides.backend, *(entry.backend for entry in stored.manifest.entries)}
     with progress.shown():
-        gated = gate(stored, red, overrides, Local("cuda" in backends, timeout))
+        gated = gate(stored, red, overrides, placement.executor("cuda" in backends))
     _write(files, gated)
     if json:
         return json_reply(reports.table(gated), gated.status)

@@ -36,6 +36,7 @@ class Overrides(NamedTuple):
     backend: Backend = "auto"  # That is, each baseline's own.
     kernel: str | None = None
     arrays: str | None = None
+    placement: tuple[str, ...] = ()  # The flags that say where the cases run.
 
 
 class Judged(NamedTuple):
@@ -158,6 +159,7 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
         *["--timing"] * settings.timing,
         *["--no-probes"] * (not settings.probes),
         *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
+        *overrides.placement,
     ]
     last = [f"--backend={backend}", f"--out={stored.folder}"]
     return shlex.join(["verify", "certify", *patterns, *options, *last])
