@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from verify import limits, pipeline
+from verify import limits, mirror, pipeline
 from verify.arrays import Indices, beside
 from verify.backends import Choice, open_backend, require_ieee
 from verify.backends.base import Backend
@@ -55,7 +55,7 @@ def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: 
     results = read_results(case.problem, outputs, sources)
     found = _judge(case, open_backend(options.backend), results, options)
     notes = [*found.certificate.notes, *sources.notes]
-    return found.amended(notes=notes, output_files=list(map(str, sources.files)))
+    return found.amended(notes=notes, output_files=list(map(mirror.at_home, sources.files)))
 
 
 def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Checked:

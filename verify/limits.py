@@ -11,6 +11,7 @@ DEGREE = 2048
 # Of the series that the planner makes for a function, and of that for its truth.
 FUNCTION_DEGREE = 8192
 TRUTH_DEGREE = 3 * FUNCTION_DEGREE
+SENT_FILES = 10_000  # To a cluster, from one folder.
 # The numbers in all the coefficients of one polynomial: degree 255 at 64 channels.
 COEFFICIENTS = 1 << 20
 # Operations on 64-bit words that forming the exact product of the stages may take.

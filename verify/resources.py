@@ -5,6 +5,7 @@ from pathlib import Path
 import platformdirs
 
 PACKAGE = Path(__file__).parent
+PROBES_FOLDER = Path("verify-probes")  # In the working directory, for those that fail.
 
 
 def data_folder(name: str) -> Path:

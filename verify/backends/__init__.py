@@ -30,6 +30,16 @@ def count_gpus() -> int:
         return 0
 
 
+def gpu_identities() -> list[str]:
+    """CuPy cuts a UUID at its first zero byte, so the place on the bus goes with it."""
+    runtime = open_cuda().xp.cuda.runtime if (count := count_gpus()) else None
+    return [
+        f"{runtime.getDeviceProperties(n)['uuid'].hex()} {runtime.deviceGetPCIBusId(n)}"
+        for n in range(count)
+        if runtime
+    ]
+
+
 def open_backend(choice: Choice) -> Backend:
     """The chosen backend, once it and the CPU, which judges, have passed their self-tests."""
     backend: Backend = Cpu()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from verify import mirror
 from verify.errors import InputError, unknown, within
 
 Function = Callable[..., Any]
@@ -45,13 +46,13 @@ class Address(NamedTuple):
 
     @property
     def file(self) -> Path | None:
-        return self.folder / self.place if self.place.endswith(".py") else None
+        return self.folder / mirror.here(self.place) if self.place.endswith(".py") else None
 
     def __str__(self) -> str:
         return f"{self.place}:{self.attribute}"
 
     def absolute(self) -> str:
-        return f"{self.file.resolve()}:{self.attribute}" if self.file else str(self)
+        return f"{mirror.at_home(self.file.resolve())}:{self.attribute}" if self.file else str(self)
 
     def load(self) -> Function:
         """This runs the user's code."""

@@ -1,13 +1,12 @@
 """Tries a function on exact and awkward inputs, and shrinks one that it fails."""
 
 import hashlib
-import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from verify import limits, pipeline
+from verify import limits, mirror, pipeline
 from verify.arithmetic.formats import Format
 from verify.arrays import host
 from verify.backends.cpu import Cpu
@@ -20,9 +19,9 @@ from verify.judge.criteria import Accept
 from verify.judge.outputs import Result
 from verify.progress import silenced, track
 from verify.protocol import NoProbes
+from verify.resources import PROBES_FOLDER
 from verify.results import Results
 
-FOLDER = Path("verify-probes")
 _SHRINKING_CALLS = 120
 
 
@@ -104,12 +103,12 @@ def _saved(trial: Trial, caller: Caller, backend: str) -> ProbeFailure:
     identity = repr(
         (proof.inputs, keys, proof.plan, [o.sha256 for o in proof.outputs if not address])
     )
-    folder = FOLDER / hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:12]
+    folder = PROBES_FOLDER / hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:12]
     try:
         file = export.write(trial.case, folder, keys, [] if address else outputs)
     except (InputError, OSError) as error:
         return ProbeFailure(*found, case=None, command=None, unsaved=str(error))
     command = shlex.join(["verify", "case", str(file), "--no-probes", "--backend", backend])
     if address and address.file is None and address.folder.resolve() != Path.cwd():
-        command = f"PYTHONPATH={shlex.quote(os.fspath(address.folder.resolve()))} {command}"
+        command = f"PYTHONPATH={shlex.quote(mirror.at_home(address.folder.resolve()))} {command}"
     return ProbeFailure(*found, case=str(file), command=command if address or outputs else None)

@@ -1,7 +1,7 @@
 """The work on one case, as it is sent to a worker. Nothing heavy is imported until it runs."""
 
-import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from verify.errors import VerifyError
@@ -22,6 +22,17 @@ class Job(NamedTuple):
     commit: str | None = None
     earlier: tuple[tuple[Entry, bool], ...] = ()  # As `Draft.leftovers` gives them.
 
+    def __call__(self) -> "list[Outcome]":
+        from verify.packets.making import make
+
+        return make(self)
+
+    def files(self) -> Iterator[Path]:
+        from verify.packets.needs import needs
+
+        yield from needs(self.case, self.kernels)
+        yield from map(Path, filter(None, [self.settings.model]))
+
 
 class Made(NamedTuple):
     entry: Entry
@@ -41,15 +52,9 @@ def grouped(kernels: Sequence[str | None]) -> list[tuple[str | None, ...]]:
     return [ours] * bool(ours) + [(name,) for name in unique if name not in ours]
 
 
-def _work(job: Job) -> list[Outcome]:
-    from verify.packets.making import make
-
-    return make(job)
-
-
 def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, list[Outcome]]]:
     """Each job's index and outcomes, as it ends."""
-    ended = executor.run([functools.partial(_work, job) for job in jobs])
+    ended = executor.run(jobs)
     for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
         if isinstance(found, VerifyError):
             found = [Outcome(jobs[index].case, name, found) for name in jobs[index].kernels]

@@ -11,8 +11,9 @@ from verify.errors import InputError, within
 from verify.foreign.naming import Address
 from verify.packets.origin import from_here
 from verify.readers.toml import field, read_table
+from verify.resources import PROBES_FOLDER
 
-_NOT_CASES = ("pyproject.toml", "ruff.toml", "verify-probes")
+_NOT_CASES = ("pyproject.toml", "ruff.toml", PROBES_FOLDER.name)
 
 
 def recorded(given: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from verify import limits
+from verify import limits, mirror
 from verify.arithmetic.formats import BFLOAT16, BFLOAT16_BITS, Format
 from verify.arrays import Indices, Sparse
 from verify.backends import exchange
@@ -38,7 +38,7 @@ class Sources:
     def path(self, name: "str | os.PathLike[str]") -> Path:
         if not os.fspath(name) or "\0" in os.fspath(name):
             raise InputError(f"{name!r} is not the name of a file")
-        self.files.append(self.folder / os.path.expanduser(name))  # noqa: PTH111 (it never raises)
+        self.files.append(self.folder / mirror.here(name))
         return self.files[-1]
 
     def array(
@@ -79,7 +79,7 @@ class Sources:
         return within(self.files[-1]) if is_file else nullcontext()
 
     def _noter(self, file: "_File") -> Callable[[str], None]:
-        return lambda note: self.notes.append(f"{file.path}: {note}")
+        return lambda note: self.notes.append(f"{mirror.at_home(file.path)}: {note}")
 
     def _file(self, value: object, keys: tuple[str, ...]) -> "_File | None":
         if isinstance(value, str | os.PathLike):

@@ -1,13 +1,24 @@
 """Where checks run when they must not run in the command's own process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from verify.errors import VerifyError
 
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Task(Protocol[R_co]):
+    """It and its result can be pickled."""
+
+    def __call__(self) -> R_co: ...
+
+    def files(self) -> Iterable[Path]:
+        """Those of the user's that it may read."""
 
 
 class Executor(Protocol):
-    def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
-        """Each task's index and outcome, as it ends. Tasks and their results can be pickled."""
+    def run(self, tasks: Sequence[Task[R]]) -> Iterator[tuple[int, R | VerifyError]]:
+        """Each task's index and outcome, as it ends."""

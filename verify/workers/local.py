@@ -10,7 +10,7 @@ from verify.workers.process import Worker, await_news
 
 R = TypeVar("R")
 
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Local:
@@ -24,7 +24,7 @@ class Local:
             if len(gpus) > 1:
                 idle.pop().close()
                 for gpu in reversed(gpus):
-                    worker = Worker(self._timeout, {_VISIBLE: gpu})
+                    worker = Worker(self._timeout, {VISIBLE: gpu})
                     idle.append(stack.enter_context(closing(worker)))
             waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
             while waiting or busy:
@@ -44,5 +44,5 @@ def visible_gpus() -> list[str]:
     from verify.backends import count_gpus
 
     count = count_gpus()
-    names = os.environ[_VISIBLE].split(",") if _VISIBLE in os.environ else map(str, range(count))
+    names = os.environ[VISIBLE].split(",") if VISIBLE in os.environ else map(str, range(count))
     return [name.strip() for name in names][:count]

@@ -27,5 +27,7 @@ class Placement(NamedTuple):
         try:
             from verify.workers.cluster import Cluster
         except ModuleNotFoundError:
-            raise CannotRunError("--scheduler needs Dask: install verify's extra 'cluster'") from None
+            raise CannotRunError(
+                "--scheduler needs Dask: install verify's extra 'cluster'"
+            ) from None
         return Cluster(self.scheduler, use_gpus, self.timeout, self.send)

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
+from verify import mirror
 from verify.errors import CannotRunError, InputError, KernelError, VerifyError
 from verify.failures import explained
 from verify.foreign import modules, watch
@@ -123,7 +124,7 @@ def portable(error: Exception) -> VerifyError:
     """With its message and exit status, in a form that can be pickled."""
     failure = explained(error)
     kinds = (InputError, CannotRunError, VerifyError)
-    return next(kind for kind in kinds if isinstance(failure, kind))(str(failure))
+    return next(kind for kind in kinds if isinstance(failure, kind))(mirror.at_home(failure))
 
 
 def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:

@@ -1,0 +1,38 @@
+"""On a cluster's worker, the user's files lie under one folder as they lie under / at home."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Mirror(NamedTuple):
+    root: Path
+    home: str  # The user's.
+
+    def of(self, absolute: Path) -> Path:
+        return self.root.joinpath(*absolute.parts[1:])
+
+
+_entered: list[Mirror] = []
+
+
+def enter(mirror: Mirror, folder: Path) -> None:
+    """For the rest of this process. `folder` is the user's working directory."""
+    _entered.append(mirror)
+    os.chdir(mirror.of(folder))
+
+
+def here(name: "str | os.PathLike[str]") -> Path:
+    """Where a path that a user wrote leads in this process."""
+    path = Path(name)
+    if _entered and path.parts[:1] == ("~",):
+        path = Path(_entered[-1].home, *path.parts[1:])
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (it never raises)
+    if _entered and path.is_absolute() and not path.is_relative_to(_entered[-1].root):
+        return _entered[-1].of(path)
+    return path
+
+
+def at_home(text: object) -> str:
+    """With each path as the user knows it."""
+    return str(text).replace(str(_entered[-1].root), "") if _entered else str(text)
