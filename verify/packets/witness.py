@@ -13,7 +13,7 @@ from verify.cases import Case
 from verify.certificate import FORMAT, Output
 from verify.judge.outputs import Finding
 from verify.protocol import Reference
-from verify.replay.shapes import WITNESSED_ELEMENTS
+from verify.replay.shapes import WHOLE_ELEMENTS, WITNESSED_ELEMENTS
 
 _BLOCKS = 256
 
@@ -38,12 +38,13 @@ class Witness:
         places, count = [n for f in findings for n in f.tally.extremes()], len(problem.labels())
         places = [*(n for f in findings for n in f.survey.clash(width)), *places]
         audits = [record.audit for record in records if record.audit]
-        if width > limits.UNSAMPLED_COLUMNS and height * width * count > WITNESSED_ELEMENTS:
+        is_whole = height * width * count <= WHOLE_ELEMENTS
+        if width > limits.UNSAMPLED_COLUMNS and not is_whole:
             sampled = (column for audit in audits for column in audit.columns or ())
             self._columns = sorted({*(index % width for index in places), *sampled})
         room = WITNESSED_ELEMENTS // (len(self._columns or range(width)) * count)
         extremes = _unique(index // width for index in places)
-        rest = range(height if height <= room and self._columns is None else 0)
+        rest = range(height * is_whole)
         wanted = _unique([*extremes, *(row for audit in audits for row in audit.rows), *rest])
         facts = {"extremes": len(extremes) <= room, "capped": len(wanted) > room}
         rows = wanted[:room]

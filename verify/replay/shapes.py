@@ -2,7 +2,8 @@
 
 from verify.replay.log import Json
 
-WITNESSED_ELEMENTS = 8192  # Over all the outputs of a case. A case with no more is witnessed whole.
+WITNESSED_ELEMENTS = 8192  # Over all the outputs of a case.
+WHOLE_ELEMENTS = 2048  # A case with no more is witnessed whole.
 # Whole rows that prove sampled columns. The most wanted row alone may reach the second.
 PACKED_NUMBERS, PACKED_IN_ONE_ROW = 1 << 15, 1 << 17
 _NARROW = 64  # Rows of so many columns are never sampled.
@@ -26,7 +27,7 @@ def require_witness(certificate: Json, witness: Json) -> None:
         columns = witness["columns"]
         if columns != sorted({j for j in columns if type(j) is int and 0 <= j < width}):
             raise ValueError("the witnessed columns are repeated or out of range")
-        if width <= _NARROW or height * width * len(witness["outputs"]) <= WITNESSED_ELEMENTS:
+        if width <= _NARROW or height * width * len(witness["outputs"]) <= WHOLE_ELEMENTS:
             raise ValueError("the witness leaves out columns that it has room for")
         width = len(columns)
     for row in witness["input"].values():
@@ -39,5 +40,6 @@ def require_witness(certificate: Json, witness: Json) -> None:
         if rows != sorted({row for row in rows if type(row) is int and 0 <= row < height}):
             raise ValueError("the witnessed rows are repeated or out of range")
         is_short = shown["capped"] or not shown["extremes"]
-        if (is_short or (height <= room and not is_sampled)) and len(rows) < min(height, room):
+        is_whole = height * width * len(outputs) <= WHOLE_ELEMENTS and not is_sampled
+        if (is_short or is_whole) and len(rows) < min(height, room):
             raise ValueError("the witness leaves out rows that it has room for")
