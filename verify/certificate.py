@@ -110,6 +110,28 @@ class CommonFactor(Struct, frozen=True):
     columns: tuple[int, int]  # There, those that need the largest factor, and the smallest.
 
 
+class Bands(Struct, frozen=True):
+    """A number for each band of `band_edges`. Strings take a third of the room of lists."""
+
+    ratio: str  # The largest error over its limit.
+    error: str  # The largest error.
+    violations: str  # Empty if no band has any.
+
+
+def band_edges(length: int, count: int) -> list[int]:
+    """Where each band of so many rows or columns begins, and where the last ends."""
+    return [length * band // count for band in range(count + 1)]
+
+
+class Profile(Struct, frozen=True):
+    """Estimates over all elements, for a report."""
+
+    ulps: str  # How many err by up to 1/2 ulp, by more and up to 1, up to 2, and so on.
+    unbounded: int  # The others: they or their truths are not finite.
+    rows: Bands
+    columns: Bands | None  # Only of wide rows.
+
+
 class Output(Struct, frozen=True, kw_only=True):
     name: str
     theta: str
@@ -133,6 +155,7 @@ class Output(Struct, frozen=True, kw_only=True):
     max_abs_allowance: float | None
     correctly_rounded: float
     bias: Bias | None = None
+    profile: Profile | None = None
     refined_rows: int
     audit: Audit | None
     baseline_difference: float | None  # An estimate.

@@ -15,10 +15,11 @@ from verify.arithmetic.outward import Interval
 from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
-from verify.certificate import Cone, Inspection
+from verify.certificate import Certificate, Cone, Inspection
 from verify.layout import Layout
 from verify.memo import FORGETFUL, Memo
 from verify.readers.sources import Sources
+from verify.sketches import Sketch
 
 
 class Label(NamedTuple):
@@ -307,3 +308,6 @@ class Operation(Protocol):
     def load(self, table: Mapping[str, object], sources: Sources) -> Problem: ...
 
     def plan(self, problem: Any) -> Plan: ...
+
+    def sketches(self, certificate: Certificate[Any]) -> list[Sketch]:
+        """Its figures for a report. The plan is a table as it was read, so it may be malformed."""

@@ -320,6 +320,23 @@ def _gate(
     return answer(folder, allow or [], fail_on or [], overrides, placement, files, json)
 
 
+@app.command("report")
+def _report(
+    path: Annotated[
+        Path, typer.Argument(metavar="DIR|FILE", help="A packet, or one certificate as JSON.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Recompute the packet first, as `verify replay` does.")
+    ] = False,
+    json: Json = False,
+) -> Reply:
+    """Write one offline HTML page of a packet or a certificate."""
+    from verify.cli.report import answer
+
+    return answer(path, out, replay, json)
+
+
 @app.command("calibrate")
 def _calibrate(
     operation: Annotated[str, typer.Argument(metavar="OPERATION", help="scan")],

@@ -17,6 +17,7 @@ from verify.arithmetic.outward import LARGEST, UNIT, Interval, above, below, sum
 from verify.arrays import Floats, Indices, block_size, host
 from verify.backends.jit import over_blocks
 from verify.judge.criteria import Criterion
+from verify.judge.profile import Spread, joined, spread
 from verify.protocol import DOWNWARD, UPWARD, Balls, Reference
 
 _EXPONENT_BITS = 0x7FF << 52
@@ -57,6 +58,7 @@ class Tally(NamedTuple):
     max_ulp: Interval
     largest_truth: Interval
     largest_allowance: Interval
+    spread: Spread
 
     @property
     def worst(self) -> int:
@@ -87,7 +89,7 @@ def tally(output: Floats, reference: Reference, criterion: Criterion) -> Tally:
                 excused = excused | (part(reference.escapes) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
             balls, fitted = _fitted(y, balls, list(map(part, limits)))
-            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start)
+            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start, output.shape)
             errors = np.ldexp(found.between_errors, scale - balls.scale)
         return found._replace(between_errors=errors)
 
@@ -152,6 +154,7 @@ def _block(
     excused: NDArray[np.bool_] | bool,
     criterion: Criterion,
     start: int,
+    shape: tuple[int, ...],
 ) -> Tally:
     """Where it is `excused`, a correct result may be this infinity or NaN."""
     grid, accept, scale = criterion.grid, criterion.accept, balls.scale
@@ -159,7 +162,7 @@ def _block(
     difference, error = distance(scaled, balls)
     truth = _size(balls)
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
-    if not (known.all() and finite.all()):
+    if unbounded := y.size - int(np.count_nonzero(known & finite)):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
     ulp = _both(lambda size: _ulp(size, grid, scale), truth)
 
@@ -212,6 +215,7 @@ def _block(
         max_ulp=Interval.of(*ends[2:4]),
         largest_truth=Interval.of(truth[0].max(), truth[1].max()).scaled(-scale),
         largest_allowance=Interval.of(ends[4], ends[4]).scaled(-scale),
+        spread=spread(in_ulps[0], unbounded, ratio_low, error[1], scale, start, shape),
         # Blocks may differ in scale.
         peaks=tuple(
             Peak(Interval.of(value, value).scaled(-power).high, index)
@@ -261,6 +265,7 @@ def _merged(blocks: Sequence[Tally]) -> Tally:
         lambda each: tuple(map(max, zip(*each, strict=True))): ("peaks",),
         Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
         Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
+        joined: ("spread",),
     }
     with np.errstate(all="ignore"):
         return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})

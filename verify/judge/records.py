@@ -10,6 +10,7 @@ from verify.arrays import Floats, beside, digest, host
 from verify.certificate import Audit, Bias, Diagnosis, Element, Output
 from verify.judge import diagnosis
 from verify.judge.outputs import Finding
+from verify.judge.profile import profile
 from verify.protocol import Fault, Label, Problem
 
 _WORST_LISTED = 5
@@ -59,6 +60,7 @@ def record(
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
         correctly_rounded=found.nearest / output.size,
         bias=_bias(*found.signed.tolist()),
+        profile=profile(found.spread, found.outside, output.shape),
         refined_rows=finding.refined_rows,
         audit=audit,
         baseline_difference=published(difference.high),

@@ -31,7 +31,7 @@ from verify.replay.verdicts import NEVER_RECHECKED
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26
 _OF_THE_RUN = ("case", "backend", "dispatch", "provenance", "notes", "output_files", "diagnosis")
-_ESTIMATES = ("baseline_difference", "bias", "error_shares")
+_ESTIMATES = ("baseline_difference", "bias", "error_shares", "profile", "tail_curve", "disc")
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:

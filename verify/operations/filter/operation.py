@@ -24,6 +24,7 @@ from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.record import SeriesPlan
 from verify.operations.filter.series.planned import PlannedSeries
 from verify.operations.filter.series.problem import Series
+from verify.operations.filter.sketches import sketches
 from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
 from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
@@ -31,7 +32,17 @@ from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
 from verify.protocol import Argument, Entrant, Fault, Kernel, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
+__all__ = [
+    "BATCHES",
+    "KERNELS",
+    "KEYS",
+    "NESTED_KEYS",
+    "RECORDS",
+    "load",
+    "models",
+    "plan",
+    "sketches",
+]
 
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORDS = (record.FilterPlan, SeriesPlan)

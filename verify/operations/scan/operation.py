@@ -18,11 +18,22 @@ from verify.operations.scan.kernels.controls import CONTROLS
 from verify.operations.scan.kernels.faults import faults
 from verify.operations.scan.plan import planner
 from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
+from verify.operations.scan.sketches import sketches
 from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
 from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Models, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
+__all__ = [
+    "BATCHES",
+    "KERNELS",
+    "KEYS",
+    "NESTED_KEYS",
+    "RECORDS",
+    "load",
+    "models",
+    "plan",
+    "sketches",
+]
 
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORDS = (planner.ScanPlan,)

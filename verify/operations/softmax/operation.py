@@ -20,11 +20,22 @@ from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
 from verify.operations.softmax.problem import KEYS, NESTED_KEYS, Softmax, load
+from verify.operations.softmax.sketches import sketches
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
 from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Probe, Truth
 
-__all__ = ["BATCHES", "KERNELS", "KEYS", "NESTED_KEYS", "RECORDS", "load", "models", "plan"]
+__all__ = [
+    "BATCHES",
+    "KERNELS",
+    "KEYS",
+    "NESTED_KEYS",
+    "RECORDS",
+    "load",
+    "models",
+    "plan",
+    "sketches",
+]
 
 KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
 RECORDS = (record.SoftmaxPlan,)

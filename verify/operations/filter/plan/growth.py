@@ -35,6 +35,7 @@ class Growth(NamedTuple):
     balanced: bool
     # [0, k] >= |B^k|_2 and [1, k] >= |d(B^k)/dtheta|_2, where B = A + theta E.
     powers: Objects
+    disc: Decimal | None  # The norm or the numerical radius, if the bound is a power of it.
 
 
 class Geometry(NamedTuple):
@@ -57,18 +58,18 @@ def survey(problem: Filter, degree: int) -> Geometry:
         _in_coordinates(problem, envelope, choice, degree)
         for choice in track([None, exponents] if spread else [None], "Planning")
     ]
-    (plain, step), (balanced, _), kappa = found[0], found[-1], two_to(spread)
-    growths = [Growth(name, False, powers) for name, powers in plain.items()]
+    (plain, discs, step), (balanced, balanced_discs, _), kappa = found[0], found[-1], two_to(spread)
+    growths = [Growth(name, False, powers, discs.get(name)) for name, powers in plain.items()]
     for name, powers in balanced.items():
         carried_back = powers * kappa
         carried_back[0, 0] = ONE
-        growths.append(Growth(name, True, carried_back))
+        growths.append(Growth(name, True, carried_back, balanced_discs.get(name)))
     return Geometry(growths, kappa, step)
 
 
 def _in_coordinates(
     problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int
-) -> tuple[dict[str, Objects], Objects]:
+) -> tuple[dict[str, Objects], dict[str, Decimal], Objects]:
     majorant = Majorant.of(envelope, exponents)
     unsigned = majorant.norm()
     norm = signed_norm(problem.operator, exponents, unsigned)
@@ -90,7 +91,7 @@ def _in_coordinates(
         "crouzeix": _spectral_set(Decimal(2), radius, along, degree),
         "power": _with_slopes([root(r * c) for r, c in zip(rows, columns, strict=True)], along),
     }
-    return bounds, np.array([unsigned, along], dtype=object)
+    return bounds, {"norm": norm, "crouzeix": radius}, np.array([unsigned, along], dtype=object)
 
 
 def _rectangle(matrix: Sparse, exponents: Indices | None) -> Decimal:

@@ -10,13 +10,17 @@ from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter
 from verify.text import columns, upper
 
+_CURVE_STEPS = 6
 
-class Bound(Struct, frozen=True):
+
+class Bound(Struct, frozen=True, omit_defaults=True):
     name: str
     balanced: bool
     degree: int
     truncation: float | None
     derivative_truncation: float | None
+    tail_curve: str | None = None
+    disc: float | None = None
 
 
 class Totals(Struct, frozen=True):
@@ -53,6 +57,13 @@ def totals_of(problem: Filter, errors: Errors, tails: Objects, part: int) -> Tot
         return Totals(*map(published, (*parts, sum(parts, ZERO))))
 
 
+def tail_curve(tails: Objects, degree: int) -> str:
+    """`degree:tail` to one digit, at a few degrees up to a little past the chosen one."""
+    last = min(degree + degree // 4 + 1, tails.shape[1] - 1)
+    degrees = sorted({last * step // _CURVE_STEPS for step in range(_CURVE_STEPS + 1)})
+    return " ".join(f"{m}:{tail:.0e}" for m in degrees if (tail := max(tails[:, m])))
+
+
 def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPlan:
     sloped, tails = problem.direction is not None, decision.tails[:, decision.degree]
     return FilterPlan(
@@ -75,6 +86,8 @@ def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPla
                 choice.degree,
                 published(choice.tail[0]),
                 published(choice.tail[1]) if sloped else None,
+                tail_curve(choice.tails, choice.degree),
+                None if choice.growth.disc is None else published(choice.growth.disc),
             )
             for choice in decision.choices
         ],

@@ -6,7 +6,7 @@ from fractions import Fraction
 from msgspec import Struct, structs
 
 from verify.arithmetic.outward import LARGEST, float_above, float_below, power, published
-from verify.operations.filter.plan.record import Totals, explain_totals, totals_of
+from verify.operations.filter.plan.record import Totals, explain_totals, tail_curve, totals_of
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.series.plan.growth import Growth, shown
 from verify.operations.filter.series.plan.planner import Choice, Decision
@@ -31,6 +31,7 @@ class Region(Struct, frozen=True):
     kappa: float | None
     # Bounds on the numerical range: its least and greatest real part, and its imaginary part.
     rectangle: tuple[float | None, float | None, float | None] | None
+    tail_curve: str | None = None
 
 
 class SeriesPlan(Totals, frozen=True):
@@ -79,6 +80,7 @@ def _region(growth: Growth, found: Choice | str, parts: int) -> Region:
         published(growth.radius),
         published(growth.gauge.kappa),
         rectangle,
+        tail_curve(found.tails, found.degree) if isinstance(found, Choice) else None,
     )
 
 

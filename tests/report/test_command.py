@@ -1,0 +1,131 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.packets import contents, forge, manifest_of
+from verify.resources import PACKAGE
+
+STORED = PACKAGE.parent / "tests/stored/format-1"
+OF_ANY = {"Error budget", "Error along the rows", "Errors in ulps", "Plan"}
+OF_A_FILTER = OF_ANY | {"Tail against degree", "Numerical range", "Influence cone"}
+
+
+def headline(page):
+    return re.search("<h1>(.*)</h1>", page)[1]
+
+
+def titles(page):
+    return set(re.findall("<h4>(.*?)</h4>", page))
+
+
+@pytest.mark.parametrize(
+    ("name", "due"),
+    [
+        ("ring-10k-q4", OF_A_FILTER),
+        ("scan-odd-bf16", OF_ANY | {"Error along the columns"}),
+        ("softmax-3x257", OF_ANY | {"Error along the columns"}),
+    ],
+)
+def test_each_operation_has_its_figures(certify, report, name, due):
+    certify(name)
+    page = report()
+    assert titles(page) >= due and not re.search(r'"[^"]*\b(nan|inf)\b[^"]*"', page)
+    assert headline(page) == "PASS as recorded: 1 certificate" and 'class="recorded"' in page
+
+
+def test_a_series_shows_its_rectangle(certify, report, case):
+    certify(case(coefficients=None, function='"exp"', t='"-1"'))
+    page = report("packet", "--replay")
+    assert titles(page) >= OF_A_FILTER and "range in [1.79, 3.21] ± 0.5i" in page
+    assert headline(page) == "PASS: 1 certificate" and 'class="confirmed"' in page
+
+
+def test_a_certificate_alone_shows_where_it_fails(verify, report, dense, mine):
+    ran = verify("case", dense(), "--kernel", mine("Y[17, 1] += 1e-9"), "--json")
+    Path("one.json").write_text(ran.out, encoding="utf-8-sig")
+    page = report("one.json", status=1)
+    assert headline(page) == "FAIL: 1 of 1 certificate"
+    assert "<tr><td>17</td><td>1</td>" in page
+    assert re.findall(r'class="bar bad"[^>]*><title>(row \d+)', page) == ["row 17"]
+
+
+@pytest.mark.parametrize(
+    "then", ["Y[3] = np.nan", "Y[:] = np.inf", "Y = Y[:5]", "Y *= 0", "Y *= 1e300", "X[0] = 9"]
+)
+def test_any_failure_is_drawn_and_is_no_damage(certify, report, dense, mine, then):
+    certify(dense(), "--kernel", mine(then), status=1)
+    assert headline(report("packet", "--replay", status=1)) == "FAIL: 1 of 1 certificate"
+
+
+def test_an_undecided_case_is_no_pass(certify, report, case):
+    certify(case(coefficients=str([1] * 700)), status=3)
+    assert headline(report(status=3)) == "UNDECIDED: 1 of 1 certificate"
+
+
+@pytest.mark.usefixtures("_short_benchmarks")
+def test_timings_stand_beside_their_controls(certify, report, dense):
+    certify(dense(), "--timing")
+    page = report()
+    assert 'class="strip ours"' in page and 'class="strip control"' in page
+
+
+@pytest.mark.parametrize("packet", sorted(path.name for path in STORED.glob("*packet")))
+def test_stored_packets_open(verify, packet):
+    found = verify("report", STORED / packet, "--out=page.html", "--replay", "--json").json
+    assert not found["damaged"] and found["verdict"] == ("fail" if packet == "packet" else "pass")
+
+
+def test_a_changed_or_missing_file_is_damage(certify, report, dense):
+    certify(dense())
+    shutil.copytree("packet", "other")
+    [entry] = manifest_of("packet")["entries"]
+    path = Path("packet", entry["certificate"])
+    path.write_text(path.read_text().replace("fma", "fmb"))
+    Path("other", entry["witness"]).unlink()
+    for packet in ("packet", "other"):
+        assert headline(report(packet, status=1)).startswith("DAMAGED")
+
+
+def test_a_verdict_that_contradicts_its_figures_is_damage(certify, report, dense, mine):
+    def whitewash(table):
+        for part in (table, *table["outputs"]):
+            part["verdict"] = "pass"
+
+    certify(dense(), "--kernel", mine("Y[17, 1] += 1e-9"), status=1)
+    forge("packet", "certificate", whitewash)
+    assert headline(report(status=1)).startswith("DAMAGED")
+
+
+def test_only_a_replay_finds_a_forgery_that_fits_itself(certify, report, dense):
+    certify(dense())
+    forge("packet", "certificate", lambda table: table["outputs"][0].update(max_abs=[0.0, 1e-30]))
+    assert headline(report()).startswith("PASS as recorded")
+    assert headline(report("packet", "--replay", status=1)).startswith("DAMAGED")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent", "--out=page.html"], "does not exist"),
+        ([".", "--out=page.html"], "manifest"),
+        (["a.npy", "--out=page.html"], "is not a certificate"),
+        (["empty.json", "--out=page.html"], "is not a certificate"),
+        (["packet/manifest.json", "--out=page.html"], "give its folder"),
+        (["packet", "--out=packet/manifest.json"], "must end in .html"),
+        (["newer.json", "--out=page.html"], "upgrade"),
+        (["one.html", "--out=one.html"], "would be lost"),
+        (["one.html", "--out=page.html", "--replay"], "needs a packet"),
+    ],
+)
+def test_bad_input_is_named_and_loses_nothing(verify, certify, dense, arguments, cause):
+    certify(dense())
+    text = Path("packet", manifest_of("packet")["entries"][0]["certificate"]).read_text()
+    Path("one.html").write_text(text)
+    Path("newer.json").write_text(json.dumps(json.loads(text) | {"format": 2}))
+    Path("empty.json").write_text("{}")
+    Path("page.html").write_text("an older page")
+    before, ran = contents("."), verify("report", *arguments)
+    assert ran.status == 2 and cause in ran.err and contents(".") == before

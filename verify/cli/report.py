@@ -1,0 +1,55 @@
+"""`verify report`."""
+
+import tempfile
+from pathlib import Path
+
+from verify import progress
+from verify.cli.reply import STATUS, Reply, json_reply
+from verify.errors import InputError, within
+from verify.report.page import page
+from verify.report.source import read
+
+_MOST_FAULTS = 8
+
+
+def answer(path: Path, out: Path, with_replay: bool, json: bool) -> Reply:
+    with within(f"--out {out}"):
+        target = _target(out, path)
+    with progress.shown():
+        try:
+            source = read(path, with_replay)
+        except OSError as error:
+            raise InputError(f"{error.filename or path}: {error.strerror}") from None
+        made = page(source, path.resolve().name)
+    # A rename replaces it whole, and leaves alone any file that it was a hard link to.
+    with within(f"--out {out}"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            draft = Path(scratch, "draft")
+            draft.write_bytes(made.html)
+            draft.replace(target)
+    is_damaged = made.state == "damaged"
+    verdict = "fail" if is_damaged else made.state
+    if json:
+        about = {"report": str(out), "verdict": verdict, "damaged": is_damaged}
+        return json_reply(about | {"replayed": with_replay, "faults": made.faults}, STATUS[verdict])
+    faults = [f"  {fault}" for fault in made.faults[:_MOST_FAULTS]]
+    return Reply([made.headline, *faults, f"wrote {out}"], STATUS[verdict])
+
+
+def _target(out: Path, path: Path) -> Path:
+    """No file of a packet ends in .html, so none can be lost."""
+    try:
+        target = out.resolve()
+    except RuntimeError:
+        raise InputError("it is a loop of links") from None
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            "the name must end in .html" + f"; it leads to {target}" * out.is_symlink()
+        )
+    if target.exists():
+        if not target.is_file():
+            raise InputError("it exists, and is not a plain file")
+        if path.exists() and target.samefile(path):
+            raise InputError("it is the certificate, which would be lost")
+    return target

@@ -1,0 +1,88 @@
+"""One certificate's part of the page."""
+
+import math
+from typing import Any, NamedTuple
+
+import msgspec
+
+from verify import operations
+from verify.certificate import Certificate, Output
+from verify.replay.log import MALFORMED, in_words
+from verify.report import outputs
+from verify.report.canvas import Plot, Scale
+from verify.report.drawing import Gauges, drawn
+from verify.report.source import Item, Source
+from verify.report.timing import Benchmark, benchmark
+from verify.sketches import Facts
+
+_MOST_PLOTTED = 6  # Outputs of one certificate.
+_GRAVITY = ("fail", "undecided", "pass")
+_GAUGE = Scale(-4, 2, 0, 100, is_logarithmic=True)  # The limit lies at two thirds of it.
+
+
+class Plotted(NamedTuple):
+    output: Output
+    plots: list[Plot]
+
+
+class Section(NamedTuple):
+    anchor: str
+    certificate: Certificate[Any]
+    faults: list[str]
+    limit: str  # What an element is held to, in a word.
+    plotted: list[Plotted]  # The worst output is the first.
+    sketches: list[Plot | Gauges | Facts]
+    timed_in: str | None  # The anchor of the section that shows its benchmark.
+    benchmark: Benchmark | None
+
+    @property
+    def state(self) -> str:
+        return "damaged" if self.faults else self.certificate.verdict
+
+    @property
+    def gauge(self) -> str:
+        return f"{_GAUGE(_ratio(self.plotted[0].output)):.1f}%"
+
+
+def sections(source: Source) -> list[Section]:
+    shown_in: dict[str, str] = {}
+    found = []
+    for number, item in enumerate(source.items, 1):
+        anchor = f"c{number}"
+        timed_in = item.timing and shown_in.setdefault(item.timing, anchor)
+        accept = item.certificate.accept or {}
+        limit = "limit" if {"max_abs", "max_ulp"} & accept.keys() else "allowance"
+        section = Section(anchor, item.certificate, item.log.faults, limit, [], [], timed_in, None)
+        try:
+            section = _drawn(section, item, source)
+        except (*MALFORMED, msgspec.ValidationError) as error:
+            item.log.faults.append(f"it is malformed: {in_words(error)}")
+        found.append(section)
+    return found
+
+
+def _ratio(output: Output) -> float:
+    high = output.error_over_allowance[1]
+    return math.inf if high is None else high
+
+
+def _drawn(section: Section, item: Item, source: Source) -> Section:
+    certificate = item.certificate
+    height, width = (int(certificate.settings[key]) for key in ("rows", "columns"))
+    ranked = sorted(
+        certificate.outputs,
+        key=lambda o: (
+            _GRAVITY.index(o.verdict),
+            not (o.diagnosis and o.diagnosis.causes),
+            -_ratio(o),
+        ),
+    )
+    is_timed_here = section.timed_in == section.anchor
+    return section._replace(
+        plotted=[
+            Plotted(output, outputs.plots(output, height, width, section.limit))
+            for output in ranked[:_MOST_PLOTTED]
+        ],
+        sketches=list(map(drawn, operations.find(certificate.operation).sketches(certificate))),
+        benchmark=benchmark(source.timings[item.timing]) if item.timing and is_timed_here else None,
+    )
