@@ -90,7 +90,7 @@ def test_evaluations_that_disagree_are_a_defect(cpu, monkeypatch, library, cause
 
     def spoiled(*arguments):
         spans = evaluate(*arguments)
-        spans[0, 0, 0] = tuple(end + Fraction(arguments[-1], 10**64) for end in spans[0, 0, 0])
+        spans[0, 0, 0] = tuple(end + Fraction(arguments[-2], 10**64) for end in spans[0, 0, 0])
         return spans
 
     monkeypatch.setattr(audit, library, spoiled)
