@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from verify import limits, mirror, pipeline
+from verify import limits, pipeline
 from verify.arrays import Indices, beside
 from verify.backends import Choice, open_backend, require_ieee
 from verify.backends.base import Backend
@@ -25,6 +25,7 @@ from verify.memo import FORGETFUL, Memo
 from verify.progress import working
 from verify.readers.sources import Sources
 from verify.results import Results, read_results, run_kernel
+from verify.workers import mirror
 
 
 class Options(NamedTuple):

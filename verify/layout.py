@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+ALIGNMENT = 16  # In bytes: that of the widest load.
+
 
 class Layout(NamedTuple):
     """The input is `buffer[..., offset::step]`, of a buffer in C order."""

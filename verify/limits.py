@@ -6,22 +6,9 @@ ROWS = 100_000_000
 # With a direction the truth works on three copies of the entries, under 32-bit indices.
 ENTRIES = 300_000_000
 ELEMENTS = 1_000_000_000
-CHANNELS = 64
-DEGREE = 2048
-# Of the series that the planner makes for a function, and of that for its truth.
-FUNCTION_DEGREE = 8192
-TRUTH_DEGREE = 3 * FUNCTION_DEGREE
 SENT_FILES = 10_000  # To a cluster, from one folder.
-# The numbers in all the coefficients of one polynomial: degree 255 at 64 channels.
-COEFFICIENTS = 1 << 20
-# Operations on 64-bit words that forming the exact product of the stages may take.
-STAGE_PRODUCTS = 1 << 30
-STAGES = 256
-THETAS = 64
 # Of one exact number: its characters, and the size of its decimal exponent.
 DIGITS = 4000
-# Of the common denominator of one coefficient.
-DENOMINATOR_BITS = 1 << 17
 AUDITED_ROWS = 10_000
 CASE_FILE_BYTES = 1 << 25
 MODEL_BYTES = 1 << 20

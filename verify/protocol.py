@@ -175,7 +175,8 @@ class Plan(Protocol):
     """What is fixed before dispatch, and the work that follows from it."""
 
     @property
-    def record(self) -> Struct: ...
+    def record(self) -> Struct:
+        """If it has a `degree`, the gate is red when that rises."""
 
     def on(self, device: str) -> "Plan":
         """With the choices that depend on the device. Once they are made, they stay."""
@@ -288,12 +289,20 @@ class Models(Protocol):
         """Times its choices against the controls."""
 
 
+class Fields(NamedTuple):
+    """Keys of records and evidence that a full replay does not compare to within rounding."""
+
+    exact: tuple[str, ...] = ()  # They have the same bits on every machine.
+    estimated: tuple[str, ...] = ()  # They prove nothing, and are not compared.
+
+
 class Operation(Protocol):
     """A package under `verify.operations` has these in its module `operation`."""
 
     KEYS: tuple[str, ...]
     NESTED_KEYS: dict[str, str]  # The table that each belongs in.
     BATCHES: tuple[Batch, ...]
+    FIELDS: Fields
 
     @property
     def RECORDS(self) -> tuple[type[Struct], ...]:

@@ -104,9 +104,8 @@ def _case(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Yours, as file.py:function or module:function; or one of ours. "
-            "A filter has fma (the default), compensated, mixed, wide and correctly-rounded; "
-            "a scan has auto (the default), sweep, general and cub-128 to cub-1024.",
+            help="Yours, as file.py:function or module:function; or one of ours, "
+            "such as compensated or cluster. '?' lists those of the case's operation.",
         ),
     ] = None,
     arrays: Arrays = None,
@@ -186,8 +185,9 @@ def _faults(
     case: Case, backend: Backend = "auto", no_probes: NoProbes = False, json: Json = False
 ) -> Reply:
     """Show which planted faults a case catches, beside rules like allclose."""
-    from verify import cases, faults, progress
+    from verify import cases, progress
     from verify.backends import open_backend
+    from verify.foreign import faults
 
     with progress.shown():
         rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)

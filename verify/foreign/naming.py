@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from verify import mirror
 from verify.errors import InputError, unknown, within
+from verify.workers import mirror
 
 Function = Callable[..., Any]
 

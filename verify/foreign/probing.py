@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from verify import limits, mirror, pipeline
+from verify import limits, pipeline
 from verify.arithmetic.formats import Format
 from verify.arrays import host
 from verify.backends.cpu import Cpu
@@ -21,6 +21,7 @@ from verify.progress import silenced, track
 from verify.protocol import NoProbes
 from verify.resources import PROBES_FOLDER
 from verify.results import Results
+from verify.workers import mirror
 
 _SHRINKING_CALLS = 120
 

@@ -8,7 +8,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any, cast
 
@@ -20,6 +19,7 @@ from verify.backends import open_backend
 from verify.cases import Case
 from verify.certificate import Verdict, changed, definition, gravest
 from verify.judge.criteria import covering, narrowed
+from verify.packets.differences import differences
 from verify.packets.manifest import Stored
 from verify.packets.origin import code_hash
 from verify.packets.witness import Witness, problem_table, reference_table
@@ -27,11 +27,6 @@ from verify.progress import track
 from verify.replay.log import Log
 from verify.replay.timings import UNTIMED
 from verify.replay.verdicts import NEVER_RECHECKED
-
-# Sums are made in another order on a GPU, and by another BLAS.
-_AGREEMENT = Decimal(2) ** -26
-_OF_THE_RUN = ("case", "backend", "dispatch", "provenance", "notes", "output_files", "diagnosis")
-_ESTIMATES = ("baseline_difference", "bias", "error_shares", "profile", "tail_curve", "disc")
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:
@@ -68,6 +63,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     """The places in which the proof differs."""
     certificate, witness = stored.certificates[index], stored.witnesses[index]
     stated = stored.packet.read(stored.manifest.entries[index].certificate)
+    differing = functools.partial(differences, case.operation.FIELDS)
     options = checking.Options("cpu", budget=stored.manifest.settings.budget, onlooker=Witness)
     kernel = case.operation.KERNELS.get(certificate.kernel or "")
     again, log.left = None, [what for what in log.left if what in (*NEVER_RECHECKED, UNTIMED)]
@@ -82,15 +78,15 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
         assert isinstance(again.onlooker, Witness)
         log.repeated = "the whole proof, with the same bits" if same_bits else ""
         yield from ["the outputs' sha256"] * (not same_bits)
-        yield from _differences(stated, json.loads(again.certificate.to_json()), "certificate")
-        yield from _differences(witness, again.onlooker.table(again.results.faults), "witness")
+        yield from differing(stated, json.loads(again.certificate.to_json()), "certificate")
+        yield from differing(witness, again.onlooker.table(again.results.faults), "witness")
         return
 
     log.repeated = "the plan and the truth"
     log.leave("outputs outside the witnessed rows, and the audit, of kernels that are not run")
-    yield from _differences(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
+    yield from differing(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
     due = problem_table(case, witness["wanted"], witness.get("columns"))
-    yield from _differences({key: witness[key] for key in due}, due, "witness")
+    yield from differing({key: witness[key] for key in due}, due, "witness")
     groups = pipeline.groups(case, open_backend("cpu"))
     references = (reference for group in groups for reference in list(group.truth.references))
     for claims, shown, reference in zip(
@@ -103,7 +99,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
         if claims.refined_rows:
             yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
             due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
-        yield from _differences({key: shown[key] for key in due}, due, "witness")
+        yield from differing({key: shown[key] for key in due}, due, "witness")
 
 
 def _balls(table: dict[str, Any]) -> Iterator[tuple[float, ...]]:
@@ -117,35 +113,3 @@ def _meet(stated: tuple[float, ...], found: tuple[float, ...]) -> bool:
         return False
     a, b = (list(map(Fraction, ball)) for ball in (stated, found))
     return abs(a[0] + a[1] - b[0] - b[1]) <= a[2] + b[2]
-
-
-def _differences(stated: Any, found: Any, place: str) -> Iterator[str]:
-    if isinstance(stated, dict) and isinstance(found, dict) and _facts(stated) == _facts(found):
-        for key in sorted(_facts(stated)):
-            yield from _differences(stated[key], found[key], f"{place}.{key}")
-    elif isinstance(stated, list) and isinstance(found, list | tuple) and len(stated) == len(found):
-        for index, pair in enumerate(zip(stated, found, strict=True)):
-            yield from _differences(*pair, f"{place}[{index}]")
-    elif stated != found and not (_is_summed(place) and _near(stated, found)):
-        yield place
-
-
-def _facts(table: dict[str, Any]) -> set[str]:
-    """A field that an earlier version did not write is the same as a null."""
-    return {key for key, value in table.items() if value is not None} - {*_OF_THE_RUN, *_ESTIMATES}
-
-
-def _is_summed(place: str) -> bool:
-    """Data, outputs and the enclosure have the same bits everywhere."""
-    exact = (".input.", ".operator.", ".direction.", ".polynomials", ".values", ".high", ".low")
-    return not any(word in place for word in (*exact, "sha256", ".inputs.", ".accept", ".settings"))
-
-
-def _near(stated: object, found: object) -> bool:
-    if not (isinstance(stated, float | str) and isinstance(found, float | str)):
-        return False
-    try:
-        a, b = Decimal(stated), Decimal(found)
-        return abs(a - b) <= _AGREEMENT * min(abs(a), abs(b)) + Decimal(math.ulp(0.0))
-    except ArithmeticError:
-        return False

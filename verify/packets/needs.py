@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from verify import catalogue, mirror
+from verify import catalogue
 from verify.errors import InputError
 from verify.foreign.naming import Address
 from verify.readers.toml import read_table
+from verify.workers import mirror
 from verify.workers.parcels import files_under
 
 _NOT_FILES = ("operation", "description", "kernel")

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from verify import limits, mirror
+from verify import limits
 from verify.arithmetic.formats import BFLOAT16, BFLOAT16_BITS, Format
 from verify.arrays import Indices, Sparse
 from verify.backends import exchange
@@ -21,6 +21,7 @@ from verify.readers.matlab import read_mat
 from verify.readers.npz import read_npz
 from verify.readers.text import open_text
 from verify.readers.toml import check_keys, choice, field
+from verify.workers import mirror
 
 _MATRIX_MARKET = (".mtx", ".mm")
 _EDGE_KEYS = ("ids", "undirected")

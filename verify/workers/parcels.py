@@ -10,9 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from verify import limits, mirror
+from verify import limits
 from verify.errors import InputError, VerifyError, within
 from verify.resources import PROBES_FOLDER
+from verify.workers import mirror
 from verify.workers.process import Worker, portable
 
 

@@ -16,10 +16,10 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
-from verify import mirror
 from verify.errors import CannotRunError, InputError, KernelError, VerifyError
 from verify.failures import explained
 from verify.foreign import modules, watch
+from verify.workers import mirror
 
 R = TypeVar("R")
 

@@ -6,7 +6,8 @@ import pytest
 import verify as api
 from tests.support.rows import judged
 from tests.support.scans import ORDERS, drawn, in_sums, scan_case, serial, tree
-from verify import cases, faults
+from verify import cases
+from verify.foreign import faults
 
 
 def test_ones_that_stall_at_2048_fail():

@@ -13,6 +13,7 @@ from verify.arithmetic.outward import LARGEST
 from verify.arrays import Floats
 from verify.backends.exchange import is_array
 from verify.errors import InputError, within
+from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
 from verify.operations.filter.graphs import TRANSFORMS, transformed
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
@@ -114,7 +115,7 @@ def _check_whole(problem: Filter) -> None:
 def _thetas(value: Any) -> tuple[Theta, ...]:
     value = value.tolist() if is_array(value) else value
     entries = filled_list(value) if isinstance(value, list | tuple) else [value]
-    limits.require(len(entries), limits.THETAS, "values")
+    limits.require(len(entries), caps.THETAS, "values")
     values = [exact(entry) for entry in entries]
     if any(abs(theta) > LARGEST for theta in values):
         raise InputError("a value is larger than binary64 holds")
@@ -135,7 +136,7 @@ def _require_shape(rows: int, channels: int) -> None:
     if rows < 1 or channels < 1:
         raise InputError("there must be at least one row and one channel")
     limits.require(rows, limits.ROWS, "rows")
-    limits.require(channels, limits.CHANNELS, "channels")
+    limits.require(channels, caps.CHANNELS, "channels")
     limits.require(rows * channels, limits.ELEMENTS, "elements")
 
 
@@ -179,14 +180,14 @@ def _stages(table: Table, channels: int, sources: Sources) -> list[Polynomial]:
     else:
         with within("stages"):
             listed = filled_list(table["stages"])
-            limits.require(len(listed), limits.STAGES, "stages")
+            limits.require(len(listed), caps.STAGES, "stages")
         entries = {f"stages[{n}]": stage for n, stage in enumerate(listed)}
     stages = []
     for place, entry in entries.items():
         with within(place):
             stages.append(Polynomial.of(_coefficients(entry, channels, sources)))
             _ = stages[-1].words
-            limits.require(sum(stage.degree for stage in stages), limits.DEGREE, "degrees")
+            limits.require(sum(stage.degree for stage in stages), caps.DEGREE, "degrees")
     return stages
 
 

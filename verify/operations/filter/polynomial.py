@@ -16,6 +16,7 @@ from verify.arithmetic.outward import LARGEST, quotient_above
 from verify.arithmetic.words import Words, split_all
 from verify.arrays import Indices, Objects
 from verify.errors import InputError
+from verify.operations.filter import caps
 
 Matrix = Sequence[Sequence[Fraction]] | Objects
 
@@ -92,8 +93,8 @@ class Polynomial:
 
 
 def require_size(count: int, width: int) -> None:
-    limits.require(count - 1, limits.DEGREE, "degrees")
-    limits.require(count * width * width, limits.COEFFICIENTS, "numbers in the coefficients")
+    limits.require(count - 1, caps.DEGREE, "degrees")
+    limits.require(count * width * width, caps.COEFFICIENTS, "numbers in the coefficients")
 
 
 def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial:
@@ -111,7 +112,7 @@ def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial
     require_size(count, width)
     words = 1 + sum(map(_bits, stages)) // 64
     work = pairs * words * width**2 * (width + _REDUCTION_COST)
-    limits.require(work, limits.STAGE_PRODUCTS, "word operations to join the stages")
+    limits.require(work, caps.STAGE_PRODUCTS, "word operations to join the stages")
 
     product = _matrices(stages[0], width)
     for stage in stages[1:]:
@@ -137,7 +138,7 @@ def _common_multiple(denominators: Iterable[int]) -> int:
     common = 1
     for denominator in set(denominators):
         common = math.lcm(common, denominator)
-        limits.require(common.bit_length(), limits.DENOMINATOR_BITS, "bits in a common denominator")
+        limits.require(common.bit_length(), caps.DENOMINATOR_BITS, "bits in a common denominator")
     return common
 
 

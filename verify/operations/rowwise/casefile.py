@@ -10,6 +10,7 @@ from verify.arithmetic.formats import FLOAT32, Format, format_of
 from verify.arrays import Floats
 from verify.errors import InputError, within
 from verify.layout import Layout
+from verify.operations.rowwise.families import Family
 from verify.operations.rowwise.problem import Depth, RowProblem
 from verify.readers import arithmetic as declared
 from verify.readers.npy import finite_floats
@@ -21,7 +22,6 @@ ARITHMETIC = (*declared.KEYS, "depth")
 
 Table = Mapping[str, object]
 # Draws an input of this shape, which is then rounded to this type.
-Family = Callable[[np.random.Generator, tuple[int, int], Format], Floats]
 
 
 def read_rows(

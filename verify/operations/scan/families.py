@@ -4,10 +4,7 @@ import numpy as np
 
 from verify.arithmetic.formats import Format
 from verify.arrays import Floats
-from verify.operations.rowwise.casefile import Family
-
-Random = np.random.Generator
-Shape = tuple[int, int]
+from verify.operations.rowwise.families import Family, Random, Shape, in_turn
 
 
 def _drifting(random: Random, shape: Shape, storage: Format) -> Floats:
@@ -41,19 +38,11 @@ def _near_overflow(random: Random, shape: Shape, storage: Format) -> Floats:
     return np.diff(sums, prepend=0.0) * top
 
 
-def _mixed(random: Random, shape: Shape, storage: Format) -> Floats:
-    """Rows of three families, in turn."""
-    x = _centred(random, shape, storage)
-    for first, family in ((1, _drifting), (2, _subnormal)):
-        x[first::3] = family(random, x[first::3].shape, storage)
-    return x
-
-
 FAMILIES: dict[str, Family] = {
     "drifting": _drifting,
     "centred": _centred,
     "cancelling": _cancelling,
     "subnormal": _subnormal,
     "near-overflow": _near_overflow,
-    "mixed": _mixed,
+    "mixed": in_turn(_centred, _drifting, _subnormal),
 }

@@ -21,10 +21,22 @@ from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
 from verify.operations.scan.sketches import sketches
 from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
-from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Models, Probe, Truth
+from verify.protocol import (
+    Applier,
+    Argument,
+    Batch,
+    Entrant,
+    Fault,
+    Fields,
+    Kernel,
+    Models,
+    Probe,
+    Truth,
+)
 
 __all__ = [
     "BATCHES",
+    "FIELDS",
     "KERNELS",
     "KEYS",
     "NESTED_KEYS",
@@ -38,6 +50,7 @@ __all__ = [
 KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORDS = (planner.ScanPlan,)
 BATCHES = (Batch(100, in_one_graph=True),)
+FIELDS = Fields()
 
 
 class Planned:

@@ -4,10 +4,7 @@ import numpy as np
 
 from verify.arithmetic.formats import Format
 from verify.arrays import Floats
-from verify.operations.rowwise.casefile import Family
-
-Random = np.random.Generator
-Shape = tuple[int, int]
+from verify.operations.rowwise.families import Family, Random, Shape, in_turn
 
 
 def _uniform(random: Random, shape: Shape, storage: Format) -> Floats:
@@ -53,14 +50,6 @@ def _masked(random: Random, shape: Shape, storage: Format) -> Floats:
     return np.where(kept, x, -np.inf)
 
 
-def _mixed(random: Random, shape: Shape, storage: Format) -> Floats:
-    """Rows of three families, in turn."""
-    x = _uniform(random, shape, storage)
-    for first, family in ((1, _tiny), (2, _tail)):
-        x[first::3] = family(random, x[first::3].shape, storage)
-    return x
-
-
 FAMILIES: dict[str, Family] = {
     "uniform": _uniform,
     "constant": _constant,
@@ -69,5 +58,5 @@ FAMILIES: dict[str, Family] = {
     "tiny": _tiny,
     "tail": _tail,
     "masked": _masked,
-    "mixed": _mixed,
+    "mixed": in_turn(_uniform, _tiny, _tail),
 }

@@ -23,10 +23,11 @@ from verify.operations.softmax.problem import KEYS, NESTED_KEYS, Softmax, load
 from verify.operations.softmax.sketches import sketches
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
-from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Kernel, Probe, Truth
+from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Fields, Kernel, Probe, Truth
 
 __all__ = [
     "BATCHES",
+    "FIELDS",
     "KERNELS",
     "KEYS",
     "NESTED_KEYS",
@@ -40,6 +41,7 @@ __all__ = [
 KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
 RECORDS = (record.SoftmaxPlan,)
 BATCHES = (Batch(32, in_one_graph=False), Batch(100, in_one_graph=True))
+FIELDS = Fields()
 
 
 class Planned:

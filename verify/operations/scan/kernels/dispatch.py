@@ -1,8 +1,7 @@
 """Runs a recipe if its guards hold, and the general kernel if not. Each fallback has a reason."""
 
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import cast
 
 from verify.arithmetic.formats import Arithmetic
 from verify.arrays import Resident
@@ -10,9 +9,10 @@ from verify.backends.base import Gpu, Grid, Launch
 from verify.backends.memory import Memory
 from verify.layout import Layout
 from verify.operations.rowwise.operands import sharing
+from verify.operations.rowwise.routing import Route, Router
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.plan.model import Model
-from verify.operations.scan.plan.recipes import ALIGNMENT, GENERAL, Build, Operand, Recipe
+from verify.operations.scan.plan.recipes import GENERAL, Build, Operand, Recipe
 from verify.operations.scan.problem import Scan
 
 
@@ -26,14 +26,7 @@ def usable_blocks(launch: Launch) -> int:
     return 0 if launch.resources().local_bytes else launch.resident_blocks
 
 
-class _Route(NamedTuple):
-    run: Callable[[Resident, Resident], None]
-    words: str
-
-
-class Dispatcher:
-    """An `Applier`. A route is found once for each kind of operands, and then only looked up."""
-
+class Dispatcher(Router):
     def __init__(
         self,
         problem: Scan,
@@ -42,40 +35,16 @@ class Dispatcher:
         memory: Memory,
         overlap: bool = True,
     ) -> None:
-        self.kind, self._dtype, self._shape = (
-            problem.storage,
-            problem.storage.dtype,
-            problem.input.shape,
-        )
-        self._arithmetic, self._recipe, self._model = problem.arithmetic, recipe, model
-        self._memory, self._overlap = memory, overlap
-        self._on_gpu, self._routes = isinstance(memory.backend, Gpu), dict[object, _Route]()
+        run = functools.partial(twin.scan, arithmetic=problem.arithmetic)
+        words = "the CPU twin of sweep and general, which has their bits"
+        super().__init__(problem, memory, Route(run, words))
+        self._arithmetic, self._recipe = problem.arithmetic, recipe
+        self._model, self._overlap = model, overlap
 
-    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
-        y = self._memory.output("its output", self._shape, self._dtype) if out is None else out
-        self._route(x, out).run(x, y)
-        return [y]
-
-    def explain(self, x: Resident, out: Resident | None) -> str:
-        return self._route(x, out).words
-
-    def _route(self, x: Resident, out: Resident | None) -> _Route:
-        if not self._on_gpu:
-            run = functools.partial(twin.scan, arithmetic=self._arithmetic)
-            return _Route(run, "the CPU twin of sweep and general, which has their bits")
-        key: tuple[object, ...] = (x.strides, x.data.ptr % ALIGNMENT)
-        if out is not None:
-            key += (out.strides, out.data.ptr % ALIGNMENT, sharing(x, out))
-        if (route := self._routes.get(key)) is None:
-            route = self._routes[key] = self._guarded(x, out)
-        return route
-
-    def _guarded(self, x: Resident, out: Resident | None) -> _Route:
+    def _guarded(self, x: Resident, out: Resident | None) -> Route:
         shared = "none" if out is None else sharing(x, out)
         if shared == "some":
-            inner = self._guarded(x.copy("C"), out)
-            words = f"{inner.words}; on a copy of the input, which overlaps the output"
-            return _Route(lambda x, y: inner.run(x.copy("C"), y), words)
+            return self._guarded(x.copy("C"), out).on_a_copy()
 
         (rows, width), gpu = self._shape, cast(Gpu, self._memory.backend)
         source = _operand(x)
@@ -95,7 +64,7 @@ class Dispatcher:
 
         launch = kernel.over(Grid(rows, overlap=self._overlap and gpu.has_clusters))
         strides = [n // x.itemsize for n in (source.pitch, target.pitch, source.step, target.step)]
-        return _Route(lambda x, y: launch(x.data.ptr, y.data.ptr, width, *strides), words)
+        return Route(lambda x, y: launch(x.data.ptr, y.data.ptr, width, *strides), words)
 
     def _compiled(self, gpu: Gpu, recipe: Recipe) -> Launch:
         return compile_build(gpu, recipe.build(self._shape[1]), self._arithmetic)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from verify.arithmetic.formats import Arithmetic
-from verify.layout import Layout
+from verify.layout import ALIGNMENT, Layout
 
 GROUP = 8  # Neighbours that a thread loads together.
-ALIGNMENT = 16
 # Of sweep.cu, by its threads. A tile is then whole chunks, except with 32.
 _MOST_GROUPS = {32: 8, 128: 8, 256: 8, 512: 4, 1024: 2}
 _GENERAL_THREADS, _GENERAL_GROUPS = 512, 2

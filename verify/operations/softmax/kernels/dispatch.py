@@ -1,13 +1,15 @@
 """Runs a variant on any operands. What it falls back to, and why, is recorded."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, cast
+from collections.abc import Mapping
+from typing import cast
 
 from verify.arrays import Resident
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
+from verify.layout import ALIGNMENT
 from verify.operations.rowwise.operands import sharing
+from verify.operations.rowwise.routing import Route, Router
 from verify.operations.softmax.kernels import cpu
 from verify.operations.softmax.kernels.launches import Launches, Operands
 from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, Tile, grown, tile_for
@@ -15,18 +17,8 @@ from verify.operations.softmax.plan.variants import FALLBACK, VARIANTS
 from verify.operations.softmax.problem import Softmax
 from verify.text import counted
 
-_ALIGNMENT = 16
 
-
-class Route(NamedTuple):
-    run: Callable[[Resident, Resident], None]
-    words: str
-    launches: Launches | None = None
-
-
-class Dispatcher:
-    """An `Applier`. A route is found once for each kind of operands, and then only looked up."""
-
+class Dispatcher(Router):
     def __init__(
         self,
         problem: Softmax,
@@ -36,38 +28,13 @@ class Dispatcher:
         build: Mapping[str, int] | None = None,
     ) -> None:
         """`tile` stands in place of the frozen one, and `build` is as for `Launches`."""
-        self.kind, self._dtype, self._shape = (
-            problem.storage,
-            problem.storage.dtype,
-            problem.input.shape,
-        )
-        self._problem, self._name, self._memory = problem, name, memory
-        self._tile, self._build = tile, build or {}
-        self._on_gpu, self._routes = isinstance(memory.backend, Gpu), dict[object, Route]()
-
-    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
-        y = self._memory.output("its output", self._shape, self._dtype) if out is None else out
-        self.route(x, out).run(x, y)
-        return [y]
-
-    def explain(self, x: Resident, out: Resident | None) -> str:
-        return self.route(x, out).words
-
-    def route(self, x: Resident, out: Resident | None) -> Route:
-        if not self._on_gpu:
-            return Route(functools.partial(cpu.softmax, problem=self._problem), "the CPU kernel")
-        key: tuple[object, ...] = (x.strides, x.data.ptr % _ALIGNMENT)
-        if out is not None:
-            key += (out.strides, out.data.ptr % _ALIGNMENT, sharing(x, out) == "none")
-        if (route := self._routes.get(key)) is None:
-            route = self._routes[key] = self._guarded(x, out)
-        return route
+        run = functools.partial(cpu.softmax, problem=problem)
+        super().__init__(problem, memory, Route(run, "the CPU kernel"))
+        self._problem, self._name, self._tile, self._build = problem, name, tile, build or {}
 
     def _guarded(self, x: Resident, out: Resident | None) -> Route:
         if out is not None and sharing(x, out) != "none":
-            inner = self._guarded(x.copy("C"), out)
-            words = f"{inner.words}; on a copy of the input, which overlaps the output"
-            return Route(lambda x, y: inner.run(x.copy("C"), y), words, inner.launches)
+            return self._guarded(x.copy("C"), out).on_a_copy()
 
         width, size = self._shape[1], x.itemsize
         is_packed = not width % PACK and all(_is_packed(a) for a in (x, out) if a is not None)
@@ -106,5 +73,5 @@ class Dispatcher:
 
 
 def _is_packed(array: Resident) -> bool:
-    (pitch, step), size = array.strides, min(PACK * array.itemsize, _ALIGNMENT)
+    (pitch, step), size = array.strides, min(PACK * array.itemsize, ALIGNMENT)
     return bool(step == array.itemsize and not (array.data.ptr | pitch * (len(array) > 1)) % size)

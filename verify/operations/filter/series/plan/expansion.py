@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from verify import limits
 from verify.arithmetic.outward import INFINITY, LARGEST, two_to
 from verify.arrays import Objects
 from verify.errors import DefectError
+from verify.operations.filter import caps
 from verify.operations.filter.plan.rounding import pair
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.series.functions import Ball, Function
@@ -80,11 +80,11 @@ def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Ex
     if top is None or top > Decimal(LARGEST) / 4:
         return None
     goal = min(budget * two_to(-20), max(top * two_to(-bits), two_to(-_FINEST)))
-    degree = degree_for(function, growth, goal, limits.TRUTH_DEGREE)
+    degree = degree_for(function, growth, goal, caps.TRUTH_DEGREE)
     if degree is None:
-        if degree_for(function, growth, budget * two_to(-20), limits.TRUTH_DEGREE) is None:
+        if degree_for(function, growth, budget * two_to(-20), caps.TRUTH_DEGREE) is None:
             return None
-        degree = limits.TRUTH_DEGREE
+        degree = caps.TRUTH_DEGREE
     weight = growth.bounds(degree).sum(axis=1)
     finest = goal / (max(weight) * growth.gauge.kappa)
     shift = max(8 - math.floor(finest.adjusted() * math.log2(10)), 0)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify import limits
 from verify.arithmetic.outward import LARGEST, ONE, rounded, upward
 from verify.arrays import Objects
 from verify.errors import InputError
+from verify.operations.filter import caps
 from verify.operations.filter.plan.coefficients import Norms, coefficient_norms, suffix_sums
 from verify.operations.filter.plan.rounding import Errors, pair
 from verify.operations.filter.plan.scales import exponent_for
@@ -123,7 +123,7 @@ def _choose(problem: Series, growth: Growth) -> Choice | str:
     terms = growth.bounds(polynomial.degree) * norms.signed
     tails = (suffix_sums(terms) + expansion.remainder[:, None]) * kappa
     degree = next(m for m in range(terms.shape[1]) if max(tails[:, m]) <= problem.truncation)
-    if problem.function and degree > limits.FUNCTION_DEGREE:
+    if problem.function and degree > caps.FUNCTION_DEGREE:
         return "the degree is past its limit"
     return Choice(growth, expansion, norms, degree, tails, tails[:, 0] + terms[:, 0] * kappa)
 
@@ -137,7 +137,7 @@ def _no_bound(problem: Series, tried: list[tuple[Growth, Choice | str]]) -> str:
         change = "bring t nearer 0" if problem.function.key == "t" else "move the pole 1/alpha away"
         return (
             "no bound keeps the tail within the truncation at a degree of "
-            f"{limits.FUNCTION_DEGREE:,} or less: {where}; raise 'truncation', or {change}"
+            f"{caps.FUNCTION_DEGREE:,} or less: {where}; raise 'truncation', or {change}"
         )
     if problem.function.key == "t":
         return (

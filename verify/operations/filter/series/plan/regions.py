@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify import limits
 from verify.arithmetic.outward import LARGEST, ONE, ZERO, gamma, rounded, two_to
 from verify.arrays import Floats, is_symmetric
+from verify.operations.filter import caps
 from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.series.basis import Basis, Rectangle
 from verify.operations.filter.series.functions import Exp, Function
@@ -174,8 +174,8 @@ def _best(function: Function, growths: list[Growth], budget: Decimal) -> Growth:
     most = min(top for top, _ in peaks) * AMPLIFICATION / 16
 
     def cost(entry: tuple[Decimal, Growth]) -> tuple[int, Decimal]:
-        degree = degree_for(function, entry[1], budget, limits.TRUTH_DEGREE)
-        return limits.TRUTH_DEGREE + 1 if degree is None else degree, entry[0]
+        degree = degree_for(function, entry[1], budget, caps.TRUTH_DEGREE)
+        return caps.TRUTH_DEGREE + 1 if degree is None else degree, entry[0]
 
     return min((entry for entry in peaks if entry[0] <= most), key=cost)[1]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.test_public_matrices import write_case
-from verify.faults import _ASSERT_CLOSE
+from verify.foreign.faults import _ASSERT_CLOSE
 
 REQUIRED = {
     "a dropped last term",

@@ -1,0 +1,123 @@
+"""A polynomial in powers behind the protocol of `verify.protocol`."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Resident
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import Memory
+from verify.memo import FORGETFUL, Memo
+from verify.operations.filter import handover, probes
+from verify.operations.filter.entrants import OURS, bound, entrants
+from verify.operations.filter.evidence import evidence
+from verify.operations.filter.kernels.controls import CONTROLS
+from verify.operations.filter.kernels.faults import faults
+from verify.operations.filter.kernels.job import Applied, Job
+from verify.operations.filter.plan import record
+from verify.operations.filter.plan.growth import THEOREMS
+from verify.operations.filter.plan.planner import decide
+from verify.operations.filter.plan.schedule import survey_of
+from verify.operations.filter.plan.tiling import Tiling
+from verify.operations.filter.problem import Filter
+from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
+from verify.operations.filter.truth.baseline import baseline
+from verify.operations.filter.truth.enclosure import prepare_enclosure
+from verify.operations.filter.truth.references import FilterTruth
+from verify.operations.filter.truth.system import system
+from verify.protocol import Argument, Entrant, Fault, Probe, Truth
+
+_LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
+_ORDERS = {
+    "horner": "by Horner's rule",
+    "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
+}
+
+
+class Planned:
+    def __init__(self, problem: Filter) -> None:
+        self.problem, self.decision = problem, decide(problem)
+        self._survey = survey_of(problem, self.decision.degree)
+        self.job = Job(problem, self.decision, self.decision.degree, self._survey.best())
+        self.record = record.record(problem, self.decision, self.job.schedule)
+
+    def on(self, device: str) -> "Planned":
+        return self
+
+    def headline(self) -> str:
+        return record.headline(self.problem, self.record)
+
+    def explain(self) -> list[str]:
+        return record.explain(self.record)
+
+    def assumptions(self) -> list[str]:
+        return [
+            "The truth is the whole polynomial, on the stored binary64 data and the exact "
+            "coefficients and theta.",
+            ARITHMETIC,
+            f"The allowance is that of a kernel in {self.problem.arithmetic.describe()} that "
+            f"evaluates {_ORDERS[self.problem.order]}, to the planned degree or beyond, with "
+            "sums in any order and no overflow.",
+        ]
+
+    def theorems(self) -> list[str]:
+        return [*THEOREMS.values(), COLLATZ, ERROR_FREE]
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        if kernel in CONTROLS:
+            return CONTROLS[kernel].bound(self.problem, self.decision.degree, memory)
+        return bound(OURS[kernel], self.job, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Applied:
+        return Applied(OURS[kernel].prepare(self.job, Memory(backend)), kernel)
+
+    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
+        return entrants(self.job, self._survey, backend, by_bound)
+
+    def least_bytes(self) -> int:
+        return self.problem.least_bytes()
+
+    def _truth_tiling(self) -> Tiling | None:
+        """With a direction the enclosure has another pattern, not worth tiling for one use."""
+        pays = self.problem.parts == 1 and self.problem.input.size >= _LEAST_TILED_TRUTH
+        return self.job.schedule.tiling if pays else None
+
+    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+        for theta in self.problem.thetas:
+            yield FilterTruth(
+                self.problem, self.decision, theta, backend, memo, self._truth_tiling()
+            )
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        return evidence(self.problem, self.decision, wanted)
+
+    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
+        problem, scales = self.problem, self.decision.scales[0]
+        enclosures = [
+            prepare_enclosure(
+                problem, system(problem, theta), scales, Memory(backend), self._truth_tiling()
+            )
+            for theta in problem.thetas
+        ]
+        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
+        if not isinstance(backend, Gpu):
+            found["baseline"] = lambda: [baseline(problem, theta) for theta in problem.thetas]
+        return found
+
+    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
+        return ()
+
+    def calls(self) -> list[dict[str, Argument]]:
+        return handover.calls(self.problem, self.decision.degree)
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return handover.exported(self.problem, self.calls()[0]["C"])
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        return probes.probes(self.problem, self.decision, named, result)
+
+    def smaller(self, named: Collection[str]) -> Iterator[Filter]:
+        return probes.smaller(self.problem, named)
+
+    def faults(self) -> list[Fault]:
+        return faults(self.problem)

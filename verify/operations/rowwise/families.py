@@ -1,0 +1,25 @@
+"""What generated inputs share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from verify.arithmetic.formats import Format
+from verify.arrays import Floats
+
+Random = np.random.Generator
+Shape = tuple[int, int]
+Family = Callable[[Random, Shape, Format], Floats]
+
+
+def in_turn(first: Family, *others: Family) -> Family:
+    """Each family gives one row, and then again."""
+
+    def mixed(random: Random, shape: Shape, storage: Format) -> Floats:
+        x = first(random, shape, storage)
+        for start, family in enumerate(others, 1):
+            rows = x[start :: len(others) + 1]
+            rows[:] = family(random, rows.shape, storage)
+        return x
+
+    return mixed

@@ -1,0 +1,53 @@
+"""An `Applier` that finds its route once for each kind of operands, and then only looks it up."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from verify.arrays import Resident
+from verify.backends.base import Gpu
+from verify.backends.memory import Memory
+from verify.layout import ALIGNMENT
+from verify.operations.rowwise.operands import sharing
+from verify.operations.rowwise.problem import RowProblem
+
+
+class Route(NamedTuple):
+    run: Callable[[Resident, Resident], None]
+    words: str
+    launches: Any = None  # For an inspection.
+
+    def on_a_copy(self) -> "Route":
+        """Given the route for an input in C order."""
+        words = f"{self.words}; on a copy of the input, which overlaps the output"
+        return Route(lambda x, y: self.run(x.copy("C"), y), words, self.launches)
+
+
+class Router(abc.ABC):
+    def __init__(self, problem: RowProblem, memory: Memory, on_cpu: Route) -> None:
+        self.kind, self._memory = problem.storage, memory
+        self._dtype, self._shape = problem.storage.dtype, problem.input.shape
+        self._only = None if isinstance(memory.backend, Gpu) else on_cpu
+        self._routes: dict[object, Route] = {}
+
+    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
+        y = self._memory.output("its output", self._shape, self._dtype) if out is None else out
+        self.route(x, out).run(x, y)
+        return [y]
+
+    def explain(self, x: Resident, out: Resident | None) -> str:
+        return self.route(x, out).words
+
+    def route(self, x: Resident, out: Resident | None) -> Route:
+        if self._only:
+            return self._only
+        key: tuple[object, ...] = (x.strides, x.data.ptr % ALIGNMENT)
+        if out is not None:
+            key += (out.strides, out.data.ptr % ALIGNMENT, sharing(x, out))
+        if (route := self._routes.get(key)) is None:
+            route = self._routes[key] = self._guarded(x, out)
+        return route
+
+    @abc.abstractmethod
+    def _guarded(self, x: Resident, out: Resident | None) -> Route:
+        """On a GPU, for all operands with these strides, alignments and sharing."""
