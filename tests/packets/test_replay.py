@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import os
 import random
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import pytest
 from tests.support.packets import contents, forge, manifest_of, reseal
 from verify.packets.script import script
 from verify.packets.witness import reference_table
+from verify.replay.log import Unreadable
+from verify.replay.processes import logs_of
 
 
 @pytest.fixture
@@ -32,6 +35,27 @@ def test_the_script_needs_only_the_standard_library(verify, packet):
     assert "Not rechecked" in ran.stdout
     forge(packet, "certificate", lambda c: c["plan"].update(degree=0))
     assert run_script(packet / "replay.py", packet).returncode == 1
+
+
+def test_a_large_packet_is_shared_among_processes(verify, certify, case, monkeypatch):
+    certify(case(), "--kernel=fma", "--kernel=mixed", "--kernel=compensated")
+    forge("packet", "certificate", lambda c: c["plan"].update(degree=0))
+    alone = verify("replay", "packet")
+    monkeypatch.setattr("verify.replay.command._SHARED_BYTES", 0)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    shared = verify("replay", "packet")
+    assert (shared.status, shared.out) == (1, alone.out) and alone.out.count("DIFFERS") == 1
+
+    Path("shared.py").write_bytes(
+        script().replace(b"_SHARED_BYTES = 1 << 20", b"_SHARED_BYTES = 0")
+    )
+    assert run_script("shared.py", "packet").stdout == alone.out
+
+
+def test_a_killed_process_is_no_verdict(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    with pytest.raises(Unreadable, match="was killed"):
+        list(logs_of(os._exit, [1, 1], True))
 
 
 def test_the_scripts_modules_define_no_name_twice():

@@ -1,18 +1,22 @@
 """A whole replay, and its report."""
 
+import functools
 import sys
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
+from verify.replay.processes import logs_of
 from verify.replay.timings import recheck_timing
 from verify.replay.verdicts import GRAVITY, Rechecks, recheck_certificate
 
 _EXITS = {"pass": 0, "fail": 1, "undecided": 3}
 _MOST_FAULTS = 8  # Shown for one certificate.
 _MOST_NAMES = 4
+_SHARED_BYTES = 1 << 20  # A larger packet takes seconds, which repays starting processes.
 
 
 class Replay(NamedTuple):
@@ -67,15 +71,23 @@ def replay(
 ) -> Replay:
     """`track` may show progress. Raises Unreadable."""
     files = Log(str(folder))
-    packet, logs = open_packet(folder, files), []
-    for entry in track(packet.manifest["entries"] if packet.manifest else []):
-        if set(files_of(entry)) <= packet.files.keys():
-            logs.append(log := Log(str(entry.get("case"))))
-            try:
-                _entry(packet, entry, rechecks, log)
-            except MALFORMED as error:
-                log.faults.append(f"it is malformed: {in_words(error)}")
-    return Replay(packet, files, logs)
+    packet, parts = open_packet(folder, files), []
+    for entry in packet.manifest["entries"] if packet.manifest else []:
+        if set(names := files_of(entry)) <= packet.files.keys():
+            parts.append((entry, Packet(None, {name: packet.files[name] for name in names})))
+    is_large = sum(map(len, packet.files.values())) > _SHARED_BYTES
+    with closing(logs_of(functools.partial(_logged, rechecks), parts, is_large)) as logs:
+        return Replay(packet, files, [next(logs) for _ in track(parts)])
+
+
+def _logged(rechecks: Rechecks, part: tuple[Json, Packet]) -> Log:
+    entry, packet = part
+    log = Log(str(entry.get("case")))
+    try:
+        _entry(packet, entry, rechecks, log)
+    except MALFORMED as error:
+        log.faults.append(f"it is malformed: {in_words(error)}")
+    return log
 
 
 def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:

@@ -7,6 +7,7 @@ from verify.arithmetic.formats import Format
 from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.products import plain
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter import handover, probes
 from verify.operations.filter.entrants import OURS, bound, entrants
@@ -101,7 +102,9 @@ class Planned:
         ]
         found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
         if not isinstance(backend, Gpu):
-            found["baseline"] = lambda: [baseline(problem, theta) for theta in problem.thetas]
+            found["baseline"] = lambda: [
+                baseline(problem, theta, plain) for theta in problem.thetas
+            ]
         return found
 
     def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:

@@ -8,6 +8,7 @@ from verify.arithmetic.formats import Format
 from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.products import plain
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter.handover import planned_coefficients
 from verify.operations.filter.kernels.job import Applied
@@ -102,7 +103,7 @@ class PlannedSeries:
         enclosures = [prepare_enclosure(decision, theta, Memory(backend)) for theta in thetas]
         found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
         if not isinstance(backend, Gpu):
-            found["baseline"] = lambda: [baseline(decision, theta) for theta in thetas]
+            found["baseline"] = lambda: [baseline(decision, theta, plain) for theta in thetas]
         return found
 
     def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:

@@ -1,12 +1,11 @@
 """The truth of a series at one theta."""
 
-from typing import Any
-
 import numpy as np
 
 from verify.arrays import Floats, Indices
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.products import Product, threaded
 from verify.memo import FORGETFUL, Memo
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.functions import Resolvent
@@ -65,22 +64,23 @@ class SeriesTruth:
         return list(self._memo.arrays(name, lambda: baseline(self._decision, self._theta)))
 
 
-def baseline(decision: Decision, theta: Theta) -> list[Floats]:
+def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> list[Floats]:
     """The forward recurrence in SciPy, until the tail is below a rounding: only a cross-check."""
     problem, basis, x = decision.problem, decision.growth.basis, decision.problem.input
     is_seen = decision.tails[0] * 2**60 > decision.chosen.gain[0]
     count = max(int(np.count_nonzero(is_seen)), decision.degree) + 1
     e, centre, scale = problem.direction, float(basis.centre), float(basis.scale)
     with np.errstate(all="ignore"):
-        b: Any = problem.operator if e is None else problem.operator + float(theta.value) * e
+        b = product(problem.operator if e is None else problem.operator + float(theta.value) * e)
+        along = None if e is None else product(e)
         state = older = [x, np.zeros_like(x)][: problem.parts]
         totals = [np.zeros_like(x) for _ in state]
         words = decision.whole.polynomial.words.high[:count]
         for k, c in enumerate(track(words, "Running the FP64 baseline")):
             if k:
-                moved = [b @ y - centre * y for y in state]
-                if e is not None:
-                    moved[1] += e @ state[0]
+                moved = [b(y) - centre * y for y in state]
+                if along:
+                    moved[1] += along(state[0])
                 factor, back = (2 / scale, float(basis.delta)) if k > 1 else (1 / scale, 0.0)
                 older, state = (
                     state,
