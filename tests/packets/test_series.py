@@ -12,8 +12,9 @@ import pytest
 from tests.packets.test_rechecking import LIMITS, UNRECOMPUTED, _changed, _numbers
 from tests.support import series
 from tests.support.packets import RECHECKS, rechecked, witnessed
-from tests.support.problems import SCALES, csr, outputs_of, thetas
+from tests.support.problems import SCALES, csr, outputs_of, scalars, thetas
 from verify.arithmetic.formats import FORMATS, Arithmetic
+from verify.operations.filter.problem import Filter
 from verify.replay.log import Log
 
 DRAWS = [
@@ -38,6 +39,13 @@ def test_the_rows_hold_the_truth_tightly(draw):
             for span, value, allowed in zip(spans, truth[row], output.allowance[row], strict=True):
                 assert span.low - dust <= value <= span.high + dust
                 assert span.high - span.low <= allowed.high / 10**9
+
+
+@pytest.mark.parametrize("entry", [0, 5e-324, 1e-310, 1e-300])
+def test_an_element_that_only_a_faint_entry_reaches_is_no_damage(entry):
+    a, e = csr([[0.5, 0], [entry, 0.5]]), csr(np.eye(2, k=-1))
+    problem = series.chebyshev(Filter(a, np.eye(2, 1), (scalars(1, 1),), direction=e), -1, 1)
+    assert rechecked(*witnessed(problem, accept={"relative": "1e-12"})).faults == []
 
 
 @pytest.mark.parametrize("seed", range(32))

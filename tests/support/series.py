@@ -132,7 +132,7 @@ def _forward(m, twice, terms, x, dx):
     return totals
 
 
-def _twice(m, problem, theta, is_folded):
+def _twice(m, problem, theta, form):
     """2 S on a value and its derivative, from the rounded ends."""
     low, high = (m.stored(float(end)) for end in problem.basis.interval)
     centre = m.scaled(0.5, m.plus(low, high))
@@ -140,9 +140,16 @@ def _twice(m, problem, theta, is_folded):
     a = m.stored(problem.operator.toarray())
     e = 0 * a if problem.direction is None else m.stored(problem.direction.toarray())
     b = m.plus(a, m.scaled(m.stored(float(theta.value)), e))
-    if is_folded:
+    if form == "folded":
         b, e = m.scaled(factor, m.plus(b, -centre * np.eye(len(a)))), m.scaled(factor, e)
         return lambda y: (m.product(b, y[0]), m.plus(m.product(b, y[1]), m.product(e, y[0])))
+
+    def from_the_end(y, more):
+        moved = m.plus(m.plus(m.product(b, y), -m.scaled(low, y)), more)
+        return m.plus(m.scaled(factor, moved), -m.scaled(2.0, y))
+
+    if form == "from the end":
+        return lambda y: (from_the_end(y[0], 0 * y[0]), from_the_end(y[1], m.product(e, y[0])))
 
     def shifted(y):
         return m.plus(m.product(b, y), -m.scaled(centre, y))
@@ -158,22 +165,22 @@ def results(problem, degree):
     arithmetic = problem.arithmetic
     lists = {"planned": [exact.coefficients(problem.polynomial, problem.channels)[: degree + 1]]}
     lists["staged"] = [exact.coefficients(stage, problem.channels) for stage in problem.stages]
-    for order, is_folded, name, keep in itertools.product(
+    for order, form, name, keep in itertools.product(
         [_clenshaw] if problem.order == "horner" else [_clenshaw, _forward],
-        [False, True],
+        ["shifted", "folded", "from the end"],
         lists,
         [True] if arithmetic.storage is arithmetic.accumulate else [True, False],
     ):
         m, outputs = Machine(arithmetic, keep), []
         with np.errstate(all="ignore"):
             for theta in problem.thetas:
-                twice = _twice(m, problem, theta, is_folded)
+                twice = _twice(m, problem, theta, form)
                 state = m.stored(problem.input), np.zeros_like(problem.input)
                 for terms in lists[name]:
                     state = order(m, twice, [m.stored(c.astype(float)) for c in terms], *state)
                 outputs += map(m.stored, state[: problem.parts])
         if np.isfinite(outputs).all():
-            yield f"{order.__name__}, folded={is_folded}, {name}, keep={keep}", outputs
+            yield f"{order.__name__}, {form}, {name}, keep={keep}", outputs
 
 
 def decaying(a, x, degree, low, high, signs=None):

@@ -75,6 +75,8 @@ class CuPy(Library):
         """Of column-major arrays."""
         from cupyx.cusparse import spmm
 
+        if not matrix.nnz:  # CuPy would clear the total.
+            return total if in_place else total.copy("F")
         return spmm(matrix, dense, total if in_place else total.copy("F"), beta=1)
 
 

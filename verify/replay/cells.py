@@ -38,6 +38,7 @@ class Recomputed(NamedTuple):
     is_distribution: bool = False
     unshared: dict[int, list[Span]] | None = None  # Each element's own, beside its row's factor.
     must_beat_zeros: bool = False  # Even within [accept].
+    is_enclosed_in_norm: bool = False  # So a radius may pass its own element's allowance.
 
 
 class View(NamedTuple):
@@ -141,7 +142,8 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
                 astray.append(f"the truth at {place} lies outside the prover's enclosure")
             derived = found.allowance[row][at]
             due = narrowed(subject, derived, distance(NOTHING, ball), 1)
-            if radius > derived.high:
+            in_norm = found.norm_allowance if found.is_enclosed_in_norm else None
+            if radius > max(derived.high, (in_norm or derived).high):
                 astray.append(f"the enclosure at {place} is wider than any that the prover makes")
             if due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
                 subject.leave("what allowances grant for underflow, which is only bounded")

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,7 +118,8 @@ def run_script(rechecks: Rechecks) -> int:
     except (Unreadable, OSError) as error:
         print(f"error: {_plain(str(error))}", file=sys.stderr)
         return 2
-    print(*map(_plain, (found.headline(), "", *found.details())), sep="\n")
+    with suppress(BrokenPipeError), sys.stdout:
+        print(*map(_plain, (found.headline(), "", *found.details())), sep="\n")
     return _EXITS[found.verdict]
 
 

@@ -44,6 +44,9 @@ Table = Mapping[str, object]
 
 
 def load(table: Table, sources: Sources) -> Filter:
+    storage, claims = declared.read_format(table, "storage"), field(table, "arithmetic", dict, {})
+    if misplaced := next((key for key in claims if key in KEYS), None):
+        raise InputError(f"the key {misplaced!r} belongs above [arithmetic]")
     function, basis = series.read_function(table), series.read_basis(table)
     transform = choice(table, "transform", TRANSFORMS) if "transform" in table else None
     with within("truncation"):
@@ -52,9 +55,6 @@ def load(table: Table, sources: Sources) -> Filter:
             raise InputError("the budget must be at least 0, and within the range of binary64")
     with within("theta"):
         thetas = _thetas(table["theta"]) if "theta" in table else AT_ZERO
-    storage, claims = declared.read_format(table, "storage"), field(table, "arithmetic", dict, {})
-    if misplaced := next((key for key in claims if key in KEYS), None):
-        raise InputError(f"the key {misplaced!r} belongs above [arithmetic]")
 
     if "generate" in table:
         if clash := next((key for key in _GENERATED if key in table), None):

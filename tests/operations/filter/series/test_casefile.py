@@ -26,6 +26,7 @@ CHEBYSHEV = {"basis": '"chebyshev"'}
         ({"basis": '"chebychev"'}, "chebyshev"),
         ({"t": 1}, 'needs function = "exp"'),
         (EXP | {"t": None}, "'t' is missing"),
+        (EXP | {"t": None, "arithmetic": "{ t = 1 }"}, "belongs above [arithmetic]"),
         (EXP | {"alpha": 1}, 'needs function = "resolvent"'),
         (EXP | {"coefficients": "[1]"}, "not both"),
         (EXP | {"truncation": 0}, "never ends"),

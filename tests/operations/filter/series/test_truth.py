@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -104,6 +105,28 @@ def test_a_low_degree_is_decided_far_from_a_spike_with_no_help_from_arb(backend)
     (y,) = outputs_of(problem, "fma", backend)
     y[1501] *= 1 + 1e-12
     assert certify(problem, backend, [y]).verdict == "fail"
+
+
+def test_a_map_that_subtracts_the_lower_end_and_then_one_passes(cpu):
+    a, x = np.array([[0, 1e-3], [1e-3, 0]]), np.array([[1], [0.3]])
+    problem = series.chebyshev(Filter(csr(a), x, (scalars(0, 1),)), -1, 1)
+    assert certify(problem, cpu, [(a @ x + x) - x]).verdict == "pass"
+    assert certify(problem, cpu, [a @ x + 1e-13]).verdict == "fail"
+
+
+def test_entries_that_are_zero_at_this_theta_widen_no_ball(backend):
+    problem = Filter(
+        csr(np.eye(2) / 2), np.eye(2, 1), (scalars(1, 1),), direction=csr(np.eye(2, k=-1))
+    )
+    found = certify(series.chebyshev(problem, -1, 1), backend)
+    assert found.verdict == "pass" and not any(output.refined_rows for output in found.outputs)
+
+
+@pytest.mark.parametrize(("storage", "warns"), [("float16", True), ("float32", False)])
+def test_a_coarse_allowance_is_warned_of(storage, warns):
+    problem = series.decaying(csr(np.ones((2, 2)) / 2), np.ones((2, 1)), 8, 0, 2)
+    problem = replace(problem, arithmetic=Arithmetic(FORMATS[storage], FORMATS["float32"], False))
+    assert ("a wrong result can be within" in as_case(problem).plan().record.warning) == warns
 
 
 def _with_hubs(random, size=1500):

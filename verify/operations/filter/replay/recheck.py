@@ -37,7 +37,10 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
     is_foreign = is_foreign_function(certificate)
     totals = [part["total"] for part in (plan, plan["derivative"]) if part] * len(thetas)
     limits = [point(BEYOND) if is_foreign else norm_allowance(total, size) for total in totals]
-    found = [Recomputed({}, {}, {}, limit, must_beat_zeros=is_foreign) for limit in limits]
+    found = [
+        Recomputed({}, {}, {}, limit, must_beat_zeros=is_foreign, is_enclosed_in_norm=bool(region))
+        for limit in limits
+    ]
     if evidence["polynomials"] is None:
         log.leave("coefficients that the witness does not hold")
         return found

@@ -140,12 +140,15 @@ def _no_bound(problem: Series, tried: list[tuple[Growth, Choice | str]]) -> str:
             f"{caps.FUNCTION_DEGREE:,} or less: {where}; raise 'truncation', or {change}"
         )
     if problem.function.key == "t":
+        sign = ", or check its sign (heat on a Laplacian has t < 0)"
         return (
-            f"no bound keeps exp(t A) within the range of binary64: {where}; bring t nearer 0, "
-            "or check its sign (heat on a Laplacian has t < 0)"
+            f"no bound keeps exp(t A) within the range of binary64: {where}; bring t nearer 0"
+            + sign * (problem.function.parameter > 0)
         )
     pole = shown(1 / problem.function.parameter)
+    is_walk = problem.graph and problem.graph.transform == "random-walk"
+    walk = ', or normalise the graph, as by transform = "random-walk"'
     return (
-        f"no bound applies, since the pole 1/alpha = {pole} lies in every region: {where}; "
-        'bring alpha nearer 0, or normalise the graph, as by transform = "random-walk"'
+        f"no bound applies, since the pole 1/alpha = {pole} lies in every region: {where}; bring "
+        "alpha nearer 0" + (" (PageRank's damping is like 0.85)" if is_walk else walk)
     )

@@ -13,6 +13,7 @@ from verify.operations.filter.series.plan.planner import Choice, Decision
 from verify.text import columns, upper
 
 _HARMLESS = 1000  # So much growth in T_k is not worth a warning.
+_COARSE = Decimal("0.01")  # Nor is an allowance below this share of the series.
 
 
 class Region(Struct, frozen=True):
@@ -120,7 +121,7 @@ def warning(decision: Decision) -> str:
         return "the result is no larger than the truncation, so lower that" if is_cut else ""
     size: Decimal = power(growth.radius, problem.polynomial.degree)
     if size <= _HARMLESS:
-        return ""
+        return _coarseness(decision)
     (low, high), (least, most, _) = problem.basis.interval, plain.rectangle
     harmless = problem.basis.scale / (32 * max(problem.polynomial.degree, 1) ** 2)
     interval, grows = f"[{shown(low)}, {shown(high)}]", f"may reach {size:.2g}"
@@ -138,6 +139,17 @@ def warning(decision: Decision) -> str:
     return (
         f"the interval {interval} is not proved to hold the spectrum{why}, so T_k {grows}; widen "
         f"it to the proved [{shown(min(low, least))}, {shown(max(high, most))}]"
+    )
+
+
+def _coarseness(decision: Decision) -> str:
+    lost, size = decision.errors.rounding[0], decision.chosen.gain[0]
+    if lost <= _COARSE * size or not size:
+        return ""
+    return (
+        f"in {decision.problem.arithmetic.describe()} roundings may add up to {lost / size:.0%} of "
+        "the series' size, so a wrong result can be within the allowance; set limits in [accept], "
+        "or a wider storage if the kernel keeps its states in one"
     )
 
 

@@ -27,9 +27,10 @@ _DIRECTION_STORES = 4
 
 
 class Step(NamedTuple):
-    """A computed S errs by at most g times its envelope, element by element.
+    """A computed S errs by at most g times `envelope` in norm.
 
-    That is (|A| + |theta| |E|) / scale, plus `raised` at each entry, plus `diagonal` times I.
+    By element the envelope is (|A| + |theta| |E|) / scale, plus `raised` at each entry, plus
+    `diagonal` times I.
     """
 
     g: Decimal
@@ -54,15 +55,31 @@ def step_of(problem: Series, growth: Growth, width: int) -> Step:
     whole = (1 + g) * (1 + blur) - 1
     raised = 4 * loss * gain * (1 + whole) / whole
     diagonal = rounded(abs(basis.centre)) * inverse + (1 + whole) * blur / whole
+    cancelled = _cancelled(problem, stores) * (1 + whole)
     pencil = problem.pencil.envelope(problem.reach)
     dust = raised * gauge.of_pattern(pencil)
     envelope = pair(
-        gauge.of_matrix(pencil) * inverse + diagonal + dust,
+        gauge.of_matrix(pencil) * inverse + diagonal + dust + cancelled / whole,
         (growth.slope + dust) * (problem.parts - 1),
     )
+    # With the series in absolute values P, an element errs by (1 + G) P(envelope + cancelled) -
+    # P(envelope), where G >= (degree + 2) g. P is convex, so that is within G P(envelope + this).
+    if cancelled:
+        diagonal += cancelled + cancelled / whole / (problem.polynomial.degree + 2)
     return Step(
         whole, raised, diagonal, envelope, loss, (2 * sums + stores) * loss * gain * (1 + whole)
     )
+
+
+def _cancelled(problem: Series, stores: int) -> Decimal:
+    """What S's diagonal loses as (A - a) / scale - 1, beyond what it loses about the centre.
+
+    The larger terms are added to a finished sum, so they meet only the step's own roundings.
+    """
+    if not (basis := problem.basis):
+        return ZERO
+    more = (abs(basis.interval[0]) - abs(basis.centre)) / basis.scale + 1
+    return rounded(more) * problem.arithmetic.gamma(_STEP, stores)
 
 
 def _moved(problem: Series) -> Fraction:

@@ -11,6 +11,7 @@ from scipy.sparse import eye_array
 
 from verify.arithmetic.balls import add_product, finish
 from verify.arithmetic.lanes import WIDTH, load, splat, store
+from verify.arithmetic.outward import ETA
 from verify.arithmetic.words import Words, split_all
 from verify.arrays import Floats, sparse
 from verify.backends.jit import compiled, over_range
@@ -18,7 +19,7 @@ from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter, Pencil
 from verify.operations.filter.series.basis import Basis
 
-_FLOOR = 2.0**-1000  # Above what `finish` needs, and normal, which keeps later products fast.
+_NORMAL = 2.0**-1000  # A radius is raised to this where that is lost in it: subnormals are slow.
 
 
 class Folded:
@@ -50,7 +51,11 @@ class Folded:
         ratios = np.array([factor.as_integer_ratio() for factor in factors], object)
         words, out = np.stack(split_all(*ratios.T), axis=1), np.empty((3, len(self._ones)))
         over_range(_combine, len(self._ones), self.pencil.a, self._e, self._ones, words, out)
-        return Words(*out)
+        high, low, radius = out
+        np.maximum(radius, _NORMAL, out=radius, where=np.abs(high) > _NORMAL * 2.0**150)
+        parts = zip(factors, (self.pencil.a, self._e, self._ones), strict=True)
+        radius *= np.any([values != 0 for factor, values in parts if factor], axis=0)
+        return Words(high, low, radius)
 
 
 @compiled
@@ -63,7 +68,7 @@ def _combine(
         for n, values in enumerate((a, e, ones)):
             factor = (splat(words[n, 0]), splat(words[n, 1]), splat(words[n, 2]))
             total = add_product(total, load(values, at, stop - at), factor)
-        ball = finish(total, 3.0, 1.0, _FLOOR)
+        ball = finish(total, 3.0, 1.0, 4 * ETA)
         for plane in range(3):
             store(out, plane * len(a) + at, stop - at, ball[plane])
 
