@@ -23,7 +23,7 @@ def schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A certificate of verify, format {FORMAT}",
-        "oneOf": list(each),
+        "anyOf": list(each),  # A series has every field of a filter, so it may meet both.
         "$defs": shared,
     }
 
