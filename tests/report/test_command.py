@@ -39,7 +39,7 @@ def test_each_operation_has_its_figures(certify, report, name, due):
 def test_a_series_shows_its_rectangle(certify, report, case):
     certify(case(coefficients=None, function='"exp"', t='"-1"'))
     page = report("packet", "--replay")
-    assert titles(page) >= OF_A_FILTER and "range in [1.79, 3.21] ± 0.5i" in page
+    assert titles(page) >= OF_A_FILTER and "range in [1.79, 3.21] ± 0.501i" in page
     assert headline(page) == "PASS: 1 certificate" and 'class="confirmed"' in page
 
 
@@ -97,6 +97,28 @@ def test_a_verdict_that_contradicts_its_figures_is_damage(certify, report, dense
     certify(dense(), "--kernel", mine("Y[17, 1] += 1e-9"), status=1)
     forge("packet", "certificate", whitewash)
     assert headline(report(status=1)).startswith("DAMAGED")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"error_over_allowance": [0.5, 1.1]},
+        {"error_over_allowance": [0.0, None]},
+        {"correctly_rounded": 7},
+    ],
+)
+def test_a_pass_that_its_figures_do_not_prove_is_damage(certify, report, dense, change):
+    certify(dense())
+    forge("packet", "certificate", lambda table: table["outputs"][0].update(change))
+    assert headline(report(status=1)).startswith("DAMAGED")
+
+
+@pytest.mark.parametrize(("limit", "status"), [("1e-8", 0), ("1e-10", 1)])
+def test_the_gauge_is_of_the_limit_that_decides(certify, report, dense, mine, limit, status):
+    case = dense(accept=f'{{ relative = "{limit}" }}')
+    certify(case, "--kernel", mine("Y *= 1 + 1e-9"), "--no-probes", status=status)
+    shown = re.search('class="number ratio">(.*?)<', report(status=status))[1]
+    assert float(shown) == pytest.approx(1e-9 / float(limit), rel=0.02)
 
 
 def test_only_a_replay_finds_a_forgery_that_fits_itself(certify, report, dense):

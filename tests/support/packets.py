@@ -13,6 +13,7 @@ from verify.packets.witness import Witness
 from verify.replay.files import MANIFEST, content_hash, sealed
 from verify.replay.log import MALFORMED, Log
 from verify.replay.verdicts import recheck_certificate
+from verify.report.consistency import contradictions
 from verify.workers.process import attempt
 
 RECHECKS = {name: operations.recheck(name) for name in operations.NAMES}
@@ -34,6 +35,7 @@ def witnessed(problem, result="fma", accept=None, backend="cpu"):
         outputs = [np.reshape(y, problem.input.shape) for y in result]
         checked = checking.check_outputs(case, outputs, Path(), options)
     witness = json.dumps(checked.onlooker.table(checked.results.faults), allow_nan=False)
+    assert not list(contradictions(checked.certificate))
     return json.loads(checked.certificate.to_json()), json.loads(witness)
 
 

@@ -1,11 +1,14 @@
 """Where a certificate contradicts itself. This needs no witness, and proves nothing true."""
 
+import sys
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 from verify.certificate import Certificate, Output, gravest
 from verify.protocol import Label
+
+_ROUNDED = 1.001  # A figure is rounded outward, so it may end just past its limit.
 
 
 def contradictions(certificate: Certificate[Any]) -> Iterator[str]:
@@ -31,6 +34,8 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
         yield "its elements are not its rows times its columns"
     if not min(output.violations, output.undecided, output.correctly_rounded) >= 0:
         yield "a count is negative"
+    if output.correctly_rounded > 1:
+        yield "more than all its elements are correctly rounded"
     if not (0 <= output.worst.row < height and 0 <= output.worst.column < width):
         yield "its worst element lies outside it"
     for name in ("error_over_allowance", "frobenius", "relative", "max_abs", "max_ulp"):
@@ -52,6 +57,10 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
 def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
     if output.undecided:
         yield "it passes, but has undecided elements"
+    if output.worst.value is None:
+        yield "it passes, but an element is not finite"
+    if not accept and ((ratio := output.error_over_allowance[1]) is None or ratio > _ROUNDED):
+        yield "it passes, but its error is not bounded within the allowance"
     limits: dict[str, Fraction | float | None] = {
         "error_over_allowance": 1,
         "frobenius": output.frobenius_allowance,
@@ -60,5 +69,7 @@ def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
     if accept:
         limits = {name: Fraction(limit) for name, limit in accept.items()}
     for name, limit in limits.items():
-        if limit is not None and getattr(output, name)[0] > limit:
+        low, high = getattr(output, name)
+        reach = max(low, ((high or 0) - sys.float_info.min) / _ROUNDED) if accept else low
+        if limit is not None and reach > limit:
             yield f"it passes, but its {name} is past the limit"

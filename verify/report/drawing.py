@@ -53,7 +53,8 @@ def _bars(sketch: Bars) -> Gauges:
         scale = Scale.over_decades((s for s in sizes if s >= top / 10**_MOST_DECADES), 0, 100)
         scale = scale._replace(low=scale.low - 1)
         caption += f" The bars span {scale.high - scale.low:.0f} powers of ten."
-    return Gauges(sketch.title, caption, [(b, f"{scale(b.value or 0):.1f}%") for b in sketch.bars])
+    lengths = (f"{100 if bar.value is None else scale(bar.value):.1f}%" for bar in sketch.bars)
+    return Gauges(sketch.title, caption, list(zip(sketch.bars, lengths, strict=True)))
 
 
 def _curves(sketch: Curves) -> Plot:
@@ -66,8 +67,8 @@ def _curves(sketch: Curves) -> Plot:
     for curve in sketch.curves:
         style = _style(curve.family, curve.is_variant) + " chosen" * curve.stands_out
         legend.append(Key(curve.label + ", chosen" * curve.stands_out, f"line {style}"))
-        if len(curve.points) > 1:
-            line = path((x(at), y(size)) for at, size in curve.points)
+        if len(bounded := [(x(at), y(size)) for at, size in curve.points if size < math.inf]) > 1:
+            line = path(bounded)
             marks.append(mark("path", f"line {style}", tip=curve.label, d=line))
         if curve.mark:
             centre = {"cx": x(curve.mark[0]), "cy": y(curve.mark[1])}

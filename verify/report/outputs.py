@@ -85,6 +85,8 @@ def _along(
     legend.append(Key(f"worst: {noun} {place}", style))
 
     caption = f"The largest error{f' over its {limit}' * has_limit} in each band of {noun}s."
+    if output.error_over_allowance[1] is None:
+        caption += " Some ratios have no bound, so this shows only what is proved."
     if bands is None:
         caption = "This certificate holds the worst element, but not the error along the rows."
     return Plot(f"Error along the {noun}s", caption, marks, legend)

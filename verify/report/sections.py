@@ -1,11 +1,14 @@
 """One certificate's part of the page."""
 
 import math
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import msgspec
 
 from verify import operations
+from verify.arithmetic.outward import float_above
 from verify.certificate import Certificate, Output
 from verify.replay.log import MALFORMED, in_words
 from verify.report import outputs
@@ -14,6 +17,7 @@ from verify.report.drawing import Gauges, drawn
 from verify.report.source import Item, Source
 from verify.report.timing import Benchmark, benchmark
 from verify.sketches import Facts
+from verify.text import upper
 
 _MOST_PLOTTED = 6  # Outputs of one certificate.
 _GRAVITY = ("fail", "undecided", "pass")
@@ -34,14 +38,19 @@ class Section(NamedTuple):
     sketches: list[Plot | Gauges | Facts]
     timed_in: str | None  # The anchor of the section that shows its benchmark.
     benchmark: Benchmark | None
+    accept: Sequence[tuple[str, str]] = ()  # Its limits, in a few digits.
 
     @property
     def state(self) -> str:
         return "damaged" if self.faults else self.certificate.verdict
 
     @property
+    def ratio(self) -> float:
+        return _ratio(self.plotted[0].output, self.certificate.accept)
+
+    @property
     def gauge(self) -> str:
-        return f"{_GAUGE(_ratio(self.plotted[0].output)):.1f}%"
+        return f"{_GAUGE(self.ratio):.1f}%"
 
 
 def sections(source: Source) -> list[Section]:
@@ -50,8 +59,7 @@ def sections(source: Source) -> list[Section]:
     for number, item in enumerate(source.items, 1):
         anchor = f"c{number}"
         timed_in = item.timing and shown_in.setdefault(item.timing, anchor)
-        accept = item.certificate.accept or {}
-        limit = "limit" if {"max_abs", "max_ulp"} & accept.keys() else "allowance"
+        limit = "limit" if _by_element(item.certificate.accept) else "allowance"
         section = Section(anchor, item.certificate, item.log.faults, limit, [], [], timed_in, None)
         try:
             section = _drawn(section, item, source)
@@ -61,9 +69,22 @@ def sections(source: Source) -> list[Section]:
     return found
 
 
-def _ratio(output: Output) -> float:
-    high = output.error_over_allowance[1]
-    return math.inf if high is None else high
+def _ratio(output: Output, accept: dict[str, str] | None) -> float:
+    """The worst over the limits that decide its verdict."""
+    pairs = [(output.error_over_allowance[1], Fraction(1))] * (not accept or _by_element(accept))
+    for name in {"frobenius", "relative"} & (accept or {}).keys():
+        pairs.append((getattr(output, name)[1], Fraction((accept or {})[name])))
+    return max(_over(*pair) for pair in pairs)
+
+
+def _by_element(accept: dict[str, str] | None) -> bool:
+    return bool({"max_abs", "max_ulp"} & (accept or {}).keys())
+
+
+def _over(high: float | None, limit: Fraction) -> float:
+    if high is None or not limit:
+        return 0.0 if high == 0 else math.inf
+    return float_above(Fraction(high) / limit)
 
 
 def _drawn(section: Section, item: Item, source: Source) -> Section:
@@ -74,11 +95,12 @@ def _drawn(section: Section, item: Item, source: Source) -> Section:
         key=lambda o: (
             _GRAVITY.index(o.verdict),
             not (o.diagnosis and o.diagnosis.causes),
-            -_ratio(o),
+            -_ratio(o, certificate.accept),
         ),
     )
     is_timed_here = section.timed_in == section.anchor
     return section._replace(
+        accept=[(name, upper(Fraction(x))) for name, x in (certificate.accept or {}).items()],
         plotted=[
             Plotted(output, outputs.plots(output, height, width, section.limit))
             for output in ranked[:_MOST_PLOTTED]

@@ -11,7 +11,7 @@ from verify.certificate import Certificate, Output
 from verify.operations.filter.plan.record import Bound, FilterPlan, Totals
 from verify.operations.filter.series.plan.record import Region, SeriesPlan
 from verify.sketches import Bar, Bars, Curve, Curves, Facts, Plane, Shape, Sketch
-from verify.text import upper
+from verify.text import lower, upper
 
 _RANGE = "Numerical range"
 
@@ -29,7 +29,7 @@ def sketches(certificate: Certificate[Any]) -> list[Sketch]:
         for name, totals in (("value", plan), ("derivative", plan.derivative))
         if totals
     ]
-    return [*budgets, _tails(plan), plane, _decision(plan)]
+    return [*budgets, _tails(plan), plane, _decision(plan, certificate.settings)]
 
 
 def _budget(name: str, totals: Totals, outputs: list[Output]) -> Bars:
@@ -107,9 +107,8 @@ def _shapes(region: Region, family: int) -> Iterator[Shape]:
     low, high, height = region.rectangle or (None, None, None)
     if low is not None and high is not None and height is not None:
         centre, half = high / 2 + low / 2, high / 2 - low / 2
-        start, end, across = (x * (abs(x) > 1e-12 * half) + 0.0 for x in (low, high, height))
-        label = "balanced " * region.balanced + f"range in [{start:.3g}, {end:.3g}]"
-        label += f" ± {across:.3g}i" * bool(across)
+        label = "balanced " * region.balanced + f"range in [{lower(low)}, {upper(high)}]"
+        label += f" ± {upper(height)}i" * bool(height)
         yield Shape(label, False, centre, half, height, -1, region.balanced)
     if region.degree is not None and (radius := region.radius):
         centre, scale, delta = (
@@ -119,9 +118,11 @@ def _shapes(region: Region, family: int) -> Iterator[Shape]:
         yield Shape(_name(region), True, centre, width, tall, family, region.balanced)
 
 
-def _decision(plan: FilterPlan | SeriesPlan) -> Facts:
+def _decision(plan: FilterPlan | SeriesPlan, settings: dict[str, str]) -> Facts:
+    keys = ("transform", "basis", "interval", "function", "t", "alpha")
     facts = [
-        ("degree", f"{plan.degree}; the truth has {plan.full_degree}"),
+        *((key, settings[key]) for key in keys if key in settings),
+        ("degree", f"{plan.degree}" + f" of {plan.full_degree}" * ("function" not in settings)),
         ("bound", "balanced " * plan.balanced + plan.bound),
         ("on a GPU", plan.schedule),
     ]
