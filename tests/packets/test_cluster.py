@@ -117,7 +117,8 @@ def test_workers_need_none_of_the_users_disk(farm, certify, verify, dense, mine,
     saved = contents("verify-probes")
     shutil.rmtree("verify-probes")
     farm.hire(1)
-    assert "weights/w.npy" in certify("cases", "--scheduler", farm.address, status=4).err
+    unsent = certify("cases", "--scheduler", farm.address, status=4).err
+    assert "weights/w.npy" in unsent and "--send" in unsent
 
     files = {path: path.read_bytes() for path in map(Path, ("e.csv", "x.npy", "mine.py"))}
     submit = distributed.Client.submit
@@ -131,6 +132,69 @@ def test_workers_need_none_of_the_users_disk(farm, certify, verify, dense, mine,
         patch.setattr(distributed.Client, "submit", emptying)
         certify("cases", "--scheduler", farm.address, "--send=weights", status=1)
     assert proofs("packet") == proofs("local") and contents("verify-probes") == saved
+
+
+def test_links_lead_where_they_do_at_home(farm, certify, dense, mine):
+    mine("Y = Y * __import__('helper').FACTOR")
+    for folder, factor in (("real", 2), ("near", 1)):
+        Path(folder, "deep").mkdir(parents=True)
+        Path(folder, "helper.py").write_text(f"FACTOR = {factor}\n")
+    Path("mine.py").rename("real/mine.py")
+    Path("near/mine.py").symlink_to("../real/mine.py")
+    Path("cur").symlink_to("real/deep")
+    cases = [dense("a.toml", kernel='"near/mine.py:run"'), dense("b.toml", input='"cur/../x.npy"')]
+    np.save("real/x.npy", -np.load("x.npy"))
+    certify(*cases, out="local", status=1)
+    farm.hire(1)
+    certify(*cases, "--scheduler", farm.address, "--send=x.npy", "--send=near", status=1)
+    assert proofs("packet") == proofs("local")
+
+
+def test_a_workers_own_copy_of_the_users_code_is_never_judged(
+    farm, certify, dense, mine, tmp_path_factory, monkeypatch
+):
+    old, new = tmp_path_factory.mktemp("old"), tmp_path_factory.mktemp("new")
+    for folder, factor in ((old, 1), (new, 2)):
+        mine(f"Y = Y * {factor}")
+        (folder / "their_package").mkdir()
+        (folder / "their_package/__init__.py").touch()
+        Path("mine.py").rename(folder / "their_package/kernels.py")
+        (folder / "their_factor.py").write_text(f"FACTOR = {factor}\n")
+    monkeypatch.syspath_prepend(new)
+    farm.hire(1, path=f"{PACKAGE.parent}{os.pathsep}{old}")
+    options = (dense(), "--no-probes", "--scheduler", farm.address)
+    certify(*options, "--kernel=their_package.kernels:run", status=1)
+    kernel = mine("Y = Y * __import__('their_factor').FACTOR")
+    assert "the worker's own" in certify(*options, "--kernel", kernel, status=4).err
+    certify(*options, "--kernel", kernel, "--send", new, status=1)
+
+    monkeypatch.setattr("verify.packets.needs.is_users", lambda _: False)
+    ran = certify(*options, "--kernel=their_package.kernels:run", status=4)
+    assert "install the same there" in ran.err
+
+
+def test_an_interrupted_command_stops_its_kernel(farm, dense):
+    noted = farm._folder / "pid"
+    Path("slow.py").write_text(
+        "import os, time\n"
+        f"def run(A, X): os.symlink(str(os.getpid()), {str(noted)!r}); time.sleep(1000)\n"
+    )
+    farm.hire(1)
+    options = ["--kernel=slow.py:run", "--backend=cpu", "--scheduler", farm.address, "--out=packet"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "verify", "certify", dense(), *options]
+    ) as command:
+        until(noted.is_symlink)
+        command.send_signal(signal.SIGINT)
+    assert command.returncode == 130
+    until(lambda: not Path("/proc", noted.readlink()).exists())
+
+
+def test_a_frozen_scheduler_ends_the_command(farm, certify, monkeypatch):
+    monkeypatch.setattr("verify.workers.cluster._SILENCE", 2)
+    monkeypatch.setattr("verify.workers.cluster._CONNECTING", 3)
+    threading.Timer(4, farm.scheduler.send_signal, [signal.SIGSTOP]).start()
+    assert "answers" in certify("scan-3x2048-f16", "--scheduler", farm.address, status=4).err
 
 
 def test_other_sources_are_refused_before_any_work(farm, certify, tmp_path):
@@ -153,6 +217,9 @@ class Sleeper:
 
     def files(self):
         return []
+
+    def for_elsewhere(self):
+        return self
 
 
 def test_a_gpu_runs_one_case_at_a_time_whoever_sends_it(farm, monkeypatch):

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.packets import contents
 from verify.errors import VerifyError
 from verify.workers.local import Local
 from verify.workers.process import Worker
@@ -27,3 +28,13 @@ def test_a_process_that_dies_costs_one_task():
     found = dict(Local(False, 60).run(tasks))
     assert isinstance(found[1], VerifyError) and "exit status 7" in str(found[1])
     assert found[2] is None and len({found[0], found[3], os.getpid()}) == 3
+
+
+def test_jobs_run_side_by_side_and_change_no_proof(certify, verify, dense):
+    assert len(set(dict(Local(False, 60, 3).run([os.getpid] * 4)).values())) == 3
+    cases = [dense(), "scan-3x2048-f16"]
+    certify(*cases, out="alone")
+    certify(*cases, "--jobs=2")
+    assert contents("packet") == contents("alone")
+    assert verify("gate", "alone", "--jobs=2", "--fail-on=bits").status == 0
+    assert "disturb the timings" in certify(*cases, "--jobs=2", "--timing", status=2).err

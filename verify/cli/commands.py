@@ -32,6 +32,9 @@ Model = Annotated[
 Budget = Annotated[
     int, typer.Option(min=1, max=10**9, metavar="N", help="Millions of Arb operations to spend.")
 ]
+Jobs = Annotated[
+    int, typer.Option(min=1, max=256, metavar="N", help="Cases at once on each GPU, or on the CPU.")
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the cases on this Dask cluster.")
 ]
@@ -248,6 +251,7 @@ def _certify(
     budget: Budget = limits.AUDIT_BUDGET,
     timeout: Timeout = 600,
     no_probes: NoProbes = False,
+    jobs: Jobs = 1,
     scheduler: Scheduler = None,
     send: Send = None,
     json: Json = False,
@@ -261,7 +265,7 @@ def _certify(
     from verify.workers.placement import Placement
 
     settings = Settings(arrays, not no_probes, budget, timing, recorded_model(model))
-    executor = Placement(timeout, scheduler, send or []).executor(backend != "cpu")
+    executor = Placement(timeout, scheduler, send or [], jobs).executor(backend != "cpu", timing)
     with progress.shown():
         rows = certify(cases or [], kernel or [], backend, settings, out, executor)
     return answer(rows, out, json)
@@ -303,6 +307,7 @@ def _gate(
     ] = "auto",
     arrays: Arrays = None,
     timeout: Timeout = 600,
+    jobs: Jobs = 1,
     scheduler: Scheduler = None,
     send: Send = None,
     json: Json = False,
@@ -315,7 +320,7 @@ def _gate(
 
     wanted: dict[Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
     files = {writer: path for writer, path in wanted.items() if path is not None}
-    placement = Placement(timeout, scheduler, send or [])
+    placement = Placement(timeout, scheduler, send or [], jobs)
     overrides = Overrides(backend, kernel, arrays, placement.flags())
     return answer(folder, allow or [], fail_on or [], overrides, placement, files, json)
 

@@ -39,8 +39,13 @@ def answer(
 
     red = red_causes(allow, fail_on)
     backends = {overrides.backend, *(entry.backend for entry in stored.manifest.entries)}
-    with progress.shown():
-        gated = gate(stored, red, overrides, placement.executor("cuda" in backends))
+    executor = placement.executor("cuda" in backends, stored.manifest.settings.timing)
+    try:
+        with progress.shown():
+            gated = gate(stored, red, overrides, executor)
+    except VerifyError as error:
+        _write(files, error)
+        raise
     _write(files, gated)
     if json:
         return json_reply(reports.table(gated), gated.status)

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     settings: Settings
     commit: str | None = None
     earlier: tuple[tuple[Entry, bool], ...] = ()  # As `Draft.leftovers` gives them.
+    installed: tuple[tuple[str, str], ...] = ()  # Packages that hold kernels, with their hashes.
 
     def __call__(self) -> "list[Outcome]":
         from verify.packets.making import make
@@ -32,6 +33,11 @@ class Job(NamedTuple):
 
         yield from needs(self.case, self.kernels)
         yield from map(Path, filter(None, [self.settings.model]))
+
+    def for_elsewhere(self) -> "Job":
+        from verify.packets.needs import installed
+
+        return self._replace(installed=tuple(installed(self.case, self.kernels)))
 
 
 class Made(NamedTuple):

@@ -22,17 +22,20 @@ from verify.memo import DiskMemo
 from verify.packets.folder import member_name
 from verify.packets.jobs import ALL_KERNELS, Job, Made, Outcome
 from verify.packets.manifest import Entry
+from verify.packets.needs import package_hash
 from verify.packets.origin import code_hash, file_hash, files_read, from_here
 from verify.packets.witness import Witness
 from verify.readers.toml import field, read_table
 from verify.replay.files import content_hash
 from verify.resources import cache_folder
+from verify.workers import mirror
 from verify.workers.process import portable
 
 
 def make(job: Job) -> list[Outcome]:
     started, outcomes = time.time_ns(), []
     try:
+        _require_installed(job)
         backend = open_backend(job.backend)
     except CannotRunError as error:
         return [Outcome(job.case, name, error) for name in job.kernels]
@@ -50,6 +53,20 @@ def make(job: Job) -> list[Outcome]:
         except (InputError, CannotRunError) as error:
             outcomes.append(Outcome(job.case, name, portable(error)))
     return _timed(job, load, backend, outcomes) if job.settings.timing else outcomes
+
+
+def _require_installed(job: Job) -> None:
+    for module, due in job.installed:
+        if package_hash(module) != due:
+            raise CannotRunError(
+                f"the worker's package of {module} is not yours; install the same there"
+            )
+
+
+def _require_sent(sources: Iterable[Path]) -> None:
+    """An older copy on a worker would be judged in place of the user's code."""
+    if stray := min(filter(mirror.is_stray, sources), default=None):
+        raise CannotRunError(f"the function read the worker's own {stray}; give yours to --send")
 
 
 def _timed(
@@ -146,6 +163,7 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     elif isinstance(kernel, Address):
         with files_read([Path(), kernel.folder, (kernel.file or Path()).parent]) as read:
             checked = checking.check_kernel(case, kernel, options._replace(arrays=arrays))
+        _require_sent(read)
         used, context = used | read | set(checked.sources), _of_function(context)
     else:
         checked = checking.check_kernel(case, kernel, options)

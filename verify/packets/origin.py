@@ -13,8 +13,9 @@ from typing import Any
 from verify import __version__
 from verify.foreign.modules import is_users
 from verify.packets.manifest import Origin
-from verify.resources import PACKAGE, data_folder
+from verify.resources import PACKAGE, PROBES_FOLDER, data_folder
 
+_OURS = ("__pycache__", PROBES_FOLDER.name)  # No kernel rests on what these folders hold.
 _opened: list[set[str]] = []
 
 
@@ -79,7 +80,7 @@ def files_read(folders: Iterable[Path]) -> Iterator[set[Path]]:
         for path in opened
         for root in roots
         if path.is_relative_to(root)
-        and not any(p.startswith(".") or p == "__pycache__" for p in path.relative_to(root).parts)
+        and not any(p.startswith(".") or p in _OURS for p in path.relative_to(root).parts)
     ]
     modules = (getattr(sys.modules[name], "__dict__", {}) for name in set(sys.modules) - before)
     paths += [Path(m["__file__"]) for m in modules if isinstance(m.get("__file__"), str)]

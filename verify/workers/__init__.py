@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from verify.errors import VerifyError
 
@@ -17,6 +17,9 @@ class Task(Protocol[R_co]):
 
     def files(self) -> Iterable[Path]:
         """Those of the user's that it may read."""
+
+    def for_elsewhere(self) -> Self:
+        """With what it must find installed on another machine."""
 
 
 class Executor(Protocol):

@@ -22,9 +22,10 @@ from verify.workers.process import portable
 
 R = TypeVar("R")
 
-_CONNECTING = 10  # Seconds, as are the next three.
+_CONNECTING = 10  # Seconds, as are the next four.
 _WITHOUT_WORKERS = 60
 _FETCHING = 60
+_SILENCE = 60
 _PATIENCE = 0.1
 _MOST_TRIES = 3  # Of a task whose workers die.
 
@@ -64,9 +65,8 @@ class Cluster(NamedTuple):
                     if waiting and seat.device not in {taken.device for taken in busy}:
                         tries[index := waiting.popleft()] += 1
                         try:
-                            parcel = Parcel.of(
-                                tasks[index], itertools.chain(extra, tasks[index].files())
-                            )
+                            task = tasks[index].for_elsewhere()
+                            parcel = Parcel.of(task, itertools.chain(extra, task.files()))
                         except InputError as error:
                             yield index, error
                             continue
@@ -79,7 +79,8 @@ class Cluster(NamedTuple):
 def _connected(address: str) -> Iterator[Any]:
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("--scheduler needs an address, like tcp://127.0.0.1:8786")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="distributed")
         try:
@@ -128,7 +129,7 @@ class _Seats:
         self._last_seen = time.monotonic()
 
     def present(self) -> list[_Seat]:
-        workers = self._client.nthreads()
+        workers = self._client.sync(self._client.scheduler.ncores, callback_timeout=_SILENCE)
         self._known = {worker: gpus for worker, gpus in self._known.items() if worker in workers}
         self._asked = {w: self._asked.get(w) or self._ask(w) for w in workers.keys() - self._known}
         for worker, answers in list(self._asked.items()):

@@ -1,4 +1,4 @@
-"""The executor of one machine: a process for each GPU, or one for the CPU, which has threads."""
+"""The executor of one machine: processes for each GPU, or for the CPU, each with threads."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,18 +14,23 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Local:
-    def __init__(self, use_gpus: bool, timeout: float) -> None:
-        self._use_gpus, self._timeout = use_gpus, timeout
+    def __init__(self, use_gpus: bool, timeout: float, jobs: int = 1) -> None:
+        """`jobs` is the number of processes for each device."""
+        self._use_gpus, self._timeout, self._jobs = use_gpus, timeout, jobs
 
     def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
         with ExitStack() as stack:
-            idle = [stack.enter_context(closing(Worker(self._timeout)))]
-            gpus = idle[0].call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
+
+            def hired(environment: dict[str, str]) -> Worker:
+                return stack.enter_context(closing(Worker(self._timeout, environment)))
+
+            first = hired({})
+            gpus = first.call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
             if len(gpus) > 1:
-                idle.pop().close()
-                for gpu in reversed(gpus):
-                    worker = Worker(self._timeout, {VISIBLE: gpu})
-                    idle.append(stack.enter_context(closing(worker)))
+                first.close()
+                idle = [hired({VISIBLE: gpu}) for gpu in gpus[::-1] * self._jobs]
+            else:
+                idle = [*(hired({}) for _ in range(1, self._jobs)), first]
             waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
             while waiting or busy:
                 while waiting and idle:

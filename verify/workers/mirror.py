@@ -33,6 +33,15 @@ def here(name: "str | os.PathLike[str]") -> Path:
     return path
 
 
+def is_entered() -> bool:
+    return bool(_entered)
+
+
+def is_stray(path: Path) -> bool:
+    """Whether it is a worker's own file."""
+    return bool(_entered) and not path.resolve().is_relative_to(_entered[-1].root)
+
+
 def at_home(text: object) -> str:
     """With each path as the user knows it."""
     return str(text).replace(str(_entered[-1].root), "") if _entered else str(text)

@@ -1,20 +1,22 @@
 """A task with the files that it reads, for a machine that has none of them."""
 
 import functools
-import itertools
 import os
 import pickle
+import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from verify import limits
-from verify.errors import InputError, VerifyError, within
+from verify.errors import VerifyError, within
+from verify.foreign.modules import is_users
 from verify.resources import PROBES_FOLDER
 from verify.workers import mirror
 from verify.workers.process import Worker, portable
+from verify.workers.tree import Tree
 
 
 def files_under(folder: Path, suffix: str = "") -> Iterator[Path]:
@@ -53,34 +55,27 @@ class Returned(NamedTuple):
 
 class Parcel(NamedTuple):
     task: bytes  # Pickled, so that only the process which runs it imports its modules.
-    files: dict[Path, bytes]
+    tree: Tree
     folder: Path
     home: str
+    searched: list[Path]  # For the user's modules, in order.
 
     @classmethod
     def of(cls, task: Callable[[], object], paths: Iterable[Path]) -> Self:
-        """Paths that are no files are left out."""
-        files = {}
-        for path in set(paths):
-            if os.path.isfile(path):  # noqa: PTH113 (it never raises)
-                with within(path):
-                    steps = (-1 if part == ".." else 1 for part in path.absolute().parts[1:])
-                    if min(itertools.accumulate(steps)) < 0:
-                        raise InputError("its '..' leads above the root, so it cannot be sent")
-                    files[path.absolute()] = path.read_bytes()
-        return cls(pickle.dumps(task), files, Path.cwd(), os.path.expanduser("~"))  # noqa: PTH111
+        (tree := Tree({Path.cwd()})).add(paths)
+        home = os.path.expanduser("~")  # noqa: PTH111 (it never raises)
+        searched = [Path(folder).resolve() for folder in sys.path if is_users(Path(folder))]
+        return cls(pickle.dumps(task), tree, Path.cwd(), home, searched)
 
-    def run(self, timeout: float, environment: Mapping[str, str]) -> Returned:
-        """In a process and a folder of its own, neither of which remains."""
-        with tempfile.TemporaryDirectory(prefix="verify-") as scratch:
+    def run(self, worker: Worker, room: str, is_wanted: Callable[[], bool]) -> Returned:
+        """In that process, and a folder of its own under `room`. Neither remains."""
+        with tempfile.TemporaryDirectory(prefix="verify-", dir=room) as scratch:
             place = mirror.Mirror(Path(scratch).resolve(), self.home)
-            place.of(self.folder).mkdir(parents=True, exist_ok=True)
-            for path, content in self.files.items():
-                place.of(path).parent.mkdir(parents=True, exist_ok=True)
-                place.of(path).write_bytes(content)
-            with closing(Worker(timeout, environment)) as worker:
+            self.tree.plant(place)
+            task = functools.partial(_inside, place, self.folder, self.searched, self.task)
+            with closing(worker):
                 try:
-                    outcome = worker.call(functools.partial(_inside, place, self.folder, self.task))
+                    outcome = worker.call(task, is_wanted)
                 except VerifyError as error:
                     outcome = portable(error)
             saved = place.of(self.folder) / PROBES_FOLDER
@@ -88,6 +83,7 @@ class Parcel(NamedTuple):
         return Returned(outcome, probes)
 
 
-def _inside(place: mirror.Mirror, folder: Path, task: bytes) -> object:
+def _inside(place: mirror.Mirror, folder: Path, searched: list[Path], task: bytes) -> object:
     mirror.enter(place, folder)
+    sys.path[:0] = (str(place.of(path)) for path in searched)
     return pickle.loads(task)()

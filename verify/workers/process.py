@@ -24,6 +24,7 @@ from verify.workers import mirror
 R = TypeVar("R")
 
 _PATIENCE = 0.2  # Seconds between looks at the child: a process that it forked may hold the pipe.
+_NOT_SENT = "; it ran on a worker, which gets further files by --send"
 
 
 class Done(NamedTuple):
@@ -60,9 +61,11 @@ class Worker:
             self.close()
         return done
 
-    def call(self, task: Callable[[], R]) -> R:
+    def call(self, task: Callable[[], R], is_wanted: Callable[[], bool] = lambda: True) -> R:
         self.submit(task)
         while not (done := self.poll()):
+            if not is_wanted():
+                raise VerifyError("the command has ended")
             await_news([self])
         if isinstance(done.outcome, VerifyError):
             raise done.outcome
@@ -124,7 +127,9 @@ def portable(error: Exception) -> VerifyError:
     """With its message and exit status, in a form that can be pickled."""
     failure = explained(error)
     kinds = (InputError, CannotRunError, VerifyError)
-    return next(kind for kind in kinds if isinstance(failure, kind))(mirror.at_home(failure))
+    is_absent = isinstance(error.__context__, FileNotFoundError | ModuleNotFoundError)
+    hint = _NOT_SENT * (is_absent and isinstance(error, KernelError) and mirror.is_entered())
+    return next(kind for kind in kinds if isinstance(failure, kind))(mirror.at_home(failure) + hint)
 
 
 def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:

@@ -47,8 +47,12 @@ def _gpus() -> list[Gpu]:
 def run(parcel: Parcel, gpu: Gpu | None, timeout: float) -> Returned:
     """The lock keeps out other commands on this cluster. It lapses if its worker dies."""
     _allow_children()
-    with distributed.Lock(f"verify {gpu.identity}") if gpu else contextlib.nullcontext():
-        return parcel.run(timeout, {VISIBLE: gpu.name if gpu else ""})
+    host = distributed.get_worker()
+    state = host.state.tasks[host.get_current_task()]
+    with distributed.Lock(f"verify {gpu.identity if gpu else host.address}"):
+        process = Worker(timeout, {VISIBLE: gpu.name if gpu else ""})
+        # Dask clears a dead worker's folder when the next one starts.
+        return parcel.run(process, host.local_directory, lambda: state.state != "cancelled")
 
 
 def _allow_children() -> None:
