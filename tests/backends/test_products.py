@@ -10,6 +10,7 @@ from verify.backends import products
 def test_threads_change_no_bit(monkeypatch, threads, filled):
     monkeypatch.setattr(products, "THREADS", threads)
     monkeypatch.setattr(products, "_LEAST_SHARED_ENTRIES", 0)
+    monkeypatch.setattr(products, "_LEAST_IN_A_ROW", 0)
     random, dense = np.random.default_rng(0), np.zeros((30, 30))
     dense[filled] = random.normal(size=dense[filled].shape)
     matrix, y = scipy.sparse.csr_array(dense), random.normal(size=(3, 30)).T
