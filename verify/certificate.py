@@ -4,7 +4,7 @@ docs/certificate.md explains each field.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, convert, to_builtins
@@ -23,8 +23,26 @@ def read_certificate(table: object) -> "Certificate[Any]":
     return convert(table, Certificate[Any])
 
 
+GRAVITY = ("fail", "undecided", "pass")
+
+
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=("fail", "undecided", "pass").index)
+    return min(verdicts, key=GRAVITY.index)
+
+
+def limits_each_element(accept: dict[str, str] | None) -> bool:
+    """If so, an output's `error_over_allowance` is over those limits."""
+    return bool({"max_abs", "max_ulp"} & (accept or {}).keys())
+
+
+def worst_first(outputs: Iterable["Output"], ratio: Callable[["Output"], float]) -> list["Output"]:
+    """By verdict, then those with a likely cause, then by `ratio`."""
+
+    def place(output: Output) -> tuple[int, bool, float]:
+        is_explained = bool(output.diagnosis and output.diagnosis.causes)
+        return GRAVITY.index(output.verdict), not is_explained, -ratio(output)
+
+    return sorted(outputs, key=place)
 
 
 def definition(

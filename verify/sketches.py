@@ -8,7 +8,7 @@ Point: TypeAlias = tuple[float, float]
 
 class Bar(NamedTuple):
     label: str
-    value: float | None  # None draws no bar.
+    value: float | None  # None is unbounded.
     text: str
     stands_out: bool = False
 

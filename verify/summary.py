@@ -5,12 +5,20 @@ from fractions import Fraction
 from typing import Any
 
 from verify.cases import Case
-from verify.certificate import Audit, Certificate, Diagnosis, Element, FunctionRecord, Output
+from verify.certificate import (
+    Audit,
+    Certificate,
+    Diagnosis,
+    Element,
+    FunctionRecord,
+    Output,
+    limits_each_element,
+    worst_first,
+)
 from verify.protocol import Label
-from verify.text import columns, counted, printable, upper
+from verify.text import columns, counted, percent, printable, upper
 
 _MOST_OUTPUTS = 6
-_SEVERITY = ("pass", "undecided", "fail")
 
 
 def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
@@ -29,16 +37,11 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
     if certificate.function:
         found += _function(certificate.function)
     if outputs := certificate.outputs:
-        ranked = sorted(outputs, key=_badness, reverse=True)
+        ranked = worst_first(outputs, _ratio)
         shown = [output for output in outputs if any(output is o for o in ranked[:_MOST_OUTPUTS])]
         found += [
             "",
-            *_table(
-                shown,
-                "limit"
-                if certificate.accept and {"max_abs", "max_ulp"} & certificate.accept.keys()
-                else "allowance",
-            ),
+            *_table(shown, "limit" if limits_each_element(certificate.accept) else "allowance"),
         ]
         if hidden := len(outputs) - len(shown):
             found.append(f"and {counted(hidden, 'output')} no worse than these: see --json")
@@ -50,12 +53,9 @@ def _fact(name: str, text: str) -> str:
     return f"{name:<10}{text}"
 
 
-def _badness(output: Output) -> tuple[int, bool, float]:
-    ratio, explained = (
-        output.error_over_allowance[1],
-        bool(output.diagnosis and output.diagnosis.causes),
-    )
-    return _SEVERITY.index(output.verdict), explained, math.inf if ratio is None else ratio
+def _ratio(output: Output) -> float:
+    high = output.error_over_allowance[1]
+    return math.inf if high is None else high
 
 
 def _function(record: FunctionRecord) -> list[str]:
@@ -109,7 +109,7 @@ def _table(outputs: list[Output], limit: str) -> list[str]:
                     output.max_ulp,
                 )
             ),
-            f"{math.floor(1000 * output.correctly_rounded) / 10}%",
+            percent(output.correctly_rounded),
         ]
         for output in outputs
     ]

@@ -27,6 +27,11 @@ def _digits(value: float | Fraction, rounding: str) -> str:
     return f"{short:f}" if not short or -3 <= short.adjusted() < 3 else f"{short:.2e}"
 
 
+def percent(share: float) -> str:
+    """A lower bound, rounded down to a tenth."""
+    return f"{math.floor(1000 * min(max(share, 0.0), 1.0)) / 10}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -16,7 +16,7 @@ from verify.replay.verdicts import recheck_certificate
 from verify.report.consistency import contradictions
 from verify.workers.process import attempt
 
-RECHECKS = {name: operations.recheck(name) for name in operations.NAMES}
+RECHECKS = operations.rechecks()
 
 
 def in_this_process(_executor, tasks):

@@ -75,9 +75,9 @@ class CuPy(Library):
         """Of column-major arrays."""
         from cupyx.cusparse import spmm
 
-        if not matrix.nnz:  # CuPy would clear the total.
-            return total if in_place else total.copy("F")
-        return spmm(matrix, dense, total if in_place else total.copy("F"), beta=1)
+        total = total if in_place else total.copy("F")
+        # With no entries, CuPy would clear the total.
+        return spmm(matrix, dense, total, beta=1) if matrix.nnz else total
 
 
 class Torch(Library):

@@ -11,7 +11,7 @@ from verify.replay.log import Unreadable
 
 
 def answer(folder: Path, full: bool, json: bool) -> Reply:
-    rechecks = {name: operations.recheck(name) for name in operations.NAMES}
+    rechecks = operations.rechecks()
     with progress.shown():
         try:
             with within(folder):

@@ -17,8 +17,11 @@ def recheck_module(name: str) -> str:
     return f"{__name__}.{FOLDERS[name]}.replay.recheck"
 
 
-def recheck(name: str) -> Any:
-    return getattr(importlib.import_module(recheck_module(name)), f"recheck_{FOLDERS[name]}")
+def rechecks() -> dict[str, Any]:
+    return {
+        name: getattr(importlib.import_module(recheck_module(name)), f"recheck_{folder}")
+        for name, folder in FOLDERS.items()
+    }
 
 
 def find(name: str) -> "Operation":

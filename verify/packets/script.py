@@ -24,7 +24,7 @@ def script() -> bytes:
         if module not in bodies:
             _add(module, imports, bodies)
     rechecks = ", ".join(
-        f'"{name}": {operations.recheck(name).__name__}' for name in operations.NAMES
+        f'"{name}": {recheck.__name__}' for name, recheck in operations.rechecks().items()
     )
     ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
     parts = [

@@ -121,6 +121,7 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
     # The prover lowers its scale to make room for a wild output, and underflows at that scale.
     wildest = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
     dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(wildest or 1)) - 1018)), 1)
+    in_norm = found.norm_allowance.high if found.is_enclosed_in_norm and found.norm_allowance else 0
     for index, (*words, allowed, most) in enumerate(zip(*planes, strict=True)):
         if not all(map(math.isfinite, words)):
             continue
@@ -142,8 +143,7 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
                 astray.append(f"the truth at {place} lies outside the prover's enclosure")
             derived = found.allowance[row][at]
             due = narrowed(subject, derived, distance(NOTHING, ball), 1)
-            in_norm = found.norm_allowance if found.is_enclosed_in_norm else None
-            if radius > max(derived.high, (in_norm or derived).high):
+            if radius > max(derived.high, in_norm):
                 astray.append(f"the enclosure at {place} is wider than any that the prover makes")
             if due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
                 subject.leave("what allowances grant for underflow, which is only bounded")

@@ -90,15 +90,19 @@ def _logged(rechecks: Rechecks, part: tuple[Json, Packet]) -> Log:
     return log
 
 
-def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
-    certificate, witness = packet.read(entry["certificate"]), packet.read(entry["witness"])
-    log.name += f" ({certificate['kernel'] or 'saved output'} on {certificate['backend']})"
-    log.verdict = certificate["verdict"]
+def require_listed(entry: Json, certificate: Json, log: Log) -> None:
     log.require(
         (certificate["case"], certificate["backend"]) == (entry["case"], entry["backend"])
         and entry["kernel"] in (None, certificate["kernel"]),
         "the certificate is of another case or kernel than the manifest says",
     )
+
+
+def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
+    certificate, witness = packet.read(entry["certificate"]), packet.read(entry["witness"])
+    log.name += f" ({certificate['kernel'] or 'saved output'} on {certificate['backend']})"
+    log.verdict = certificate["verdict"]
+    require_listed(entry, certificate, log)
     if function := certificate["function"]:
         log.require(entry["repeatable"] == function["repeatable"], "repeatable is stated two ways")
     if certificate["operation"] not in rechecks:

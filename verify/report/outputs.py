@@ -21,7 +21,7 @@ from verify.report.canvas import (
     path,
     power,
 )
-from verify.text import counted
+from verify.text import counted, percent
 
 _MOST_LEVELS = 140  # Of a cone that are drawn.
 
@@ -99,7 +99,7 @@ def _ulps(bin_: int) -> str:
 
 def _histogram(output: Output) -> Plot:
     title, profile = "Errors in ulps", output.profile
-    nearest = f"{math.floor(1000 * output.correctly_rounded) / 10}% are proved correctly rounded."
+    nearest = f"{percent(output.correctly_rounded)} are proved correctly rounded."
     if profile is None:
         return Plot(title, f"This certificate holds no histogram. {nearest}")
     counts = [int(word) for word in profile.ulps.split()]

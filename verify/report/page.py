@@ -4,7 +4,6 @@ import base64
 import collections
 import functools
 import hashlib
-import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +11,14 @@ import jinja2
 from markupsafe import Markup
 
 from verify import __version__
+from verify.certificate import GRAVITY
 from verify.report import canvas
 from verify.report.sections import Section, sections
 from verify.report.source import Source
-from verify.text import counted, printable, upper
+from verify.text import counted, percent, printable, upper
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_STATES = ("damaged", "fail", "undecided", "pass")
+_STATES = ("damaged", *GRAVITY)
 _MOST_OPEN = 8  # A browser lays out only the sections that are open.
 
 
@@ -45,7 +45,7 @@ def page(source: Source, name: str) -> Page:
         state=state,
         headline=headline,
         is_confirmed=source.is_replayed and state != "damaged",
-        left=collections.Counter(
+        left=dict.fromkeys(
             what
             for log in (source.files, *(item.log for item in source.items))
             for what in log.left
@@ -75,10 +75,6 @@ def _visible(value: object) -> object:
     return printable(str(value)) if is_plain and not str(value).isprintable() else value
 
 
-def _share(share: float) -> str:
-    return f"{math.floor(1000 * min(max(share, 0.0), 1.0)) / 10}%"
-
-
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -89,6 +85,6 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"bound": upper, "counted": counted, "share": _share}
+    environment.filters |= {"bound": upper, "counted": counted, "share": percent}
     environment.globals |= {"version": __version__, "box": f"0 0 {canvas.WIDTH} {canvas.HEIGHT}"}
     return environment.get_template("page.html")

@@ -9,7 +9,7 @@ import msgspec
 
 from verify import operations
 from verify.arithmetic.outward import float_above
-from verify.certificate import Certificate, Output
+from verify.certificate import Certificate, Output, limits_each_element, worst_first
 from verify.replay.log import MALFORMED, in_words
 from verify.report import outputs
 from verify.report.canvas import Plot, Scale
@@ -20,7 +20,6 @@ from verify.sketches import Facts
 from verify.text import upper
 
 _MOST_PLOTTED = 6  # Outputs of one certificate.
-_GRAVITY = ("fail", "undecided", "pass")
 _GAUGE = Scale(-4, 2, 0, 100, is_logarithmic=True)  # The limit lies at two thirds of it.
 
 
@@ -59,7 +58,7 @@ def sections(source: Source) -> list[Section]:
     for number, item in enumerate(source.items, 1):
         anchor = f"c{number}"
         timed_in = item.timing and shown_in.setdefault(item.timing, anchor)
-        limit = "limit" if _by_element(item.certificate.accept) else "allowance"
+        limit = "limit" if limits_each_element(item.certificate.accept) else "allowance"
         section = Section(anchor, item.certificate, item.log.faults, limit, [], [], timed_in, None)
         try:
             section = _drawn(section, item, source)
@@ -71,14 +70,14 @@ def sections(source: Source) -> list[Section]:
 
 def _ratio(output: Output, accept: dict[str, str] | None) -> float:
     """The worst over the limits that decide its verdict."""
-    pairs = [(output.error_over_allowance[1], Fraction(1))] * (not accept or _by_element(accept))
-    for name in {"frobenius", "relative"} & (accept or {}).keys():
-        pairs.append((getattr(output, name)[1], Fraction((accept or {})[name])))
-    return max(_over(*pair) for pair in pairs)
-
-
-def _by_element(accept: dict[str, str] | None) -> bool:
-    return bool({"max_abs", "max_ulp"} & (accept or {}).keys())
+    limits = accept or {}
+    found = [
+        _over(getattr(output, name)[1], Fraction(limits[name]))
+        for name in limits.keys() & {"frobenius", "relative"}
+    ]
+    if not limits or limits_each_element(limits):
+        found.append(_over(output.error_over_allowance[1], Fraction(1)))
+    return max(found)
 
 
 def _over(high: float | None, limit: Fraction) -> float:
@@ -90,14 +89,7 @@ def _over(high: float | None, limit: Fraction) -> float:
 def _drawn(section: Section, item: Item, source: Source) -> Section:
     certificate = item.certificate
     height, width = (int(certificate.settings[key]) for key in ("rows", "columns"))
-    ranked = sorted(
-        certificate.outputs,
-        key=lambda o: (
-            _GRAVITY.index(o.verdict),
-            not (o.diagnosis and o.diagnosis.causes),
-            -_ratio(o, certificate.accept),
-        ),
-    )
+    ranked = worst_first(certificate.outputs, lambda output: _ratio(output, certificate.accept))
     is_timed_here = section.timed_in == section.anchor
     return section._replace(
         accept=[(name, upper(Fraction(x))) for name, x in (certificate.accept or {}).items()],

@@ -11,7 +11,7 @@ from verify.bench.report import Report
 from verify.certificate import FORMAT, Certificate, read_certificate
 from verify.errors import InputError
 from verify.packets.manifest import Entry, Manifest
-from verify.replay.command import replay
+from verify.replay.command import replay, require_listed
 from verify.replay.files import MANIFEST, Packet, open_packet
 from verify.replay.log import MALFORMED, Log, Unreadable, in_words
 from verify.report.consistency import contradictions
@@ -78,7 +78,7 @@ def _examined(certificate: Certificate[Any], log: Log | None = None) -> Log:
 
 def _packet(folder: Path, with_replay: bool) -> Source:
     if with_replay:
-        rechecks = {name: operations.recheck(name) for name in operations.NAMES}
+        rechecks = operations.rechecks()
         track = functools.partial(progress.track, label="Replaying")
         packet, files, logs = replay(folder, rechecks, track)
     else:
@@ -104,12 +104,8 @@ def _packet(folder: Path, with_replay: bool) -> Source:
 
 
 def _item(packet: Packet, entry: Entry, log: Log, timings: dict[str, Report]) -> Item:
-    certificate = read_certificate(packet.read(entry.certificate))
-    log.require(
-        (certificate.case, certificate.backend) == (entry.case, entry.backend)
-        and entry.kernel in (None, certificate.kernel),
-        "the certificate is of another case or kernel than the manifest says",
-    )
+    certificate = read_certificate(table := packet.read(entry.certificate))
+    require_listed(msgspec.structs.asdict(entry), table, log)
     if entry.timing:
         if entry.timing not in timings:
             timings[entry.timing] = msgspec.convert(packet.read(entry.timing), Report)

@@ -21,7 +21,6 @@ KEYS = ("input", "generate", "storage", "arithmetic", "layout")
 ARITHMETIC = (*declared.KEYS, "depth")
 
 Table = Mapping[str, object]
-# Draws an input of this shape, which is then rounded to this type.
 
 
 def read_rows(

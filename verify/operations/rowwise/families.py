@@ -9,6 +9,7 @@ from verify.arrays import Floats
 
 Random = np.random.Generator
 Shape = tuple[int, int]
+# Draws an input of this shape, which is then rounded to this type.
 Family = Callable[[Random, Shape, Format], Floats]
 
 
