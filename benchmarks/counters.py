@@ -19,6 +19,7 @@ SUBJECTS = [
     ("ring-1m-q4", "enclosure"),
     ("random-1m-q4", "fma"),
     ("rmat-1m-q4", "fma"),
+    ("heat-grid-1m", "fma"),
 ]
 _SHARE = ".avg.pct_of_peak_sustained_elapsed"
 METRICS = {
