@@ -3,6 +3,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import ml_dtypes
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
@@ -172,6 +173,10 @@ def test_what_a_function_raises_passes_through():
         (lambda: verify.Filter(A * 1j, X, [1]), "complex"),
         (lambda: verify.Filter(A, [[1, 2], [3]], [1]), "not a dense array"),
         (lambda: verify.Filter(A, X), "exactly one"),
+        (lambda: verify.Scan(None), "input: expected an array or a path, found None"),
+        (lambda: verify.Filter(nx.path_graph(2), X, [1]), "A: .*to_scipy_sparse_array"),
+        (lambda: verify.Filter(A, nx.path_graph(2), [1]), "input: .*to_scipy_sparse_array"),
+        (lambda: verify.check(problem(), nx.pagerank(nx.path_graph("ab"))), "keyed by node"),
         (lambda: problem(accept={"rtol": 1}), "unknown key"),
         (lambda: verify.check("ring-10k-q4", Y), "expected a problem from Filter"),
         (lambda: verify.check(problem(), Y, backend="gpu"), "unknown backend"),

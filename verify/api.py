@@ -73,6 +73,7 @@ class Filter(Problem):
             "arithmetic": arithmetic,
             "accept": accept,
         }
+        _require_array("A", A)
         super().__init__(*_given("filter", X, arrays, keys))
 
 
@@ -120,10 +121,21 @@ class Softmax(Problem):
         super().__init__(*_given(operation, x, arrays, keys | {"layout": layout}))
 
 
+def _require_array(name: str, value: Any) -> None:
+    """Neither a graph nor numbers keyed by its nodes say which node is which row."""
+    if value is None:
+        raise InputError(f"{name}: expected an array or a path, found None")
+    if hasattr(value, "is_multigraph"):
+        raise InputError(f"{name}: give a graph as networkx.to_scipy_sparse_array(G, nodelist)")
+    if isinstance(value, Mapping) and any(isinstance(v, float) for v in value.values()):
+        raise InputError(f"{name}: give numbers keyed by node as an array, in the rows' order")
+
+
 def _given(
     operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
 ) -> tuple[cases.Case, bool]:
     """The case, and whether its input is a framework's tensor on the host."""
+    _require_array("input", x)
     library = exchange.library_of(x)
     arrays_key = arrays or (library if library in LIBRARIES else "numpy")
     table = {"operation": operation, "input": x, "arrays": arrays_key, **keys}
@@ -219,6 +231,8 @@ def _outputs(y: Any) -> list[Any]:
 
     if isinstance(y, tuple | list) and is_output(y):
         return [output for item in y for output in _outputs(item)]
+    if isinstance(y, Mapping):  # Whatever else is no array is a wrong result, and fails.
+        _require_array("y", y)
     return [y]
 
 
