@@ -47,9 +47,9 @@ EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
 TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
 TIMED += fixtures/heat-grid-1m.toml
 TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
-.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/scan reports/softmax
+.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/profiles reports/scan reports/softmax
 
-reports: reports/packet reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
+reports: reports/packet reports/profiles reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
 	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
@@ -65,18 +65,19 @@ sanitize:
 	compute-sanitizer --tool synccheck --error-exitcode 1 $(BIN)/python -m tests.sanitize portable
 
 reports/packet:
-	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@
-	$(VERIFY) gate $@ --fail-on bits --markdown reports/gate.md
+	$(VERIFY) certify --backend cuda --jobs 8 --out $@
+	$(VERIFY) gate $@ --jobs 8 --fail-on bits --markdown reports/gate.md
+
+reports/profiles:
+	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@/packet
 
 reports/scan:
-	$(VERIFY) certify 'scan-*' --backend cuda --out $@/packet
 	$(VERIFY) model h100 --trial --json > $@/trial.json
 	$(BIN)/python benchmarks/scan_libraries.py > $@/libraries.json
 	$(BIN)/python benchmarks/row_counters.py scan > $@/counters.json
 
 reports/softmax:
 	$(BIN)/python benchmarks/softmax_pilot.py > $@/pilot.json
-	$(VERIFY) certify '*softmax-*' --backend cuda --out $@/packet
 	for rows in 1 16 32 64; do \
 		$(VERIFY) bench rms-softmax-$${rows}x131072 --runs 2 --json > $@/$$rows.json || exit; \
 		gzip -nf $@/$$rows.json; \

@@ -79,7 +79,7 @@ def test_the_cross_checks_and_the_published_floors(ring, backend):
 @pytest.mark.parametrize("kernel", OURS)
 def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, kernel):
     case, plan, frozen = ring
-    (path,) = ROOT.glob(f"reports/packet/certificates/{case.name}.{kernel}.*.json")
+    (path,) = ROOT.glob(f"reports/profiles/packet/certificates/{case.name}.{kernel}.*.json")
     stored = json.loads(path.read_text())
     assert (stored["backend"], stored["kernel"], stored["verdict"]) == ("cuda", kernel, "pass")
     assert (stored["inputs"], stored["plan"]["degree"]) == (frozen["inputs"], plan.record.degree)
