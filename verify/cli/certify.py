@@ -49,7 +49,10 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
             ends
         )
         names = [row.case, c.kernel or "saved output", c.backend]
-        table.append([*names, c.verdict, ratio, "kept from an earlier run" * row.kept])
+        undecided = len(c.function.probes.undecided) if c.function else 0
+        remarks = [f"{counted(undecided, 'probe')} undecided"] * bool(undecided)
+        remarks += ["kept from an earlier run"] * row.kept
+        table.append([*names, c.verdict, ratio, "; ".join(remarks)])
     verdict = next(name for name, code in STATUS.items() if code == status).upper()
     headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
     return Reply([headline, "", *columns(table), *[""] * bool(problems), *problems], status)

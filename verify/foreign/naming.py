@@ -93,8 +93,7 @@ class Address(NamedTuple):
 
 
 def _search_first(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 
 
 def source_file(function: Function) -> Path | None:
