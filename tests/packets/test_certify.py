@@ -93,6 +93,39 @@ def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
     certify(*cases, "--no-probes", status=1)
 
 
+@pytest.mark.workers
+@pytest.mark.parametrize(
+    ("factor", "file", "text"),
+    [
+        ("float(open('.hidden/factor').read())", ".hidden/factor", "2"),
+        ("1 + __import__('os').path.exists('tuning.json')", "tuning.json", "{}"),
+        ("__import__('helper').FACTOR", "helper/__init__.py", "FACTOR = 2"),
+    ],
+)
+def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, factor, file, text):
+    for name, content in {".hidden/factor": "1", "helper.py": "FACTOR = 1"}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(content)
+    kernel = mine(f"Y *= {factor}")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(text)
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
+@pytest.mark.workers
+def test_a_module_beside_the_kernel_comes_before_the_path(certify, dense, mine, monkeypatch):
+    mine("Y *= __import__('helper').FACTOR")
+    for folder, factor in (("new", 2), ("old", 1)):
+        Path(folder).mkdir()
+        Path(folder, "helper.py").write_text(f"FACTOR = {factor}")
+        monkeypatch.syspath_prepend(Path(folder).resolve())
+    Path("mine.py").rename("new/mine.py")
+    certify(dense(), "--kernel=new/mine.py:run", "--no-probes", status=1)
+
+
 def test_a_link_that_is_moved_is_noticed(certify, dense, mine):
     for factor in "12":
         Path(factor).write_text(factor)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import distributed
@@ -165,12 +166,49 @@ def test_a_workers_own_copy_of_the_users_code_is_never_judged(
     options = (dense(), "--no-probes", "--scheduler", farm.address)
     certify(*options, "--kernel=their_package.kernels:run", status=1)
     kernel = mine("Y = Y * __import__('their_factor').FACTOR")
-    assert "the worker's own" in certify(*options, "--kernel", kernel, status=4).err
+    assert f"your {new}/their_factor.py" in certify(*options, "--kernel", kernel, status=4).err
     certify(*options, "--kernel", kernel, "--send", new, status=1)
 
     monkeypatch.setattr("verify.packets.needs.is_users", lambda _: False)
     ran = certify(*options, "--kernel=their_package.kernels:run", status=4)
     assert "install the same there" in ran.err
+
+
+def test_a_function_that_does_without_an_unsent_file_is_not_judged(
+    farm, certify, dense, mine, monkeypatch
+):
+    farm.hire(1)
+    Path("tests").mkdir()
+    options = (dense(), "--no-probes", "--scheduler", farm.address, "--kernel=tests/mine.py:run")
+
+    def refused(statement, file, text=""):
+        mine(statement)
+        Path("mine.py").rename("tests/mine.py")
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text(text)
+        return f"your {Path(file).resolve()};" in certify(*options, status=4).err
+
+    assert refused("Y *= 1 + __import__('os').path.exists('tuning.json')", "tuning.json")
+    certify(*options, "--send=tuning.json", status=1)
+    Path("tests/core.py").touch()
+    assert refused("import core", f"tests/core{EXTENSION_SUFFIXES[0]}")
+    # The worker has an installed library of this name.
+    monkeypatch.syspath_prepend(Path("src").resolve())
+    assert refused("import pygsp", "src/pygsp/__init__.py", "FACTOR = 2")
+    mine("Y *= __import__('pygsp').FACTOR")
+    Path("mine.py").rename("tests/mine.py")
+    certify(*options, "--send=src", status=1)
+
+
+def test_code_that_a_library_generates_on_a_worker_is_its_own(farm, certify, dense, mine):
+    farm.hire(1)
+    made = farm._folder / "generated"
+    kernel = mine(
+        f"import os, sys; os.makedirs({str(made)!r}, exist_ok=True);"
+        f"sys.path.append({str(made)!r});"
+        f"open({str(made / 'launcher.py')!r}, 'w').close(); import launcher"
+    )
+    certify(dense(), "--no-probes", "--scheduler", farm.address, "--kernel", kernel)
 
 
 def test_an_interrupted_command_stops_its_kernel(farm, dense):

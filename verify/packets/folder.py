@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from verify.certificate import as_json
 from verify.errors import InputError, within
 from verify.packets.manifest import Entry, Manifest
+from verify.packets.reliance import Reliance
 from verify.packets.script import FIRST_LINE, script
 from verify.replay.files import (
     FOLDERS,
@@ -54,16 +55,22 @@ class Draft:
         self._earlier, self.finished = _earlier_manifest(folder), False
 
     def leftovers(self) -> Iterator[tuple[Entry, bool]]:
-        """Entries whose files are whole, and whether each is from a run that did not finish."""
+        """Entries whose files are whole, and whether a function would find the same again.
+
+        That is known only of a run that did not finish.
+        """
         found = [(entry, False) for entry in (self._earlier.entries if self._earlier else ())]
         for receipt in sorted(self._work.glob("*.entry")):
             body, _, seal = receipt.read_bytes().rpartition(b"\n")
             with contextlib.suppress(ValueError, msgspec.ValidationError):
                 if seal == content_hash(body).encode():
-                    found.append((msgspec.convert(json.loads(body), Entry), True))
-        for entry, unfinished in found:
+                    fields = json.loads(body)
+                    reliance = msgspec.convert(fields.get("reliance"), Reliance | None)
+                    same = reliance is not None and reliance.holds()
+                    found.append((msgspec.convert(fields, Entry), same))
+        for entry, same in found:
             if all(map(self.content, entry.files())):
-                yield entry, unfinished
+                yield entry, same
 
     def content(self, name: str) -> bytes | None:
         """Of a member, wherever it lies, if it has the hash in its name."""
@@ -74,10 +81,10 @@ class Draft:
                     return content
         return None
 
-    def keep(self, entry: Entry, files: dict[str, bytes]) -> None:
+    def keep(self, entry: Entry, files: dict[str, bytes], reliance: Reliance | None) -> None:
         for name, content in files.items():
             _write(self._staged(name), content)
-        body = as_json(entry).encode()
+        body = as_json(msgspec.structs.asdict(entry) | {"reliance": reliance}).encode()
         name = content_hash(ascii((entry.case, entry.kernel)).encode())
         _write(self._work / f"{name}.entry", body + b"\n" + content_hash(body).encode())
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from verify.errors import VerifyError
+from verify.errors import CannotRunError, VerifyError
 from verify.packets.manifest import Entry, Settings
+from verify.packets.reliance import Reliance
 from verify.progress import track
 from verify.workers import Executor
 
@@ -43,6 +44,7 @@ class Job(NamedTuple):
 class Made(NamedTuple):
     entry: Entry
     files: dict[str, bytes]  # Empty if an earlier entry still holds.
+    reliance: Reliance | None = None  # Of a user's function.
 
 
 class Outcome(NamedTuple):
@@ -64,4 +66,13 @@ def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, list
     for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
         if isinstance(found, VerifyError):
             found = [Outcome(jobs[index].case, name, found) for name in jobs[index].kernels]
-        yield index, found
+        yield index, list(map(_of_the_users_code, found))
+
+
+def _of_the_users_code(outcome: Outcome) -> Outcome:
+    """With other files than the user's, a worker has judged another function."""
+    reliance = outcome.result.reliance if isinstance(outcome.result, Made) else None
+    if file := reliance and min(reliance.unsent(), default=None):
+        message = f"the worker ran the function without your {file}; give that to --send"
+        return outcome._replace(result=CannotRunError(message))
+    return outcome

@@ -23,12 +23,12 @@ from verify.packets.folder import member_name
 from verify.packets.jobs import ALL_KERNELS, Job, Made, Outcome
 from verify.packets.manifest import Entry
 from verify.packets.needs import package_hash
-from verify.packets.origin import code_hash, file_hash, files_read, from_here
+from verify.packets.origin import code_hash, file_hash, from_here
+from verify.packets.reliance import Watch
 from verify.packets.witness import Witness
 from verify.readers.toml import field, read_table
 from verify.replay.files import content_hash
 from verify.resources import cache_folder
-from verify.workers import mirror
 from verify.workers.process import portable
 
 
@@ -63,12 +63,6 @@ def _require_installed(job: Job) -> None:
             )
 
 
-def _require_sent(sources: Iterable[Path]) -> None:
-    """An older copy on a worker would be judged in place of the user's code."""
-    if stray := min(filter(mirror.is_stray, sources), default=None):
-        raise CannotRunError(f"the function read the worker's own {stray}; give yours to --send")
-
-
 def _timed(
     job: Job, load: Callable[[], Case], backend: Backend, outcomes: list[Outcome]
 ) -> list[Outcome]:
@@ -100,7 +94,8 @@ def _timed(
     file = member_name("timings", job.case, "bench", content)
     for index, name in names.items():
         if isinstance(made := outcomes[index].result, Made):
-            timed = Made(replace(made.entry, timing=file), made.files | {file: content})
+            entry = replace(made.entry, timing=file)
+            timed = made._replace(entry=entry, files=made.files | {file: content})
             outcomes[index] = outcomes[index]._replace(result=_untimed(report, name) or timed)
     return outcomes
 
@@ -131,8 +126,8 @@ def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
 
 def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
     """A user's function may rest on more than its files, so only an unfinished run's is kept."""
-    for entry, unfinished in job.earlier:
-        valid = (context, _of_function(context)) if unfinished else (context,)
+    for entry, finds_the_same in job.earlier:
+        valid = (context, _of_function(context)) if finds_the_same else (context,)
         if entry.kernel == kernel and entry.context in valid:
             paths = {Path(name): digest for name, digest in entry.sources.items()}
             if all(path.is_file() and file_hash(path) == due for path, due in paths.items()):
@@ -154,17 +149,18 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
     memo = reference_cache(case, Cpu())
     options = checking.Options(job.backend, None, probes, None, budget, memo, Witness, twice=True)
-    used = set(case.files[job.case in catalogue.bundled() :])
+    used, reliance = set(case.files[job.case in catalogue.bundled() :]), None
     kernel = (
         case.default_kernel if name is None else cases.find_kernel(case.operation, name, Path())
     )
     if name is None and case.outputs:
         checked = checking.check_outputs(case, case.outputs, case.folder, options)
     elif isinstance(kernel, Address):
-        with files_read([Path(), kernel.folder, (kernel.file or Path()).parent]) as read:
+        watch = Watch([Path(), kernel.folder, (kernel.file or Path()).parent])
+        with watch.running():
             checked = checking.check_kernel(case, kernel, options._replace(arrays=arrays))
-        _require_sent(read)
-        used, context = used | read | set(checked.sources), _of_function(context)
+        used, context = used | watch.sources() | set(checked.sources), _of_function(context)
+        reliance = watch.reliance(started)
     else:
         checked = checking.check_kernel(case, kernel, options)
 
@@ -183,4 +179,4 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     steady = all(path.stat().st_mtime_ns < started for path in present)
     certificate_name, witness_name = files
     facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
-    return Made(Entry(job.case, name, *facts, context if steady else None), files)
+    return Made(Entry(job.case, name, *facts, context if steady else None), files, reliance)

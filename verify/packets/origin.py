@@ -1,22 +1,14 @@
 """Which code and which files a certificate rests on."""
 
-import contextlib
 import functools
 import hashlib
 import os
 import subprocess
-import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from verify import __version__
-from verify.foreign.modules import is_users
 from verify.packets.manifest import Origin
-from verify.resources import PACKAGE, PROBES_FOLDER, data_folder
-
-_OURS = ("__pycache__", PROBES_FOLDER.name)  # No kernel rests on what these folders hold.
-_opened: list[set[str]] = []
+from verify.resources import PACKAGE, data_folder
 
 
 def file_hash(path: Path) -> str:
@@ -60,38 +52,3 @@ def from_here(path: Path) -> str:
     if os.path.realpath(short) != os.path.realpath(path):  # `..` after a link.
         short = os.path.relpath(os.path.realpath(path))
     return Path(short).as_posix()
-
-
-@contextlib.contextmanager
-def files_read(folders: Iterable[Path]) -> Iterator[set[Path]]:
-    """Afterwards: the modules that were imported, and what Python read under these folders.
-
-    Installed libraries are left out, and so are hidden folders, where caches lie.
-    """
-    _listen()
-    found, before, roots = set[Path](), set(sys.modules), [f.resolve() for f in folders]
-    _opened.append(set())
-    try:
-        yield found
-    finally:
-        opened = list(map(Path, _opened.pop()))  # Through their links, which may be moved.
-    paths = [
-        path
-        for path in opened
-        for root in roots
-        if path.is_relative_to(root)
-        and not any(p.startswith(".") or p in _OURS for p in path.relative_to(root).parts)
-    ]
-    modules = (getattr(sys.modules[name], "__dict__", {}) for name in set(sys.modules) - before)
-    paths += [Path(m["__file__"]) for m in modules if isinstance(m.get("__file__"), str)]
-    found |= {path for path in paths if path.is_file() and is_users(path)}
-
-
-@functools.cache
-def _listen() -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        reads = event == "ctypes.dlopen" or (event == "open" and not arguments[2] & os.O_WRONLY)
-        if reads and _opened and isinstance(arguments[0], str | bytes | os.PathLike):
-            _opened[-1].add(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
-
-    sys.addaudithook(hook)
