@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import py_compile
 import subprocess
 from pathlib import Path
 
@@ -100,6 +101,9 @@ def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
         ("float(open('.hidden/factor').read())", ".hidden/factor", "2"),
         ("1 + __import__('os').path.exists('tuning.json')", "tuning.json", "{}"),
         ("__import__('helper').FACTOR", "helper/__init__.py", "FACTOR = 2"),
+        ("1 + __import__('os').path.isdir('tuned')", "tuned/factor", "2"),
+        ("1 + __import__('os').access('flag', 0)", "flag", ""),
+        ("1 + len(__import__('glob').glob('flag'))", "flag", ""),
     ],
 )
 def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, factor, file, text):
@@ -113,6 +117,44 @@ def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, fac
     Path(file).write_text(text)
     os.link("a.npy", "late.npy")
     certify(*cases, "--no-probes", status=1)
+
+
+@pytest.mark.workers
+def test_files_that_leave_no_module_behind_are_watched(
+    certify, dense, mine, tmp_path_factory, monkeypatch
+):
+    far, real = tmp_path_factory.mktemp("far"), tmp_path_factory.mktemp("real")
+    monkeypatch.syspath_prepend(far)
+    files = {
+        Path("helper.py"): ("F = 1", "F = 2.0"),
+        far / "optional.py": ("import absent", "F = 2"),
+        real / "factor": ("1", "2"),
+    }
+    statements = {
+        Path("cached.py"): "import importlib.util as u; s = u.spec_from_file_location('h', "
+        "'helper.py'); s.loader.exec_module(h := u.module_from_spec(s)); Y *= h.F",
+        Path("hopeful.py"): "try: Y *= __import__('optional').F\n    except ImportError: pass",
+        real / "linked.py": "Y *= float(open(__file__.replace('linked.py', 'factor')).read())",
+    }
+    for path, statement in statements.items():
+        mine(statement)
+        Path("mine.py").rename(path)
+    Path("linked.py").symlink_to(real / "linked.py")
+    for path, (text, _) in files.items():
+        path.write_text(text)
+    py_compile.compile("helper.py")
+    options = [dense(), "--no-probes", *(f"--kernel={path.name}:run" for path in statements)]
+    assert "with 3 of 4" in certify(*options, "--kernel=mine.py:run", status=2).err
+    for path, (_, text) in files.items():
+        path.write_text(text)
+    found = certify(*options, "--json", status=1).json["certificates"]
+    assert [certificate["verdict"] for certificate in found] == ["fail"] * 3
+
+
+def test_a_watched_function_can_copy_a_link(certify, dense, mine):
+    Path("link").symlink_to("a.npy")
+    copy = "import shutil, tempfile; shutil.copy2('link', tempfile.mkdtemp(dir='.'), "
+    certify(dense(), "--no-probes", "--kernel", mine(copy + "follow_symlinks=False)"))
 
 
 @pytest.mark.workers

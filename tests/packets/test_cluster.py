@@ -190,6 +190,9 @@ def test_a_function_that_does_without_an_unsent_file_is_not_judged(
 
     assert refused("Y *= 1 + __import__('os').path.exists('tuning.json')", "tuning.json")
     certify(*options, "--send=tuning.json", status=1)
+    assert refused("import os; os.path.exists('built') or open('built', 'w').close()", "built")
+    briefly = "import sys; sys.path.insert(0, 'lib')\n    try: import fast\n    except ImportError:"
+    assert refused(f"{briefly} pass\n    del sys.path[0]", "lib/fast.py")
     Path("tests/core.py").touch()
     assert refused("import core", f"tests/core{EXTENSION_SUFFIXES[0]}")
     # The worker has an installed library of this name.

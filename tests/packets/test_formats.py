@@ -7,7 +7,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from tests.support.packets import contents, forge, reseal
+from tests.support.packets import contents, forge, manifest_of, reseal
+from verify import catalogue
 from verify.resources import PACKAGE
 from verify.schema import schema
 
@@ -58,6 +59,13 @@ def test_a_newer_format_is_refused_with_a_message(verify, kind):
         ran = verify(*command)
         assert ran.status == 2 and "format 2, which is newer" in ran.err and "upgrade" in ran.err
     assert contents("packet") == before
+
+
+def test_the_release_packet_covers_every_bundled_case_on_a_gpu():
+    folder = ROOT / "reports/packet"
+    found = {entry["case"]: entry["backend"] for entry in manifest_of(folder)["entries"]}
+    assert found == dict.fromkeys(catalogue.bundled(), "cuda"), "run `make reports/packet`"
+    assert sum(map(len, contents(folder).values())) <= 10**7
 
 
 def test_the_published_schema_is_the_generated_one():

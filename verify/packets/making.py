@@ -24,7 +24,7 @@ from verify.packets.jobs import ALL_KERNELS, Job, Made, Outcome
 from verify.packets.manifest import Entry
 from verify.packets.needs import package_hash
 from verify.packets.origin import code_hash, file_hash, from_here
-from verify.packets.reliance import Watch
+from verify.packets.watching import Watch
 from verify.packets.witness import Witness
 from verify.readers.toml import field, read_table
 from verify.replay.files import content_hash
@@ -156,7 +156,8 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     if name is None and case.outputs:
         checked = checking.check_outputs(case, case.outputs, case.folder, options)
     elif isinstance(kernel, Address):
-        watch = Watch([Path(), kernel.folder, (kernel.file or Path()).parent])
+        beside = [kernel.file.parent, kernel.file.resolve().parent] if kernel.file else []
+        watch = Watch([Path(), kernel.folder, *beside])
         with watch.running():
             checked = checking.check_kernel(case, kernel, options._replace(arrays=arrays))
         used, context = used | watch.sources() | set(checked.sources), _of_function(context)

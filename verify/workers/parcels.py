@@ -62,9 +62,9 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, task: Callable[[], object], paths: Iterable[Path]) -> Self:
-        (tree := Tree({Path.cwd()})).add(paths)
         home = os.path.expanduser("~")  # noqa: PTH111 (it never raises)
         searched = [Path(folder).resolve() for folder in sys.path if is_users(Path(folder))]
+        (tree := Tree({Path.cwd(), *filter(os.path.isdir, searched)})).add(paths)
         return cls(pickle.dumps(task), tree, Path.cwd(), home, searched)
 
     def run(self, worker: Worker, room: str, is_wanted: Callable[[], bool]) -> Returned:

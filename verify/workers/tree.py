@@ -18,9 +18,12 @@ class Tree:
     files: dict[Path, bytes] = field(default_factory=dict)
 
     def add(self, paths: Iterable[Path]) -> None:
-        """Paths that are no files are left out."""
+        """A folder comes without what it holds. Paths that lead to nothing are left out."""
         for path in paths:
-            if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            if os.path.isdir(path):  # noqa: PTH112 (it never raises)
+                with within(path):
+                    self.folders.add(self._walk(path.absolute()))
+            elif os.path.isfile(path):  # noqa: PTH113 (it never raises)
                 with within(path):
                     if (real := self._walk(path.absolute())) not in self.files:
                         self.files[real] = real.read_bytes()
