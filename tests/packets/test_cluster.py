@@ -209,7 +209,8 @@ def test_code_that_a_library_generates_on_a_worker_is_its_own(farm, certify, den
     kernel = mine(
         f"import os, sys; os.makedirs({str(made)!r}, exist_ok=True);"
         f"sys.path.append({str(made)!r});"
-        f"open({str(made / 'launcher.py')!r}, 'w').close(); import launcher"
+        f"os.path.exists(file := {str(made / 'launcher.py')!r}) or open(file, 'w').close();"
+        "import launcher"
     )
     certify(dense(), "--no-probes", "--scheduler", farm.address, "--kernel", kernel)
 

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from os import access  # Not the watched one.
 from pathlib import Path
@@ -70,15 +71,21 @@ class Watch:
             paths |= {Path(file) for files in found.values() for file in files}
             modules = {name: list(map(mirror.at_home, files)) for name, files in found.items()}
             searches.append(Search(list(map(mirror.at_home, folders)), modules))
-        states = {
-            mirror.at_home(path): self._state(path, started)
-            for path in sorted(paths)
-            # A worker's caches are its own.
-            if not (mirror.is_stray(path) and any(part.startswith(".") for part in path.parts))
-        }
+        kept = [path for path in sorted(paths) if not self._is_workers_cache(path)]
+        states = {mirror.at_home(path): self._state(path, started) for path in kept}
         return Reliance(states, searches, mirror.is_entered())
 
+    def _is_workers_cache(self, path: Path) -> bool:
+        """Triton keeps the modules that it generates in a hidden folder, and PyTorch in /tmp."""
+        is_hidden = any(part.startswith(".") for part in path.parts)
+        is_scratch = path.is_relative_to(tempfile.gettempdir()) and not any(
+            map(path.is_relative_to, self._roots)
+        )
+        return mirror.is_stray(path) and (is_hidden or is_scratch)
+
     def _state(self, path: Path, started: int) -> str | None:
+        if mirror.is_stray(path):  # It may be the user's own, on a shared disk.
+            return state(path)
         if (found := state(path)) and not self._was_there.get(str(path), True):
             return BUILT
         is_new = found not in (None, FOLDER) and path.stat().st_mtime_ns >= started
