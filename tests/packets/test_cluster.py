@@ -223,9 +223,12 @@ def test_an_interrupted_command_stops_its_kernel(farm, dense):
     )
     farm.hire(1)
     options = ["--kernel=slow.py:run", "--backend=cpu", "--scheduler", farm.address, "--out=packet"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "verify", "certify", dense(), *options]
-    ) as command:
+    # A shell's background job ignores SIGINT, and so would the command that it starts.
+    start = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "runpy.run_module('verify', run_name='__main__')"
+    )
+    with subprocess.Popen([sys.executable, "-c", start, "certify", dense(), *options]) as command:
         until(noted.is_symlink)
         command.send_signal(signal.SIGINT)
     assert command.returncode == 130
