@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from verify.replay.spans import TWO, exponent_of
+from verify.replay.spans import exponent_of, power_of_two
 
 
 class Grid(NamedTuple):
@@ -12,27 +12,28 @@ class Grid(NamedTuple):
 
     @property
     def unit(self) -> Fraction:
-        return TWO**-self.precision
+        return power_of_two(-self.precision)
 
     @property
     def eta(self) -> Fraction:
         """The least subnormal number."""
-        return TWO ** (2 - self.top - self.precision)
+        return power_of_two(2 - self.top - self.precision)
 
     def underflow(self, flush: bool) -> Fraction:
         """Twice the most that one operation can lose to underflow."""
-        return TWO ** (2 - self.top) if flush else self.eta
+        return power_of_two(2 - self.top) if flush else self.eta
 
     def contains(self, other: "Grid") -> bool:
         return self.precision >= other.precision and self.top >= other.top
 
     def ulp(self, size: Fraction) -> Fraction:
-        spacing = TWO ** (exponent_of(size) + 1 - self.precision) if size else self.eta
-        return max(spacing, self.eta)
+        least = 1 - self.top
+        return power_of_two(max(exponent_of(size) if size else least, least) + 1 - self.precision)
 
     def miss(self, value: Fraction) -> Fraction:
         """The distance to the nearest finite number of the format."""
-        size, largest = abs(value), (2 - 2 * self.unit) * TWO**self.top
+        end = self.top + 1
+        size, largest = abs(value), power_of_two(end) - power_of_two(end - self.precision)
         ulp = self.ulp(size)
         return size - largest if size > largest else min(size % ulp, -size % ulp)
 

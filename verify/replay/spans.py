@@ -1,5 +1,6 @@
 """Intervals of exact rationals, and how a certificate's numbers are held against them."""
 
+import functools
 import math
 import sys
 from collections.abc import Iterable
@@ -31,8 +32,13 @@ class Span(NamedTuple):
 
     def padded(self, relative: Fraction, absolute: Fraction = NOTHING) -> "Span":
         """Of a number that is not negative, as are all below."""
-        low = max(self.low * (1 - relative) - absolute, NOTHING)
-        return Span(low, self.high * (1 + relative) + absolute)
+        low, high = self
+        if relative:
+            top, bottom = relative.as_integer_ratio()
+            low, high = low * Fraction(bottom - top, bottom), high * Fraction(bottom + top, bottom)
+        if absolute:
+            low, high = low - absolute, high + absolute
+        return Span(low if low.numerator > 0 else NOTHING, high)
 
     def over(self, other: "Span") -> "Span":
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
@@ -63,19 +69,34 @@ def distance(value: Fraction, span: Span) -> Span:
     return Span(max(under, over, NOTHING), -min(under, over))
 
 
+def exact_sum(numbers: Iterable[Fraction]) -> Fraction:
+    """Few denominators differ, and each sum of two fractions costs a gcd."""
+    tops: dict[int, int] = {}
+    for number in numbers:
+        top, bottom = number.as_integer_ratio()
+        tops[bottom] = tops.get(bottom, 0) + top
+    return sum((Fraction(top, bottom) for bottom, top in tops.items()), NOTHING)
+
+
 def span_sum(spans: Iterable[Span]) -> Span:
     lows, highs = zip(point(NOTHING), *spans, strict=True)
-    return Span(sum(lows, NOTHING), sum(highs, NOTHING))
+    return Span(exact_sum(lows), exact_sum(highs))
 
 
 def span_max(spans: Iterable[Span]) -> Span:
     return Span(*map(max, zip(point(NOTHING), *spans, strict=True)))
 
 
+@functools.lru_cache(maxsize=4096)
+def power_of_two(exponent: int) -> Fraction:
+    return TWO**exponent
+
+
 def exponent_of(size: Fraction) -> int:
     """The floor of the binary logarithm of a positive number."""
-    guess = size.numerator.bit_length() - size.denominator.bit_length()
-    return guess - (size < TWO**guess)
+    top, bottom = size.as_integer_ratio()
+    guess = top.bit_length() - bottom.bit_length()
+    return guess - (top < bottom << guess if guess >= 0 else top << -guess < bottom)
 
 
 def bound(value: Json) -> Fraction:

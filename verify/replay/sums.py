@@ -12,6 +12,7 @@ from verify.replay.spans import (
     Span,
     bound,
     bounds,
+    exact_sum,
     is_enclosure,
     is_upper,
     point,
@@ -65,7 +66,7 @@ def input_squares(subject: Subject, rows: Iterable[int], columns: Iterable[int])
         pair for r in rows for pair in zip(subject.columns, subject.input[str(r)], strict=True)
     )
     numbers = (Fraction(x) for column, x in pairs if column in wanted and x != "-inf")
-    return point(sum((x * x for x in numbers), NOTHING))
+    return point(exact_sum(x * x for x in numbers))
 
 
 def recheck_in_norm(subject: Subject, found: Recomputed) -> None:

@@ -60,6 +60,7 @@ class Recursion:
         """After one polynomial, within `offset` of the rows; and the terms above `degree`.
 
         A state is M, then M + R, which is (1 + g) (P (M + R) + |X| |C|^T), then the tail.
+        Above `degree` the tail is M itself, and is left out.
         """
         q, width, loss = self.cone.channels, polynomial.width, self.cone.loss
         costs = {n: self._cost(n + width + 2, self.stores) for n in {n for n, _ in self.cone.nodes}}
@@ -75,13 +76,15 @@ class Recursion:
                 row_sum = Decimal(width * largest) / polynomial.denominators[k]
                 spill = self.spill * (1 + later * self.by_powers)
                 peaks = [max(lanes[q : 2 * q]) for lanes in state]
+                if k == degree:
+                    state = [lanes + lanes[:q] for lanes in state]
                 out, spilled = [], []
                 for index, (roundings, links) in enumerate(
                     self.cone.nodes[: self.cone.ends[k + offset + 1]]
                 ):
                     fresh = term(x.magnitude[index]) if tops[index] else zeros
                     held = fresh if x.reach is x.magnitude else term(x.reach[index])
-                    lanes = fresh + held + (fresh if k > degree else zeros)
+                    lanes = fresh + held if k > degree else fresh + held + zeros
                     under = x.underflow[index] * (row_sum + width * loss)
                     under += loss * (width * tops[index] + 2 * (len(links) + width + 2))
                     for source, _, envelope, slip in links if state else ():

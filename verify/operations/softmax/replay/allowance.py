@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json
-from verify.replay.spans import BEYOND, NOTHING, TWO, exponent_of, rational
+from verify.replay.spans import BEYOND, NOTHING, TWO, exponent_of, power_of_two, rational
 
 _PUSH = 1 + TWO**-40
 
@@ -23,7 +23,7 @@ def _short(number: Fraction, is_high: bool) -> Fraction:
     """To 60 bits, so that the rationals stay small."""
     if not 0 < number < BEYOND:
         return min(number, BEYOND)
-    unit = TWO ** (exponent_of(number) - 60)
+    unit = power_of_two(exponent_of(number) - 60)
     return (number * _PUSH // unit + 1) * unit if is_high else number // unit * unit
 
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from verify.operations.rowwise.replay.rows import stored_step, sum_depths, whole_rows
 from verify.operations.softmax.replay.allowance import SoftmaxBound, SoftmaxRow
+from verify.operations.softmax.replay.decay import ROW_CONTEXT, decay
 from verify.replay.cells import Recomputed
 from verify.replay.log import Json, Log
 from verify.replay.spans import BEYOND, NOTHING, SUMMED, TWO, Span, point, rational
 
-# Each operation of `decimal`, exp and sqrt too, errs by at most 5e-44. A sum has at most 2^17
+# Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
-_DIGITS, _DOUBT = 44, Fraction(1, 10**34)
+_DOUBT = Fraction(1, 10**34)
 _FARTHEST, _FAINT = 1100, TWO**-1500
 
 
@@ -77,14 +78,14 @@ def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _
     def around(number: Decimal) -> Span:
         return point(Fraction(number)).padded(_DOUBT)
 
-    with decimal.localcontext(decimal.Context(_DIGITS)):
+    with decimal.localcontext(ROW_CONTEXT):
         numbers, scale = list(map(Decimal, x)), Decimal(1)
         if epsilon:
             mean = sum((number * number for number in numbers), Decimal(0)) / len(x)
             scale = 1 / (mean + Decimal(epsilon.numerator) / epsilon.denominator).sqrt()
         top, far = max(numbers), Decimal(_FARTHEST)
         distances = [min((top - number) * scale, far) for number in numbers]
-        terms = [(-distance).exp() if distance < far else Decimal(0) for distance in distances]
+        terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
         total = sum(terms, Decimal(0))
         truth = [
             around(terms[j] / total) if terms[j] else Span(NOTHING, _FAINT * (x[j] > -math.inf))
