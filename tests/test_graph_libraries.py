@@ -477,6 +477,7 @@ def write_case(path, keys):
     return "case.toml"
 
 
+@pytest.mark.long
 def test_heat_on_the_roads_of_minnesota(verify, data):
     keys = "transform = 'normalized-laplacian'\nfunction = 'exp'\nt = '-10'\ntruncation = '1e-16'"
     path = data / "matrices/minnesota.mat"
@@ -492,6 +493,7 @@ def test_heat_on_the_roads_of_minnesota(verify, data):
     assert verdict(problem, pygsp.filters.Heat(graph, 20).filter(x)) == "pass"
 
 
+@pytest.mark.long
 def test_pagerank_of_an_email_network(verify, data):
     keys = "transform = 'random-walk'\nfunction = 'resolvent'\nalpha = '0.85'"
     path = data / "matrices/email-Eu-core.csv"

@@ -40,6 +40,7 @@ def on_matrix(data, name, sloped=False, **more):
 
 @pytest.mark.parametrize(("kernel", "arrays", "where"), WAYS)
 @pytest.mark.parametrize("storage", ["float64", "float32"])
+@pytest.mark.long
 def test_on_the_ring(kernel, arrays, where, storage):
     pytest.importorskip(arrays)
     certificate = verify.assert_accurate(

@@ -106,6 +106,7 @@ def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
         ("1 + len(__import__('glob').glob('flag'))", "flag", ""),
     ],
 )
+@pytest.mark.long
 def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, factor, file, text):
     for name, content in {".hidden/factor": "1", "helper.py": "FACTOR = 1"}.items():
         Path(name).parent.mkdir(exist_ok=True)
@@ -120,6 +121,7 @@ def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, fac
 
 
 @pytest.mark.workers
+@pytest.mark.long
 def test_files_that_leave_no_module_behind_are_watched(
     certify, dense, mine, tmp_path_factory, monkeypatch
 ):

@@ -40,6 +40,7 @@ def test_a_format_1_packet_opens_whole(verify):
 
 @pytest.mark.usefixtures("_format_1")
 @pytest.mark.parametrize("packet", ["scan-packet", "softmax-packet", "series-packet"])
+@pytest.mark.long
 def test_a_format_1_packet_of_each_operation_opens_whole(verify, packet):
     for options in ([], ["--full"]):
         found = verify("replay", packet, "--json", *options).json

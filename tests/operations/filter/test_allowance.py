@@ -65,6 +65,7 @@ def test_no_correct_kernel_exceeds_an_allowance_or_the_planned_total(cpu, family
 
 @pytest.mark.parametrize("arithmetic", ARITHMETICS, ids=Arithmetic.describe)
 @pytest.mark.parametrize("low", ["nothing", "operator", "input", "coefficients", "products"])
+@pytest.mark.long
 def test_nor_in_any_declared_arithmetic(cpu, arithmetic, low):
     """Scaled to straddle the least normal number of the narrower format."""
     edge, count = 1 - min(kind.top_exponent for kind in arithmetic.formats), 0
