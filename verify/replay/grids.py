@@ -19,6 +19,10 @@ class Grid(NamedTuple):
         """The least subnormal number."""
         return power_of_two(2 - self.top - self.precision)
 
+    @property
+    def largest(self) -> Fraction:
+        return power_of_two(self.top + 1) - power_of_two(self.top + 1 - self.precision)
+
     def underflow(self, flush: bool) -> Fraction:
         """Twice the most that one operation can lose to underflow."""
         return power_of_two(2 - self.top) if flush else self.eta
@@ -32,8 +36,7 @@ class Grid(NamedTuple):
 
     def miss(self, value: Fraction) -> Fraction:
         """The distance to the nearest finite number of the format."""
-        end = self.top + 1
-        size, largest = abs(value), power_of_two(end) - power_of_two(end - self.precision)
+        size, largest = abs(value), self.largest
         ulp = self.ulp(size)
         return size - largest if size > largest else min(size % ulp, -size % ulp)
 

@@ -34,11 +34,10 @@ class Span(NamedTuple):
         """Of a number that is not negative, as are all below."""
         low, high = self
         if relative:
-            top, bottom = relative.as_integer_ratio()
-            low, high = low * Fraction(bottom - top, bottom), high * Fraction(bottom + top, bottom)
+            low, high = low * (1 - relative), high * (1 + relative)
         if absolute:
             low, high = low - absolute, high + absolute
-        return Span(low if low.numerator > 0 else NOTHING, high)
+        return Span(max(low, NOTHING), high)
 
     def over(self, other: "Span") -> "Span":
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
@@ -94,9 +93,8 @@ def power_of_two(exponent: int) -> Fraction:
 
 def exponent_of(size: Fraction) -> int:
     """The floor of the binary logarithm of a positive number."""
-    top, bottom = size.as_integer_ratio()
-    guess = top.bit_length() - bottom.bit_length()
-    return guess - (top < bottom << guess if guess >= 0 else top << -guess < bottom)
+    guess = size.numerator.bit_length() - size.denominator.bit_length()
+    return guess - (size < power_of_two(guess))
 
 
 def bound(value: Json) -> Fraction:

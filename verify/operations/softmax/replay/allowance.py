@@ -69,7 +69,7 @@ class SoftmaxBound:
             2 * (1 + rescales) * width * tiny / denominator * (1 + self._grown(shared)) ** 2
         )
         most = self._end(4 * width * max(1 / (s * s), Fraction(1)))
-        self.may_overflow = most >= (2 - 2 * sums.unit) * TWO**sums.top
+        self.may_overflow = most >= sums.largest
         self.is_bounded = 4 * slope <= 1 and 2 * lost <= 1 and not self.may_overflow
         self._shared = self._end(shared + 2 * lost)
         self._floor = self._end(4 * tiny / denominator + 2 * underflow)
