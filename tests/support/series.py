@@ -183,6 +183,12 @@ def results(problem, degree):
             yield f"{order.__name__}, {form}, {name}, keep={keep}", outputs
 
 
+def gaussian(size, norm):
+    """Dense and symmetric, so the norm of its absolute values is far above its own."""
+    a = np.random.default_rng(0).normal(size=(size, size))
+    return (a + a.T) * (norm / abs(np.linalg.eigvalsh(a + a.T)).max())
+
+
 def decaying(a, x, degree, low, high, signs=None):
     """With coefficients of size 1 / (k + 1)^2."""
     signs = np.ones(degree + 1, int) if signs is None else signs

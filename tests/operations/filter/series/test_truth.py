@@ -137,15 +137,19 @@ def _with_hubs(random, size=1500):
     return Entries.of(w + w.T).square()
 
 
-@pytest.mark.parametrize("kind", ["normalized-laplacian", "laplacian", "normalized-adjacency"])
+@pytest.mark.parametrize(
+    "kind", ["normalized-laplacian", "laplacian", "normalized-adjacency", "dense"]
+)
 def test_degree_200_keeps_80_bits_and_an_allowance_of_1e_10(backend, kind):
     random = np.random.default_rng(0)
-    a = transformed(_with_hubs(random), kind, lambda _: None)
+    if kind == "dense":
+        a = csr(series.gaussian(1000, 0.98))
+    else:
+        a = transformed(_with_hubs(random), kind, lambda _: None)
     assert 980 <= np.diff(a.indptr).max() <= 1000
-    ends = {"normalized-laplacian": (0, 2), "normalized-adjacency": (-1, 1)}
-    ends["laplacian"] = (0, 2 * a.diagonal().max())
-    x, signs = random.normal(size=(1500, 2)), random.choice([-1, 1], 201)
-    problem = series.decaying(a, x, 200, *ends[kind], signs)
+    ends = {"normalized-laplacian": (0, 2), "laplacian": (0, 2 * a.diagonal().max())}
+    x, signs = random.normal(size=(a.shape[0], 2)), random.choice([-1, 1], 201)
+    problem = series.decaying(a, x, 200, *ends.get(kind, (-1, 1)), signs)
     plan = as_case(problem).plan()
     high, _, radius, _ = next(plan.truths(backend)).references[0].balls
     top = float(abs(high).max())

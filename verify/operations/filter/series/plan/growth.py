@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arithmetic.outward import DOWN, LARGEST, ONE, ZERO, power, rounded
+from verify.arithmetic.outward import DOWN, INFINITY, LARGEST, ONE, ZERO, power, root, rounded
 from verify.arrays import Objects
 from verify.operations.filter.plan.rounding import pair
 from verify.operations.filter.series.basis import Basis, Rectangle
@@ -67,6 +67,22 @@ class Growth:
             last *= self.radius
             found[0, k] = self.lead * last
         return found
+
+    def second_kind(self, degree: int) -> Decimal:
+        """Bounds every |U_n| up to this degree, if the region keeps clear of Chebyshev's ends.
+
+        Let S = H + K, where H is symmetric with a spectrum in [-x, x]. Since U_n(cos t) is
+        sin((n + 1) t) / sin t, |U_n(H)| <= L = 1 / sqrt(1 - x^2). And U_n(S) - U_n(H) is the sum of
+        U_(n-1-j)(H) 2 K U_j(S) over j < n, so by induction |U_n(S)| <= L (1 + 2 L |K|)^n.
+        """
+        if self.region is None or self.basis.delta != 1:
+            return INFINITY
+        (centre, scale, _), (low, high, height) = self.basis, self.region
+        x = max(high - centre, centre - low) / scale
+        if x >= 1:
+            return INFINITY
+        level = root(rounded(1 / (1 - x * x)))
+        return level * power(1 + 2 * level * rounded(height / scale), degree)
 
     def beyond(self, degree: int, amplitude: Decimal, ratio: Decimal) -> Objects | None:
         """The sums of amplitude ratio^k times both bounds, over k > degree, if they converge.

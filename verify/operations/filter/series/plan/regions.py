@@ -27,6 +27,7 @@ from verify.operations.filter.series.problem import Series
 _BITS = 30  # Of a chosen basis' numbers.
 # How far an ellipse extends beyond its rectangle, over the rectangle's half width.
 _OVERSHOOTS = [m * Fraction(2) ** e for e in range(-24, 5) for m in (1, Fraction(3, 2))]
+_ROOM_STEPS = 4096  # In half an interval. With less room than one, U_k is bounded by 45 at best.
 AMPLIFICATION = 1024  # A lower degree is not worth rounding errors that are so much larger.
 
 
@@ -104,10 +105,25 @@ def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growt
 def _fit_interval(found: Range, basis: Basis, degree: int) -> None:
     """An end that sticks out by scale / (32 degree^2) costs a factor of 1.3."""
     harmless = basis.scale / (32 * max(degree, 1) ** 2)
-    for sign, end in zip((1, -1), basis.interval, strict=True):
-        excess = sign * (end - found.rectangle[sign < 0])
-        if excess > harmless and not found.prove(sign, end):
+    ends = dict(zip((1, -1), basis.interval, strict=True))
+
+    def excess(sign: int) -> Fraction:
+        return sign * (ends[sign] - found.rectangle[sign < 0])
+
+    room = _room(found, basis) if max(map(excess, ends)) > harmless else 0
+    for sign, end in ends.items():
+        if room and excess(sign) > -room:
+            found.prove(sign, end + sign * room)
+        if excess(sign) > harmless and not found.prove(sign, end):
             found.tighten(sign, harmless, True)
+
+
+def _room(found: Range, basis: Basis) -> Fraction:
+    """Just under what the spectrum seems to leave at both ends, where U_k would grow like k."""
+    if not found.is_affordable:
+        return Fraction(0)
+    (low, high), (least, most), step = basis.interval, found.estimated(), basis.scale / _ROOM_STEPS
+    return max(round(min(least - low, high - most) / step) - 1, 0) * step
 
 
 def _fit_function(found: Range, function: Function) -> None:

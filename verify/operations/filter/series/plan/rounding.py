@@ -99,12 +99,14 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     """Bounds on the errors of the computed P_k X, over N(X), given bounds on the exact ones.
 
     Step j errs by g (2 envelope |T_(j-1)| + |delta| |T_(j-2)|), which reaches step k through
-    U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums.
+    U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums. Where one
+    number bounds every U_n, a value's drift is also within that times the sum of the steps' errors.
     """
     r, delta, slip = growth.radius, rounded(abs(growth.basis.delta)), 2 * step.g * step.envelope
     found, twice, slope = np.full((2, exact.shape[1] + 1), ZERO), 2 * growth.lead * r, growth.slope
     held = [pair(), exact[:, 0]]  # A column of zeros stands last in `found`, for k = -1.
     once, double, triple, before = pair(), ZERO, ZERO, ZERO
+    drifts, level, summed = found[:, :-1].copy(), growth.second_kind(exact.shape[1]), ZERO
     for k in range(1, exact.shape[1]):
         fresh = times(slip, held[1]) + step.g * delta * held[0]
         found[:, k] = fresh + twice * once + delta * found[:, k - 2]
@@ -112,8 +114,10 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
         once = r * once + fresh
         double = r * double + once[0]
         before, triple = triple, r * triple + double
-        held = [held[1], exact[:, k] + found[:, k]]
-    return found[:, :-1]
+        summed += fresh[0]
+        drifts[:, k] = min(found[0, k], level * summed), found[1, k]
+        held = [held[1], exact[:, k] + drifts[:, k]]
+    return drifts
 
 
 class Execution(NamedTuple):
