@@ -87,6 +87,14 @@ def test_signed_entries_need_the_factorisation():
     assert 0 <= ends[0] - low < gain and 0 <= high - ends[1] < gain and height < 1e-100
 
 
+@pytest.mark.parametrize(("seen", "proved"), [(0.9, 0.901), (0.85, 0.926), (0.5, 1)])
+def test_room_is_proved_even_where_its_estimate_is_short(monkeypatch, seen, proved):
+    monkeypatch.setattr(Range, "estimated", lambda _: (-Fraction(seen), Fraction(seen)))
+    problem = series.decaying(csr(series.gaussian(60, 0.9)), np.ones((60, 1)), 30, -1, 1)
+    low, high, _ = as_case(problem).plan().decision.growth.region
+    assert 0.9 < max(-low, high) == pytest.approx(proved, abs=1e-3)
+
+
 def plan_of(a, **keys):
     return verify.check(verify.Filter(a, np.ones(a.shape[0]), **keys), "fma", backend="cpu").plan
 

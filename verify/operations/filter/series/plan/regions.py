@@ -103,17 +103,21 @@ def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growt
 
 
 def _fit_interval(found: Range, basis: Basis, degree: int) -> None:
-    """An end that sticks out by scale / (32 degree^2) costs a factor of 1.3."""
+    """An end that sticks out by scale / (32 degree^2) costs a factor of 1.3.
+
+    Where the discs fit, |A| is small, and room is not worth a factorisation.
+    """
     harmless = basis.scale / (32 * max(degree, 1) ** 2)
     ends = dict(zip((1, -1), basis.interval, strict=True))
 
     def excess(sign: int) -> Fraction:
         return sign * (ends[sign] - found.rectangle[sign < 0])
 
-    room = _room(found, basis) if max(map(excess, ends)) > harmless else 0
+    room = _room(found, basis) if max(map(excess, ends)) > harmless else Fraction(0)
     for sign, end in ends.items():
-        if room and excess(sign) > -room:
-            found.prove(sign, end + sign * room)
+        for inset in (room, room / 2) if room else ():  # The estimate may be short.
+            if excess(sign) <= -inset or found.prove(sign, end + sign * inset):
+                break
         if excess(sign) > harmless and not found.prove(sign, end):
             found.tighten(sign, harmless, True)
 

@@ -147,7 +147,8 @@ def execution(
         gain, encoded = exact @ norms.signed, exact @ norms.encoding
         relative = drifts @ (norms.signed + norms.encoding) + term * (computed @ absolute)
 
-        # A computed U_n is at most twice the sum of the computed P_j up to n.
+        # A computed U_n is at most twice the sum of the computed P_j up to n. So is the exact one,
+        # and both drift by one linear rule, which either bound of `_drifts` exceeds.
         reached = np.cumsum(computed, axis=1)
         spread = reached[:, -1] + pair(Decimal(count))
         spread += (1 + term) * (reached @ (absolute * (3 * np.arange(1, count + 1, dtype=object))))
