@@ -265,8 +265,12 @@ class Span(NamedTuple):
 
     def padded(self, relative: Fraction, absolute: Fraction = NOTHING) -> "Span":
         """Of a number that is not negative, as are all below."""
-        low = max(self.low * (1 - relative) - absolute, NOTHING)
-        return Span(low, self.high * (1 + relative) + absolute)
+        low, high = self
+        if relative:
+            low, high = low * (1 - relative), high * (1 + relative)
+        if absolute:
+            low, high = low - absolute, high + absolute
+        return Span(max(low, NOTHING), high)
 
     def over(self, other: "Span") -> "Span":
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
@@ -297,19 +301,33 @@ def distance(value: Fraction, span: Span) -> Span:
     return Span(max(under, over, NOTHING), -min(under, over))
 
 
+def exact_sum(numbers: Iterable[Fraction]) -> Fraction:
+    """Few denominators differ, and each sum of two fractions costs a gcd."""
+    tops: dict[int, int] = {}
+    for number in numbers:
+        top, bottom = number.as_integer_ratio()
+        tops[bottom] = tops.get(bottom, 0) + top
+    return sum((Fraction(top, bottom) for bottom, top in tops.items()), NOTHING)
+
+
 def span_sum(spans: Iterable[Span]) -> Span:
     lows, highs = zip(point(NOTHING), *spans, strict=True)
-    return Span(sum(lows, NOTHING), sum(highs, NOTHING))
+    return Span(exact_sum(lows), exact_sum(highs))
 
 
 def span_max(spans: Iterable[Span]) -> Span:
     return Span(*map(max, zip(point(NOTHING), *spans, strict=True)))
 
 
+@functools.lru_cache(maxsize=4096)
+def power_of_two(exponent: int) -> Fraction:
+    return TWO**exponent
+
+
 def exponent_of(size: Fraction) -> int:
     """The floor of the binary logarithm of a positive number."""
     guess = size.numerator.bit_length() - size.denominator.bit_length()
-    return guess - (size < TWO**guess)
+    return guess - (size < power_of_two(guess))
 
 
 def bound(value: Json) -> Fraction:
@@ -483,27 +501,31 @@ class Grid(NamedTuple):
 
     @property
     def unit(self) -> Fraction:
-        return TWO**-self.precision
+        return power_of_two(-self.precision)
 
     @property
     def eta(self) -> Fraction:
         """The least subnormal number."""
-        return TWO ** (2 - self.top - self.precision)
+        return power_of_two(2 - self.top - self.precision)
+
+    @property
+    def largest(self) -> Fraction:
+        return power_of_two(self.top + 1) - power_of_two(self.top + 1 - self.precision)
 
     def underflow(self, flush: bool) -> Fraction:
         """Twice the most that one operation can lose to underflow."""
-        return TWO ** (2 - self.top) if flush else self.eta
+        return power_of_two(2 - self.top) if flush else self.eta
 
     def contains(self, other: "Grid") -> bool:
         return self.precision >= other.precision and self.top >= other.top
 
     def ulp(self, size: Fraction) -> Fraction:
-        spacing = TWO ** (exponent_of(size) + 1 - self.precision) if size else self.eta
-        return max(spacing, self.eta)
+        least = 1 - self.top
+        return power_of_two(max(exponent_of(size) if size else least, least) + 1 - self.precision)
 
     def miss(self, value: Fraction) -> Fraction:
         """The distance to the nearest finite number of the format."""
-        size, largest = abs(value), (2 - 2 * self.unit) * TWO**self.top
+        size, largest = abs(value), self.largest
         ulp = self.ulp(size)
         return size - largest if size > largest else min(size % ulp, -size % ulp)
 
@@ -810,7 +832,7 @@ def input_squares(subject: Subject, rows: Iterable[int], columns: Iterable[int])
         pair for r in rows for pair in zip(subject.columns, subject.input[str(r)], strict=True)
     )
     numbers = (Fraction(x) for column, x in pairs if column in wanted and x != "-inf")
-    return point(sum((x * x for x in numbers), NOTHING))
+    return point(exact_sum(x * x for x in numbers))
 
 
 def recheck_in_norm(subject: Subject, found: Recomputed) -> None:
@@ -1472,6 +1494,7 @@ class Recursion:
         """After one polynomial, within `offset` of the rows; and the terms above `degree`.
 
         A state is M, then M + R, which is (1 + g) (P (M + R) + |X| |C|^T), then the tail.
+        Above `degree` the tail is M itself, and is left out.
         """
         q, width, loss = self.cone.channels, polynomial.width, self.cone.loss
         costs = {n: self._cost(n + width + 2, self.stores) for n in {n for n, _ in self.cone.nodes}}
@@ -1487,13 +1510,15 @@ class Recursion:
                 row_sum = Decimal(width * largest) / polynomial.denominators[k]
                 spill = self.spill * (1 + later * self.by_powers)
                 peaks = [max(lanes[q : 2 * q]) for lanes in state]
+                if k == degree:
+                    state = [lanes + lanes[:q] for lanes in state]
                 out, spilled = [], []
                 for index, (roundings, links) in enumerate(
                     self.cone.nodes[: self.cone.ends[k + offset + 1]]
                 ):
                     fresh = term(x.magnitude[index]) if tops[index] else zeros
                     held = fresh if x.reach is x.magnitude else term(x.reach[index])
-                    lanes = fresh + held + (fresh if k > degree else zeros)
+                    lanes = fresh + held if k > degree else fresh + held + zeros
                     under = x.underflow[index] * (row_sum + width * loss)
                     under += loss * (width * tops[index] + 2 * (len(links) + width + 2))
                     for source, _, envelope, slip in links if state else ():
@@ -2475,7 +2500,7 @@ def _short(number: Fraction, is_high: bool) -> Fraction:
     """To 60 bits, so that the rationals stay small."""
     if not 0 < number < BEYOND:
         return min(number, BEYOND)
-    unit = TWO ** (exponent_of(number) - 60)
+    unit = power_of_two(exponent_of(number) - 60)
     return (number * _PUSH // unit + 1) * unit if is_high else number // unit * unit
 
 
@@ -2521,7 +2546,7 @@ class SoftmaxBound:
             2 * (1 + rescales) * width * tiny / denominator * (1 + self._grown(shared)) ** 2
         )
         most = self._end(4 * width * max(1 / (s * s), Fraction(1)))
-        self.may_overflow = most >= (2 - 2 * sums.unit) * TWO**sums.top
+        self.may_overflow = most >= sums.largest
         self.is_bounded = 4 * slope <= 1 and 2 * lost <= 1 and not self.may_overflow
         self._shared = self._end(shared + 2 * lost)
         self._floor = self._end(4 * tiny / denominator + 2 * underflow)
@@ -2543,12 +2568,42 @@ class SoftmaxBound:
         return self._end(whole), self._end(unshared)
 
 
+# ==== verify.operations.softmax.replay.decay
+# exp(-d) for whole rows, where `Decimal.exp` alone would be the replay's slowest step.
+
+ROW_CONTEXT = decimal.Context(44)
+
+_TICKS = 4096
+_INVERSE_FACTORIALS = [ROW_CONTEXT.divide(1, math.factorial(k)) for k in range(9, -1, -1)]
+
+
+@functools.cache
+def _decay_at(ticks: int) -> Decimal:
+    return ROW_CONTEXT.exp(ROW_CONTEXT.divide(-ticks, _TICKS))
+
+
+def decay(distance: Decimal) -> Decimal:
+    """exp(-distance) within a relative 1e-42, from 0 to 1,100. ROW_CONTEXT must be the current one.
+
+    With u = 5e-44, the distance splits exactly into a whole number, ticks of 2^-12, and a rest r
+    of at most a tick in size, if it has at most 44 digits. The first two have correctly rounded
+    exponentials (2 u). Taylor's series of degree 9 drops under 1.01 r^10 / 10! < 5 u of the third.
+    Horner's rule adds under 2 u, as r damps all but its last rounding, and the two products 2 u.
+    """
+    ticks = int(distance * _TICKS)
+    step, series = Decimal(ticks) / _TICKS - distance, Decimal(0)
+    for coefficient in _INVERSE_FACTORIALS:
+        series = series * step + coefficient
+    part = ticks % _TICKS
+    return _decay_at(ticks - part) * _decay_at(part) * series
+
+
 # ==== verify.operations.softmax.replay.recheck
 # A softmax's certificate against its witness.
 
-# Each operation of `decimal`, exp and sqrt too, errs by at most 5e-44. A sum has at most 2^17
+# Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
-_DIGITS, _DOUBT = 44, Fraction(1, 10**34)
+_DOUBT = Fraction(1, 10**34)
 _FARTHEST, _FAINT = 1100, TWO**-1500
 
 
@@ -2611,14 +2666,14 @@ def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _
     def around(number: Decimal) -> Span:
         return point(Fraction(number)).padded(_DOUBT)
 
-    with decimal.localcontext(decimal.Context(_DIGITS)):
+    with decimal.localcontext(ROW_CONTEXT):
         numbers, scale = list(map(Decimal, x)), Decimal(1)
         if epsilon:
             mean = sum((number * number for number in numbers), Decimal(0)) / len(x)
             scale = 1 / (mean + Decimal(epsilon.numerator) / epsilon.denominator).sqrt()
         top, far = max(numbers), Decimal(_FARTHEST)
         distances = [min((top - number) * scale, far) for number in numbers]
-        terms = [(-distance).exp() if distance < far else Decimal(0) for distance in distances]
+        terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
         total = sum(terms, Decimal(0))
         truth = [
             around(terms[j] / total) if terms[j] else Span(NOTHING, _FAINT * (x[j] > -math.inf))
