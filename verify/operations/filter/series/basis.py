@@ -42,14 +42,18 @@ class Basis(NamedTuple):
         """How far the ellipse of this r extends along the real axis, from its centre."""
         return self.scale * (radius + self.delta / radius) / 2
 
+    def corner(self, region: Rectangle) -> tuple[Fraction, Fraction]:
+        """The region's far corner, in scales from the centre."""
+        across = max(region.high - self.centre, self.centre - region.low)
+        return across / self.scale, region.height / self.scale
+
     def radius(self, region: Rectangle) -> Decimal:
         """An r, just above the least, whose ellipse holds the region.
 
         The far corner's distances to the foci add up to the major axis, and r is the sum of the
         two half axes.
         """
-        x = max(region.high - self.centre, self.centre - region.low) / self.scale
-        y, focus = region.height / self.scale, abs(self.focus)
+        (x, y), focus = self.corner(region), abs(self.focus)
         x, y = (x, y) if self.focus > 0 else (y, x)
         with upward():
             if not y and x <= focus:

@@ -77,12 +77,11 @@ class Growth:
         """
         if self.region is None or self.basis.delta != 1:
             return INFINITY
-        (centre, scale, _), (low, high, height) = self.basis, self.region
-        x = max(high - centre, centre - low) / scale
+        x, y = self.basis.corner(self.region)
         if x >= 1:
             return INFINITY
         level = root(rounded(1 / (1 - x * x)))
-        return level * power(1 + 2 * level * rounded(height / scale), degree)
+        return level * power(1 + 2 * level * rounded(y), degree)
 
     def beyond(self, degree: int, amplitude: Decimal, ratio: Decimal) -> Objects | None:
         """The sums of amplitude ratio^k times both bounds, over k > degree, if they converge.

@@ -108,26 +108,28 @@ def _fit_interval(found: Range, basis: Basis, degree: int) -> None:
     Where the discs fit, |A| is small, and room is not worth a factorisation.
     """
     harmless = basis.scale / (32 * max(degree, 1) ** 2)
-    ends = dict(zip((1, -1), basis.interval, strict=True))
-
-    def excess(sign: int) -> Fraction:
-        return sign * (ends[sign] - found.rectangle[sign < 0])
-
-    room = _room(found, basis) if max(map(excess, ends)) > harmless else Fraction(0)
-    for sign, end in ends.items():
-        for inset in (room, room / 2) if room else ():  # The estimate may be short.
-            if excess(sign) <= -inset or found.prove(sign, end + sign * inset):
-                break
-        if excess(sign) > harmless and not found.prove(sign, end):
+    if basis.corner(found.rectangle)[0] > 1 + harmless / basis.scale and found.is_affordable:
+        _prove_room(found, basis)
+    for sign, end in zip((1, -1), basis.interval, strict=True):
+        if _excess(found, sign, end) > harmless and not found.prove(sign, end):
             found.tighten(sign, harmless, True)
 
 
-def _room(found: Range, basis: Basis) -> Fraction:
+def _prove_room(found: Range, basis: Basis) -> None:
     """Just under what the spectrum seems to leave at both ends, where U_k would grow like k."""
-    if not found.is_affordable:
-        return Fraction(0)
     (low, high), (least, most), step = basis.interval, found.estimated(), basis.scale / _ROOM_STEPS
-    return max(round(min(least - low, high - most) / step) - 1, 0) * step
+    room = (round(min(least - low, high - most) / step) - 1) * step
+    if room <= 0:
+        return
+    for sign, end in ((1, low), (-1, high)):
+        for inner in (end + sign * room, end + sign * room / 2):  # The estimate may be short.
+            if _excess(found, sign, inner) <= 0 or found.prove(sign, inner):
+                break
+
+
+def _excess(found: Range, sign: int, end: Fraction) -> Fraction:
+    """How far the low (1) or the high (-1) end sticks out beyond this."""
+    return sign * (end - found.rectangle[sign < 0])
 
 
 def _fit_function(found: Range, function: Function) -> None:
