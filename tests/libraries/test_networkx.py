@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.files import read_matrix
-from tests.support.graphs import ACCEPT, KARATE, W, verdict, write_case
+from tests.support.graphs import ACCEPT, KARATE, W, passed_case, verdict
 from verify import Filter, check
 
 ALPHA = 0.85
@@ -133,8 +133,7 @@ def test_pagerank_after_one_step_fails():
 def test_pagerank_of_an_email_network(verify, data):
     keys = "transform = 'random-walk'\nfunction = 'resolvent'\nalpha = '0.85'"
     path = data / "matrices/email-Eu-core.csv"
-    ran = verify("case", write_case(path, keys), "--backend", "cpu", "--json")
-    assert (ran.status, ran.json["verdict"]) == (0, "pass")
+    passed_case(verify, path, keys)
 
     weights = read_matrix(path)
     problem, graph = walk(weights), nx.from_scipy_sparse_array(weights, create_using=nx.DiGraph)

@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import expm_multiply
 
 from tests.support.files import read_matrix
-from tests.support.graphs import W, X, heat, seed_lanczos, verdict, write_case
+from tests.support.graphs import W, X, heat, passed_case, seed_lanczos, verdict
 from verify import Filter, check
 
 
@@ -118,10 +118,9 @@ def test_pygsp_hides_float32_weights_in_a_float64_result():
 def test_heat_on_the_roads_of_minnesota(verify, data):
     keys = "transform = 'normalized-laplacian'\nfunction = 'exp'\nt = '-10'\ntruncation = '1e-16'"
     path = data / "matrices/minnesota.mat"
-    ran = verify("case", write_case(path, keys), "--backend", "cpu", "--json")
-    assert (ran.status, ran.json["verdict"]) == (0, "pass")
-    assert ran.json["plan"]["degree"] <= 32
-    assert ran.json["plan"]["truncation"] <= 1e-16
+    plan = passed_case(verify, path, keys)["plan"]
+    assert plan["degree"] <= 32
+    assert plan["truncation"] <= 1e-16
 
     weights, x = read_matrix(path), np.random.default_rng(1).normal(size=(2642, 4))
     problem, graph = heat(weights, -10, x=x), pygsp.graphs.Graph(weights, "normalized")

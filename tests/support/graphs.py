@@ -30,8 +30,11 @@ def seed_lanczos(monkeypatch, seed):
     monkeypatch.setattr(scipy.sparse.linalg, "eigsh", functools.partial(eigsh, v0=start))
 
 
-def write_case(path, keys):
+def passed_case(verify, path, keys):
+    """The certificate of `verify case` on a matrix file, which must pass."""
     Path("case.toml").write_text(
         f"operation = 'filter'\noperator = '{path}'\ninput = {{ channels = 4, seed = 1 }}\n{keys}"
     )
-    return "case.toml"
+    ran = verify("case", "case.toml", "--backend", "cpu", "--json")
+    assert (ran.status, ran.json["verdict"]) == (0, "pass")
+    return ran.json
