@@ -1,9 +1,14 @@
 """What every audit shares: exact spans around Arb's and mpmath's numbers, and their comparison."""
 
 import itertools
-from collections.abc import Iterable
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
+
+from flint import ctx
 
 from verify.arithmetic.outward import float_above, rounded
 from verify.errors import DefectError
@@ -18,6 +23,19 @@ Span = tuple[Fraction, Fraction]
 # Rows by columns.
 Spans = Iterable[Iterable[Span]]
 Sizes = Iterable[Iterable[Fraction]]
+
+_ARB = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's hold on the lock.
+    os.register_at_fork(
+        before=_ARB.acquire, after_in_parent=_ARB.release, after_in_child=_ARB.release
+    )
+
+
+@contextmanager
+def arb_precision(bits: int) -> Iterator[None]:
+    """All work in Arb goes inside this. python-flint has one precision for every thread."""
+    with _ARB, ctx.workprec(bits):
+        yield
 
 
 def _span(mantissa: int, exponent: int) -> Span:

@@ -4,9 +4,9 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from flint import ctx
 
 from verify.arithmetic.outward import LARGEST, TINY
+from verify.arithmetic.precise import arb_precision
 from verify.arrays import Floats
 from verify.operations.filter import handover
 from verify.operations.filter.series.functions import ball
@@ -23,7 +23,7 @@ def _planned(decision: Decision) -> dict[str, Argument]:
     if basis.focus < 0 or (basis.centre and not basis.focus):
         return {}
     whole, found = decision.whole.polynomial, list[float]()
-    with ctx.workprec(128):  # P_k is focus^k T_k, or (2 A / scale)^k / 2.
+    with arb_precision(128):  # P_k is focus^k T_k, or (2 A / scale)^k / 2.
         ratio, lead = (ball(basis.focus), 1) if basis.focus else (ball(2 / basis.scale), 0.5)
         for k in range(decision.degree + 1):
             exact = ball(Fraction(whole.numerators[k, 0, 0], whole.denominators[k]))

@@ -6,10 +6,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 from mpmath import libmp
 
-from verify.arithmetic.precise import span_of_ball, span_of_float
+from verify.arithmetic.precise import arb_precision, span_of_ball, span_of_float
 from verify.arrays import Floats, Objects
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window
@@ -58,7 +58,7 @@ def in_arb(
         np.multiply,
     )
     rule = rule or HORNER
-    with ctx.workprec(bits + rule.guard(degree)):
+    with arb_precision(bits + rule.guard(degree)):
         result = rule.evaluate(problem, theta, window, degree, extra, library)
     spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(result)
     return spans

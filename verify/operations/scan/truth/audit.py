@@ -4,11 +4,11 @@ import itertools
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 from mpmath import libmp
 
 from verify.arithmetic.outward import ETA
-from verify.arithmetic.precise import BITS, span_of_ball, span_of_float
+from verify.arithmetic.precise import BITS, arb_precision, span_of_ball, span_of_float
 from verify.arrays import Floats, Indices
 from verify.operations.rowwise.audit import Spans, compared
 from verify.protocol import AuditedRows
@@ -23,7 +23,7 @@ def audit(x: Floats, rows: Indices, columns: Indices, budget: int) -> AuditedRow
         return [x[row, start:stop].tolist() for start, stop in ends]
 
     def in_arb(bits: int) -> Spans:
-        with ctx.workprec(bits):
+        with arb_precision(bits):
             sums = (itertools.accumulate(sum(p, arb(0)) for p in pieces(row)) for row in rows)
             return [list(map(span_of_ball, row)) for row in sums]
 

@@ -7,11 +7,11 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 from mpmath import libmp
 
 from verify.arithmetic.outward import float_above
-from verify.arithmetic.precise import BITS, Span, span_of_ball, span_of_float
+from verify.arithmetic.precise import BITS, Span, arb_precision, span_of_ball, span_of_float
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices
 from verify.operations.rowwise.audit import Spans, compared
@@ -24,7 +24,7 @@ _FARTHEST = 3000  # An argument below minus this gives less than any span resolv
 
 
 def _in_arb(row: Floats, epsilon: Fraction | None, columns: Iterable[int], bits: int) -> list[Span]:
-    with ctx.workprec(bits):
+    with arb_precision(bits):
         x, scale, top = row.tolist(), arb(1), arb(row.max())
         if epsilon:
             squares = sum((ball * ball for ball in map(arb, x)), arb(0))

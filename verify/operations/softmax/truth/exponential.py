@@ -8,11 +8,11 @@ import functools
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from verify.arithmetic.balls import two_product, two_sum
 from verify.arithmetic.lanes import fma
-from verify.arithmetic.precise import BITS, span_of_ball
+from verify.arithmetic.precise import BITS, arb_precision, span_of_ball
 from verify.arithmetic.words import split
 from verify.arrays import Floats
 from verify.backends.jit import inlined
@@ -34,7 +34,7 @@ def pair_of(number: Fraction) -> Pair:
 @functools.cache
 def exp_table() -> Floats:
     """Pairs of 2^(i / 256) for i < 256, and then of log(2) / 256."""
-    with ctx.workprec(BITS[0]):
+    with arb_precision(BITS[0]):
         step = arb(2).log() / _STEPS
         balls = [*((step * i).exp() for i in range(_STEPS)), step]
     return np.array([pair_of(span_of_ball(ball)[0]) for ball in balls])

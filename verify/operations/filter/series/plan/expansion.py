@@ -10,9 +10,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from verify.arithmetic.outward import INFINITY, LARGEST, two_to
+from verify.arithmetic.precise import arb_precision
 from verify.arrays import Objects
 from verify.errors import DefectError
 from verify.operations.filter import caps
@@ -43,14 +44,14 @@ def _upper(number: Ball) -> Decimal:
 
 def peak(function: Function, growth: Growth) -> Decimal | None:
     """About the function's largest modulus in the region. None if that holds the pole."""
-    with ctx.workprec(_BITS):
+    with arb_precision(_BITS):
         found = function.peak(growth.basis, Fraction(growth.radius))
         return None if found is None else _upper(found)
 
 
 def majorant(function: Function, growth: Growth, degree: int) -> tuple[Decimal, Decimal]:
     """(m, q) with |C_k| <= m q^k."""
-    with ctx.workprec(_BITS):
+    with arb_precision(_BITS):
         amplitude, ratio = function.majorant(growth.basis, Fraction(growth.radius), degree)
         return _upper(amplitude), _upper(ratio)
 
@@ -100,7 +101,7 @@ def _numerators(function: Function, growth: Growth, degree: int, shift: int) -> 
     """Each is within 1 of its coefficient times 2^shift."""
     precision = 256
     while precision <= _MOST_BITS:
-        with ctx.workprec(precision):
+        with arb_precision(precision):
             scaled = [c * arb(2) ** shift for c in function.coefficients(growth.basis, degree)]
             whole = [(c.mid() + 0.5).mid().floor() for c in scaled]
             if all(abs(c - n) < 1 for c, n in zip(scaled, whole, strict=True)):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat
 
-from verify.arithmetic.precise import BITS
+from verify.arithmetic.precise import BITS, arb_precision
 from verify.arrays import Indices, beside, host
 from verify.errors import DefectError
 from verify.operations.filter.problem import Filter, Theta
@@ -21,7 +21,7 @@ def require_solved(
 ) -> None:
     """Y = (1 - alpha) X + alpha B Y, and Y' = alpha (B Y' + E Y), within the balls."""
     (indptr, indices, a, e), left = problem.pencil, _MOST_TERMS
-    with ctx.workprec(BITS[0]):
+    with arb_precision(BITS[0]):
         for row in rows.tolist():
             span = slice(*indptr[row : row + 2])
             places = np.append(indices[span], row)
