@@ -23,6 +23,8 @@ from verify.progress import track
 from verify.protocol import AuditedRows, Balls
 
 _REFINED_BITS = (1200, 300)  # Below a function's peak, as far as the budget goes.
+# Below any binary64 at any scale. A far smaller remainder would be a fraction of millions of bits.
+_NEGLIGIBLE = two_to(-2400)
 
 
 def _rule(decision: Decision) -> Rule:
@@ -56,7 +58,9 @@ def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list
             longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
             assert longer
             size = decision.growth.gauge.kappa * problem.input_norm.high
-            beyond = [Fraction(bound * size) for bound in longer.remainder]
+            # At a parameter of 0 the function is the constant 1, which the series holds exactly.
+            rests = longer.remainder * (size if problem.function.parameter else 0)
+            beyond = [Fraction(rest and max(rest, _NEGLIGIBLE)) for rest in rests]
         whole = problem.with_terms(longer.polynomial)
         if found := audits.refine(whole, theta, rows, scale, budget, rule, beyond):
             return found

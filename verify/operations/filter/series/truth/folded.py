@@ -35,7 +35,8 @@ class Folded:
             both = numbers + 1j * marks
             both.sort_indices()
             source, self._ones = both.data.real.astype(np.intp), both.data.imag.copy()
-            a, e = (np.append(0.0, v)[source] if len(v) or v is pencil.a else v for v in pencil[2:])
+            a = np.append(0.0, pencil.a)[source]
+            e = pencil.e if problem.direction is None else np.append(0.0, pencil.e)[source]
             pencil = Pencil(both.indptr.astype(np.int32), both.indices.astype(np.int32), a, e)
         self.pencil = pencil
         self._e = pencil.e if len(pencil.e) else np.zeros(len(pencil.a))
