@@ -81,7 +81,7 @@ def certify(
         operation=case.operation_name,
         backend=backend.name,
         kernel=None,
-        dispatch=results.dispatch,
+        dispatch="; ".join(filter(None, (backend.fallback, results.dispatch))) or None,
         verdict="fail" if results.faults else gravest(r.verdict for r in records),
         reason="; ".join(results.faults) or _reason(records),
         criterion="accept" if case.accept else "derived",

@@ -11,16 +11,24 @@ from verify.errors import CannotRunError
 Choice = Literal["auto", "cpu", "cuda"]
 
 
+class _UnusableGpuError(CannotRunError):
+    """There is a GPU, so a user would wonder why the CPU runs."""
+
+
 def open_cuda() -> Backend:
     """The current CUDA device, or the reason why there is none."""
     if importlib.util.find_spec("cupy") is None:
         raise CannotRunError("no GPU: CuPy is not installed (it comes with extra cuda12 or cuda13)")
     try:
-        from verify.backends.cuda import Cuda
+        from verify.backends import cuda
 
-        return Cuda()
+        gpu = cuda.Cuda()
+        reason = cuda.obstacle(gpu.xp.cuda.Device().id)
     except (ImportError, RuntimeError) as error:
         raise CannotRunError(f"no GPU: {error}") from error
+    if reason:
+        raise _UnusableGpuError(reason)
+    return gpu
 
 
 def count_gpus() -> int:
@@ -47,9 +55,11 @@ def open_backend(choice: Choice) -> Backend:
     if choice != "cpu":
         try:
             backend = open_cuda()
-        except CannotRunError:
+        except CannotRunError as error:
             if choice == "cuda":
                 raise
+            if isinstance(error, _UnusableGpuError):
+                backend = Cpu(f"on the CPU, since {error}")
         else:
             require_ieee(backend)
     return backend

@@ -57,6 +57,7 @@ class Backend(Protocol):
     xp: ModuleType  # NumPy or CuPy.
     flags: tuple[str, ...]  # Of the compiler.
     cache_bytes: int  # At least those of its last cache.
+    fallback: str | None  # Why it stands in for a GPU that is present, if it does.
 
     def versions(self) -> dict[str, str]: ...
 

@@ -18,8 +18,8 @@ class Cpu:
     flags: tuple[str, ...] = ("fastmath=False",)
     cache_bytes = 1 << 26  # Not asked of the machine, so a larger cache is evicted only in part.
 
-    def __init__(self) -> None:
-        model = llvmlite.binding.get_host_cpu_name()
+    def __init__(self, fallback: str | None = None) -> None:
+        self.fallback, model = fallback, llvmlite.binding.get_host_cpu_name()
         self.device = f"{platform.machine()} {model}, {THREADS} thread{'s' * (THREADS > 1)}"
 
     def versions(self) -> dict[str, str]:

@@ -14,12 +14,14 @@ from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
 from verify.backends.base import Grid, Launch, Resources, definitions
 from verify.backends.grids import Launcher, enter_context
+from verify.errors import CannotRunError
 
 
 class Cuda:
     name = "cuda"
     xp: ModuleType = cupy
     flags: tuple[str, ...] = nvrtc.FLAGS
+    fallback: str | None = None
 
     def __init__(self) -> None:
         device = cupy.cuda.Device()
@@ -92,6 +94,22 @@ class Cuda:
         end.record()
         end.synchronize()
         return round(1e6 * float(cupy.cuda.get_elapsed_time(start, end)))
+
+
+@functools.cache
+def obstacle(device: int) -> str | None:
+    """Why nothing can be compiled for this GPU, as when NVRTC is missing or does not know it."""
+    with cupy.cuda.Device(device):
+        gpu = Cuda()
+        try:
+            gpu.kernel("widen.cu", "widen", 256, precision=53)  # The smallest source.
+        except (CannotRunError, ImportError, OSError, RuntimeError) as error:
+            cause = " ".join(str(error).split())[:300]
+            return (
+                f"NVRTC is missing or cannot compile for the {gpu.device} ({cause}); install "
+                "verify's extra cuda12 or cuda13, whichever matches the driver"
+            )
+    return None
 
 
 class _Launch:
