@@ -43,8 +43,11 @@ class Prepared:
     def _operands(self, x: Any, out: Any) -> tuple[Resident, Resident | None]:
         if out is None:
             return self._matrix(x, "X"), None
-        if exchange.library_of(out) == "jax":
-            raise InputError("out must be writable, and JAX's arrays are not")
+        if type(out) is not self._backend.xp.ndarray and not exchange.is_lent(out):
+            raise InputError(
+                "out must be writable in place: an array of NumPy or CuPy, or a tensor of "
+                "PyTorch without the negative bit"
+            )
         return self._matrix(x, "X"), self._matrix(out, "out")
 
     def _matrix(self, array: Any, name: str) -> Resident:

@@ -1,7 +1,10 @@
 """Arrays from any library, by DLPack: their bits are read in place, through their own strides."""
 
 import ctypes
+import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from verify.arrays import Resident, host
 from verify.errors import InputError
 
 _THREADS = 256
+_LIBRARIES = {"cupy": "cupy", "cupyx": "cupy", "torch": "torch", "jax": "jax", "jaxlib": "jax"}
 _CUDA_DEVICES = (2, 13)  # DLPack's codes for plain and for managed memory.
 _UNSIGNED, _BFLOAT = 1, 4  # Its codes for types.
 # Where that code stands in each kind of capsule: DLPack's structures have a fixed layout.
@@ -51,16 +55,26 @@ def is_array(value: object) -> bool:
 
 
 def library_of(value: object) -> str:
-    """The package that an array comes from."""
-    return (
-        type(value).__module__.partition(".")[0].replace("jaxlib", "jax").replace("cupyx", "cupy")
-    )
+    """The package of an array's class, or of the class that it derives from; else "numpy"."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), "numpy")
 
 
 def is_on_gpu(value: Any) -> bool:
-    if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
-        return value.__dlpack_device__()[0] in _CUDA_DEVICES
-    return hasattr(value, "__cuda_array_interface__")
+    with _refusals():
+        if _is_sharded(value):
+            return any(device.platform == "gpu" for device in value.devices())
+        if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
+            return value.__dlpack_device__()[0] in _CUDA_DEVICES
+        return hasattr(value, "__cuda_array_interface__")
+
+
+def is_lent(value: Any) -> bool:
+    """Whether what is written to `adopt`'s view of it arrives in the array itself."""
+    if library_of(value) == "torch":
+        return not (value.is_neg() or value._is_zerotensor())
+    lends = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    return lends and library_of(value) != "jax"
 
 
 def adopt(value: Any) -> tuple[Resident, Format]:
@@ -68,12 +82,9 @@ def adopt(value: Any) -> tuple[Resident, Format]:
 
     CuPy's view of bfloat16 holds the unsigned bits.
     """
-    try:
-        if library_of(value) == "torch":  # Neither of these states crosses by DLPack.
-            value = value.detach().resolve_neg()
+    with _refusals():
+        value = _plain(value)
         array, relabelled = _from_gpu(value) if is_on_gpu(value) else _from_host(value)
-    except (ValueError, TypeError, BufferError) as error:
-        raise InputError(f"not a dense array of numbers ({error})") from None
     if relabelled and isinstance(array, np.ndarray):
         array = array.view(BFLOAT16.dtype)
     return array, BFLOAT16 if relabelled else format_of(array)
@@ -97,6 +108,39 @@ def widened(array: Resident, kind: Format) -> Resident:
     return out
 
 
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Each library has its own exceptions for an array that it cannot hand over."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise InputError(f"not a dense array of numbers ({error})") from None
+
+
+def _is_sharded(value: Any) -> bool:
+    return library_of(value) == "jax" and hasattr(value, "devices") and len(value.devices()) > 1
+
+
+def _plain(value: Any) -> Any:
+    """With its values in one piece of memory, since that is all that DLPack describes."""
+    if "float8" in (kind := _type_name(getattr(value, "dtype", None))):
+        raise InputError(f"{kind} is not supported: the types are {', '.join(FORMATS)}")
+    if library_of(value) != "torch":
+        return np.asarray(value) if _is_sharded(value) else value
+    torch = sys.modules["torch"]
+    if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise InputError(f"a {type(value).__name__} hides its values; give a plain tensor")
+    value = torch.Tensor.detach(value).resolve_neg()
+    return value.clone() if value._is_zerotensor() else value
+
+
+@functools.cache
+def _type_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value), False
@@ -108,9 +152,13 @@ def _from_gpu(value: Any) -> tuple[Resident, bool]:
     """DLPack orders only the producer's current stream, so the whole device is awaited."""
     try:
         import cupy
+
+        from verify.backends.cuda import obstacle
     except ImportError:
         return _from_host(value, device="cpu")
     carrier, in_use = _Carrier(value), cupy.cuda.Device().id
+    if obstacle(in_use):
+        return _from_host(value, device="cpu")
     if isinstance(value, cupy.ndarray) or not hasattr(value, "__dlpack__"):
         array = cupy.asarray(value)
     else:
@@ -128,7 +176,8 @@ def sparse_to_scipy(value: Any) -> Any:
         listed = value.tocoo()
         parts = listed.data, listed.row, listed.col
     elif library == "torch" and value.layout != sys.modules["torch"].strided:
-        listed = value.detach().to_sparse_coo()
+        with _refusals():
+            listed = value.detach().to_sparse_coo()
         parts = listed._values(), *listed._indices()  # These two leave repeats unsummed.
     elif library == "jax" and hasattr(value, "nse"):
         listed = value.to_bcoo() if hasattr(value, "to_bcoo") else value

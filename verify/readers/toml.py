@@ -1,5 +1,6 @@
 """Case files, and the values in them."""
 
+import contextlib
 import math
 import re
 import reprlib
@@ -87,7 +88,8 @@ def filled_list(value: object) -> list[object]:
 def exact(value: object) -> Fraction:
     """A number in quotes or an integer as written; a bare float as its nearest binary64."""
     if getattr(value, "shape", None) == ():  # A scalar of NumPy or of its like.
-        value = cast(Any, value).item()
+        with contextlib.suppress(RuntimeError):  # It has no value, as on PyTorch's meta device.
+            value = cast(Any, value).item()
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{value} is not a finite binary64 number")
     if isinstance(value, int | float | Fraction) and not isinstance(value, bool):

@@ -11,7 +11,7 @@ from verify import limits
 from verify.arithmetic.formats import FLOAT64, Format, format_of
 from verify.arithmetic.outward import LARGEST
 from verify.arrays import Floats
-from verify.backends.exchange import is_array
+from verify.backends.exchange import is_array, to_host
 from verify.errors import InputError, within
 from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
@@ -113,7 +113,7 @@ def _check_whole(problem: Filter) -> None:
 
 
 def _thetas(value: Any) -> tuple[Theta, ...]:
-    value = value.tolist() if is_array(value) else value
+    value = to_host(value).tolist() if is_array(value) else value
     entries = filled_list(value) if isinstance(value, list | tuple) else [value]
     limits.require(len(entries), caps.THETAS, "values")
     values = [exact(entry) for entry in entries]
@@ -215,7 +215,7 @@ def _coefficients(value: object, channels: int, sources: Sources) -> list[Matrix
         value = _stored_coefficients(value, channels, sources)
     entries: list[Any] = filled_list(value)
     require_size(len(entries), 1)
-    entries = [entry.tolist() if is_array(entry) else entry for entry in entries]
+    entries = [to_host(entry).tolist() if is_array(entry) else entry for entry in entries]
     require_size(len(entries), channels if any(isinstance(c, list | tuple) for c in entries) else 1)
     matrices: list[Matrix] = []
     for k, entry in enumerate(entries):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from verify.arithmetic.outward import LARGEST
-from verify.backends.exchange import is_array
+from verify.backends.exchange import is_array, to_host
 from verify.errors import InputError, within
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis
@@ -54,7 +54,7 @@ def read_basis(table: Table) -> Basis | None:
         raise InputError("the key 'interval' is missing: give [a, b] around the spectrum")
     with within("interval"):
         given: Any = table["interval"]
-        ends = given.tolist() if is_array(given) else given
+        ends = to_host(given).tolist() if is_array(given) else given
         if not isinstance(ends, list | tuple) or len(ends) != 2:
             raise InputError("expected two numbers, like [0, 2]")
         low, high = map(_number, ends)
