@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from verify import cases, checking, limits, observers, summary
 from verify.backends import Choice, exchange
-from verify.backends.libraries import LIBRARIES
+from verify.backends.modes import default_modes
 from verify.certificate import Certificate
 from verify.errors import InputError, KernelError, unknown
 from verify.prepared import Prepared
@@ -131,14 +131,14 @@ def _require_array(name: str, value: Any) -> None:
         raise InputError(f"{name}: give numbers keyed by node as an array, in the rows' order")
 
 
+@default_modes()
 def _given(
     operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
 ) -> tuple[cases.Case, bool]:
     """The case, and whether its input is a framework's tensor on the host."""
     _require_array("input", x)
     library = exchange.library_of(x)
-    arrays_key = arrays or (library if library in LIBRARIES else "numpy")
-    table = {"operation": operation, "input": x, "arrays": arrays_key, **keys}
+    table = {"operation": operation, "input": x, "arrays": arrays or library, **keys}
     for key in ("arithmetic", "accept", "layout"):
         if isinstance(table.get(key), Mapping):
             table[key] = dict(table[key])
@@ -146,11 +146,13 @@ def _given(
     return case, library in ("torch", "jax") and not exchange.is_on_gpu(x)
 
 
+@default_modes()
 def load(case: str | os.PathLike[str]) -> Problem:
     """A bundled id or a case file. Its `kernel` and `output` are not used."""
     return Problem(cases.load(os.fspath(case)))
 
 
+@default_modes()
 def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "auto") -> Prepared:
     """One of our kernels as a function of X, with the problem's plan and any operator resident.
 
@@ -175,6 +177,7 @@ def _case_of(problem: Problem, backend: Choice) -> cases.Case:
     return problem._case
 
 
+@default_modes()
 def check(
     problem: Problem,
     y: Any,
@@ -252,5 +255,7 @@ def assert_accurate(
         problem, y, backend=backend, arrays=arrays, probes=probes, rows=rows, budget=budget
     )
     if certificate.verdict != "pass":
-        raise AssertionError("\n".join(summary.lines(problem._case, certificate)))
+        with default_modes():
+            lines = summary.lines(problem._case, certificate)
+        raise AssertionError("\n".join(lines))
     return certificate

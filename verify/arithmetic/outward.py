@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, Self, SupportsFloat
+from typing import Any, NamedTuple, Self, SupportsFloat
 
 import numpy as np
 
@@ -26,15 +26,18 @@ ETA = 2.0**-1074  # The least subnormal number; underflow errs by at most half o
 ZERO = Decimal(0)
 ONE = Decimal(1)
 INFINITY = Decimal("Infinity")
-_LARGEST = Decimal(LARGEST)
+_LARGEST = Decimal.from_float(LARGEST)
 
 
 def _context(rounding: str) -> decimal.Context:
-    return decimal.Context(40, rounding, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+    """Every field is given, since one that is left out comes from the program's own defaults."""
+    traps: list[Any] = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
+    return decimal.Context(40, rounding, decimal.MIN_EMIN, decimal.MAX_EMAX, 1, 0, [], traps)
 
 
 UP = _context(decimal.ROUND_CEILING)
 DOWN = _context(decimal.ROUND_FLOOR)
+NEAREST = _context(decimal.ROUND_HALF_EVEN)
 
 
 def upward() -> AbstractContextManager[decimal.Context]:

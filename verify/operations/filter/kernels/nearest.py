@@ -21,6 +21,7 @@ from verify.arithmetic.precise import Span
 from verify.arrays import Floats, Resident, beside, host
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.modes import default_modes
 from verify.errors import CannotRunError, InputError
 from verify.operations.filter.kernels.fast_nearest import FastStages
 from verify.operations.filter.kernels.job import Apply, Job
@@ -65,6 +66,7 @@ class Nearest:
         return apply
 
 
+@default_modes()
 def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
     """The enclosure's scales are planned for one input."""
     if np.array_equal(x, job.problem.input):
@@ -75,6 +77,7 @@ def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
     return problem, decide(problem)
 
 
+@default_modes()
 def _settle(y: Resident, problem: Filter, decision: Decision, theta: Theta, memory: Memory) -> None:
     """Replaces each NaN."""
     enclose = prepare_enclosure(problem, system(problem, theta), decision.scales[0], memory)

@@ -11,6 +11,7 @@ from verify import limits
 from verify.arrays import Resident, beside, host, sparse
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.modes import default_modes
 from verify.errors import CannotRunError, InputError
 from verify.operations.filter.kernels import controls
 from verify.operations.filter.kernels.job import Apply, Recurrent
@@ -72,6 +73,7 @@ class Kernels:
             yield Entrant(name, control.describe(), build, control.library, is_control=True)
 
 
+@default_modes()
 def _nearest(decision: Decision, backend: Backend, x: Resident) -> list[Resident]:
     """What the enclosure proves, and then Arb. The enclosure's scale is planned for one input."""
     if not np.array_equal(given := host(x), decision.problem.input):
