@@ -52,6 +52,7 @@ class Filter(Problem):
         direction: Any = None,
         theta: Any = None,
         storage: Any = None,
+        result: Any = None,
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
         arrays: Arrays | None = None,
@@ -70,6 +71,7 @@ class Filter(Problem):
             "direction": direction,
             "theta": theta,
             "storage": storage,
+            "result": result,
             "arithmetic": arithmetic,
             "accept": accept,
         }
@@ -88,13 +90,14 @@ class Scan(Problem):
         x: Any,
         *,
         storage: Any = None,
+        result: Any = None,
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
         layout: Mapping[str, int] | None = None,
         model: str | os.PathLike[str] | None = None,
         arrays: Arrays | None = None,
     ) -> None:
-        keys = {"storage": storage, "arithmetic": arithmetic, "accept": accept}
+        keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
         super().__init__(*_given("scan", x, arrays, keys | {"layout": layout, "model": model}))
 
 
@@ -111,14 +114,16 @@ class Softmax(Problem):
         *,
         epsilon: Any = None,
         storage: Any = None,
+        result: Any = None,
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
         layout: Mapping[str, int] | None = None,
         arrays: Arrays | None = None,
     ) -> None:
-        keys = {"epsilon": epsilon, "storage": storage, "arithmetic": arithmetic, "accept": accept}
+        keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
+        keys |= {"epsilon": epsilon, "layout": layout}
         operation = "softmax" if epsilon is None else "rms-softmax"
-        super().__init__(*_given(operation, x, arrays, keys | {"layout": layout}))
+        super().__init__(*_given(operation, x, arrays, keys))
 
 
 def _require_array(name: str, value: Any) -> None:

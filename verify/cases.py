@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import TypeAlias
 
 from verify import catalogue, models, operations
+from verify.arithmetic.formats import Format
 from verify.backends.libraries import LIBRARIES
 from verify.errors import InputError, unknown, within
 from verify.foreign.naming import Address
 from verify.judge.criteria import Accept
 from verify.protocol import Operation, Plan, Problem
 from verify.readers import toml
+from verify.readers.arithmetic import read_format
 from verify.readers.sources import Sources
 
-_COMMON_KEYS = ("operation", "description", "kernel", "arrays", "output", "accept")
+_COMMON_KEYS = ("operation", "description", "kernel", "arrays", "output", "result", "accept")
 
 Kernel: TypeAlias = str | Address  # One of ours by name, or where a user's function is.
 
@@ -33,6 +35,7 @@ class Case:
     folder: Path = Path()
     files: list[Path] = field(default_factory=list)  # Every file that it names, and its own.
     notes: list[str] = field(default_factory=list)  # On how those were read.
+    result: Format | None = None  # The declared type of a user's results, if it is not the storage.
     placed: tuple[Plan, int] | None = None  # See `on`.
 
     @property
@@ -65,6 +68,7 @@ class Case:
             "storage": arithmetic.storage.name,
             "accumulate": arithmetic.accumulate.name,
             "flush": str(arithmetic.flush).lower(),
+            **({"result": self.result.name} if self.result else {}),
             **self.problem.settings(),
         }
 
@@ -122,7 +126,7 @@ def from_table(name: str, table: Mapping[str, object], folder: Path) -> Case:
                     if isinstance(entry, dict)
                     else toml.typed(entry, str)
                 )
-    problem = operation.load(table, sources)
+    result, problem = read_format(table, "result"), operation.load(table, sources)
     return Case(
         name,
         operation_name,
@@ -134,6 +138,7 @@ def from_table(name: str, table: Mapping[str, object], folder: Path) -> Case:
         folder,
         sources.files,
         sources.notes,
+        None if result is problem.arithmetic.storage else result,
     )
 
 

@@ -160,6 +160,7 @@ class Output(Struct, frozen=True, kw_only=True):
     violations: int
     undecided: int
     error_over_allowance: Bounds
+    error_over_trial: float | None = None  # An estimate, where it kept the output from passing.
     worst: Element
     frobenius: Bounds
     relative: Bounds

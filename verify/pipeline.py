@@ -45,7 +45,8 @@ def groups(
     count, start = len(case.problem.labels()), 0
     for call, truth in enumerate(case.plan().truths(backend, memo)):
         size = len(truth.references)
-        judge = Judge(case.problem, case.accept, budget * 10**6 * size // count)
+        share = budget * 10**6 * size // count
+        judge = Judge(case.problem, case.accept, share, result=case.result)
         yield Group(call, slice(start, start := start + size), truth, judge)
         truth.references.clear()  # Their arrays would otherwise live while the next are made.
 

@@ -71,6 +71,14 @@ class Reference(NamedTuple):
     if_foreign: str = ""  # Why the allowance is for built-in kernels alone, if it is.
 
 
+class Trials(NamedTuple):
+    """Plain evaluations of one output in the declared arithmetic, in unfavourable orders."""
+
+    run: Callable[[int], Floats]  # Rows by columns, on the host, from the number of the run.
+    runs: int
+    axis: int  # Errors are compared along this, in each line apart, since lines may differ in size.
+
+
 class AuditedRows(NamedTuple):
     """Exact bounds on some rows and columns of one output, found apart from the enclosure."""
 
@@ -92,6 +100,9 @@ class Truth(Protocol):
         """Far narrower balls for these rows, or None if that would exceed the budget."""
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]: ...
+
+    def trials(self) -> list[Trials]:
+        """For each output. No run is made until it is asked for."""
 
     def baseline(self) -> list[Floats]:
         """A plain binary64 evaluation by a library."""

@@ -179,5 +179,5 @@ def test_powers_that_overflow_where_horner_does_not():
 
 
 def test_zeros_in_a_type_too_narrow_for_the_truth_are_no_pass():
-    problem = verify.Filter(np.eye(3), np.full((3, 1), 1e-10), [1, 1])
+    problem = verify.Filter(np.eye(3), np.full((3, 1), 1e-10), [1, 1], result="float16")
     assert verify.check(problem, np.zeros((3, 1), np.float16)).verdict == "undecided"

@@ -47,22 +47,22 @@ def test_a_limit_that_no_precision_can_settle_is_undecided(backend):
 
 
 @pytest.mark.parametrize("kind", [FLOAT32, FLOAT16, BFLOAT16])
-def test_a_narrower_result_is_allowed_one_rounding_and_no_more(backend, kind):
+def test_a_declared_narrower_result_is_allowed_one_rounding_and_no_more(backend, kind):
     y = kind.store(NEAREST)
-    (record,) = certify(PROBLEM, backend, [y]).outputs
+    (record,) = certify(PROBLEM, backend, [y], declared=kind).outputs
     assert (record.verdict, record.dtype, record.correctly_rounded) == ("pass", kind.name, 1)
     assert 0.4 < record.max_ulp[1] <= 0.5 < record.error_over_allowance[0] < 1
     assert record.audit.floor.max_abs == pytest.approx(record.max_abs[1], rel=1e-9)
-    assert certify(PROBLEM, backend, [y], {"max_ulp": "1/2"}).verdict == "pass"
+    assert certify(PROBLEM, backend, [y], {"max_ulp": "1/2"}, kind).verdict == "pass"
     y.view(f"i{y.itemsize}")[4, 1] += 2
-    assert certify(PROBLEM, backend, [y]).outputs[0].violations == 1
+    assert certify(PROBLEM, backend, [y], declared=kind).outputs[0].violations == 1
 
 
 def test_a_truth_beyond_the_result_type_is_explained(backend):
     problem = simple([[300]], [300], 0, 1)
-    certificate = certify(problem, backend, [np.array([np.inf], "f2")])
+    certificate = certify(problem, backend, [np.array([np.inf], "f2")], declared=FLOAT16)
     assert (certificate.verdict, "overflow" in certificate.reason) == ("undecided", True)
-    assert certify(problem, backend, [np.array([65504], "f2")]).verdict == "fail"
+    assert certify(problem, backend, [np.array([65504], "f2")], declared=FLOAT16).verdict == "fail"
 
 
 def test_the_limits_are_recorded_exactly(backend):

@@ -42,8 +42,8 @@ def simple(a, x, *coefficients, **more):
 
 
 @functools.lru_cache(maxsize=4)
-def as_case(problem, accept=None):
-    return Case("test", "filter", problem, accept)
+def as_case(problem, accept=None, declared=None):
+    return Case("test", "filter", problem, accept, result=declared)
 
 
 def outputs_of(problem, kernel, backend):
@@ -52,9 +52,9 @@ def outputs_of(problem, kernel, backend):
     return [host(output.values) for output in results.outputs]
 
 
-def certify(problem, backend, result="fma", accept=None, **options):
+def certify(problem, backend, result="fma", accept=None, declared=None, **options):
     """Of a kernel's name, or of a list of outputs."""
-    case = as_case(problem, accept and Accept.read(accept))
+    case = as_case(problem, accept and Accept.read(accept), declared)
     if isinstance(result, str):
         results = run_kernel(problem, case.plan(), result, backend)
     else:

@@ -34,6 +34,8 @@ def write(
         **({"output": names} if names else {}),
         **table,
     }
+    if case.result:
+        table["result"] = case.result.name
     if case.accept:
         table["accept"] = case.accept.table()
     with within(folder):

@@ -164,7 +164,7 @@ def _block(
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if unbounded := y.size - int(np.count_nonzero(known & finite)):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
-    ulp = _both(lambda size: _ulp(size, grid, scale), truth)
+    ulp = _both(lambda size: ulp_of(size, grid, scale), truth)
 
     least = most = allowance
     if accept and accept.by_element:
@@ -186,7 +186,7 @@ def _block(
 
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
-    gap = _ulp(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
+    gap = ulp_of(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
     nearest = 2 * error[1] < gap
     if (ties := (2 * error[0] == gap) & (error[0] == error[1])).any():
         halved = scaled[ties] / gap[ties] / 2
@@ -224,7 +224,7 @@ def _block(
     )
 
 
-def _ulp(size: Floats, grid: Format, scale: int) -> Floats:
+def ulp_of(size: Floats, grid: Format, scale: int) -> Floats:
     """The gap from the grid's number at or below a scaled size to the next, also scaled."""
     power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
     return np.maximum(power * (2 * grid.unit), math.ldexp(grid.eta, scale))

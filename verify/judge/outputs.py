@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.formats import FLOAT64, Format
+from verify.arithmetic.formats import FLOAT32, FLOAT64, Format
 from verify.arrays import Floats, Indices, beside
 from verify.certificate import Audit
-from verify.judge import audited
+from verify.judge import audited, trials
 from verify.judge.criteria import Accept, Criterion, covering, narrowed
 from verify.judge.elements import Tally, tally
 from verify.judge.rows import Survey, survey
 from verify.judge.ruling import Ruling, rule
 from verify.progress import working
-from verify.protocol import Balls, Problem, Reference, Truth
+from verify.protocol import Balls, Problem, Reference, Trials, Truth
 
 
 class Result(NamedTuple):
@@ -32,6 +32,11 @@ class Finding(NamedTuple):
     survey: Survey
     ruling: Ruling
     refined_rows: int = 0
+    error_over_trial: float | None = None  # If that kept it from passing.
+
+    def advised(self, advice: str) -> "Finding":
+        reason = f"{self.ruling.reason}; {advice}"
+        return self._replace(ruling=self.ruling._replace(reason=reason))
 
 
 class Judge(NamedTuple):
@@ -39,13 +44,17 @@ class Judge(NamedTuple):
     accept: Accept | None
     budget: int  # Of Arb multiply-adds, for narrowing and again for the audit.
     is_foreign: bool = False  # Whether the results are not of a built-in kernel.
+    result: Format | None = None  # As `Case.result`.
+
+    @property
+    def _declared(self) -> Format:
+        """The built-in kernels always give the storage type."""
+        return self.result if self.result and self.is_foreign else self.problem.arithmetic.storage
 
     def examine(self, result: Result, reference: Reference) -> Finding:
         """Rule on one output by the enclosure alone."""
-        values, grid = result = result._replace(values=beside(result.values, reference.allowance))
-        arithmetic = self.problem.arithmetic
-        if grid is FLOAT64 and arithmetic.storage.holds(values):  # As when it was saved as text.
-            grid = arithmetic.storage
+        result = result._replace(values=beside(result.values, reference.allowance))
+        arithmetic, grid = self.problem.arithmetic, _judged_as(result, self._declared)
         return self._ruled(
             result,
             Criterion(grid, self.accept, arithmetic.storage),
@@ -63,7 +72,36 @@ class Judge(NamedTuple):
         return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
-        """Rule on each output, with narrower balls where the enclosure leaves a question open."""
+        """The verdict on each output: by the proofs, and then by trial runs."""
+        each = zip(self._proved(truth, results), truth.trials(), strict=True)
+        return [self._with_type(self._tried(*pair)) for pair in each]
+
+    def _tried(self, finding: Finding, runs: Trials) -> Finding:
+        if finding.ruling.verdict != "pass" or self.accept:
+            return finding
+        arithmetic, output = self.problem.arithmetic, finding.result.values
+        with working("Comparing with trial runs"):
+            found = trials.excess(output, finding.reference, runs, self._declared, arithmetic.flush)
+        if found is None:
+            return finding
+        reason = (
+            f"in {found.place} the error is {found.ratio:.3g} times that of a plain evaluation in "
+            f"{arithmetic.describe()}, and {trials.FACTOR} times would pass, though the worst case "
+            "allows it; look for a fault, declare the [arithmetic], or set limits in [accept]"
+        )
+        return finding._replace(ruling=Ruling("undecided", reason), error_over_trial=found.ratio)
+
+    def _with_type(self, finding: Finding) -> Finding:
+        given, declared = finding.result.kind, self._declared
+        if finding.ruling.verdict == "pass" or given.contains(declared):
+            return finding
+        return finding.advised(
+            f"the result is {given.name}, but the case declares {declared.name} "
+            f'(if it is meant, set result = "{given.name}")'
+        )
+
+    def _proved(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
+        """With narrower balls where the enclosure leaves a question open."""
         findings = [self.examine(*pair) for pair in zip(results, truth.references, strict=True)]
         wanted = [f.ruling.open_rows for f in findings if f.ruling.open_rows is not None]
         if not wanted:
@@ -84,10 +122,8 @@ class Judge(NamedTuple):
                 finding = self._ruled(*finding[:2], finding.reference._replace(balls=balls))
                 finding = finding._replace(refined_rows=len(rows))
                 advice = "it lies too near its limit even for Arb, so change the input or the limit"
-            if finding.ruling.open_rows is not None:
-                reason = f"{finding.ruling.reason}; {advice}"
-                finding = finding._replace(ruling=finding.ruling._replace(reason=reason))
-            findings[part] = finding
+            is_open = finding.ruling.open_rows is not None
+            findings[part] = finding.advised(advice) if is_open else finding
         return findings
 
     def audit(
@@ -109,6 +145,13 @@ class Judge(NamedTuple):
             )
             for finding, reference, found in parts
         ]
+
+
+def _judged_as(result: Result, declared: Format) -> Format:
+    """Never a narrower type than is declared, or a kernel could choose its own allowance."""
+    if declared.contains(result.kind) or declared.holds(result.values):
+        return declared
+    return result.kind if result.kind.contains(declared) else FLOAT32  # For both 16-bit types.
 
 
 def _replaced(balls: Balls, rows: Indices, narrower: Balls) -> Balls:

@@ -48,6 +48,7 @@ def record(
         violations=len(found.outside),
         undecided=len(found.unsettled),
         error_over_allowance=Interval.of(found.ratio_low.value, found.ratio_high.value).published(),
+        error_over_trial=finding.error_over_trial,
         worst=_element(finding, found.worst),
         frobenius=error.over(size).published(),
         relative=error.over(truth).published(),

@@ -118,12 +118,12 @@ def test_a_narrow_result_is_excused_only_where_it_may_overflow():
     x = np.array([[65504, 30], [1, 1]], "f4")
     y = np.array([[65504, np.inf], [1, 2]], "f2")
     for accept in (None, {"max_ulp": 1}):
-        found = judged(scan_case(x, accept=accept), y)
+        found = judged(api.Scan(x, result="float16", accept=accept)._case, y)
         assert found.verdict == "undecided" and "row 0, column 0" in found.reason
     for place, value in (((1, 0), np.nan), ((1, 1), np.inf), ((0, 1), -np.inf)):
         wrong = y.copy()
         wrong[place] = value
-        assert judged(scan_case(x), wrong).verdict == "fail"
+        assert judged(api.Scan(x, result="float16")._case, wrong).verdict == "fail"
 
 
 def test_the_bound_holds_where_only_the_sum_of_sizes_overflows():

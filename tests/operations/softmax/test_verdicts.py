@@ -74,7 +74,8 @@ def test_a_rescale_at_each_step_is_never_failed_undeclared():
 def test_no_depth_excuses_a_row_without_a_common_factor(backend):
     x = drawn("uniform", (2, 50_000))
     y, case = scipy.special.softmax(x, 1), softmax_case(x, depth="any")
-    assert judged(case, y * np.float32(1.001), backend.name).verdict == "pass"
+    (scaled,) = judged(case, y * np.float32(1.001), backend.name).outputs
+    assert (scaled.verdict, scaled.violations, scaled.common_factor.fits) == ("undecided", 0, True)
     y[1, 77] *= 1.00002
     found = judged(case, y, backend.name)
     (output,) = found.outputs

@@ -16,7 +16,8 @@ from verify.operations.filter.truth.audit import audit, refine
 from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
-from verify.protocol import AuditedRows, Balls, Reference
+from verify.operations.filter.truth.trials import Recurrence, trials
+from verify.protocol import AuditedRows, Balls, Reference, Trials
 
 _OVERFLOW = (
     "the powers of the operator overflow, or the result does, so the error has no bound; "
@@ -73,6 +74,11 @@ class FilterTruth:
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         parts = self._memo.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
+
+    def trials(self) -> list[Trials]:
+        problem = self._problem
+        planned = problem.polynomial.words.high[: self._decision.degree + 1]
+        return trials(problem, self._theta, planned, Recurrence(), problem.arithmetic)
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from verify.arithmetic.outward import INFINITY
 from verify.arrays import Floats, Indices
+from verify.operations.rowwise.trials import by_rows
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.truth.allowance import allowance, input_losses
 from verify.operations.scan.truth.audit import audit
 from verify.operations.scan.truth.enclosure import enclose, refine
-from verify.protocol import AuditedRows, Balls, Leeway, Reference
+from verify.operations.scan.truth.trials import trial_scan
+from verify.protocol import AuditedRows, Balls, Leeway, Reference, Trials
 
 
 class ScanTruth:
@@ -74,6 +76,9 @@ class ScanTruth:
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         return [audit(self._problem.input, rows, columns, budget)]
+
+    def trials(self) -> list[Trials]:
+        return [by_rows(self._problem, trial_scan)]
 
     def baseline(self) -> list[Floats]:
         with np.errstate(all="ignore"):

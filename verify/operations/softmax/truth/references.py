@@ -1,6 +1,7 @@
 """The truth of a softmax."""
 
 import bisect
+import functools
 
 import numpy as np
 import scipy.special
@@ -9,13 +10,15 @@ from verify.arithmetic.outward import INFINITY
 from verify.arrays import Floats, Indices, beside, host, row_blocks
 from verify.backends.base import Backend
 from verify.backends.jit import over_blocks
+from verify.operations.rowwise.trials import by_rows
 from verify.operations.softmax.problem import Order, Softmax
 from verify.operations.softmax.truth import allowance
 from verify.operations.softmax.truth.allowance import Elements, RowBounds
 from verify.operations.softmax.truth.audit import audit, refine
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.exponential import SCALE
-from verify.protocol import DOWNWARD, UPWARD, AuditedRows, Balls, Leeway, Reference
+from verify.operations.softmax.truth.trials import trial_softmax
+from verify.protocol import DOWNWARD, UPWARD, AuditedRows, Balls, Leeway, Reference, Trials
 
 _COARSE = (
     "the declared arithmetic is too coarse to bound some row's error; declare a tighter "
@@ -112,6 +115,9 @@ class SoftmaxTruth:
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         return [audit(self._problem.input, self._problem.epsilon, rows, columns, budget)]
+
+    def trials(self) -> list[Trials]:
+        return [by_rows(self._problem, functools.partial(trial_softmax, self._problem))]
 
     def baseline(self) -> list[Floats]:
         x, epsilon = self._problem.input, self._problem.epsilon

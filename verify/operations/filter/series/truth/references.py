@@ -15,8 +15,9 @@ from verify.operations.filter.series.truth.allowance import allowance
 from verify.operations.filter.series.truth.audit import audit, refine
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.equation import require_solved
+from verify.operations.filter.truth.trials import Recurrence, trials
 from verify.progress import track
-from verify.protocol import AuditedRows, Balls, Reference
+from verify.protocol import AuditedRows, Balls, Reference, Trials
 
 _OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
 _FOREIGN = (
@@ -58,6 +59,14 @@ class SeriesTruth:
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         given = (self._decision, self._theta, rows, budget)
         return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+
+    def trials(self) -> list[Trials]:
+        decision, basis = self._decision, self._decision.growth.basis
+        problem, planned = decision.problem, decision.whole.polynomial.words.high
+        ends = basis.interval if problem.basis else None
+        rule = Recurrence(basis.centre, basis.scale / 2, float(basis.delta), 0.5, ends)
+        planned = planned[: decision.degree + 1]
+        return trials(problem, self._theta, planned, rule, problem.judged_arithmetic)
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

@@ -1,0 +1,142 @@
+"""Trial runs of a filter or a series: its recurrence, plainly, in the declared arithmetic.
+
+Each is a way that the allowance covers, with every choice made for the worse: a sum is serial and
+starts from the term that it is added to, and each product and each partial result is stored.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from verify.arithmetic.emulation import Emulation, scattered
+from verify.arithmetic.formats import Arithmetic
+from verify.arrays import Floats, Indices, Sparse, sparse
+from verify.operations.filter.problem import Filter, Theta
+from verify.protocol import Trials
+
+# Much of a column's error may be one rounding, which is small by chance in a tenth of the runs.
+# That is unlikely to be so in all of these. Stages have as many again, taken in turn.
+_RUNS = 8
+# A problem of fewer products leaves more to chance, and affords more runs.
+_FEW_PRODUCTS, _RUNS_OF_FEW = 10**7, 32
+
+
+class Recurrence(NamedTuple):
+    """P_1 = `first` M and P_(k+1) = M P_k - `delta` P_(k-1), of M = (B - centre) / `divisor`."""
+
+    centre: Fraction = Fraction(0)
+    divisor: Fraction = Fraction(1)
+    delta: float = 0.0
+    first: float = 1.0
+    ends: tuple[Fraction, Fraction] | None = None  # If a kernel makes the first two from these.
+
+
+def trials(
+    problem: Filter, theta: Theta, planned: Floats, rule: Recurrence, arithmetic: Arithmetic
+) -> list[Trials]:
+    """For each part. `planned` has the coefficients up to the planned degree."""
+    ways = [[planned]]
+    if len(problem.stages) > 1:
+        ways.append([stage.words.high for stage in problem.stages])
+
+    @functools.lru_cache(1)
+    def parts(number: int) -> list[Floats]:
+        number, way = divmod(number, len(ways))
+        with np.errstate(all="ignore"):
+            run = _Run(problem, theta, rule, Emulation(arithmetic), number)
+            return np.split(run.through(ways[way]), problem.parts)
+
+    def part_of(part: int, number: int) -> Floats:
+        return parts(number)[part]
+
+    products = (problem.operator.nnz + problem.rows) * problem.channels * len(planned)
+    count = (_RUNS_OF_FEW if products < _FEW_PRODUCTS else _RUNS) * len(ways)
+    return [Trials(functools.partial(part_of, part), count, 0) for part in range(problem.parts)]
+
+
+class _Run:
+    """With a direction, a state holds the value above the derivative."""
+
+    def __init__(
+        self, problem: Filter, theta: Theta, rule: Recurrence, machine: Emulation, number: int
+    ) -> None:
+        self._problem, self._rule, self._machine, self._number = problem, rule, machine, number
+        self._order = number // 2
+        self._matrix = _matrix(problem, theta, rule, machine, self._order)
+
+    def through(self, stages: Sequence[Floats]) -> Floats:
+        """The input is scaled, so that even a tiny problem rounds differently in each run."""
+        problem, stored = self._problem, self._machine.stored
+        is_forward = self._number % 2 == 1 and problem.order != "horner"
+        factor = 1 - scattered(self._number - is_forward) / 2
+        state = np.zeros((problem.parts * problem.rows, problem.channels))
+        state[: problem.rows] = stored(stored(problem.input) * factor)
+        for coefficients in stages:
+            state = (self._forward if is_forward else self._backward)(state, stored(coefficients))
+        return state / factor
+
+    def _step(self, start: Floats, y: Floats, older: Floats, is_first: bool) -> Floats:
+        machine, (_, _, delta, first, _) = self._machine, self._rule
+        start = machine.stored(start - machine.stored(delta * older)) if delta else start
+        return machine.plus_product(start, self._matrix, y * first if is_first else y, self._order)
+
+    def _plus_term(self, total: Floats, x: Floats, c: Floats) -> Floats:
+        machine = self._machine
+        if len(c) == 1:
+            return machine.stored(total + machine.stored(x * c))
+        return machine.plus_product(total.T, csr_array(c), x.T, self._order).T
+
+    def _backward(self, x: Floats, coefficients: Floats) -> Floats:
+        """Horner's rule, or Clenshaw's."""
+        y = older = zeros = np.zeros_like(x)
+        for k in reversed(range(len(coefficients))):
+            older, y = y, self._step(self._plus_term(zeros, x, coefficients[k]), y, older, k == 0)
+        return y
+
+    def _forward(self, x: Floats, coefficients: Floats) -> Floats:
+        total = older = zeros = np.zeros_like(x)
+        for k, c in enumerate(coefficients):
+            if k:
+                older, x = x, self._step(zeros, x, older, k == 1)
+            total = self._plus_term(total, x, c)
+        return total
+
+
+def _matrix(
+    problem: Filter, theta: Theta, rule: Recurrence, machine: Emulation, number: int
+) -> Sparse:
+    """M, with the centre, A and theta E as entries of their own, so that they cancel in the sums.
+
+    A kernel multiplies by the rounded reciprocal or divides, and may group the factors in other
+    ways. Later runs stand for those, by rounding each part of M at another scale.
+    """
+    stored, size, divides = machine.stored, problem.rows, number % 2 == 1
+    centre, divisor = stored(float(rule.centre)), stored(float(rule.divisor))
+    if divides and rule.ends:
+        low, high = (stored(float(end)) for end in rule.ends)
+        centre, divisor = stored(low / 2 + high / 2), stored(high / 4 - low / 4)
+    is_regrouped = number > 1 and math.frexp(rule.divisor)[0] != 0.5  # A power of two is exact.
+
+    def scaled(values: Floats, part: int) -> Floats:
+        values = values / divisor if divides else values * stored(float(1 / rule.divisor))
+        factor = 1 - scattered(2 * number + part) / 2 if is_regrouped else 1
+        return stored(values * factor) / factor
+
+    a = problem.operator.tocoo()
+    blocks: list[tuple[Indices, Indices, Floats]] = [(a.row, a.col, scaled(stored(a.data), 1))]
+    if rule.centre:
+        blocks.append((np.arange(size), np.arange(size), scaled(np.full(size, -centre), 0)))
+    if problem.direction is not None:
+        e = problem.direction.tocoo()
+        moved = stored(stored(float(theta.value)) * stored(e.data))
+        blocks.append((e.row, e.col, scaled(moved, 1)))
+        blocks += [(rows + size, columns + size, data) for rows, columns, data in blocks]
+        blocks.append((e.row + size, e.col, scaled(stored(e.data), 1)))
+    rows, columns, data = map(np.concatenate, zip(*blocks, strict=True))
+    order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, None, problem.parts * size)
+    return sparse(data[order], columns[order], np.append(0, np.cumsum(lengths)))
