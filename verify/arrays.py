@@ -12,7 +12,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 # Python integers, Decimals or Arb balls.
 Objects: TypeAlias = NDArray[Any]
-# Canonical: sorted 32-bit indices, no duplicates, no stored zeros.
+# Canonical, unless it is said not to be: sorted 32-bit indices, no duplicates, no stored zeros.
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 # A backend's own array: NumPy's or CuPy's.
 Resident: TypeAlias = Any
@@ -27,6 +27,12 @@ def sparse(data: Floats, indices: Indices, indptr: Indices) -> Sparse:
     size = len(indptr) - 1
     parts = (data, indices.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False))
     return csr_array(parts, shape=(size, size))
+
+
+def in_rows(size: int, rows: Indices, columns: Indices, values: NDArray[Any]) -> Sparse:
+    """As CSR, but not canonical: each row keeps its entries' order, and its repeats."""
+    order, ends = np.argsort(rows, kind="stable"), np.cumsum(np.bincount(rows, minlength=size))
+    return sparse(values[order], columns[order], np.append(0, ends))
 
 
 def host(array: Resident) -> NDArray[Any]:

@@ -118,7 +118,7 @@ def caller_of(
     name = arrays or case.arrays or {"cpu": "numpy", "cuda": "cupy"}[backend.name]
     if name not in LIBRARIES:
         raise unknown("library of arrays", name, LIBRARIES)
-    return Caller(kernel, LIBRARIES[name](backend), case.plan().calls()[0].keys())
+    return Caller(kernel, LIBRARIES[name](backend), case)
 
 
 def _check_function(case: Case, kernel: Address | Function, options: Options) -> Checked:

@@ -9,6 +9,7 @@ from verify.arithmetic.formats import BFLOAT16, Format
 from verify.arrays import Resident
 from verify.backends import exchange
 from verify.backends.base import Backend, Gpu
+from verify.backends.libraries import jax_with_64_bits
 from verify.cases import Case
 from verify.errors import InputError
 from verify.results import shapes_of
@@ -100,7 +101,7 @@ def _handed_back(library: str, array: Resident, kind: Format) -> Any:
     if library == "torch":
         found = module.from_dlpack(bits)
     else:
-        with module.enable_x64(True):
+        with jax_with_64_bits():
             module = module.numpy
             found = module.from_dlpack(bits)
     return found.view(module.bfloat16) if kind is BFLOAT16 else found

@@ -16,7 +16,7 @@ from verify.arrays import Floats, Indices, Resident, Sparse
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.certificate import Certificate, Cone, Inspection
-from verify.layout import Layout
+from verify.layout import Layout, Strides
 from verify.memo import FORGETFUL, Memo
 from verify.readers.sources import Sources
 from verify.sketches import Sketch
@@ -257,6 +257,9 @@ class Problem(Protocol):
 
     @property
     def layout(self) -> Layout: ...
+
+    def as_given(self) -> Mapping[str, "Strides | Sparse"]:
+        """By a function's argument: strides that are not C's, and CSR that is not canonical."""
 
     @property
     def input_norm(self) -> Interval: ...

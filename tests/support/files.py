@@ -4,7 +4,7 @@ from verify.readers.sources import Sources
 
 
 def read_matrix(path, **options):
-    return Sources(Path()).matrix({"file": str(path), **options})
+    return Sources(Path()).matrix({"file": str(path), **options}).canonical
 
 
 def read_array(path, **options):

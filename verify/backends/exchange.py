@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from verify.arithmetic.formats import BFLOAT16, FORMATS, Format, format_of
-from verify.arrays import Resident, host
+from verify.arrays import Resident, host, in_rows
 from verify.errors import InputError
 
 _THREADS = 256
@@ -170,7 +170,10 @@ def _from_gpu(value: Any) -> tuple[Resident, bool]:
 
 
 def sparse_to_scipy(value: Any) -> Any:
-    """A sparse matrix of CuPy, PyTorch or JAX as one of SciPy. Anything else is left alone."""
+    """A sparse matrix of CuPy, PyTorch or JAX as one of SciPy. Anything else is left alone.
+
+    Its entries keep their order and their repeats, and CSR stays CSR.
+    """
     library = library_of(value)
     if library == "cupy" and hasattr(value, "tocoo"):
         listed = value.tocoo()
@@ -191,4 +194,7 @@ def sparse_to_scipy(value: Any) -> Any:
         raise InputError(f"expected a matrix, found the shape {tuple(value.shape)}")
     data, rows, columns = map(to_host, parts)
     wide = data.astype(np.float32) if data.itemsize == 2 else data  # SciPy has no 16-bit floats.
-    return scipy.sparse.coo_array((wide, (rows, columns)), shape=tuple(value.shape))
+    found = scipy.sparse.coo_array((wide, (rows, columns)), shape=tuple(value.shape))
+    is_csr = "csr" in f"{type(value).__name__} {getattr(value, 'layout', '')}".lower()
+    is_square = found.shape[0] == found.shape[1]
+    return in_rows(found.shape[0], rows, columns, wide) if is_csr and is_square else found

@@ -12,11 +12,12 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import BFLOAT16
+from verify.arithmetic.formats import BFLOAT16, FLOAT64, Format
 from verify.backends.base import Backend, Gpu
 from verify.backends.cpu import Cpu
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError, InputError
+from verify.layout import Strides
 
 Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Data, indices and row pointers.
 
@@ -25,16 +26,34 @@ class Library:
     """NumPy with SciPy, and what the others share with it."""
 
     name = "numpy"
+    steps_back = True  # Whether a stride can be negative.
 
     def __init__(self, backend: Backend) -> None:
         self.backend: Backend = Cpu()  # Where the arrays lie.
 
-    def active(self) -> contextlib.AbstractContextManager[object]:
-        """Inside this, arrays are made and the user's code runs."""
+    def active(self, storage: Format) -> contextlib.AbstractContextManager[object]:
+        """Inside this, arrays of that type are made and the user's code runs."""
         return contextlib.nullcontext()
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
         return memory.input(name, array)
+
+    def strided(self, name: str, array: NDArray[Any], strides: Strides, memory: Memory) -> Any:
+        """A view of a buffer whose gaps hold NaN."""
+        steps, shape, size = strides.steps_for(array.shape), array.shape, array.itemsize
+        flips = tuple(slice(None, None, -1 if n < 0 and self.steps_back else 1) for n in steps)
+        steps = tuple(map(abs, steps))
+        reach = 1 + sum(step * (count - 1) for step, count in zip(steps, shape, strict=True))
+        buffer = np.full(strides.offset + reach, np.nan, array.dtype)
+        in_bytes = [step * size for step in steps]
+        np.ndarray(shape, array.dtype, buffer, strides.offset * size, in_bytes)[flips] = array
+        return self._view(self.dense(name, buffer, memory)[strides.offset :], shape, steps)[flips]
+
+    def _view(self, buffer: Any, shape: tuple[int, ...], steps: tuple[int, ...]) -> Any:
+        strides = tuple(step * buffer.itemsize for step in steps)
+        if isinstance(buffer, np.ndarray):
+            return np.ndarray(shape, buffer.dtype, buffer, 0, strides)
+        return self.backend.xp.ndarray(shape, buffer.dtype, buffer.data, strides)
 
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         return scipy.sparse.csr_array(_widened(parts), shape=shape, copy=True)
@@ -82,6 +101,7 @@ class CuPy(Library):
 
 class Torch(Library):
     name = "torch"
+    steps_back = False
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self._torch = backend, _imported("torch")
@@ -92,6 +112,9 @@ class Torch(Library):
         if array.dtype.name != BFLOAT16.name:
             return self._torch.from_dlpack(memory.input(name, array))
         return self.dense(name, array.view(np.int16), memory).view(self._torch.bfloat16)
+
+    def _view(self, buffer: Any, shape: tuple[int, ...], steps: tuple[int, ...]) -> Any:
+        return buffer.as_strided(shape, steps)
 
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         tensors = [self.dense("", part.copy(), Memory(self.backend)) for part in reversed(parts)]
@@ -116,6 +139,12 @@ def torch_compiled(function: Callable[..., Any], mode: str) -> Callable[..., Any
     return compiled
 
 
+def jax_with_64_bits() -> contextlib.AbstractContextManager[object]:
+    home = jax if hasattr(jax := _imported("jax"), "enable_x64") else _imported("jax.experimental")
+    scope: contextlib.AbstractContextManager[object] = home.enable_x64(True)  # It moved in 0.8.
+    return scope
+
+
 class Jax(Library):
     name = "jax"
 
@@ -125,25 +154,38 @@ class Jax(Library):
         )  # The proof needs memory too.
         self.backend, self._jax = backend, _imported("jax")
         try:
-            self._device = self._jax.devices(backend.name)[0]
+            devices = self._jax.local_devices(backend=backend.name)
         except RuntimeError as error:
             raise CannotRunError(
                 f"this JAX cannot use the GPU; try --backend cpu ({error})"
             ) from error
+        if isinstance(backend, Gpu):
+            number = backend.xp.cuda.Device().id
+            if not (devices := [d for d in devices if d.local_hardware_id == number]):
+                raise CannotRunError(f"this JAX does not see GPU {number}, the current one")
+        self._device = devices[0]
 
-    def active(self) -> contextlib.AbstractContextManager[object]:
+    def active(self, storage: Format) -> contextlib.AbstractContextManager[object]:
+        """64-bit types stay as the program has them, unless the arrays need them."""
         stack = contextlib.ExitStack()
-        stack.enter_context(self._jax.enable_x64(True))
+        if storage is FLOAT64:
+            stack.enter_context(jax_with_64_bits())
         stack.enter_context(self._jax.default_device(self._device))
         return stack
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
         return self._jax.device_put(array.copy(), self._device)
 
+    def strided(self, name: str, array: NDArray[Any], strides: Strides, memory: Memory) -> Any:
+        """JAX's arrays have no strides."""
+        return self.dense(name, array, memory)
+
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         arrays = tuple(self.dense("", part, Memory(self.backend)) for part in parts)
         kind = _imported("jax.experimental.sparse").BCSR
-        return kind(arrays, shape=shape, indices_sorted=True, unique_indices=True)
+        pattern = scipy.sparse.csr_array((np.ones(len(parts[1])), *parts[1:]), shape=shape)
+        is_sorted, is_unique = bool(pattern.has_sorted_indices), bool(pattern.has_canonical_format)
+        return kind(arrays, shape=shape, indices_sorted=is_sorted, unique_indices=is_unique)
 
     def watched(self, matrix: Any) -> tuple[Any, ...]:
         """JAX's arrays cannot change."""

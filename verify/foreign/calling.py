@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from verify.arrays import digest
 from verify.backends import exchange
 from verify.backends.libraries import Library
 from verify.backends.memory import GuardedMemory, Memory
 from verify.backends.modes import Modes
+from verify.cases import Case
 from verify.errors import InputError, KernelError, within
 from verify.foreign import watch
 from verify.foreign.naming import Address, Function, source_file
 from verify.judge.outputs import Result
+from verify.layout import Strides
 from verify.protocol import Argument, Plan, Problem
+from verify.readers.listing import is_same_matrix
 from verify.results import Results, WrongResult, as_result
 
 _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -28,11 +31,10 @@ _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 class Caller:
     address: Address | None  # Where a new process would find the function.
 
-    def __init__(
-        self, kernel: Function | Address, library: Library, offered: Collection[str]
-    ) -> None:
-        """`offered` names the arguments that a function may ask for."""
+    def __init__(self, kernel: Function | Address, library: Library, case: Case) -> None:
+        """For the case and its probes, which have the same arguments and type."""
         self.library, self._modes = library, Modes()
+        self._storage, offered = case.problem.arithmetic.storage, case.plan().calls()[0].keys()
         if isinstance(kernel, Address):
             self.name, self.address, self.source = str(kernel), kernel, kernel.file
             with self._running("while it was imported", importing=True):
@@ -60,12 +62,12 @@ class Caller:
         self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
     ) -> list[Result]:
         memory = GuardedMemory(self.library.backend)
-        with self.library.active():
+        with self.library.active(self._storage):
             handed = {
                 name: self._handed(problem, name, arguments[name], memory) for name in self.named
             }
         matrices = [name for name in handed if hasattr(arguments[name], "indptr")]
-        before = [self._fingerprint(handed[name]) for name in matrices]
+        before = [[part.copy() for part in self._parts(handed[name])] for name in matrices]
         self.library.backend.synchronize()
         with self._running(occasion):
             returned, parts = self._bound(handed)()
@@ -73,7 +75,8 @@ class Caller:
 
         breaches = memory.breaches()
         for name, was in zip(matrices, before, strict=True):
-            breaches += [f"changed its input {name}"] * (self._fingerprint(handed[name]) != was)
+            if not is_same_matrix(was, self._parts(handed[name])):
+                breaches.append(f"changed its input {name}")
         if breaches:
             raise WrongResult(" and ".join(breaches))
         if len(parts) != count or not all(map(exchange.is_array, parts)):
@@ -104,7 +107,7 @@ class Caller:
     ) -> tuple[Callable[[], list[Any]], Callable[[], AbstractContextManager[None]]]:
         """For timing: all of the plan's calls on the same arrays, and the scope to run them in."""
         memory = GuardedMemory(self.library.backend)  # For its private copies.
-        with self.library.active():
+        with self.library.active(self._storage):
             calls = [
                 self._bound({n: self._handed(problem, n, given[n], memory) for n in self.named})
                 for given in plan.calls()
@@ -116,19 +119,23 @@ class Caller:
         store = problem.arithmetic.storage.store
         if isinstance(value, float | tuple):
             return value
+        given = problem.as_given().get(name)
         if isinstance(value, np.ndarray):
+            if isinstance(given, Strides):
+                return self.library.strided(name, store(value), given, memory)
             dense = functools.partial(self.library.dense, name, memory=memory)
             return problem.layout.placed(store(value), dense)
+        value = value if given is None or isinstance(given, Strides) else given
         return self.library.sparse((store(value.data), value.indices, value.indptr), value.shape)
 
-    def _fingerprint(self, matrix: Any) -> str:
-        return digest(*map(exchange.to_host, self.library.watched(matrix)))
+    def _parts(self, matrix: Any) -> list[NDArray[Any]]:
+        return list(map(exchange.to_host, self.library.watched(matrix)))
 
     @contextmanager
     def _running(self, occasion: str, importing: bool = False) -> Iterator[None]:
         activity = f"{self.name} {occasion}".strip()
         try:
-            with watch.running(activity), self.library.active(), self._modes.entered():
+            with watch.running(activity), self.library.active(self._storage), self._modes.entered():
                 yield
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) or (

@@ -80,7 +80,7 @@ def _norm(values: Floats) -> float:
 
 
 def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
-    caller = Caller(fault.function, Library(backend), case.plan().calls()[0].keys())
+    caller = Caller(fault.function, Library(backend), case)
     verdicts: list[Verdict] = []
     try:
         for trial in probing.trials(case, caller, case.problem.arithmetic.storage):

@@ -21,6 +21,7 @@ class Entries(NamedTuple):
     rows: Indices
     columns: Indices
     values: Floats
+    is_csr: bool = False  # Whether they were given in that format, and in this order.
 
     @classmethod
     def of(cls, matrix: Any) -> Self:
@@ -35,7 +36,9 @@ class Entries(NamedTuple):
             listed = coo_array(matrix)
         except ValueError as error:
             raise InputError(f"the sparse matrix is damaged: {error}") from None
-        return cls(listed.shape, listed.row, listed.col, real_floats(listed.data))
+        return cls(
+            listed.shape, listed.row, listed.col, real_floats(listed.data), matrix.format == "csr"
+        )
 
     def first_with_mirror(self, among: NDArray[np.bool_]) -> tuple[int, int] | None:
         """Of the marked entries, which are off the diagonal, the first whose mirror is here too."""

@@ -15,8 +15,10 @@ from verify.arithmetic.formats import BFLOAT16, BFLOAT16_BITS, Format
 from verify.arrays import Indices, Sparse
 from verify.backends import exchange
 from verify.errors import InputError, within
+from verify.layout import Strides
 from verify.readers import edges, matrix_market, npy, tables
 from verify.readers.entries import Entries, require_square
+from verify.readers.listing import Listing, Matrix
 from verify.readers.matlab import read_mat
 from verify.readers.npz import read_npz
 from verify.readers.text import open_text
@@ -61,7 +63,7 @@ class Sources:
             return bits.view(BFLOAT16_BITS)
         return array.T if array.shape == (1, rows) and file.suffix != ".npy" else array
 
-    def matrix(self, value: object, like: "Sparse | None" = None) -> Sparse:
+    def matrix(self, value: object, like: "Sparse | None" = None) -> Matrix:
         """A square one. An edge list takes its ids from `like`, the matrix read before it."""
         if (file := self._file(value, ("format", *_EDGE_KEYS))) is None:
             value = exchange.sparse_to_scipy(value)
@@ -73,6 +75,14 @@ class Sources:
             if extra := next((key for key in ("format", *_EDGE_KEYS) if key in file.options), None):
                 raise InputError(f"{extra!r} is for a table in a CSV or text file")
             return _square(found)
+
+    def strides(self, value: object, stored: NDArray[Any]) -> Strides | None:
+        """Of what `array` has just read for the value. A file may be in Fortran's order."""
+        if exchange.is_array(value):
+            array = exchange.adopt(value)[0]
+            is_host = isinstance(array, np.ndarray)
+            return Strides.of(array, array.ctypes.data if is_host else array.data.ptr)
+        return Strides.of(stored, 0)
 
     def within(self, value: object) -> AbstractContextManager[None]:
         """Name the file that was just read for a value, if any, in what is wrong with it."""
@@ -92,7 +102,7 @@ class Sources:
         path = self.path(name if isinstance(name, os.PathLike) else field(value, "file", str))
         return _File(path, value)
 
-    def _from_table(self, file: "_File", like: "Sparse | None") -> Sparse:
+    def _from_table(self, file: "_File", like: "Sparse | None") -> Matrix:
         options = file.options
         form = choice(options, "format", ("", "edges", "dense"))
         form = form or "edges" * any(key in options for key in _EDGE_KEYS)
@@ -125,7 +135,7 @@ class Sources:
             )
         entries, self._ids = edges.numbered(listed, numbering, undirected, known)
         self._noter(file)(edges.describe(self._ids, undirected))
-        return entries.square()
+        return _square(entries)
 
 
 class _File(NamedTuple):
@@ -164,10 +174,10 @@ def _in_memory(value: object) -> NDArray[Any]:
     return array
 
 
-def _square(found: NDArray[Any] | Entries) -> Sparse:
+def _square(found: NDArray[Any] | Entries) -> Matrix:
     if not isinstance(found, Entries):
         require_square(found.shape)
         rows, columns = np.nonzero(values := npy.real_floats(found))
         limits.require(len(rows), limits.ENTRIES, "entries")
         found = Entries((len(found), len(found)), rows, columns, values[rows, columns])
-    return found.square()
+    return Matrix(canonical := found.square(), Listing.of(found, canonical))

@@ -13,14 +13,14 @@ from verify.arithmetic.outward import LARGEST
 from verify.arrays import Floats
 from verify.backends.exchange import is_array, to_host
 from verify.errors import InputError, within
+from verify.layout import Strides
 from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
 from verify.operations.filter.graphs import TRANSFORMS, transformed
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
-from verify.operations.filter.problem import AT_ZERO, Filter, Order, Theta
+from verify.operations.filter.problem import AT_ZERO, AsStored, Filter, Graph, Order, Theta
 from verify.operations.filter.ring import Generated
 from verify.operations.filter.series import casefile as series
-from verify.operations.filter.series.problem import Graph
 from verify.readers import arithmetic as declared
 from verify.readers.npy import finite_floats
 from verify.readers.sources import Sources
@@ -62,19 +62,20 @@ def load(table: Table, sources: Sources) -> Filter:
         recipe = field(table, "generate", dict)
         with within("generate"):
             operator, x, polynomial, direction = _generate(recipe)
-        storage = storage or FLOAT64
+        storage, as_stored = storage or FLOAT64, AsStored()
         x, stages = storage.round(x), [] if function else [polynomial]
     else:
         if missing := next((key for key in ("operator", "input") if key not in table), None):
             raise InputError(f"the key {missing!r} is missing")
         with within("operator"):
-            operator = sources.matrix(table["operator"])
+            operator, of_operator = sources.matrix(table["operator"])
         with within("direction"):
-            direction = (
-                sources.matrix(table["direction"], operator) if "direction" in table else None
-            )
+            direction, of_direction = None, None
+            if "direction" in table:
+                direction, of_direction = sources.matrix(table["direction"], operator)
         with within("input"):
-            x, storage = _input(table["input"], operator.shape[0], storage, sources)
+            x, storage, strides = _input(table["input"], operator.shape[0], storage, sources)
+        as_stored = AsStored(None if transform else of_operator, of_direction, strides)
         stages = [] if function else _stages(table, x.size // len(x), sources)
     graph = Graph(operator, transform) if transform else None
     if transform:
@@ -87,9 +88,10 @@ def load(table: Table, sources: Sources) -> Filter:
         check_keys(claims, _ARITHMETIC)
         order = choice(claims, "order", get_args(Order))
         arithmetic = declared.read_arithmetic(claims, storage)
-    problem = Filter(operator, x, tuple(stages), truncation, direction, thetas, order, arithmetic)
+    given = (operator, x, tuple(stages), truncation, direction, thetas, order, arithmetic)
+    problem = Filter(*given, graph, as_stored)
     if basis or function:
-        problem = series.as_series(problem, basis, function, graph)
+        problem = series.as_series(problem, basis, function)
     _check_whole(problem)
     return problem
 
@@ -108,6 +110,9 @@ def _check_whole(problem: Filter) -> None:
         limits.require(len(problem.pencil.a), limits.ENTRIES, "entries in operator and direction")
         numbers |= {"the direction": problem.direction.data, "theta": np.array([problem.reach])}
         numbers["|A| + |theta| |E|"] = problem.pencil.envelope(problem.reach).data
+    if problem.has_repeats:
+        sizes = problem.magnitudes.pencil
+        numbers["the sum of a repeated entry's sizes"] = np.append(sizes.a, sizes.e)
     for what, values in numbers.items():
         declared.require_range(values, problem.arithmetic, what)
 
@@ -154,13 +159,14 @@ def _generate(recipe: Table) -> Generated:
 
 def _input(
     value: object, rows: int, storage: Format | None, sources: Sources
-) -> tuple[Floats, Format]:
+) -> tuple[Floats, Format, Strides | None]:
     if isinstance(value, dict) and not {"file", "variable"} & value.keys():
         check_keys(value, ("channels", "seed", "file"))
         channels, seed = field(value, "channels", int), read_seed(value)
         _require_shape(rows, channels)
         storage = storage or FLOAT64
-        return storage.round(np.random.default_rng(seed).normal(size=(rows, channels))), storage
+        x = np.random.default_rng(seed).normal(size=(rows, channels))
+        return storage.round(x), storage, None
     stored = sources.array(value, rows, storage)
     with sources.within(value):
         if stored.ndim not in (1, 2) or len(stored) != rows:
@@ -169,7 +175,10 @@ def _input(
                 f"or ({rows},)"
             )
         _require_shape(rows, stored.size // rows)
-        return finite_floats(stored), storage or format_of(stored)
+        strides = sources.strides(value, stored)
+        if strides and stored.ndim == 1:  # A function gets a vector as one column.
+            strides = Strides((0, 1), (*strides.steps_for(stored.shape), 1), strides.offset)
+        return finite_floats(stored), storage or format_of(stored), strides
 
 
 def _stages(table: Table, channels: int, sources: Sources) -> list[Polynomial]:

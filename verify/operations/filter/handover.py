@@ -46,6 +46,9 @@ def exported(problem: Filter, c: Any) -> tuple[dict[str, object], dict[str, Any]
         if matrix is not None:
             parts = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data}
             arrays |= {f"{name}.mtx": matrix} | {f"{name}_{k}.npy": v for k, v in parts.items()}
+    if problem.graph:
+        arrays["W.mtx"] = problem.graph.weights
+        keys |= {"operator": "W.mtx", "transform": problem.graph.transform}
     if problem.direction is not None:
         keys |= {"direction": "E.mtx", "theta": [theta.text for theta in problem.thetas]}
         arrays["theta.npy"] = np.array([float(theta.value) for theta in problem.thetas])

@@ -21,7 +21,7 @@ from verify.operations.filter.plan.planner import decide
 from verify.operations.filter.plan.schedule import survey_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter
-from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
+from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth
@@ -59,6 +59,7 @@ class Planned:
             f"The allowance is that of a kernel in {self.problem.arithmetic.describe()} that "
             f"evaluates {_ORDERS[self.problem.order]}, to the planned degree or beyond, with "
             "sums in any order and no overflow.",
+            *([REPEATS] if self.problem.has_repeats else []),
         ]
 
     def theorems(self) -> list[str]:

@@ -12,7 +12,7 @@ from verify.arithmetic.outward import LARGEST, float_above
 from verify.arrays import Floats, Indices, Sparse
 from verify.operations.filter.plan.planner import Decision, decide
 from verify.operations.filter.polynomial import Polynomial
-from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.problem import AsStored, Filter, Theta
 from verify.protocol import NoProbes, Probe
 from verify.readers.entries import Entries, assemble
 
@@ -90,7 +90,7 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
     # Integers have two to a row and column of C, so that their sums stay small.
     terms = numbers(kind.degree + 1, channels, channels)
     terms = terms * (np.eye(channels) + np.eye(channels, k=1)) if whole else terms / channels
-    sloped = problem.direction is not None
+    sloped, strides = problem.direction is not None, problem.as_stored.strides
     return replace(
         problem,
         operator=matrix(2),
@@ -99,6 +99,8 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
         truncation=Fraction(0),
         direction=matrix(1) if sloped else None,
         thetas=(_WHOLE_THETA if whole else _REAL_THETA,) if sloped else problem.thetas,
+        graph=None,
+        as_stored=AsStored(strides=strides and strides.for_any_shape()),
     )
 
 

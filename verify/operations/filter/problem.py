@@ -1,9 +1,9 @@
 """A filter problem: exactly what is to be computed."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from verify.arithmetic.formats import Arithmetic, Cost, Format
 from verify.arithmetic.outward import Interval, above, float_above, frobenius
 from verify.arithmetic.words import split
 from verify.arrays import Floats, Indices, Sparse, digest, sparse
-from verify.layout import Layout
+from verify.layout import Layout, Strides
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.protocol import Label
+from verify.readers.listing import Listing
 
 Order: TypeAlias = Literal["horner-or-powers", "horner"]
+
+# The further roundings of a repeated entry: the truth's of its sum, a kernel's, and its underflow.
+_REPEATS = 3
 
 
 class Theta(NamedTuple):
@@ -51,6 +55,21 @@ class Pencil(NamedTuple):
         return sparse(data, self.indices, self.indptr)
 
 
+class Graph(NamedTuple):
+    """What the operator was made from. Its degrees guide the bounds of a series."""
+
+    weights: Sparse
+    transform: str
+
+
+class AsStored(NamedTuple):
+    """How the user holds the operands, where not canonically. The truth is the same."""
+
+    operator: Listing | None = None
+    direction: Listing | None = None
+    strides: Strides | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Filter:
     operator: Sparse
@@ -61,6 +80,8 @@ class Filter:
     thetas: tuple[Theta, ...] = AT_ZERO
     order: Order = "horner-or-powers"
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
+    graph: Graph | None = None
+    as_stored: AsStored = field(default_factory=AsStored)
 
     @property
     def storage(self) -> Format:
@@ -77,6 +98,12 @@ class Filter:
     @property
     def layout(self) -> Layout:
         return Layout()
+
+    def as_given(self) -> "dict[str, Strides | Sparse]":
+        """A function takes CSR, so it can have run on the user's own matrix only if that is."""
+        a, e, strides = self.as_stored
+        matrices = {name: own.matrix for name, own in (("A", a), ("E", e)) if own and own.is_csr}
+        return {**matrices, **({"X": strides} if strides else {})}
 
     @property
     def rows(self) -> int:
@@ -112,16 +139,42 @@ class Filter:
         indptr, indices = both.indptr.astype(np.int32), both.indices.astype(np.int32)
         return Pencil(indptr, indices, both.data.real.copy(), both.data.imag.copy())
 
+    @property
+    def has_repeats(self) -> bool:
+        """Whether an entry is stored more than once. A kernel may then round each of its terms."""
+        return any(listing and listing.has_repeats for listing in self.as_stored[:2])
+
+    @functools.cached_property
+    def magnitudes(self) -> Self:
+        """With operands whose absolute values bound the terms that a kernel adds.
+
+        Rounding errors follow those, and not the sums of repeats, which may have cancelled. Each
+        repeat gains `least`, so that one more rounding of it covers its underflow, that of its
+        partial sum, and for the direction that of its product with theta. See docs/allowance.md.
+        """
+        if not self.has_repeats:
+            return self
+        least = 2 * max(float(self.arithmetic.spill(kind)) for kind in self.arithmetic.formats)
+        a, e = self.as_stored[:2]
+        with np.errstate(over="ignore"):
+            direction = None if self.direction is None else abs(self.direction)
+            operator = a.magnitudes() + least * a.repeats() if a else abs(self.operator)
+            if e:
+                direction = (e.magnitudes() + least * e.repeats()) * e.slack()
+                operator = operator + least * e.repeats()
+            operator = operator * max(listing.slack() for listing in (a, e) if listing)
+        return replace(self, operator=operator, direction=direction)
+
     def roundings(self) -> Indices:
         """For each row of each part, the roundings that its sparse products can add to a term.
 
         A row of A and one of E may be summed apart, and theta, theta e and a + theta e rounded.
         A row of the derivative sums E Y as well.
         """
-        lengths = np.diff(self.operator.indptr)
+        lengths = _lengths(self.operator, self.as_stored.operator) + _REPEATS * self.has_repeats
         if self.direction is None:
             return lengths
-        along = np.diff(self.direction.indptr)
+        along = _lengths(self.direction, self.as_stored.direction)
         return np.concatenate([lengths + along + 3, lengths + 2 * along + 3])
 
     @functools.cached_property
@@ -131,7 +184,12 @@ class Filter:
         They are of its factor from A or C, of its product, of the sum, and of X unless that is
         exact. A direction adds those of theta, of its product and of two more sums.
         """
-        return 7 if self.direction is not None else 3 if self.storage.holds(self.input) else 4
+        stores = 7 if self.direction is not None else 3 if self.storage.holds(self.input) else 4
+        return stores + self.stores_of_repeats
+
+    @property
+    def stores_of_repeats(self) -> int:
+        return _REPEATS if self.has_repeats else 0
 
     def step_cost(self, roundings: int, polynomial: Polynomial) -> Cost:
         """Of one step, in a row with so many of `roundings()`."""
@@ -165,6 +223,7 @@ class Filter:
 
     def hashes(self) -> dict[str, str]:
         matrices = {"operator": self.operator, "direction": self.direction}
+        matrices["graph"] = self.graph.weights if self.graph else None
         hashes = {
             name: digest(matrix.indptr, matrix.indices, matrix.data)
             for name, matrix in matrices.items()
@@ -179,8 +238,13 @@ class Filter:
 
     def settings(self) -> dict[str, str]:
         theta = " ".join(theta.text for theta in self.thetas)
-        return {"theta": theta, "truncation": str(self.truncation), "order": self.order}
+        found = {"theta": theta, "truncation": str(self.truncation), "order": self.order}
+        return found | ({"transform": self.graph.transform} if self.graph else {})
 
     def landmarks(self) -> list[int]:
         """The longest row."""
         return [int(np.diff(self.pencil.indptr).argmax())]
+
+
+def _lengths(matrix: Sparse, listing: Listing | None) -> Indices:
+    return listing.lengths() if listing else np.diff(matrix.indptr)

@@ -9,3 +9,7 @@ COLLATZ = (
     "(Collatz, 1942; Wielandt, 1950)."
 )
 ERROR_FREE = "TwoSum and TwoProduct are error-free (Knuth, 1969; Ogita, Rump and Oishi, 2005)."
+REPEATS = (
+    "Some entries are stored more than once. The truth is of their sums, rounded once, and the "
+    "allowance covers a kernel that rounds and adds each stored term."
+)

@@ -40,6 +40,7 @@ def read_rows(
     with within("layout"):
         placing = _layout(layout)
 
+    strides = None
     if "generate" in table:
         recipe, storage, is_stored = field(table, "generate", dict), storage or FLOAT32, True
         with within("generate"):
@@ -53,10 +54,11 @@ def read_rows(
                 _require_shape(stored.shape, placing)
                 x, given = checked(stored), format_of(stored)
         storage = storage or given
+        strides = None if "layout" in table else sources.strides(table["input"], stored)
         is_stored = storage.contains(given) or storage.holds(x)
     with within("arithmetic"):
         check_keys(claims, (*ARITHMETIC, *more_claims))
-        arithmetic, depth = declared.read_arithmetic(claims, storage), _depth(claims)
+        arithmetic, depth = declared.read_arithmetic(claims, storage), _depth(claims, x.shape[-1])
     if not is_stored or not arithmetic.accumulate.contains(storage):
         declared.require_range(x[np.isfinite(x)], arithmetic, "the input")
     if not is_stored:
@@ -64,7 +66,7 @@ def read_rows(
             f"the input is not all {storage.name}: the truth is of the values as given, and the "
             "allowance covers their rounding; round them first for a far tighter check"
         )
-    return RowProblem(x, arithmetic, depth, placing, is_stored)
+    return RowProblem(x, arithmetic, depth, placing, is_stored, strides)
 
 
 def exported(problem: RowProblem) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -110,9 +112,14 @@ def _layout(table: Table) -> Layout:
     return layout
 
 
-def _depth(claims: Table) -> Depth:
+def _depth(claims: Table, width: int) -> Depth:
     depth = claims.get("depth")
     if isinstance(depth, int | np.integer) and not isinstance(depth, bool) and depth >= 1:
+        if depth < (least := (width - 1).bit_length()):
+            raise InputError(
+                f"depth: {depth} is too small, since in any sum of {width:,} terms some term "
+                f"passes through at least {least} additions"
+            )
         return min(int(depth), limits.ELEMENTS)
     if depth is None or (isinstance(depth, str) and depth == "any"):
         return "any" if depth else None

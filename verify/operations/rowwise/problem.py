@@ -1,14 +1,15 @@
 """A problem whose rows are independent, and are summed along."""
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from verify.arithmetic.formats import Arithmetic, Format
 from verify.arithmetic.outward import Interval, frobenius
 from verify.arrays import Floats, digest, unmasked
-from verify.layout import Layout
+from verify.layout import Layout, Strides
 from verify.protocol import Label
 
 Depth: TypeAlias = int | Literal["any"] | None
@@ -33,6 +34,7 @@ class RowProblem:
     depth: Depth = None
     layout: Layout = field(default_factory=Layout)
     is_stored: bool = True  # Whether the storage type holds every element.
+    given_strides: Strides | None = None  # For a user's function, unless a layout is declared.
 
     @property
     def storage(self) -> Format:
@@ -66,6 +68,13 @@ class RowProblem:
             return Depths(serial if self.depth == "any" else min(self.depth, serial), None)
         blocked = 2 * (math.isqrt(serial) + 1)
         return Depths(blocked, serial) if blocked < serial else Depths(serial, None)
+
+    def fields(self) -> dict[str, Any]:
+        """For the problem of one operation, which adds its own."""
+        return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
+
+    def as_given(self) -> dict[str, Strides]:
+        return {"x": self.given_strides} if self.given_strides else {}
 
     def labels(self) -> list[Label]:
         return [Label("value", "0")]

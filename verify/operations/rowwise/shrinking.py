@@ -36,4 +36,7 @@ def on_other_input(problem: P, x: Floats) -> P:
     """For a probe. A declared depth is of the case's width, and a layout's gaps are kept small."""
     x = x[: 1 if len(problem.shape) == 1 else None].reshape(shaped_like(problem, *x.shape))
     layout = Layout(problem.layout.offset % 64, min(problem.layout.step, 7))
-    return replace(problem, given_input=x, depth=None, layout=layout, is_stored=True)
+    strides = problem.given_strides and problem.given_strides.for_any_shape()
+    return replace(
+        problem, given_input=x, depth=None, layout=layout, is_stored=True, given_strides=strides
+    )

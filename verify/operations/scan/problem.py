@@ -30,4 +30,4 @@ def load(table: Mapping[str, object], sources: Sources) -> Scan:
             path = models.locate(name, sources.folder)
             model = read_model(path if models.is_shipped(path) else sources.path(name))
     rows = casefile.read_rows(table, sources, FAMILIES)
-    return Scan(rows.given_input, rows.arithmetic, rows.depth, rows.layout, rows.is_stored, model)
+    return Scan(**rows.fields(), model=model)

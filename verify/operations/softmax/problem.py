@@ -94,16 +94,7 @@ def load(table: Mapping[str, object], sources: Sources) -> Softmax:
                 raise InputError(f"in {sums.name} it must be from 1/2 to {most:,}")
         with within("rescales"):
             rescales = _rescales(claims.get("rescales"), rows.depths.outer or rows.depths.passing)
-    return Softmax(
-        rows.given_input,
-        rows.arithmetic,
-        rows.depth,
-        rows.layout,
-        rows.is_stored,
-        epsilon,
-        ulps,
-        rescales,
-    )
+    return Softmax(**rows.fields(), epsilon=epsilon, exp_ulps=ulps, rescales=rescales)
 
 
 def _rescales(given: object, depth: int) -> int | None:

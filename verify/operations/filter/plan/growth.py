@@ -67,6 +67,12 @@ def survey(problem: Filter, degree: int) -> Geometry:
     return Geometry(growths, kappa, step)
 
 
+def step_norms(problem: Filter) -> Objects:
+    """`Geometry.step` alone."""
+    matrices = (problem.pencil.envelope(problem.reach), problem.direction)
+    return np.array([ZERO if m is None else Majorant.of(m).norm() for m in matrices], dtype=object)
+
+
 def _in_coordinates(
     problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int
 ) -> tuple[dict[str, Objects], dict[str, Decimal], Objects]:

@@ -8,7 +8,7 @@ import numpy as np
 from verify.arithmetic.outward import upward
 from verify.arrays import Indices, Objects
 from verify.operations.filter.plan.coefficients import coefficient_norms, suffix_sums
-from verify.operations.filter.plan.growth import Growth, survey
+from verify.operations.filter.plan.growth import Growth, step_norms, survey
 from verify.operations.filter.plan.rounding import Errors, execution_errors
 from verify.operations.filter.plan.scales import schedules
 from verify.operations.filter.problem import Filter
@@ -62,7 +62,9 @@ def decide(problem: Filter) -> Decision:
         chosen = min(choices, key=lambda choice: (choice.degree, max(choice.tail)))
         tails = suffix_sums(least[:, : len(sizes)] * sizes)
 
-        found = [execution_errors(problem, way, least, geometry.step) for way in ways]
+        terms = problem.magnitudes
+        step = step_norms(terms) if problem.has_repeats else geometry.step
+        found = [execution_errors(terms, way, least, step) for way in ways]
         errors = Errors(*(np.maximum.reduce(kind) for kind in zip(*found, strict=True)))
         relative = tails[:, chosen.degree] + errors.encoding + errors.rounding
         allowances = relative * problem.input_norm.high + errors.underflow

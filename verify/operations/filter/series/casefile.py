@@ -13,7 +13,7 @@ from verify.errors import InputError, within
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis
 from verify.operations.filter.series.functions import FUNCTIONS, Function
-from verify.operations.filter.series.problem import Graph, Series
+from verify.operations.filter.series.problem import Series
 from verify.readers.arithmetic import require_range
 from verify.readers.toml import choice, exact
 
@@ -69,9 +69,7 @@ def _number(value: object) -> Fraction:
     return number
 
 
-def as_series(
-    problem: Filter, basis: Basis | None, function: Function | None, graph: Graph | None
-) -> Series:
+def as_series(problem: Filter, basis: Basis | None, function: Function | None) -> Series:
     if function and not problem.truncation:
         raise InputError("truncation: a function's series never ends, so give a budget above 0")
     if basis:
@@ -83,4 +81,4 @@ def as_series(
                     f"interval: it is too narrow to tell its ends apart in {kind.name}"
                 )
     shared = {field.name: getattr(problem, field.name) for field in fields(Filter)}
-    return Series(**shared, basis=basis, function=function, graph=graph)
+    return Series(**shared, basis=basis, function=function)

@@ -45,9 +45,6 @@ def export(decision: Decision) -> tuple[dict[str, object], dict[str, Any]]:
     if "interval" in planned:
         arrays["interval.npy"] = np.array(planned["interval"])
     own: dict[str, object] = {}
-    if problem.graph:
-        arrays["W.mtx"] = problem.graph.weights
-        own = {"operator": "W.mtx", "transform": problem.graph.transform}
     if function := problem.function:
         own |= {"function": function.name, function.key: handover.number(function.parameter)}
     else:

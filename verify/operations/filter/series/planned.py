@@ -22,7 +22,7 @@ from verify.operations.filter.series.plan.planner import decide
 from verify.operations.filter.series.problem import Series
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.references import SeriesTruth, baseline
-from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE
+from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 from verify.protocol import Argument, Entrant, Fault, Probe, Truth
 
 _ORDERS = {
@@ -69,6 +69,7 @@ class PlannedSeries:
             f"The truth is {truth}, on the stored binary64 data and the exact theta.",
             ARITHMETIC,
             f"The allowance is that of {kernel}.",
+            *([REPEATS] if problem.has_repeats else []),
         ]
 
     def theorems(self) -> list[str]:

@@ -40,7 +40,6 @@ def probes(decision: Decision, named: Collection[str]) -> list[Probe]:
             direction=None if e is None else placed(e, Fraction(0), 0.25),
         )
         assert isinstance(probe, Series)
-        probe = replace(probe, graph=None)
         if "C" not in named:  # It may stop at the case's degree, so the probe allows that tail.
             probe = replace(probe, stages=problem.stages)
             tails = (

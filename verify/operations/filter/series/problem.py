@@ -2,21 +2,12 @@
 
 import functools
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 from verify.arithmetic.formats import Arithmetic
-from verify.arrays import Sparse, digest
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis
 from verify.operations.filter.series.functions import Function
-
-
-class Graph(NamedTuple):
-    """What the operator was made from. Its degrees guide the planner's bounds."""
-
-    weights: Sparse
-    transform: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +16,6 @@ class Series(Filter):
 
     basis: Basis | None = None
     function: Function | None = None
-    graph: Graph | None = None
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
@@ -49,14 +39,8 @@ class Series(Filter):
         low, high = map(float, self.basis.interval)
         return f"Chebyshev degree {self.polynomial.degree} on [{low:.6g}, {high:.6g}]"
 
-    def hashes(self) -> dict[str, str]:
-        found = super().hashes()
-        if graph := self.graph:
-            found["graph"] = digest(graph.weights.indptr, graph.weights.indices, graph.weights.data)
-        return found
-
     def settings(self) -> dict[str, str]:
-        found = super().settings() | ({"transform": self.graph.transform} if self.graph else {})
+        found = super().settings()
         if function := self.function:
             return found | {"function": function.name, function.key: str(function.parameter)}
         assert self.basis

@@ -35,7 +35,7 @@ class FilterTruth:
         memo: Memo,
         tiling: Tiling | None,
     ) -> None:
-        self._problem, self._decision, self._theta, self._memo = problem, decision, theta, memo
+        self._problem, self._decision, self._theta = problem, decision, theta
         shape = (problem.parts, *problem.input.shape)
         stacked = functools.cache(lambda: system(problem, theta))
 
@@ -44,10 +44,14 @@ class FilterTruth:
                 prepare_enclosure(problem, stacked(), decision.scales[0], Memory(backend), tiling)()
             ]
 
-        error, magnitude, overflows = memo.arrays(
-            f"allowance at {theta.text}",
-            lambda: list(map(np.asarray, allowance(problem, decision, stacked()))),
-        )
+        def allow() -> list[Floats]:
+            terms = problem.magnitudes
+            of_terms = system(terms, theta) if problem.has_repeats else stacked()
+            return list(map(np.asarray, allowance(terms, decision, of_terms)))
+
+        # The cache knows a problem by its values, and not by the terms that they are stored as.
+        self._memo = FORGETFUL if problem.has_repeats else memo
+        error, magnitude, overflows = self._memo.arrays(f"allowance at {theta.text}", allow)
         self._magnitude, errors = magnitude.reshape(shape), backend.upload(error.reshape(shape))
         # A GPU encloses in less time than a disk takes to read the result.
         keeper = FORGETFUL if isinstance(backend, Gpu) else memo

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from verify.arithmetic.emulation import Emulation, scattered
 from verify.arithmetic.formats import Arithmetic
-from verify.arrays import Floats, Indices, Sparse, sparse
+from verify.arrays import Floats, Indices, Sparse, in_rows
 from verify.operations.filter.problem import Filter, Theta
 from verify.protocol import Trials
 
@@ -127,16 +127,15 @@ def _matrix(
         factor = 1 - scattered(2 * number + part) / 2 if is_regrouped else 1
         return stored(values * factor) / factor
 
-    a = problem.operator.tocoo()
+    of_a, of_e, _ = problem.as_stored
+    a = (of_a.matrix if of_a else problem.operator).tocoo()
     blocks: list[tuple[Indices, Indices, Floats]] = [(a.row, a.col, scaled(stored(a.data), 1))]
     if rule.centre:
         blocks.append((np.arange(size), np.arange(size), scaled(np.full(size, -centre), 0)))
     if problem.direction is not None:
-        e = problem.direction.tocoo()
+        e = (of_e.matrix if of_e else problem.direction).tocoo()
         moved = stored(stored(float(theta.value)) * stored(e.data))
         blocks.append((e.row, e.col, scaled(moved, 1)))
         blocks += [(rows + size, columns + size, data) for rows, columns, data in blocks]
         blocks.append((e.row + size, e.col, scaled(stored(e.data), 1)))
-    rows, columns, data = map(np.concatenate, zip(*blocks, strict=True))
-    order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, None, problem.parts * size)
-    return sparse(data[order], columns[order], np.append(0, np.cumsum(lengths)))
+    return in_rows(problem.parts * size, *map(np.concatenate, zip(*blocks, strict=True)))

@@ -44,10 +44,13 @@ class Step(NamedTuple):
 def step_of(problem: Series, growth: Growth, width: int) -> Step:
     arithmetic, basis, gauge = problem.judged_arithmetic, growth.basis, growth.gauge
     sums = int(problem.roundings().max()) + width + 2 + _STEP
-    stores = _STEP + _DIRECTION_STORES * (problem.parts - 1)
+    stores = _STEP + _DIRECTION_STORES * (problem.parts - 1) + problem.stores_of_repeats
+    terms, slope = problem.magnitudes, growth.slope
+    if problem.has_repeats and terms.direction is not None:
+        slope = gauge.of_matrix(terms.direction) * rounded(1 / basis.scale)
     g, inverse = arithmetic.gamma(sums, stores), rounded(1 / basis.scale)
     loss = Decimal(max(map(arithmetic.underflow, arithmetic.formats)))
-    gain = max(ONE, 2 * inverse) * underflow_gain(problem)
+    gain = max(ONE, 2 * inverse) * underflow_gain(terms)
 
     # The centre and the scale are made from rounded ends, and 1 / scale may underflow.
     moved = Fraction(0) if problem.function else _moved(problem) + Fraction(loss)
@@ -56,11 +59,11 @@ def step_of(problem: Series, growth: Growth, width: int) -> Step:
     raised = 4 * loss * gain * (1 + whole) / whole
     diagonal = rounded(abs(basis.centre)) * inverse + (1 + whole) * blur / whole
     cancelled = _cancelled(problem, stores) * (1 + whole)
-    pencil = problem.pencil.envelope(problem.reach)
+    pencil = terms.pencil.envelope(problem.reach)
     dust = raised * gauge.of_pattern(pencil)
     envelope = pair(
         gauge.of_matrix(pencil) * inverse + diagonal + dust + cancelled / whole,
-        (growth.slope + dust) * (problem.parts - 1),
+        (slope + dust) * (problem.parts - 1),
     )
     # With the series in absolute values P, an element errs by (1 + G) P(envelope + cancelled) -
     # P(envelope), where G >= (degree + 2) g. P is convex, so that is within G P(envelope + this).
@@ -167,6 +170,6 @@ def execution(
         stored = Decimal(problem.arithmetic.underflow(problem.storage))
         underflow = (1 + unit) * underflow + stored * ones
     scale = rounded(growth.basis.scale)
-    factors = max(ONE, scale) * (2 + 4 * sum(step.envelope)) * underflow_gain(problem)
+    factors = max(ONE, scale) * (2 + 4 * sum(step.envelope)) * underflow_gain(problem.magnitudes)
     peak = max(max(peak, ONE) * factors, 4 / scale)
     return Execution(Errors(encoding, rounding, underflow), peak)

@@ -6,7 +6,7 @@ import numpy as np
 
 from verify.arithmetic.outward import ETA, above, float_above, gamma, rounded, upward
 from verify.arrays import Floats, sparse
-from verify.operations.filter.problem import Theta
+from verify.operations.filter.problem import Pencil, Theta
 from verify.operations.filter.series.plan.planner import Decision
 
 _HIGHEST_DEGREE = 16  # Absolute values grow by 1 + sqrt 2 or more at each step.
@@ -20,8 +20,8 @@ def is_useful(decision: Decision) -> bool:
 class Absolute:
     """Take the steps from the degree down to 0. Each makes good its own roundings."""
 
-    def __init__(self, decision: Decision, theta: Theta) -> None:
-        problem, step, pencil = decision.problem, decision.step, decision.problem.pencil
+    def __init__(self, decision: Decision, theta: Theta, pencil: Pencil) -> None:
+        problem, step = decision.problem, decision.step
         terms = 2 * int(np.diff(pencil.indptr).max()) + problem.polynomial.width + 8
         with upward():
             inverse = float_above(rounded(1 / decision.growth.basis.scale))
