@@ -53,7 +53,7 @@ class Checked(NamedTuple):
 def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: Options) -> Checked:
     """Arrays, or files whose names start at the folder."""
     sources = Sources(folder)
-    results = read_results(case.problem, outputs, sources)
+    results = read_results(case.problem, outputs, sources, case.result)
     found = _judge(case, open_backend(options.backend), results, options)
     notes = [*found.certificate.notes, *sources.notes]
     return found.amended(notes=notes, output_files=list(map(mirror.at_home, sources.files)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.arithmetic.formats import Format
 from verify.backends import exchange
 from verify.backends.base import Backend
 from verify.backends.memory import GuardedMemory
@@ -51,14 +52,16 @@ def require_each_output(problem: Problem, given: Sequence[object], option: str) 
         raise InputError(f"{option}: {len(given)} given for {counted(count, 'output')}{order}")
 
 
-def read_results(problem: Problem, given: Sequence[object], sources: Sources) -> Results:
-    """Each is an array, a path, or a table with a path and its options."""
+def read_results(
+    problem: Problem, given: Sequence[object], sources: Sources, declared: Format | None = None
+) -> Results:
+    """Each is an array, a path, or a table with a path and its options. See `Case.result`."""
     require_each_output(problem, given, "output")
-    outputs, faults = [], []
+    outputs, faults, storage = [], [], problem.arithmetic.storage
     for value in given:
         array = value
         if not exchange.is_on_gpu(value):
-            array = sources.array(value, len(problem.input), problem.arithmetic.storage, raw=True)
+            array = sources.array(value, len(problem.input), storage, declared or storage)
         name = (
             str(sources.files[-1]) if isinstance(value, str | os.PathLike | dict) else "the output"
         )

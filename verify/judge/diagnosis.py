@@ -114,6 +114,7 @@ def _digits(output: Floats, storage: Format) -> int | None:
         value == round(value * 1024) / 1024 for value in sample if abs(value) < 1e15
     ):
         for digits in range(1, int(storage.precision * math.log10(2))):
-            if all(float(f"{value:.{digits}g}") == value for value in sample):
+            printed = np.array([float(f"{value:.{digits}g}") for value in sample])
+            if ((printed == sample) | (storage.round(printed) == sample)).all():
                 return digits
     return None

@@ -60,12 +60,21 @@ def _variable(path: str, variable: str | None, square: bool) -> Any:
     for _, shape, kind in (found for found in listed if found[0] == name):
         require_size(shape, 0)
         limits.require(math.prod(shape) * (kind != "sparse"), limits.ELEMENTS, "elements")
-    value = scipy.io.loadmat(path, appendmat=False, variable_names=[name])[name]
-    for field in fields:
-        value = value[choose(value.dtype.names or (), field)].item()
-    if value.dtype.kind not in "biufc":
+
+    def loaded(in_its_class: bool) -> Any:
+        found = scipy.io.loadmat(path, None, False, variable_names=[name], mat_dtype=in_its_class)
+        value = found[name]
+        for field in fields:
+            value = value[choose(value.dtype.names or (), field)].item()
+        return value
+
+    # MATLAB may store whole numbers of any class as integers. SciPy drops an imaginary part when
+    # it converts them back, so a complex array is left as it is.
+    if (value := loaded(False)).dtype.kind not in "biufc":
         raise InputError(f"{variable} is not an array of numbers")
-    return value
+    if not isinstance(value, np.ndarray):
+        return value
+    return np.ascontiguousarray(loaded(True) if value.dtype.kind in "iu" else value)
 
 
 def _convert(path: str, result: str, variable: str, square: str) -> None:

@@ -21,11 +21,13 @@ from verify.readers.entries import Entries, require_square
 from verify.readers.listing import Listing, Matrix
 from verify.readers.matlab import read_mat
 from verify.readers.npz import read_npz
+from verify.readers.printed import as_printed
 from verify.readers.text import open_text
 from verify.readers.toml import check_keys, choice, field
 from verify.workers import mirror
 
 _MATRIX_MARKET = (".mtx", ".mm")
+_BINARY = (".npy", ".npz", ".mat")
 _EDGE_KEYS = ("ids", "undirected")
 
 
@@ -45,12 +47,17 @@ class Sources:
         return self.files[-1]
 
     def array(
-        self, value: object, rows: int = 0, storage: Format | None = None, raw: bool = False
+        self,
+        value: object,
+        rows: int = 0,
+        storage: Format | None = None,
+        result: Format | None = None,
     ) -> NDArray[Any]:
         """In its own type, and perhaps not yet read.
 
         A format that has no vectors may hold one of length `rows` as a row. NumPy saves
-        bfloat16 as two void bytes. They are taken as that if `storage` says so, or with `raw`.
+        bfloat16 as two void bytes. They are taken as that if `storage` says so, and in any
+        output, whose declared type is `result`.
         """
         if (file := self._file(value, ())) is None:
             return _in_memory(value)
@@ -58,9 +65,11 @@ class Sources:
             found = file.dense(rows, self._noter(file))
         array = found.dense() if isinstance(found, Entries) else found
         void, unsigned = array.dtype == np.dtype("V2"), array.dtype.name == "uint16"
-        if (void and raw) or (storage is BFLOAT16 and (void or unsigned)):
+        if (void and result) or (BFLOAT16 in (storage, result) and (void or unsigned)):
             bits: NDArray[Any] = array.astype(np.uint16) if array.dtype.kind == "u" else array
             return bits.view(BFLOAT16_BITS)
+        if result and file.suffix not in _BINARY:
+            array = as_printed(array, result)
         return array.T if array.shape == (1, rows) and file.suffix != ".npy" else array
 
     def matrix(self, value: object, like: "Sparse | None" = None) -> Matrix:

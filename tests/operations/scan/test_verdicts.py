@@ -143,3 +143,12 @@ def test_probes_keep_their_gaps_small_and_fill_the_first_axis():
 def test_a_kernel_is_not_prepared_where_it_cannot_run():
     with pytest.raises(api.InputError, match="only with"):
         api.prepare(api.Scan(np.ones(1024, "f4")), "cub-128", backend="cpu")
+
+
+@pytest.mark.parametrize("kind", [api.Scan, api.Softmax])
+@pytest.mark.parametrize(("width", "least"), [(3, 2), (1024, 10), (1025, 11)])
+def test_a_depth_that_no_sum_can_have_is_refused(kind, width, least):
+    x = np.ones(width, "f4")
+    assert api.check(kind(x, arithmetic={"depth": least}), "auto", budget=1).verdict == "pass"
+    with pytest.raises(api.InputError, match=f"depth: {least - 1} is too small.* least {least} "):
+        kind(x, arithmetic={"depth": least - 1})
