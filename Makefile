@@ -5,20 +5,36 @@ BIN := .venv/bin
 # cuda12 or cuda13, after the driver; empty on a machine with no GPU.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
 
-.PHONY: run test test-long frameworks lint replay gate baseline schema reports sanitize
+.PHONY: run test test-long test-lowest frameworks lint replay gate baseline schema reports sanitize
 .PRECIOUS: .venv/%.installed
+
+QUICK_TESTS := -m pytest --numprocesses logical --maxprocesses 8 -m 'not long'
 
 run: .venv/$(or $(CUDA),cpu).installed
 	$(BIN)/verify case $(CASE)
 
 test: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
-	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 -m 'not long'
+	$(BIN)/python $(QUICK_TESTS)
 
 test-long: .venv/$(or $(CUDA),nvrtc).installed .venv/test.installed
 	$(BIN)/python -m pytest --numprocesses 2 -m long
 
+test-lowest: .venv/lowest/installed
+	.venv/lowest/bin/python $(QUICK_TESTS)
+
+# Each `name>=version` in pyproject.toml becomes `name==version`, so a false bound stops the install.
+.venv/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	grep -v '^lint =' $< | grep -oE '"[^" ]+>=[0-9.]+' | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/pins.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt \
+		--editable '.[test,cluster,frameworks]'
+	touch $@
+
 # PyTorch and JAX are large, so their tests skip until this has been made.
 frameworks: .venv/frameworks.installed
+
+# Where pip is offered a CPU build of this version, a newer one would bring gigabytes of CUDA.
+.venv/frameworks.installed: PINS := torch==2.13.0
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .
@@ -93,5 +109,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter cpu,$*),,[$*])'
+	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter cpu,$*),,[$*])' $(PINS)
 	touch $@
