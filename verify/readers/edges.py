@@ -8,7 +8,7 @@ from verify import limits
 from verify.arrays import Floats, Indices
 from verify.errors import InputError
 from verify.readers.entries import Entries, require_size
-from verify.readers.tables import Table, looks_headed
+from verify.readers.tables import Table
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
 
@@ -31,7 +31,8 @@ class Edges(NamedTuple):
         sized = first == second and weight == count - 1
         if count > 2 and first >= largest and (sized or second == count - 1):
             return "the first line could be an edge or the sizes of the graph; remove it, or set"
-        if count > 3 and table.columns == 3 and looks_headed(table):
+        # Too many graphs begin with the edge 0 1 for that line to be doubted. It gets a note.
+        if table.columns == 3 and table.starts_numbered:
             return "the first line could be an edge or the columns' numbers; remove it, or set"
         return None
 

@@ -33,7 +33,13 @@ class Table(NamedTuple):
     @property
     def starts_numbered(self) -> bool:
         """Whether the first row reads 0, 1, 2, ..., which is how pandas heads unnamed columns."""
-        return not self.names and self.sample[0] == list(map(str, range(self.columns)))
+        numbers = list(map(str, range(self.columns)))
+        return not self.names and len(self.sample) > 1 and self.sample[0] == numbers
+
+    @property
+    def numbered_row(self) -> str:
+        """That row, for a message."""
+        return ",".join(self.sample[0][:3]) + (",..." if self.columns > 3 else "")
 
 
 def _separator(line: str) -> str | None:
@@ -111,21 +117,30 @@ def read_numbers(table: Table, rows: int, note: Callable[[str], None]) -> Floats
         count += parts[-1].size
         limits.require(count, limits.ELEMENTS, "elements")
     numbers = np.concatenate(parts)
-    numbered = table.starts_numbered and len(numbers) == rows + 1 > 1
-    if not rows and looks_headed(table):
+    if table.starts_numbered and not rows and not _is_mixed_column(table):
         raise InputError(
-            "the first row could be data or the columns' numbers; remove it (in pandas, "
-            "header=False), or write its 0 as 0.0"
+            f"the first row, {table.numbered_row}, could be data or the columns' numbers; if it "
+            "is data, write its 0 as 0.0; if not, remove it (in pandas, header=False)"
         )
+    is_vector_as_row = len(numbers) == 2 < table.columns == rows
+    numbered = table.starts_numbered and (len(numbers) == rows + 1 or is_vector_as_row)
     if skipped := len(table.headings) + numbered:
         note(f"skipped {counted(skipped, 'heading')}")
+    if not numbered:
+        note_numbered_data(table, note)
     return numbers[int(numbered) :]
 
 
-def looks_headed(table: Table) -> bool:
-    """Under a row that counts the columns, the last column is written as pandas writes floats."""
-    below = [row[-1] for row in table.sample[1:]]
-    return table.starts_numbered and bool(below) and not any(c.lstrip("-").isdigit() for c in below)
+def note_numbered_data(table: Table, note: Callable[[str], None]) -> None:
+    """Tell the user if a row that could be pandas' heading was kept."""
+    if table.starts_numbered:
+        note(f"the first row, {table.numbered_row}, was read as data, not as the columns' numbers")
+
+
+def _is_mixed_column(table: Table) -> bool:
+    """One column with cells like 1 and like 0.5, where pandas would have written 1.0."""
+    spellings = {row[0].lstrip("-").isdigit() for row in table.sample[1:]}
+    return table.columns == 1 and len(spellings) == 2
 
 
 def _refuse_decimal_comma(text: str) -> NoReturn:
