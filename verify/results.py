@@ -58,10 +58,11 @@ def read_results(
     """Each is an array, a path, or a table with a path and its options. See `Case.result`."""
     require_each_output(problem, given, "output")
     outputs, faults, storage = [], [], problem.arithmetic.storage
+    rows = problem.shape[0] if len(problem.shape) == 1 else len(problem.input)
     for value in given:
         array = value
         if not exchange.is_on_gpu(value):
-            array = sources.array(value, len(problem.input), storage, declared or storage)
+            array = sources.array(value, rows, storage, declared or storage)
         name = (
             str(sources.files[-1]) if isinstance(value, str | os.PathLike | dict) else "the output"
         )

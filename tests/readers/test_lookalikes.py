@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from verify import Filter, Scan, check
 from verify.errors import InputError
 from verify.readers.sources import Sources
 
@@ -65,3 +66,81 @@ def test_an_edge_list_is_refused(sources, text, cause):
 )
 def test_what_can_be_told_apart_is_read(sources, text, rows, expected):
     np.testing.assert_array_equal(sources(text).array("t.csv", rows), expected)
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n5,6,7\n8,9,4\n", "0\t1\n5\t6\n", "0,1\n0.5,1\n2,0.25\n", "0\n1\n2\n"]
+)
+def test_pandas_heading_is_refused_where_no_count_of_rows_settles_it(sources, tmp_path, text):
+    sources(text)
+    for make in (Scan, lambda file: Filter([[2]], [1], file)):
+        with pytest.raises(InputError, match=r"could be data or the columns' .* its 0 as 0\.0"):
+            make(tmp_path / "t.csv")
+    mended = sources("0.0" + text[1:])
+    assert (len(mended.array("t.csv")), mended.notes) == (text.count("\n"), [])
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "shape", "note"),
+    [
+        ("0,1,2\n5,6,7\n8,9,4\n", 3, (3, 3), "the first row, 0,1,2, was read as data"),
+        ("0,1,2\n5,6,7\n8,9,4\n", 2, (2, 3), "skipped 1 heading"),
+        ("0,1,2\n5,6,7\n", 3, (3, 1), "skipped 1 heading"),
+        ("0\n1\n0.5\n", 0, (3, 1), "the first row, 0, was read as data"),
+    ],
+)
+def test_a_note_says_how_a_numbered_row_was_taken(sources, text, rows, shape, note):
+    read = sources(text)
+    assert read.array("t.csv", rows).shape == shape
+    assert len(read.notes) == 1 and note in read.notes[0]
+
+
+@pytest.mark.parametrize("text", ["0,1,2\n", "a,b,c\n0,1,2\n3,4,5\n"])
+def test_a_numbered_row_alone_or_under_names_is_plain_data(sources, text):
+    read = sources(text)
+    assert read.array("t.csv")[0].tolist() == [0, 1, 2]
+    assert not any("first row" in note for note in read.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "form", "entries"),
+    [
+        ("0,1,2\n4,5,1\n", "an edge or the columns' numbers", "edges", 2),
+        ("0,1,2\n4,5,1\n5,6,3\n6,4,2\n6,5,2\n", "an edge or the columns' numbers", "edges", 5),
+        ("0,1\n0,1\n1,0\n", "columns' numbers of a 2 by 2 matrix", "dense", 2),
+        ("0,1,2\n0,1,1\n1,0,1\n1,1,0\n", "columns' numbers of a 3 by 3 matrix", "dense", 6),
+    ],
+)
+def test_an_operator_under_a_numbered_row_needs_its_format(sources, text, cause, form, entries):
+    with pytest.raises(InputError, match=cause):
+        sources(text).matrix("t.csv")
+    assert sources(text).matrix({"file": "t.csv", "format": form}).nnz == entries
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("0,1\n1,2\n2,3\n3,0\n", {}),
+        ("0,1,2\n1,2,5\n", {"ids": "from-0"}),
+        ("0,1,2,3\n1,0,0,0\n2,0,0,0\n3,0,0,0\n", {}),
+    ],
+)
+def test_an_operator_that_keeps_a_numbered_row_says_so(sources, text, options):
+    read = sources(text)
+    assert read.matrix({"file": "t.csv", **options})[0, 1]
+    assert "was read as data" in read.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("0\n1\n3\n", "was read as data"),
+        ("0\n0\n1\n3\n", "skipped 1 heading"),
+        ("0,1,2\n0,1,3\n", "skipped 1 heading"),
+    ],
+)
+def test_the_length_of_a_scanned_vector_settles_the_first_row_of_its_result(sources, text, note):
+    sources(text)
+    certificate = check(Scan(np.arange(3.0)), "t.csv", backend="cpu")
+    assert certificate.verdict == "pass"
+    assert note in certificate.notes[-1]

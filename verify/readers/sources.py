@@ -119,10 +119,15 @@ class Sources:
             table = tables.open_table(stream)
             if not form and table.columns in (2, 3):
                 lines = len(table.sample)
+                advice = 'set { file = "...", format = "edges" } or "dense"'
                 if lines == table.columns:
                     raise InputError(
-                        f"this could be {lines} edges or a {lines} by {lines} matrix; "
-                        f'set {{ file = "...", format = "edges" }} or "dense"'
+                        f"this could be {lines} edges or a {lines} by {lines} matrix; {advice}"
+                    )
+                if lines == table.columns + 1 and table.starts_numbered:
+                    raise InputError(
+                        "the first line could be an edge or the columns' numbers of a "
+                        f"{table.columns} by {table.columns} matrix; {advice}"
                     )
             elif form != "edges":
                 with within(
@@ -144,6 +149,7 @@ class Sources:
             )
         entries, self._ids = edges.numbered(listed, numbering, undirected, known)
         self._noter(file)(edges.describe(self._ids, undirected))
+        tables.note_numbered_data(table, self._noter(file))
         return _square(entries)
 
 
