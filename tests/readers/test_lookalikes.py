@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 
 from verify import Filter, Scan, check
 from verify.errors import InputError
 from verify.readers.sources import Sources
+
+BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 
 @pytest.fixture
@@ -144,3 +148,62 @@ def test_the_length_of_a_scanned_vector_settles_the_first_row_of_its_result(sour
     certificate = check(Scan(np.arange(3.0)), "t.csv", backend="cpu")
     assert certificate.verdict == "pass"
     assert note in certificate.notes[-1]
+
+
+@pytest.mark.parametrize("name", ["a.rua", "a.rb", "a.mtx"])
+def test_a_harwell_boeing_file_is_called_that(tmp_path, name):
+    path = tmp_path / name
+    scipy.io.hb_write(path, scipy.sparse.csc_matrix(np.eye(4)))
+    if name == "a.rb":
+        path.write_text(path.read_text().replace("RUA", "psa"))
+    for read in (Sources(tmp_path).matrix, Sources(tmp_path).array):
+        with pytest.raises(InputError, match="is a Harwell-Boeing or Rutherford-Boeing file"):
+            read(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('"1,234.5",2\n3,4\n', "line 1: a thousands separator"),
+        ("1,234.5\t2\n3\t4\n", "line 1: a thousands separator"),
+        ("12.5\n-1,234,567\n", "line 2: a thousands separator"),
+        ("1.234,5;2\n", "line 1: a thousands separator"),
+        ("1 234.5;2\n", "line 1: a thousands separator"),
+        ("1'234.5\n", "line 1: a thousands separator"),
+        (BANNER + "2 2 1\n1 1 1,234.5\n", "line 3: a thousands separator"),
+        ("2\n1,234\n", "line 2: a comma, which could be a decimal mark or a thousands separator"),
+        ('"1,5",2\n', "line 1: a comma, which could be a decimal mark"),
+        ("1,234.5\n12.5\n", r"line 2: 1 column .* \(a thousands separator may split"),
+        ("1.5,2\n1,234.5,3\n", r"line 2: 3 columns .* \(a thousands separator may split"),
+        ("2.5\n1\xa0234.5\n", r"line 2: 2 columns .* \(a thousands separator may split"),
+        ("2,345.5\n1,034.5\n", "'1,034.5' looks like one number with .* a thousands separator"),
+        ("1.234 2\n1 234 5\n", "line 2: 3 columns where the first row has 2, in"),
+    ],
+)
+def test_a_thousands_separator_is_named_where_it_could_be_the_cause(sources, text, cause):
+    with pytest.raises(InputError, match=cause):
+        sources(text).array("t.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\nb,c\nc,a\n",
+        "source,target\n" + "alice,bob\n" * 9,
+        "alice bob 1.5\n" * 9,
+        "a b {'weight': 1}\n" * 9,
+        "New York\tLos Angeles\t3\n" * 9,
+        "u1,5,1\n" * 9,
+        "1,2\n2,x7\n3,4\n",
+        "10.0.0.1 10.0.0.2\n" * 4,
+    ],
+)
+def test_an_edge_list_of_names_is_called_that(sources, text):
+    with pytest.raises(InputError, match="ids must be integers, not names"):
+        sources(text).matrix("t.csv")
+
+
+def test_lines_that_an_edge_list_skips_are_counted(sources):
+    read = sources("a,b,1\nb,c,1\n1,2,1\n2,3,1\n")
+    assert read.matrix("t.csv").nnz == 2
+    assert read.notes[-1].endswith("skipped 2 headings")

@@ -23,6 +23,8 @@ _MIRRORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 _BANNER = re.compile(r'[\s"]*%+\s*matrixmarket\b([^"]*)', re.IGNORECASE)
 _SIZE = re.compile(r"\+?[0-9]{1,30}(\.[0-9]{0,30})?(e\+?[0-9]{1,2})?", re.IGNORECASE)
 _LINES_BEFORE_BANNER = 20
+# The third line of a Harwell-Boeing or Rutherford-Boeing file: a type like RUA, and the sizes.
+_BOEING = re.compile(r"[rcipq][suhzr][ae](\s+\d+){3,4}\s*", re.IGNORECASE)
 
 
 class _Header(NamedTuple):
@@ -64,6 +66,11 @@ def _find_banner(lines: Iterator[tuple[int, str]]) -> tuple[int, str] | None:
     for number, line in itertools.islice(lines, _LINES_BEFORE_BANNER):
         if banner := _BANNER.match(line):
             return number, banner[1]
+        if number == 3 and _BOEING.fullmatch(line):
+            raise InputError(
+                "this is a Harwell-Boeing or Rutherford-Boeing file, which is not supported; "
+                "convert it to Matrix Market (SuiteSparse offers each matrix in both)"
+            )
     return None
 
 

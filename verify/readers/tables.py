@@ -19,8 +19,10 @@ _SAMPLED_ROWS = 20
 _NUMBER = re.compile(r"[+-]?(\d|\.\d|nan$|inf$|infinity$)", re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"[a-z]\d*|from|to|source|target|weight")
 _MISSING = ("", "na", "n/a", "null", "none", "-", "?")
-# No separator is followed by a needless zero, and a decimal comma often is.
-_DECIMAL_COMMA = re.compile(r"^\s*(-0,\d+|-?\d+,0\d+)\s*$", re.MULTILINE)
+# No column separator is followed by a needless zero, and a comma within a number often is.
+_INNER_COMMA = re.compile(
+    r"^\s*(-0,\d+|-?\d+,0\d+|-?[1-9]\d?\d?(,\d{3})*,0\d\d(,\d{3})*(\.\d+)?)\s*$", re.MULTILINE
+)
 
 
 class Table(NamedTuple):
@@ -66,11 +68,20 @@ def open_table(stream: TextIO) -> Table:
     for number, line in numbered_lines(stream):
         if not (content := uncommented(line)):
             require_true_comments(line, number)
-        elif len(headings) < _MOST_HEADINGS and _is_heading(content):
-            headings.append(line)
-        else:
+        elif not _is_heading(content):
             return _table(headings, number, line, stream)
-    raise InputError("there is no line of numbers")
+        else:
+            headings.append(line)
+            if len(headings) > _MOST_HEADINGS:
+                break
+    if not headings:
+        raise InputError("there is no line of numbers")
+    where = f" among the first {len(headings)}" if len(headings) > _MOST_HEADINGS else ""
+    example = reprlib.repr(headings[-1].strip())
+    raise InputError(
+        f"there is no line of numbers{where}, only words like {example}; "
+        "in an edge list, ids must be integers, not names"
+    )
 
 
 def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table:
@@ -109,10 +120,10 @@ def read_numbers(table: Table, rows: int, note: Callable[[str], None]) -> Floats
     one_name = bool(table.headings) and len(re.split(r"[,\s]", table.headings[-1].strip())) == 1
     whole = all(cell.lstrip("-").isdigit() for row in table.sample for cell in row)
     for block in table.blocks:
-        if block.separator == "," and (found := _DECIMAL_COMMA.search(block.text)):
-            _refuse_decimal_comma(found[1])
+        if block.separator == "," and (found := _INNER_COMMA.search(block.text)):
+            _refuse_inner_comma(found[1])
         if block.separator == "," and table.columns == 2 and one_name and whole:
-            _refuse_decimal_comma(",".join(table.sample[0]))
+            _refuse_inner_comma(",".join(table.sample[0]))
         parts.append(block.numbers(table.columns, "the first row"))
         count += parts[-1].size
         limits.require(count, limits.ELEMENTS, "elements")
@@ -124,16 +135,15 @@ def read_numbers(table: Table, rows: int, note: Callable[[str], None]) -> Floats
         )
     is_vector_as_row = len(numbers) == 2 < table.columns == rows
     numbered = table.starts_numbered and (len(numbers) == rows + 1 or is_vector_as_row)
-    if skipped := len(table.headings) + numbered:
-        note(f"skipped {counted(skipped, 'heading')}")
-    if not numbered:
-        note_numbered_data(table, note)
+    note_headings(table, note, numbered)
     return numbers[int(numbered) :]
 
 
-def note_numbered_data(table: Table, note: Callable[[str], None]) -> None:
-    """Tell the user if a row that could be pandas' heading was kept."""
-    if table.starts_numbered:
+def note_headings(table: Table, note: Callable[[str], None], skips_first_row: bool = False) -> None:
+    """Tell the user what was skipped, and if a row that could be pandas' heading was kept."""
+    if skipped := len(table.headings) + skips_first_row:
+        note(f"skipped {counted(skipped, 'heading')}")
+    if table.starts_numbered and not skips_first_row:
         note(f"the first row, {table.numbered_row}, was read as data, not as the columns' numbers")
 
 
@@ -143,8 +153,8 @@ def _is_mixed_column(table: Table) -> bool:
     return table.columns == 1 and len(spellings) == 2
 
 
-def _refuse_decimal_comma(text: str) -> NoReturn:
+def _refuse_inner_comma(text: str) -> NoReturn:
     raise InputError(
-        f"{reprlib.repr(text)} looks like one number with a decimal comma "
-        "(write decimals with points)"
+        f"{reprlib.repr(text)} looks like one number with a decimal comma or a thousands "
+        "separator (write 1234.5); if it is several, put spaces between them"
     )

@@ -27,7 +27,10 @@ _COMMENT = re.compile("[%#].*")
 _ERROR_CELL = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.IGNORECASE)
 # Spreadsheets pad short rows with empty cells.
 _PADDING = ",; \t"
-_COMMA = "a comma, which could be a decimal mark or a separator (write decimals with points)"
+_COMMA = "a comma, which could be a decimal mark or a thousands separator (write 1234.5)"
+# A number in groups of three digits, as in 1,234.5, 1'234.5 and 1.234,5.
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\u2019_\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_DECIMAL = re.compile(r"[+-]?\d+[.,]\d+")
 
 
 @contextmanager
@@ -96,8 +99,8 @@ class Block(NamedTuple):
         if wrong.any():
             _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
 
-    def numbers(self, columns: int, source: str) -> Floats:
-        """`source` is what set the number of columns."""
+    def numbers(self, columns: int, source: str, indices: int = 0) -> Floats:
+        """`source` is what set the number of columns. The first few may hold `indices`."""
         try:
             table: Floats = self._parsed(self.text, np.float64)
             if table.shape[1] == columns:
@@ -105,22 +108,44 @@ class Block(NamedTuple):
         except ValueError:
             pass
         for number, line in self.data_lines():
-            cells = uncommented(line).split(self.separator)
-            if self.separator != "," and "," in uncommented(line):
-                _refuse(number, line, _COMMA)
-            if self.separator == "," and any(len(cell.split()) > 1 for cell in cells):
-                _refuse(number, line, _COMMA)
-            if len(cells) != columns:
-                _refuse(
-                    number, line, f"{counted(len(cells), 'column')} where {source} has {columns}"
-                )
-            try:
-                self._parsed(line, np.float64)
-            except ValueError:
-                _refuse(
-                    number, line, "not a number" if all(map(str.strip, cells)) else "an empty cell"
-                )
+            if cause := self._fault(line, columns, source, indices):
+                _refuse(number, line, cause)
         raise InputError(f"the lines from {self.first} on are not a table of numbers")
+
+    def _fault(self, line: str, columns: int, source: str, indices: int) -> str | None:
+        """Why a line is not a row of so many numbers, if it is not."""
+        content = uncommented(line)
+        cells = [cell.strip() for cell in content.split(self.separator)]
+        if len(cells) == columns and self._parses(line):
+            return None
+        is_spaced = self.separator == "," and any(len(cell.split()) > 1 for cell in cells)
+        whole = [*cells, *content.split('"')[1::2], *(content.split() if is_spaced else [])]
+        if any(_GROUPED.fullmatch(cell) and not _DECIMAL.fullmatch(cell) for cell in whole):
+            return "a thousands separator (write 1234.5)"
+        if is_spaced or any("," in cell for cell in whole):
+            return _COMMA
+        if len(cells) != columns:
+            longer = content if len(cells) > columns else uncommented(next(self.data_lines())[1])
+            hint = " (a thousands separator may split a number)" if self._is_split(longer) else ""
+            return f"{counted(len(cells), 'column')} where {source} has {columns}{hint}"
+        if not all(cell.strip(_PADDING) for cell in cells):
+            return "an empty cell"
+        if not all(map(self._parses, cells[:indices])):
+            return "not a number (ids must be integers, not names)"
+        return "not a number"
+
+    def _is_split(self, content: str) -> bool:
+        """Whether its separators could be those of thousands."""
+        if self.separator == ",":
+            return bool(re.search(r"(^|,)[+-]?[1-9]\d{0,2},\d{3}\b", content))
+        return bool(_GROUPED.fullmatch(content))
+
+    def _parses(self, text: str) -> bool:
+        try:
+            self._parsed(text, np.float64)
+        except ValueError:
+            return False
+        return True
 
     def entries(self, columns: int, source: str, finite: bool = True) -> tuple[Indices, Floats]:
         """Two integers on each line, and a value, which is 1 if there is no third column."""
@@ -129,7 +154,7 @@ class Block(NamedTuple):
             records = self._parsed(self.text, kind).reshape(-1)
             pairs, values = records["pair"], records["value"]
         except ValueError:  # Integers may be written as floats.
-            pairs, values = np.hsplit(self.numbers(columns, source), [2])
+            pairs, values = np.hsplit(self.numbers(columns, source, indices=2), [2])
             self.refuse(np.max(pairs != np.rint(pairs), axis=1), "an index is not an integer")
             self.refuse(np.max(np.abs(pairs) >= _EXACT_INTEGERS, axis=1), "an index is too large")
         values = values[:, 0].copy() if columns == 3 else np.ones(len(pairs))
