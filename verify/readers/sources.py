@@ -149,7 +149,7 @@ class Sources:
             )
         entries, self._ids = edges.numbered(listed, numbering, undirected, known)
         self._noter(file)(edges.describe(self._ids, undirected))
-        tables.note_numbered_data(table, self._noter(file))
+        tables.note_headings(table, self._noter(file))
         return _square(entries)
 
 
