@@ -165,6 +165,8 @@ def test_a_harwell_boeing_file_is_called_that(tmp_path, name):
     ("text", "cause"),
     [
         ('"1,234.5",2\n3,4\n', "line 1: a thousands separator"),
+        ('a,b\n"1,234.5",2\n', "line 2: a thousands separator"),
+        ("about 1234.5,2\n", "line 1: not a number"),
         ("1,234.5\t2\n3\t4\n", "line 1: a thousands separator"),
         ("12.5\n-1,234,567\n", "line 2: a thousands separator"),
         ("1.234,5;2\n", "line 1: a thousands separator"),

@@ -49,6 +49,8 @@ def _separator(line: str) -> str | None:
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
+    if separator:  # Within quotes it separates nothing.
+        line = re.sub('"[^"]*"', lambda quoted: quoted[0].replace(separator, " "), line)
     return [cell.strip().strip('"').lower() for cell in line.split(separator)]
 
 

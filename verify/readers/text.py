@@ -118,7 +118,7 @@ class Block(NamedTuple):
         cells = [cell.strip() for cell in content.split(self.separator)]
         if len(cells) == columns and self._parses(line):
             return None
-        is_spaced = self.separator == "," and any(len(cell.split()) > 1 for cell in cells)
+        is_spaced = self.separator == "," and any(re.search(r"\d\s+[+-]?\d", c) for c in cells)
         whole = [*cells, *content.split('"')[1::2], *(content.split() if is_spaced else [])]
         if any(_GROUPED.fullmatch(cell) and not _DECIMAL.fullmatch(cell) for cell in whole):
             return "a thousands separator (write 1234.5)"
