@@ -1,8 +1,20 @@
 """The ways in which a command ends without a verdict."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# Failures to read or write that lie with the machine, and not with the path that was given.
+_MACHINE_FAULTS = {
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EFBIG,
+    errno.EIO,
+    errno.ENOMEM,
+    errno.EMFILE,
+    errno.ENFILE,
+}
 
 
 class VerifyError(Exception):
@@ -18,7 +30,7 @@ class InputError(VerifyError, ValueError):
 
 
 class CannotRunError(VerifyError):
-    """The machine cannot do what was asked: no GPU, or arithmetic that is not IEEE 754."""
+    """The machine cannot do what was asked: no GPU, no disk space, or no IEEE 754 arithmetic."""
 
 
 class DamagedError(VerifyError):
@@ -69,6 +81,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 
+def file_error(place: object, error: OSError) -> VerifyError:
+    """The error for a file that could not be read or written."""
+    kind = CannotRunError if error.errno in _MACHINE_FAULTS else InputError
+    return kind(f"{place}: {error.strerror or error}")
+
+
 @contextmanager
 def within(place: object) -> Iterator[None]:
     """Put a file or a key before the message of bad input, or of a failure to reach a file."""
@@ -77,4 +95,4 @@ def within(place: object) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except OSError as error:
-        raise InputError(f"{place}: {error.strerror or error}") from None
+        raise file_error(place, error) from None

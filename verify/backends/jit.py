@@ -1,11 +1,13 @@
 """Compiling for the CPU with Numba, and running the result in threads."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -46,12 +48,27 @@ def _cache() -> str:
 
 
 def compiled(function: F) -> F:
-    """Compile on first use, without fast math, and keep the machine code on disk."""
+    """Compile on first use, without fast math, and keep the machine code on disk if it fits."""
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
     outer, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
     try:
-        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+        dispatcher.enable_caching()
+    except RuntimeError:  # No folder can be written.
+        return cast(F, dispatcher)
     finally:
         numba.config.CACHE_DIR = outer
+    cache = dispatcher._cache
+    cache.save_overload = functools.partial(_save_if_possible, cache, cache.save_overload)
+    return cast(F, dispatcher)
+
+
+def _save_if_possible(cache: Any, save: Callable[..., None], *arguments: object) -> None:
+    try:
+        save(*arguments)
+    except OSError:
+        # Numba writes the index first, so it may now point to the code of an older source.
+        with contextlib.suppress(OSError):
+            Path(cache._cache_file._index_path).unlink()
 
 
 @functools.cache

@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):  # A reader such as `head` may stop early.
             with contextlib.suppress(OSError):
-                print(f"error: cannot write the result: {error.strerror}", file=sys.stderr)
+                print(f"error: standard output: {error.strerror}", file=sys.stderr)
             return VerifyError.exit_code
     return reply.status
 

@@ -22,8 +22,10 @@ def calibrate(operation: str, out: Path, json: bool) -> Reply:
             with within("--out would replace"):
                 models.read_table(out)
         draft = Path(scratch.name) / "draft.json"
-        draft.write_bytes(own.calibrate(open_backend("cuda"), out.stem))
-        draft.replace(target)
+        model = own.calibrate(open_backend("cuda"), out.stem)
+        with within(f"--out {out}"):
+            draft.write_bytes(model)
+            draft.replace(target)
     return _reply(own.examine(out), json)
 
 

@@ -4,10 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from verify.cases import Case
 from verify.errors import InputError, within
+from verify.foreign.export import write_array
 from verify.judge.outputs import Result
 from verify.results import require_each_output
 
@@ -32,7 +31,7 @@ def check(case: Case, paths: Sequence[Path]) -> None:
 def save(case: Case, paths: Sequence[Path], outputs: Sequence[Result]) -> None:
     for path, (values, kind) in zip(paths, outputs, strict=True):
         target = path.resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        with within(f"--save {path}"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             draft = Path(scratch) / "draft.npy"
-            np.save(draft, kind.store(values).reshape(case.problem.shape))
+            write_array(draft, kind.store(values).reshape(case.problem.shape))
             draft.replace(target)

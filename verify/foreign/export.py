@@ -4,6 +4,7 @@ import filecmp
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -44,8 +45,11 @@ def write(
     with scratch:
         draft = Path(scratch.name)
         for name, array in arrays.items():
-            _write_array(draft / name, array)
-        (draft / CASE_FILE).write_bytes(msgspec.toml.encode(table))
+            is_bfloat16 = array.dtype.name == BFLOAT16.name
+            with within(folder / name):
+                write_array(draft / name, array.view(np.uint16) if is_bfloat16 else array)
+        with within(folder / CASE_FILE):
+            (draft / CASE_FILE).write_bytes(msgspec.toml.encode(table))
         if cases.load(str(draft / CASE_FILE)).problem.hashes() != case.problem.hashes():
             raise DefectError("an exported case does not read back as it was")
         files = [*arrays, CASE_FILE]
@@ -55,12 +59,19 @@ def write(
             ):
                 raise InputError(f"{folder / name} exists, and differs; choose another folder")
         for name in files:
-            (draft / name).replace(folder / name)
+            with within(folder / name):
+                (draft / name).replace(folder / name)
     return folder / CASE_FILE
 
 
-def _write_array(path: Path, array: Any) -> None:
-    if path.suffix == ".npy":
-        np.save(path, array.view(np.uint16) if array.dtype.name == BFLOAT16.name else array)
-    else:
-        scipy.io.mmwrite(path, array, field="real", symmetry="general")
+def write_array(path: Path, array: Any) -> None:
+    """As .npy or Matrix Market. Every failure to write raises an OSError with its cause.
+
+    Given a path, NumPy and SciPy write from C, and can leave a short file without an error.
+    NumPy does so with an open file too, so it gets only the file's `write`.
+    """
+    with path.open("wb") as stream:
+        if path.suffix == ".npy":
+            np.save(SimpleNamespace(write=stream.write), array)
+        else:
+            scipy.io.mmwrite(stream, array, field="real", symmetry="general")

@@ -71,7 +71,8 @@ class Parcel(NamedTuple):
         """In that process, and a folder of its own under `room`. Neither remains."""
         with tempfile.TemporaryDirectory(prefix="verify-", dir=room) as scratch:
             place = mirror.Mirror(Path(scratch).resolve(), self.home)
-            self.tree.plant(place)
+            with within(room):
+                self.tree.plant(place)
             task = functools.partial(_inside, place, self.folder, self.searched, self.task)
             with closing(worker):
                 try:
