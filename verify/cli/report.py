@@ -5,7 +5,7 @@ from pathlib import Path
 
 from verify import progress
 from verify.cli.reply import STATUS, Reply, json_reply
-from verify.errors import InputError, within
+from verify.errors import InputError, file_error, within
 from verify.report.page import page
 from verify.report.source import read
 
@@ -19,7 +19,7 @@ def answer(path: Path, out: Path, with_replay: bool, json: bool) -> Reply:
         try:
             source = read(path, with_replay)
         except OSError as error:
-            raise InputError(f"{error.filename or path}: {error.strerror}") from None
+            raise file_error(error.filename or path, error) from None
         made = page(source, path.resolve().name)
     # A rename replaces it whole, and leaves alone any file that it was a hard link to.
     with within(f"--out {out}"):

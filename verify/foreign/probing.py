@@ -12,7 +12,7 @@ from verify.arrays import host
 from verify.backends.cpu import Cpu
 from verify.cases import Case
 from verify.certificate import ProbeFailure, Probes, Verdict
-from verify.errors import InputError, KernelError
+from verify.errors import CannotRunError, InputError, KernelError
 from verify.foreign import export
 from verify.foreign.calling import Caller
 from verify.judge.criteria import Accept
@@ -107,7 +107,7 @@ def _saved(trial: Trial, caller: Caller, backend: str) -> ProbeFailure:
     folder = PROBES_FOLDER / hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:12]
     try:
         file = export.write(trial.case, folder, keys, [] if address else outputs)
-    except (InputError, OSError) as error:
+    except (InputError, CannotRunError, OSError) as error:
         return ProbeFailure(*found, case=None, command=None, unsaved=str(error))
     command = shlex.join(["verify", "case", str(file), "--no-probes", "--backend", backend])
     if address and address.file is None and address.folder.resolve() != Path.cwd():

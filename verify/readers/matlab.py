@@ -18,7 +18,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from verify import limits
-from verify.errors import InputError
+from verify.errors import CannotRunError, InputError
 from verify.readers.entries import Entries, require_size
 from verify.readers.npz import choose, read_npz
 
@@ -39,6 +39,9 @@ def read_mat(path: Path, variable: str | None, square: bool) -> NDArray[Any] | E
             errors="replace",
             check=False,
         )
+        if child.returncode == CannotRunError.exit_code:
+            place = tempfile.gettempdir()
+            raise CannotRunError(f"{path}: cannot unpack it in {place}: {child.stdout.strip()}")
         if child.returncode:
             raise InputError(child.stdout.strip() or "the MATLAB file is damaged")
         return read_npz(result, None)
@@ -87,10 +90,14 @@ def _convert(path: str, result: str, variable: str, square: str) -> None:
     except Exception as error:  # SciPy has no one type for a damaged file.
         print(f"not a whole MATLAB file of version 7 or less; in Octave, save with -v7 ({error})")
     else:
-        if isinstance(value, np.ndarray):
-            np.savez(result, value)
-        else:
-            scipy.sparse.save_npz(result, value, compressed=False)
+        try:
+            if isinstance(value, np.ndarray):
+                np.savez(result, value)
+            else:
+                scipy.sparse.save_npz(result, value, compressed=False)
+        except OSError as error:
+            print(error.strerror)
+            sys.exit(CannotRunError.exit_code)
         return
     sys.exit(1)
 
