@@ -5,23 +5,30 @@ import functools
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
-import numba
 import numpy as np
 
 from verify.arrays import Indices
+from verify.errors import CannotRunError
 from verify.resources import PACKAGE, cache_folder
+
+# Numba's own import fails on these, and does not name the variable.
+if re.fullmatch(r"\s*(-\d+|\+?0+)\s*", os.environ.get("NUMBA_NUM_THREADS", "")):
+    raise CannotRunError("NUMBA_NUM_THREADS must be at least 1; unset it to use every core")
+
+import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The cores that this process may use, or NUMBA_NUM_THREADS.
-THREADS: int = numba.config.NUMBA_NUM_THREADS
+# The cores that this process may use, or NUMBA_NUM_THREADS. Far more would stall each step.
+THREADS: int = min(numba.config.NUMBA_NUM_THREADS, max(numba.config.NUMBA_DEFAULT_NUM_THREADS, 256))
 
 # Below this many products, waking the threads costs more than they save.
 _LEAST_SHARED_WORK = 100_000
@@ -49,6 +56,8 @@ def _cache() -> str:
 
 def compiled(function: F) -> F:
     """Compile on first use, without fast math, and keep the machine code on disk if it fits."""
+    if numba.config.DISABLE_JIT:  # Only a call is refused: a replay or a report makes none.
+        return cast(F, _refuse_to_interpret)
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
     outer, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
     try:
@@ -60,6 +69,10 @@ def compiled(function: F) -> F:
     cache = dispatcher._cache
     cache.save_overload = functools.partial(_save_if_possible, cache, cache.save_overload)
     return cast(F, dispatcher)
+
+
+def _refuse_to_interpret(*_: object, **__: object) -> NoReturn:
+    raise CannotRunError("the proofs need compiled code, which NUMBA_DISABLE_JIT forbids; unset it")
 
 
 def _save_if_possible(cache: Any, save: Callable[..., None], *arguments: object) -> None:
