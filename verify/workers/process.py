@@ -8,8 +8,8 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.connection import Connection, wait
@@ -40,6 +40,7 @@ class Worker:
     def __init__(self, timeout: float, environment: Mapping[str, str] | None = None) -> None:
         self._timeout, self._environment = timeout, dict(environment or {})
         self._child: BaseProcess | None = None
+        self._watcher: subprocess.Popen[bytes] | None = None
         self._activity: str | None = None
         self._deadline, self._spent = 0.0, False
 
@@ -50,6 +51,8 @@ class Worker:
             self._child = context.Process(target=_serve, args=(far_end, self._environment))
             self._child.start()
             far_end.close()
+            if os.name == "posix":
+                self._watcher = _watch(self._child)
         with contextlib.suppress(ConnectionError):  # `poll` says how the child ended.
             self.pipe.send(task)
 
@@ -106,8 +109,27 @@ class Worker:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
         child.kill()
+        if watcher := self._watcher:  # Before the join, which frees the id that it would kill.
+            watcher.kill()
+            watcher.communicate()
+            self._watcher = None
         child.join()
         self.pipe.close()
+
+
+def _watch(child: BaseProcess) -> subprocess.Popen[bytes]:
+    """Start a shell that kills the child and its group when this process ends, however it ends.
+
+    The shell waits for the end of a pipe that only this process holds. A thread in the child could
+    not act while a kernel holds the GIL. Its own session shields it from signals to our group.
+    """
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"read line; kill -s KILL -- {child.pid} -{child.pid}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def await_news(workers: Iterable[Worker]) -> None:
@@ -139,7 +161,6 @@ def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:
     sys.stdout = sys.stderr
     if os.name == "posix":
         os.setsid()
-        threading.Thread(target=_die_with_parent, daemon=True).start()
     modules.import_from_source()
     watch.listeners.append(pipe.send)
     with contextlib.suppress(EOFError, ConnectionError):
@@ -158,9 +179,3 @@ def attempt(task: Callable[[], object]) -> object:
         return VerifyError("the kernel raised KeyboardInterrupt")
     except Exception as error:
         return portable(error)
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.killpg(0, signal.SIGKILL)
