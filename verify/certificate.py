@@ -4,7 +4,9 @@ docs/certificate.md explains each field.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterable
+from fractions import Fraction
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, convert, to_builtins
@@ -35,10 +37,31 @@ def limits_each_element(accept: dict[str, str] | None) -> bool:
     return bool({"max_abs", "max_ulp"} & (accept or {}).keys())
 
 
-def worst_first(outputs: Iterable["Output"], ratio: Callable[["Output"], float]) -> list["Output"]:
+def error_over_limit(output: "Output", accept: dict[str, str] | None) -> float | Fraction:
+    """An upper bound on the largest error over its limit, among those that decide the verdict."""
+
+    def over(high: float | None, limit: Fraction) -> float | Fraction:
+        if high is None or not limit:
+            return 0.0 if high == 0 else math.inf
+        return Fraction(high) / limit
+
+    limits = accept or {}
+    found = [
+        over(getattr(output, name)[1], Fraction(limits[name]))
+        for name in limits.keys() & {"frobenius", "relative"}
+    ]
+    if not limits or limits_each_element(limits):
+        high = output.error_over_allowance[1]
+        found.append(math.inf if high is None else high)
+    return max(found)
+
+
+def worst_first(
+    outputs: Iterable["Output"], ratio: Callable[["Output"], float | Fraction]
+) -> list["Output"]:
     """By verdict, then those with a likely cause, then by `ratio`."""
 
-    def place(output: Output) -> tuple[int, bool, float]:
+    def place(output: Output) -> tuple[int, bool, float | Fraction]:
         is_explained = bool(output.diagnosis and output.diagnosis.causes)
         return GRAVITY.index(output.verdict), not is_explained, -ratio(output)
 

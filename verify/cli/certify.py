@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from verify.certificate import error_over_limit
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import VerifyError, first_status
 from verify.packets.certify import Row
@@ -44,10 +45,8 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
 
     table = [["case", "kernel", "backend", "verdict", "error/allowance", ""]]
     for row, c in made:
-        ends = [output.error_over_allowance[1] for output in c.outputs]
-        ratio = upper(max(filter(None, ends), default=0.0) if None not in ends else None) * bool(
-            ends
-        )
+        ratios = [error_over_limit(output, c.accept) for output in c.outputs]
+        ratio = upper(max(ratios)) if ratios else ""
         names = [row.case, c.kernel or "saved output", c.backend]
         undecided = len(c.function.probes.undecided) if c.function else 0
         remarks = [f"{counted(undecided, 'probe')} undecided"] * bool(undecided)

@@ -1,6 +1,5 @@
 """One certificate's part of the page."""
 
-import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -9,7 +8,13 @@ import msgspec
 
 from verify import operations
 from verify.arithmetic.outward import float_above
-from verify.certificate import Certificate, Output, limits_each_element, worst_first
+from verify.certificate import (
+    Certificate,
+    Output,
+    error_over_limit,
+    limits_each_element,
+    worst_first,
+)
 from verify.replay.log import MALFORMED, in_words
 from verify.report import outputs
 from verify.report.canvas import Plot, Scale
@@ -38,6 +43,7 @@ class Section(NamedTuple):
     timed_in: str | None  # The anchor of the section that shows its benchmark.
     benchmark: Benchmark | None
     accept: Sequence[tuple[str, str]] = ()  # Its limits, in a few digits.
+    ratios: Sequence[float] = ()  # Each output's error over its limit, unless it is malformed.
 
     @property
     def state(self) -> str:
@@ -69,21 +75,8 @@ def sections(source: Source) -> list[Section]:
 
 
 def _ratio(output: Output, accept: dict[str, str] | None) -> float:
-    """The worst over the limits that decide its verdict."""
-    limits = accept or {}
-    found = [
-        _over(getattr(output, name)[1], Fraction(limits[name]))
-        for name in limits.keys() & {"frobenius", "relative"}
-    ]
-    if not limits or limits_each_element(limits):
-        found.append(_over(output.error_over_allowance[1], Fraction(1)))
-    return max(found)
-
-
-def _over(high: float | None, limit: Fraction) -> float:
-    if high is None or not limit:
-        return 0.0 if high == 0 else math.inf
-    return float_above(Fraction(high) / limit)
+    ratio = error_over_limit(output, accept)
+    return float_above(ratio) if isinstance(ratio, Fraction) else ratio
 
 
 def _drawn(section: Section, item: Item, source: Source) -> Section:
@@ -93,6 +86,7 @@ def _drawn(section: Section, item: Item, source: Source) -> Section:
     is_timed_here = section.timed_in == section.anchor
     return section._replace(
         accept=[(name, upper(Fraction(x))) for name, x in (certificate.accept or {}).items()],
+        ratios=[_ratio(output, certificate.accept) for output in certificate.outputs],
         plotted=[
             Plotted(output, outputs.plots(output, height, width, section.limit))
             for output in ranked[:_MOST_PLOTTED]
