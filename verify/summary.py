@@ -1,6 +1,5 @@
 """A certificate on one screen. Bounds are rounded outward."""
 
-import math
 from fractions import Fraction
 from typing import Any
 
@@ -12,7 +11,7 @@ from verify.certificate import (
     Element,
     FunctionRecord,
     Output,
-    limits_each_element,
+    error_over_limit,
     worst_first,
 )
 from verify.protocol import Label
@@ -37,12 +36,9 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
     if certificate.function:
         found += _function(certificate.function)
     if outputs := certificate.outputs:
-        ranked = worst_first(outputs, _ratio)
+        ranked = worst_first(outputs, lambda output: error_over_limit(output, certificate.accept))
         shown = [output for output in outputs if any(output is o for o in ranked[:_MOST_OUTPUTS])]
-        found += [
-            "",
-            *_table(shown, "limit" if limits_each_element(certificate.accept) else "allowance"),
-        ]
+        found += ["", *_table(shown, certificate.accept)]
         if hidden := len(outputs) - len(shown):
             found.append(f"and {counted(hidden, 'output')} no worse than these: see --json")
         found += ["", *_details(ranked[0], certificate)]
@@ -51,11 +47,6 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
 
 def _fact(name: str, text: str) -> str:
     return f"{name:<10}{text}"
-
-
-def _ratio(output: Output) -> float:
-    high = output.error_over_allowance[1]
-    return math.inf if high is None else high
 
 
 def _function(record: FunctionRecord) -> list[str]:
@@ -80,14 +71,14 @@ def _function(record: FunctionRecord) -> list[str]:
     return found
 
 
-def _table(outputs: list[Output], limit: str) -> list[str]:
+def _table(outputs: list[Output], accept: dict[str, str] | None) -> list[str]:
     rows = [
         [
             "output",
             "theta",
             "type",
             "verdict",
-            f"error/{limit}",
+            "error/limit" if accept else "error/allowance",
             "error/|X|",
             "relative",
             "max ulp",
@@ -100,15 +91,8 @@ def _table(outputs: list[Output], limit: str) -> list[str]:
             output.theta,
             output.dtype,
             output.verdict,
-            *(
-                upper(pair[1])
-                for pair in (
-                    output.error_over_allowance,
-                    output.frobenius,
-                    output.relative,
-                    output.max_ulp,
-                )
-            ),
+            upper(error_over_limit(output, accept)),
+            *(upper(pair[1]) for pair in (output.frobenius, output.relative, output.max_ulp)),
             percent(output.correctly_rounded),
         ]
         for output in outputs
@@ -118,12 +102,15 @@ def _table(outputs: list[Output], limit: str) -> list[str]:
 
 def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
     label = f"{Label(output.name, output.theta)}, " * (len(certificate.outputs) > 1)
+    # Under [accept], no allowance need exist.
+    has_allowance = not certificate.accept or output.worst.allowance is not None
     if output.diagnosis:
-        return [*_failure(output.diagnosis, label), *_figures(output)]
+        return [*_failure(output.diagnosis, label, has_allowance), *_figures(output)]
     row, column, value, truth, _, allowance = _cells(output.worst)
+    allowed = f", allowance {allowance}" if has_allowance else ""
     found = [
         _fact("worst", f"{label}row {row}, column {column}"),
-        _fact("", f"output {value}, truth {truth}, allowance {allowance}"),
+        _fact("", f"output {value}, truth {truth}{allowed}"),
     ]
     if certificate.accept:
         found.append(
@@ -167,13 +154,10 @@ def _cells(element: Element) -> list[str]:
     return [str(element.row), str(element.column), *numbers, ulps, upper(element.allowance)]
 
 
-def _failure(diagnosis: Diagnosis, label: str) -> list[str]:
-    table = columns(
-        [
-            ["row", "column", "output", "truth", "ulps off", "allowance"],
-            *map(_cells, diagnosis.worst),
-        ]
-    )
+def _failure(diagnosis: Diagnosis, label: str, has_allowance: bool) -> list[str]:
+    heading = ["row", "column", "output", "truth", "ulps off", "allowance"]
+    rows = [heading, *map(_cells, diagnosis.worst)]
+    table = columns([row if has_allowance else row[:-1] for row in rows])
     table = [label.rstrip(", ")] * bool(label) + table
     found = [_fact("" if n else "worst", line) for n, line in enumerate(table)]
     if diagnosis.clusters:
