@@ -27,7 +27,8 @@ def test_a_wheel_runs_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
         names = archive.namelist()
-    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"verify"}
+    top = {name.split("/")[0] for name in names if ".dist-info" not in name}
+    assert top == {"verify", "pytest_verify_numerics.py"}
     assert "verify/data/kernels/filter/horner.cu" in names
 
     script = "import verify.cli; print(verify.__file__); verify.cli.main()"

@@ -29,7 +29,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Nothing heavy is imported until it is used: every pytest run loads this package."""
+        """Nothing heavy is imported until it is used: `verify list` and help load this too."""
         if name not in __all__:
             raise AttributeError(f"module 'verify' has no attribute {name!r}")
         home = "errors" if name.endswith("Error") else "api"

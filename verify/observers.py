@@ -1,14 +1,13 @@
 """Lets the pytest plug-in see each certificate that `check` makes. Nothing heavy is imported."""
 
-from collections.abc import Callable
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from verify.certificate import Certificate
 
-listeners: list[Callable[["Certificate[Any]"], None]] = []
-
 
 def announce(certificate: "Certificate[Any]") -> None:
-    for listener in listeners:
-        listener(certificate)
+    """The plug-in is there only if pytest has loaded it."""
+    if plugin := sys.modules.get("pytest_verify_numerics"):
+        plugin.keep(certificate)
