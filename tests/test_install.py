@@ -1,13 +1,28 @@
-"""The wheel holds all that the command needs."""
+"""The wheel holds all that the command needs, and installs beside what users have."""
 
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from verify.resources import PACKAGE
+
+PROJECT = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+LISTS = [PROJECT["dependencies"], *PROJECT["optional-dependencies"].values()]
+REQUIREMENTS = [Requirement(line) for lines in LISTS for line in lines]
+
+
+def test_every_dependency_has_a_lower_bound_for_make_test_lowest_to_pin():
+    assert [r.name for r in REQUIREMENTS if ">=" not in {s.operator for s in r.specifier}] == []
+
+
+def test_the_versions_on_colab_are_admitted():
+    colab = {"numpy": "2.1.3", "numba": "0.61.2", "typer": "0.27.3", "jax": "0.7.2"}
+    assert {r.name for r in REQUIREMENTS if colab.get(r.name, "0") in r.specifier} == set(colab)
 
 
 @pytest.mark.long
