@@ -55,7 +55,7 @@ def test_the_result_is_of_the_inputs_library(backend, library):
     if library == "torch":
         x = module.from_dlpack(backend.upload(X))
     else:
-        with module.enable_x64(True):
+        with (module if hasattr(module, "enable_x64") else module.experimental).enable_x64(True):
             x = module.device_put(X, module.devices(backend.name)[0])
     y = apply(x)
     assert type(y) is type(x) and verify.check(problem(), y, budget=1).verdict == "pass"

@@ -41,7 +41,7 @@ def test_tensors_keep_their_bits_through_any_strides(where, name):
 @pytest.mark.parametrize("name", TYPES)
 def test_jax_arrays_keep_their_bits(where, name):
     jax = pytest.importorskip("jax")
-    with jax.enable_x64(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         assert same_bits(
             to_host(jax.device_put(patterns(name), jax.devices(where)[0])), patterns(name)
         )
