@@ -185,6 +185,7 @@ def test_options_of_an_edge_list():
         ("1,,1\n2,3,1\n", {}, "line 1: an empty cell"),
         ("1 2 1\n2 3\n", {}, "line 2: 2 columns where the first edge has 3"),
         ("1.5 2 1\n", {}, "line 1: an index is not an integer"),
+        ("1 99999999999999999999 1\n", {}, "line 1: an index is too large"),
         ("1 2 inf\n", {}, "line 1: not a finite"),
         ("id,source,target\n0,1,2\n", {}, "column 2 is named 'source'"),
         ("u,v,timestamp\n0,1,2\n", {}, "column 3 is named 'timestamp'"),

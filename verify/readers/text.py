@@ -20,6 +20,8 @@ from verify.text import counted
 _LONGEST_LINE = 1 << 22
 _BLOCK = 1 << 22
 _EXACT_INTEGERS = 2**53
+# Before 2.3, NumPy's own parser reads 1.5 as the integer 1. Python's is strict, and slower.
+_INDEX_PARSERS = {0: int, 1: int} if np.lib.NumpyVersion(np.__version__) < "2.3.0" else None
 
 _FORTRAN = str.maketrans("Dd#", "ee%")
 _LINE = re.compile("^.*$", re.MULTILINE)
@@ -151,7 +153,7 @@ class Block(NamedTuple):
         """Two integers on each line, and a value, which is 1 if there is no third column."""
         kind = np.dtype([("pair", np.int64, 2), ("value", np.float64, (columns - 2,))])
         try:
-            records = self._parsed(self.text, kind).reshape(-1)
+            records = self._parsed(self.text, kind, _INDEX_PARSERS).reshape(-1)
             pairs, values = records["pair"], records["value"]
         except ValueError:  # Integers may be written as floats.
             pairs, values = np.hsplit(self.numbers(columns, source, indices=2), [2])
@@ -161,9 +163,9 @@ class Block(NamedTuple):
         self.refuse(finite & ~np.isfinite(values), "not a finite binary64 number")
         return pairs.astype(np.int64), values
 
-    def _parsed(self, text: str, kind: Any) -> NDArray[Any]:
+    def _parsed(self, text: str, kind: Any, parsers: Any = None) -> NDArray[Any]:
         def parse(lines: list[str]) -> NDArray[Any]:
-            return np.loadtxt(lines, kind, "%", self.separator, quotechar='"', ndmin=2)
+            return np.loadtxt(lines, kind, "%", self.separator, parsers, quotechar='"', ndmin=2)
 
         lines = text.translate(_FORTRAN).split("\n")
         try:
