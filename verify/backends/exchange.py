@@ -145,7 +145,14 @@ def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value), False
     carrier: Any = _Carrier(value)
-    return np.from_dlpack(carrier, **options), carrier.relabelled  # type: ignore[arg-type]
+    array = np.from_dlpack(carrier, **options)  # type: ignore[arg-type]
+    if not array.flags.writeable and library_of(value) == "torch":
+        # Older NumPy takes all that comes by DLPack as read-only, which no tensor is.
+        carrier.view = array  # The new view holds the carrier, and so the memory.
+        data = array.__array_interface__["data"][0], False
+        carrier.__array_interface__ = array.__array_interface__ | {"data": data}
+        array = np.asarray(carrier)
+    return array, carrier.relabelled
 
 
 def _from_gpu(value: Any) -> tuple[Resident, bool]:
