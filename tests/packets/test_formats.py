@@ -71,7 +71,15 @@ def test_the_release_packet_covers_every_bundled_case_on_a_gpu():
 
 def test_the_published_schema_is_the_generated_one():
     jsonschema.Draft202012Validator.check_schema(PUBLISHED)
-    assert schema() == PUBLISHED, "run `make schema`"
+
+    def in_one_order(table):
+        """Versions of msgspec list the alternatives of a union in different orders."""
+        return table | {"anyOf": sorted(table["anyOf"], key=repr)} if "anyOf" in table else table
+
+    made, kept = (
+        json.loads(json.dumps(s), object_hook=in_one_order) for s in (schema(), PUBLISHED)
+    )
+    assert made == kept, "run `make schema`"
 
 
 def test_stored_and_new_certificates_meet_the_schema(verify, case):
