@@ -27,7 +27,7 @@ test-lowest: .venv/lowest/installed
 	$(PYTHON) -m venv --clear $(@D)
 	grep -v '^lint =' $< | grep -oE '"[^" ]+>=[0-9.]+' | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/pins.txt
 	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/pins.txt \
-		--editable '.[test,cluster,frameworks]'
+		--editable '.[test,cluster,frameworks,$(or $(CUDA),nvrtc)]'
 	touch $@
 
 # PyTorch and JAX are large, so their tests skip until this has been made.
