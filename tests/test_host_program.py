@@ -1,6 +1,7 @@
 """A check neither depends on the settings of the program that calls it, nor changes them."""
 
 import decimal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -79,3 +80,23 @@ def test_a_failure_is_reported_under_traps_and_the_function_keeps_them(strict):
     with pytest.raises(AssertionError, match="FAIL"):
         strict(lambda: verify.assert_accurate(verify.Scan(X), wrong, backend="cpu"))
     assert seen == {(2, "raise")}
+
+
+STRICT_FROM_THE_START = """
+import decimal
+decimal.DefaultContext.traps = dict.fromkeys(decimal.DefaultContext.traps, True)
+decimal.DefaultContext.Emax = 9
+import numpy as np, verify
+x = np.random.default_rng(0).normal(size=(40, 2000))
+for problem, y in ((verify.Scan(x), x.cumsum(1)), (verify.Filter([[2]], [1], [1, 1]), [1e99])):
+    try:
+        print(verify.assert_accurate(problem, y, backend="cpu", budget=1).verdict)
+    except AssertionError as error:
+        print(str(error)[:4])
+"""
+
+
+@pytest.mark.long
+def test_traps_in_the_defaults_reach_no_import_and_no_thread():
+    ran = subprocess.run([sys.executable, "-c", STRICT_FROM_THE_START], capture_output=True)
+    assert ran.stdout.split() == [b"pass", b"FAIL"], ran.stderr

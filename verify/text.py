@@ -19,7 +19,7 @@ def lower(bound: float) -> str:
 
 
 def _digits(value: float | Fraction, rounding: str) -> str:
-    context = decimal.Context(3, rounding)
+    context = decimal.Context(3, rounding, decimal.MIN_EMIN, decimal.MAX_EMAX, traps=[])
     if isinstance(value, Fraction):
         short = context.divide(value.numerator, value.denominator)
     else:

@@ -118,7 +118,7 @@ def test_a_numbered_row_alone_or_under_names_is_plain_data(sources, text):
 def test_an_operator_under_a_numbered_row_needs_its_format(sources, text, cause, form, entries):
     with pytest.raises(InputError, match=cause):
         sources(text).matrix("t.csv")
-    assert sources(text).matrix({"file": "t.csv", "format": form}).nnz == entries
+    assert sources(text).matrix({"file": "t.csv", "format": form}).canonical.nnz == entries
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_an_operator_under_a_numbered_row_needs_its_format(sources, text, cause,
 )
 def test_an_operator_that_keeps_a_numbered_row_says_so(sources, text, options):
     read = sources(text)
-    assert read.matrix({"file": "t.csv", **options})[0, 1]
+    assert read.matrix({"file": "t.csv", **options}).canonical[0, 1]
     assert "was read as data" in read.notes[-1]
 
 
@@ -207,5 +207,5 @@ def test_an_edge_list_of_names_is_called_that(sources, text):
 
 def test_lines_that_an_edge_list_skips_are_counted(sources):
     read = sources("a,b,1\nb,c,1\n1,2,1\n2,3,1\n")
-    assert read.matrix("t.csv").nnz == 2
+    assert read.matrix("t.csv").canonical.nnz == 2
     assert read.notes[-1].endswith("skipped 2 headings")

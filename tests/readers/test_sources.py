@@ -153,12 +153,12 @@ def test_one_of_several_variables_must_be_named(name, save):
 
 def test_ids_become_rows_as_the_note_says_and_a_direction_shares_them():
     sources = Sources(Path())
-    a = sources.matrix(
+    a, _ = sources.matrix(
         text("source,target\n30,10\n10,9007199254740993\n30,9007199254740992\n10,10")
     )
     assert np.argwhere(a.toarray()).tolist() == [[0, 0], [0, 3], [1, 0], [1, 2]]
     assert "ids 10 to 9007199254740993 became rows 0 to 3, in increasing order" in sources.notes[0]
-    assert np.argwhere(sources.matrix(text("30 30 2"), a).toarray()).tolist() == [[1, 1]]
+    assert np.argwhere(sources.matrix(text("30 30 2"), a).canonical.toarray()).tolist() == [[1, 1]]
     with pytest.raises(InputError, match="the id 20 is not among"):
         sources.matrix(text("20 30 2"), a)
 

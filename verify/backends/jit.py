@@ -1,6 +1,7 @@
 """Compiling for the CPU with Numba, and running the result in threads."""
 
 import contextlib
+import decimal
 import functools
 import hashlib
 import itertools
@@ -13,6 +14,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
+from verify.arithmetic.outward import NEAREST
 from verify.arrays import Indices
 from verify.errors import CannotRunError
 from verify.resources import PACKAGE, cache_folder
@@ -86,7 +88,8 @@ def _save_if_possible(cache: Any, save: Callable[..., None], *arguments: object)
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="verify")
+    """A new thread would take `decimal`'s traps from the program's own defaults."""
+    return ThreadPoolExecutor(THREADS, "verify", lambda: decimal.setcontext(NEAREST.copy()))
 
 
 if hasattr(os, "register_at_fork"):

@@ -117,5 +117,5 @@ def table(rows: list[Row]) -> list[str]:
     cells.append([f"caught, of {len(rows) - 1}", "", *counts])
     counts = [str(column.count("undecided")) * any(column) for column in by_rule[:2]]
     cells.append(["undecided", "", *counts, "", "", ""])
-    small = "A fault with error/allowance below 1 is too small on this input to tell from rounding."
+    small = "A fault that passes is too small on this input to tell from rounding."
     return [*columns(cells), *["", small] * bool(totals(rows)["missed"])]
