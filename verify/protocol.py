@@ -317,6 +317,8 @@ class Operation(Protocol):
     NESTED_KEYS: dict[str, str]  # The table that each belongs in.
     BATCHES: tuple[Batch, ...]
     FIELDS: Fields
+    # Whether the elements of a row share rounding errors, as they do through a common sum.
+    ROWS_SHARE_ERRORS: bool
 
     @property
     def RECORDS(self) -> tuple[type[Struct], ...]:
@@ -331,6 +333,9 @@ class Operation(Protocol):
     def load(self, table: Mapping[str, object], sources: Sources) -> Problem: ...
 
     def plan(self, problem: Any) -> Plan: ...
+
+    def labels(self, certificate: Certificate[Any]) -> list[Label]:
+        """The outputs that a case with this certificate's inputs and settings has."""
 
     def sketches(self, certificate: Certificate[Any]) -> list[Sketch]:
         """Its figures for a report. The plan is a table as it was read, so it may be malformed."""

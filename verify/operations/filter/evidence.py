@@ -7,15 +7,23 @@ from typing import Any
 import numpy as np
 
 from verify.arrays import Indices, Sparse
+from verify.certificate import Certificate
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.underflow import underflow_gain
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.cone import search
+from verify.protocol import Label
 
 # The caps for one case.
 NUMBERS = 200_000  # Of the matrices and the input.
 PRODUCTS = 6_000_000  # In recomputing the truth: some seconds of Python.
 COEFFICIENT_BYTES = 2_000_000
+
+
+def labels(certificate: Certificate[Any]) -> list[Label]:
+    names = ("value", "derivative") if "direction" in certificate.inputs else ("value",)
+    thetas = certificate.settings["theta"].split()
+    return [Label(name, theta) for theta in thetas for name in names]
 
 
 def evidence(

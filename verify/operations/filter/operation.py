@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
 from verify.operations.filter.entrants import OURS
+from verify.operations.filter.evidence import labels
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.plan import record
 from verify.operations.filter.planned import Planned
@@ -21,6 +22,8 @@ __all__ = [
     "KEYS",
     "NESTED_KEYS",
     "RECORDS",
+    "ROWS_SHARE_ERRORS",
+    "labels",
     "load",
     "models",
     "plan",
@@ -31,6 +34,7 @@ KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORDS = (record.FilterPlan, SeriesPlan)
 BATCHES = ()
 FIELDS = Fields(exact=("operator", "direction", "polynomials"), estimated=("tail_curve", "disc"))
+ROWS_SHARE_ERRORS = False
 
 
 def models() -> None:

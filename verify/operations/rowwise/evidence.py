@@ -1,12 +1,19 @@
 """Whole rows of the input, packed for a replay."""
 
 import base64
+from typing import Any
 
 import numpy as np
 
 from verify.arithmetic.formats import BFLOAT16, FLOAT64
+from verify.certificate import Certificate
 from verify.operations.rowwise.problem import RowProblem
+from verify.protocol import Label
 from verify.replay.shapes import PACKED_IN_ONE_ROW, PACKED_NUMBERS
+
+
+def labels(certificate: Certificate[Any]) -> list[Label]:
+    return [Label("value", "0")]
 
 
 def packed_rows(problem: RowProblem, wanted: list[list[int]]) -> dict[str, object]:

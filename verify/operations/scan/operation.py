@@ -11,7 +11,7 @@ from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.memo import FORGETFUL, Memo
 from verify.operations.rowwise import casefile, shrinking
-from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.rowwise.evidence import labels, packed_rows
 from verify.operations.scan import probes
 from verify.operations.scan.entrants import OURS, Job, entrants
 from verify.operations.scan.kernels.controls import CONTROLS
@@ -41,6 +41,8 @@ __all__ = [
     "KEYS",
     "NESTED_KEYS",
     "RECORDS",
+    "ROWS_SHARE_ERRORS",
+    "labels",
     "load",
     "models",
     "plan",
@@ -51,6 +53,7 @@ KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
 RECORDS = (planner.ScanPlan,)
 BATCHES = (Batch(100, in_one_graph=True),)
 FIELDS = Fields()
+ROWS_SHARE_ERRORS = True
 
 
 class Planned:

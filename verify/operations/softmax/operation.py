@@ -13,7 +13,7 @@ from verify.backends.memory import Memory
 from verify.certificate import Inspection
 from verify.memo import FORGETFUL, Memo
 from verify.operations.rowwise import shrinking
-from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.rowwise.evidence import labels, packed_rows
 from verify.operations.softmax import entrants, probes
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
@@ -32,6 +32,8 @@ __all__ = [
     "KEYS",
     "NESTED_KEYS",
     "RECORDS",
+    "ROWS_SHARE_ERRORS",
+    "labels",
     "load",
     "models",
     "plan",
@@ -42,6 +44,7 @@ KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
 RECORDS = (record.SoftmaxPlan,)
 BATCHES = (Batch(32, in_one_graph=False), Batch(100, in_one_graph=True))
 FIELDS = Fields()
+ROWS_SHARE_ERRORS = True
 
 
 class Planned:
