@@ -113,6 +113,24 @@ def test_a_pass_that_its_figures_do_not_prove_is_damage(certify, report, dense, 
     assert headline(report(status=1)).startswith("DAMAGED")
 
 
+@pytest.mark.parametrize(
+    ("kept", "missing"),
+    [
+        ([0], "derivative at theta 0"),
+        ([0, 1, 2], "derivative at theta 1/8"),
+        ([0, 1, 0, 1], "value at theta 1/8"),
+    ],
+)
+def test_deleted_outputs_are_damage(certify, report, dense, kept, missing):
+    certify(dense(direction='"a.npy"', theta='["0", "1/8"]'), "--budget=1")
+    assert headline(report()).startswith("PASS as recorded")
+    forge("packet", "certificate", lambda c: c.update(outputs=[c["outputs"][n] for n in kept]))
+    alone = Path("packet", manifest_of("packet")["entries"][0]["certificate"])
+    for path in ("packet", alone):
+        page = report(path, status=1)
+        assert headline(page).startswith("DAMAGED") and f"{missing} is missing" in page
+
+
 @pytest.mark.parametrize(("limit", "status"), [("1e-8", 0), ("1e-10", 1)])
 def test_the_gauge_is_of_the_limit_that_decides(certify, report, dense, mine, limit, status):
     case = dense(accept=f'{{ relative = "{limit}" }}')

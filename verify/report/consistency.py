@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
+from verify import operations
 from verify.certificate import Certificate, Output, gravest
 from verify.protocol import Label
 
@@ -21,6 +22,11 @@ def contradictions(certificate: Certificate[Any]) -> Iterator[str]:
             yield f"its verdict is {verdict}, but that of its outputs is {due}"
         if function and function.probes.failure:
             yield f"its verdict is {verdict}, but a probe failed"
+    expected = operations.find(certificate.operation).labels(certificate)
+    listed = [Label(output.name, output.theta) for output in outputs]
+    if outputs and listed != expected:
+        absent = next((label for label in expected if label not in listed), None)
+        yield f"the output {absent} is missing" if absent else "its outputs are not its case's"
     if (certificate.criterion == "accept") != bool(certificate.accept):
         yield "criterion and accept disagree"
     for output in outputs:
