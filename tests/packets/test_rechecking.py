@@ -213,7 +213,7 @@ def test_a_cone_is_not_taken_from_another_witness(ring):
 
 
 def test_rows_past_the_cap_are_listed_and_not_passed_over(monkeypatch):
-    monkeypatch.setattr("verify.operations.filter.evidence.NUMBERS", 20)
+    monkeypatch.setattr("verify.replay.shapes.CONE_NUMBERS", 20)
     log = rechecked(*witnessed(draw("hub")))
     assert (log.faults, log.rows) == ([], 0)
     assert any("cones the witness does not hold" in what for what in log.left)

@@ -1,4 +1,7 @@
-"""What a witness must look like, before anything is computed from it."""
+"""What a witness must look like, and the caps on its size. The prover takes them from here."""
+
+import math
+from typing import NamedTuple
 
 from verify.replay.log import Json
 
@@ -6,7 +9,54 @@ WITNESSED_ELEMENTS = 8192  # Over all the outputs of a case.
 WHOLE_ELEMENTS = 2048  # A case with no more is witnessed whole.
 # Whole rows that prove sampled columns. The most wanted row alone may reach the second.
 PACKED_NUMBERS, PACKED_IN_ONE_ROW = 1 << 15, 1 << 17
-_NARROW = 64  # Rows of so many columns are never sampled.
+UNSAMPLED_COLUMNS = 64  # Of rows with more columns, an audit and a witness take a sample.
+CONE_NUMBERS = 200_000  # Of the matrices and the input.
+CONE_PRODUCTS = 6_000_000  # In recomputing the truth: some seconds of Python.
+COEFFICIENT_BYTES = 2_000_000
+FEW_COEFFICIENTS = 1024  # So many numbers are held whatever their length.
+SERIES_DIGITS = 4000  # That a series' truth may need beyond the usual ones.
+
+
+def packed_room(width: int) -> int:
+    """How many whole rows a witness holds."""
+    return max(PACKED_NUMBERS // width, int(width <= PACKED_IN_ONE_ROW))
+
+
+def has_few_coefficients(degree: int, stages: int, width: int) -> bool:
+    """Each is a square matrix of that width, with a denominator."""
+    return (degree + stages) * (1 + width**2) <= FEW_COEFFICIENTS
+
+
+def series_slowness(digits: float) -> float:
+    """What a product costs in a series with so many more digits, against one of Horner's rule."""
+    return 2 * (1 + digits / 1000) if digits <= SERIES_DIGITS else math.inf
+
+
+class ConeCost(NamedTuple):
+    """What rows of an influence cone, with their stored entries, count against the caps."""
+
+    thetas: int
+    parts: int
+    channels: int
+    width: int  # Of a coefficient.
+    degrees: list[int]  # Of the stages.
+    slowness: float
+
+    @property
+    def depth(self) -> int:
+        return sum(self.degrees)
+
+    def numbers(self, rows: int, entries: int) -> int:
+        return 2 * self.parts * entries + self.channels * rows
+
+    def products(self, distance: int, rows: int, entries: int) -> int:
+        """For one channel."""
+        return (self.depth + 1 - distance) * ((2 * self.parts - 1) * entries + self.width * rows)
+
+    def fits(self, products: int, numbers: int) -> bool:
+        """The thetas share the cap on products evenly, and `numbers` counts all cones so far."""
+        budget = CONE_PRODUCTS / self.thetas / self.channels / min(len(self.degrees), 2)
+        return products * self.slowness <= budget and numbers <= CONE_NUMBERS
 
 
 def require_rows(table: Json, height: int) -> None:
@@ -23,16 +73,23 @@ def require_floats(numbers: Json, count: int) -> None:
 def require_witness(certificate: Json, witness: Json) -> None:
     height, width = (int(certificate["settings"][key]) for key in ("rows", "columns"))
     require_rows(witness["input"], height)
-    if is_sampled := "columns" in witness:
+    outputs, wanted = witness["outputs"], witness["wanted"]
+    is_whole = height * width * len(outputs) <= WHOLE_ELEMENTS
+    if "columns" in witness:
         columns = witness["columns"]
         if columns != sorted({j for j in columns if type(j) is int and 0 <= j < width}):
             raise ValueError("the witnessed columns are repeated or out of range")
-        if width <= _NARROW or height * width * len(witness["outputs"]) <= WHOLE_ELEMENTS:
+        if width <= UNSAMPLED_COLUMNS or is_whole:
             raise ValueError("the witness leaves out columns that it has room for")
         width = len(columns)
+    if width > UNSAMPLED_COLUMNS and not is_whole:  # No sample is larger.
+        raise ValueError("the witness spends on columns the room that its rows need")
     for row in witness["input"].values():
         require_floats([0.0 if x == "-inf" else x for x in row], width)
-    outputs, wanted = witness["outputs"], witness["wanted"]
+    if not all(str(row) in witness["input"] for rows in wanted for row in rows):
+        raise ValueError("the witness leaves out the input of a witnessed row")
+    if certificate["verdict"] == "pass" and not all(o["audit"] for o in certificate["outputs"]):
+        raise ValueError("it passes, but names no audited rows to witness")
     for index, shown in enumerate(outputs):
         rows, room = shown["rows"], WITNESSED_ELEMENTS // (width * len(outputs))
         if rows != sorted(wanted[index * len(wanted) // len(outputs)]):
@@ -40,6 +97,5 @@ def require_witness(certificate: Json, witness: Json) -> None:
         if rows != sorted({row for row in rows if type(row) is int and 0 <= row < height}):
             raise ValueError("the witnessed rows are repeated or out of range")
         is_short = shown["capped"] or not shown["extremes"]
-        is_whole = height * width * len(outputs) <= WHOLE_ELEMENTS and not is_sampled
         if (is_short or is_whole) and len(rows) < min(height, room):
             raise ValueError("the witness leaves out rows that it has room for")

@@ -13,11 +13,7 @@ from verify.operations.filter.plan.underflow import underflow_gain
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.cone import search
 from verify.protocol import Label
-
-# The caps for one case.
-NUMBERS = 200_000  # Of the matrices and the input.
-PRODUCTS = 6_000_000  # In recomputing the truth: some seconds of Python.
-COEFFICIENT_BYTES = 2_000_000
+from verify.replay.shapes import COEFFICIENT_BYTES, ConeCost, has_few_coefficients
 
 
 def labels(certificate: Certificate[Any]) -> list[Label]:
@@ -50,16 +46,20 @@ def cones(
     stages = problem.stages if len(problem.stages) > 1 else ()
     polynomials = [polynomial.lines() for polynomial in (problem.polynomial, *stages)]
     fits = sum(len(line) for lines in polynomials for line in lines) <= COEFFICIENT_BYTES
+    degree, width = problem.polynomial.degree, problem.polynomial.width
+    fits |= has_few_coefficients(degree, len(problem.stages), width)
+    sizes = len(problem.thetas), problem.parts, problem.channels, width
+    cost = ConeCost(*sizes, [stage.degree for stage in problem.stages], slowness)
     held, kept = np.zeros(problem.rows, bool), []
     for rows in wanted or [[]] * len(problem.thetas):
         count = bisect.bisect(
             range(1, fits * len(rows) + 1),
             False,
-            key=lambda n: _cone(problem, rows[:n], held, slowness) is None,
+            key=lambda n: _cone(problem, rows[:n], held, cost) is None,
         )
         kept.append(sorted(rows[:count]))
         if count:
-            held[_cone(problem, rows[:count], held, slowness)] = True
+            held[_cone(problem, rows[:count], held, cost)] = True
     needed, e = np.flatnonzero(held).tolist(), problem.direction
     table = {
         "polynomials": polynomials if fits else None,
@@ -70,23 +70,18 @@ def cones(
     return table, needed
 
 
-def _cone(problem: Filter, rows: list[int], held: Indices, slowness: float) -> Indices | None:
+def _cone(problem: Filter, rows: list[int], held: Indices, cost: ConeCost) -> Indices | None:
     """None if it is past a cap. The rows that are held already count against that on numbers."""
-    indptr, depth = problem.pencil.indptr, sum(stage.degree for stage in problem.stages)
-    per_entry, per_row = 2 * problem.parts - 1, problem.polynomial.width
-    budget = PRODUCTS / len(problem.thetas) / problem.channels / min(len(problem.stages), 2)
+    indptr = problem.pencil.indptr
 
-    def entries(some: Indices) -> int:
-        return int((indptr[some + 1] - indptr[some]).sum())
+    def size(some: Indices) -> tuple[int, int]:
+        return len(some), int((indptr[some + 1] - indptr[some]).sum())
 
-    def size(some: Indices) -> int:
-        return 2 * problem.parts * entries(some) + problem.channels * len(some)
-
-    levels, work, numbers = list[Indices](), 0, size(np.flatnonzero(held))
-    for level in itertools.islice(search(problem.pencil, np.array(rows)), depth + 1):
-        work += (depth + 1 - len(levels)) * (per_entry * entries(level) + per_row * len(level))
-        numbers += size(level[~held[level]])
-        if work * slowness > budget or numbers > NUMBERS:
+    levels, products, numbers = list[Indices](), 0, cost.numbers(*size(np.flatnonzero(held)))
+    for level in itertools.islice(search(problem.pencil, np.array(rows)), cost.depth + 1):
+        products += cost.products(len(levels), *size(level))
+        numbers += cost.numbers(*size(level[~held[level]]))
+        if not cost.fits(products, numbers):
             return None
         levels.append(level)
     return np.concatenate(levels)

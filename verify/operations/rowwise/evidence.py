@@ -9,7 +9,7 @@ from verify.arithmetic.formats import BFLOAT16, FLOAT64
 from verify.certificate import Certificate
 from verify.operations.rowwise.problem import RowProblem
 from verify.protocol import Label
-from verify.replay.shapes import PACKED_IN_ONE_ROW, PACKED_NUMBERS
+from verify.replay.shapes import packed_room
 
 
 def labels(certificate: Certificate[Any]) -> list[Label]:
@@ -18,9 +18,8 @@ def labels(certificate: Certificate[Any]) -> list[Label]:
 
 def packed_rows(problem: RowProblem, wanted: list[list[int]]) -> dict[str, object]:
     """Each as the Base64 of its little-endian numbers."""
-    count = max(PACKED_NUMBERS // problem.width, problem.width <= PACKED_IN_ONE_ROW)
     kind = problem.storage if problem.is_stored else FLOAT64
-    rows = sorted(wanted[0][:count]) if wanted else []
+    rows = sorted(wanted[0][: packed_room(problem.width)]) if wanted else []
     stored = problem.input[rows].astype("<f4" if kind is BFLOAT16 else kind.dtype)
     if kind is BFLOAT16:
         stored = stored.view("<u2")[:, 1::2]

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from verify.operations.filter.replay.exact import PRECISE, UPWARD, Coefficients, as_decimal
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json
+from verify.replay.shapes import CONE_PRODUCTS
 from verify.replay.spans import DUST
 
-_MOST_PRODUCTS = 50_000_000  # Several times what `verify certify` puts in a witness.
+_MOST_PRODUCTS = 8 * CONE_PRODUCTS
 
 Vector = list[Decimal]
 

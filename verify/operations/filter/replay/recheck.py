@@ -6,6 +6,7 @@ import struct
 from fractions import Fraction
 
 from verify.operations.filter.replay.cone import cone_levels
+from verify.operations.filter.replay.demands import demand_coefficients, demand_cones
 from verify.operations.filter.replay.exact import Coefficients, read_coefficients
 from verify.operations.filter.replay.rows import recompute_rows
 from verify.operations.filter.replay.series import is_foreign_function, recompute_series
@@ -42,9 +43,11 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
         for limit in limits
     ]
     if evidence["polynomials"] is None:
+        demand_coefficients(certificate, evidence, log)
         log.leave("coefficients that the witness does not hold")
         return found
     polynomials = _polynomials(certificate, evidence, log)
+    demand_cones(settings, witness, polynomials, region, log)
     recheck_norms(polynomials[0], evidence["norms"], log)
     _hashes(certificate, witness, log)
     if region is None:

@@ -9,10 +9,11 @@ from verify.operations.filter.replay.cone import Cone, Vector, times_coefficient
 from verify.operations.filter.replay.exact import UPWARD, Coefficients, as_decimal, decimals
 from verify.operations.filter.replay.series_plan import SeriesRegion
 from verify.replay.log import Json
+from verify.replay.shapes import SERIES_DIGITS
 from verify.replay.spans import Span, bound
 
 _KEPT_DIGITS = 95
-_MOST_DIGITS = 20_000
+_MOST_DIGITS = 5 * SERIES_DIGITS  # The prover estimates them in another norm.
 
 Links = list[list[tuple[int, Decimal]]]  # For each node, the sources and weights of S.
 

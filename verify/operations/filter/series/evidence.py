@@ -1,6 +1,5 @@
 """What a series' replay needs: the chosen region's terms, and the entries of some rows' cones."""
 
-import math
 from typing import Any
 
 from verify.arithmetic.outward import upward
@@ -8,9 +7,7 @@ from verify.operations.filter.evidence import cones
 from verify.operations.filter.series.plan.expansion import majorant
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.truth.allowance import by_element
-
-_STEP_COST = 2  # Against one of Horner's rule.
-_MOST_DIGITS = 4000
+from verify.replay.shapes import series_slowness
 
 
 def evidence(decision: Decision, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
@@ -21,9 +18,8 @@ def evidence(decision: Decision, wanted: list[list[int]]) -> tuple[dict[str, Any
         digits = degree * float((2 * step.envelope.sum() + 1).log10())
         if function := decision.problem.function:
             numbers["ratio"] = majorant(function, growth, degree)[1]
-    slowness = _STEP_COST * (1 + digits / 1000) if digits <= _MOST_DIGITS else math.inf
     source = decision.whole if function else decision.problem
-    table, needed = cones(source, wanted, slowness)
+    table, needed = cones(source, wanted, series_slowness(digits))
     table |= {name: str(number) for name, number in numbers.items()}
     table["norms"] = list(map(str, decision.chosen.norms.signed))
     table["remainder"] = list(map(str, decision.chosen.expansion.remainder))

@@ -10,7 +10,7 @@ from fractions import Fraction
 from verify.replay.figures import floats_hash
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json, Log
-from verify.replay.shapes import PACKED_IN_ONE_ROW, PACKED_NUMBERS, require_rows
+from verify.replay.shapes import packed_room, require_rows
 from verify.replay.spans import SUMMED, Span, bound, point
 
 _CODES = {"float64": "d", "float32": "f", "float16": "e"}
@@ -33,8 +33,7 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
     rows = {
         int(r): _unpacked(text, evidence["type"], width) for r, text in evidence["rows"].items()
     }
-    room = max(PACKED_NUMBERS // width, width <= PACKED_IN_ONE_ROW)
-    due = {row for wanted in witness["wanted"] for row in wanted[:room]}
+    due = {row for wanted in witness["wanted"] for row in wanted[: packed_room(width)]}
     log.require(rows.keys() == due, "the whole rows are not the most wanted ones")
     columns = witness.get("columns") or range(width)
     log.require(
