@@ -1,6 +1,7 @@
 """Limits on input. Each is checked before the memory for it is taken."""
 
 from verify.errors import InputError
+from verify.replay import shapes
 
 ROWS = 100_000_000
 # With a direction the truth works on three copies of the entries, under 32-bit indices.
@@ -14,7 +15,7 @@ CASE_FILE_BYTES = 1 << 25
 MODEL_BYTES = 1 << 20
 
 # Of rows with more columns than this, an audit and a witness take a sample.
-UNSAMPLED_COLUMNS = 64
+UNSAMPLED_COLUMNS = shapes.UNSAMPLED_COLUMNS
 
 # The default work of an audit, in millions of Arb multiply-adds: about a second each.
 AUDIT_BUDGET = 10
