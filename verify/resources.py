@@ -14,6 +14,11 @@ def data_folder(name: str) -> Path:
     return packaged if packaged.is_dir() else PACKAGE.parent / name
 
 
+def own_source(path: Path) -> bytes:
+    """One of verify's text files, the same whatever line ends a checkout gave it."""
+    return path.read_bytes().replace(b"\r\n", b"\n")
+
+
 def cache_folder(name: str) -> Path:
     """A folder for compiled code or references, which can be deleted at any time."""
     return platformdirs.user_cache_path("verify-numerics") / name
