@@ -24,6 +24,7 @@ from verify.foreign.naming import Address, Function
 from verify.memo import FORGETFUL, Memo
 from verify.progress import working
 from verify.readers.sources import Sources
+from verify.resources import own_source
 from verify.results import Results, read_results, run_kernel
 from verify.workers import mirror
 
@@ -108,7 +109,7 @@ def _check_ours(case: Case, name: str, options: Options) -> Checked:
         found = _judge_runs(case, backend, results, again, options)
     else:
         found = _judge(case, backend, results, options)
-    return _signed(found, name, kernel.sources(backend))
+    return _signed(found, name, kernel.sources(backend), own_source)
 
 
 def caller_of(
@@ -148,7 +149,7 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
         function=FunctionRecord(library.name, found.repeatable, probes),
         provenance=replace(provenance, versions=provenance.versions | _version(library.name)),
     )
-    return _signed(found, caller.name, [caller.source] if caller.source else [])
+    return _signed(found, caller.name, [caller.source] if caller.source else [], Path.read_bytes)
 
 
 def _same_bits(these: Results, those: Results) -> bool:
@@ -162,8 +163,10 @@ def _version(library: str) -> dict[str, str]:
     return {library: str(importlib.import_module(library).__version__)}
 
 
-def _signed(found: Checked, kernel: str, sources: Sequence[Path]) -> Checked:
-    code = b"".join(path.read_bytes() for path in sources)
+def _signed(
+    found: Checked, kernel: str, sources: Sequence[Path], read: Callable[[Path], bytes]
+) -> Checked:
+    code = b"".join(map(read, sources))
     source_hash = hashlib.sha256(code).hexdigest() if code else None
     provenance = replace(found.certificate.provenance, kernel_sha256=source_hash)
     return found.amended(kernel=kernel, provenance=provenance)._replace(sources=sources)

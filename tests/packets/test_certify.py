@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from tests.support.packets import contents, manifest_of
+from verify.operations.scan.kernels import twin
+from verify.packets import origin
 from verify.packets.folder import drafting
 from verify.packets.selection import select
 
@@ -52,13 +54,28 @@ def test_provenance(certify, case):
         subprocess.run([*git, *step], check=True)
     certify(name)
     manifest, head = manifest_of("packet"), subprocess.check_output([*git, "rev-parse", "HEAD"])
-    origin = manifest["provenance"]
-    assert (origin["commit"], origin["modified"]) == (head.decode().strip(), False)
+    made = manifest["provenance"]
+    assert (made["commit"], made["modified"]) == (head.decode().strip(), False)
     assert manifest["entries"][0]["sources"] == {
         n: hashlib.sha256(Path(n).read_bytes()).hexdigest() for n in ("a.mtx", name, "x.npy")
     }
     certify(case(truncation=1))
     assert manifest_of("packet")["provenance"]["modified"] is True
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_line_ends_do_not_change_the_hashes_of_our_sources(verify, monkeypatch, line_end):
+    names, digest = ["a.py", "b.json", "c.cu", "d.toml"], hashlib.sha256(b"1\n2\n").hexdigest()
+    for name in names:
+        Path(name).write_bytes(b"1" + line_end + b"2" + line_end)
+    monkeypatch.setattr(origin, "PACKAGE", Path())
+    monkeypatch.setattr(origin, "data_folder", lambda _: Path())
+    listing = "".join(f"{digest} {name}\n" for name in names)
+    assert origin.code_hash.__wrapped__() == hashlib.sha256(listing.encode()).hexdigest()
+
+    monkeypatch.setattr(twin, "__file__", "a.py")
+    certificate = verify("case", "scan-3x2048-f16", "--backend=cpu", "--json").json
+    assert certificate["provenance"]["kernel_sha256"] == digest
 
 
 def test_only_what_has_changed_is_made_again(certify, dense):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from verify import __version__
 from verify.packets.manifest import Origin
-from verify.resources import PACKAGE, data_folder
+from verify.resources import PACKAGE, data_folder, own_source
 
 
 def file_hash(path: Path) -> str:
@@ -24,7 +24,8 @@ def code_hash() -> str:
     trees |= {"*.cu*": data_folder("kernels"), "*.toml": data_folder("fixtures")}
     for pattern, root in trees.items():
         for path in sorted(root.rglob(pattern)):
-            state.update(f"{file_hash(path)} {path.relative_to(root).as_posix()}\n".encode())
+            digest = hashlib.sha256(own_source(path)).hexdigest()
+            state.update(f"{digest} {path.relative_to(root).as_posix()}\n".encode())
     return state.hexdigest()
 
 
