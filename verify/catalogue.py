@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from verify.errors import unknown
+from verify.foreign.paths import located
 from verify.readers.toml import field, read_table
 from verify.resources import data_folder
 
@@ -18,7 +19,7 @@ def descriptions() -> dict[str, str]:
 
 def locate(case: str) -> Path:
     """The file of a bundled id, or the path that was given."""
-    cases, path = bundled(), Path(case)
+    cases, path = bundled(), located(case)
     if case in cases:
         return cases[case]
     if path.suffix or len(path.parts) > 1 or os.path.lexists(case):

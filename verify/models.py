@@ -7,6 +7,7 @@ from typing import Any
 
 from verify import limits, operations
 from verify.errors import InputError, unknown, within
+from verify.foreign.paths import located
 from verify.protocol import Models
 from verify.resources import PACKAGE
 
@@ -28,9 +29,9 @@ def is_shipped(path: Path) -> bool:
 
 def locate(model: str, folder: Path = Path()) -> Path:
     """The file of a shipped model, or the path that was given."""
-    path = folder / model
     if "\0" in model:
         raise InputError(f"{model!r} is not the name of a file")
+    path = folder / located(model)
     if Path(model).suffix or len(Path(model).parts) > 1:
         return path
     shipped = _shipped()
