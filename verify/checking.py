@@ -21,6 +21,7 @@ from verify.errors import InputError, unknown
 from verify.foreign import probing
 from verify.foreign.calling import Caller
 from verify.foreign.naming import Address, Function
+from verify.foreign.paths import path_without_home, text_without_home
 from verify.memo import FORGETFUL, Memo
 from verify.progress import working
 from verify.readers.sources import Sources
@@ -55,9 +56,11 @@ def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: 
     """Arrays, or files whose names start at the folder."""
     sources = Sources(folder)
     results = read_results(case.problem, outputs, sources, case.result)
-    found = _judge(case, open_backend(options.backend), results, options)
-    notes = [*found.certificate.notes, *sources.notes]
-    return found.amended(notes=notes, output_files=list(map(mirror.at_home, sources.files)))
+    faults = [text_without_home(mirror.at_home(fault)) for fault in results.faults]
+    found = _judge(case, open_backend(options.backend), results._replace(faults=faults), options)
+    notes = [*found.certificate.notes, *map(text_without_home, sources.notes)]
+    files = [path_without_home(mirror.at_home(file)) for file in sources.files]
+    return found.amended(notes=notes, output_files=files)
 
 
 def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Checked:
@@ -70,7 +73,9 @@ def _judge(case: Case, backend: Backend, results: Results, options: Options) -> 
     case = case.on(backend.device)
     onlooker = options.onlooker(case) if options.onlooker else None
     how = (options.rows, options.budget, options.memo, onlooker)
-    return Checked(pipeline.certify(case, backend, results, *how), results, onlooker)
+    found = Checked(pipeline.certify(case, backend, results, *how), results, onlooker)
+    notes = list(map(text_without_home, found.certificate.notes))
+    return found.amended(case=path_without_home(case.name), notes=notes)
 
 
 def _judge_runs(

@@ -6,6 +6,7 @@ from pathlib import Path
 from verify import progress
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError, within
+from verify.foreign.paths import located
 from verify.gate import reports
 from verify.gate.causes import red_causes
 from verify.gate.rerun import Gated, Overrides, gate
@@ -31,7 +32,7 @@ def answer(
     except VerifyError as error:
         _write(files, error)
         raise
-    sources = {Path(name).resolve() for entry in stored.manifest.entries for name in entry.sources}
+    sources = {located(name).resolve() for e in stored.manifest.entries for name in e.sources}
     if clash := next((path for path in files.values() if path.resolve() in sources), None):
         raise InputError(f"{clash}: a case rests on this file, which would be lost")
     plain = {writer: path for writer, path in files.items() if path.is_file() or not path.exists()}

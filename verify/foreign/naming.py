@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from verify.errors import InputError, unknown, within
+from verify.foreign.paths import path_without_home
 from verify.workers import mirror
 
 Function = Callable[..., Any]
@@ -49,10 +50,14 @@ class Address(NamedTuple):
         return self.folder / mirror.here(self.place) if self.place.endswith(".py") else None
 
     def __str__(self) -> str:
-        return f"{self.place}:{self.attribute}"
+        """Its name in certificates and messages."""
+        place = path_without_home(self.place, self.folder) if self.file else self.place
+        return f"{place}:{self.attribute}"
 
     def absolute(self) -> str:
-        return f"{mirror.at_home(self.file.resolve())}:{self.attribute}" if self.file else str(self)
+        """Its name from any working directory."""
+        file = self.file and mirror.at_home(self.file.resolve())
+        return str(self._replace(place=file) if file else self)
 
     def load(self) -> Function:
         """This runs the user's code."""

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from verify.workers import mirror
 
+_BEFORE_A_PATH = " \n'\"`>=([:;,"
+_LONGEST_HOME = 512  # In characters, as a message spells it.
+
 
 def located(name: str) -> Path:
     """Where a recorded name leads. After `./`, a `~` is a folder of that name."""
@@ -21,7 +24,7 @@ def path_without_home(name: str, folder: Path = Path()) -> str:
     parts = Path(name).parts
     for end in range(len(parts), 0, -1):
         start = Path(*parts[:end])
-        if start.name not in ("", "..", "~") and _is_home(folder / mirror.here(start)):
+        if start.name not in ("", "..", "~") and _is_home(str(start), folder):
             return "/".join(["~", *parts[end:]])
     return name
 
@@ -29,14 +32,15 @@ def path_without_home(name: str, folder: Path = Path()) -> str:
 def text_without_home(text: str) -> str:
     """For a note or a message, whose relative paths start at the working directory."""
     home = mirror.here("~")
-    for spelling in dict.fromkeys(map(mirror.at_home, (home, os.path.realpath(home)))):
-        if last := Path(spelling).name:
-            paths = rf"{re.escape(spelling)}|[^\s'\"`<>=(]*[/\\]{re.escape(last)}"
-            text = re.sub(
-                rf"(?<![^\s'\"`<>=(:;,\[])(?:{paths})(?![\w.-])",
-                lambda found: path_without_home(found[0]),
-                text,
-            )
+    names = "|".join(re.escape(path.name) for path in (home, Path(os.path.realpath(home))))
+    ends = [found.end() for found in re.finditer(rf"(?<!<)[/\\](?:{names})(?![\w.-])", text)]
+    for end in reversed(ends) if home.name else ():
+        # A path may hold spaces, so try each word before its end as its start.
+        for start in range(min(end, len(text)) - 1, max(end - _LONGEST_HOME, -1), -1):
+            is_word = start == 0 or text[start - 1] in _BEFORE_A_PATH
+            if is_word and _is_home(text[start:end]):
+                text = f"{text[:start]}~{text[end:]}"
+                break
     return text
 
 
@@ -47,5 +51,8 @@ def shell_word(name: str) -> str:
     return f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
 
 
-def _is_home(path: Path) -> bool:
-    return "\0" not in str(path) and os.path.realpath(path) == os.path.realpath(mirror.here("~"))
+def _is_home(name: str, folder: Path = Path()) -> bool:
+    try:
+        return os.path.realpath(folder / mirror.here(name)) == os.path.realpath(mirror.here("~"))
+    except ValueError:  # No file has that name.
+        return False

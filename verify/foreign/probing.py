@@ -15,6 +15,7 @@ from verify.certificate import ProbeFailure, Probes, Verdict
 from verify.errors import CannotRunError, InputError, KernelError
 from verify.foreign import export
 from verify.foreign.calling import Caller
+from verify.foreign.paths import path_without_home, shell_word, text_without_home
 from verify.judge.criteria import Accept
 from verify.judge.outputs import Result
 from verify.progress import silenced, track
@@ -108,8 +109,10 @@ def _saved(trial: Trial, caller: Caller, backend: str) -> ProbeFailure:
     try:
         file = export.write(trial.case, folder, keys, [] if address else outputs)
     except (InputError, CannotRunError, OSError) as error:
-        return ProbeFailure(*found, case=None, command=None, unsaved=str(error))
+        unsaved = text_without_home(mirror.at_home(error))
+        return ProbeFailure(*found, case=None, command=None, unsaved=unsaved)
     command = shlex.join(["verify", "case", str(file), "--no-probes", "--backend", backend])
     if address and address.file is None and address.folder.resolve() != Path.cwd():
-        command = f"PYTHONPATH={shlex.quote(mirror.at_home(address.folder.resolve()))} {command}"
+        searched = path_without_home(mirror.at_home(address.folder.resolve()))
+        command = f"PYTHONPATH={shell_word(searched)} {command}"
     return ProbeFailure(*found, case=str(file), command=command if address or outputs else None)

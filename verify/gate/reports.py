@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from verify.errors import VerifyError
+from verify.foreign.paths import text_without_home
 from verify.gate.causes import CAUSES, Shortfall
 from verify.gate.rerun import Gated, Judged
 from verify.text import columns, counted, printable
@@ -92,7 +93,7 @@ def junit(outcome: Gated | VerifyError) -> str:
         add(
             add(suite, "testcase", classname="verify gate", name="baseline"),
             "error",
-            message=str(outcome),
+            message=text_without_home(str(outcome)),
         )
     for case in outcome.cases if isinstance(outcome, Gated) else ():
         test = add(suite, "testcase", classname=case.case, name=_name(case))
@@ -121,7 +122,7 @@ def junit(outcome: Gated | VerifyError) -> str:
 
 def markdown(outcome: Gated | VerifyError) -> str:
     if isinstance(outcome, VerifyError):
-        return f"## verify gate: RED\n\n{_literal(str(outcome))}\n"
+        return f"## verify gate: RED\n\n{_literal(text_without_home(str(outcome)))}\n"
     found = [f"## verify gate: {headline(outcome)}", ""]
     for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
         found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +19,7 @@ from verify.errors import (
     WrongWhenTimedError,
     first_status,
 )
+from verify.foreign.paths import located, path_without_home, shell_word, text_without_home
 from verify.gate.causes import Run, Shortfall, compare
 from verify.limits import AUDIT_BUDGET
 from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
@@ -103,27 +103,28 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
             cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
             found = [Shortfall(cause, str(error), error.exit_code, always_red=no_device)]
+        found = [s._replace(detail=text_without_home(s.detail)) for s in found]
         reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
-        names = (entry.case, old.kernel or "saved output", entry.backend)
-        cases.append(Judged(*names, reds, [s for s in found if s not in reds], new))
+        names = path_without_home(entry.case), text_without_home(old.kernel or "saved output")
+        cases.append(Judged(*names, entry.backend, reds, [s for s in found if s not in reds], new))
     accept = _accepting(stored, overrides._replace(kernel=kernel))
     return Gated(cases, _uncertified(manifest), accept)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:
     """The case files that the packet's folders and globs now find besides its own."""
-    known = {os.path.realpath(entry.case) for entry in manifest.entries}
+    known = {os.path.realpath(located(entry.case)) for entry in manifest.entries}
     found = []
     for pattern in manifest.cases:
         with contextlib.suppress(InputError):
             found += [name for name in matches(pattern) if name not in catalogue.bundled()]
-    return [name for name in dict.fromkeys(found) if os.path.realpath(name) not in known]
+    return [name for name in dict.fromkeys(found) if os.path.realpath(located(name)) not in known]
 
 
 def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
     if (entry.backend, overrides.backend) == ("cuda", "cpu"):
         return Shortfall("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
-    if entry.case not in catalogue.bundled() and not os.path.lexists(entry.case):
+    if entry.case not in catalogue.bundled() and not os.path.lexists(located(entry.case)):
         where = "paths start at the working directory, so run the gate where the packet was made"
         return Shortfall("missing", f"there is no such case; {where}")
     return None
@@ -162,7 +163,15 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
         *overrides.placement,
     ]
     last = [f"--backend={backend}", f"--out={stored.folder}"]
-    return shlex.join(["verify", "certify", *patterns, *options, *last])
+    words = [shell_word(path_without_home(pattern)) for pattern in patterns]
+    return " ".join(["verify certify", *words, *map(_option, [*options, *last])])
+
+
+def _option(word: str) -> str:
+    """A shell expands `~` only at the start of a word."""
+    flag, _, value = word.partition("=")
+    value = path_without_home(value)
+    return f"{flag} {shell_word(value)}" if value.partition("/")[0] == "~" else shell_word(word)
 
 
 def _present(manifest: Manifest) -> Iterator[str]:
@@ -170,6 +179,6 @@ def _present(manifest: Manifest) -> Iterator[str]:
         try:
             select([pattern])
         except InputError:
-            if not os.path.lexists(pattern):
+            if not os.path.lexists(located(pattern)):
                 continue
         yield f"./{pattern}" if pattern.startswith("-") else pattern

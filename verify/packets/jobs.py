@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from verify.errors import CannotRunError, VerifyError
+from verify.foreign.paths import located
 from verify.packets.manifest import Entry, Settings
 from verify.packets.reliance import Reliance
 from verify.progress import track
@@ -33,7 +34,7 @@ class Job(NamedTuple):
         from verify.packets.needs import needs
 
         yield from needs(self.case, self.kernels)
-        yield from map(Path, filter(None, [self.settings.model]))
+        yield from map(located, filter(None, [self.settings.model]))
 
     def for_elsewhere(self) -> "Job":
         from verify.packets.needs import installed

@@ -18,6 +18,7 @@ from verify.bench.report import Report
 from verify.cases import Case
 from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
 from verify.foreign.naming import Address
+from verify.foreign.paths import located
 from verify.memo import DiskMemo
 from verify.packets.folder import member_name
 from verify.packets.jobs import ALL_KERNELS, Job, Made, Outcome
@@ -129,7 +130,7 @@ def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
     for entry, finds_the_same in job.earlier:
         valid = (context, _of_function(context)) if finds_the_same else (context,)
         if entry.kernel == kernel and entry.context in valid:
-            paths = {Path(name): digest for name, digest in entry.sources.items()}
+            paths = {located(name): digest for name, digest in entry.sources.items()}
             if all(path.is_file() and file_hash(path) == due for path, due in paths.items()):
                 return entry
     return None

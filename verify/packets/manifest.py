@@ -22,7 +22,7 @@ class Settings(Struct, frozen=True):
 
 
 class Entry(Struct, frozen=True):
-    case: str  # A bundled id, or a path from the working directory.
+    case: str  # A bundled id, or a path from the working directory or from ~.
     kernel: str | None  # None for whatever the case itself names.
     backend: str
     repeatable: bool | None

@@ -10,6 +10,7 @@ from verify import catalogue
 from verify.errors import InputError
 from verify.foreign.modules import is_users
 from verify.foreign.naming import Address
+from verify.foreign.paths import located
 from verify.packets.origin import file_hash
 from verify.readers.toml import read_table
 from verify.replay.files import content_hash
@@ -23,7 +24,7 @@ _LONGEST_PATH = 4096
 def needs(case: str, kernels: Sequence[str | None]) -> Iterator[Path]:
     """Some may not exist."""
     if case not in catalogue.bundled():
-        yield (file := Path(case))
+        yield (file := located(case))
         values = [value for key, value in _table(case).items() if key not in _NOT_FILES]
         yield from (file.parent / mirror.here(text) for text in set(_texts(values)))
     for address in _addresses(case, kernels):
@@ -60,14 +61,14 @@ def _package_files(module: str) -> list[Path]:
 def _table(case: str) -> Mapping[str, object]:
     """A case that cannot be read is left for the worker to explain."""
     with contextlib.suppress(InputError, OSError):
-        return {} if case in catalogue.bundled() else read_table(Path(case))
+        return {} if case in catalogue.bundled() else read_table(located(case))
     return {}
 
 
 def _addresses(case: str, kernels: Sequence[str | None]) -> Iterator[Address]:
     named = [(name, Path()) for name in kernels if name]
     if None in kernels and isinstance(own := _table(case).get("kernel"), str):
-        named.append((own, Path(case).parent))
+        named.append((own, located(case).parent))
     for name, folder in named:
         with contextlib.suppress(InputError):  # One of ours.
             yield Address.parse(name, folder)

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from verify import __version__
+from verify.foreign.paths import path_without_home
 from verify.packets.manifest import Origin
 from verify.resources import PACKAGE, data_folder, own_source
 
@@ -48,8 +49,19 @@ def _git(*arguments: str) -> str | None:
 
 
 def from_here(path: Path) -> str:
-    """The path from the working directory, through the links that it was given through."""
-    short = os.path.relpath(path)
+    """The path as a packet records it, through the links that it was given through.
+
+    It starts at the working directory, or at `~` if it would spell out the home folder.
+    """
+    short = _relative(path)
     if os.path.realpath(short) != os.path.realpath(path):  # `..` after a link.
-        short = os.path.relpath(os.path.realpath(path))
-    return Path(short).as_posix()
+        short = _relative(os.path.realpath(path))
+    name = Path(short).as_posix()
+    return path_without_home(f"./{name}" if name.startswith("~") else name)
+
+
+def _relative(path: Path | str) -> str:
+    try:
+        return os.path.relpath(path)
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return os.fspath(path)

@@ -9,6 +9,7 @@ from pathlib import Path
 from verify import catalogue
 from verify.errors import InputError, within
 from verify.foreign.naming import Address
+from verify.foreign.paths import located
 from verify.packets.origin import from_here
 from verify.readers.toml import field, read_table
 from verify.resources import PROBES_FOLDER
@@ -20,8 +21,12 @@ def recorded(given: str) -> str:
     """An id or a glob of ids as it is; a path from the working directory, never like an option."""
     if given in catalogue.bundled() or (not os.path.lexists(given) and "/" not in given):
         return given
-    name = from_here(Path(given))
-    is_plain = ("/" in name or Path(name).suffix or Path(name).is_dir()) and name[0] != "-"
+    return _recorded_file(located(given))
+
+
+def _recorded_file(path: Path) -> str:
+    name = from_here(path)
+    is_plain = ("/" in name or path.suffix or path.is_dir()) and name[0] != "-"
     return name if is_plain and name not in catalogue.bundled() else f"./{name}"
 
 
@@ -64,13 +69,15 @@ def matches(pattern: str) -> Iterator[str]:
         raise InputError(f"{pattern!r} is not the name of a case")
     if pattern in catalogue.bundled():
         yield pattern
-    elif Path(pattern).is_dir():
-        yield from _in_folder(Path(pattern))
-    elif os.path.lexists(pattern) or not glob.has_magic(pattern):
+    elif (path := located(pattern)).is_dir():
+        yield from _in_folder(path)
+    elif os.path.lexists(path) or not glob.has_magic(pattern):
         catalogue.locate(pattern)
         yield recorded(pattern)
     else:
         yield from fnmatch.filter(catalogue.bundled(), pattern)
+        if pattern.startswith("~/"):
+            pattern = glob.escape(str(located("~"))) + pattern[1:]
         for name in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207 (it may be absolute)
             yield from _found(Path(name))
 
@@ -89,4 +96,4 @@ def _found(path: Path) -> Iterator[str]:
     if path.is_dir():
         yield from _in_folder(path)
     elif path.suffix.lower() == ".toml":
-        yield recorded(str(path))
+        yield _recorded_file(path)

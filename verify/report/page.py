@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from verify import __version__
 from verify.certificate import GRAVITY
+from verify.foreign.paths import text_without_home
 from verify.report import canvas
 from verify.report.sections import Section, sections
 from verify.report.source import Source
@@ -53,7 +54,8 @@ def page(source: Source, name: str) -> Page:
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
     )
-    return Page(html.encode(), state, headline, [*source.files.faults, *_faults(ranked)])
+    faults = [*source.files.faults, *_faults(ranked)]
+    return Page(text_without_home(html).encode(), state, headline, faults)
 
 
 def _faults(ranked: list[Section]) -> list[str]:
