@@ -1,5 +1,6 @@
 """`verify gate`: each cause apart, and its reports."""
 
+import itertools
 import py_compile
 import shlex
 import shutil
@@ -68,7 +69,66 @@ def test_from_compensated_to_fma(gate, certify, dense, monkeypatch, how, name):
         write("fma")
     elif how == "code":
         monkeypatch.setitem(OURS, "compensated", profiles.PROFILES["fma"])
-    assert gate(*["--kernel=fma"] * (how == "option")) == (1, {"accuracy"}, {"bits"})
+    red = {"accuracy", "kernel"} if how == "case file" else {"accuracy"}
+    assert gate(*["--kernel=fma"] * (how == "option")) == (1, red, {"bits"})
+
+
+JUDGED = {
+    "ours": {},
+    "function": {"kernel": '"mine.py:run"'},
+    "other function": {"kernel": '"other.py:run"'},
+    "saved": {"output": '"y.npy"'},
+}
+
+
+@pytest.mark.parametrize(("was", "now"), list(itertools.permutations(JUDGED, 2)))
+def test_something_else_is_judged_in_place_of_the_baselines_kernel(
+    gate, certify, case, mine, was, now
+):
+    """All four give the same bits."""
+    shutil.copy(mine().partition(":")[0], "other.py")
+    np.save("y.npy", [[3.5, 6.0], [7.5, 10.0]])
+    certify(case(**JUDGED[was]), "--no-probes")
+    case(**JUDGED[now])
+    assert gate() == (1, {"kernel"}, set())
+    assert gate("--kernel=fma") == GREEN
+
+
+def test_a_kernel_that_is_only_named_otherwise_is_green(gate, certify, case, mine, monkeypatch):
+    certify(case(kernel=f'"{mine()}"'), "--no-probes")
+    case(kernel='"./mine.py:run"')
+    assert gate() == GREEN
+    with monkeypatch.context() as patch:
+        patch.setenv("HOME", str(Path.cwd()))
+        certify(case(kernel=f'"{Path.cwd()}/mine.py:run"'), "--no-probes")
+    assert gate() == GREEN  # For another user, too.
+
+
+def softmax(added):
+    Path("soft.py").write_text(
+        "import numpy as np\n"
+        "def run(x):\n"
+        "    terms = np.exp(x - x.max(1, keepdims=True))\n"
+        f"    return terms / (terms.sum(1, keepdims=True) + np.float32({added}))\n"
+    )
+    np.save("rows.npy", np.random.default_rng(0).random((2, 2000), np.float32))
+    Path("soft.toml").write_text(
+        'operation = "softmax"\ninput = "rows.npy"\nkernel = "soft.py:run"'
+    )
+    return "soft.toml"
+
+
+def test_probes_that_become_undecided(gate, certify):
+    certify(softmax(0))
+    softmax(1e-5)
+    assert gate() == (1, {"probes"}, set())
+
+
+def test_probes_that_are_no_longer_run(gate, certify, case, mine):
+    certify(case(kernel=f'"{mine()}"'))
+    assert gate("--kernel=fma") == GREEN
+    Path("mine.py").write_text("def run(X): return X + [[2.5, 4.0], [4.5, 6.0]]")
+    assert gate() == (1, {"probes"}, set())
 
 
 def test_a_more_accurate_kernel_changes_only_bits(gate, certify, dense):

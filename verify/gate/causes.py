@@ -1,5 +1,6 @@
 """The ways in which a run can fall short of its baseline. See docs/gate.md."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,10 +17,13 @@ CAUSES = {
     "bits": "bits changed or not repeatable",
     "degree": "a higher planned degree",
     "inputs": "inputs changed",
+    "kernel": "another kernel in place of the baseline's",
+    "probes": "probes that no longer pass",
     "slower": "slower than the baseline",
     "missing": "missing or skipped",
+    "new": "a new case, with no baseline",
 }
-_GREEN_BY_DEFAULT = ("bits",)
+_GREEN_BY_DEFAULT = ("bits", "new")
 
 
 class Shortfall(NamedTuple):
@@ -48,12 +52,22 @@ class Run(NamedTuple):
     timing: Report | None
 
 
-def compare(baseline: Run, today: Run) -> Iterator[Shortfall]:
+def unless_passed(certificate: Certificate[Any]) -> Iterator[Shortfall]:
+    if certificate.verdict == "fail":
+        yield Shortfall("outside", certificate.reason)
+    elif certificate.verdict == "undecided":
+        yield Shortfall("undecided", certificate.reason, 3)
+
+
+def compare(baseline: Run, today: Run, is_overridden: bool = False) -> Iterator[Shortfall]:
+    """`is_overridden` says that the user asked for another kernel than the baseline's."""
     old, new = baseline.certificate, today.certificate
-    if new.verdict == "fail":
-        yield Shortfall("outside", new.reason)
-    elif new.verdict == "undecided":
-        yield Shortfall("undecided", new.reason, 3)
+    yield from unless_passed(new)
+    if not is_overridden and not _is_same_kernel(old.kernel, new.kernel):
+        ran, certified = (c.kernel or "a saved output" for c in (new, old))
+        yield Shortfall("kernel", f"the case file now has {ran} judged, in place of {certified}")
+    if lost := _lost_probes(old, new, is_overridden):
+        yield Shortfall("probes", lost)
     if changes := changed(*(definition(c.inputs, c.settings, c.accept) for c in (old, new))):
         yield Shortfall("inputs", "; ".join(changes))
     degrees = [certificate.plan.get("degree", 0) for certificate in (old, new)]
@@ -87,6 +101,31 @@ def compare(baseline: Run, today: Run) -> Iterator[Shortfall]:
             yield Shortfall("slower", why, 0)
         elif found := slowdown(*timed):
             yield Shortfall("slower", found)
+
+
+def _is_same_kernel(was: str | None, now: str | None) -> bool:
+    """A file in one user's home folder is named from `~` by that user, and in full by others."""
+    if was is None or now is None:
+        return was == now
+    a, b = (os.path.normpath(name) for name in (was, now))
+    return a == b or any(
+        short.startswith(f"~{os.sep}") and not full.startswith("~") and full.endswith(short[1:])
+        for short, full in ((a, b), (b, a))
+    )
+
+
+def _lost_probes(old: Certificate[Any], new: Certificate[Any], is_overridden: bool) -> str:
+    """A failure stops the probes, and is red already. Another kernel may be given other probes."""
+    if old.function is None or new.function is None or new.verdict == "fail":
+        return ""
+    probes = new.function.probes
+    lost = [name for name in old.function.probes.passed if name not in probes.passed]
+    why = f" ({probes.skipped})" if probes.skipped else ""
+    fates = {
+        "now undecided": [name for name in lost if name in probes.undecided],
+        f"no longer run{why}": [n for n in lost if n not in probes.undecided and not is_overridden],
+    }
+    return "; ".join(f"{fate}: {', '.join(map(repr, own))}" for fate, own in fates.items() if own)
 
 
 def _why(old: Certificate[Any], new: Certificate[Any]) -> str:

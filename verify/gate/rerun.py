@@ -97,7 +97,10 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             found = [obstacle]
         elif isinstance(result, Made):
             today = _run(Packet(None, result.files), result.entry)
-            new, found = today.certificate, list(compare(_run(stored.packet, entry), today))
+            new, found = (
+                today.certificate,
+                list(compare(_run(stored.packet, entry), today, kernel is not None)),
+            )
         else:
             error = result or VerifyError("it was not run")
             no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
