@@ -1,5 +1,6 @@
 """`verify gate`: each cause apart, and its reports."""
 
+import errno
 import itertools
 import py_compile
 import shlex
@@ -180,12 +181,51 @@ def test_rounding_that_is_lost_behind_the_dropped_tail_is_no_loss(gate, certify,
         assert gate("--kernel", other) == (0, set(), {"bits"})
 
 
-def test_a_new_case_in_a_certified_folder_is_named(verify, certify, dense):
+def test_a_new_case_that_passes_is_named(verify, gate, certify, dense):
     dense()
-    certify(".", out=".packet")
+    certify(".", "--kernel=fma", "--kernel=compensated")
     dense("new.toml")
-    ran = verify("gate", ".packet", "--json")
+    ran = verify("gate", "packet", "--json")
     assert (ran.status, ran.json["uncertified"]) == (0, ["new.toml"]) and ran.json["accept"]
+    new = [(c["case"], c["kernel"], c["certificate"]["verdict"]) for c in ran.json["cases"][2:]]
+    assert new == [("new.toml", "fma", "pass"), ("new.toml", "compensated", "pass")]
+    assert gate("--fail-on=new") == (1, {"new"}, set())
+
+
+@pytest.mark.parametrize("pattern", [".", "*.toml"])
+@pytest.mark.parametrize(
+    ("keys", "status", "cause"),
+    [
+        ({"output": '"x.npy"'}, 1, "outside"),
+        ({"coefficients": '["1e300", "1e308", "1e308"]'}, 3, "undecided"),
+        ({"operation": "no case"}, 2, "missing"),
+    ],
+)
+def test_a_new_case_that_does_not_pass_is_red(gate, certify, dense, pattern, keys, status, cause):
+    dense()
+    certify(pattern)
+    dense("new.toml", **keys)
+    assert gate() == (status, {cause}, {"new"})
+
+
+def test_a_new_link_to_a_certified_case_has_its_own_data(gate, certify, dense):
+    dense()
+    certify(".")
+    Path("other").mkdir()
+    Path("other/case.toml").symlink_to("../case.toml")
+    assert gate() == (2, {"missing"}, {"new"})
+
+
+def test_a_folder_that_cannot_be_read_may_hide_a_new_case(verify, certify, dense, monkeypatch):
+    dense()
+    certify(".")
+
+    def refuse(_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(Path, "iterdir", refuse)
+    ran = verify("gate", "packet")
+    assert ran.status == 2 and "Permission denied" in ran.err
 
 
 def test_a_higher_planned_degree(gate, certify, dense, monkeypatch):

@@ -11,7 +11,6 @@ from verify.gate.rerun import Gated, Judged
 from verify.text import columns, counted, printable
 
 _ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
-_NEW = "not run, since the packet has no certificate of it"
 
 
 def headline(gated: Gated) -> str:
@@ -47,7 +46,7 @@ def _shortfalls(case: Judged) -> Iterator[tuple[str, Shortfall]]:
 def _accept(gated: Gated) -> str | None:
     """A new baseline would mend neither a failure nor a case that cannot run."""
     found = [s for case in gated.cases for s in (*case.red, *case.allowed)]
-    helps = gated.uncertified or any(s.status == 1 and s.cause != "outside" for s in found)
+    helps = any(s.status == 1 and s.cause != "outside" for s in found)
     return gated.accept if helps else None
 
 
@@ -56,7 +55,6 @@ def lines(gated: Gated) -> list[str]:
     rows = columns([[_state(case), case.case, _ran(case)] for case in gated.cases])
     for case, row in zip(gated.cases, rows, strict=True):
         found += [row, *(f"  {label}: {s.detail}" for label, s in _shortfalls(case))]
-    found += [f"{_NEW}: {name}" for name in gated.uncertified]
     return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
 
 
@@ -127,7 +125,6 @@ def markdown(outcome: Gated | VerifyError) -> str:
     for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
         found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")
         found += [f"  - {label}: {_literal(s.detail)}" for label, s in _shortfalls(case)]
-    found += [f"- {_NEW}: {_literal(name)}" for name in outcome.uncertified]
     if command := _accept(outcome):
         found += ["", _ACCEPT, "", f"    {printable(command)}"]
     return "\n".join(found) + "\n"

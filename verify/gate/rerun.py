@@ -1,6 +1,6 @@
 """Runs a packet's cases again, and holds each against its baseline."""
 
-import contextlib
+import glob
 import os
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -20,11 +20,11 @@ from verify.errors import (
     first_status,
 )
 from verify.foreign.paths import located, path_without_home, shell_word, text_without_home
-from verify.gate.causes import Run, Shortfall, compare
+from verify.gate.causes import Run, Shortfall, compare, unless_passed
 from verify.limits import AUDIT_BUDGET
 from verify.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
 from verify.packets.manifest import Entry, Manifest, Stored
-from verify.packets.selection import matches, recorded_kernel, select
+from verify.packets.selection import identity, matches, recorded_kernel, select
 from verify.replay.files import Packet
 from verify.replay.log import MALFORMED
 from verify.workers import Executor
@@ -41,7 +41,7 @@ class Overrides(NamedTuple):
 
 class Judged(NamedTuple):
     case: str
-    kernel: str  # These two are the baseline's.
+    kernel: str  # These two are the baseline's, if there is one.
     backend: str
     red: list[Shortfall]
     allowed: list[Shortfall]
@@ -77,6 +77,9 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     for entry in manifest.entries:
         if not _obstacle(entry, overrides):
             wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
+    uncertified, usual = _uncertified(manifest), _backend(manifest, overrides)
+    for case in uncertified:
+        wanted[case, usual] = [*(manifest.kernels if kernel is None else [kernel])] or [None]
     jobs = [
         Job(case, group, backend, settings)
         for (case, backend), kernels in wanted.items()
@@ -84,12 +87,12 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     ]
     results = {
         (outcome.case, jobs[index].backend, outcome.kernel): outcome.result
-        for index, outcomes in perform(jobs, executor)
+        for index, outcomes in sorted(perform(jobs, executor), key=lambda ended: ended[0])
         for outcome in outcomes
     }
 
-    if not any(isinstance(result, Made) for result in results.values()):
-        red = red | {"missing"}  # A gate that ran nothing has shown nothing.
+    if not any(isinstance(results.get(task(entry)), Made) for entry in manifest.entries):
+        red = red | {"missing"}  # A gate that compared nothing has shown nothing.
     cases = []
     for entry, old in zip(manifest.entries, stored.certificates, strict=True):
         result, new = results.get(task(entry)), None
@@ -97,31 +100,68 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             found = [obstacle]
         elif isinstance(result, Made):
             today = _run(Packet(None, result.files), result.entry)
-            new, found = (
-                today.certificate,
-                list(compare(_run(stored.packet, entry), today, kernel is not None)),
-            )
+            baseline, new = _run(stored.packet, entry), today.certificate
+            found = list(compare(baseline, today, is_overridden=kernel is not None))
         else:
-            error = result or VerifyError("it was not run")
-            no_device = isinstance(error, CannotRunError) and task(entry)[1] == "cuda"
-            cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
-            found = [Shortfall(cause, str(error), error.exit_code, always_red=no_device)]
-        found = [s._replace(detail=text_without_home(s.detail)) for s in found]
-        reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
-        names = path_without_home(entry.case), text_without_home(old.kernel or "saved output")
-        cases.append(Judged(*names, entry.backend, reds, [s for s in found if s not in reds], new))
-    accept = _accepting(stored, overrides._replace(kernel=kernel))
-    return Gated(cases, _uncertified(manifest), accept)
+            found = [_not_run(result or VerifyError("it was not run"), task(entry)[1])]
+        names = entry.case, old.kernel or "saved output", entry.backend
+        cases.append(_judged(*names, found, new, red))
+    cases += [_new(*key, result, red) for key, result in results.items() if key[0] in uncertified]
+    return Gated(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
+
+
+def _judged(
+    case: str,
+    kernel: str,
+    backend: str,
+    found: list[Shortfall],
+    certificate: Certificate[Any] | None,
+    red: set[str],
+) -> Judged:
+    found = [s._replace(detail=text_without_home(s.detail)) for s in found]
+    reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
+    names = path_without_home(case), text_without_home(kernel), backend
+    return Judged(*names, reds, [s for s in found if s not in reds], certificate)
+
+
+def _not_run(error: VerifyError, backend: Backend) -> Shortfall:
+    no_device = isinstance(error, CannotRunError) and backend == "cuda"
+    cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
+    return Shortfall(cause, str(error), error.exit_code, always_red=no_device)
+
+
+def _new(
+    case: str, backend: Backend, kernel: str | None, result: Made | VerifyError, red: set[str]
+) -> Judged:
+    """A case with no baseline has only its verdict."""
+    is_new = Shortfall("new", "the packet has no certificate to compare it with")
+    if isinstance(result, VerifyError):
+        found = [_not_run(result, backend), is_new]
+        return _judged(case, kernel or "its own kernel", backend, found, None, red)
+    made = _run(Packet(None, result.files), result.entry).certificate
+    found = [*unless_passed(made), is_new]
+    return _judged(case, made.kernel or "saved output", made.backend, found, made, red)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:
-    """The case files that the packet's folders and globs now find besides its own."""
-    known = {os.path.realpath(located(entry.case)) for entry in manifest.entries}
-    found = []
-    for pattern in manifest.cases:
-        with contextlib.suppress(InputError):
-            found += [name for name in matches(pattern) if name not in catalogue.bundled()]
-    return [name for name in dict.fromkeys(found) if os.path.realpath(located(name)) not in known]
+    """The cases that the packet's folders and globs now find besides its own."""
+    found: dict[tuple[str, str], str] = {}
+    for pattern in manifest.cases or catalogue.bundled():
+        try:
+            for name in matches(pattern):
+                found.setdefault(identity(name), name)
+        except InputError:
+            # The cases of a folder that is gone are missing. One that cannot be read may hide any.
+            if glob.has_magic(pattern) or os.path.lexists(located(pattern)):
+                raise
+    known = {identity(entry.case) for entry in manifest.entries}
+    return [name for key, name in found.items() if key not in known]
+
+
+def _backend(manifest: Manifest, overrides: Overrides) -> Backend:
+    """That of a new case, and of a new baseline."""
+    on_gpu = ["cuda" in (entry.backend, overrides.backend) for entry in manifest.entries]
+    return "cuda" if all(on_gpu) else "auto" if any(on_gpu) else "cpu"
 
 
 def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
@@ -151,10 +191,6 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
     if manifest.cases and not patterns:
         return None
     kernels = manifest.kernels if overrides.kernel is None else [overrides.kernel]
-    backends = {entry.backend for entry in manifest.entries}
-    backend = (
-        "cuda" if overrides.backend == "cuda" else "auto" if len(backends) > 1 else min(backends)
-    )
     arrays = overrides.arrays or settings.arrays
     options = [
         *(f"--kernel={name}" for name in kernels),
@@ -165,7 +201,7 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
         *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
         *overrides.placement,
     ]
-    last = [f"--backend={backend}", f"--out={stored.folder}"]
+    last = [f"--backend={_backend(manifest, overrides)}", f"--out={stored.folder}"]
     words = [shell_word(path_without_home(pattern)) for pattern in patterns]
     return " ".join(["verify certify", *words, *map(_option, [*options, *last])])
 

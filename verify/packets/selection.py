@@ -59,9 +59,14 @@ def select(patterns: Sequence[str]) -> list[str]:
             path = catalogue.locate(name)
             with within(name):
                 field(read_table(path), "operation", str)
-            # One file under two names may find different data beside each.
-            found.setdefault((os.path.realpath(path), os.path.realpath(path.parent)), name)
+            found.setdefault(identity(name), name)
     return list(found.values())
+
+
+def identity(case: str) -> tuple[str, str]:
+    """The real file and folder: one file under two names may find different data beside each."""
+    path = catalogue.bundled().get(case) or located(case)
+    return os.path.realpath(path), os.path.realpath(path.parent)
 
 
 def matches(pattern: str) -> Iterator[str]:
