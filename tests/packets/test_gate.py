@@ -326,6 +326,14 @@ def test_users_text_stays_text_in_the_reports(verify, certify, dense, mine):
     assert code[0] == name.replace("\n", "\\n") and text[:33] in code[2]
 
 
+def test_junit_counts_what_is_skipped_where_its_schema_does(verify, certify, dense):
+    certify(dense(coefficients='["1e300", "1e308", "1e308"]'), status=3)
+    assert verify("gate", "packet", "--junit=g.xml", "--allow=undecided").status == 0
+    root = ElementTree.parse("g.xml").getroot()
+    assert root.attrib == {"name": "verify gate", "tests": "1", "failures": "0", "errors": "0"}
+    assert root.find("testsuite").get("skipped") == "1"
+
+
 def test_a_damaged_baseline_leaves_no_green_report(verify, certify, dense):
     certify(dense())
     assert verify("gate", "packet", "--junit=g.xml").status == 0

@@ -112,7 +112,8 @@ def junit(outcome: Gated | VerifyError) -> str:
         "skipped": "*/skipped",
     }
     suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
-    root = ElementTree.Element("testsuites", suite.attrib)
+    totals = {name: value for name, value in suite.attrib.items() if name != "skipped"}
+    root = ElementTree.Element("testsuites", totals)  # The schema has no `skipped` here.
     root.append(suite)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
