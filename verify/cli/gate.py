@@ -1,6 +1,7 @@
 """`verify gate`."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from verify import progress
@@ -9,11 +10,30 @@ from verify.errors import InputError, VerifyError, within
 from verify.foreign.paths import located
 from verify.gate import reports
 from verify.gate.causes import red_causes
+from verify.gate.reports import Writer
 from verify.gate.rerun import Gated, Overrides, gate
 from verify.packets.manifest import Stored
 from verify.workers.placement import Placement
 
-Writer = Callable[[Gated | VerifyError], str]
+_UNFINISHED = VerifyError("the gate did not finish")
+_HEAD_BYTES = 128  # By which a report is known.
+
+
+def withdraw_reports(arguments: Iterable[str]) -> None:
+    """Turn each older report that the command line names red, or else delete it.
+
+    This comes before the options are read, since any of them may be wrong. Other files stay.
+    """
+    for name in {name for word in arguments for name in (word, word.partition("=")[2])}:
+        with contextlib.suppress(OSError, ValueError):
+            if (path := Path(name)).is_file():
+                with path.open("rb") as stream:
+                    writer = reports.writer_of(stream.read(_HEAD_BYTES))
+                if writer:
+                    try:
+                        path.write_text(writer(_UNFINISHED), encoding="utf-8")
+                    except OSError:
+                        path.unlink()
 
 
 def answer(
@@ -36,7 +56,7 @@ def answer(
     if clash := next((path for path in files.values() if path.resolve() in sources), None):
         raise InputError(f"{clash}: a case rests on this file, which would be lost")
     plain = {writer: path for writer, path in files.items() if path.is_file() or not path.exists()}
-    _write(plain, VerifyError("the gate did not finish"))
+    _write(plain, _UNFINISHED)
 
     red = red_causes(allow, fail_on)
     backends = {overrides.backend, *(entry.backend for entry in stored.manifest.entries)}
@@ -62,7 +82,11 @@ def _check(folder: Path, paths: list[Path]) -> None:
 
 
 def _write(files: Mapping[Writer, Path], outcome: Gated | VerifyError) -> None:
-    for writer, path in files.items():
-        with within(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(writer(outcome), encoding="utf-8")
+    try:
+        for writer, path in files.items():
+            with within(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(writer(outcome), encoding="utf-8")
+    except VerifyError:
+        withdraw_reports(map(str, files.values()))
+        raise

@@ -1,7 +1,7 @@
 """A gate's outcome for a terminal, for JUnit, in Markdown and as JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from xml.etree import ElementTree
 
 from verify.errors import VerifyError
@@ -9,6 +9,8 @@ from verify.foreign.paths import text_without_home
 from verify.gate.causes import CAUSES, Shortfall
 from verify.gate.rerun import Gated, Judged
 from verify.text import columns, counted, printable
+
+Writer = Callable[[Gated | VerifyError], str]
 
 _ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
 
@@ -74,6 +76,13 @@ def table(gated: Gated) -> dict[str, object]:
         "uncertified": gated.uncertified,
         "accept": _accept(gated),
     }
+
+
+def writer_of(content: bytes) -> Writer | None:
+    """Whichever wrote a file that starts so, if it is a report of the gate."""
+    if content.startswith(b"<?xml") and b'<testsuites name="verify gate"' in content:
+        return junit
+    return markdown if content.startswith(b"## verify gate: ") else None
 
 
 def junit(outcome: Gated | VerifyError) -> str:
