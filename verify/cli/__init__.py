@@ -45,6 +45,10 @@ def run(arguments: Sequence[str]) -> int:
 
 def _reply(arguments: Sequence[str]) -> Reply:
     try:
+        if "gate" in arguments and "--help" not in arguments:
+            from verify.cli.gate import withdraw_reports
+
+            withdraw_reports(arguments)
         command = typer.main.get_command(app)
         reply = command.main(list(arguments) or ["--help"], "verify", standalone_mode=False)
         return reply if isinstance(reply, Reply) else Reply([], reply or 0)

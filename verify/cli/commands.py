@@ -285,7 +285,9 @@ def _replay(
     return answer(folder, full, json)
 
 
-_CAUSES = "outside, undecided, accuracy, bits, degree, inputs, slower or missing"
+_CAUSES = (
+    "outside, undecided, accuracy, bits, degree, inputs, kernel, probes, slower, missing or new"
+)
 
 
 @app.command("gate")
@@ -297,7 +299,8 @@ def _gate(
         list[str] | None, typer.Option(metavar="CAUSE", help=f"Stay green on it: {_CAUSES}.")
     ] = None,
     fail_on: Annotated[
-        list[str] | None, typer.Option(metavar="CAUSE", help="Go red on it. All but bits do.")
+        list[str] | None,
+        typer.Option(metavar="CAUSE", help="Go red on it. All but bits and new do."),
     ] = None,
     kernel: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run this in place of each baseline's.")
@@ -313,12 +316,12 @@ def _gate(
     json: Json = False,
 ) -> Reply:
     """Run a packet's cases on today's code, and compare. The packet is never changed."""
-    from verify.cli.gate import Writer, answer
+    from verify.cli.gate import answer
     from verify.gate import reports
     from verify.gate.rerun import Overrides
     from verify.workers.placement import Placement
 
-    wanted: dict[Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
+    wanted: dict[reports.Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
     files = {writer: path for writer, path in wanted.items() if path is not None}
     placement = Placement(timeout, scheduler, send or [], jobs)
     overrides = Overrides(backend, kernel, arrays, placement.flags())
