@@ -342,6 +342,45 @@ def test_a_damaged_baseline_leaves_no_green_report(verify, certify, dense):
     assert ElementTree.parse("g.xml").getroot().get("errors") == "1"
 
 
+def are_red():
+    errors = ElementTree.parse("g.xml").getroot().get("errors")
+    return [errors == "1", Path("g.md").read_text().startswith("## verify gate: RED")]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "gate packet --junit=g.xml --markdown g.md --jobs=0",
+        "gate packet --timeout=0 --junit g.xml --markdown=g.md",
+        "gate packet --junit=g.xml --markdwon=g.md",
+        "gate --junit=g.xml --markdown=g.md",
+        "--json gate packet --junit=g.xml --markdown=g.md",
+    ],
+)
+def test_a_bad_option_leaves_no_green_report(verify, certify, case, arguments):
+    certify(case())
+    assert verify("gate", "packet", "--junit=g.xml", "--markdown=g.md").status == 0
+    verify(*arguments.split(), "--help")
+    assert are_red() == [False, False]
+    assert verify(*arguments.split()).status == 2 and are_red() == [True, True]
+
+
+@pytest.mark.parametrize("junit", ["x.npy/g.xml", "packet/g.xml", "x.npy", "g.md"])
+def test_a_junit_path_that_is_refused_leaves_no_green_summary(verify, certify, case, junit):
+    certify(case())
+    assert verify("gate", "packet", "--markdown=g.md").status == 0
+    assert verify("gate", "packet", "--markdown=g.md", "--junit", junit).status == 2
+    assert Path("g.md").read_text().startswith("## verify gate: RED")
+
+
+def test_a_summary_that_cannot_be_written_leaves_no_green_junit(verify, certify, case):
+    certify(case())
+    Path("folder").mkdir()
+    ran = verify("gate", "packet", "--junit=g.xml", "--markdown=folder")
+    assert ran.status == 2 and "folder" in ran.err
+    assert ElementTree.parse("g.xml").getroot().get("errors") == "1"
+
+
 @pytest.mark.parametrize(
     "options",
     [["--allow=bit"], ["--allow=bits", "--fail-on=bits"], ["--junit=packet/x"], ["--junit=x.npy"]],
