@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.support.packets import contents, manifest_of
+from verify.errors import CannotRunError
 from verify.operations.scan.kernels import twin
 from verify.packets import origin
 from verify.packets.folder import drafting
@@ -267,6 +268,14 @@ def test_a_number_too_long_to_record_is_refused(certify, case):
 def test_two_runs_cannot_share_a_folder(certify, case):
     with drafting(Path("packet")):
         assert "another `verify certify`" in certify(case(), status=2).err
+
+
+def test_a_probe_that_fails_on_a_full_disk_still_fails(certify, case, mine, monkeypatch):
+    def full(*_):
+        raise CannotRunError("verify-probes: No space left on device")
+
+    monkeypatch.setattr("verify.foreign.export.write", full)
+    assert "the probe" in certify(case(), "--kernel", mine("Y += len(X) != 2"), status=1).out
 
 
 def test_a_saved_output_is_certified(verify, certify, dense):
