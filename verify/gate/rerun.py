@@ -77,7 +77,8 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     for entry in manifest.entries:
         if not _obstacle(entry, overrides):
             wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
-    uncertified, usual = _uncertified(manifest), _backend(manifest, overrides)
+    uncertified = _uncertified(manifest)
+    usual = _backend(manifest, overrides) if overrides.backend == "auto" else overrides.backend
     for case in uncertified:
         wanted[case, usual] = [*(manifest.kernels if kernel is None else [kernel])] or [None]
     jobs = [
