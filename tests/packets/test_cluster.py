@@ -135,6 +135,21 @@ def test_workers_need_none_of_the_users_disk(farm, certify, verify, dense, mine,
     assert proofs("packet") == proofs("local") and contents("verify-probes") == saved
 
 
+def test_files_in_the_home_folder_are_sent_and_not_named(
+    farm, certify, verify, dense, mine, monkeypatch
+):
+    home = Path.cwd()
+    dense(input=f'"{home}/x.npy"', kernel=f'"{home}/{mine()}"')
+    (farm._folder / "work").mkdir()
+    farm.hire(1)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(farm._folder / "work")
+    certify(home / "case.toml", "--no-probes", out="local")
+    certify(home / "case.toml", "--no-probes", "--scheduler", farm.address)
+    assert proofs("packet") == proofs("local") and home.name not in str(contents("packet"))
+    assert verify("gate", "packet", "--scheduler", farm.address).status == 0
+
+
 def test_links_lead_where_they_do_at_home(farm, certify, dense, mine):
     mine("Y = Y * __import__('helper').FACTOR")
     for folder, factor in (("real", 2), ("near", 1)):
