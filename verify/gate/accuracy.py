@@ -12,24 +12,37 @@ from verify.text import lower, upper
 
 _DEVIATIONS = 4
 _FACTOR = 4  # By which the largest error may rise.
-_VISIBLE = 1.001  # Where truncation is most of an error, rounding moves it by far less.
+_GROSS = 64  # So large a rise is never put down to chance.
+_VISIBLE = 1.001  # Where truncation or the last rounding is most of an error, order moves it less.
 
 
 def loss(
-    was: Output, now: Output, then: Sequence[float], today: Sequence[float], by_design: bool
+    was: Output,
+    now: Output,
+    then: Sequence[float],
+    today: Sequence[float],
+    by_design: bool,
+    rows: int | None,
 ) -> str | None:
-    """`then` and `today` are the shares of the squared error in each block of elements."""
-    if (rise := _rise(was.frobenius, now.frobenius)) > 1 and (
-        (by_design and rise > _VISIBLE) or _beyond_chance(rise * rise, then, today)
+    """`then` and `today` are the shares of the squared error in each block of elements.
+
+    `rows` is their number if the elements of a row share their errors, so that only whole rows
+    are independent. It is None if each element is.
+    """
+    if rows:
+        then, today = _by_rows(then, rows), _by_rows(today, rows)
+    chance = _chance_factor(then, bool(rows))
+    if (rise := _rise(was.frobenius, now.frobenius)) > _VISIBLE and (
+        by_design or rise > chance or _rose_throughout(rise, then, today, bool(rows))
     ):
         return _risen("the error over |X|", was.frobenius, now.frobenius)
-    if _rise(was.max_abs, now.max_abs) > _FACTOR:
+    if _rise(was.max_abs, now.max_abs) > (min(_FACTOR * chance, _GROSS) if rows else _FACTOR):
         return _risen("the largest error", was.max_abs, now.max_abs)
     shares = was.correctly_rounded, now.correctly_rounded
     mean = sum(shares) / 2
-    chance = _DEVIATIONS * math.sqrt(2 * mean * (1 - mean) / now.elements)
+    deviation = math.sqrt(2 * mean * (1 - mean) / (rows or now.elements))
     is_better = _rise(now.frobenius, was.frobenius) > 1
-    if shares[0] - shares[1] > chance and was.dtype == now.dtype and not is_better:
+    if shares[0] - shares[1] > _DEVIATIONS * deviation and was.dtype == now.dtype and not is_better:
         return f"{shares[1]:.2%} of the elements are correctly rounded, and {shares[0]:.2%} were"
     return None
 
@@ -53,18 +66,44 @@ def _risen(name: str, before: Bounds, after: Bounds) -> str:
     return f"{name} is at least {lower(after[0])}, and was at most {upper(before[1])}{times}"
 
 
-def _beyond_chance(rise: float, then: Sequence[float], today: Sequence[float]) -> bool:
-    """Of the squared error, by either of two tests.
+def _by_rows(shares: Sequence[float], rows: int) -> list[float]:
+    """Joins the blocks whose middles lie in one row."""
+    count = min(rows, len(shares))
+    joined = [0.0] * count
+    for block, share in enumerate(shares):
+        joined[(2 * block + 1) * count // (2 * len(shares))] += share
+    return joined
 
-    If each block were as likely to gain as to lose, the sum of the changes d would pass t |d|_2
-    with a probability below exp(-t^2 / 2), by Hoeffding's inequality. That sees a slight loss in
-    many blocks. A gross one in a few is seen against the baseline alone: a sum of independent
-    squared errors deviates by about the 2-norm of its terms at most, and a difference of two such
-    sums by sqrt(2) times that.
+
+def _rose_throughout(
+    rise: float, then: Sequence[float], today: Sequence[float], evenly: bool
+) -> bool:
+    """Sees a slight loss in many blocks.
+
+    If each block were as likely to gain as to lose, the sum of the changes d in the squared error
+    would pass t |d|_2 with a probability below exp(-t^2 / 2), by Hoeffding's inequality. That
+    holds too if each change is taken over its block's size, as with `evenly`. Then a few rows with
+    large errors do not drown out the others.
     """
-    spread = math.hypot(*then) if then else 1.0
-    if then and len(then) == len(today):
-        changes = (rise * new - old for old, new in zip(then, today, strict=True))
-        if rise - 1 > _DEVIATIONS * math.hypot(*changes):
-            return True
-    return rise - 1 > _DEVIATIONS * math.sqrt(2) * spread
+    if not then or len(then) != len(today):
+        return False
+    pairs = [(old, rise * rise * new) for old, new in zip(then, today, strict=True) if old or new]
+    changes = [(new - old) / (new + old if evenly else 1) for old, new in pairs]
+    return sum(changes) > _DEVIATIONS * math.hypot(*changes)
+
+
+def _chance_factor(shares: Sequence[float], are_rows: bool) -> float:
+    """By which chance may multiply the error's norm. A gross loss in a few blocks is past it.
+
+    A sum of independent squared errors deviates by about the 2-norm of its terms at most, and a
+    difference of two such sums by sqrt(2) times that. Rows may be too few for a normal law, since
+    the baseline may be lucky in all of them. So each sum is taken as a chi-square with that
+    deviation, and their ratio follows Fisher's F.
+    """
+    from scipy.special import fdtri, ndtr
+
+    spread = math.hypot(*shares) or 1.0
+    if not are_rows:
+        return math.sqrt(1 + _DEVIATIONS * math.sqrt(2) * spread)
+    freedom = 2 / spread**2
+    return min(math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS))), _GROSS)

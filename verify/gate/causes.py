@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from verify import operations
 from verify.bench.report import Report
 from verify.certificate import Certificate, changed, definition
 from verify.errors import InputError, unknown
@@ -79,11 +80,15 @@ def compare(baseline: Run, today: Run, is_overridden: bool = False) -> Iterator[
     moved = [
         n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
     ]
-    # Both are ours, and they differ by design: then nothing is put down to chance.
     swapped = old.kernel != new.kernel and all(c.kernel and not c.function for c in (old, new))
     for n in moved:
         was, now = old.outputs[n], new.outputs[n]
-        found = loss(was, now, baseline.shares[n], today.shares[n], by_design=swapped)
+        by_rows = operations.find(new.operation).ROWS_SHARE_ERRORS
+        rows = int(new.settings["rows"]) if by_rows else None
+        # Two of our kernels differ by design, so nothing is put down to chance. But those that
+        # work along rows differ only in the order of their sums.
+        by_design = swapped and not by_rows
+        found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
         if found and now.verdict != "fail":
             label = f"{now.name} at theta {now.theta}: " * (len(new.outputs) > 1)
             yield Shortfall("accuracy", label + found)
