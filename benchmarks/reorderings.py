@@ -6,6 +6,7 @@ errors of one order are scaled until their norm is so many times that of another
 """
 
 import collections
+import functools
 import itertools
 import json
 import sys
@@ -22,6 +23,7 @@ from verify import cases, checking
 from verify.arithmetic.formats import FORMATS
 from verify.certificate import read_certificate
 from verify.gate.causes import Run, compare
+from verify.gate.samples import degrees_of_freedom
 from verify.packets.witness import Witness
 
 Array: TypeAlias = NDArray[Any]
@@ -155,15 +157,16 @@ def judged(trial: Trial, y: Array) -> Run:
     return Run(read_certificate(json.loads(checked.certificate.to_json())), shares, None, None)
 
 
-def is_red(baseline: Run, today: Run) -> bool:
-    return any(shortfall.cause == "accuracy" for shortfall in compare(baseline, today))
+def is_red(trial: Trial, baseline: Run, today: Run) -> bool:
+    freedom = functools.partial(degrees_of_freedom, trial.case)
+    return any(shortfall.cause == "accuracy" for shortfall in compare(baseline, today, freedom))
 
 
 def reorderings(trial: Trial) -> list[bool]:
     """Whether each is red, of those that change any bits."""
     runs = [judged(trial, y) for y in trial.results]
     return [
-        is_red(baseline, today)
+        is_red(trial, baseline, today)
         for baseline, today in itertools.permutations(runs, 2)
         if baseline.certificate.outputs[0].sha256 != today.certificate.outputs[0].sha256
     ]
@@ -177,7 +180,7 @@ def with_loss(trial: Trial, times: float) -> Array:
 
 
 def loss_is_red(trial: Trial, times: float) -> bool:
-    return is_red(judged(trial, trial.results[0]), judged(trial, with_loss(trial, times)))
+    return is_red(trial, judged(trial, trial.results[0]), judged(trial, with_loss(trial, times)))
 
 
 def trials(seed: int) -> Iterator[tuple[str, Trial]]:
@@ -187,7 +190,7 @@ def trials(seed: int) -> Iterator[tuple[str, Trial]]:
     if seed % 4 == 0:
         yield "backward totals", backward_totals(seed)
         yield "filter", filtered(seed, (24, 100, 1000, 5000)[seed // 4 % 4])
-    if seed % 20 == 0:
+    if seed % 4 == 2:
         yield "filter with amplifying hubs", filtered(seed, 1000, is_normalised=False)
 
 
@@ -198,7 +201,7 @@ if __name__ == "__main__":
         for name, trial in trials(seed):
             found[f"harmless: {name}"] += reorderings(trial)
             # Rounding to a narrower storage type would undo a loss that is put in so.
-            if trial.results[0].dtype == np.float32 and name in ("scan", "softmax", "filter"):
+            if trial.results[0].dtype == np.float32 and name != "backward totals":
                 for times in LOSSES:
                     key = f"{times} times the error: {name}, {len(trial.truth):4} rows"
                     found[key].append(loss_is_red(trial, times))

@@ -25,6 +25,9 @@ def read_certificate(table: object) -> "Certificate[Any]":
     return convert(table, Certificate[Any])
 
 
+# Some stored certificates lack these. The hash of the operator defines the problem without them.
+OF_A_GRAPH = ("graph", "transform")
+
 GRAVITY = ("fail", "undecided", "pass")
 
 
@@ -84,7 +87,7 @@ def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
     return [
         f"{key} is {shown(now.get(key))}, and was {shown(then.get(key))}"
         for key in then | now
-        if then.get(key) != now.get(key)
+        if then.get(key) != now.get(key) and (key in then or key not in OF_A_GRAPH)
     ]
 
 

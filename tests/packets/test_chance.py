@@ -48,7 +48,7 @@ def test_a_gross_loss_in_one_element_of_many_rows_is_red():
     y, truth = x.cumsum(axis=1), x.cumsum(axis=1, dtype=float)
     trial, worse = drawn.Trial(drawn.lenient_case("scan", x, "float32"), [y], truth), y.copy()
     worse[7, 9] += 10 * np.abs(y - truth).max()
-    assert drawn.is_red(drawn.judged(trial, y), drawn.judged(trial, worse))
+    assert drawn.is_red(trial, drawn.judged(trial, y), drawn.judged(trial, worse))
 
 
 def test_our_scans_differ_only_by_chance():
@@ -59,4 +59,14 @@ def test_our_scans_differ_only_by_chance():
         for name, y in zip(("sweep", "general"), trial.results, strict=True)
         for run in [drawn.judged(trial, y)]
     ]
-    assert [drawn.is_red(*runs), drawn.is_red(*runs[::-1])] == [False, False]
+    assert [drawn.is_red(trial, *runs), drawn.is_red(trial, *runs[::-1])] == [False, False]
+
+
+@pytest.mark.parametrize("seed", [0, 20, 60])
+def test_a_hub_that_amplifies_one_rounding_is_one_sample(seed):
+    trial = drawn.filtered(seed, 1000, is_normalised=False)
+    assert set(drawn.reorderings(trial)) == {False} and drawn.loss_is_red(trial, 100)
+
+
+def test_a_filter_with_many_independent_errors_shows_a_slight_loss():
+    assert drawn.loss_is_red(drawn.filtered(1, 5000), 1.3)

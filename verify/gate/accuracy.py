@@ -13,6 +13,7 @@ from verify.text import lower, upper
 _DEVIATIONS = 4
 _FACTOR = 4  # By which the largest error may rise.
 _GROSS = 64  # So large a rise is never put down to chance.
+_FEW = 16  # Independent errors: with fewer, the shares are too much a matter of chance themselves.
 _VISIBLE = 1.001  # Where truncation or the last rounding is most of an error, order moves it less.
 
 
@@ -45,6 +46,19 @@ def loss(
     if shares[0] - shares[1] > _DEVIATIONS * deviation and was.dtype == now.dtype and not is_better:
         return f"{shares[1]:.2%} of the elements are correctly rounded, and {shares[0]:.2%} were"
     return None
+
+
+def is_amplified_chance(was: Output, now: Output, then: Sequence[float], freedom: float) -> bool:
+    """Whether a loss is within chance after all, since few roundings make most of the error.
+
+    A hub may carry one rounding into all its neighbours, which the shares take for many errors.
+    `freedom` counts the independent ones.
+    """
+    if freedom >= max(_FEW, 1 / (math.hypot(*then) or 1.0) ** 2):  # Half of what the shares show.
+        return False
+    chance = _fisher_factor(freedom)
+    most = min(_FACTOR * chance, _GROSS)
+    return _rise(was.frobenius, now.frobenius) <= chance and _rise(was.max_abs, now.max_abs) <= most
 
 
 def _rise(before: Bounds, after: Bounds) -> float:
@@ -100,10 +114,13 @@ def _chance_factor(shares: Sequence[float], are_rows: bool) -> float:
     the baseline may be lucky in all of them. So each sum is taken as a chi-square with that
     deviation, and their ratio follows Fisher's F.
     """
+    spread = math.hypot(*shares) or 1.0
+    if are_rows:
+        return _fisher_factor(2 / spread**2)
+    return math.sqrt(1 + _DEVIATIONS * math.sqrt(2) * spread)
+
+
+def _fisher_factor(freedom: float) -> float:
     from scipy.special import fdtri, ndtr
 
-    spread = math.hypot(*shares) or 1.0
-    if not are_rows:
-        return math.sqrt(1 + _DEVIATIONS * math.sqrt(2) * spread)
-    freedom = 2 / spread**2
     return min(math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS))), _GROSS)

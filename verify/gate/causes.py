@@ -1,14 +1,14 @@
 """The ways in which a run can fall short of its baseline. See docs/gate.md."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from verify import operations
 from verify.bench.report import Report
 from verify.certificate import Certificate, changed, definition
 from verify.errors import InputError, unknown
-from verify.gate.accuracy import loss
+from verify.gate.accuracy import is_amplified_chance, loss
 from verify.gate.speed import slowdown
 
 CAUSES = {
@@ -60,8 +60,13 @@ def unless_passed(certificate: Certificate[Any]) -> Iterator[Shortfall]:
         yield Shortfall("undecided", certificate.reason, 3)
 
 
-def compare(baseline: Run, today: Run, is_overridden: bool = False) -> Iterator[Shortfall]:
-    """`is_overridden` says that the user asked for another kernel than the baseline's."""
+def compare(
+    baseline: Run, today: Run, freedom: Callable[[int], float], is_overridden: bool = False
+) -> Iterator[Shortfall]:
+    """`is_overridden` says that the user asked for another kernel than the baseline's.
+
+    `freedom` gives an output's degrees of freedom. That is slow, so it is asked only of a loss.
+    """
     old, new = baseline.certificate, today.certificate
     yield from unless_passed(new)
     if not is_overridden and not _is_same_kernel(old.kernel, new.kernel):
@@ -76,7 +81,7 @@ def compare(baseline: Run, today: Run, is_overridden: bool = False) -> Iterator[
         yield Shortfall("degree", f"{degrees[1]}, and was {degrees[0]}")
 
     labels = [[(o.name, o.theta, o.elements) for o in c.outputs] for c in (old, new)]
-    same_truth = old.inputs == new.inputs and labels[0] == labels[1]
+    same_truth = not changed(old.inputs, new.inputs) and labels[0] == labels[1]
     moved = [
         n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
     ]
@@ -89,7 +94,9 @@ def compare(baseline: Run, today: Run, is_overridden: bool = False) -> Iterator[
         # work along rows differ only in the order of their sums.
         by_design = swapped and not by_rows
         found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
-        if found and now.verdict != "fail":
+        if not found or now.verdict == "fail":
+            continue
+        if by_design or rows or not is_amplified_chance(was, now, baseline.shares[n], freedom(n)):
             label = f"{now.name} at theta {now.theta}: " * (len(new.outputs) > 1)
             yield Shortfall("accuracy", label + found)
     if moved:

@@ -1,5 +1,6 @@
 """Runs a packet's cases again, and holds each against its baseline."""
 
+import functools
 import glob
 import os
 from collections.abc import Iterator
@@ -102,13 +103,22 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         elif isinstance(result, Made):
             today = _run(Packet(None, result.files), result.entry)
             baseline, new = _run(stored.packet, entry), today.certificate
-            found = list(compare(baseline, today, is_overridden=kernel is not None))
+            freedom = functools.partial(_degrees_of_freedom, entry.case)
+            found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
         else:
             found = [_not_run(result or VerifyError("it was not run"), task(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
         cases.append(_judged(*names, found, new, red))
     cases += [_new(*key, result, red) for key, result in results.items() if key[0] in uncertified]
     return Gated(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
+
+
+def _degrees_of_freedom(case: str, output: int) -> float:
+    """No user's code runs. Only here does the gate's own process need the numerical libraries."""
+    from verify import cases
+    from verify.gate.samples import degrees_of_freedom
+
+    return degrees_of_freedom(cases.load(case), output)
 
 
 def _judged(
