@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from verify.certificate import OF_A_GRAPH
 from verify.protocol import Fields
 
 # Sums are made in another order on a GPU, and by another BLAS.
@@ -17,6 +18,7 @@ _EXACT = ("input", "inputs", "accept", "settings", "values", "high", "low")
 
 def differences(fields: Fields, stated: Any, found: Any, place: str) -> Iterator[str]:
     skipped, exact = {*_OF_THE_RUN, *_ESTIMATES, *fields.estimated}, {*_EXACT, *fields.exact}
+    skipped |= {*OF_A_GRAPH}  # They have been compared, with the rest of the definition.
 
     def facts(table: dict[str, Any]) -> set[str]:
         """A field that an earlier version did not write is the same as a null."""

@@ -145,7 +145,7 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
             due = narrowed(subject, derived, distance(NOTHING, ball), 1)
             if radius > max(derived.high, in_norm):
                 astray.append(f"the enclosure at {place} is wider than any that the prover makes")
-            if due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
+            if BEYOND > due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
                 subject.leave("what allowances grant for underflow, which is only bounded")
             if allowance < BEYOND and not due.meets(point(allowance)):
                 astray.append(f"the allowance at {place} does not follow from its formula")

@@ -15,7 +15,7 @@ Rechecks = Mapping[str, Callable[[Json, Json, Log], list[Recomputed]]]
 GRAVITY = ("fail", "undecided", "pass")
 NEVER_RECHECKED = (
     "that the named kernel and device made these outputs",
-    "estimates, hints and other text",
+    "trial runs, other estimates, hints and text",
     "a function's probes and its second run",
 )
 
@@ -72,4 +72,7 @@ def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
     )
     proved = is_bounded(subject, cells) and all(error.high <= limit.low for limit in limits)
+    if claims.get("error_over_trial") is not None:  # An estimate, which can only withhold a pass.
+        subject.agrees(not subject.accept, "error_over_trial")
+        return "undecided"
     return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

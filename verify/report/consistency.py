@@ -63,6 +63,8 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
 def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
     if output.undecided:
         yield "it passes, but has undecided elements"
+    if output.error_over_trial is not None:
+        yield "it passes, but its error is far above that of the trial runs"
     if output.worst.value is None:
         yield "it passes, but an element is not finite"
     if not accept and ((ratio := output.error_over_allowance[1]) is None or ratio > _ROUNDED):

@@ -67,7 +67,7 @@ def cones(
         "operator": _listed(problem.operator, needed),
         "direction": None if e is None else _listed(e, needed),
     }
-    return table, needed
+    return table | ({"repeats": True} if problem.has_repeats else {}), needed
 
 
 def _cone(problem: Filter, rows: list[int], held: Indices, cost: ConeCost) -> Indices | None:

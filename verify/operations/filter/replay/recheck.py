@@ -18,7 +18,7 @@ from verify.replay.figures import floats_hash
 from verify.replay.grids import GRIDS
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_floats, require_rows
-from verify.replay.spans import BEYOND, ROUNDED, bound, bounds, point, rational
+from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, point, rational
 
 
 def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
@@ -66,10 +66,21 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
         nodes = recompute_rows(certificate, witness, call, polynomials, dropped)
         for (row, part), node in nodes.items():
             own[part].truth[row], own[part].allowance[row], own[part].peak[row] = node
+    if evidence.get("repeats"):
+        log.leave("what allowances grant for repeated entries, whose terms the witness lacks")
+        for recomputed in found:
+            _allow_for_repeats(recomputed)
     for output, recomputed in zip(outputs, found, strict=False):
         if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
             _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
     return found
+
+
+def _allow_for_repeats(found: Recomputed) -> None:
+    """The formula on the summed entries then bounds each allowance from below only."""
+    found.peak.clear()
+    for spans in found.allowance.values():
+        spans[:] = (Span(span.low, BEYOND) for span in spans)
 
 
 def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
