@@ -145,12 +145,13 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes([], [], "the case itself failed" if options.probes else "turned off", None)
     else:
-        probes = probing.probe(case, caller, found.results.outputs[0].kind, backend.name)
+        probes = probing.probe(case, caller, backend.name)
     if failure := probes.failure:
         reason = f"the probe '{failure.name}' fails: {failure.reason}"
         found = found.amended(verdict="fail", reason=reason)
     provenance = found.certificate.provenance
     found = found.amended(
+        notes=[*found.certificate.notes, *caller.layout_notes(case.problem)],
         function=FunctionRecord(library.name, found.repeatable, probes),
         provenance=replace(provenance, versions=provenance.versions | _version(library.name)),
     )

@@ -26,6 +26,7 @@ class Library:
     """NumPy with SciPy, and what the others share with it."""
 
     name = "numpy"
+    has_strides = True
     steps_back = True  # Whether a stride can be negative.
 
     def __init__(self, backend: Backend) -> None:
@@ -147,6 +148,7 @@ def jax_with_64_bits() -> contextlib.AbstractContextManager[object]:
 
 class Jax(Library):
     name = "jax"
+    has_strides = False
 
     def __init__(self, backend: Backend) -> None:
         os.environ.setdefault(
@@ -175,10 +177,6 @@ class Jax(Library):
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
         return self._jax.device_put(array.copy(), self._device)
-
-    def strided(self, name: str, array: NDArray[Any], strides: Strides, memory: Memory) -> Any:
-        """JAX's arrays have no strides."""
-        return self.dense(name, array, memory)
 
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         arrays = tuple(self.dense("", part, Memory(self.backend)) for part in parts)

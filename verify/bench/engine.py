@@ -198,7 +198,7 @@ class _Contest:
         )
         ruled = self._referee.rule(results)
         if ruled.verdict == "pass" and self._choice.probes:
-            probes = probe(case, caller, results.outputs[0].kind, self._backend.name)
+            probes = probe(case, caller, self._backend.name)
             if failure := probes.failure:
                 ruled = Ruled("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
         if ruled.verdict != "pass":

@@ -58,6 +58,15 @@ class Caller:
             return Results([], [f"the kernel {wrong}"])
         return Results(outputs, [], is_foreign=True)
 
+    def layout_notes(self, problem: Problem) -> Iterator[str]:
+        """Where the function is handed another layout than the plain one."""
+        for name, given in problem.as_given().items():
+            if name in self.named and not isinstance(given, Strides):
+                yield f"{name} is handed over as given: unsorted, or with repeats or stored zeros"
+            elif name in self.named and self.library.has_strides and isinstance(given, Strides):
+                how = f"strides {given.steps} and an offset of {given.offset}, in elements"
+                yield f"{name} is handed over as given, with {how}"
+
     def _call(
         self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
     ) -> list[Result]:
@@ -121,7 +130,7 @@ class Caller:
             return value
         given = problem.as_given().get(name)
         if isinstance(value, np.ndarray):
-            if isinstance(given, Strides):
+            if isinstance(given, Strides) and self.library.has_strides:
                 return self.library.strided(name, store(value), given, memory)
             dense = functools.partial(self.library.dense, name, memory=memory)
             return problem.layout.placed(store(value), dense)

@@ -83,7 +83,7 @@ def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
     caller = Caller(fault.function, Library(backend), case)
     verdicts: list[Verdict] = []
     try:
-        for trial in probing.trials(case, caller, case.problem.arithmetic.storage):
+        for trial in probing.trials(case, caller):
             verdicts.append(trial.verdict)
             if trial.verdict == "fail":
                 break

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verify import limits, pipeline
-from verify.arithmetic.formats import Format
-from verify.arrays import host
 from verify.backends.cpu import Cpu
 from verify.cases import Case
 from verify.certificate import ProbeFailure, Probes, Verdict
@@ -17,7 +15,6 @@ from verify.foreign import export
 from verify.foreign.calling import Caller
 from verify.foreign.paths import path_without_home, shell_word, text_without_home
 from verify.judge.criteria import Accept
-from verify.judge.outputs import Result
 from verify.progress import silenced, track
 from verify.protocol import NoProbes
 from verify.resources import PROBES_FOLDER
@@ -34,19 +31,20 @@ class Trial(NamedTuple):
     verdict: Verdict
 
 
-def trials(case: Case, caller: Caller, result: Format) -> Iterable[Trial]:
-    """Raises NoProbes if there can be none. `result` is the type that the function returns."""
+def trials(case: Case, caller: Caller) -> Iterable[Trial]:
+    """Raises NoProbes if there can be none."""
     if case.accept:
         raise NoProbes("[accept] claims no arithmetic, and its limits are for this input alone")
+    result = case.result or case.problem.arithmetic.storage
     for probe in track(case.plan().probes(caller.named, result), "Probing"):
         accept = Accept.read(probe.accept) if probe.accept else None
         yield _try(probe.name, case.about(probe.problem, accept), caller)
 
 
-def probe(case: Case, caller: Caller, result: Format, backend: str) -> Probes:
+def probe(case: Case, caller: Caller, backend: str) -> Probes:
     passed, undecided = list[str](), list[str]()
     try:
-        for trial in trials(case, caller, result):
+        for trial in trials(case, caller):
             if trial.verdict == "fail":
                 failure = _saved(_shrunk(trial, caller), caller, backend)
                 return Probes(passed, undecided, None, failure)
@@ -61,15 +59,7 @@ def _try(name: str, case: Case, caller: Caller) -> Trial:
     occasion = f"on the probe '{name}' (a {shape} input; --no-probes skips probes)"
     with silenced():
         results = caller.run(case.problem, case.plan(), occasion)
-        results = results._replace(outputs=[_narrowest(case, y) for y in results.outputs])
         return Trial(name, case, results, pipeline.verdict(case, Cpu(), results))
-
-
-def _narrowest(case: Case, result: Result) -> Result:
-    """A function may round to the storage type and then widen, so its ulps are that type's."""
-    storage = case.problem.arithmetic.storage
-    is_widened = result.kind.contains(storage) and storage.holds(host(result.values))
-    return result._replace(kind=storage) if is_widened else result
 
 
 def _shrunk(trial: Trial, caller: Caller) -> Trial:

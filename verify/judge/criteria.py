@@ -143,7 +143,7 @@ def _escaping(
     row, column = divmod(int(beyond.argmax()), beyond.shape[1])
     reason = (
         f"at row {row}, column {column}, a correct result may overflow {result.name}, "
-        "so its error has no bound; scale the input down, or return a wider type"
+        "so its error has no bound; scale the input down, or declare a wider result"
     )
     reason = reference.overflow_reason if reference.overflow else reason
     return reference._replace(escapes=escapes, overflow_reason=reason)
