@@ -86,7 +86,6 @@ def test_a_stop_before_every_change_to_the_disk(scene, monkeypatch):
 
 
 def test_a_disk_that_fills_at_every_write(scene, monkeypatch):
-    named = set()
     for room in itertools.count():
         scene.reset()
         writes = itertools.count()
@@ -101,9 +100,7 @@ def test_a_disk_that_fills_at_every_write(scene, monkeypatch):
         if not ran.status:
             break
         assert ran.status == 4 and "No space left" in ran.err
-        named.add(ran.err.split(": ")[1].partition("-one")[0])
         scene.state("packet")
-    assert "packet/.verify-unfinished/certificates" in named
     assert room > 8
 
 

@@ -22,12 +22,12 @@ KINDS = [*OPERATORS, "symmetric"]
 
 
 def chebyshev(problem, low, high):
-    return as_series(problem, Basis.chebyshev(Fraction(low), Fraction(high)), None, None)
+    return as_series(problem, Basis.chebyshev(Fraction(low), Fraction(high)), None)
 
 
 def of_function(a, x, name, parameter, truncation="1e-16", **more):
     problem = Filter(csr(a), np.asarray(x, float), (), Fraction(truncation), **more)
-    return as_series(problem, None, FUNCTIONS[name](Fraction(parameter)), None)
+    return as_series(problem, None, FUNCTIONS[name](Fraction(parameter)))
 
 
 def patterned_series(*layout, **more):

@@ -59,7 +59,7 @@ def certify(
                 draft.finish(manifest)
     except OSError as error:
         kind = InputError if isinstance(error, PermissionError | NotADirectoryError) else None
-        message = f"{error.filename or folder}: cannot write the packet: {error.strerror or error}"
+        message = f"{folder}: cannot write the packet: {error.strerror or error}"
         raise (kind or CannotRunError)(message) from None
     return rows
 

@@ -167,20 +167,10 @@ def _earlier_manifest(folder: Path) -> Manifest | None:
         raise InputError(f"its {MANIFEST} is not a packet's; {advice}") from None
 
 
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """The error of a write that fails names no file."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = str(path)
-        raise
-
-
 def _write(path: Path, content: bytes) -> None:
     draft = path.with_name("draft")
     draft.unlink(missing_ok=True)
-    with _naming(path), draft.open("xb") as stream:
+    with draft.open("xb") as stream:
         stream.write(content)
         stream.flush()
         os.fsync(stream.fileno())

@@ -48,7 +48,7 @@ def test_a_term_that_binary64_would_absorb_is_kept():
 
 
 @pytest.mark.parametrize("storage", FORMATS)
-@pytest.mark.parametrize("depth", [1, 20, "any"])
+@pytest.mark.parametrize("depth", [6, 20, "any"])
 def test_the_allowance_is_its_formula_rounded_up(storage, depth):
     problem = scan(wild(storage, (2, 60)), depth=depth)
     kind, sums = problem.storage, problem.arithmetic.accumulate
