@@ -113,13 +113,16 @@ def _matrix(
     """M, with the centre, A and theta E as entries of their own, so that they cancel in the sums.
 
     A kernel multiplies by the rounded reciprocal or divides, and may group the factors in other
-    ways. Later runs stand for those, by rounding each part of M at another scale.
+    ways. Later runs stand for those, by rounding each part of M at another scale. A kernel may also
+    map the interval to [0, 2] first, and then subtract the identity.
     """
     stored, size, divides = machine.stored, problem.rows, number % 2 == 1
     centre, divisor = stored(float(rule.centre)), stored(float(rule.divisor))
+    is_from_end = rule.ends is not None and number % 4 == 3
     if divides and rule.ends:
         low, high = (stored(float(end)) for end in rule.ends)
-        centre, divisor = stored(low / 2 + high / 2), stored(high / 4 - low / 4)
+        centre = low if is_from_end else stored(low / 2 + high / 2)
+        divisor = stored(high / 4 - low / 4)
     is_regrouped = number > 1 and math.frexp(rule.divisor)[0] != 0.5  # A power of two is exact.
 
     def scaled(values: Floats, part: int) -> Floats:
@@ -130,8 +133,11 @@ def _matrix(
     of_a, of_e, _ = problem.as_stored
     a = (of_a.matrix if of_a else problem.operator).tocoo()
     blocks: list[tuple[Indices, Indices, Floats]] = [(a.row, a.col, scaled(stored(a.data), 1))]
-    if rule.centre:
-        blocks.append((np.arange(size), np.arange(size), scaled(np.full(size, -centre), 0)))
+    diagonal = np.arange(size)
+    if centre:
+        blocks.append((diagonal, diagonal, scaled(np.full(size, -centre), 0)))
+    if is_from_end:
+        blocks.append((diagonal, diagonal, np.full(size, -2.0)))
     if problem.direction is not None:
         e = (of_e.matrix if of_e else problem.direction).tocoo()
         moved = stored(stored(float(theta.value)) * stored(e.data))
