@@ -56,7 +56,7 @@ baseline: .venv/cpu.installed
 		--backend cpu --out .ci/packet
 
 schema: .venv/cpu.installed
-	$(BIN)/python -m verify.schema > docs/certificate.schema.json
+	$(BIN)/python -m verify.evidence.schema > docs/certificate.schema.json
 
 # On a GPU, after `make run frameworks`: all that reports/ holds from one.
 EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from verify.certificate import Certificate
+    from verify.checking.certificate import Certificate
 
 _PROPERTY = "verify-certificate"
 _FOLDER = "verify-certificates"
@@ -44,7 +44,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
 
 def keep(certificate: Certificate[Any]) -> None:
     """The row travels as a property of the test, and so reaches the terminal under xdist too."""
-    from verify.certificate import error_over_limit
+    from verify.checking.certificate import error_over_limit
     from verify.errors import within
     from verify.text import upper
 

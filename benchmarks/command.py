@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from verify import cases, catalogue
 from verify.backends import open_backend
+from verify.operations import cases, catalogue
 
 ROUNDS = 7
 CASE = "ring-1m-q4"

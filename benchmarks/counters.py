@@ -8,9 +8,9 @@ import json
 import subprocess
 import sys
 
-from verify import cases
 from verify.backends import open_backend
 from verify.backends.memory import Memory
+from verify.operations import cases
 
 SUBJECTS = [
     ("ring-10k-q4", "fma"),

@@ -23,7 +23,7 @@ def reading(folder: Path) -> dict[str, float]:
     import scipy.io
     import scipy.sparse
 
-    from verify.readers.sources import Sources
+    from verify.io.sources import Sources
 
     random = np.random.default_rng(0)
     rows, columns = random.integers(ROWS, size=(2, ENTRIES))

@@ -19,12 +19,14 @@ import scipy.sparse
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from verify import cases, checking
-from verify.arithmetic.formats import FORMATS
-from verify.certificate import read_certificate
-from verify.gate.causes import Run, compare
-from verify.gate.samples import degrees_of_freedom
-from verify.packets.witness import Witness
+from verify.checking import checks
+from verify.checking.case import Case
+from verify.checking.certificate import read_certificate
+from verify.evidence.gate.causes import Run, compare
+from verify.evidence.gate.samples import degrees_of_freedom
+from verify.evidence.packets.witness import Witness
+from verify.numerics.formats import FORMATS
+from verify.operations import cases
 
 Array: TypeAlias = NDArray[Any]
 
@@ -47,7 +49,7 @@ INPUTS: tuple[Callable[[Generator, tuple[int, int]], Array], ...] = (
 
 
 class Trial(NamedTuple):
-    case: cases.Case
+    case: Case
     results: list[Array]  # One for each order, in the storage type.
     truth: Array  # In binary64, which is near enough to scale an error by.
 
@@ -87,7 +89,7 @@ def softmax(x: Array, order: Array, total: Callable[[Array], Array]) -> Array:
     return np.divide(terms, total(terms[:, order])[:, None], out=terms)
 
 
-def lenient_case(operation: str, x: Array, sums: str, **keys: object) -> cases.Case:
+def lenient_case(operation: str, x: Array, sums: str, **keys: object) -> Case:
     """Its limit lets every result pass, so that only the rule on accuracy can make it red."""
     table = {"operation": operation, "input": x, "arithmetic": {"accumulate": sums}, **keys}
     return cases.from_table(operation, table | {"accept": {"max_abs": "1e30"}}, Path())
@@ -150,10 +152,10 @@ def filtered(seed: int, rows: int, is_normalised: bool = True) -> Trial:
 
 def judged(trial: Trial, y: Array) -> Run:
     """As `verify certify` would record it."""
-    options = checking.Options("cpu", budget=1, onlooker=Witness)
-    checked = checking.check_outputs(trial.case, [y], Path(), options)
-    assert isinstance(checked.onlooker, Witness) and checked.certificate.verdict != "fail"
-    shares = [shown["error_shares"] for shown in checked.onlooker.table([])["outputs"]]
+    options = checks.Options("cpu", budget=1, observer=Witness)
+    checked = checks.check_outputs(trial.case, [y], Path(), options)
+    assert isinstance(checked.observer, Witness) and checked.certificate.verdict != "fail"
+    shares = [shown["error_shares"] for shown in checked.observer.table([])["outputs"]]
     return Run(read_certificate(json.loads(checked.certificate.to_json())), shares, None, None)
 
 

@@ -8,9 +8,9 @@ import json
 import subprocess
 import sys
 
-from verify import cases
 from verify.backends import open_backend
 from verify.backends.memory import Memory
+from verify.operations import cases
 
 # Cases, and the kernels that run on each. Of several configurations, the first is taken.
 SUBJECTS = {
@@ -46,10 +46,10 @@ def launch(operation: str) -> None:
     """Prints the subject of each launch."""
     (names, kernels), gpu = SUBJECTS[operation], open_backend("cuda")
     for name in names:
-        entrants = list(cases.load(name).plan().entrants(gpu, False))
+        candidates = list(cases.load(name).plan().candidates(gpu, False))
         for kernel in kernels:
             memory = Memory(gpu)
-            run = next(e for e in entrants if e.kernel == kernel).build(memory)
+            run = next(e for e in candidates if e.kernel == kernel).build(memory)
             run()
             gpu.xp.cuda.runtime.profilerStart()
             run()

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import verify
-from verify import cases
 from verify.backends import open_backend
 from verify.backends.libraries import torch_compiled
+from verify.operations import cases
 
 STORAGE = ("float16", "bfloat16", "float32")
 

@@ -10,21 +10,21 @@ import json
 import statistics
 from collections.abc import Iterator
 
-from verify import cases
 from verify.backends import open_backend
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.bench import launches
 from verify.bench.clock import Clock, Work
-from verify.bench.referee import Referee
+from verify.bench.validator import Validator
+from verify.checking.protocol import Candidate
+from verify.checking.results import Results, as_stored
+from verify.operations import cases
 from verify.operations.rowwise.operands import resident_input
 from verify.operations.softmax.kernels.dispatch import Dispatcher
-from verify.operations.softmax.operation import BATCHES
+from verify.operations.softmax.operation import OPERATION
 from verify.operations.softmax.plan.tiles import FROZEN, MOST_BLOCKS, Tile
 from verify.operations.softmax.plan.variants import VARIANTS
 from verify.operations.softmax.problem import Softmax
-from verify.protocol import Entrant
-from verify.results import Results, as_stored
 
 ROWS, WIDTH, SAMPLES = (1, 16, 32, 64), 131072, 7
 TILES = [Tile(128, 2), Tile(128, 4), Tile(128, 8)]
@@ -40,17 +40,17 @@ def tiles_of(name: str) -> list[Tile]:
 
 def piloted(rows: int, gpu: Backend) -> Iterator[tuple[str, Tile, Medians]]:
     case = cases.load(f"rms-softmax-{rows}x{WIDTH}")
-    problem, clock, referee = case.problem, Clock(gpu), Referee(case, gpu)
+    problem, clock, validator = case.problem, Clock(gpu), Validator(case, gpu)
     assert isinstance(problem, Softmax)
     x = resident_input(problem, Memory(gpu))
     for name in dict.fromkeys(variant.pilot for variant in VARIANTS.values()):
         for tile in tiles_of(name):
             call = functools.partial(Dispatcher(problem, name, Memory(gpu), tile), x, None)
-            ruled = referee.rule(Results([as_stored(problem, y) for y in call()], []))
+            ruled = validator.rule(Results([as_stored(problem, y) for y in call()], []))
             assert ruled.verdict == "pass", (name, tile, ruled.reason)
-            medians, entrant = {}, Entrant(name, str(tile), lambda _, run=call: run)  # type: ignore[misc]
+            medians, candidate = {}, Candidate(name, str(tile), lambda _, run=call: run)  # type: ignore[misc]
             for launch in ("direct", "graph"):
-                run, batches = launches.on_gpu(call, entrant, launch, BATCHES)
+                run, batches = launches.on_gpu(call, candidate, launch, OPERATION.batches)
                 for batch in batches:
                     samples = clock.block(Work(run, [], batches=batches), batch, SAMPLES)
                     medians[f"{batch}, {launch}"] = statistics.median(samples) / 1000

@@ -1,4 +1,4 @@
-// Error-free transformations and double-double balls: the twin of verify/arithmetic/balls.py,
+// Error-free transformations and double-double balls: the twin of verify/numerics/balls.py,
 // which states each bound and its reason. Both make the same roundings in the same order.
 //
 // Any thread may call these alone. Every operation is a round-to-nearest intrinsic, which no

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from verify import cases, catalogue
+from verify.operations import cases, catalogue
 
 BITS = 384
 

@@ -10,9 +10,9 @@ from tests.support.patterns import patterned
 from tests.support.problems import as_case
 from tests.support.scans import scan
 from tests.support.series import patterned_series
-from verify import cases, catalogue
 from verify.backends import open_backend
 from verify.backends.memory import Memory
+from verify.operations import cases, catalogue
 from verify.operations.filter import dispatch
 from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import verify
-from verify.arrays import host
-from verify.operations.filter.entrants import OURS
+from verify.numerics.arrays import host
+from verify.operations.filter.candidates import OURS
 from verify.operations.filter.ring import ring
 
 A, X, POLYNOMIAL, E = ring(700, 4, True)

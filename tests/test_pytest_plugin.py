@@ -95,7 +95,7 @@ def test_a_suite_may_record_any_property(pytester):
 
 
 def test_it_is_turned_off_by_the_packages_name(pytester):
-    pytester.makepyfile("from verify import observers\ndef test_it(): observers.announce(None)")
+    pytester.makepyfile("import pytest_verify_numerics as own\ndef test_it(): own.keep(None)")
     pytester.runpytest_subprocess(*PLUGIN, "-p", "no:verify").assert_outcomes(passed=1)
     assert not list(pytester.path.glob("verify-*"))
 

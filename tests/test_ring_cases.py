@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from tests.support import exact
-from verify import cases, catalogue, pipeline
-from verify.arrays import digest
-from verify.judge.outputs import Judge
-from verify.operations.filter.entrants import OURS
+from verify.checking import pipeline
+from verify.checking.judge.outputs import Judge
+from verify.checking.results import run_kernel
+from verify.numerics.arrays import digest
+from verify.operations import cases, catalogue
+from verify.operations.filter.candidates import OURS
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.resources import PACKAGE
-from verify.results import run_kernel
 
 ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from verify.api import Filter, Problem, Scan, Softmax, assert_accurate, check, load, prepare
-    from verify.certificate import Certificate
+    from verify.checking.certificate import Certificate
     from verify.errors import CannotRunError, InputError
 
 __version__ = "0.1.0"

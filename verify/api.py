@@ -1,17 +1,21 @@
 """The Python interface. `verify` exports these names, and docs/python.md describes them."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
-from verify import cases, checking, limits, observers, summary
+from verify import limits
 from verify.backends import Choice, exchange
 from verify.backends.modes import default_modes
-from verify.certificate import Certificate
+from verify.checking import checks, summary
+from verify.checking.case import Case, find_kernel
+from verify.checking.certificate import Certificate
+from verify.checking.prepared import Prepared
 from verify.errors import InputError, KernelError, unknown
-from verify.prepared import Prepared
-from verify.readers.rows import parse_rows
+from verify.io.rows import parse_rows
+from verify.operations import cases
 
 Arrays: TypeAlias = Literal["numpy", "cupy", "torch", "jax"]
 
@@ -19,12 +23,12 @@ Arrays: TypeAlias = Literal["numpy", "cupy", "torch", "jax"]
 class Problem:
     """What is to be computed, exactly. It holds its own copy of the data, and can be reused."""
 
-    def __init__(self, case: cases.Case, on_host: bool = False) -> None:
+    def __init__(self, case: Case, on_host: bool = False) -> None:
         """Not for users: see `Filter`, `Scan`, `Softmax` and `load`."""
         self._case, self._on_host = case, on_host
 
     def __repr__(self) -> str:
-        return f"<verify {self._case.operation_name}: {self._case.problem.describe()}>"
+        return f"<verify {self._case.operation.name}: {self._case.problem.describe()}>"
 
 
 class Filter(Problem):
@@ -139,7 +143,7 @@ def _require_array(name: str, value: Any) -> None:
 @default_modes()
 def _given(
     operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
-) -> tuple[cases.Case, bool]:
+) -> tuple[Case, bool]:
     """The case, and whether its input is a framework's tensor on the host."""
     _require_array("input", x)
     library = exchange.library_of(x)
@@ -165,14 +169,14 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
     storage type otherwise. It returns new arrays, or fills `out`.
     """
     case = _case_of(problem, backend)
-    ours = [name for name, found in case.operation.KERNELS.items() if not found.is_control]
+    ours = [name for name, found in case.operation.kernels.items() if not found.is_control]
     if kernel is not None and kernel not in ours:
         raise unknown("kernel", str(kernel), ours)
     name = kernel or ours[0]
-    return Prepared(case, name, checking.backend_for(case, name, backend))
+    return Prepared(case, name, checks.backend_for(case, name, backend))
 
 
-def _case_of(problem: Problem, backend: Choice) -> cases.Case:
+def _case_of(problem: Problem, backend: Choice) -> Case:
     if not isinstance(problem, Problem):
         raise InputError(
             f"expected a problem from Filter, Scan, Softmax or load, found {type(problem).__name__}"
@@ -208,25 +212,26 @@ def check(
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
     audited = None if listed is None else parse_rows(listed, len(case.problem.input))
     try:
-        certificate = _checked(case, y, checking.Options(backend, arrays, probes, audited, budget))
+        certificate = _checked(case, y, checks.Options(backend, arrays, probes, audited, budget))
     except KernelError as error:
         raised = error.__cause__ or error
         raised.add_note(f"verify: {error}")
     else:
-        observers.announce(certificate)
+        if plugin := sys.modules.get("pytest_verify_numerics"):  # Only under pytest.
+            plugin.keep(certificate)
         return certificate
     raise raised
 
 
-def _checked(case: cases.Case, y: Any, options: checking.Options) -> Certificate[Any]:
+def _checked(case: Case, y: Any, options: checks.Options) -> Certificate[Any]:
     if callable(y):
-        return checking.check_kernel(case, y, options).certificate
+        return checks.check_kernel(case, y, options).certificate
     if isinstance(y, str) and (
-        y in case.operation.KERNELS or not Path(y.rpartition(":")[2]).suffix
+        y in case.operation.kernels or not Path(y.rpartition(":")[2]).suffix
     ):
-        kernel = cases.find_kernel(case.operation, y, Path())
-        return checking.check_kernel(case, kernel, options).certificate
-    return checking.check_outputs(case, _outputs(y), Path(), options).certificate
+        kernel = find_kernel(case.operation, y, Path())
+        return checks.check_kernel(case, kernel, options).certificate
+    return checks.check_outputs(case, _outputs(y), Path(), options).certificate
 
 
 def _outputs(y: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -96,3 +97,15 @@ def within(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
     except OSError as error:
         raise file_error(place, error) from None
+
+
+def explained(error: Exception) -> VerifyError:
+    """Whatever stops a command, as one message and an exit status."""
+    if isinstance(error, VerifyError):
+        return error
+    if isinstance(error, MemoryError):
+        return VerifyError(f"out of memory: {error}")
+    if isinstance(error, OSError):
+        return VerifyError(str(error))
+    traceback.print_exception(error)
+    return VerifyError(f"the verifier stopped on {error!r}, so there is no verdict")

@@ -1,5 +1,7 @@
 """Where the package's data and its caches are."""
 
+import functools
+import hashlib
 from pathlib import Path
 
 import platformdirs
@@ -22,3 +24,16 @@ def own_source(path: Path) -> bytes:
 def cache_folder(name: str) -> Path:
     """A folder for compiled code or references, which can be deleted at any time."""
     return platformdirs.user_cache_path("verify-numerics") / name
+
+
+@functools.cache
+def code_hash() -> str:
+    """Of verify's sources, models and bundled cases: the same in a wheel and in a checkout."""
+    state = hashlib.sha256()
+    trees = {"*.py": PACKAGE, "*.json": PACKAGE}
+    trees |= {"*.cu*": data_folder("kernels"), "*.toml": data_folder("fixtures")}
+    for pattern, root in trees.items():
+        for path in sorted(root.rglob(pattern)):
+            digest = hashlib.sha256(own_source(path)).hexdigest()
+            state.update(f"{digest} {path.relative_to(root).as_posix()}\n".encode())
+    return state.hexdigest()

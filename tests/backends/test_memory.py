@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.problems import certify, simple
-from verify.arrays import host
 from verify.backends.memory import GuardedMemory
+from verify.numerics.arrays import host
 from verify.operations.filter import operation
 from verify.operations.filter.kernels.profiles import Profile
 

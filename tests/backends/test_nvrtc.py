@@ -8,9 +8,9 @@ from tests.support.patterns import patterned
 from tests.support.problems import as_case
 from tests.support.series import patterned_series
 from tests.support.softmaxes import drawn, softmax_case
-from verify.arithmetic.formats import FORMATS, Arithmetic
 from verify.backends.base import definitions
 from verify.errors import CannotRunError
+from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
 from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES

@@ -3,7 +3,7 @@
 import pytest
 
 from verify.backends.memory import GuardedMemory
-from verify.operations.filter.entrants import OURS
+from verify.operations.filter.candidates import OURS
 from verify.operations.filter.kernels.profiles import Profile
 
 pytestmark = pytest.mark.usefixtures("_short_benchmarks")
@@ -68,7 +68,7 @@ def test_a_users_function_joins_if_it_passes_with_its_probes(
     verify, dense, mine, monkeypatch, then, status
 ):
     if status != 4:  # A worker would take full-length samples.
-        monkeypatch.setattr("verify.workers.process.supervised", lambda task, _: task())
+        monkeypatch.setattr("verify.runtime.process.supervised", lambda task, _: task())
     ran = verify("bench", dense(), "--backend=cpu", "--kernel=fma", "--kernel", mine(then))
     assert ran.status == status, ran
     assert ("\nmine.py:run" in ran.out) == (status == 0) and "compensated" not in ran.out

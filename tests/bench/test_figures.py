@@ -3,7 +3,7 @@
 import pytest
 
 from verify.bench import figures, table
-from verify.bench.report import Candidate, Errors, Run
+from verify.bench.report import CandidateRecord, Errors, Run
 
 EXACT, ROUGH = Errors((1.0, 1.0), (2.0, 2.0)), Errors((1.5, 1.5), (2.0, 2.0))
 
@@ -15,9 +15,9 @@ def steady(time):
 def rows(ours, errors=EXACT):
     """Against a control of 100 and a slower one."""
     candidates = [
-        Candidate("ours", "kernel", "", "direct", "pass", errors=[errors]),
-        Candidate("slow", "control", "", "direct", "pass", errors=[EXACT]),
-        Candidate("fast", "control", "", "graph", "pass", errors=[ROUGH]),
+        CandidateRecord("ours", "kernel", "", "direct", "pass", errors=[errors]),
+        CandidateRecord("slow", "control", "", "direct", "pass", errors=[EXACT]),
+        CandidateRecord("fast", "control", "", "graph", "pass", errors=[ROUGH]),
     ]
     samples = {n: {"host": blocks} for n, blocks in enumerate((ours, steady(300), steady(100)))}
     return candidates, figures.rows(candidates, samples, 10.0)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.support.packets import in_this_process
+from verify.runtime.local import Local
 from verify.text import upper
-from verify.workers.local import Local
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from verify import backends, pipeline
-from verify.certificate import Certificate
+from verify import backends
+from verify.checking import pipeline
+from verify.checking.certificate import Certificate
 from verify.errors import CannotRunError
 from verify.operations.filter.plan.record import FilterPlan
 from verify.resources import PACKAGE

@@ -14,9 +14,9 @@ import scipy.io
 
 from tests.support.packets import in_this_process
 from verify import CannotRunError, InputError, check, load
-from verify.backends import jit
 from verify.errors import within
-from verify.workers.local import Local
+from verify.numerics import jit
+from verify.runtime.local import Local
 
 resource = pytest.importorskip("resource")
 
@@ -80,7 +80,7 @@ def test_each_command_names_its_file(verify, dense, monkeypatch, arguments, size
 def test_calibrate_names_its_file(verify, monkeypatch):
     monkeypatch.setattr("verify.cli.models.open_backend", lambda _: None)
     tuning = SimpleNamespace(calibrate=lambda *_: bytes(1000))
-    monkeypatch.setattr("verify.models.of", lambda _: tuning)
+    monkeypatch.setattr("verify.operations.models.of", lambda _: tuning)
     with files_limited_to(200):
         ran = verify("calibrate", "scan", "--out", "m.json")
     assert (ran.status, ran.err) == (4, "error: --out m.json: File too large\n")

@@ -40,7 +40,7 @@ def test_the_api_raises_cannot_run(setting):
 
 
 def test_a_count_of_threads_that_would_stall_is_cut():
-    script = "from verify.backends.jit import THREADS; print(THREADS)"
+    script = "from verify.numerics.jit import THREADS; print(THREADS)"
     assert (
         256
         <= int(python("NUMBA_NUM_THREADS=100000", "-c", script).stdout)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from verify.resources import PACKAGE
-from verify.workers.process import Worker
+from verify.runtime.process import Worker
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 
@@ -53,7 +53,7 @@ def assert_all_end(arguments, send, number):
 )
 def test_a_worker_ends_with_its_parent(send, name):
     script = (
-        "import functools; from verify.workers.process import supervised; "
+        "import functools; from verify.runtime.process import supervised; "
         f"supervised(functools.partial(exec, {HANG!r}), 600)"
     )
     assert_all_end(["-c", script], getattr(os, send), getattr(signal, name))

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arrays import host
+from verify.numerics.arrays import host
 
 fractions = np.frompyfunc(Fraction, 1, 1)
 

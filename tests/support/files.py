@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from verify.readers.sources import Sources
+from verify.io.sources import Sources
 
 
 def read_matrix(path, **options):

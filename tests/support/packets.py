@@ -7,16 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.problems import as_case
-from verify import checking, operations
-from verify.judge.criteria import Accept
-from verify.packets.witness import Witness
+from verify.checking import checks
+from verify.checking.judge.criteria import Accept
+from verify.evidence.packets.witness import Witness
+from verify.evidence.report.consistency import contradictions
 from verify.replay.files import MANIFEST, content_hash, sealed
 from verify.replay.log import MALFORMED, Log
 from verify.replay.verdicts import recheck_certificate
-from verify.report.consistency import contradictions
-from verify.workers.process import attempt
-
-RECHECKS = operations.rechecks()
+from verify.runtime.process import attempt
 
 
 def in_this_process(_executor, tasks):
@@ -28,13 +26,13 @@ def in_this_process(_executor, tasks):
 def witnessed(problem, result="fma", accept=None, backend="cpu"):
     """A certificate and its witness as JSON, of a kernel's name or of a list of outputs."""
     case = as_case(problem, accept and Accept.read(accept))
-    options = checking.Options(backend, onlooker=Witness)
+    options = checks.Options(backend, observer=Witness)
     if isinstance(result, str):
-        checked = checking.check_kernel(case, result, options)
+        checked = checks.check_kernel(case, result, options)
     else:
         outputs = [np.reshape(y, problem.input.shape) for y in result]
-        checked = checking.check_outputs(case, outputs, Path(), options)
-    witness = json.dumps(checked.onlooker.table(checked.results.faults), allow_nan=False)
+        checked = checks.check_outputs(case, outputs, Path(), options)
+    witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     assert not list(contradictions(checked.certificate))
     return json.loads(checked.certificate.to_json()), json.loads(witness)
 
@@ -42,7 +40,7 @@ def witnessed(problem, result="fma", accept=None, backend="cpu"):
 def rechecked(certificate, witness):
     log = Log("test", verdict=certificate["verdict"])
     try:
-        recheck_certificate(certificate, witness, RECHECKS, log)
+        recheck_certificate(certificate, witness, log)
     except MALFORMED as error:
         log.faults.append(repr(error))
     return log

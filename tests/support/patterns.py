@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 
 from tests.support.problems import thetas
+from verify.io.entries import assemble
 from verify.operations.filter.families import generate
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
-from verify.readers.entries import assemble
 
 SIZE = 2503
 

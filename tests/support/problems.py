@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from verify import pipeline
-from verify.arithmetic.formats import Arithmetic
-from verify.arrays import host
-from verify.cases import Case
-from verify.judge.criteria import Accept
+from verify import operations
+from verify.checking import pipeline
+from verify.checking.case import Case
+from verify.checking.judge.criteria import Accept
+from verify.checking.results import read_results, run_kernel
+from verify.io.entries import assemble
+from verify.io.sources import Sources
+from verify.numerics.arrays import host
+from verify.numerics.formats import Arithmetic
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import AT_ZERO, Filter, Theta
-from verify.readers.entries import assemble
-from verify.readers.sources import Sources
-from verify.results import read_results, run_kernel
 
 BINARY64 = Arithmetic()
 
@@ -43,7 +44,7 @@ def simple(a, x, *coefficients, **more):
 
 @functools.lru_cache(maxsize=4)
 def as_case(problem, accept=None, declared=None):
-    return Case("test", "filter", problem, accept, result=declared)
+    return Case("test", operations.find("filter"), problem, accept, result=declared)
 
 
 def outputs_of(problem, kernel, backend):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from verify import cases
-from verify.arithmetic.formats import FORMATS
+from verify.numerics.formats import FORMATS
+from verify.operations import cases
 from verify.operations.scan.families import FAMILIES
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from verify import cases
-from verify.arithmetic.formats import FORMATS
-from verify.arithmetic.precise import span_of_ball
+from verify.numerics.formats import FORMATS
+from verify.numerics.precise import span_of_ball
+from verify.operations import cases
 from verify.operations.softmax.families import FAMILIES
 
 

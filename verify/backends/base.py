@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from verify.arrays import Resident, Sparse
+from verify.numerics.arrays import Resident, Sparse
 
 
 class Resources(Struct, frozen=True):

@@ -8,8 +8,8 @@ import llvmlite.binding
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import Resident, Sparse
-from verify.backends.jit import THREADS
+from verify.numerics.arrays import Resident, Sparse
+from verify.numerics.jit import THREADS
 
 
 class Cpu:

@@ -10,11 +10,11 @@ import numpy as np
 from cupy.cuda import driver
 from numpy.typing import NDArray
 
-from verify.arrays import Resident, Sparse
 from verify.backends import nvrtc
 from verify.backends.base import Grid, Launch, Resources, definitions
 from verify.backends.grids import Launcher, enter_context
 from verify.errors import CannotRunError
+from verify.numerics.arrays import Resident, Sparse
 
 
 class Cuda:

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import BFLOAT16, FORMATS, Format, format_of
-from verify.arrays import Resident, host, in_rows
 from verify.errors import InputError
+from verify.numerics.arrays import Resident, host, in_rows
+from verify.numerics.formats import BFLOAT16, FORMATS, Format, format_of
 
 _THREADS = 256
 _LIBRARIES = {"cupy": "cupy", "cupyx": "cupy", "torch": "torch", "jax": "jax", "jaxlib": "jax"}

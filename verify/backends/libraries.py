@@ -12,12 +12,12 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import BFLOAT16, FLOAT64, Format
 from verify.backends.base import Backend, Gpu
 from verify.backends.cpu import Cpu
+from verify.backends.layout import Strides
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError, InputError
-from verify.layout import Strides
+from verify.numerics.formats import BFLOAT16, FLOAT64, Format
 
 Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Data, indices and row pointers.
 

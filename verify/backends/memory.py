@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from verify.arrays import Resident, host
 from verify.backends.base import Backend, Launch
+from verify.numerics.arrays import Resident, host
 
 _BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
 # All ones is a NaN as a float of any width, and -1 as an index: a stray read spoils the result.

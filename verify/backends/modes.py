@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.outward import NEAREST
+from verify.numerics.outward import NEAREST
 
 _ENVIRONMENT_BYTES = 256  # More than any system's fenv_t.
 _NUMPY_DEFAULTS: dict[str, Any] = {"all": "warn", "under": "ignore"}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arrays import Floats, Sparse
-from verify.backends.jit import THREADS, in_threads
+from verify.numerics.arrays import Floats, Sparse
+from verify.numerics.jit import THREADS, in_threads
 
 Product = Callable[[Sparse], Callable[[Floats], Floats]]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.lanes import fma, splat, store
-from verify.arrays import Floats, host
 from verify.backends.base import Backend, Gpu
-from verify.backends.jit import THREADS, compiled, in_threads
+from verify.numerics.arrays import Floats, host
+from verify.numerics.jit import THREADS, compiled, in_threads
+from verify.numerics.lanes import fma, splat, store
 
 FUSED, UNFUSED, SINGLE = range(3)  # fma(a, b, c); a * b + c; c rounded to binary32.
 

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from verify import pipeline
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import GuardedMemory, Memory
 from verify.bench import figures, launches
 from verify.bench.clock import Clock, Work
 from verify.bench.launches import Call
-from verify.bench.referee import Referee, Ruled
-from verify.bench.report import CONDITIONS, Candidate, Pair, Report, Run
-from verify.cases import Case
-from verify.certificate import gravest
+from verify.bench.report import CONDITIONS, CandidateRecord, Pair, Report, Run
+from verify.bench.validator import Ruled, Validator
+from verify.checking import pipeline
+from verify.checking.case import Case
+from verify.checking.certificate import worst_verdict
+from verify.checking.functions.calling import Caller
+from verify.checking.functions.probing import probe
+from verify.checking.protocol import Candidate
+from verify.checking.results import Results, WrongResult, as_result, as_stored
 from verify.errors import CannotRunError, InputError
-from verify.foreign.calling import Caller
-from verify.foreign.probing import probe
 from verify.progress import track, working
-from verify.protocol import Entrant
-from verify.results import Results, WrongResult, as_result, as_stored
 
 # What a library raises when it lacks memory, or a layout, or cannot be captured.
 _UNAVAILABLE = (CannotRunError, MemoryError, RuntimeError)
@@ -42,7 +42,7 @@ class _Timed(NamedTuple):
     judge: Callable[[], Ruled] | None = None  # Makes one more call, and rules on its result.
 
 
-Trial = tuple[Candidate, _Timed | None]
+Trial = tuple[CandidateRecord, _Timed | None]
 
 
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
@@ -61,7 +61,7 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
         backend=backend.name,
         device=backend.device,
         plan=plan.headline(),
-        verdict=gravest(filter(None, verdicts)),
+        verdict=worst_verdict(filter(None, verdicts)),
         gates=figures.GATES,
         planning=planning,
         least_bytes=plan.least_bytes(),
@@ -76,45 +76,48 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
 class _Contest:
     def __init__(self, case: Case, backend: Backend, choice: Choice) -> None:
         self._case, self._backend, self._choice = case, backend, choice
-        self.clock, self._referee = Clock(backend), Referee(case, backend)
-        self._entrants = [
-            entrant
-            for entrant in case.plan().entrants(backend, choice.by_bound)
+        self.clock, self._validator = Clock(backend), Validator(case, backend)
+        self._candidates = [
+            candidate
+            for candidate in case.plan().candidates(backend, choice.by_bound)
             if choice.kernels is None
-            or entrant.kernel in choice.kernels
-            or entrant.is_control
-            or entrant.is_aside
-            or entrant.is_yardstick
+            or candidate.kernel in choice.kernels
+            or candidate.is_control
+            or candidate.is_aside
+            or candidate.is_bandwidth
         ]
 
     def run(self, seed: int) -> Run:
         """It shares only the truth with other runs. A kernel has a row for each kind of launch."""
-        candidates, chosen = list[Candidate](), dict[tuple[str, str], tuple[float, int, _Timed]]()
-        for candidate, timed in self._trials():
+        records, chosen = (
+            list[CandidateRecord](),
+            dict[tuple[str, str], tuple[float, int, _Timed]](),
+        )
+        for record, timed in self._trials():
             if timed:
-                candidate = replace(candidate, pilot=self.clock.pilot(timed.work))
-                entry = (statistics.median(candidate.pilot), len(candidates), timed)
-                key = (candidate.kernel, candidate.launch)
+                record = replace(record, pilot=self.clock.pilot(timed.work))
+                entry = (statistics.median(record.pilot), len(records), timed)
+                key = (record.kernel, record.launch)
                 chosen[key] = min(chosen.get(key, entry), entry)
-            candidates.append(candidate)
+            records.append(record)
         works = {index: timed.work for _, index, timed in chosen.values()}
-        pilots = {index: candidates[index].pilot for index in works}
+        pilots = {index: records[index].pilot for index in works}
         works[_COPY] = Work(self.clock.copy, self.clock.conditions[:1])
         pilots[_COPY] = self.clock.pilot(works[_COPY])
         samples = self.clock.confirm(works, pilots, seed)
         for _, index, (_, judge) in chosen.values():
             if judge and (ruled := judge()).verdict != "pass":
                 reason = f"after it was timed: {ruled.reason}"
-                candidates[index] = replace(candidates[index], verdict=ruled.verdict, reason=reason)
+                records[index] = replace(records[index], verdict=ruled.verdict, reason=reason)
                 del samples[index]
         copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
         least_time = copy.median * self._case.plan().least_bytes() / self.clock.copy_bytes
-        rows = figures.rows(candidates, samples, least_time)
-        shown = [(candidates[row.candidate], works[row.candidate]) for row in rows]
-        return Run(candidates, rows, copy, list(self._pairs(shown, seed)))
+        rows = figures.rows(records, samples, least_time)
+        shown = [(records[row.candidate], works[row.candidate]) for row in rows]
+        return Run(records, rows, copy, list(self._pairs(shown, seed)))
 
-    def _pairs(self, rows: Sequence[tuple[Candidate, Work]], seed: int) -> Iterator[Pair]:
-        baselines = {entrant.kernel: entrant.baseline for entrant in self._entrants}
+    def _pairs(self, rows: Sequence[tuple[CandidateRecord, Work]], seed: int) -> Iterator[Pair]:
+        baselines = {candidate.kernel: candidate.baseline for candidate in self._candidates}
         places = {(own.kernel, own.launch): n for n, (own, _) in enumerate(rows)}
         for n, (own, work) in enumerate(rows):
             if (base := places.get((baselines.get(own.kernel) or "", own.launch))) is not None:
@@ -125,28 +128,28 @@ class _Contest:
     def _trials(self) -> Iterator[Trial]:
         for caller in self._choice.functions:
             yield self._function(caller)
-        for entrant in track(self._entrants, "Verifying, and taking pilots"):
-            yield from self._entrant(entrant)
+        for candidate in track(self._candidates, "Verifying, and taking pilots"):
+            yield from self._candidate(candidate)
         for name, run in self._case.plan().timed_proofs(self._backend).items():
             work = Work(run, self.clock.conditions[:1])
-            yield Candidate(name, "proof", "", "direct"), _Timed(work)
+            yield CandidateRecord(name, "proof", "", "direct"), _Timed(work)
 
-    def _entrant(self, entrant: Entrant) -> Iterator[Trial]:
-        role = "control" if entrant.is_control else "aside" if entrant.is_aside else "kernel"
-        role = "yardstick" if entrant.is_yardstick else role
-        direct = Candidate(entrant.kernel, role, entrant.configuration, "direct")
+    def _candidate(self, candidate: Candidate) -> Iterator[Trial]:
+        role = "control" if candidate.is_control else "aside" if candidate.is_aside else "kernel"
+        role = "yardstick" if candidate.is_bandwidth else role
+        direct = CandidateRecord(candidate.kernel, role, candidate.configuration, "direct")
         try:
             start, memory = time.perf_counter_ns(), Memory(self._backend)
-            run = entrant.build(memory)
+            run = candidate.build(memory)
             run()
             self._backend.synchronize()
             spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
             direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
-            ruled = None if role in ("control", "yardstick") else self._guarded(entrant)
+            ruled = None if role in ("control", "yardstick") else self._guarded(candidate)
             trial = (
                 _barred(direct, ruled)
                 if ruled and ruled.verdict != "pass"
-                else self._tried(direct, entrant, run)
+                else self._tried(direct, candidate, run)
             )
         except _UNAVAILABLE as error:
             trial = _unavailable(direct, error), None
@@ -155,54 +158,54 @@ class _Contest:
         if isinstance(self._backend, Gpu) and trial[1]:
             graph = replace(direct, launch="graph")
             try:
-                if entrant.uncapturable:
-                    raise CannotRunError(entrant.uncapturable)
-                trial = self._tried(graph, entrant, run)
+                if candidate.uncapturable:
+                    raise CannotRunError(candidate.uncapturable)
+                trial = self._tried(graph, candidate, run)
             except _UNAVAILABLE as error:
                 trial = _unavailable(graph, error), None
             yield trial
 
-    def _guarded(self, entrant: Entrant) -> Ruled:
+    def _guarded(self, candidate: Candidate) -> Ruled:
         """Not for controls, whose libraries allocate for themselves."""
         memory = GuardedMemory(self._backend)
-        return self._rule(entrant.build(memory)(), memory.breaches())
+        return self._rule(candidate.build(memory)(), memory.breaches())
 
-    def _tried(self, candidate: Candidate, entrant: Entrant, call: Call) -> Trial:
+    def _tried(self, record: CandidateRecord, candidate: Candidate, call: Call) -> Trial:
         run, batches = call, dict[str, tuple[Call, int]]()
         if isinstance(self._backend, Gpu):
             run, batches = launches.on_gpu(
-                call, entrant, candidate.launch, self._case.operation.BATCHES
+                call, candidate, record.launch, self._case.operation.batches
             )
         work = Work(run, [*self.clock.conditions, *batches], batches=batches)
-        if entrant.is_yardstick:
-            return candidate, _Timed(work)
+        if candidate.is_bandwidth:
+            return record, _Timed(work)
 
         def judge() -> Ruled:
             each = [self._rule(way(), []) for way in (run, *(way for way, _ in batches.values()))]
             return next((ruled for ruled in each if ruled.verdict != "pass"), each[0])
 
-        return _admitted(candidate, work, judge)
+        return _admitted(record, work, judge)
 
     def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
         faults = [f"the kernel {breach}" for breach in breaches]
         stored = [as_stored(self._case.problem, y) for y in outputs]
-        return self._referee.rule(Results(stored, faults))
+        return self._validator.rule(Results(stored, faults))
 
     def _function(self, caller: Caller) -> Trial:
         case, start = self._case, time.perf_counter_ns()
         with working(f"Running {caller.name}"):
             results = caller.run(case.problem, case.plan())
         spent = time.perf_counter_ns() - start
-        candidate = Candidate(
+        record = CandidateRecord(
             caller.name, "kernel", caller.library.name, "direct", preparation=spent
         )
-        ruled = self._referee.rule(results)
+        ruled = self._validator.rule(results)
         if ruled.verdict == "pass" and self._choice.probes:
             probes = probe(case, caller, self._backend.name)
             if failure := probes.failure:
                 ruled = Ruled("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
         if ruled.verdict != "pass":
-            return _barred(candidate, ruled)
+            return _barred(record, ruled)
         run, scope = caller.resident(case.problem, case.plan())
 
         def judge() -> Ruled:
@@ -212,24 +215,24 @@ class _Contest:
                 outputs = [as_result(case.problem, y, "returned") for y in returned]
             except (InputError, WrongResult) as wrong:
                 return Ruled("fail", f"on a later call: {wrong}", [])
-            return self._referee.rule(Results(outputs, [], is_foreign=True))
+            return self._validator.rule(Results(outputs, [], is_external=True))
 
         # Its work may be on any stream, which events would miss.
         conditions = [c for c in self.clock.conditions if "event" not in c]
-        return _admitted(candidate, Work(run, conditions, scope), judge)
+        return _admitted(record, Work(run, conditions, scope), judge)
 
 
-def _admitted(candidate: Candidate, work: Work, judge: Callable[[], Ruled]) -> Trial:
+def _admitted(record: CandidateRecord, work: Work, judge: Callable[[], Ruled]) -> Trial:
     """The call that is timed is judged on its second use, and again after its last."""
     with work.scope():
         work.run()
     ruled = judge()
-    return _barred(candidate, ruled)[0], _Timed(work, judge) if ruled.verdict == "pass" else None
+    return _barred(record, ruled)[0], _Timed(work, judge) if ruled.verdict == "pass" else None
 
 
-def _barred(candidate: Candidate, ruled: Ruled) -> Trial:
-    return replace(candidate, **ruled._asdict()), None
+def _barred(record: CandidateRecord, ruled: Ruled) -> Trial:
+    return replace(record, **ruled._asdict()), None
 
 
-def _unavailable(candidate: Candidate, error: Exception) -> Candidate:
-    return replace(candidate, reason=" ".join(str(error).split())[:300] or type(error).__name__)
+def _unavailable(record: CandidateRecord, error: Exception) -> CandidateRecord:
+    return replace(record, reason=" ".join(str(error).split())[:300] or type(error).__name__)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from verify.bench.report import CONDITIONS, Candidate, Errors, Ratio, Row, Timing
+from verify.bench.report import CONDITIONS, CandidateRecord, Errors, Ratio, Row, Timing
 
 GATES = {
     "median": "at least 10% below the control's",
@@ -43,7 +43,9 @@ def is_more_accurate(ours: Sequence[Errors], control: Sequence[Errors]) -> bool:
 
 
 def rows(
-    candidates: Sequence[Candidate], samples: Mapping[int, Mapping[str, Blocks]], least_time: float
+    candidates: Sequence[CandidateRecord],
+    samples: Mapping[int, Mapping[str, Blocks]],
+    least_time: float,
 ) -> list[Row]:
     """`samples` is by candidate and condition. `least_time` is that of copying the least bytes."""
     indices, main = list(samples), CONDITIONS[0]

@@ -3,28 +3,31 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from verify.protocol import Batch, Entrant
+from verify.checking.protocol import Batch, Candidate
 
 Call = Callable[[], list[Any]]
 
 
 def on_gpu(
-    call: Call, entrant: Entrant, launch: str, batches: Sequence[Batch]
+    call: Call, candidate: Candidate, launch: str, batches: Sequence[Batch]
 ) -> tuple[Call, dict[str, tuple[Call, int]]]:
     """One call that owns its results; and by name each batch, with the calls that it makes."""
     from verify.backends.graphs import captured, replayed
 
     single = owning = call
     if launch == "graph":
-        owning = captured(call, entrant.library)
+        owning = captured(call, candidate.library)
         if not all(batch.in_one_graph for batch in batches):
-            single = replayed(call, entrant.library)
+            single = replayed(call, candidate.library)
     found = {}
     for batch in batches:
         if not batch.in_one_graph:
             found[str(batch)] = repeated(single, batch.calls), batch.calls
-        elif launch == "direct" and not entrant.uncapturable:
-            found[str(batch)] = replayed(repeated(call, batch.calls), entrant.library), batch.calls
+        elif launch == "direct" and not candidate.uncapturable:
+            found[str(batch)] = (
+                replayed(repeated(call, batch.calls), candidate.library),
+                batch.calls,
+            )
     return owning, found
 
 

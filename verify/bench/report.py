@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from verify.backends.base import Resources
-from verify.certificate import FORMAT, Bounds, Inspection, Verdict
+from verify.checking.certificate import FORMAT, Bounds, Inspection, Verdict
 
 # The published gates are about the first.
 CONDITIONS = ("host", "event", "host, evicted", "event, evicted")
@@ -16,7 +16,7 @@ class Errors(Struct, frozen=True):
     max_abs: Bounds
 
 
-class Candidate(Struct, frozen=True):
+class CandidateRecord(Struct, frozen=True):
     kernel: str
     role: str  # kernel, control, aside, yardstick or proof.
     configuration: str
@@ -68,7 +68,7 @@ class Pair(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
-    candidates: list[Candidate]
+    candidates: list[CandidateRecord]
     rows: list[Row]
     copy: Timing
     pairs: list[Pair] = []

@@ -1,6 +1,6 @@
 """A benchmark as a person reads it."""
 
-from verify.bench.report import CONDITIONS, Candidate, Report, Row, Run
+from verify.bench.report import CONDITIONS, CandidateRecord, Report, Row, Run
 from verify.text import columns
 
 
@@ -16,7 +16,7 @@ def lines(report: Report) -> list[str]:
     return found + _inspections(report)
 
 
-def _name(candidate: Candidate) -> list[str]:
+def _name(candidate: CandidateRecord) -> list[str]:
     return [candidate.kernel, candidate.launch]
 
 

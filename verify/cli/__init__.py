@@ -10,8 +10,7 @@ import typer
 
 from verify.cli.commands import app
 from verify.cli.reply import Reply, json_reply
-from verify.errors import InputError, VerifyError
-from verify.failures import explained
+from verify.errors import InputError, VerifyError, explained
 from verify.text import printable
 
 _INTERRUPTED = 130

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from verify import catalogue
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError, within
-from verify.readers.toml import read_table
+from verify.io.toml import read_table
+from verify.operations import catalogue
 
 
 class Request(NamedTuple):
@@ -33,16 +33,19 @@ class Request(NamedTuple):
 
 
 def answer(request: Request) -> Reply:
-    from verify import cases, checking, progress, summary
+    from verify import progress
+    from verify.checking import checks, summary
+    from verify.checking.case import find_kernel
     from verify.cli import saving
-    from verify.readers.rows import parse_rows
+    from verify.io.rows import parse_rows
+    from verify.operations import cases
 
     if request.output and request.kernel is not None:
         raise InputError("give --kernel or --output, not both")
     with progress.shown():
         case = cases.load(request.case, request.model)
         rows = None if request.rows is None else parse_rows(request.rows, len(case.problem.input))
-        options = checking.Options(
+        options = checks.Options(
             request.backend, request.arrays, request.probes, rows, request.budget
         )
         if request.kernel is None and (request.output or case.outputs):
@@ -53,14 +56,14 @@ def answer(request: Request) -> Reply:
             saved, folder = (
                 (request.output, Path()) if request.output else (case.outputs, case.folder)
             )
-            certificate = checking.check_outputs(case, saved, folder, options).certificate
+            certificate = checks.check_outputs(case, saved, folder, options).certificate
         else:
             kernel = case.default_kernel
             if request.kernel is not None:
-                kernel = cases.find_kernel(case.operation, request.kernel, Path())
+                kernel = find_kernel(case.operation, request.kernel, Path())
             if request.save:
                 saving.check(case, request.save)
-            certificate, results, *_ = checking.check_kernel(case, kernel, options)
+            certificate, results, *_ = checks.check_kernel(case, kernel, options)
             if request.save and results.outputs:
                 saving.save(case, request.save, results.outputs)
     status = STATUS[certificate.verdict]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from verify.certificate import error_over_limit
+from verify.checking.certificate import error_over_limit
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import VerifyError, first_status
-from verify.packets.certify import Row
+from verify.evidence.packets.certify import Row
 from verify.text import columns, counted, upper
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from verify import __version__, catalogue, limits
+from verify import __version__, limits
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError
+from verify.operations import catalogue
 from verify.text import columns
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -79,12 +80,13 @@ def _list(json: Json = False) -> Reply:
 @app.command("plan")
 def _plan(case: Case, backend: Backend = "auto", model: Model = None, json: Json = False) -> Reply:
     """Show what is decided before dispatch. No kernel runs."""
-    from verify import cases, progress
+    from verify import progress
     from verify.backends import open_backend
+    from verify.operations import cases
 
     with progress.shown():
         loaded = cases.load(case, model)
-        device = open_backend(backend if loaded.operation.models() else "cpu").device
+        device = open_backend(backend if loaded.operation.models else "cpu").device
         plan = loaded.plan().on(device)
     if json:
         return json_reply({"plan": plan.record})
@@ -131,7 +133,7 @@ def _case(
 ) -> Reply:
     """Plan, run, enclose every element, audit and judge."""
     from verify.cli.case import Request, answer
-    from verify.workers.process import supervised
+    from verify.runtime.process import supervised
 
     request = Request(
         case,
@@ -155,9 +157,10 @@ def _export(
     case: Case, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False
 ) -> Reply:
     """Write the inputs as files, for a kernel in another language."""
-    from verify import cases, progress
+    from verify import progress
     from verify.backends import open_backend
-    from verify.foreign import export
+    from verify.checking.functions import export
+    from verify.operations import cases
 
     with progress.shown():
         loaded = cases.load(case)
@@ -188,9 +191,10 @@ def _faults(
     case: Case, backend: Backend = "auto", no_probes: NoProbes = False, json: Json = False
 ) -> Reply:
     """Show which planted faults a case catches, beside rules like allclose."""
-    from verify import cases, progress
+    from verify import progress
     from verify.backends import open_backend
-    from verify.foreign import faults
+    from verify.checking.functions import faults
+    from verify.operations import cases
 
     with progress.shown():
         rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)
@@ -224,7 +228,7 @@ def _bench(
 ) -> Reply:
     """Verify kernels and library controls, and time those that pass."""
     from verify.cli.bench import Request, answer
-    from verify.workers.process import supervised
+    from verify.runtime.process import supervised
 
     request = Request(case, backend, kernel or [], arrays, not no_probes, bounds, runs, model, json)
     task = functools.partial(answer, request)
@@ -259,10 +263,10 @@ def _certify(
     """Write a packet: a certificate for each case and kernel, which anyone can recheck."""
     from verify import progress
     from verify.cli.certify import answer
-    from verify.packets.certify import certify
-    from verify.packets.manifest import Settings
-    from verify.packets.selection import recorded_model
-    from verify.workers.placement import Placement
+    from verify.evidence.packets.certify import certify
+    from verify.evidence.packets.manifest import Settings
+    from verify.evidence.packets.selection import recorded_model
+    from verify.runtime.placement import Placement
 
     settings = Settings(arrays, not no_probes, budget, timing, recorded_model(model))
     executor = Placement(timeout, scheduler, send or [], jobs).executor(backend != "cpu", timing)
@@ -317,9 +321,9 @@ def _gate(
 ) -> Reply:
     """Run a packet's cases on today's code, and compare. The packet is never changed."""
     from verify.cli.gate import answer
-    from verify.gate import reports
-    from verify.gate.rerun import Overrides
-    from verify.workers.placement import Placement
+    from verify.evidence.gate import reports
+    from verify.evidence.gate.rerun import Overrides
+    from verify.runtime.placement import Placement
 
     wanted: dict[reports.Writer, Path | None] = {reports.junit: junit, reports.markdown: markdown}
     files = {writer: path for writer, path in wanted.items() if path is not None}

@@ -4,9 +4,9 @@ from verify.backends import Choice, open_cuda
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.backends.selftest import FEATURES, failures
+from verify.checking.pipeline import versions
 from verify.cli.reply import Reply, json_reply
 from verify.errors import CannotRunError
-from verify.pipeline import versions
 from verify.text import columns
 
 

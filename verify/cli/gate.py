@@ -7,13 +7,13 @@ from pathlib import Path
 from verify import progress
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError, within
-from verify.foreign.paths import located
-from verify.gate import reports
-from verify.gate.causes import red_causes
-from verify.gate.reports import Writer
-from verify.gate.rerun import Gated, Overrides, gate
-from verify.packets.manifest import Stored
-from verify.workers.placement import Placement
+from verify.evidence.gate import reports
+from verify.evidence.gate.causes import red_causes
+from verify.evidence.gate.reports import Writer
+from verify.evidence.gate.rerun import Gated, Overrides, gate
+from verify.evidence.packets.manifest import Stored
+from verify.io.paths import located
+from verify.runtime.placement import Placement
 
 _UNFINISHED = VerifyError("the gate did not finish")
 _HEAD_BYTES = 128  # By which a report is known.

@@ -3,11 +3,12 @@
 import tempfile
 from pathlib import Path
 
-from verify import models, progress
+from verify import progress
 from verify.backends import open_backend
+from verify.checking.protocol import Findings
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, within
-from verify.protocol import Findings
+from verify.operations import models
 
 
 def calibrate(operation: str, out: Path, json: bool) -> Reply:

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from verify import operations, progress
+from verify import progress
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError, within
 from verify.replay.command import replay
@@ -11,18 +11,15 @@ from verify.replay.log import Unreadable
 
 
 def answer(folder: Path, full: bool, json: bool) -> Reply:
-    rechecks = operations.rechecks()
     with progress.shown():
         try:
             with within(folder):
-                found = replay(
-                    folder, rechecks, functools.partial(progress.track, label="Replaying")
-                )
+                found = replay(folder, functools.partial(progress.track, label="Replaying"))
         except Unreadable as error:
             raise InputError(str(error)) from None
         if full and not found.is_damaged:
-            from verify.packets.full import replay_fully
-            from verify.packets.manifest import Stored
+            from verify.evidence.packets.full import replay_fully
+            from verify.evidence.packets.manifest import Stored
 
             replay_fully(Stored(folder, found.packet), found.entries)
     status = STATUS[found.verdict]

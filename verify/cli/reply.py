@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from verify.certificate import as_json
+from verify.checking.certificate import as_json
 
 STATUS = {"pass": 0, "fail": 1, "undecided": 3}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from verify import progress
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError, file_error, within
-from verify.report.page import page
-from verify.report.source import read
+from verify.evidence.report.page import page
+from verify.evidence.report.source import read
 
 _MOST_FAULTS = 8
 

@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from verify.cases import Case
+from verify.checking.case import Case
+from verify.checking.functions.export import write_array
+from verify.checking.judge.outputs import Result
+from verify.checking.results import require_each_output
 from verify.errors import InputError, within
-from verify.foreign.export import write_array
-from verify.judge.outputs import Result
-from verify.results import require_each_output
 
 
 def check(case: Case, paths: Sequence[Path]) -> None:

@@ -1,30 +1,27 @@
-"""The registry of operations. A new operation is a folder here, and its name below."""
+"""The registry of operations. Another package adds one by an entry point: see docs/structure.md."""
 
-import importlib
-from typing import TYPE_CHECKING, Any, cast
+import pkgutil
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING
 
 from verify.errors import unknown
 
 if TYPE_CHECKING:
-    from verify.protocol import Operation
+    from verify.checking.protocol import Operation
 
-FOLDERS = {"filter": "filter", "scan": "scan", "softmax": "softmax", "rms-softmax": "softmax"}
-NAMES = tuple(FOLDERS)
-
-
-def recheck_module(name: str) -> str:
-    """Where an operation's part of the replay starts. Importing it loads none of the prover."""
-    return f"{__name__}.{FOLDERS[name]}.replay.recheck"
-
-
-def rechecks() -> dict[str, Any]:
-    return {
-        name: getattr(importlib.import_module(recheck_module(name)), f"recheck_{folder}")
-        for name, folder in FOLDERS.items()
-    }
+BUILT_IN = {
+    "filter": "verify.operations.filter.operation:OPERATION",
+    "scan": "verify.operations.scan.operation:OPERATION",
+    "softmax": "verify.operations.softmax.operation:OPERATION",
+    "rms-softmax": "verify.operations.softmax.operation:WITH_RMS",
+}
 
 
 def find(name: str) -> "Operation":
-    if name not in NAMES:
-        raise unknown("operation", name, NAMES)
-    return cast("Operation", importlib.import_module(f"{__name__}.{FOLDERS[name]}.operation"))
+    known = BUILT_IN
+    if name not in known:
+        known = known | {own.name: own.value for own in entry_points(group="verify.operations")}
+    if name not in known:
+        raise unknown("operation", name, known)
+    operation: Operation = pkgutil.resolve_name(known[name])
+    return operation

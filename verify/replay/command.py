@@ -1,6 +1,5 @@
 """A whole replay, and its report."""
 
-import functools
 import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
@@ -9,9 +8,10 @@ from typing import NamedTuple
 
 from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
+from verify.replay.operations import RECHECKS
 from verify.replay.processes import logs_of
 from verify.replay.timings import recheck_timing
-from verify.replay.verdicts import GRAVITY, Rechecks, recheck_certificate
+from verify.replay.verdicts import SEVERITY, recheck_certificate
 
 _EXITS = {"pass": 0, "fail": 1, "undecided": 3}
 _MOST_FAULTS = 8  # Shown for one certificate.
@@ -32,7 +32,7 @@ class Replay(NamedTuple):
     def verdict(self) -> str:
         if self.is_damaged:
             return "fail"
-        return min((log.verdict for log in self.entries), key=GRAVITY.index)
+        return min((log.verdict for log in self.entries), key=SEVERITY.index)
 
     def headline(self) -> str:
         if self.is_damaged:
@@ -66,7 +66,6 @@ class Replay(NamedTuple):
 
 def replay(
     folder: Path,
-    rechecks: Rechecks,
     track: Callable[[Collection[Json]], Iterable[Json]] = iter,
 ) -> Replay:
     """`track` may show progress. Raises Unreadable."""
@@ -76,15 +75,15 @@ def replay(
         if set(names := files_of(entry)) <= packet.files.keys():
             parts.append((entry, Packet(None, {name: packet.files[name] for name in names})))
     is_large = sum(map(len, packet.files.values())) > _SHARED_BYTES
-    with closing(logs_of(functools.partial(_logged, rechecks), parts, is_large)) as logs:
+    with closing(logs_of(_logged, parts, is_large)) as logs:
         return Replay(packet, files, [next(logs) for _ in track(parts)])
 
 
-def _logged(rechecks: Rechecks, part: tuple[Json, Packet]) -> Log:
+def _logged(part: tuple[Json, Packet]) -> Log:
     entry, packet = part
     log = Log(str(entry.get("case")))
     try:
-        _entry(packet, entry, rechecks, log)
+        _entry(packet, entry, log)
     except MALFORMED as error:
         log.faults.append(f"it is malformed: {in_words(error)}")
     return log
@@ -98,27 +97,27 @@ def require_listed(entry: Json, certificate: Json, log: Log) -> None:
     )
 
 
-def _entry(packet: Packet, entry: Json, rechecks: Rechecks, log: Log) -> None:
+def _entry(packet: Packet, entry: Json, log: Log) -> None:
     certificate, witness = packet.read(entry["certificate"]), packet.read(entry["witness"])
     log.name += f" ({certificate['kernel'] or 'saved output'} on {certificate['backend']})"
     log.verdict = certificate["verdict"]
     require_listed(entry, certificate, log)
     if function := certificate["function"]:
         log.require(entry["repeatable"] == function["repeatable"], "repeatable is stated two ways")
-    if certificate["operation"] not in rechecks:
+    if certificate["operation"] not in RECHECKS:
         raise Unreadable(f"this version has no operation {certificate['operation']!r}")
-    recheck_certificate(certificate, witness, rechecks, log)
+    recheck_certificate(certificate, witness, log)
     if entry["timing"]:
         recheck_timing(packet.read(entry["timing"]), certificate, log)
 
 
-def run_script(rechecks: Rechecks) -> int:
+def run_script() -> int:
     """`python replay.py [DIR]`. DIR is the script's own folder unless it is given."""
     arguments = sys.argv[1:] or [str(Path(sys.argv[0]).parent)]
     try:
         if len(arguments) > 1 or arguments[0].startswith("-"):
             raise Unreadable("usage: python replay.py [DIR]")
-        found = replay(Path(arguments[0]), rechecks)
+        found = replay(Path(arguments[0]))
     except (Unreadable, OSError) as error:
         print(f"error: {_plain(str(error))}", file=sys.stderr)
         return 2

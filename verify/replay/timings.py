@@ -78,15 +78,15 @@ def _beats(ours: Json, control: Json) -> bool:
 
 def _run(report: Json, run: Json, log: Log) -> None:
     rows = run["rows"]
-    entrants = [run["candidates"][row["candidate"]] for row in rows]
+    timed = [run["candidates"][row["candidate"]] for row in rows]
     found = [{name: _quantiles(t, log) for name, t in row["timings"].items()} for row in rows]
-    controls = [n for n, entrant in enumerate(entrants) if entrant["role"] == "control"]
+    controls = [n for n, candidate in enumerate(timed) if candidate["role"] == "control"]
     least = _quantiles(run["copy"], log)["median"] * report["least_bytes"] / report["copy_bytes"]
-    _choices(run["candidates"], entrants, log)
+    _choices(run["candidates"], timed, log)
     for pair in run.get("pairs", []):
         median = statistics.median(pair["differences"])
         log.require(pair["median"] == median, "a paired difference is not its samples'")
-    for row, entrant, own in zip(rows, entrants, found, strict=True):
+    for row, candidate, own in zip(rows, timed, found, strict=True):
         medians = [_percentile(block, 50) for block in row["timings"][_MAIN]["blocks"]]
         log.require(
             _agrees(row["drift"], max(medians) / min(medians)), "a drift is not its samples'"
@@ -104,17 +104,17 @@ def _run(report: Json, run: Json, log: Log) -> None:
             due = {"median": time / own[name]["median"], "low": low, "high": high}
             holds = claim["control"] == best and all(_agrees(claim[k], v) for k, v in due.items())
             log.require(holds, "a speed-up is not that over the fastest control")
-            if name == _MAIN and entrant["role"] == "kernel":
+            if name == _MAIN and candidate["role"] == "kernel":
                 gates = {
                     "median": 10 * own[name]["median"] <= 9 * time,
                     "interval": low > 1,
                     "p95": row["timings"][name]["p95"] <= rows[best]["timings"][name]["p95"],
-                    "accuracy": _beats(entrant, entrants[best]),
+                    "accuracy": _beats(candidate, timed[best]),
                 }
         log.require(row["gates"] == gates, "a gate's outcome does not follow from the samples")
 
 
-def _choices(candidates: Json, entrants: Json, log: Log) -> None:
+def _choices(candidates: Json, timed: Json, log: Log) -> None:
     """Each kernel and kind of launch that passed has one row: that of its best pilot."""
     best: dict[tuple[str, str], Json] = {}
     piloted = [candidate for candidate in candidates if candidate["pilot"]]
@@ -123,5 +123,5 @@ def _choices(candidates: Json, entrants: Json, log: Log) -> None:
     due = [
         c for c in best.values() if c["verdict"] == "pass" or c["role"] in ("proof", "yardstick")
     ]
-    holds = len(due) == len(entrants) and all(candidate in entrants for candidate in due)
+    holds = len(due) == len(timed) and all(candidate in timed for candidate in due)
     log.require(holds, "the timed configurations are not those that passed, with the best pilots")

@@ -1,18 +1,14 @@
 """One certificate's verdicts, from its witness."""
 
-from collections.abc import Callable, Mapping
-
 from verify.replay.cells import Cell, Recomputed, Subject, read_cells
 from verify.replay.distributions import recheck_distributions
 from verify.replay.figures import is_bounded, recheck_figures
 from verify.replay.log import Json, Log
+from verify.replay.operations import RECHECKS
 from verify.replay.shapes import require_witness
 from verify.replay.spans import Span, bound, bounds, point
 
-# An operation's own part: recheck(certificate, witness, log) has an item for each output.
-Rechecks = Mapping[str, Callable[[Json, Json, Log], list[Recomputed]]]
-
-GRAVITY = ("fail", "undecided", "pass")
+SEVERITY = ("fail", "undecided", "pass")
 NEVER_RECHECKED = (
     "that the named kernel and device made these outputs",
     "trial runs, other estimates, hints and text",
@@ -20,10 +16,10 @@ NEVER_RECHECKED = (
 )
 
 
-def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, log: Log) -> None:
+def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     outputs, function = certificate["outputs"], certificate["function"]
     require_witness(certificate, witness)
-    found = rechecks[certificate["operation"]](certificate, witness, log)
+    found = RECHECKS[certificate["operation"]](certificate, witness, log)
     log.require(len(outputs) == len(witness["outputs"]), "the witness is of other outputs")
     log.require(len(outputs) == len(found) or witness["faults"], "an output is missing")
     criterion = "accept" if certificate["accept"] else "derived"
@@ -39,10 +35,10 @@ def recheck_certificate(certificate: Json, witness: Json, rechecks: Rechecks, lo
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, cells, found[index])
         of_rows = recheck_distributions(subject, cells, found[index])
-        verdicts.append(min(_ruling(subject, cells, found[index]), of_rows, key=GRAVITY.index))
+        verdicts.append(min(_ruling(subject, cells, found[index]), of_rows, key=SEVERITY.index))
         stated = subject.claims["verdict"]
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
-    verdict = min(verdicts, key=GRAVITY.index)
+    verdict = min(verdicts, key=SEVERITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
 
     log.require(

@@ -16,7 +16,7 @@ from tests.support.problems import (
     simple,
     thetas,
 )
-from verify.arithmetic.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Arithmetic
+from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Arithmetic
 from verify.operations.filter.kernels.profiles import PROFILES
 
 ARITHMETICS = [

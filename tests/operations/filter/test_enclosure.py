@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import exact
 from tests.support.problems import as_case, csr, draw, every_kind, simple, thetas
-from verify.arrays import host
 from verify.backends.memory import GuardedMemory
+from verify.numerics.arrays import host
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.ring import ring
 from verify.operations.filter.truth.enclosure import prepare_enclosure

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.problems import certify
-from verify import cases
+from verify.operations import cases
 from verify.operations.filter.families import FAMILIES, generate
 from verify.operations.filter.problem import Filter
 from verify.resources import PACKAGE

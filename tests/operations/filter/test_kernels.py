@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.problems import certify, csr, draw, every_kind, outputs_of, thetas
-from verify.backends import jit
+from verify.numerics import jit
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter

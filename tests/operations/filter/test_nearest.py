@@ -19,9 +19,9 @@ from tests.support.problems import (
     simple,
     thetas,
 )
-from verify.arrays import host
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
+from verify.numerics.arrays import host
 from verify.operations.filter.dispatch import by_steps
 from verify.operations.filter.kernels import fast_nearest, nearest
 from verify.operations.filter.truth.system import system

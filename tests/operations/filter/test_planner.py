@@ -8,13 +8,13 @@ from scipy.linalg import hadamard
 
 from tests.support import exact
 from tests.support.problems import as_case, certify, csr, draw, every_kind, scalars, simple, thetas
-from verify.arithmetic.formats import Arithmetic
-from verify.arithmetic.outward import upward
+from verify.io.entries import assemble
+from verify.numerics.formats import Arithmetic
+from verify.numerics.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, spectral_norms
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.ring import ring
-from verify.readers.entries import assemble
 
 
 def across_the_range(problem):

@@ -9,10 +9,10 @@ import scipy.sparse
 from tests.support import exact
 from tests.support.patterns import PATTERNS, SIZE, TILED, patterned
 from tests.support.problems import as_case, certify, simple
-from verify.arrays import host
 from verify.backends.memory import GuardedMemory
 from verify.errors import DefectError
-from verify.operations.filter.entrants import OURS, bound
+from verify.numerics.arrays import host
+from verify.operations.filter.candidates import OURS, bound
 from verify.operations.filter.plan.schedule import PLAINLY, Schedule
 from verify.operations.filter.plan.tiling import VACANT, Pattern, tile
 from verify.operations.filter.plan.units import interleaved, units_of

@@ -6,9 +6,10 @@ import pytest
 
 import verify as api
 from tests.support.scans import drawn, exact_sums, scan, scan_case
-from verify import cases, catalogue, checking
-from verify.arrays import host
 from verify.backends.memory import GuardedMemory
+from verify.checking import checks
+from verify.numerics.arrays import host
+from verify.operations import cases, catalogue
 from verify.operations.scan.operation import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
@@ -24,9 +25,7 @@ def bits(array):
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_bundled_case_passes(backend, name):
-    found = checking.check_kernel(
-        cases.load(name), "auto", checking.Options(backend.name, budget=1)
-    )
+    found = checks.check_kernel(cases.load(name), "auto", checks.Options(backend.name, budget=1))
     assert found.certificate.verdict == "pass", found.certificate.reason
     assert found.certificate.dispatch and found.certificate.inputs == FROZEN[name]
 
@@ -57,7 +56,7 @@ def test_every_sweep_has_the_bits_of_the_twin(cpu, gpu, storage, width):
 @pytest.mark.parametrize("storage", ["float16", "bfloat16", "float32"])
 def test_each_published_recipe_passes(threads, storage):
     case = scan_case(drawn("mixed", (6, 16384), storage), depth=48)
-    found = checking.check_kernel(case, f"cub-{threads}", checking.Options("cuda")).certificate
+    found = checks.check_kernel(case, f"cub-{threads}", checks.Options("cuda")).certificate
     assert (found.verdict, found.dispatch) == ("pass", f"cub-{threads}")
 
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.scans import scan
-from verify import cases
+from verify.operations import cases
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.fit import fit
 from verify.operations.scan.plan.model import choose, read_model, shipped

@@ -10,9 +10,9 @@ import pytest
 from tests.support.packets import in_this_process, rechecked
 from tests.support.rows import witnessed
 from tests.support.scans import drawn, in_sums, scan_case, serial
-from verify.operations.scan.replay.choice import recheck_choice
 from verify.replay.log import Log
-from verify.workers.local import Local
+from verify.replay.scan.choice import recheck_choice
+from verify.runtime.local import Local
 
 
 @pytest.mark.parametrize("shape", [(2, 40), (9, 1024)])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support.scans import ORDERS, drawn, exact_sums, in_sums, scan, serial
-from verify.arithmetic.formats import FORMATS
+from verify.checking.judge.outputs import Judge, Result
 from verify.errors import DefectError
-from verify.judge.outputs import Judge, Result
+from verify.numerics.formats import FORMATS
 from verify.operations.scan.families import FAMILIES
 from verify.operations.scan.truth.references import ScanTruth
 

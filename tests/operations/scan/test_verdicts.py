@@ -6,8 +6,8 @@ import pytest
 import verify as api
 from tests.support.rows import judged
 from tests.support.scans import ORDERS, drawn, in_sums, scan_case, serial, tree
-from verify import cases
-from verify.foreign import faults
+from verify.checking.functions import faults
+from verify.operations import cases
 
 
 def test_ones_that_stall_at_2048_fail():

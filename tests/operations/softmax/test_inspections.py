@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.softmaxes import drawn, softmax_case
-from verify import cases
+from verify.operations import cases
 from verify.operations.softmax.inspections import intermediates, trace
 from verify.operations.softmax.kernels.launches import NOTES, PHASES
 from verify.operations.softmax.plan.variants import VARIANTS

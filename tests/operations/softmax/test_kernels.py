@@ -7,15 +7,16 @@ import pytest
 
 import verify as api
 from tests.support.softmaxes import drawn, softmax_case
-from verify import cases, catalogue, checking, pipeline
-from verify.arrays import host
 from verify.backends.memory import Memory
+from verify.checking import checks, pipeline
+from verify.checking.results import run_kernel
+from verify.numerics.arrays import host
+from verify.operations import cases, catalogue
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.plan.tiles import FROZEN, MOST_BLOCKS, tile_for
 from verify.operations.softmax.plan.variants import VARIANTS
 from verify.resources import PACKAGE
-from verify.results import run_kernel
 
 HASHES = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 CASES = fnmatch.filter(catalogue.bundled(), "*softmax-*")
@@ -63,7 +64,7 @@ def test_the_controls_pass(kernel):
     assert kernel in CONTROLS
     for name in ("softmax-faults", "rms-softmax-faults"):
         assert (
-            checking.check_kernel(cases.load(name), kernel, checking.Options()).certificate.verdict
+            checks.check_kernel(cases.load(name), kernel, checks.Options()).certificate.verdict
             == "pass"
         )
 

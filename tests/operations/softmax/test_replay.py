@@ -8,7 +8,7 @@ import pytest
 from tests.support.packets import in_this_process, rechecked
 from tests.support.rows import witnessed
 from tests.support.softmaxes import drawn, in_sums, serial, softmax_case
-from verify.workers.local import Local
+from verify.runtime.local import Local
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 20), (9, 1024)])

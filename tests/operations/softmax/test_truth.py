@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tests.support.rows import judged
 from tests.support.softmaxes import drawn, softmax_case, true_spans
-from verify.arithmetic.precise import span_of_ball
-from verify.arrays import host
-from verify.backends.jit import compiled
 from verify.errors import DefectError
+from verify.numerics.arrays import host
+from verify.numerics.jit import compiled
+from verify.numerics.precise import span_of_ball
 from verify.operations.softmax.truth import allowance, exponential
 from verify.operations.softmax.truth.audit import audit, refine
 from verify.operations.softmax.truth.enclosure import BELOW_CUT, enclose, relative_radius

@@ -9,8 +9,8 @@ import scipy.special
 import verify as api
 from tests.support.rows import judged
 from tests.support.softmaxes import FORMS, drawn, in_sums, online, serial, softmax_case, true_spans
-from verify import cases
-from verify.foreign import faults
+from verify.checking.functions import faults
+from verify.operations import cases
 from verify.operations.softmax.families import FAMILIES
 
 KINDS = [(f, e) for f, e in itertools.product(FAMILIES, (None, "1e-5")) if f != "masked" or not e]

@@ -8,12 +8,16 @@ from typing import Any, get_args
 import numpy as np
 
 from verify import limits
-from verify.arithmetic.formats import FLOAT64, Format, format_of
-from verify.arithmetic.outward import LARGEST
-from verify.arrays import Floats
 from verify.backends.exchange import is_array, to_host
+from verify.backends.layout import Strides
 from verify.errors import InputError, within
-from verify.layout import Strides
+from verify.io import arithmetic as declared
+from verify.io.npy import finite_floats
+from verify.io.sources import Sources
+from verify.io.toml import check_keys, choice, exact, field, filled_list, read_seed
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT64, Format, format_of
+from verify.numerics.outward import LARGEST
 from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
 from verify.operations.filter.graphs import TRANSFORMS, transformed
@@ -21,10 +25,6 @@ from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
 from verify.operations.filter.problem import AT_ZERO, AsStored, Filter, Graph, Order, Theta
 from verify.operations.filter.ring import Generated
 from verify.operations.filter.series import casefile as series
-from verify.readers import arithmetic as declared
-from verify.readers.npy import finite_floats
-from verify.readers.sources import Sources
-from verify.readers.toml import check_keys, choice, exact, field, filled_list, read_seed
 
 _GENERATED = ("operator", "input", "coefficients", "stages", "direction")
 _ARITHMETIC = (*declared.KEYS, "order")

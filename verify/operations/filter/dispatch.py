@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.arrays import Floats, Resident
 from verify.backends.base import Gpu, Launch
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Floats, Resident
 from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.plan.units import interleaved, units_of

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from verify.arrays import Indices, Sparse
-from verify.certificate import Certificate
+from verify.checking.certificate import Certificate
+from verify.checking.protocol import Label
+from verify.numerics.arrays import Indices, Sparse
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.underflow import underflow_gain
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.cone import search
-from verify.protocol import Label
 from verify.replay.shapes import COEFFICIENT_BYTES, ConeCost, has_few_coefficients
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from verify.arrays import Indices, Sparse, sparse
+from verify.io.entries import assemble
+from verify.numerics.arrays import Indices, Sparse, sparse
 from verify.operations.filter.ring import Generated, around, ring
-from verify.readers.entries import assemble
 
 PER_ROW = 8  # At most.
 _QUADRANTS = (0.57, 0.19, 0.19, 0.05)  # Those of the Graph500 benchmark.

@@ -10,13 +10,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arithmetic.balls import two_sum
-from verify.arithmetic.lanes import fma
-from verify.arithmetic.outward import LARGEST, UNIT
-from verify.arrays import Floats, Indices, Sparse, is_symmetric
-from verify.backends.jit import compiled
 from verify.errors import InputError
-from verify.readers.entries import Entries
+from verify.io.entries import Entries
+from verify.numerics.arrays import Floats, Indices, Sparse, is_symmetric
+from verify.numerics.balls import two_sum
+from verify.numerics.jit import compiled
+from verify.numerics.lanes import fma
+from verify.numerics.outward import LARGEST, UNIT
 from verify.text import counted
 
 TRANSFORMS = ("laplacian", "normalized-laplacian", "normalized-adjacency", "random-walk")

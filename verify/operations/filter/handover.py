@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from verify.arrays import Floats
+from verify.checking.protocol import Argument
+from verify.numerics.arrays import Floats
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
-from verify.protocol import Argument
 
 
 def planned_coefficients(problem: Filter, degree: int) -> Floats:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from verify.arithmetic.lanes import Lanes, item, load, splat
-from verify.arrays import Floats, Indices
-from verify.backends.jit import inlined
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.jit import inlined
+from verify.numerics.lanes import Lanes, item, load, splat
 from verify.resources import data_folder
 
 # A longer row is summed in segments, and then their sums are, so that threads can share it.

@@ -1,16 +1,17 @@
-"""A polynomial in powers behind the protocol of `verify.protocol`."""
+"""A polynomial in powers behind the protocol of `verify.checking.protocol`."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import plain
-from verify.memo import FORGETFUL, Memo
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol import Argument, Candidate, Fault, Probe, Truth
+from verify.numerics.arrays import Resident
+from verify.numerics.formats import Format
 from verify.operations.filter import handover, probes
-from verify.operations.filter.entrants import OURS, bound, entrants
+from verify.operations.filter.candidates import OURS, bound, candidates
 from verify.operations.filter.evidence import evidence
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.faults import faults
@@ -26,7 +27,6 @@ from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth
 from verify.operations.filter.truth.system import system
-from verify.protocol import Argument, Entrant, Fault, Probe, Truth
 
 _LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
 _ORDERS = {
@@ -73,8 +73,8 @@ class Planned:
     def applier(self, kernel: str, backend: Backend) -> Applied:
         return Applied(OURS[kernel].prepare(self.job, Memory(backend)), kernel)
 
-    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
-        return entrants(self.job, self._survey, backend, by_bound)
+    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
+        return candidates(self.job, self._survey, backend, by_bound)
 
     def least_bytes(self) -> int:
         return self.problem.least_bytes()
@@ -84,10 +84,10 @@ class Planned:
         pays = self.problem.parts == 1 and self.problem.input.size >= _LEAST_TILED_TRUTH
         return self.job.schedule.tiling if pays else None
 
-    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         for theta in self.problem.thetas:
             yield FilterTruth(
-                self.problem, self.decision, theta, backend, memo, self._truth_tiling()
+                self.problem, self.decision, theta, backend, cache, self._truth_tiling()
             )
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:

@@ -12,10 +12,10 @@ import numpy as np
 from flint import fmpq_mat
 
 from verify import limits
-from verify.arithmetic.outward import LARGEST, quotient_above
-from verify.arithmetic.words import Words, split_all
-from verify.arrays import Indices, Objects
 from verify.errors import InputError
+from verify.numerics.arrays import Indices, Objects
+from verify.numerics.outward import LARGEST, quotient_above
+from verify.numerics.words import Words, split_all
 from verify.operations.filter import caps
 
 Matrix = Sequence[Sequence[Fraction]] | Objects

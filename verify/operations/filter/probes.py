@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arithmetic.outward import LARGEST, float_above
-from verify.arrays import Floats, Indices, Sparse
+from verify.checking.protocol import NoProbes, Probe
+from verify.io.entries import Entries, assemble
+from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.numerics.formats import Format
+from verify.numerics.outward import LARGEST, float_above
 from verify.operations.filter.plan.planner import Decision, decide
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import AsStored, Filter, Theta
-from verify.protocol import NoProbes, Probe
-from verify.readers.entries import Entries, assemble
 
 
 class _Kind(NamedTuple):

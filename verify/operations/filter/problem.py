@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from verify.arithmetic.formats import Arithmetic, Cost, Format
-from verify.arithmetic.outward import Interval, above, float_above, frobenius
-from verify.arithmetic.words import split
-from verify.arrays import Floats, Indices, Sparse, digest, sparse
-from verify.layout import Layout, Strides
+from verify.backends.layout import Layout, Strides
+from verify.checking.protocol import Label
+from verify.io.listing import Listing
+from verify.numerics.arrays import Floats, Indices, Sparse, digest, sparse
+from verify.numerics.formats import Arithmetic, Cost, Format
+from verify.numerics.outward import Interval, above, float_above, frobenius
+from verify.numerics.words import split
 from verify.operations.filter.polynomial import Polynomial, compose
-from verify.protocol import Label
-from verify.readers.listing import Listing
 
 Order: TypeAlias = Literal["horner-or-powers", "horner"]
 
@@ -241,7 +241,7 @@ class Filter:
         found = {"theta": theta, "truncation": str(self.truncation), "order": self.order}
         return found | ({"transform": self.graph.transform} if self.graph else {})
 
-    def landmarks(self) -> list[int]:
+    def notable_rows(self) -> list[int]:
         """The longest row."""
         return [int(np.diff(self.pencil.indptr).argmax())]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from verify.arrays import Floats, Sparse, sparse
+from verify.io.entries import assemble
+from verify.numerics.arrays import Floats, Sparse, sparse
 from verify.operations.filter.polynomial import Polynomial
-from verify.readers.entries import assemble
 
 _SEED = 20261010
 _DEGREE = 48

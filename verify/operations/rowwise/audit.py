@@ -3,10 +3,10 @@
 from fractions import Fraction
 from typing import TypeAlias
 
-from verify.arithmetic.precise import BITS, Span, difference, proved_bits
-from verify.arrays import Indices, digest
-from verify.certificate import Cone
-from verify.protocol import AuditedRows
+from verify.checking.certificate import Cone
+from verify.checking.protocol import AuditedRows
+from verify.numerics.arrays import Indices, digest
+from verify.numerics.precise import BITS, Span, difference, proved_bits
 
 Spans: TypeAlias = list[list[Span]]
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from verify import limits
-from verify.arithmetic.formats import FLOAT32, Format, format_of
-from verify.arrays import Floats
+from verify.backends.layout import Layout
 from verify.errors import InputError, within
-from verify.layout import Layout
+from verify.io import arithmetic as declared
+from verify.io.npy import finite_floats
+from verify.io.sources import Sources
+from verify.io.toml import check_keys, choice, field, read_seed
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT32, Format, format_of
 from verify.operations.rowwise.families import Family
 from verify.operations.rowwise.problem import Depth, RowProblem
-from verify.readers import arithmetic as declared
-from verify.readers.npy import finite_floats
-from verify.readers.sources import Sources
-from verify.readers.toml import check_keys, choice, field, read_seed
 
 KEYS = ("input", "generate", "storage", "arithmetic", "layout")
 ARITHMETIC = (*declared.KEYS, "depth")

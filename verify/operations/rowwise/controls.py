@@ -12,8 +12,8 @@ import numpy as np
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES, torch_compiled
 from verify.backends.memory import Memory
+from verify.checking.protocol import Candidate
 from verify.operations.rowwise.problem import RowProblem
-from verify.protocol import Entrant
 
 # Given the problem, the library and its type for sums: the operation, as a function of x.
 Writer = Callable[[Any, Any, Any], Callable[[Any], Any]]
@@ -64,10 +64,10 @@ def controls(in_numpy: Writer, in_torch: Writer) -> dict[str, Control]:
     }
 
 
-def control_entrants(
+def control_candidates(
     offered: Mapping[str, Control], problem: RowProblem, backend: Backend
-) -> Iterator[Entrant]:
+) -> Iterator[Candidate]:
     for name, control in offered.items():
         if backend.name in control.backends:
             build = functools.partial(control.bound, problem)
-            yield Entrant(name, control.mode or "eager", build, control.library, is_control=True)
+            yield Candidate(name, control.mode or "eager", build, control.library, is_control=True)

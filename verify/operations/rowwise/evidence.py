@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.formats import BFLOAT16, FLOAT64
-from verify.certificate import Certificate
+from verify.checking.certificate import Certificate
+from verify.checking.protocol import Label
+from verify.numerics.formats import BFLOAT16, FLOAT64
 from verify.operations.rowwise.problem import RowProblem
-from verify.protocol import Label
 from verify.replay.shapes import packed_room
 
 

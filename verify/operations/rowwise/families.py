@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import Format
 
 Random = np.random.Generator
 Shape = tuple[int, int]

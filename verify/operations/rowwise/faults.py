@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import Format
 
 
 def as_function(

@@ -2,8 +2,8 @@
 
 import functools
 
-from verify.arrays import Resident
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Resident
 from verify.operations.rowwise.problem import RowProblem
 
 

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from verify.arithmetic.formats import Arithmetic, Format
-from verify.arithmetic.outward import Interval, frobenius
-from verify.arrays import Floats, digest, unmasked
-from verify.layout import Layout, Strides
-from verify.protocol import Label
+from verify.backends.layout import Layout, Strides
+from verify.checking.protocol import Label
+from verify.numerics.arrays import Floats, digest, unmasked
+from verify.numerics.formats import Arithmetic, Format
+from verify.numerics.outward import Interval, frobenius
 
 Depth: TypeAlias = int | Literal["any"] | None
 
@@ -97,5 +97,5 @@ class RowProblem:
         layout = {key: str(value) for key, value in self.layout._asdict().items()}
         return {"depth": "undeclared" if self.depth is None else str(self.depth), **layout}
 
-    def landmarks(self) -> list[int]:
+    def notable_rows(self) -> list[int]:
         return []

@@ -4,10 +4,10 @@ import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from verify.arrays import Resident
 from verify.backends.base import Gpu
+from verify.backends.layout import ALIGNMENT
 from verify.backends.memory import Memory
-from verify.layout import ALIGNMENT
+from verify.numerics.arrays import Resident
 from verify.operations.rowwise.operands import sharing
 from verify.operations.rowwise.problem import RowProblem
 

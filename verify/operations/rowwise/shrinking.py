@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from verify.arrays import Floats
-from verify.layout import Layout
+from verify.backends.layout import Layout
+from verify.numerics.arrays import Floats
 from verify.operations.rowwise.problem import RowProblem
 
 P = TypeVar("P", bound=RowProblem)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arithmetic.emulation import Emulation
-from verify.arrays import Floats, row_blocks
-from verify.backends.jit import over_blocks
+from verify.checking.protocol import Trials
+from verify.numerics.arrays import Floats, row_blocks
+from verify.numerics.emulation import Emulation
+from verify.numerics.jit import over_blocks
 from verify.operations.rowwise.problem import RowProblem
-from verify.protocol import Trials
 
 # Much of a row's error may be one rounding, which is small by chance in a tenth of the runs. With
 # so many, that is unlikely to be so in all of them in any of a million rows.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import Format
 from verify.operations.rowwise.families import Family, Random, Shape, in_turn
 
 

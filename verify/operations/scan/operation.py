@@ -1,59 +1,36 @@
-"""The scan behind the protocol of `verify.protocol`."""
+"""The scan behind the protocol of `verify.checking.protocol`."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Resident
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
-from verify.memo import FORGETFUL, Memo
-from verify.operations.rowwise import casefile, shrinking
-from verify.operations.rowwise.evidence import labels, packed_rows
-from verify.operations.scan import probes
-from verify.operations.scan.entrants import OURS, Job, entrants
-from verify.operations.scan.kernels.controls import CONTROLS
-from verify.operations.scan.kernels.faults import faults
-from verify.operations.scan.plan import planner
-from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
-from verify.operations.scan.sketches import sketches
-from verify.operations.scan.truth.references import ScanTruth
-from verify.operations.scan.tuning import commands
-from verify.protocol import (
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol import (
     Applier,
     Argument,
     Batch,
-    Entrant,
+    Candidate,
     Fault,
-    Fields,
-    Kernel,
-    Models,
+    Operation,
     Probe,
     Truth,
 )
-
-__all__ = [
-    "BATCHES",
-    "FIELDS",
-    "KERNELS",
-    "KEYS",
-    "NESTED_KEYS",
-    "RECORDS",
-    "ROWS_SHARE_ERRORS",
-    "labels",
-    "load",
-    "models",
-    "plan",
-    "sketches",
-]
-
-KERNELS: Mapping[str, Kernel] = {**OURS, **CONTROLS}
-RECORDS = (planner.ScanPlan,)
-BATCHES = (Batch(100, in_one_graph=True),)
-FIELDS = Fields()
-ROWS_SHARE_ERRORS = True
+from verify.numerics.arrays import Resident
+from verify.numerics.formats import Format
+from verify.operations.rowwise import casefile, shrinking
+from verify.operations.rowwise.evidence import labels, packed_rows
+from verify.operations.scan import probes
+from verify.operations.scan.candidates import OURS, Job, candidates
+from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.scan.kernels.faults import faults
+from verify.operations.scan.plan import planner
+from verify.operations.scan.plots import plot_data
+from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
+from verify.operations.scan.truth.references import ScanTruth
+from verify.operations.scan.tuning import commands
 
 
 class Planned:
@@ -94,13 +71,13 @@ class Planned:
     def applier(self, kernel: str, backend: Backend) -> Applier:
         return self.on(backend.device).job.dispatcher(kernel, Memory(backend))
 
-    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
-        return entrants(self.on(backend.device).job, backend)
+    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
+        return candidates(self.on(backend.device).job, backend)
 
     def least_bytes(self) -> int:
         return 2 * self.problem.input.size * self.problem.storage.itemsize
 
-    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         """Always on the CPU, and in less time than a cache takes to read."""
         yield ScanTruth(self.problem)
 
@@ -130,9 +107,17 @@ class Planned:
         return faults(self.problem.arithmetic)
 
 
-def models() -> Models:
-    return commands
-
-
-def plan(problem: Scan) -> Planned:
-    return Planned(problem)
+OPERATION = Operation(
+    "scan",
+    KEYS,
+    load,
+    Planned,
+    nested_keys=NESTED_KEYS,
+    kernels={**OURS, **CONTROLS},
+    records=(planner.ScanPlan,),
+    batches=(Batch(100, in_one_graph=True),),
+    models=commands,
+    rows_share_errors=True,
+    labels=labels,
+    plot_data=plot_data,
+)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from verify.arithmetic.formats import FLOAT32, Format
-from verify.arrays import Floats
+from verify.checking.protocol import Probe
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT32, Format
 from verify.operations.rowwise.shrinking import on_other_input
 from verify.operations.scan.families import FAMILIES
 from verify.operations.scan.problem import Scan
-from verify.protocol import Probe
 
 _SHAPES = {
     "one element": (1, 1),

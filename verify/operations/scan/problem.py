@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from verify import models
 from verify.errors import within
+from verify.io.sources import Sources
+from verify.io.toml import typed
+from verify.operations import models
 from verify.operations.rowwise import casefile
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.scan.families import FAMILIES
 from verify.operations.scan.plan.model import Model, read_model
-from verify.readers.sources import Sources
-from verify.readers.toml import typed
 
 KEYS = (*casefile.KEYS, "model")
 NESTED_KEYS = dict.fromkeys(casefile.ARITHMETIC, "arithmetic")

@@ -1,50 +1,39 @@
-"""`softmax` and `rms-softmax` behind the protocol of `verify.protocol`."""
+"""`softmax` and `rms-softmax` behind the protocol of `verify.checking.protocol`."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.certificate import Inspection
-from verify.memo import FORGETFUL, Memo
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.certificate import Inspection
+from verify.checking.protocol import (
+    Applier,
+    Argument,
+    Batch,
+    Candidate,
+    Fault,
+    Operation,
+    Probe,
+    Truth,
+)
+from verify.numerics.arrays import Resident
+from verify.numerics.formats import Format
 from verify.operations.rowwise import shrinking
 from verify.operations.rowwise.evidence import labels, packed_rows
-from verify.operations.softmax import entrants, probes
+from verify.operations.softmax import candidates, probes
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
+from verify.operations.softmax.plots import plot_data
 from verify.operations.softmax.problem import KEYS, NESTED_KEYS, Softmax, load
-from verify.operations.softmax.sketches import sketches
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
-from verify.protocol import Applier, Argument, Batch, Entrant, Fault, Fields, Kernel, Probe, Truth
-
-__all__ = [
-    "BATCHES",
-    "FIELDS",
-    "KERNELS",
-    "KEYS",
-    "NESTED_KEYS",
-    "RECORDS",
-    "ROWS_SHARE_ERRORS",
-    "labels",
-    "load",
-    "models",
-    "plan",
-    "sketches",
-]
-
-KERNELS: Mapping[str, Kernel] = {**entrants.OURS, **CONTROLS}
-RECORDS = (record.SoftmaxPlan,)
-BATCHES = (Batch(32, in_one_graph=False), Batch(100, in_one_graph=True))
-FIELDS = Fields()
-ROWS_SHARE_ERRORS = True
 
 
 class Planned:
@@ -83,18 +72,18 @@ class Planned:
         ]
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return entrants.bound(self.problem, kernel, memory)
+        return candidates.bound(self.problem, kernel, memory)
 
     def applier(self, kernel: str, backend: Backend) -> Applier:
         return Dispatcher(self.problem, kernel, Memory(backend))
 
-    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
-        return entrants.entrants(self.problem, self.record, backend)
+    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
+        return candidates.candidates(self.problem, self.record, backend)
 
     def least_bytes(self) -> int:
         return 2 * self.problem.input.size * self.problem.storage.itemsize
 
-    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         yield SoftmaxTruth(self.problem, backend)
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
@@ -126,9 +115,17 @@ class Planned:
         return faults(self.problem)
 
 
-def models() -> None:
-    return None
-
-
-def plan(problem: Softmax) -> Planned:
-    return Planned(problem)
+OPERATION = Operation(
+    "softmax",
+    KEYS,
+    load,
+    Planned,
+    nested_keys=NESTED_KEYS,
+    kernels={**candidates.OURS, **CONTROLS},
+    records=(record.SoftmaxPlan,),
+    batches=(Batch(32, in_one_graph=False), Batch(100, in_one_graph=True)),
+    rows_share_errors=True,
+    labels=labels,
+    plot_data=plot_data,
+)
+WITH_RMS = replace(OPERATION, name="rms-softmax")

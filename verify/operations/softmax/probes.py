@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from verify.checking.protocol import Probe
 from verify.operations.rowwise.shrinking import on_other_input
 from verify.operations.softmax.families import FAMILIES
 from verify.operations.softmax.problem import EMPTY_MERGES, Softmax
-from verify.protocol import Probe
 
 _PROBES = {
     "one element": ("uniform", 1, 1),

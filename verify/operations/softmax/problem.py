@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify import limits
-from verify.arrays import Floats
 from verify.errors import InputError, within
+from verify.io.npy import finite_floats, real_floats
+from verify.io.sources import Sources
+from verify.io.toml import exact
+from verify.numerics.arrays import Floats
 from verify.operations.rowwise import casefile
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax.families import FAMILIES
-from verify.readers.npy import finite_floats, real_floats
-from verify.readers.sources import Sources
-from verify.readers.toml import exact
 
 _CLAIMS = ("exp_ulps", "rescales")
 KEYS = (*casefile.KEYS, "epsilon")

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import exact, series
 from tests.support.problems import as_case, certify, csr
-from verify.arithmetic.formats import FORMATS, Arithmetic
-from verify.arithmetic.outward import upward
+from verify.numerics.formats import FORMATS, Arithmetic
+from verify.numerics.outward import upward
 from verify.operations.filter.series.plan.rounding import _drifts
 
 

@@ -13,8 +13,8 @@ from tests.support import exact, series
 from tests.support.packets import rechecked, witnessed
 from tests.support.patterns import SIZE
 from tests.support.problems import as_case, certify, outputs_of
-from verify.arrays import host
 from verify.backends.memory import GuardedMemory
+from verify.numerics.arrays import host
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.schedule import PLAINLY, Schedule

@@ -10,11 +10,11 @@ import scipy.sparse
 import verify
 from tests.support import exact, series
 from tests.support.problems import as_case, csr
-from verify.arithmetic.outward import upward
+from verify.io.entries import Entries
+from verify.numerics.outward import upward
 from verify.operations.filter.series.plan.definite import Profile
 from verify.operations.filter.series.plan.gauge import Gauge
 from verify.operations.filter.series.plan.rectangle import Range
-from verify.readers.entries import Entries
 
 
 def is_semidefinite(rest):

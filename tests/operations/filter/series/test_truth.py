@@ -11,13 +11,13 @@ import scipy.sparse
 
 from tests.support import exact, series
 from tests.support.problems import SCALES, as_case, certify, csr, outputs_of, scalars
-from verify.arithmetic.formats import FORMATS, Arithmetic
-from verify.arrays import host
 from verify.errors import DefectError
+from verify.io.entries import Entries
+from verify.numerics.arrays import host
+from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.graphs import transformed
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.truth import equation
-from verify.readers.entries import Entries
 
 DUST = Fraction(1, 10**200)
 functions = pytest.mark.parametrize(

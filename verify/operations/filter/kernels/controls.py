@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.arrays import Floats, Sparse
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Floats, Sparse
 from verify.operations.filter.problem import Filter
 
 

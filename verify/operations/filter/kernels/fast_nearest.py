@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from verify.arithmetic.outward import ETA, UNIT, ZERO, above, float_above, upward
-from verify.arithmetic.words import Words
-from verify.arrays import Floats, Resident, sparse
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Floats, Resident, sparse
+from verify.numerics.outward import ETA, UNIT, ZERO, above, float_above, upward
+from verify.numerics.words import Words
 from verify.operations.filter.dispatch import Program, Run, on_gpu
 from verify.operations.filter.kernels.job import Job
 from verify.operations.filter.layout import LONG_ROW, segment_lengths

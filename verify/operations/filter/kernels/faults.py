@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.formats import BFLOAT16, FLOAT32, Format
-from verify.arrays import Floats
+from verify.checking.protocol import Fault
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import BFLOAT16, FLOAT32, Format
 from verify.operations.filter.problem import Filter
-from verify.protocol import Fault
 
 Outputs = tuple[Floats, ...]
 # Of A, X, C, E and theta, all in binary64.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.formats import FLOAT64
-from verify.arrays import Floats, Resident
 from verify.errors import InputError
+from verify.numerics.arrays import Floats, Resident
+from verify.numerics.formats import FLOAT64
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter

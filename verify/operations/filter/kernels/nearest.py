@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from verify import limits
-from verify.arithmetic.outward import TINY
-from verify.arithmetic.precise import Span
-from verify.arrays import Floats, Resident, beside, host
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
 from verify.errors import CannotRunError, InputError
+from verify.numerics.arrays import Floats, Resident, beside, host
+from verify.numerics.outward import TINY
+from verify.numerics.precise import Span
 from verify.operations.filter.kernels.fast_nearest import FastStages
 from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.layout import cuda_sources

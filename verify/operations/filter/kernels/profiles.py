@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arrays import Floats, Resident
 from verify.backends.base import Backend, Gpu
-from verify.backends.jit import over_range, over_rows
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Floats, Resident
+from verify.numerics.jit import over_range, over_rows
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
 from verify.operations.filter.kernels.job import Apply, Job, Recurrent
 from verify.operations.filter.kernels.step import horner_step
@@ -46,7 +46,7 @@ class Profile(NamedTuple):
         here = Path(__file__)
         if isinstance(backend, Gpu):
             return [here, here.parent.with_name("dispatch.py"), *cuda_sources("horner.cu")]
-        shared = [PACKAGE / "arithmetic" / name for name in ("balls.py", "lanes.py")]
+        shared = [PACKAGE / "numerics" / name for name in ("balls.py", "lanes.py")]
         return [
             here,
             *shared,

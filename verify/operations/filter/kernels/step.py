@@ -1,9 +1,9 @@
 """One Horner step on the CPU: the twin of kernels/filter/horner.cu, rounding for rounding."""
 
-from verify.arithmetic.balls import Pair, add_compensated
-from verify.arithmetic.lanes import WIDTH, Lanes, fma, item, load, splat, store
-from verify.arrays import Floats, Indices
-from verify.backends.jit import compiled, inlined
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.balls import Pair, add_compensated
+from verify.numerics.jit import compiled, inlined
+from verify.numerics.lanes import WIDTH, Lanes, fma, item, load, splat, store
 from verify.operations.filter.layout import (
     LONG_ROW,
     coefficient_factor,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from verify.arithmetic.lanes import WIDTH, load, store
-from verify.arrays import Floats, Indices
-from verify.backends.jit import compiled, inlined
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.jit import compiled, inlined
+from verify.numerics.lanes import WIDTH, load, store
 from verify.operations.filter.kernels.step import horner_step
 
 

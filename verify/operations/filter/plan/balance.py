@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from verify.arithmetic.outward import ETA
-from verify.arrays import Floats, Indices, Sparse, sparse
-from verify.backends.jit import compiled
+from verify.numerics.arrays import Floats, Indices, Sparse, sparse
+from verify.numerics.jit import compiled
+from verify.numerics.outward import ETA
 from verify.operations.filter.plan.majorant import normalised
 
 _SWEEPS = 8

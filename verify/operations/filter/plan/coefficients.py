@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.formats import Arithmetic
-from verify.arithmetic.outward import ZERO, above, gamma, two_to
-from verify.arrays import Floats, Objects
+from verify.numerics.arrays import Floats, Objects
+from verify.numerics.formats import Arithmetic
+from verify.numerics.outward import ZERO, above, gamma, two_to
 from verify.operations.filter.polynomial import Polynomial
 
 _SQUARINGS = 24

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import ONE, ZERO, gamma, root, two_to
-from verify.arrays import Indices, Objects, Sparse
+from verify.numerics.arrays import Indices, Objects, Sparse
+from verify.numerics.outward import ONE, ZERO, gamma, root, two_to
 from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.plan.majorant import Majorant, normalised
 from verify.operations.filter.plan.signed import signed_norm

@@ -14,9 +14,9 @@ from typing import Self
 
 import numpy as np
 
-from verify.arithmetic.outward import ONE, ZERO, gamma, root, two_to
-from verify.arrays import Floats, Indices, Sparse, sparse
-from verify.backends.jit import compiled, over_rows
+from verify.numerics.arrays import Floats, Indices, Sparse, sparse
+from verify.numerics.jit import compiled, over_rows
+from verify.numerics.outward import ONE, ZERO, gamma, root, two_to
 
 _FLOOR = 2.0**-500
 _MOST_ITERATIONS = 30

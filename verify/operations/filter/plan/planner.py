@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from verify.arithmetic.outward import upward
-from verify.arrays import Indices, Objects
+from verify.numerics.arrays import Indices, Objects
+from verify.numerics.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, suffix_sums
 from verify.operations.filter.plan.growth import Growth, step_norms, survey
 from verify.operations.filter.plan.rounding import Errors, execution_errors

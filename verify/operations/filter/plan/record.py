@@ -2,8 +2,8 @@
 
 from msgspec import Struct, structs
 
-from verify.arithmetic.outward import ZERO, published, upward
-from verify.arrays import Objects
+from verify.numerics.arrays import Objects
+from verify.numerics.outward import ZERO, published, upward
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.rounding import Errors
 from verify.operations.filter.plan.schedule import Schedule

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import ONE, ZERO, frobenius, root
-from verify.arrays import Objects, sparse
+from verify.numerics.arrays import Objects, sparse
+from verify.numerics.outward import ONE, ZERO, frobenius, root
 from verify.operations.filter.plan.coefficients import Norms
 from verify.operations.filter.plan.majorant import Majorant
 from verify.operations.filter.plan.underflow import Spills, entry_losses, spills

@@ -10,8 +10,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from verify.arithmetic.outward import ONE, ZERO
-from verify.arrays import Indices, Objects
+from verify.numerics.arrays import Indices, Objects
+from verify.numerics.outward import ONE, ZERO
 from verify.operations.filter.plan.coefficients import Norms
 from verify.operations.filter.plan.rounding import inner, pair, times
 from verify.operations.filter.plan.underflow import spills

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from verify.arithmetic.outward import gamma, root, two_to
-from verify.arrays import Indices, Sparse
+from verify.numerics.arrays import Indices, Sparse
+from verify.numerics.outward import gamma, root, two_to
 from verify.operations.filter.plan.majorant import Majorant, normalised
 
 _WORTHWHILE = 1.05  # No squaring is made for a smaller gain than this.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arrays import Indices
-from verify.backends.jit import compiled, inlined
 from verify.errors import DefectError
+from verify.numerics.arrays import Indices
+from verify.numerics.jit import compiled, inlined
 
 VACANT = 255  # The level of a place that holds no row.
 DEEPEST = 64

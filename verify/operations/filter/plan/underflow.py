@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.formats import Format
-from verify.arithmetic.outward import ONE, ZERO, above, upward
-from verify.arrays import Floats, Objects
+from verify.numerics.arrays import Floats, Objects
+from verify.numerics.formats import Format
+from verify.numerics.outward import ONE, ZERO, above, upward
 from verify.operations.filter.plan.coefficients import suffix_sums
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter, Theta

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import Indices
-from verify.backends.jit import compiled
+from verify.numerics.arrays import Indices
+from verify.numerics.jit import compiled
 from verify.operations.filter.layout import LONG_ROW, segment_lengths
 
 _SLICE = 32  # As steps.cuh declares.

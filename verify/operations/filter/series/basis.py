@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, Self
 
-from verify.arithmetic.outward import DOWN, ZERO, root, rounded, upward
+from verify.numerics.outward import DOWN, ZERO, root, rounded, upward
 
 
 class Rectangle(NamedTuple):

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.outward import LARGEST
 from verify.backends.exchange import is_array, to_host
 from verify.errors import InputError, within
+from verify.io.arithmetic import require_range
+from verify.io.toml import choice, exact
+from verify.numerics.outward import LARGEST
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis
 from verify.operations.filter.series.functions import FUNCTIONS, Function
 from verify.operations.filter.series.problem import Series
-from verify.readers.arithmetic import require_range
-from verify.readers.toml import choice, exact
 
 KEYS = ("basis", "interval", "function", "t", "alpha")
 FUNCTION_BUDGET = "1e-16"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from verify.arithmetic.outward import upward
+from verify.numerics.outward import upward
 from verify.operations.filter.evidence import cones
 from verify.operations.filter.series.plan.expansion import majorant
 from verify.operations.filter.series.plan.planner import Decision

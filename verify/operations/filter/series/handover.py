@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.outward import LARGEST, TINY
-from verify.arithmetic.precise import arb_precision
-from verify.arrays import Floats
+from verify.checking.protocol import Argument
+from verify.numerics.arrays import Floats
+from verify.numerics.outward import LARGEST, TINY
+from verify.numerics.precise import arb_precision
 from verify.operations.filter import handover
 from verify.operations.filter.series.functions import ball
 from verify.operations.filter.series.plan.planner import Decision
-from verify.protocol import Argument
 
 
 def _planned(decision: Decision) -> dict[str, Argument]:

@@ -1,15 +1,16 @@
-"""A series behind the protocol of `verify.protocol`."""
+"""A series behind the protocol of `verify.checking.protocol`."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from verify.arithmetic.formats import Format
-from verify.arrays import Resident
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import plain
-from verify.memo import FORGETFUL, Memo
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol import Argument, Candidate, Fault, Probe, Truth
+from verify.numerics.arrays import Resident
+from verify.numerics.formats import Format
 from verify.operations.filter.handover import planned_coefficients
 from verify.operations.filter.kernels.job import Applied
 from verify.operations.filter.problem import Filter
@@ -23,7 +24,6 @@ from verify.operations.filter.series.problem import Series
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.references import SeriesTruth, baseline
 from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
-from verify.protocol import Argument, Entrant, Fault, Probe, Truth
 
 _ORDERS = {
     "horner": "by Clenshaw's rule",
@@ -87,14 +87,14 @@ class PlannedSeries:
     def applier(self, kernel: str, backend: Backend) -> Applied:
         return Applied(self.kernels.applied(kernel, Memory(backend)), kernel)
 
-    def entrants(self, backend: Backend, by_bound: bool) -> Iterator[Entrant]:
-        return self.kernels.entrants(backend)
+    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
+        return self.kernels.candidates(backend)
 
     def least_bytes(self) -> int:
         return self.problem.least_bytes()
 
-    def truths(self, backend: Backend, memo: Memo = FORGETFUL) -> Iterator[Truth]:
-        return (SeriesTruth(self.decision, theta, backend, memo) for theta in self.problem.thetas)
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
+        return (SeriesTruth(self.decision, theta, backend, cache) for theta in self.problem.thetas)
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.decision, wanted)

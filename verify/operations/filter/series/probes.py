@@ -7,14 +7,14 @@ from fractions import Fraction
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify.arithmetic.outward import LARGEST, float_above
-from verify.arrays import Sparse
+from verify.checking.protocol import NoProbes, Probe
+from verify.io.entries import Entries
+from verify.numerics.arrays import Sparse
+from verify.numerics.outward import LARGEST, float_above
 from verify.operations.filter import probes as shared
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
 from verify.operations.filter.series.problem import Series
-from verify.protocol import NoProbes, Probe
-from verify.readers.entries import Entries
 
 
 def probes(decision: Decision, named: Collection[str]) -> list[Probe]:

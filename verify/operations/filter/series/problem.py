@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, fields
 
-from verify.arithmetic.formats import Arithmetic
+from verify.numerics.formats import Arithmetic
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.lanes import WIDTH, fma, item, load, splat, store
-from verify.arithmetic.outward import LARGEST, UNIT, above, float_above, two_to, upward
-from verify.arrays import Floats, Indices, sparse
-from verify.backends.jit import compiled, over_rows
+from verify.numerics.arrays import Floats, Indices, sparse
+from verify.numerics.jit import compiled, over_rows
+from verify.numerics.lanes import WIDTH, fma, item, load, splat, store
+from verify.numerics.outward import LARGEST, UNIT, above, float_above, two_to, upward
 from verify.operations.filter.layout import coefficient_factor, input_factor, transposed
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.underflow import spills

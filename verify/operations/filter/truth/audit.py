@@ -8,15 +8,15 @@ from typing import Protocol
 
 import numpy as np
 
-from verify.arithmetic.outward import UP, float_above, rounded
-from verify.arithmetic.precise import BITS, Span, difference, proved_bits
-from verify.arithmetic.words import split
-from verify.arrays import Floats, Indices, Objects
-from verify.certificate import Cone
+from verify.checking.certificate import Cone
+from verify.checking.protocol import AuditedRows, Balls
+from verify.numerics.arrays import Floats, Indices, Objects
+from verify.numerics.outward import UP, float_above, rounded
+from verify.numerics.precise import BITS, Span, difference, proved_bits
+from verify.numerics.words import split
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window, search
 from verify.operations.filter.truth.precise import HORNER, Rule, in_arb, in_mpmath
-from verify.protocol import AuditedRows, Balls
 
 # Costs, where a multiply-add in Arb at the audit's precisions is 1.
 _MPMATH_COST = 5

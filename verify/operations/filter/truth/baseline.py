@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verify.arrays import Floats
 from verify.backends.products import Product, threaded
+from verify.numerics.arrays import Floats
 from verify.operations.filter.problem import Filter, Theta
 from verify.progress import track
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from verify.arrays import Indices, digest
 from verify.errors import DefectError
+from verify.numerics.arrays import Indices, digest
 from verify.operations.filter.problem import Pencil
 
 

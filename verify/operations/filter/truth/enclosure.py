@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arithmetic.balls import add_product, add_remainder, finish
-from verify.arithmetic.lanes import WIDTH, item, load, splat, store
-from verify.arrays import Floats, Indices, Resident
 from verify.backends.base import Gpu
-from verify.backends.jit import compiled, inlined, over_rows
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Floats, Indices, Resident
+from verify.numerics.balls import add_product, add_remainder, finish
+from verify.numerics.jit import compiled, inlined, over_rows
+from verify.numerics.lanes import WIDTH, item, load, splat, store
 from verify.operations.filter.dispatch import Program, Watch, by_steps, on_gpu
 from verify.operations.filter.layout import (
     LONG_ROW,

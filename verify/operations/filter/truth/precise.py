@@ -9,8 +9,8 @@ import numpy as np
 from flint import arb, fmpq
 from mpmath import libmp
 
-from verify.arithmetic.precise import arb_precision, span_of_ball, span_of_float
-from verify.arrays import Floats, Objects
+from verify.numerics.arrays import Floats, Objects
+from verify.numerics.precise import arb_precision, span_of_ball, span_of_float
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window
 from verify.progress import track

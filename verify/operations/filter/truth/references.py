@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 
-from verify.arrays import Floats, Indices
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.memo import FORGETFUL, Memo
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol import AuditedRows, Balls, ReferenceOutput, Trials
+from verify.numerics.arrays import Floats, Indices
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
@@ -17,7 +18,6 @@ from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
 from verify.operations.filter.truth.trials import Recurrence, trials
-from verify.protocol import AuditedRows, Balls, Reference, Trials
 
 _OVERFLOW = (
     "the powers of the operator overflow, or the result does, so the error has no bound; "
@@ -32,7 +32,7 @@ class FilterTruth:
         decision: Decision,
         theta: Theta,
         backend: Backend,
-        memo: Memo,
+        cache: Cache,
         tiling: Tiling | None,
     ) -> None:
         self._problem, self._decision, self._theta = problem, decision, theta
@@ -50,17 +50,17 @@ class FilterTruth:
             return list(map(np.asarray, allowance(terms, decision, of_terms)))
 
         # The cache knows a problem by its values, and not by the terms that they are stored as.
-        self._memo = FORGETFUL if problem.has_repeats else memo
-        error, magnitude, overflows = self._memo.arrays(f"allowance at {theta.text}", allow)
+        self._cache = NO_CACHE if problem.has_repeats else cache
+        error, magnitude, overflows = self._cache.arrays(f"allowance at {theta.text}", allow)
         self._magnitude, errors = magnitude.reshape(shape), backend.upload(error.reshape(shape))
         # A GPU encloses in less time than a disk takes to read the result.
-        keeper = FORGETFUL if isinstance(backend, Gpu) else memo
+        keeper = NO_CACHE if isinstance(backend, Gpu) else cache
         (balls,) = keeper.arrays(f"enclosure at {theta.text}", enclose)
         high, low, radius = balls.reshape(3, *shape)
         self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))
         overflow = bool(overflows) or not self.is_finite
         self.references = [
-            Reference(
+            ReferenceOutput(
                 Balls(high[part], low[part], radius[part], decision.scale),
                 errors[part],
                 decision.norm_allowances[part],
@@ -76,7 +76,7 @@ class FilterTruth:
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         given = (self._problem, self._decision, self._theta, rows, self._magnitude[:, rows], budget)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
-        parts = self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+        parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
 
     def trials(self) -> list[Trials]:
@@ -86,4 +86,4 @@ class FilterTruth:
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"
-        return list(self._memo.arrays(name, lambda: baseline(self._problem, self._theta)))
+        return list(self._cache.arrays(name, lambda: baseline(self._problem, self._theta)))

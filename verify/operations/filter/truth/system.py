@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import block_array
 
-from verify.arithmetic.balls import add_product, finish
-from verify.arithmetic.lanes import WIDTH, load, splat, store
-from verify.arithmetic.outward import ETA, above
-from verify.arithmetic.words import Words
-from verify.arrays import Floats, Indices, Sparse, sparse
-from verify.backends.jit import compiled
+from verify.numerics.arrays import Floats, Indices, Sparse, sparse
+from verify.numerics.balls import add_product, finish
+from verify.numerics.jit import compiled
+from verify.numerics.lanes import WIDTH, load, splat, store
+from verify.numerics.outward import ETA, above
+from verify.numerics.words import Words
 from verify.operations.filter.plan.underflow import entry_losses
 from verify.operations.filter.problem import Filter, Pencil, Theta
 

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from verify.arithmetic.emulation import Emulation, scattered
-from verify.arithmetic.formats import Arithmetic
-from verify.arrays import Floats, Indices, Sparse, in_rows
+from verify.checking.protocol import Trials
+from verify.numerics.arrays import Floats, Indices, Sparse, in_rows
+from verify.numerics.emulation import Emulation, scattered
+from verify.numerics.formats import Arithmetic
 from verify.operations.filter.problem import Filter, Theta
-from verify.protocol import Trials
 
 # Much of a column's error may be one rounding, which is small by chance in a tenth of the runs.
 # That is unlikely to be so in all of these. Stages have as many again, taken in turn.

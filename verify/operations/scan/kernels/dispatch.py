@@ -3,11 +3,11 @@
 import functools
 from typing import cast
 
-from verify.arithmetic.formats import Arithmetic
-from verify.arrays import Resident
 from verify.backends.base import Gpu, Grid, Launch
+from verify.backends.layout import Layout
 from verify.backends.memory import Memory
-from verify.layout import Layout
+from verify.numerics.arrays import Resident
+from verify.numerics.formats import Arithmetic
 from verify.operations.rowwise.operands import sharing
 from verify.operations.rowwise.routing import Route, Router
 from verify.operations.scan.kernels import twin

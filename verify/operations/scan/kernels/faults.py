@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arithmetic.formats import BFLOAT16, Arithmetic, Format
-from verify.arrays import Floats
+from verify.checking.protocol import Fault
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import BFLOAT16, Arithmetic, Format
 from verify.operations.rowwise.faults import as_function
-from verify.protocol import Fault
 
 _TILE = 256
 _FLUSHED = "flushed subnormals"

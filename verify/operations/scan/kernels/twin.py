@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import Arithmetic
-from verify.backends.jit import compiled, inlined, over_range
+from verify.numerics.formats import Arithmetic
+from verify.numerics.jit import compiled, inlined, over_range
 from verify.operations.scan.plan.recipes import GROUP
 
 _LANES = 32

@@ -9,8 +9,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from verify import models
 from verify.errors import InputError, within
+from verify.operations import models
 from verify.operations.scan.plan.recipes import BY_NAME, GENERAL, GROUP, Recipe
 from verify.replay.files import sealed
 

@@ -2,15 +2,9 @@
 
 from msgspec import Struct
 
-from verify.layout import Layout
+from verify.backends.layout import Layout
 from verify.operations.scan.plan.model import MARGIN, Model, choose, for_device
-from verify.operations.scan.plan.recipes import (
-    GENERAL,
-    RECIPES,
-    Operand,
-    Recipe,
-    usual_sweep,
-)
+from verify.operations.scan.plan.recipes import GENERAL, RECIPES, Operand, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
 from verify.text import columns
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from verify.arithmetic.formats import Arithmetic
-from verify.layout import ALIGNMENT, Layout
+from verify.backends.layout import ALIGNMENT, Layout
+from verify.numerics.formats import Arithmetic
 
 GROUP = 8  # Neighbours that a thread loads together.
 # Of sweep.cu, by its threads. A tile is then whole chunks, except with 32.

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arithmetic.formats import Arithmetic
-from verify.arithmetic.outward import ETA, TINY, UNIT, above
-from verify.arrays import Floats
-from verify.backends.jit import compiled, over_range
-from verify.protocol import DOWNWARD, UPWARD, Balls
+from verify.checking.protocol import DOWNWARD, UPWARD, Balls
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import Arithmetic
+from verify.numerics.jit import compiled, over_range
+from verify.numerics.outward import ETA, TINY, UNIT, above
 
 _EXPONENT_BITS = 0x7FF << 52
 _VAST = 2.0**64
@@ -57,7 +57,7 @@ def _allow(
     depth: int,
     constants: tuple[float, float, float, float, float, float],
     allowance: Floats,
-    escapes: NDArray[np.int8],
+    overflow_signs: NDArray[np.int8],
 ) -> None:
     """Every number here but the truth is a sum or a product of non-negative ones.
 
@@ -99,13 +99,13 @@ def _allow(
                 down = not (
                     (falling + error) * growth < sum_limit and 2 * slack - high < store_limit
                 )
-                escapes[row, j] = UPWARD * up + DOWNWARD * down
+                overflow_signs[row, j] = UPWARD * up + DOWNWARD * down
 
 
 def allowance(
     x: Floats, losses: Floats, truth: Balls, arithmetic: Arithmetic, depth: int
 ) -> tuple[Floats, NDArray[np.int8]]:
-    """With the infinities that a correct kernel may give, as in `Reference.escapes`."""
+    """With the infinities that a correct kernel may give, as in `overflow_signs`."""
     found = np.empty(x.shape), np.zeros(x.shape, np.int8)
     over_range(_allow, len(x), x, losses, truth[:3], depth, tuple(_constants(arithmetic)), *found)
     return found

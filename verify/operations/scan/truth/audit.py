@@ -7,11 +7,11 @@ import numpy as np
 from flint import arb
 from mpmath import libmp
 
-from verify.arithmetic.outward import ETA
-from verify.arithmetic.precise import BITS, arb_precision, span_of_ball, span_of_float
-from verify.arrays import Floats, Indices
+from verify.checking.protocol import AuditedRows
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.outward import ETA
+from verify.numerics.precise import BITS, arb_precision, span_of_ball, span_of_float
 from verify.operations.rowwise.audit import Spans, compared
-from verify.protocol import AuditedRows
 
 _MPMATH_COST = 15  # Of one element, in Arb multiply-adds, so that it has a third of the budget.
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from verify.arithmetic.balls import two_sum
-from verify.arithmetic.outward import UNIT
-from verify.arithmetic.words import split
-from verify.arrays import Floats, Indices
-from verify.backends.jit import compiled, over_range
-from verify.protocol import Balls
+from verify.checking.protocol import Balls
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.balls import two_sum
+from verify.numerics.jit import compiled, over_range
+from verify.numerics.outward import UNIT
+from verify.numerics.words import split
 
 _FINEST = 1074  # Every binary64 is a whole multiple of 2 to minus this.
 _REFINED_COST = 10  # Of one element, in Arb multiply-adds.

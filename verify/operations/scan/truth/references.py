@@ -6,15 +6,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arithmetic.outward import INFINITY
-from verify.arrays import Floats, Indices
+from verify.checking.protocol import AnyOrder, AuditedRows, Balls, ReferenceOutput, Trials
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.outward import INFINITY
 from verify.operations.rowwise.trials import by_rows
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.truth.allowance import allowance, input_losses
 from verify.operations.scan.truth.audit import audit
 from verify.operations.scan.truth.enclosure import enclose, refine
 from verify.operations.scan.truth.trials import trial_scan
-from verify.protocol import AuditedRows, Balls, Leeway, Reference, Trials
 
 
 class ScanTruth:
@@ -23,15 +23,15 @@ class ScanTruth:
         self._losses = input_losses(problem.input, problem.arithmetic, problem.is_stored)
         # An overflow stays to the end of its row.
         self.is_finite = all(np.isfinite(plane[:, -1]).all() for plane in self._balls[:3])
-        depths, leeway = problem.depths, None
-        inner, escapes = self._allowance(slice(None), depths.passing)
+        depths, any_order = problem.depths, None
+        inner, overflow_signs = self._allowance(slice(None), depths.passing)
         if depths.outer is not None:
-            outer, escapes = self._allowance(slice(None), depths.outer)
-            leeway = Leeway(outer, self._needed)
-        reference = Reference(self._balls, inner, INFINITY, False, leeway=leeway)
-        if escapes.any():
-            reason = self._overflow(escapes)
-            reference = reference._replace(escapes=escapes, overflow_reason=reason)
+            outer, overflow_signs = self._allowance(slice(None), depths.outer)
+            any_order = AnyOrder(outer, self._needed)
+        reference = ReferenceOutput(self._balls, inner, INFINITY, False, any_order=any_order)
+        if overflow_signs.any():
+            reason = self._overflow(overflow_signs)
+            reference = reference._replace(overflow_signs=overflow_signs, overflow_reason=reason)
             self.is_finite &= bool(np.isfinite(self._balls.high).all())
         self.references = [reference]
 
@@ -53,11 +53,14 @@ class ScanTruth:
             '[arithmetic] (a serial loop\'s is "any"), and if it is not, declaring it gives a fail'
         )
 
-    def _overflow(self, escapes: NDArray[np.int8]) -> str:
+    def _overflow(self, overflow_signs: NDArray[np.int8]) -> str:
         storage, sums = self._problem.storage, self._problem.arithmetic.accumulate
         beyond = ~(np.abs(self._balls.high) <= storage.largest)
         row, column = map(
-            int, np.unravel_index((beyond if beyond.any() else escapes > 0).argmax(), beyond.shape)
+            int,
+            np.unravel_index(
+                (beyond if beyond.any() else overflow_signs > 0).argmax(), beyond.shape
+            ),
         )
         place, truth = f"row {row}, column {column}", float(self._balls.high[row, column])
         if beyond.any():

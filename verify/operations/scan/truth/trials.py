@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verify.arithmetic.emulation import Emulation, scattered
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.emulation import Emulation, scattered
 
 # A block's length, and the lanes that share its total. Lanes undo a cancellation of neighbours.
 _BLOCKS = (None, (8192, 32), (1024, 8), (64, 8))

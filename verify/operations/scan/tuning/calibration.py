@@ -6,10 +6,11 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from verify import cases, pipeline
-from verify.arithmetic.formats import FLOAT32, FORMATS, Arithmetic
 from verify.backends.base import Gpu
-from verify.operations.scan.entrants import Job
+from verify.checking import pipeline
+from verify.numerics.formats import FLOAT32, FORMATS, Arithmetic
+from verify.operations import cases
+from verify.operations.scan.candidates import Job
 from verify.operations.scan.kernels.dispatch import compile_build, usable_blocks
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.fit import fit

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from verify.backends.base import Backend, Gpu
+from verify.checking.protocol import Findings
 from verify.errors import CannotRunError, within
 from verify.operations.scan.plan.model import read_model, shipped
-from verify.protocol import Findings
 from verify.text import columns
 
 __all__ = ["calibrate", "examine", "shipped", "trial"]

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from verify import cases
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
 from verify.bench.launches import repeated
-from verify.bench.referee import Referee
+from verify.bench.validator import Validator
+from verify.checking.case import Case
+from verify.checking.results import Results, as_stored
 from verify.errors import WrongWhenTimedError
 from verify.progress import silenced
-from verify.results import Results, as_stored
 
 CALLS, SAMPLES = 100, 7
 CALIBRATION = ((1, 2048), (17, 4096), (128, 2048), (4, 8192), (128, 8192), (128, 16384))
@@ -30,8 +30,8 @@ class Graph(NamedTuple):
 
 
 class Stopwatch:
-    def __init__(self, case: cases.Case, gpu: Gpu) -> None:
-        self._case, self._gpu, self._referee = case, gpu, Referee(case, gpu)
+    def __init__(self, case: Case, gpu: Gpu) -> None:
+        self._case, self._gpu, self._validator = case, gpu, Validator(case, gpu)
 
     def graph(self, build: Callable[[Memory], Call], library: str = "cupy") -> Graph:
         from verify.backends.graphs import replayed
@@ -55,7 +55,7 @@ class Stopwatch:
     def verdict(self, graph: Graph) -> str:
         outputs = graph.replay()
         self._gpu.synchronize()
-        return self._referee.rule(
+        return self._validator.rule(
             Results([as_stored(self._case.problem, y) for y in outputs], [])
         ).verdict
 

@@ -7,25 +7,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from verify import cases, pipeline
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
+from verify.checking import pipeline
 from verify.errors import CannotRunError
-from verify.operations.rowwise import yardstick
+from verify.operations import cases
+from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.operands import resident_input
-from verify.operations.scan.entrants import Job
+from verify.operations.scan.candidates import Job
 from verify.operations.scan.kernels.controls import CONTROLS
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import RECIPES
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.tuning.gates import Timed, Trial, summarised
-from verify.operations.scan.tuning.stopwatch import (
-    CALIBRATION,
-    HELD_OUT,
-    Stopwatch,
-    case_ids,
-)
+from verify.operations.scan.tuning.stopwatch import CALIBRATION, HELD_OUT, Stopwatch, case_ids
 from verify.progress import track
 
 _RUNS, _DECISIONS = 2, 101
@@ -71,10 +67,10 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
                 unavailable[kernel] = f"its verdict is {verdict}"
 
     passes: dict[str, list[float]] = {}
-    for entrant in yardstick.entrants(problem, gpu):
-        samples = watch.samples(watch.graph(entrant.build))
-        passes[entrant.kernel] = min(
-            passes.get(entrant.kernel, samples), samples, key=statistics.median
+    for candidate in bandwidth.candidates(problem, gpu):
+        samples = watch.samples(watch.graph(candidate.build))
+        passes[candidate.kernel] = min(
+            passes.get(candidate.kernel, samples), samples, key=statistics.median
         )
 
     dispatcher, x = job.dispatcher("auto", Memory(gpu)), resident_input(problem, Memory(gpu))
@@ -89,8 +85,8 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
         recipes=others,
         compiled=compiled,
         unavailable=unavailable,
-        plain_pass=passes[yardstick.NAME],
-        overlapped_pass=passes.get(yardstick.OVERLAPPED, passes[yardstick.NAME]),
+        plain_pass=passes[bandwidth.NAME],
+        overlapped_pass=passes.get(bandwidth.OVERLAPPED, passes[bandwidth.NAME]),
         preparation={kernel: round(graph.preparation, 4) for kernel, graph in graphs.items()},
         planning=_host_time(lambda: planner.decide(problem, gpu.device)),
         guarding=_host_time(lambda: dispatcher.explain(x, None)),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import Floats, beside, host
-from verify.certificate import Verdict
+from verify.checking.certificate import Verdict
+from verify.numerics.arrays import Floats, beside, host
 from verify.operations.softmax.kernels.launches import NOTES
 from verify.operations.softmax.problem import Softmax
 from verify.operations.softmax.truth.allowance import grown

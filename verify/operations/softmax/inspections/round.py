@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from verify.arrays import host
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
-from verify.certificate import Inspection
+from verify.checking.certificate import Inspection
 from verify.errors import CannotRunError
+from verify.numerics.arrays import host
 from verify.operations.rowwise.operands import resident_input
 from verify.operations.softmax.inspections import intermediates, trace
 from verify.operations.softmax.inspections.stress import Stress

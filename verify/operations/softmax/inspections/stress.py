@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from verify.arrays import Resident, host
 from verify.backends.base import Gpu
-from verify.certificate import Verdict
-from verify.judge.outputs import Judge
+from verify.checking.certificate import Verdict
+from verify.checking.judge.outputs import Judge
+from verify.checking.results import as_stored
+from verify.numerics.arrays import Resident, host
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.problem import Softmax
 from verify.operations.softmax.truth.references import SoftmaxTruth
-from verify.results import as_stored
 
 REPLAYS, INPUTS = 1000, 8
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.certificate import Verdict
+from verify.checking.certificate import Verdict
 from verify.operations.softmax.plan.variants import Variant
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import row_blocks
-from verify.backends.jit import over_blocks
+from verify.numerics.arrays import row_blocks
+from verify.numerics.jit import over_blocks
 from verify.operations.softmax.kernels.controls import in_numpy
 from verify.operations.softmax.problem import Softmax
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.formats import FLOAT16, FLOAT64
-from verify.arrays import Floats
+from verify.checking.protocol import Fault
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT16, FLOAT64
 from verify.operations.rowwise.faults import as_function
 from verify.operations.softmax.problem import Softmax
-from verify.protocol import Fault
 
 _TILE = 256
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.arrays import Resident
 from verify.backends.base import Gpu, Grid, Gridded, Launch
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
+from verify.numerics.arrays import Resident
 from verify.operations.softmax.plan.tiles import Tile
 from verify.operations.softmax.plan.variants import Variant
 from verify.operations.softmax.problem import Softmax

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from verify.layout import Layout
+from verify.backends.layout import Layout
 from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, tile_for
 from verify.operations.softmax.plan.variants import FALLBACK, VARIANTS
 from verify.operations.softmax.problem import Softmax

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.arrays import Floats, Indices
+from verify.numerics.arrays import Floats, Indices
 from verify.operations.softmax.problem import Order, Softmax
 from verify.operations.softmax.truth.enclosure import Enclosure
 from verify.operations.softmax.truth.exponential import CUT, SCALE

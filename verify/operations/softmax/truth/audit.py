@@ -10,12 +10,12 @@ import numpy as np
 from flint import arb, fmpq
 from mpmath import libmp
 
-from verify.arithmetic.outward import float_above
-from verify.arithmetic.precise import BITS, Span, arb_precision, span_of_ball, span_of_float
-from verify.arithmetic.words import split
-from verify.arrays import Floats, Indices
+from verify.checking.protocol import AuditedRows, Balls
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.outward import float_above
+from verify.numerics.precise import BITS, Span, arb_precision, span_of_ball, span_of_float
+from verify.numerics.words import split
 from verify.operations.rowwise.audit import Spans, compared
-from verify.protocol import AuditedRows, Balls
 
 # Of one element, in Arb multiply-adds.
 _MPMATH_COST, _REFINED_COST = 40, 40

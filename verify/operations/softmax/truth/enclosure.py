@@ -16,10 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.balls import two_product, two_sum
-from verify.arrays import Floats, Resident, host
 from verify.backends.base import Backend, Gpu
-from verify.backends.jit import compiled, over_range
+from verify.checking.protocol import Balls
+from verify.numerics.arrays import Floats, Resident, host
+from verify.numerics.balls import two_product, two_sum
+from verify.numerics.jit import compiled, over_range
 from verify.operations.softmax.truth.exponential import (
     CUT,
     EXP_ERROR,
@@ -33,7 +34,6 @@ from verify.operations.softmax.truth.exponential import (
     pair_sum,
     scaled_exp,
 )
-from verify.protocol import Balls
 
 LANES = 256
 SOURCE, MACROS = "softmax/enclose.cu", {"scale": SCALE, "cut": CUT}

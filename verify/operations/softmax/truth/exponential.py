@@ -10,12 +10,12 @@ from fractions import Fraction
 import numpy as np
 from flint import arb
 
-from verify.arithmetic.balls import two_product, two_sum
-from verify.arithmetic.lanes import fma
-from verify.arithmetic.precise import BITS, arb_precision, span_of_ball
-from verify.arithmetic.words import split
-from verify.arrays import Floats
-from verify.backends.jit import inlined
+from verify.numerics.arrays import Floats
+from verify.numerics.balls import two_product, two_sum
+from verify.numerics.jit import inlined
+from verify.numerics.lanes import fma
+from verify.numerics.precise import BITS, arb_precision, span_of_ball
+from verify.numerics.words import split
 
 SCALE = 512  # Exponentials are held times 2 to this, so that none above the cut is subnormal.
 CUT = 1000  # Arguments reach down to minus this. Below it, exp is less than 2^-1442.

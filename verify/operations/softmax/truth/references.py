@@ -6,10 +6,19 @@ import functools
 import numpy as np
 import scipy.special
 
-from verify.arithmetic.outward import INFINITY
-from verify.arrays import Floats, Indices, beside, host, row_blocks
 from verify.backends.base import Backend
-from verify.backends.jit import over_blocks
+from verify.checking.protocol import (
+    DOWNWARD,
+    UPWARD,
+    AnyOrder,
+    AuditedRows,
+    Balls,
+    ReferenceOutput,
+    Trials,
+)
+from verify.numerics.arrays import Floats, Indices, beside, host, row_blocks
+from verify.numerics.jit import over_blocks
+from verify.numerics.outward import INFINITY
 from verify.operations.rowwise.trials import by_rows
 from verify.operations.softmax.problem import Order, Softmax
 from verify.operations.softmax.truth import allowance
@@ -18,7 +27,6 @@ from verify.operations.softmax.truth.audit import audit, refine
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.exponential import SCALE
 from verify.operations.softmax.truth.trials import trial_softmax
-from verify.protocol import DOWNWARD, UPWARD, AuditedRows, Balls, Leeway, Reference, Trials
 
 _COARSE = (
     "the declared arithmetic is too coarse to bound some row's error; declare a tighter "
@@ -33,13 +41,13 @@ class SoftmaxTruth:
         self._problem, x = problem, backend.upload(problem.input)
         self.enclosure = enclose(x, problem.epsilon, backend)
         planes, unshared = self._allowances(x)
-        reference = Reference(
+        reference = ReferenceOutput(
             self.enclosure.balls,
             planes[0],
             INFINITY,
             False,
             _COARSE,
-            leeway=Leeway(planes[1], self._needed) if len(planes) > 1 else None,
+            any_order=AnyOrder(planes[1], self._needed) if len(planes) > 1 else None,
             is_distribution=True,
             unshared=unshared,
         )
@@ -49,10 +57,12 @@ class SoftmaxTruth:
                 f"{problem.arithmetic.accumulate.name}, so its error has no bound; no other row "
                 "fails; use a wider type, or an input and an epsilon nearer 1"
             )
-            escapes = np.repeat(
+            overflow_signs = np.repeat(
                 (UPWARD | DOWNWARD) * overflows.astype(np.int8)[:, None], problem.width, axis=1
             )
-            reference = reference._replace(escapes=beside(escapes, x), overflow_reason=reason)
+            reference = reference._replace(
+                overflow_signs=beside(overflow_signs, x), overflow_reason=reason
+            )
         self.references = [reference]
 
     def row_bounds(self, order: Order) -> RowBounds:

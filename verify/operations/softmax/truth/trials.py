@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from verify.arithmetic.emulation import Emulation, scattered
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.emulation import Emulation, scattered
 from verify.operations.softmax.problem import Softmax
 
 

@@ -8,11 +8,12 @@ from fractions import Fraction
 import numpy as np
 
 from verify import limits
-from verify.arrays import Resident, beside, host, sparse
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
+from verify.checking.protocol import Candidate
 from verify.errors import CannotRunError, InputError
+from verify.numerics.arrays import Resident, beside, host, sparse
 from verify.operations.filter.kernels import controls
 from verify.operations.filter.kernels.job import Apply, Recurrent
 from verify.operations.filter.kernels.nearest import Nearest, nearest_in
@@ -22,7 +23,6 @@ from verify.operations.filter.series.plan.planner import Decision, decide
 from verify.operations.filter.series.truth import folded
 from verify.operations.filter.series.truth.audit import refine
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
-from verify.protocol import Entrant
 
 _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # For the elements that the enclosure cannot round.
 
@@ -60,17 +60,17 @@ class Kernels:
             return found.bound(problem, degree, memory, numbers)
         return functools.partial(self.applied(found, memory, job), memory.input("X", problem.input))
 
-    def entrants(self, backend: Backend) -> Iterator[Entrant]:
+    def candidates(self, backend: Backend) -> Iterator[Candidate]:
         on_gpu, schedule = isinstance(backend, Gpu), self.job.schedule
         for name in PROFILES:
             for each in (schedule, *(self._survey.rivals(schedule) if on_gpu else ())):
                 build = functools.partial(self.bound, name, job=self.job._replace(schedule=each))
-                yield Entrant(name, each.name if on_gpu else "as planned", build)
+                yield Candidate(name, each.name if on_gpu else "as planned", build)
         build = functools.partial(self.bound, "correctly-rounded")
-        yield Entrant("correctly-rounded", "as planned", build, uncapturable=Nearest.uncapturable)
+        yield Candidate("correctly-rounded", "as planned", build, uncapturable=Nearest.uncapturable)
         for name, control in controls.configurations(backend):
             build = functools.partial(self.bound, control)
-            yield Entrant(name, control.describe(), build, control.library, is_control=True)
+            yield Candidate(name, control.describe(), build, control.library, is_control=True)
 
 
 @default_modes()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from verify.arrays import Floats
+from verify.checking.protocol import Fault
+from verify.numerics.arrays import Floats
 from verify.operations.filter.kernels import faults as shared
 from verify.operations.filter.series.plan.planner import Decision
-from verify.protocol import Fault
 
 
 class _Clenshaw:

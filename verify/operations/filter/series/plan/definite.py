@@ -11,10 +11,10 @@ from scipy.linalg import eigvalsh_tridiagonal
 from scipy.sparse import tril
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from verify.arithmetic.lanes import WIDTH, fma, item, load, splat, store
-from verify.arithmetic.outward import gamma
-from verify.arrays import Floats, Indices, Sparse
-from verify.backends.jit import compiled
+from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.numerics.jit import compiled
+from verify.numerics.lanes import WIDTH, fma, item, load, splat, store
+from verify.numerics.outward import gamma
 
 MOST_PRODUCTS = 1 << 33  # Of one factorisation: a few seconds.
 _MOST_STORED = 1 << 26

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from verify.arithmetic.outward import INFINITY, LARGEST, two_to
-from verify.arithmetic.precise import arb_precision
-from verify.arrays import Objects
 from verify.errors import DefectError
+from verify.numerics.arrays import Objects
+from verify.numerics.outward import INFINITY, LARGEST, two_to
+from verify.numerics.precise import arb_precision
 from verify.operations.filter import caps
 from verify.operations.filter.plan.rounding import pair
 from verify.operations.filter.polynomial import Polynomial

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from verify.arithmetic.outward import INFINITY, ONE, above, frobenius, gamma, root, two_to
-from verify.arrays import Floats, Sparse, beside, sparse
+from verify.numerics.arrays import Floats, Sparse, beside, sparse
+from verify.numerics.outward import INFINITY, ONE, above, frobenius, gamma, root, two_to
 from verify.operations.filter.plan.majorant import Majorant, normalised
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.

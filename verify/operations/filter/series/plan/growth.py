@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arithmetic.outward import DOWN, INFINITY, LARGEST, ONE, ZERO, power, root, rounded
-from verify.arrays import Objects
+from verify.numerics.arrays import Objects
+from verify.numerics.outward import DOWN, INFINITY, LARGEST, ONE, ZERO, power, root, rounded
 from verify.operations.filter.plan.rounding import pair
 from verify.operations.filter.series.basis import Basis, Rectangle
 from verify.operations.filter.series.plan.gauge import Gauge

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import LARGEST, ONE, rounded, upward
-from verify.arrays import Objects
 from verify.errors import InputError
+from verify.numerics.arrays import Objects
+from verify.numerics.outward import LARGEST, ONE, rounded, upward
 from verify.operations.filter import caps
 from verify.operations.filter.plan.coefficients import Norms, coefficient_norms, suffix_sums
 from verify.operations.filter.plan.rounding import Errors, pair

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from msgspec import Struct, structs
 
-from verify.arithmetic.outward import LARGEST, float_above, float_below, power, published
+from verify.numerics.outward import LARGEST, float_above, float_below, power, published
 from verify.operations.filter.plan.record import Totals, explain_totals, tail_curve, totals_of
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.series.plan.growth import Growth, shown

@@ -10,8 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arithmetic.outward import gamma
-from verify.arrays import Floats, Sparse, sparse
+from verify.numerics.arrays import Floats, Sparse, sparse
+from verify.numerics.outward import gamma
 from verify.operations.filter.plan.majorant import Majorant
 from verify.operations.filter.series.basis import Rectangle
 from verify.operations.filter.series.plan.definite import MOST_PRODUCTS, Profile

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify.arithmetic.outward import LARGEST, ONE, ZERO, gamma, rounded, two_to
-from verify.arrays import Floats, is_symmetric
+from verify.numerics.arrays import Floats, is_symmetric
+from verify.numerics.outward import LARGEST, ONE, ZERO, gamma, rounded, two_to
 from verify.operations.filter import caps
 from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.series.basis import Basis, Rectangle

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import ONE, ZERO, root, rounded
-from verify.arrays import Objects
+from verify.numerics.arrays import Objects
+from verify.numerics.outward import ONE, ZERO, root, rounded
 from verify.operations.filter.plan.coefficients import Norms
 from verify.operations.filter.plan.rounding import Errors, pair, times
 from verify.operations.filter.plan.underflow import underflow_gain

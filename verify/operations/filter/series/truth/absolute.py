@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from verify.arithmetic.outward import ETA, above, float_above, gamma, rounded, upward
-from verify.arrays import Floats, sparse
+from verify.numerics.arrays import Floats, sparse
+from verify.numerics.outward import ETA, above, float_above, gamma, rounded, upward
 from verify.operations.filter.problem import Pencil, Theta
 from verify.operations.filter.series.plan.planner import Decision
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.arithmetic.outward import above, float_above, power, two_to, upward
-from verify.arrays import Floats
+from verify.numerics.arrays import Floats
+from verify.numerics.outward import above, float_above, power, two_to, upward
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.plan.rounding import summing

@@ -10,8 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.arithmetic.outward import ETA, float_above, rounded, two_to, upward
-from verify.arrays import Indices, Objects
+from verify.checking.protocol import AuditedRows, Balls
+from verify.numerics.arrays import Indices, Objects
+from verify.numerics.outward import ETA, float_above, rounded, two_to, upward
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series.basis import Basis
 from verify.operations.filter.series.plan.expansion import expand
@@ -20,7 +21,6 @@ from verify.operations.filter.truth import audit as audits
 from verify.operations.filter.truth.cone import Window
 from verify.operations.filter.truth.precise import Library, Rule, weights_of
 from verify.progress import track
-from verify.protocol import AuditedRows, Balls
 
 _REFINED_BITS = (1200, 300)  # Below a function's peak, as far as the budget goes.
 # Below any binary64 at any scale. A far smaller remainder would be a fraction of millions of bits.

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.arithmetic.outward import ZERO, float_above, two_to, upward
-from verify.arithmetic.words import Words
-from verify.arrays import Resident, beside, host, sparse
 from verify.backends.memory import Memory
+from verify.numerics.arrays import Resident, beside, host, sparse
+from verify.numerics.outward import ZERO, float_above, two_to, upward
+from verify.numerics.words import Words
 from verify.operations.filter.dispatch import Program
 from verify.operations.filter.plan.rounding import inner, pair
 from verify.operations.filter.problem import Theta

@@ -6,12 +6,12 @@ from fractions import Fraction
 import numpy as np
 from flint import arb, arb_mat
 
-from verify.arithmetic.precise import BITS, arb_precision
-from verify.arrays import Indices, beside, host
+from verify.checking.protocol import Balls
 from verify.errors import DefectError
+from verify.numerics.arrays import Indices, beside, host
+from verify.numerics.precise import BITS, arb_precision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series.functions import Ball, ball
-from verify.protocol import Balls
 
 _MOST_TERMS = 400_000  # About a second. Rows that would pass it are left out.
 

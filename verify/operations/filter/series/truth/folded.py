@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify.arithmetic.balls import add_product, finish
-from verify.arithmetic.lanes import WIDTH, load, splat, store
-from verify.arithmetic.outward import ETA
-from verify.arithmetic.words import Words, split_all
-from verify.arrays import Floats, sparse
-from verify.backends.jit import compiled, over_range
+from verify.numerics.arrays import Floats, sparse
+from verify.numerics.balls import add_product, finish
+from verify.numerics.jit import compiled, over_range
+from verify.numerics.lanes import WIDTH, load, splat, store
+from verify.numerics.outward import ETA
+from verify.numerics.words import Words, split_all
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter, Pencil
 from verify.operations.filter.series.basis import Basis

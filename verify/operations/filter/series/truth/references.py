@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from verify.arrays import Floats, Indices
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import Product, threaded
-from verify.memo import FORGETFUL, Memo
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol import AuditedRows, Balls, ReferenceOutput, Trials
+from verify.numerics.arrays import Floats, Indices
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.functions import Resolvent
 from verify.operations.filter.series.plan.planner import Decision
@@ -17,7 +18,6 @@ from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.equation import require_solved
 from verify.operations.filter.truth.trials import Recurrence, trials
 from verify.progress import track
-from verify.protocol import AuditedRows, Balls, Reference, Trials
 
 _OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
 _FOREIGN = (
@@ -26,9 +26,9 @@ _FOREIGN = (
 
 
 class SeriesTruth:
-    def __init__(self, decision: Decision, theta: Theta, backend: Backend, memo: Memo) -> None:
-        self._decision, self._theta, self._memo = decision, theta, memo
-        problem, keeper = decision.problem, FORGETFUL if isinstance(backend, Gpu) else memo
+    def __init__(self, decision: Decision, theta: Theta, backend: Backend, cache: Cache) -> None:
+        self._decision, self._theta, self._cache = decision, theta, cache
+        problem, keeper = decision.problem, NO_CACHE if isinstance(backend, Gpu) else cache
         (balls,) = keeper.arrays(
             f"enclosure at {theta.text}",
             lambda: [prepare_enclosure(decision, theta, Memory(backend))()],
@@ -36,14 +36,14 @@ class SeriesTruth:
         planes = balls.reshape(3, problem.parts, *problem.input.shape)
         self.is_finite, errors = bool(np.isfinite(planes).all()), allowance(decision, theta)
         self.references = [
-            Reference(
+            ReferenceOutput(
                 Balls(high, low, radius, decision.scale),
                 backend.upload(errors[part]),
                 decision.norm_allowances[part],
                 decision.may_overflow or not (self.is_finite and np.isfinite(errors).all()),
                 _OVERFLOW,
                 advice=warning(decision),
-                if_foreign=_FOREIGN if problem.function else "",
+                built_in_only=_FOREIGN if problem.function else "",
             )
             for part, (high, low, radius) in enumerate(planes.swapaxes(0, 1))
         ]
@@ -58,7 +58,7 @@ class SeriesTruth:
             require_solved(problem, problem.function.parameter, self._theta, parts, rows)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         given = (self._decision, self._theta, rows, budget)
-        return self._memo.value(name, list[AuditedRows], lambda: audit(*given))
+        return self._cache.value(name, list[AuditedRows], lambda: audit(*given))
 
     def trials(self) -> list[Trials]:
         decision, basis = self._decision, self._decision.growth.basis
@@ -70,7 +70,7 @@ class SeriesTruth:
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"
-        return list(self._memo.arrays(name, lambda: baseline(self._decision, self._theta)))
+        return list(self._cache.arrays(name, lambda: baseline(self._decision, self._theta)))
 
 
 def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> list[Floats]:

@@ -1,0 +1,298 @@
+"""What `verify certify` takes, records, keeps and refuses."""
+
+import hashlib
+import json
+import os
+import py_compile
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.packets import contents, manifest_of
+from verify.errors import CannotRunError
+from verify.evidence.packets import origin
+from verify.evidence.packets.folder import drafting
+from verify.evidence.packets.selection import select
+from verify.operations.scan.kernels import twin
+
+
+def kept(ran):
+    return [certificate["kept"] for certificate in ran.json["certificates"]]
+
+
+def test_ids_globs_files_and_folders(case):
+    text = Path(case()).read_text()
+    for name in ("suite/a.toml", "suite/deep/b.toml", "suite/.venv/c.toml", "suite/pyproject.toml"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    given = ["ring-10k-q4", "ring-1m-*", str(Path("case.toml").resolve()), "suite", "*/a.toml"]
+    ids = ["ring-10k-q4", "ring-1m-q4", "ring-1m-q4-d"]
+    assert sorted(select(given)) == ["case.toml", *ids, "suite/a.toml", "suite/deep/b.toml"]
+    assert len(select([])) >= 6
+
+
+@pytest.mark.parametrize("pattern", ["rnig-*", "absent.toml", "empty", ""])
+def test_a_pattern_that_finds_nothing_is_refused_before_any_work(certify, case, pattern):
+    Path("empty").mkdir()
+    certify(case(), pattern, status=2)
+    assert not Path("packet").exists()
+
+
+def test_the_certificate_is_that_of_the_case_command(verify, certify, dense):
+    certify(dense(), "--kernel", "mixed")
+    stored = json.loads(
+        Path("packet", manifest_of("packet")["entries"][0]["certificate"]).read_text()
+    )
+    assert stored == verify("case", dense(), "--kernel=mixed", "--backend=cpu", "--json").json
+
+
+def test_provenance(certify, case):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    name = case()
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Cases"]):
+        subprocess.run([*git, *step], check=True)
+    certify(name)
+    manifest, head = manifest_of("packet"), subprocess.check_output([*git, "rev-parse", "HEAD"])
+    made = manifest["provenance"]
+    assert (made["commit"], made["modified"]) == (head.decode().strip(), False)
+    assert manifest["entries"][0]["sources"] == {
+        n: hashlib.sha256(Path(n).read_bytes()).hexdigest() for n in ("a.mtx", name, "x.npy")
+    }
+    certify(case(truncation=1))
+    assert manifest_of("packet")["provenance"]["modified"] is True
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_line_ends_do_not_change_the_hashes_of_our_sources(verify, monkeypatch, line_end):
+    names, digest = ["a.py", "b.json", "c.cu", "d.toml"], hashlib.sha256(b"1\n2\n").hexdigest()
+    for name in names:
+        Path(name).write_bytes(b"1" + line_end + b"2" + line_end)
+    monkeypatch.setattr(origin, "PACKAGE", Path())
+    monkeypatch.setattr(origin, "data_folder", lambda _: Path())
+    listing = "".join(f"{digest} {name}\n" for name in names)
+    assert origin.code_hash.__wrapped__() == hashlib.sha256(listing.encode()).hexdigest()
+
+    monkeypatch.setattr(twin, "__file__", "a.py")
+    certificate = verify("case", "scan-3x2048-f16", "--backend=cpu", "--json").json
+    assert certificate["provenance"]["kernel_sha256"] == digest
+
+
+def test_only_what_has_changed_is_made_again(certify, dense):
+    cases = dense("one.toml"), dense("two.toml")
+    assert kept(certify(*cases, "--json")) == [False, False]
+    before = contents("packet")
+    assert kept(certify(*cases, "--json")) == [True, True] and contents("packet") == before
+    dense("two.toml", truncation='"1e-16"')
+    assert kept(certify(*cases, "--json")) == [True, False]
+    next(Path("packet/witnesses").glob("one.*")).write_bytes(b"damaged")
+    assert kept(certify(*cases, "--json")) == [False, True]
+    np.save("x.npy", np.ones((24, 2)))
+    assert kept(certify(*cases, "--json")) == [False, False]
+    assert kept(certify(*cases, "--json", "--budget=3")) == [False, False]
+    assert len(contents("packet")) == len(before)
+
+
+def test_a_function_is_kept_only_from_an_unfinished_run(certify, dense, mine):
+    cases = dense("one.toml", kernel=f'"{mine()}"'), dense("two.toml", operator='"late.npy"')
+    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
+    os.link("a.npy", "late.npy")
+    assert kept(certify(*cases, "--no-probes", "--json")) == [True, False]
+    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True]
+
+
+def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
+    Path("factor.txt").write_text("1")
+    kernel = mine("Y *= float(open('factor.txt').read())")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    certify(*cases, "--no-probes", status=2)
+    Path("factor.txt").write_text("2")
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
+@pytest.mark.workers
+@pytest.mark.parametrize(
+    ("factor", "file", "text"),
+    [
+        ("float(open('.hidden/factor').read())", ".hidden/factor", "2"),
+        ("1 + __import__('os').path.exists('tuning.json')", "tuning.json", "{}"),
+        ("__import__('helper').FACTOR", "helper/__init__.py", "FACTOR = 2"),
+        ("1 + __import__('os').path.isdir('tuned')", "tuned/factor", "2"),
+        ("1 + __import__('os').access('flag', 0)", "flag", ""),
+        ("1 + len(__import__('glob').glob('flag'))", "flag", ""),
+    ],
+)
+@pytest.mark.long
+def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, factor, file, text):
+    for name, content in {".hidden/factor": "1", "helper.py": "FACTOR = 1"}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(content)
+    kernel = mine(f"Y *= {factor}")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(text)
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
+@pytest.mark.workers
+@pytest.mark.long
+def test_files_that_leave_no_module_behind_are_watched(
+    certify, dense, mine, tmp_path_factory, monkeypatch
+):
+    far, real = tmp_path_factory.mktemp("far"), tmp_path_factory.mktemp("real")
+    monkeypatch.syspath_prepend(far)
+    files = {
+        Path("helper.py"): ("F = 1", "F = 2.0"),
+        far / "optional.py": ("import absent", "F = 2"),
+        real / "factor": ("1", "2"),
+    }
+    statements = {
+        Path("cached.py"): "import importlib.util as u; s = u.spec_from_file_location('h', "
+        "'helper.py'); s.loader.exec_module(h := u.module_from_spec(s)); Y *= h.F",
+        Path("hopeful.py"): "try: Y *= __import__('optional').F\n    except ImportError: pass",
+        real / "linked.py": "Y *= float(open(__file__.replace('linked.py', 'factor')).read())",
+    }
+    for path, statement in statements.items():
+        mine(statement)
+        Path("mine.py").rename(path)
+    Path("linked.py").symlink_to(real / "linked.py")
+    for path, (text, _) in files.items():
+        path.write_text(text)
+    py_compile.compile("helper.py")
+    options = [dense(), "--no-probes", *(f"--kernel={path.name}:run" for path in statements)]
+    assert "with 3 of 4" in certify(*options, "--kernel=mine.py:run", status=2).err
+    for path, (_, text) in files.items():
+        path.write_text(text)
+    found = certify(*options, "--json", status=1).json["certificates"]
+    assert [certificate["verdict"] for certificate in found] == ["fail"] * 3
+
+
+def test_a_watched_function_can_copy_a_link(certify, dense, mine):
+    Path("link").symlink_to("a.npy")
+    copy = "import shutil, tempfile; shutil.copy2('link', tempfile.mkdtemp(dir='.'), "
+    certify(dense(), "--no-probes", "--kernel", mine(copy + "follow_symlinks=False)"))
+
+
+@pytest.mark.workers
+def test_a_module_beside_the_kernel_comes_before_the_path(certify, dense, mine, monkeypatch):
+    mine("Y *= __import__('helper').FACTOR")
+    for folder, factor in (("new", 2), ("old", 1)):
+        Path(folder).mkdir()
+        Path(folder, "helper.py").write_text(f"FACTOR = {factor}")
+        monkeypatch.syspath_prepend(Path(folder).resolve())
+    Path("mine.py").rename("new/mine.py")
+    certify(dense(), "--kernel=new/mine.py:run", "--no-probes", status=1)
+
+
+def test_a_link_that_is_moved_is_noticed(certify, dense, mine):
+    for factor in "12":
+        Path(factor).write_text(factor)
+    Path("link").symlink_to("1")
+    kernel = mine("Y *= float(open('link').read())")
+    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
+    certify(*cases, "--no-probes", status=2)
+    Path("link").unlink()
+    Path("link").symlink_to("2")
+    os.link("a.npy", "late.npy")
+    certify(*cases, "--no-probes", status=1)
+
+
+def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, cache, monkeypatch):
+    certify(dense())
+    packet, entries = contents("packet"), contents(cache)
+    assert len(entries) == 4
+    with monkeypatch.context() as patch:
+        for name in ("allowance", "prepare_enclosure", "audit", "baseline"):
+            patch.setattr(f"verify.operations.filter.truth.references.{name}", None)
+        certify("case.toml", out="cached")
+    assert contents("cached") == packet
+
+    first, *_ = entries.values()
+    harms = [lambda c: c[:-9] + b"\x40" + c[-8:], lambda c: c[:-8], lambda c: b"", lambda c: first]
+    for number, harm in enumerate(harms):
+        for name, content in entries.items():
+            (cache / name).write_bytes(harm(content))
+        certify("case.toml", out=f"again{number}")
+        assert contents(f"again{number}") == packet and contents(cache) == entries
+
+
+def test_the_cache_tells_cases_apart(certify, dense, cache):
+    changes = [{}, {"truncation": '"1e-8"'}, {"storage": '"float32"'}]
+    changes += [{"arithmetic": '{order = "horner"}'}, {"arithmetic": "{flush = true}"}]
+    certify(*(dense(f"{number}.toml", **change) for number, change in enumerate(changes)))
+    assert len(contents(cache)) == 4 * len(changes)
+
+
+def test_no_name_leads_outside_the_packet(verify, certify, dense, monkeypatch):
+    names = ["..\\.. \x1b[31m.toml", "é" * 120 + ".toml", "-.toml", "a b.toml", "a-b.toml"]
+    paths = [f"../{dense(name)}" for name in names]
+    Path("inner").mkdir()
+    before = contents(".")
+    monkeypatch.chdir("inner")
+    assert "\x1b" not in certify(*paths).out
+    assert {name.rpartition("/")[0] for name in contents("..").keys() - before} == {
+        "inner/packet",
+        "inner/packet/certificates",
+        "inner/packet/witnesses",
+    }
+    assert len(verify("replay", "packet", "--json").json["certificates"]) == len(names)
+
+
+def test_a_folder_of_other_things_is_left_alone(certify, case):
+    name, before = case(), contents(".")
+    assert "other files than a packet" in certify(name, out=".", status=2).err
+    assert "not a folder" in certify(name, out="x.npy", status=2).err
+    assert contents(".") == before
+
+
+def test_a_users_files_in_a_packet_are_never_lost(certify, case):
+    certify(case(operator='"absent.mtx"'), status=2)
+    Path("packet/replay.py").write_text("mine")
+    certify(case(), status=2)
+    Path("packet/replay.py").rename("packet/notes.py")
+    certify(case())
+    Path("packet/certificates/mine.json").write_text("mine")
+    Path("packet/manifest.json").write_text("<<<<<<< a merge")
+    certify(case(truncation=1))
+    assert list(contents("packet").values()).count(b"mine") == 2
+
+
+def test_a_number_too_long_to_record_is_refused(certify, case):
+    assert "digits" in certify(case(truncation=f'"1.{"7" * 3000}e-3000"'), status=2).err
+
+
+def test_two_runs_cannot_share_a_folder(certify, case):
+    with drafting(Path("packet")):
+        assert "another `verify certify`" in certify(case(), status=2).err
+
+
+def test_a_probe_that_fails_on_a_full_disk_still_fails(certify, case, mine, monkeypatch):
+    def full(*_):
+        raise CannotRunError("verify-probes: No space left on device")
+
+    monkeypatch.setattr("verify.checking.functions.export.write", full)
+    assert "the probe" in certify(case(), "--kernel", mine("Y += len(X) != 2"), status=1).out
+
+
+def test_a_saved_output_is_certified(verify, certify, dense):
+    assert verify("case", dense(), "--save", "y.npy", "--backend", "cpu").status == 0
+    assert "saved output" in certify(dense(output='"y.npy"')).out
+    assert "with the same bits" in verify("replay", "packet", "--full").out
+
+
+@pytest.mark.workers
+def test_a_kernel_that_dies_leaves_the_earlier_packet_and_the_other_cases(
+    verify, certify, dense, mine
+):
+    cases = dense("one.toml", kernel=f'"{mine()}"'), dense("two.toml")
+    certify(cases[0], "--no-probes")
+    before = manifest_of("packet")
+    mine("import os; os._exit(9)")
+    assert "exit status 9" in certify(*cases, "--no-probes", status=4).err
+    assert manifest_of("packet") == before and verify("replay", "packet").status == 0
+    mine()
+    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True]

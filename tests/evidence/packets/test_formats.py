@@ -1,0 +1,99 @@
+"""What a release has stored opens in every later one. Never remake the files in `tests/stored`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from tests.support.packets import contents, forge, manifest_of, reseal
+from verify.evidence.schema import schema
+from verify.operations import catalogue
+from verify.resources import PACKAGE
+
+ROOT = PACKAGE.parent
+PUBLISHED = json.loads((ROOT / "docs/certificate.schema.json").read_text())
+
+
+@pytest.fixture
+def _format_1():
+    shutil.copytree(ROOT / "tests/stored/format-1", ".", dirs_exist_ok=True)
+
+
+@pytest.mark.usefixtures("_format_1")
+def test_a_format_1_packet_opens_whole(verify):
+    found = verify("replay", "packet", "--json").json
+    assert not found["damaged"]
+    assert [(c["verdict"], c["rows"]) for c in found["certificates"]] == [
+        ("fail", 3),
+        ("pass", 3),
+        ("pass", 3),
+        ("pass", 12),
+        ("pass", 27),
+    ]
+    assert not verify("replay", "packet", "--full", "--json").json["damaged"]
+    gated = verify("gate", "packet", "--json").json["cases"]
+    assert [case["red"] for case in gated] == [True, False, False, False, False]
+    assert verify("certify", "cases/sloped.toml", "--out=packet").status == 0
+
+
+@pytest.mark.usefixtures("_format_1")
+@pytest.mark.parametrize("packet", ["scan-packet", "softmax-packet", "series-packet"])
+@pytest.mark.long
+def test_a_format_1_packet_of_each_operation_opens_whole(verify, packet):
+    for options in ([], ["--full"]):
+        found = verify("replay", packet, "--json", *options).json
+        assert not found["damaged"] and all(c["rows"] for c in found["certificates"])
+    assert verify("replay", packet).status == verify("gate", packet).status == 0
+
+
+@pytest.mark.usefixtures("_format_1")
+@pytest.mark.parametrize("kind", ["manifest", "certificate", "witness"])
+def test_a_newer_format_is_refused_with_a_message(verify, kind):
+    if kind == "manifest":
+        reseal("packet", lambda manifest: manifest.update(format=2))
+    else:
+        forge("packet", kind, lambda table: table.update(format=2))
+    before, commands = contents("packet"), [["replay", "packet"], ["gate", "packet"]]
+    for command in commands + [["certify", "cases", "--out=packet"]] * (kind == "manifest"):
+        ran = verify(*command)
+        assert ran.status == 2 and "format 2, which is newer" in ran.err and "upgrade" in ran.err
+    assert contents("packet") == before
+
+
+def test_the_release_packet_covers_every_bundled_case_on_a_gpu():
+    folder = ROOT / "reports/packet"
+    found = {entry["case"]: entry["backend"] for entry in manifest_of(folder)["entries"]}
+    assert found == dict.fromkeys(catalogue.bundled(), "cuda"), "run `make reports/packet`"
+    assert sum(map(len, contents(folder).values())) <= 10**7
+
+
+def test_the_published_schema_is_the_generated_one():
+    jsonschema.Draft202012Validator.check_schema(PUBLISHED)
+
+    def in_one_order(table):
+        """Versions of msgspec list the alternatives of a union in different orders."""
+        return table | {"anyOf": sorted(table["anyOf"], key=repr)} if "anyOf" in table else table
+
+    made, kept = (
+        json.loads(json.dumps(s), object_hook=in_one_order) for s in (schema(), PUBLISHED)
+    )
+    assert made == kept, "run `make schema`"
+
+
+def test_stored_and_new_certificates_meet_the_schema(verify, case):
+    patterns = (
+        "tests/stored/*/*/certificates/*",
+        "reports/**/certificates/*",
+        "reports/examples/*",
+    )
+    found = [json.loads(path.read_text()) for pattern in patterns for path in ROOT.glob(pattern)]
+    Path("y.csv").write_text("nan,1\n2,inf\n")
+    found.append(verify("case", case(), "--output=y.csv", "--json").json)
+    validator = jsonschema.Draft202012Validator(PUBLISHED)
+    assert len(found) > 30
+    for certificate in found:
+        validator.validate(certificate)
+    for change in ({"verdict": "fine"}, {"format": 2}, {"plan": {}}, {"outputs": [{}]}):
+        assert not validator.is_valid(found[0] | change)

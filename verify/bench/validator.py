@@ -1,0 +1,61 @@
+"""Judges many kernels' outputs against one truth."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.backends.base import Backend
+from verify.bench.report import Errors
+from verify.checking import pipeline
+from verify.checking.case import Case
+from verify.checking.certificate import Verdict, worst_verdict
+from verify.checking.judge.outputs import Result
+from verify.checking.results import Results
+from verify.numerics.arrays import beside
+
+
+class Ruled(NamedTuple):
+    verdict: Verdict
+    reason: str
+    errors: list[Errors]
+
+
+class Validator:
+    def __init__(self, case: Case, backend: Backend) -> None:
+        self._problem, self._groups = case.problem, list[pipeline.Group]()
+        for group in pipeline.groups(case, backend):  # It lets go of each truth's references.
+            truth = copy.copy(group.truth)
+            truth.references = list(truth.references)
+            self._groups.append(group._replace(truth=truth))
+        self._last: tuple[Results, Ruled] | None = None
+
+    def rule(self, results: Results) -> Ruled:
+        if results.faults:
+            return Ruled("fail", results.faults[0], [])
+        if len(results.outputs) != len(self._problem.labels()):
+            return Ruled("fail", "it gave the wrong number of outputs", [])
+        if (
+            self._last
+            and self._last[0].is_external == results.is_external
+            and all(map(_same, self._last[0].outputs, results.outputs))
+        ):
+            return self._last[1]
+        findings = []
+        for group in self._groups:
+            found = group.settle(results)
+            if self._last is None:  # The enclosure is audited once.
+                group.judge.audit(group.truth, found, None)
+            findings += found
+        verdict, size = worst_verdict(f.ruling.verdict for f in findings), self._problem.input_norm
+        reason = next(f.ruling.reason for f in findings if f.ruling.verdict == verdict)
+        errors = [
+            Errors(f.tally.error_squares.root().over(size).published(), f.tally.max_abs.published())
+            for f in findings
+        ]
+        self._last = results, Ruled(verdict, reason * (verdict != "pass"), errors)
+        return self._last[1]
+
+
+def _same(a: Result, b: Result) -> bool:
+    return a.kind is b.kind and bool(np.array_equal(a.values, beside(b.values, a.values)))

@@ -1,0 +1,285 @@
+"""The certificate: what was proved, about what, and on which assumptions.
+
+docs/certificate.md explains each field.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+from msgspec import Struct, convert, to_builtins
+
+FORMAT = 1
+
+Verdict: TypeAlias = Literal["pass", "fail", "undecided"]
+# A proved enclosure, rounded outward. None is an unbounded end.
+Bounds: TypeAlias = tuple[float, float | None]
+
+PlanRecord = TypeVar("PlanRecord", bound=Struct)
+
+
+def read_certificate(table: object) -> "Certificate[Any]":
+    """From decoded JSON. Its plan stays a table."""
+    return convert(table, Certificate[Any])
+
+
+# Some stored certificates lack these. The hash of the operator defines the problem without them.
+OF_A_GRAPH = ("graph", "transform")
+
+SEVERITY = ("fail", "undecided", "pass")
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=SEVERITY.index)
+
+
+def limits_each_element(accept: dict[str, str] | None) -> bool:
+    """If so, an output's `error_over_allowance` is over those limits."""
+    return bool({"max_abs", "max_ulp"} & (accept or {}).keys())
+
+
+def error_over_limit(output: "Output", accept: dict[str, str] | None) -> float | Fraction:
+    """An upper bound on the largest error over its limit, among those that decide the verdict."""
+
+    def over(high: float | None, limit: Fraction) -> float | Fraction:
+        if high is None or not limit:
+            return 0.0 if high == 0 else math.inf
+        return Fraction(high) / limit
+
+    limits = accept or {}
+    found = [
+        over(getattr(output, name)[1], Fraction(limits[name]))
+        for name in limits.keys() & {"frobenius", "relative"}
+    ]
+    if not limits or limits_each_element(limits):
+        high = output.error_over_allowance[1]
+        found.append(math.inf if high is None else high)
+    return max(found)
+
+
+def worst_first(
+    outputs: Iterable["Output"], ratio: Callable[["Output"], float | Fraction]
+) -> list["Output"]:
+    """By verdict, then those with a likely cause, then by `ratio`."""
+
+    def place(output: Output) -> tuple[int, bool, float | Fraction]:
+        is_explained = bool(output.diagnosis and output.diagnosis.causes)
+        return SEVERITY.index(output.verdict), not is_explained, -ratio(output)
+
+    return sorted(outputs, key=place)
+
+
+def definition(
+    inputs: dict[str, str], settings: dict[str, str], accept: dict[str, str] | None
+) -> dict[str, str]:
+    """All that says what is to be computed, and how well."""
+    return inputs | settings | {f"accept.{key}": limit for key, limit in (accept or {}).items()}
+
+
+def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    """Each difference between two definitions, in words."""
+
+    def shown(value: str | None) -> str:
+        return "absent" if value is None else value if len(value) < 40 else f"{value[:12]}..."
+
+    return [
+        f"{key} is {shown(now.get(key))}, and was {shown(then.get(key))}"
+        for key in then | now
+        if then.get(key) != now.get(key) and (key in then or key not in OF_A_GRAPH)
+    ]
+
+
+class Element(Struct, frozen=True):
+    """None stands for a number that is not finite. `truth` and `ulps` are rounded estimates."""
+
+    row: int
+    column: int
+    value: float | None
+    truth: float | None
+    ulps: float | None
+    allowance: float | None
+
+
+class Diagnosis(Struct, frozen=True):
+    """Hints on a failure."""
+
+    worst: list[Element]
+    clusters: list[str]
+    causes: list[str]
+
+
+class Floor(Struct, frozen=True):
+    """Upper bounds on the error of the correctly rounded answer."""
+
+    frobenius: float | None
+    max_abs: float | None
+
+
+class Cone(Struct, frozen=True):
+    """The rows that the audited ones depend on. Only a checked cone is recorded."""
+
+    depth: int
+    complete: bool  # If not, the terms above `depth` were bounded and not computed.
+    levels: list[int]  # How many rows lie at each distance.
+    sha256: str
+
+
+class Audit(Struct, frozen=True):
+    rows: list[int]
+    bits: list[int]
+    proved_bits: int
+    frobenius: Bounds
+    max_abs: Bounds
+    floor: Floor
+    window_difference: float
+    mpmath_rows: int
+    cone: Cone
+    columns: list[int] | None = None  # The sampled ones, if not all.
+
+
+class Bias(Struct, frozen=True):
+    """Estimates: the sum of the signed errors, over the sum of the true elements' ulps."""
+
+    upward: float
+    outward: float  # Away from zero.
+
+
+class CommonFactor(Struct, frozen=True):
+    """Whether each row is one factor times its truth, but for each element's own error."""
+
+    fits: bool | None  # None if neither is proved.
+    row: int  # That which fits worst.
+    columns: tuple[int, int]  # There, those that need the largest factor, and the smallest.
+
+
+class Bands(Struct, frozen=True):
+    """A number for each band of `band_edges`. Strings take a third of the room of lists."""
+
+    ratio: str  # The largest error over its limit.
+    error: str  # The largest error.
+    violations: str  # Empty if no band has any.
+
+
+def band_edges(length: int, count: int) -> list[int]:
+    """Where each band of so many rows or columns begins, and where the last ends."""
+    return [length * band // count for band in range(count + 1)]
+
+
+class Profile(Struct, frozen=True):
+    """Estimates over all elements, for a report."""
+
+    ulps: str  # How many err by up to 1/2 ulp, by more and up to 1, up to 2, and so on.
+    unbounded: int  # The others: they or their truths are not finite.
+    rows: Bands
+    columns: Bands | None  # Only of wide rows.
+
+
+class Output(Struct, frozen=True, kw_only=True):
+    name: str
+    theta: str
+    dtype: str
+    verdict: Verdict
+    reason: str
+    elements: int
+    violations: int
+    undecided: int
+    error_over_allowance: Bounds
+    error_over_trial: float | None = None  # An estimate, where it kept the output from passing.
+    worst: Element
+    frobenius: Bounds
+    relative: Bounds
+    max_abs: Bounds
+    max_ulp: Bounds
+    row_l1: Bounds | None = None
+    common_factor: CommonFactor | None = None
+    # The largest errors that the derived allowance would pass.
+    frobenius_allowance: float | None
+    relative_allowance: float | None
+    max_abs_allowance: float | None
+    correctly_rounded: float
+    bias: Bias | None = None
+    profile: Profile | None = None
+    refined_rows: int
+    audit: Audit | None
+    baseline_difference: float | None  # An estimate.
+    diagnosis: Diagnosis | None
+    sha256: str
+
+
+class ProbeFailure(Struct, frozen=True):
+    name: str
+    reason: str
+    problem: str  # Once shrunk.
+    causes: list[str]
+    case: str | None
+    command: str | None
+    unsaved: str | None = None  # Why there is no case file.
+
+
+class Probes(Struct, frozen=True):
+    passed: list[str]
+    undecided: list[str]
+    skipped: str | None  # Why none ran.
+    failure: ProbeFailure | None
+
+
+class FunctionRecord(Struct, frozen=True):
+    """What was learnt by calling a user's function."""
+
+    arrays: str
+    repeatable: bool | None  # Whether two runs gave the same bits.
+    probes: Probes
+
+
+class Inspection(Struct, frozen=True):
+    """A check on the workings of one of our kernels. A benchmark's report holds these."""
+
+    name: str
+    kernel: str
+    verdict: Verdict
+    reason: str
+    figures: dict[str, Any]
+    is_control: bool = False  # The kernel has a planted flaw, so it should fail.
+
+
+class Provenance(Struct, frozen=True):
+    device: str
+    compiler_flags: list[str]
+    kernel_sha256: str | None
+    versions: dict[str, str]
+
+
+class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
+    """What was proved about one check. Its attributes are the fields of its JSON."""
+
+    format: int = FORMAT
+    case: str
+    operation: str
+    backend: str
+    kernel: str | None  # None if saved outputs were judged.
+    dispatch: str | None = None  # What that name ran here, if it can vary, and why.
+    verdict: Verdict
+    reason: str
+    criterion: Literal["derived", "accept"]
+    accept: dict[str, str] | None
+    plan: PlanRecord
+    outputs: list[Output]
+    output_files: list[str] = []
+    function: FunctionRecord | None = None
+    notes: list[str]
+    assumptions: list[str]
+    theorems: list[str]
+    inputs: dict[str, str]
+    settings: dict[str, str]
+    provenance: Provenance
+
+    def to_json(self) -> str:
+        """As `verify case --json` prints it."""
+        return as_json(self)
+
+
+def as_json(value: object) -> str:
+    """Strict JSON, in ASCII."""
+    return json.dumps(to_builtins(value), indent=2, allow_nan=False)

@@ -1,0 +1,205 @@
+"""Calls a user's function on private copies of the inputs, and takes its results."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.backends import exchange
+from verify.backends.layout import Strides
+from verify.backends.libraries import Library
+from verify.backends.memory import GuardedMemory, Memory
+from verify.backends.modes import Modes
+from verify.checking.case import Case
+from verify.checking.functions import watch
+from verify.checking.functions.address import Address, Function, source_file
+from verify.checking.judge.outputs import Result
+from verify.checking.protocol import Argument, Plan, Problem
+from verify.checking.results import Results, WrongResult, as_result
+from verify.errors import InputError, KernelError, within
+from verify.io.listing import is_same_matrix
+
+_GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Caller:
+    address: Address | None  # Where a new process would find the function.
+
+    def __init__(self, kernel: Function | Address, library: Library, case: Case) -> None:
+        """For the case and its probes, which have the same arguments and type."""
+        self.library, self._modes = library, Modes()
+        self._storage, offered = case.problem.arithmetic.storage, case.plan().calls()[0].keys()
+        if isinstance(kernel, Address):
+            self.name, self.address, self.source = str(kernel), kernel, kernel.file
+            with self._running("while it was imported", importing=True):
+                self._function = kernel.load()
+        else:
+            self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
+            self.address, self.source, self._function = Address.of(kernel), None, kernel
+        self.source = self.source or source_file(self._function)
+        with within(self.name):
+            self._positional, self.named = _parameters(self._function, offered)
+
+    def run(self, problem: Problem, plan: Plan, occasion: str = "") -> Results:
+        """Once for each call that the plan lists."""
+        calls, outputs = plan.calls(), list[Result]()
+        try:
+            for arguments in calls:
+                outputs += self._call(
+                    problem, arguments, len(problem.labels()) // len(calls), occasion
+                )
+        except WrongResult as wrong:
+            return Results([], [f"the kernel {wrong}"])
+        return Results(outputs, [], is_external=True)
+
+    def layout_notes(self, problem: Problem) -> Iterator[str]:
+        """Where the function is handed another layout than the plain one."""
+        for name, given in problem.as_given().items():
+            if name in self.named and not isinstance(given, Strides):
+                yield f"{name} is handed over as given: unsorted, or with repeats or stored zeros"
+            elif name in self.named and self.library.has_strides and isinstance(given, Strides):
+                how = f"strides {given.steps} and an offset of {given.offset}, in elements"
+                yield f"{name} is handed over as given, with {how}"
+
+    def _call(
+        self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
+    ) -> list[Result]:
+        memory = GuardedMemory(self.library.backend)
+        with self.library.active(self._storage):
+            handed = {
+                name: self._handed(problem, name, arguments[name], memory) for name in self.named
+            }
+        matrices = [name for name in handed if hasattr(arguments[name], "indptr")]
+        before = [[part.copy() for part in self._parts(handed[name])] for name in matrices]
+        self.library.backend.synchronize()
+        with self._running(occasion):
+            returned, parts = self._bound(handed)()
+            self.library.backend.synchronize()
+
+        breaches = memory.breaches()
+        for name, was in zip(matrices, before, strict=True):
+            if not is_same_matrix(was, self._parts(handed[name])):
+                breaches.append(f"changed its input {name}")
+        if breaches:
+            raise WrongResult(" and ".join(breaches))
+        if len(parts) != count or not all(map(exchange.is_array, parts)):
+            wanted = "an array" if count == 1 else f"a tuple of {count} arrays"
+            raise WrongResult(f"returned {_described(returned)}, not {wanted}")
+        try:
+            return [as_result(problem, part, "returned") for part in parts]
+        except InputError as error:
+            raise WrongResult(f"returned the wrong type: {error}") from None
+
+    def _bound(self, handed: Mapping[str, Any]) -> Callable[[], tuple[Any, list[Any]]]:
+        """Its calls give what the function returned, and that as a list."""
+        by_place = [handed[name] for name in self._positional]
+        by_name = {name: value for name, value in handed.items() if name not in self._positional}
+
+        def call() -> tuple[Any, list[Any]]:
+            returned = self._function(*by_place, **by_name)
+            parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+            for part in parts:  # Work that is still queued is the kernel's too, with its errors.
+                if hasattr(part, "block_until_ready"):
+                    part.block_until_ready()
+            return returned, parts
+
+        return call
+
+    def resident(
+        self, problem: Problem, plan: Plan
+    ) -> tuple[Callable[[], list[Any]], Callable[[], AbstractContextManager[None]]]:
+        """For timing: all of the plan's calls on the same arrays, and the scope to run them in."""
+        memory = GuardedMemory(self.library.backend)  # For its private copies.
+        with self.library.active(self._storage):
+            calls = [
+                self._bound({n: self._handed(problem, n, given[n], memory) for n in self.named})
+                for given in plan.calls()
+            ]
+        scope = functools.partial(self._running, "while it was timed")
+        return lambda: [part for call in calls for part in call()[1]], scope
+
+    def _handed(self, problem: Problem, name: str, value: Argument, memory: Memory) -> Any:
+        store = problem.arithmetic.storage.store
+        if isinstance(value, float | tuple):
+            return value
+        given = problem.as_given().get(name)
+        if isinstance(value, np.ndarray):
+            if isinstance(given, Strides) and self.library.has_strides:
+                return self.library.strided(name, store(value), given, memory)
+            dense = functools.partial(self.library.dense, name, memory=memory)
+            return problem.layout.placed(store(value), dense)
+        value = value if given is None or isinstance(given, Strides) else given
+        return self.library.sparse((store(value.data), value.indices, value.indptr), value.shape)
+
+    def _parts(self, matrix: Any) -> list[NDArray[Any]]:
+        return list(map(exchange.to_host, self.library.watched(matrix)))
+
+    @contextmanager
+    def _running(self, occasion: str, importing: bool = False) -> Iterator[None]:
+        activity = f"{self.name} {occasion}".strip()
+        try:
+            with watch.running(activity), self.library.active(self._storage), self._modes.entered():
+                yield
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) or (
+                importing and isinstance(error, InputError)
+            ):
+                raise
+            raise KernelError(activity, _reason(error, self.source)) from error
+
+
+def _parameters(function: Function, offered: Collection[str]) -> tuple[list[str], list[str]]:
+    """Those that go by position, and all that the function is handed."""
+    if len(offered) == 1:
+        _require_one_argument(function)
+        return list(offered), list(offered)
+    try:
+        parameters: Sequence[inspect.Parameter] = list(
+            inspect.signature(function).parameters.values()
+        )
+    except (TypeError, ValueError):
+        raise InputError("its arguments have no names; wrap it in a Python function") from None
+    for parameter in parameters:
+        needed = parameter.default is parameter.empty and parameter.kind not in _GATHERING
+        if needed and parameter.name not in offered:
+            raise InputError(
+                f"it has an argument {parameter.name!r}, but this case offers only "
+                f"{', '.join(offered)}, each by that name"
+            )
+    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.name in offered]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    names = {p.name for p in parameters if p.kind not in _GATHERING}
+    return positional, [name for name in offered if takes_any or name in names]
+
+
+def _require_one_argument(function: Function) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # A compiled function may have none.
+        return
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise InputError(f"it is called as f(x), but {error}; wrap it in a function") from None
+
+
+def _described(returned: object) -> str:
+    if isinstance(returned, tuple | list):
+        return f"a {type(returned).__name__} of {len(returned)} items"
+    return "None" if returned is None else f"one {type(returned).__name__}"
+
+
+def _reason(error: BaseException, source: Path | None) -> str:
+    """The exception, with the last line of the user's own file that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if source and Path(frame.filename) == source.resolve()]
+    place = f" ({source.name}, line {own[-1].lineno})" if source and own else ""
+    return (
+        f"raised {type(error).__name__}: {' '.join(str(error).split())[:1000]}".rstrip(": ") + place
+    )

@@ -1,0 +1,111 @@
+"""Chooses the rows to audit, holds the enclosure against them, and measures the floor there."""
+
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from verify import limits
+from verify.checking.certificate import Audit, Floor
+from verify.checking.protocol import AuditedRows, Balls
+from verify.errors import DefectError
+from verify.numerics.arrays import Floats, Indices, host, unmasked
+from verify.numerics.formats import Format
+from verify.numerics.outward import (
+    DOWN,
+    INFINITY,
+    UP,
+    ZERO,
+    Interval,
+    frobenius,
+    published,
+    rounded,
+)
+
+_FIRST, _LAST, _RANDOM = 16, 4, 4
+_ELEMENT_COST = 75  # In Arb multiply-adds, for each element of a wide row: three evaluations.
+
+
+def sample_rows(shape: tuple[int, ...], wanted: Sequence[int], budget: int) -> Indices:
+    """The wanted ones, the first, the last, and a few drawn with the count as their seed.
+
+    Of wide rows there are only as many as the budget affords, and at least the first wanted.
+    """
+    count, width = shape
+    drawn = np.random.default_rng(count).integers(count, size=_RANDOM).tolist()
+    ends = [*range(min(_FIRST, count)), *range(max(count - _LAST, 0), count)]
+    rows = list(dict.fromkeys([*wanted, 0, count - 1, *drawn, *ends]))
+    if width > limits.UNSAMPLED_COLUMNS:
+        del rows[max(budget // (_ELEMENT_COST * width), 1) :]
+    return np.sort(rows)
+
+
+def sample_columns(width: int, wanted: Iterable[int]) -> Indices:
+    """All of a narrow row. Of a wide one its ends, both sides of tile edges, and a few drawn."""
+    if width <= limits.UNSAMPLED_COLUMNS:
+        return np.arange(width)
+    drawn = np.random.default_rng(width).integers(width, size=2 * _RANDOM).tolist()
+    edges = [(1 << n) - side for n in range(3, width.bit_length() - 1, 2) for side in (0, 1)]
+    return np.unique([*range(_LAST), *range(width - _LAST, width), *edges, *drawn, *wanted])
+
+
+def measure(
+    x: Floats,
+    output: Floats,
+    grid: Format,
+    balls: Balls,
+    rows: Indices,
+    columns: Indices,
+    found: AuditedRows,
+) -> Audit:
+    """Every figure rests on the overlap of the two proofs, in exact arithmetic."""
+    errors, floors, top = [], [], Fraction(grid.largest)
+    sampled = np.stack([host(p[rows])[:, columns] for p in (output, *balls[:3])], axis=-1).tolist()
+    for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
+        for column, span, (value, *ball) in zip(columns.tolist(), spans, elements, strict=True):
+            low, high = _overlap(span, ball, balls.scale)
+            if low > high:
+                raise DefectError(
+                    f"Arb and the enclosure are disjoint at row {row}, column {column}"
+                )
+            errors.append(_distance(value, low, high))
+            # The grid's nearest number to the truth is no farther from it than this one.
+            middle = float(min(max((low + high) / 2, -top), top))
+            floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
+    size = frobenius(unmasked(x[np.ix_(rows, columns)]))
+    return Audit(
+        rows=rows.tolist(),
+        bits=found.bits,
+        proved_bits=found.proved_bits,
+        frobenius=_norm(errors).over(size).published(),
+        max_abs=Interval.largest(errors).published(),
+        floor=Floor(
+            published(_norm(floors).over(size).high), published(Interval.largest(floors).high)
+        ),
+        window_difference=found.window_difference,
+        mpmath_rows=found.mpmath_rows,
+        cone=found.cone,
+        columns=None if len(columns) == x.shape[1] else columns.tolist(),
+    )
+
+
+def _overlap(
+    span: tuple[Fraction, Fraction], ball: list[float], scale: int
+) -> tuple[Fraction, Fraction]:
+    high, low, radius = (Fraction(word) / (1 << scale) for word in ball)
+    return max(span[0], high + low - radius), min(span[1], high + low + radius)
+
+
+def _distance(value: float, low: Fraction, high: Fraction) -> Interval:
+    if not math.isfinite(value):
+        return Interval(INFINITY, INFINITY)
+    under, over = low - Fraction(value), Fraction(value) - high
+    return Interval(rounded(max(under, over, Fraction(0)), DOWN), rounded(-min(under, over)))
+
+
+def _norm(parts: Sequence[Interval]) -> Interval:
+    low = high = ZERO
+    for part in parts:
+        low, high = DOWN.fma(part.low, part.low, low), UP.fma(part.high, part.high, high)
+    return Interval(low, high).root()

@@ -1,0 +1,271 @@
+"""Encloses each element's error, and gathers the results. See docs/verdicts.md.
+
+Work is done where the balls lie and at their scale, a block at a time. Each operation is one
+correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `below` round outward.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.checking.judge.criteria import Criterion
+from verify.checking.judge.profile import Spread, joined, spread
+from verify.checking.protocol import DOWNWARD, UPWARD, Balls, ReferenceOutput
+from verify.numerics.arrays import Floats, Indices, block_size, host
+from verify.numerics.formats import Format
+from verify.numerics.jit import over_blocks
+from verify.numerics.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
+
+_EXPONENT_BITS = 0x7FF << 52
+_ROOM = 1020  # An output below 2**_ROOM, once scaled, leaves room to subtract the truth.
+
+T = TypeVar("T")
+Range = tuple[Floats, Floats]
+
+
+class Peak(NamedTuple):
+    """The first largest of some numbers, ordered so that `max` keeps that one."""
+
+    value: float | Decimal
+    minus_index: int
+
+
+class Tally(NamedTuple):
+    """What is proved of some elements. Indices are flat, and intervals are not scaled."""
+
+    not_finite: int
+    outside: Indices  # Proved beyond their limits.
+    excess: Floats  # For each of those, a lower bound on its error over its limit.
+    unsettled: Indices  # Proved neither inside nor outside.
+    between: Indices  # Those of them that are proved past the allowance, but within its any_order.
+    between_errors: Floats  # Upper bounds, at the balls' scale.
+    nearest: int  # How many are proved to be the correctly rounded truth.
+    signed: Floats  # Estimated sums: of the errors, of those away from zero, and of the ulps.
+    ratio_low: Peak
+    ratio_high: Peak
+    peaks: tuple[
+        Peak, ...
+    ]  # Of each end of the absolute error and of that in ulps; of the allowance.
+    error_squares: Interval
+    truth_squares: Interval
+    blind_squares: Interval  # Of the true elements that are no larger than their allowance.
+    allowance_squares: Interval
+    max_abs: Interval
+    max_ulp: Interval
+    largest_truth: Interval
+    largest_allowance: Interval
+    spread: Spread
+
+    @property
+    def worst(self) -> int:
+        """The index of the largest error over its limit; with no limits, of the largest error."""
+        if self.ratio_low.value <= 0 and self.largest_allowance.low.is_infinite():
+            return -self.peaks[0].minus_index
+        return -(self.ratio_low if len(self.outside) else self.ratio_high).minus_index
+
+    def extremes(self) -> list[int]:
+        """The indices that set the largest figures, the worst first."""
+        others = (self.ratio_low, self.ratio_high, *self.peaks)
+        return [self.worst, *(-peak.minus_index for peak in others)]
+
+
+def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> Tally:
+    size, any_order = block_size(output), None if criterion.accept else reference.any_order
+    limits = [reference.allowance, *([any_order.outer] if any_order else [])]
+
+    def block(start: int) -> Tally:
+        def part(plane: Any) -> Any:
+            return plane.reshape(-1)[start : start + size]
+
+        y, (high, low, radius, scale) = part(output), reference.balls
+        excused = reference.overflow and not criterion.accept
+        with np.errstate(all="ignore"):
+            if reference.overflow_signs is not None:
+                needed = np.where(y > 0, UPWARD, np.where(y < 0, DOWNWARD, UPWARD | DOWNWARD))
+                excused = excused | (part(reference.overflow_signs) & needed == needed)
+            balls = Balls(part(high), part(low), part(radius), scale)
+            balls, fitted = _fitted(y, balls, list(map(part, limits)))
+            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start, output.shape)
+            errors = np.ldexp(found.between_errors, scale - balls.scale)
+        return found._replace(between_errors=errors)
+
+    starts = range(0, output.size, size)
+    return _merged(over_blocks(block, starts, output))
+
+
+def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[Floats]]:
+    """At a lower scale, if a wild output would overflow at theirs. Only underflow rounds."""
+    if not balls.scale:
+        return balls, limits
+    largest = float(np.where(np.isfinite(y), np.abs(y), 0.0).max())
+    scale = max(min(balls.scale, _ROOM - math.frexp(largest)[1]), 0)
+    if scale == balls.scale:
+        return balls, limits
+    high, low, radius, *limits = (np.ldexp(a, scale - balls.scale) for a in (*balls[:3], *limits))
+    return Balls(high, low, above(radius), scale), list(map(above, limits))
+
+
+def distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
+    """The difference from the balls' centres, and bounds on its size for any point in them.
+
+    Each of the two subtractions errs by at most u times its result. A clipped difference is still
+    a lower bound, and makes the upper one infinite.
+    """
+    high, low, radius, _ = balls
+    first = np.clip(scaled - high, -LARGEST, LARGEST)
+    difference = first - low
+    size = np.abs(difference)
+    exact = np.zeros_like(size, np.bool_)
+    if not radius.all():  # Some truths are exact. If a - b is rounded, it gives back a or b wrong.
+        exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
+        exact &= (difference + low == first) & (first - difference == low)
+        if exact.all():
+            return difference, (size, size)
+    slack = above(UNIT * np.abs(first) + UNIT * size + radius)
+    least, most = below(size - slack), above(size + slack)
+    if exact.any():
+        least, most = np.where(exact, size, least), np.where(exact, size, most)
+    return difference, (least, most)
+
+
+def _size(balls: Balls) -> Range:
+    """Bounds on the truth's size, which are sharp where it is known exactly."""
+    high, low, radius, _ = balls
+    size, spread = np.abs(high), np.abs(low) + radius
+    if not spread.any():
+        return size, size
+    least = np.where(low * np.copysign(1.0, high) >= radius, size, below(size - above(spread)))
+    return least, np.where(spread == 0, size, above(size + spread))
+
+
+def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
+    return np.where(where, 0.0, bounds[0]), np.where(where, np.inf, bounds[1])
+
+
+def _block(
+    y: Floats,
+    balls: Balls,
+    allowance: Floats,
+    outer: Floats,
+    excused: NDArray[np.bool_] | bool,
+    criterion: Criterion,
+    start: int,
+    shape: tuple[int, ...],
+) -> Tally:
+    """Where it is `excused`, a correct result may be this infinity or NaN."""
+    grid, accept, scale = criterion.grid, criterion.accept, balls.scale
+    scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
+    difference, error = distance(scaled, balls)
+    truth = _size(balls)
+    known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
+    if unbounded := y.size - int(np.count_nonzero(known & finite)):
+        truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
+    ulp = _both(lambda size: ulp_of(size, grid, scale), truth)
+
+    least = most = allowance
+    if accept and accept.by_element:
+        least, most = accept.element_limits(*ulp, scale)
+    ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
+    ratio_high = np.where(error[1] > 0, above(error[1] / least), 0.0)
+    ratio_high = np.where(np.isfinite(least), ratio_high, np.inf)
+    # Comparisons are exact. Both are written so that a NaN proves nothing.
+    inside, outside = np.isfinite(least) & (error[1] <= least), error[0] > most
+    if accept and not accept.by_element:
+        inside, outside = known & finite, np.zeros_like(finite)
+    spoiled = ~(finite | excused | ~known if accept else finite | excused)
+    ratio_low = excess = np.where(spoiled, np.inf, ratio_low)
+    between = np.zeros_like(finite)
+    if outer is not allowance and outside.any():
+        between, outside = outside & (error[1] <= outer), error[0] > outer
+        excess = np.where(spoiled, np.inf, below(error[0] / outer))
+    outside |= spoiled
+
+    # The gap towards zero is the smaller one. The other counts if the truth is surely there.
+    outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
+    gap = ulp_of(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
+    nearest = 2 * error[1] < gap
+    if (ties := (2 * error[0] == gap) & (error[0] == error[1])).any():
+        halved = scaled[ties] / gap[ties] / 2
+        nearest[ties] = halved == np.rint(halved)
+    signed = (difference, difference * np.sign(balls.high), ulp[0])
+    blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
+    in_ulps = below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0)
+    peaks = tuple(_peak(values, start) for values in (*error, *in_ulps, allowance))
+    ends = [peak.value for peak in peaks]
+    return Tally(
+        not_finite=y.size - int(np.count_nonzero(finite)),
+        outside=start + _places(outside),
+        excess=_chosen(excess, outside),
+        unsettled=start + _places(~(inside | outside)),
+        between=start + _places(between),
+        between_errors=_chosen(error[1], between),
+        nearest=int(np.count_nonzero(nearest)),
+        signed=np.ldexp([float(part.sum()) for part in signed], -scale),
+        ratio_low=_peak(ratio_low, start),
+        ratio_high=_peak(ratio_high, start),
+        error_squares=_squares(*error, scale),
+        truth_squares=_squares(*truth, scale),
+        blind_squares=_squares(*blind, scale),
+        allowance_squares=sum_of_squares(allowance).scaled(-2 * scale),
+        max_abs=Interval.of(*ends[:2]).scaled(-scale),
+        max_ulp=Interval.of(*ends[2:4]),
+        largest_truth=Interval.of(truth[0].max(), truth[1].max()).scaled(-scale),
+        largest_allowance=Interval.of(ends[4], ends[4]).scaled(-scale),
+        spread=spread(in_ulps[0], unbounded, ratio_low, error[1], scale, start, shape),
+        # Blocks may differ in scale.
+        peaks=tuple(
+            Peak(Interval.of(value, value).scaled(-power).high, index)
+            for (value, index), power in zip(peaks, (scale, scale, 0, 0, scale), strict=True)
+        ),
+    )
+
+
+def ulp_of(size: Floats, grid: Format, scale: int) -> Floats:
+    """The gap from the grid's number at or below a scaled size to the next, also scaled."""
+    power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    return np.maximum(power * (2 * grid.unit), math.ldexp(grid.eta, scale))
+
+
+def _places(marked: NDArray[np.bool_]) -> Indices:
+    return host(np.flatnonzero(marked)) if marked.any() else np.empty(0, np.intp)
+
+
+def _chosen(values: Floats, marked: NDArray[np.bool_]) -> Floats:
+    return host(values[marked]) if marked.any() else np.empty(0)
+
+
+def _both(function: Callable[[Floats], T], ends: Range) -> tuple[T, T]:
+    """Where a number is exact, its two ends are one array."""
+    first = function(ends[0])
+    return first, first if ends[0] is ends[1] else function(ends[1])
+
+
+def _peak(values: Floats, start: int) -> Peak:
+    index = int(values.argmax())
+    return Peak(float(values[index]), -(start + index))
+
+
+def _squares(low: Floats, high: Floats, scale: int) -> Interval:
+    least, most = _both(sum_of_squares, (low, high))
+    return Interval(least.low, most.high).scaled(-2 * scale)
+
+
+def _merged(blocks: Sequence[Tally]) -> Tally:
+    def all_of(name: str) -> list[Any]:
+        return [getattr(block, name) for block in blocks]
+
+    ways: dict[Callable[[Any], Any], tuple[str, ...]] = {
+        sum: ("not_finite", "nearest", "signed"),
+        np.concatenate: ("outside", "excess", "unsettled", "between", "between_errors"),
+        max: ("ratio_low", "ratio_high"),
+        lambda each: tuple(map(max, zip(*each, strict=True))): ("peaks",),
+        Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
+        Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
+        joined: ("spread",),
+    }
+    with np.errstate(all="ignore"):
+        return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})

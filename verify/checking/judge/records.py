@@ -1,0 +1,110 @@
+"""A finding as a certificate holds it."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from verify.checking.certificate import Audit, Bias, Diagnosis, Element, Output
+from verify.checking.judge import diagnosis
+from verify.checking.judge.outputs import Finding
+from verify.checking.judge.profile import profile
+from verify.checking.protocol import Fault, Label, Problem
+from verify.numerics.arrays import Floats, beside, digest, host
+from verify.numerics.outward import INFINITY, Interval, frobenius, published
+
+_WORST_LISTED = 5
+
+
+def record(
+    problem: Problem,
+    label: Label,
+    finding: Finding,
+    audit: Audit | None,
+    baseline: Floats,
+    suspects: Iterable[tuple[Fault, Floats]],
+) -> Output:
+    """`suspects` is read only if the output failed."""
+    output, reference, found, size = (
+        finding.result.values,
+        finding.reference,
+        finding.tally,
+        problem.input_norm,
+    )
+    error, max_abs, max_ulp = found.error_squares.root(), found.max_abs, found.max_ulp
+    if found.not_finite and not reference.overflow:
+        error = max_abs = max_ulp = Interval(INFINITY, INFINITY)
+    with np.errstate(all="ignore"):
+        difference = frobenius(output - beside(baseline, output)).over(size)
+    truth, limit = found.truth_squares.root(), reference.norm_allowance
+    passable = min(limit, found.allowance_squares.root().high)
+    return Output(
+        name=label.name,
+        theta=label.theta,
+        dtype=finding.criterion.grid.name,
+        verdict=finding.ruling.verdict,
+        reason=finding.ruling.reason,
+        elements=output.size,
+        violations=len(found.outside),
+        undecided=len(found.unsettled),
+        error_over_allowance=Interval.of(found.ratio_low.value, found.ratio_high.value).published(),
+        error_over_trial=finding.error_over_trial,
+        worst=_element(finding, found.worst),
+        frobenius=error.over(size).published(),
+        relative=error.over(truth).published(),
+        max_abs=max_abs.published(),
+        max_ulp=max_ulp.published(),
+        row_l1=finding.survey.l1 and finding.survey.l1.published(),
+        common_factor=finding.survey.factor,
+        frobenius_allowance=published(Interval(passable, passable).over(size).high),
+        relative_allowance=published(Interval(passable, passable).over(truth).high),
+        max_abs_allowance=published(min(limit, found.largest_allowance.high)),
+        correctly_rounded=found.nearest / output.size,
+        bias=_bias(*found.signed.tolist()),
+        profile=profile(found.spread, found.outside, output.shape),
+        refined_rows=finding.refined_rows,
+        audit=audit,
+        baseline_difference=published(difference.high),
+        diagnosis=_diagnosis(problem, finding, suspects)
+        if finding.ruling.verdict == "fail"
+        else None,
+        sha256=digest(output),
+    )
+
+
+def _bias(upward: float, outward: float, ulps: float) -> Bias | None:
+    shares = [upward / ulps, outward / ulps] if 0 < ulps < math.inf else [math.nan]
+    return Bias(*shares) if all(map(math.isfinite, shares)) else None
+
+
+def _diagnosis(
+    problem: Problem, finding: Finding, suspects: Iterable[tuple[Fault, Floats]]
+) -> Diagnosis:
+    output, balls, found = host(finding.result.values), finding.reference.balls, finding.tally
+    leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
+    leading = leading or finding.survey.clash(output.shape[1])
+    truth = np.ldexp(host(balls.high), -balls.scale)
+    return Diagnosis(
+        worst=[_element(finding, index) for index in leading or [found.worst]],
+        clusters=diagnosis.clusters(found.outside, output.shape),
+        causes=diagnosis.causes(output, truth, found.outside, problem.arithmetic.storage, suspects),
+    )
+
+
+def _element(finding: Finding, index: int) -> Element:
+    def finite(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    output, balls, grid = finding.result.values, finding.reference.balls, finding.criterion.grid
+    place = divmod(index, output.shape[1])
+    value, allowance = float(output[place]), float(finding.reference.allowance[place])
+    high, low = (math.ldexp(float(plane[place]), -balls.scale) for plane in balls[:2])
+    ulp = max(math.ldexp(grid.unit, math.frexp(high)[1]) if high else 0.0, grid.eta)
+    return Element(
+        row=place[0],
+        column=place[1],
+        value=finite(value),
+        truth=finite(high),
+        ulps=finite(abs(value - high - low) / ulp),
+        allowance=published(Interval.of(allowance, allowance).scaled(-balls.scale).high),
+    )

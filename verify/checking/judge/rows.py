@@ -1,0 +1,82 @@
+"""What is proved of whole rows: their error in the 1-norm, and whether one factor fits each."""
+
+import math
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.checking.certificate import CommonFactor
+from verify.checking.judge.elements import distance
+from verify.checking.protocol import Balls, ReferenceOutput
+from verify.numerics.arrays import Floats, host, row_blocks
+from verify.numerics.jit import over_blocks
+from verify.numerics.outward import DOWN, LARGEST, ONE, UP, Interval, above, gamma
+
+
+class Survey(NamedTuple):
+    l1: Interval | None = None  # The largest over the rows.
+    factor: CommonFactor | None = None
+
+    def clash(self, width: int) -> list[int]:
+        """The flat indices of two elements that no one factor fits, if there are any."""
+        if self.factor is None or self.factor.fits is not False:
+            return []
+        return [self.factor.row * width + column for column in self.factor.columns]
+
+
+class _Fit(NamedTuple):
+    misfit: float  # If it is above 0, no factor fits that row.
+    minus_row: int
+    columns: tuple[int, int]
+    all_fit: bool
+
+
+def survey(output: Floats, reference: ReferenceOutput, with_factor: bool) -> Survey:
+    if not reference.is_distribution:
+        return Survey()
+    unshared, (*planes, scale) = reference.unshared if with_factor else None, reference.balls
+
+    def block(rows: slice) -> tuple[float, float, _Fit | None]:
+        balls = Balls(planes[0][rows], planes[1][rows], planes[2][rows], scale)
+        with np.errstate(all="ignore"):
+            difference, (least, most) = distance(output[rows] * math.ldexp(1.0, scale), balls)
+            sums = (float(end.sum(axis=1).max()) for end in (least, most))
+            if unshared is None:
+                return next(sums), next(sums), None
+            doubt = above(most - np.abs(difference))
+            return next(sums), next(sums), _fit(difference, doubt, balls, unshared[rows], rows)
+
+    lows, highs, each = zip(*over_blocks(block, row_blocks(output), output), strict=True)
+    # Each term of a row's sum meets at most `width` roundings, none of which underflows.
+    slack = gamma(2 * output.shape[1])
+    low = max((min(low, LARGEST) for low in lows if low == low), default=0.0)
+    high = math.inf if any(map(math.isnan, highs)) else max(highs)
+    l1 = Interval(
+        DOWN.multiply(Decimal(low), DOWN.subtract(ONE, slack)),
+        UP.multiply(Decimal(high), UP.add(ONE, slack)),
+    ).scaled(-scale)
+    if unshared is None:
+        return Survey(l1)
+    worst = max(each)
+    fits = False if worst.misfit > 0 else True if all(fit.all_fit for fit in each) else None
+    return Survey(l1, CommonFactor(fits, -worst.minus_row, worst.columns))
+
+
+def _fit(difference: Floats, doubt: Floats, balls: Balls, unshared: Floats, rows: slice) -> _Fit:
+    """An element with truth y and error d allows the factors 1 + (d +- unshared) / y.
+
+    Only elements whose `high` is within 2^-51 of y take part. `pad` covers that, the doubt in d,
+    and the four roundings on the way to each end. A NaN proves nothing.
+    """
+    centre, half = difference / balls.high, unshared / balls.high
+    pad = (np.abs(centre) + half) * 2.0**-48 + 2 * doubt / balls.high
+    counts = (balls.radius <= balls.high * 2.0**-52) & np.isfinite(half)
+    low, high = np.where(counts, centre - half, -np.inf), np.where(counts, centre + half, np.inf)
+    pad = np.where(counts, pad, 0.0)
+    all_fit = bool(((low + pad).max(axis=1) <= (high - pad).min(axis=1)).all())
+    low, high = low - pad, high + pad
+    misfits = np.nan_to_num(host(low.max(axis=1) - high.min(axis=1)), nan=-np.inf)
+    row = int(misfits.argmax())
+    columns = int(low[row].argmax()), int(high[row].argmin())
+    return _Fit(float(misfits[row]), -(rows.start + row), columns, all_fit)

@@ -1,0 +1,184 @@
+"""The verdict on one output. It passes only on proofs; whatever is left open is undecided."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.checking.certificate import CommonFactor, Verdict
+from verify.checking.judge.criteria import Accept, Criterion
+from verify.checking.judge.elements import Tally
+from verify.checking.protocol import ReferenceOutput
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.outward import DOWN, UP, Interval, float_above, float_below
+from verify.text import counted, lower, upper
+
+_COUNTABLE = 1e300  # A larger ratio has a limit of zero, or nearly.
+_EMPTY = (
+    "the allowance is as large as the result, so zeros would pass for most of it; declare a "
+    "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
+)
+_AS_ZEROS = "it is within [accept], but zeros may be about as near the truth; set a relative limit"
+_PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
+
+
+class Ruling(NamedTuple):
+    verdict: Verdict
+    reason: str
+    # The rows in which a narrower enclosure could change the verdict.
+    open_rows: Indices | None = None
+
+
+class _Norm(NamedTuple):
+    name: str
+    found: Interval
+    limit: Decimal | Fraction
+
+
+def rule(
+    output: Floats,
+    reference: ReferenceOutput,
+    found: Tally,
+    factor: CommonFactor | None,
+    criterion: Criterion,
+    input_norm: Interval,
+) -> Ruling:
+    accept, width = criterion.accept, output.shape[1]
+    worst = int(found.outside[found.excess.argmax()]) if len(found.outside) else found.worst
+    row, column = divmod(worst, width)
+    place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
+    if len(found.outside):
+        value, times, balls = (
+            float(output[row, column]),
+            float(found.excess.max()),
+            reference.balls,
+        )
+        truth = math.ldexp(float(balls.high[row, column]), -balls.scale)
+        if criterion.grid.largest < abs(truth) < math.inf:
+            how = f"is {value}, and its truth {truth:.6g} is beyond the range of "
+            how += criterion.grid.name
+        elif not math.isfinite(value):
+            how = f"is {value}".replace("nan", "NaN")
+        elif times < _COUNTABLE:
+            how = f"is off by at least {lower(times)} times its {noun}"
+            how += " for any order" * bool(reference.any_order and not accept)
+        else:
+            how = f"is {value}, and the truth rounds to {truth}"
+        count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
+        return Ruling("fail", f"{place} {how} ({count} outside)")
+
+    if factor and factor.fits is False:
+        return Ruling("fail", _clash(output, reference, factor))
+
+    norms = _norms(reference, found, accept, input_norm)
+    for name, size, limit in norms:
+        if size.low > limit:
+            allowed = upper(limit if isinstance(limit, Fraction) else float_above(limit))
+            sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
+            return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
+    if reference.built_in_only and not accept and found.error_squares.high.is_finite():
+        most = upper(float_above(found.error_squares.over(found.truth_squares).root().high))
+        return Ruling(
+            "undecided", f"its relative error is at most {most}, {reference.built_in_only}"
+        )
+    has_reason = reference.overflow_signs is not None or reference.is_distribution
+    is_unbounded = has_reason and found.largest_allowance.high.is_infinite()
+    if found.error_squares.high.is_infinite() or (
+        (reference.overflow or is_unbounded) and not accept and len(found.unsettled)
+    ):
+        return Ruling("undecided", reference.overflow_reason)
+
+    if reference.any_order and len(found.between):
+        open_rows = np.unique(np.setdiff1d(found.unsettled, found.between, True) // width)
+        count = counted(len(found.between), "element")
+        advice = reference.any_order.needed(found.between, found.between_errors)
+        reason = (
+            f"the error is past its allowance at {count}, as at {place}, but some order of the "
+            f"sums allows it; {advice}"
+        )
+        return Ruling("undecided", reason, open_rows if len(open_rows) else None)
+
+    every_row = np.arange(len(output))
+    unproved = [name for name, size, limit in norms if not size.high <= limit]
+    if not accept and (empty := _emptiness(reference, found, criterion)):
+        # It is still worth settling the other questions, whose answer may be a failure.
+        settled = empty == _EMPTY and not unproved and not len(found.unsettled)
+        return Ruling("undecided", empty, None if settled or reference.overflow else every_row)
+    if unproved:
+        return Ruling(
+            "undecided", f"the enclosure is too wide to bound the {unproved[0]}", every_row
+        )
+    if len(found.unsettled):
+        row, column = divmod(int(found.unsettled[0]), width)
+        count = counted(len(found.unsettled), "element")
+        reason = f"the enclosure is too wide at {count}, as at row {row}, column {column}"
+        return Ruling("undecided", reason, np.unique(found.unsettled // width))
+    if factor and not factor.fits:
+        reason = "the enclosure is too wide to tell whether one factor fits each row"
+        return Ruling("undecided", reason, np.array([factor.row]))
+    if reference.built_in_only and not _beats_zeros(found, criterion):
+        return Ruling("undecided", _AS_ZEROS, every_row)
+    if accept:
+        return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
+    grid = criterion.grid
+    narrow = "" if grid.contains(criterion.storage) else f", as a {grid.name} result"
+    norm = ", and the norm," * reference.norm_allowance.is_finite()
+    return Ruling("pass", f"every element{norm} is proved within its allowance{narrow}")
+
+
+def _clash(output: Floats, reference: ReferenceOutput, factor: CommonFactor) -> str:
+    def off(column: int) -> str:
+        place, (high, low, _, scale) = (factor.row, column), reference.balls
+        value = float(output[place]) * math.ldexp(1.0, scale)
+        return f"{(value - float(high[place]) - float(low[place])) / float(high[place]):+.2e}"
+
+    first, second = factor.columns
+    return (
+        f"no one factor fits row {factor.row}: column {first} is off by {off(first)} of its truth, "
+        f"and column {second} by {off(second)}, though in any order their sum's error is the same"
+    )
+
+
+def _norms(
+    reference: ReferenceOutput, found: Tally, accept: Accept | None, size: Interval
+) -> list[_Norm]:
+    error = found.error_squares.root()
+    if accept is None:
+        return [_Norm("error's Frobenius norm", error, reference.norm_allowance)]
+    given = (
+        ("error's Frobenius norm over the input's", size, accept.frobenius),
+        ("relative error", found.truth_squares.root(), accept.relative),
+    )
+    return [
+        _Norm(name, error.over(base), limit) for name, base, limit in given if limit is not None
+    ]
+
+
+def _half_eta(criterion: Criterion) -> Fraction:
+    """A truth up to this rounds to zero."""
+    return Fraction(min(criterion.grid.eta, criterion.storage.eta)) / 2
+
+
+def _beats_zeros(found: Tally, criterion: Criterion) -> bool:
+    is_zero = found.largest_truth.high <= _half_eta(criterion)
+    return is_zero or UP.multiply(2, found.error_squares.high) < found.truth_squares.low
+
+
+def _emptiness(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> str | None:
+    """Why the check may show nothing: zeros in place of half the truth, by squares, might pass."""
+    truth, blind, limit = found.truth_squares, found.blind_squares, reference.norm_allowance
+    half_eta = _half_eta(criterion)
+    if (
+        found.largest_truth.high <= half_eta
+        or UP.multiply(2, blind.high) < truth.low
+        or UP.multiply(2, UP.multiply(limit, limit)) < truth.low
+    ):
+        return None
+    surely = (
+        found.largest_truth.low > half_eta
+        and DOWN.multiply(2, blind.low) >= truth.high
+        and DOWN.multiply(2, DOWN.multiply(limit, limit)) >= truth.high
+    )
+    return _EMPTY if surely else _PERHAPS_EMPTY

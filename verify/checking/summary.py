@@ -1,0 +1,182 @@
+"""A certificate on one screen. Bounds are rounded outward."""
+
+from fractions import Fraction
+from typing import Any
+
+from verify.checking.case import Case
+from verify.checking.certificate import (
+    Audit,
+    Certificate,
+    Diagnosis,
+    Element,
+    FunctionRecord,
+    Output,
+    error_over_limit,
+    worst_first,
+)
+from verify.checking.protocol import Label
+from verify.text import columns, counted, percent, printable, upper
+
+_MOST_OUTPUTS = 6
+
+
+def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
+    where = f"{certificate.backend} ({certificate.provenance.device})"
+    files = ", ".join(certificate.output_files) or "the given output"
+    ran = f"{certificate.kernel} on" if certificate.kernel else f"no kernel: judged {files} on"
+    found = [
+        f"{certificate.verdict.upper()}: {certificate.reason}",
+        "",
+        _fact("case", f"{certificate.case}: {case.problem.describe()}"),
+        *(_fact("read", note) for note in certificate.notes),
+        _fact("ran", f"{ran} {where}"),
+        *([_fact("", certificate.dispatch)] if certificate.dispatch else []),
+        _fact("plan", case.plan().on(certificate.provenance.device).headline()),
+    ]
+    if certificate.function:
+        found += _function(certificate.function)
+    if outputs := certificate.outputs:
+        ranked = worst_first(outputs, lambda output: error_over_limit(output, certificate.accept))
+        shown = [output for output in outputs if any(output is o for o in ranked[:_MOST_OUTPUTS])]
+        found += ["", *_table(shown, certificate.accept)]
+        if hidden := len(outputs) - len(shown):
+            found.append(f"and {counted(hidden, 'output')} no worse than these: see --json")
+        found += ["", *_details(ranked[0], certificate)]
+    return list(map(printable, found))
+
+
+def _fact(name: str, text: str) -> str:
+    return f"{name:<10}{text}"
+
+
+def _function(record: FunctionRecord) -> list[str]:
+    probes, facts = record.probes, [f"{record.arrays} arrays"]
+    if record.repeatable is not None:
+        facts.append(
+            "two runs gave the same bits" if record.repeatable else "TWO RUNS GAVE DIFFERENT BITS"
+        )
+    if probes.skipped:
+        facts.append(f"no probes ({probes.skipped})")
+    else:
+        facts.append(f"{counted(len(probes.passed), 'probe')} passed")
+        facts += [f"{len(probes.undecided)} undecided"] * bool(probes.undecided)
+    found = [_fact("function", "; ".join(facts))]
+    if failure := probes.failure:
+        found.append(_fact("probe", f"'{failure.name}' failed; shrunk to {failure.problem}"))
+        found += [_fact("cause", f"likely {cause}") for cause in failure.causes]
+        if failure.command:
+            found.append(_fact("replay", failure.command))
+        else:
+            found.append(_fact("saved", failure.case or f"nothing: {failure.unsaved}"))
+    return found
+
+
+def _table(outputs: list[Output], accept: dict[str, str] | None) -> list[str]:
+    rows = [
+        [
+            "output",
+            "theta",
+            "type",
+            "verdict",
+            "error/limit" if accept else "error/allowance",
+            "error/|X|",
+            "relative",
+            "max ulp",
+            "nearest",
+        ]
+    ]
+    rows += [
+        [
+            output.name,
+            output.theta,
+            output.dtype,
+            output.verdict,
+            upper(error_over_limit(output, accept)),
+            *(upper(pair[1]) for pair in (output.frobenius, output.relative, output.max_ulp)),
+            percent(output.correctly_rounded),
+        ]
+        for output in outputs
+    ]
+    return columns([row if len(outputs) > 1 else [row[0], *row[2:]] for row in rows])
+
+
+def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
+    label = f"{Label(output.name, output.theta)}, " * (len(certificate.outputs) > 1)
+    # Under [accept], no allowance need exist.
+    has_allowance = not certificate.accept or output.worst.allowance is not None
+    if output.diagnosis:
+        return [*_failure(output.diagnosis, label, has_allowance), *_figures(output)]
+    row, column, value, truth, _, allowance = _cells(output.worst)
+    allowed = f", allowance {allowance}" if has_allowance else ""
+    found = [
+        _fact("worst", f"{label}row {row}, column {column}"),
+        _fact("", f"output {value}, truth {truth}{allowed}"),
+    ]
+    if certificate.accept:
+        found.append(
+            _fact(
+                "accept",
+                ", ".join(f"{k} {upper(Fraction(v))}" for k, v in certificate.accept.items()),
+            )
+        )
+    elif output.max_abs_allowance is not None or output.relative_allowance is not None:
+        alone, whole = upper(output.max_abs_allowance), upper(output.relative_allowance)
+        sizes = f"{alone} in an element, or {whole} of the result's norm,"
+        found.append(_fact("margin", f"an error of up to {sizes} could pass"))
+    found += _figures(output)
+    if output.audit is None:
+        return [*found, _fact("audit", "not run, because of the overflow")]
+    found += _audit(output.audit)
+    if output.baseline_difference is not None:
+        difference = f"{output.baseline_difference:.2e} |X| (an estimate)"
+        found.append(
+            _fact("baseline", f"the output differs from a plain FP64 result by {difference}")
+        )
+    return found
+
+
+def _figures(output: Output) -> list[str]:
+    found = []
+    if output.row_l1:
+        fits = "; one factor fits each row" * bool(
+            output.common_factor and output.common_factor.fits
+        )
+        found = [_fact("rows", f"a row's errors add up to at most {upper(output.row_l1[1])}{fits}")]
+    if (bias := output.bias) is None:
+        return found
+    sizes = f"{bias.upward:+.3g} ulp upward, {bias.outward:+.3g} away from zero"
+    return [*found, _fact("bias", f"{sizes} (estimates)")]
+
+
+def _cells(element: Element) -> list[str]:
+    numbers = ("not finite" if v is None else repr(v) for v in (element.value, element.truth))
+    ulps = "" if element.ulps is None else f"{element.ulps:.3g}"
+    return [str(element.row), str(element.column), *numbers, ulps, upper(element.allowance)]
+
+
+def _failure(diagnosis: Diagnosis, label: str, has_allowance: bool) -> list[str]:
+    heading = ["row", "column", "output", "truth", "ulps off", "allowance"]
+    rows = [heading, *map(_cells, diagnosis.worst)]
+    table = columns([row if has_allowance else row[:-1] for row in rows])
+    table = [label.rstrip(", ")] * bool(label) + table
+    found = [_fact("" if n else "worst", line) for n, line in enumerate(table)]
+    if diagnosis.clusters:
+        found.append(_fact("failures", "; ".join(diagnosis.clusters)))
+    return found + [_fact("cause", f"likely {cause}") for cause in diagnosis.causes]
+
+
+def _audit(audit: Audit) -> list[str]:
+    error, floor = audit.frobenius[1], audit.floor.frobenius
+    cone = "whole cones" if audit.cone.complete else f"cones cut at depth {audit.cone.depth}"
+    rows = f"{counted(len(audit.rows), 'row')} in Arb, {audit.mpmath_rows:,} in mpmath"
+    rows += f", at {counted(len(audit.columns), 'column')}" if audit.columns else ""
+    found = f"they agree with the enclosure ({cone}, {audit.proved_bits} bits)"
+    if not audit.proved_bits:
+        found = f"{cone} confirm no bit of the enclosure; a larger --budget goes deeper"
+    return [
+        _fact("audit", f"{rows}: {found}"),
+        _fact(
+            "floor",
+            f"there error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""What is made from certificates: packets, the gate and the report."""

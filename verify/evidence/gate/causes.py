@@ -1,0 +1,155 @@
+"""The ways in which a run can fall short of its baseline. See docs/gate.md."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from verify import operations
+from verify.bench.report import Report
+from verify.checking.certificate import Certificate, changed, definition
+from verify.errors import InputError, unknown
+from verify.evidence.gate.accuracy import is_amplified_chance, loss
+from verify.evidence.gate.speed import slowdown
+
+CAUSES = {
+    "outside": "outside the allowance",
+    "undecided": "not proved inside the allowance",
+    "accuracy": "less accurate than the baseline",
+    "bits": "bits changed or not repeatable",
+    "degree": "a higher planned degree",
+    "inputs": "inputs changed",
+    "kernel": "another kernel in place of the baseline's",
+    "probes": "probes that no longer pass",
+    "slower": "slower than the baseline",
+    "missing": "missing or skipped",
+    "new": "a new case, with no baseline",
+}
+_GREEN_BY_DEFAULT = ("bits", "new")
+
+
+class Shortfall(NamedTuple):
+    cause: str
+    detail: str
+    status: int = 1  # Of the command, if it is red. With 0 it never is.
+    always_red: bool = False
+
+
+def red_causes(allow: Sequence[str], fail_on: Sequence[str]) -> set[str]:
+    """Each item may list several, between commas."""
+    allowed, failing = (
+        {name.strip() for item in items for name in item.split(",")} for items in (allow, fail_on)
+    )
+    if strange := sorted((allowed | failing) - CAUSES.keys()):
+        raise unknown("cause", strange[0], CAUSES)
+    if both := sorted(allowed & failing):
+        raise InputError(f"{both[0]!r} is given to both --allow and --fail-on")
+    return (CAUSES.keys() - {*_GREEN_BY_DEFAULT, *allowed}) | failing
+
+
+class Run(NamedTuple):
+    certificate: Certificate[Any]
+    shares: list[list[float]]  # Each output's `error_shares`.
+    repeatable: bool | None
+    timing: Report | None
+
+
+def unless_passed(certificate: Certificate[Any]) -> Iterator[Shortfall]:
+    if certificate.verdict == "fail":
+        yield Shortfall("outside", certificate.reason)
+    elif certificate.verdict == "undecided":
+        yield Shortfall("undecided", certificate.reason, 3)
+
+
+def compare(
+    baseline: Run, today: Run, freedom: Callable[[int], float], is_overridden: bool = False
+) -> Iterator[Shortfall]:
+    """`is_overridden` says that the user asked for another kernel than the baseline's.
+
+    `freedom` gives an output's degrees of freedom. That is slow, so it is asked only of a loss.
+    """
+    old, new = baseline.certificate, today.certificate
+    yield from unless_passed(new)
+    if not is_overridden and not _is_same_kernel(old.kernel, new.kernel):
+        ran, certified = (c.kernel or "a saved output" for c in (new, old))
+        yield Shortfall("kernel", f"the case file now has {ran} judged, in place of {certified}")
+    if lost := _lost_probes(old, new, is_overridden):
+        yield Shortfall("probes", lost)
+    if changes := changed(*(definition(c.inputs, c.settings, c.accept) for c in (old, new))):
+        yield Shortfall("inputs", "; ".join(changes))
+    degrees = [certificate.plan.get("degree", 0) for certificate in (old, new)]
+    if degrees[1] > degrees[0]:
+        yield Shortfall("degree", f"{degrees[1]}, and was {degrees[0]}")
+
+    labels = [[(o.name, o.theta, o.elements) for o in c.outputs] for c in (old, new)]
+    same_truth = not changed(old.inputs, new.inputs) and labels[0] == labels[1]
+    moved = [
+        n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
+    ]
+    swapped = old.kernel != new.kernel and all(c.kernel and not c.function for c in (old, new))
+    for n in moved:
+        was, now = old.outputs[n], new.outputs[n]
+        by_rows = operations.find(new.operation).rows_share_errors
+        rows = int(new.settings["rows"]) if by_rows else None
+        # Two of our kernels differ by design, so nothing is put down to chance. But those that
+        # work along rows differ only in the order of their sums.
+        by_design = swapped and not by_rows
+        found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
+        if not found or now.verdict == "fail":
+            continue
+        if by_design or rows or not is_amplified_chance(was, now, baseline.shares[n], freedom(n)):
+            label = f"{now.name} at theta {now.theta}: " * (len(new.outputs) > 1)
+            yield Shortfall("accuracy", label + found)
+    if moved:
+        yield Shortfall(
+            "bits", f"{len(moved)} of {len(new.outputs)} outputs changed{_why(old, new)}"
+        )
+    if today.repeatable is False:
+        yield Shortfall("bits", "two runs gave different bits")
+    if baseline.timing and today.timing and same_truth:
+        devices = baseline.timing.device, today.timing.device
+        timed = (baseline.timing, str(old.kernel), today.timing, str(new.kernel))
+        if devices[0] != devices[1]:
+            why = f"not compared: the baseline was timed on {devices[0]}, and this is {devices[1]}"
+            yield Shortfall("slower", why, 0)
+        elif found := slowdown(*timed):
+            yield Shortfall("slower", found)
+
+
+def _is_same_kernel(was: str | None, now: str | None) -> bool:
+    """A file in one user's home folder is named from `~` by that user, and in full by others."""
+    if was is None or now is None:
+        return was == now
+    a, b = (os.path.normpath(name) for name in (was, now))
+    return a == b or any(
+        short.startswith(f"~{os.sep}") and not full.startswith("~") and full.endswith(short[1:])
+        for short, full in ((a, b), (b, a))
+    )
+
+
+def _lost_probes(old: Certificate[Any], new: Certificate[Any], is_overridden: bool) -> str:
+    """A failure stops the probes, and is red already. Another kernel may be given other probes."""
+    if old.function is None or new.function is None or new.verdict == "fail":
+        return ""
+    probes = new.function.probes
+    lost = [name for name in old.function.probes.passed if name not in probes.passed]
+    why = f" ({probes.skipped})" if probes.skipped else ""
+    fates = {
+        "now undecided": [name for name in lost if name in probes.undecided],
+        f"no longer run{why}": [n for n in lost if n not in probes.undecided and not is_overridden],
+    }
+    return "; ".join(f"{fate}: {', '.join(map(repr, own))}" for fate, own in fates.items() if own)
+
+
+def _why(old: Certificate[Any], new: Certificate[Any]) -> str:
+    """What else is different."""
+
+    def facts(certificate: Certificate[Any]) -> dict[str, str]:
+        origin = certificate.provenance
+        return {
+            "the kernel": certificate.kernel or "a saved output",
+            "its source": origin.kernel_sha256 or "absent",
+            "the device": origin.device,
+            **origin.versions,
+        }
+
+    return "".join(f"; {change}" for change in changed(facts(old), facts(new))[:3])

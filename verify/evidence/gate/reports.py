@@ -1,0 +1,147 @@
+"""A gate's outcome for a terminal, for JUnit, in Markdown and as JSON."""
+
+import re
+from collections.abc import Callable, Iterator
+from xml.etree import ElementTree
+
+from verify.errors import VerifyError
+from verify.evidence.gate.causes import CAUSES, Shortfall
+from verify.evidence.gate.rerun import Gated, Judged
+from verify.io.paths import text_without_home
+from verify.text import columns, counted, printable
+
+Writer = Callable[[Gated | VerifyError], str]
+
+_ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
+
+
+def headline(gated: Gated) -> str:
+    total = counted(len(gated.cases), "certificate")
+    if red := [case for case in gated.cases if case.red]:
+        causes = dict.fromkeys(CAUSES[s.cause] for case in red for s in case.red)
+        return f"RED: {len(red)} of {total} ({'; '.join(causes)})"
+    allowed = sum(bool(case.allowed) for case in gated.cases)
+    return f"GREEN: {total}, " + (f"{allowed} with allowed changes" if allowed else "no change")
+
+
+def _state(case: Judged) -> str:
+    return "RED" if case.red else "allowed" if case.allowed else "green"
+
+
+def _name(case: Judged) -> str:
+    return f"{case.kernel} on {case.backend}"
+
+
+def _ran(case: Judged) -> str:
+    """The baseline's name, and what ran if that is another."""
+    new = case.certificate
+    ran = f"{new.kernel or 'saved output'} on {new.backend}" if new else _name(case)
+    return ran if ran == _name(case) else f"{_name(case)}, now {ran}"
+
+
+def _shortfalls(case: Judged) -> Iterator[tuple[str, Shortfall]]:
+    for kind, found in (("", case.red), (" (allowed)", case.allowed)):
+        for shortfall in found:
+            yield f"{shortfall.cause}{kind}", shortfall
+
+
+def _accept(gated: Gated) -> str | None:
+    """A new baseline would mend neither a failure nor a case that cannot run."""
+    found = [s for case in gated.cases for s in (*case.red, *case.allowed)]
+    helps = any(s.status == 1 and s.cause != "outside" for s in found)
+    return gated.accept if helps else None
+
+
+def lines(gated: Gated) -> list[str]:
+    found = [headline(gated), ""]
+    rows = columns([[_state(case), case.case, _ran(case)] for case in gated.cases])
+    for case, row in zip(gated.cases, rows, strict=True):
+        found += [row, *(f"  {label}: {s.detail}" for label, s in _shortfalls(case))]
+    return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
+
+
+def table(gated: Gated) -> dict[str, object]:
+    def entry(case: Judged) -> dict[str, object]:
+        found = [
+            {"cause": s.cause, "detail": s.detail, "red": s in case.red}
+            for _, s in _shortfalls(case)
+        ]
+        names = {"case": case.case, "kernel": case.kernel, "backend": case.backend}
+        return {**names, "red": bool(case.red), "causes": found, "certificate": case.certificate}
+
+    cases = list(map(entry, gated.cases))
+    return {
+        "red": bool(gated.status),
+        "cases": cases,
+        "uncertified": gated.uncertified,
+        "accept": _accept(gated),
+    }
+
+
+def writer_of(content: bytes) -> Writer | None:
+    """Whichever wrote a file that starts so, if it is a report of the gate."""
+    if content.startswith(b"<?xml") and b'<testsuites name="verify gate"' in content:
+        return junit
+    return markdown if content.startswith(b"## verify gate: ") else None
+
+
+def junit(outcome: Gated | VerifyError) -> str:
+    """What was not proved, and is allowed, is skipped rather than passed."""
+    suite = ElementTree.Element("testsuite", name="verify gate")
+
+    def add(
+        parent: ElementTree.Element, tag: str, text: str = "", **fields: str
+    ) -> ElementTree.Element:
+        child = ElementTree.SubElement(parent, tag, {k: printable(v) for k, v in fields.items()})
+        child.text = text
+        return child
+
+    if isinstance(outcome, VerifyError):
+        add(
+            add(suite, "testcase", classname="verify gate", name="baseline"),
+            "error",
+            message=text_without_home(str(outcome)),
+        )
+    for case in outcome.cases if isinstance(outcome, Gated) else ():
+        test = add(suite, "testcase", classname=case.case, name=_name(case))
+        text = "\n".join(printable(f"{label}: {s.detail}") for label, s in _shortfalls(case))
+        causes = list(dict.fromkeys(s.cause for s in case.red or case.allowed))
+        message = "; ".join(CAUSES[cause] for cause in causes)
+        if case.red:
+            tag = "error" if case.red[0].status in (2, 4) else "failure"
+            add(test, tag, text, message=message, type=",".join(causes))
+        elif not case.is_proved:
+            add(test, "skipped", text, message=message)
+        elif text:
+            add(test, "system-out", text)
+    counts = {
+        "tests": "testcase",
+        "failures": "*/failure",
+        "errors": "*/error",
+        "skipped": "*/skipped",
+    }
+    suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
+    totals = {name: value for name, value in suite.attrib.items() if name != "skipped"}
+    root = ElementTree.Element("testsuites", totals)  # The schema has no `skipped` here.
+    root.append(suite)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def markdown(outcome: Gated | VerifyError) -> str:
+    if isinstance(outcome, VerifyError):
+        return f"## verify gate: RED\n\n{_literal(text_without_home(str(outcome)))}\n"
+    found = [f"## verify gate: {headline(outcome)}", ""]
+    for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
+        found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")
+        found += [f"  - {label}: {_literal(s.detail)}" for label, s in _shortfalls(case)]
+    if command := _accept(outcome):
+        found += ["", _ACCEPT, "", f"    {printable(command)}"]
+    return "\n".join(found) + "\n"
+
+
+def _literal(text: str) -> str:
+    """A code span: there, unlike after a backslash, no link, mention or emoji is made."""
+    text = printable(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"{fence}{text}{fence}"

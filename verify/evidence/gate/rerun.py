@@ -1,0 +1,234 @@
+"""Runs a packet's cases again, and holds each against its baseline."""
+
+import functools
+import glob
+import os
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from msgspec import ValidationError, convert
+from msgspec.structs import replace
+
+from verify.bench.report import Report
+from verify.checking.certificate import Certificate, read_certificate
+from verify.errors import (
+    CannotRunError,
+    DamagedError,
+    InputError,
+    VerifyError,
+    WrongWhenTimedError,
+    first_status,
+)
+from verify.evidence.gate.causes import Run, Shortfall, compare, unless_passed
+from verify.evidence.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
+from verify.evidence.packets.manifest import Entry, Manifest, Stored
+from verify.evidence.packets.selection import identity, matches, recorded_kernel, select
+from verify.io.paths import located, path_without_home, shell_word, text_without_home
+from verify.limits import AUDIT_BUDGET
+from verify.operations import catalogue
+from verify.replay.files import Packet
+from verify.replay.log import MALFORMED
+from verify.runtime import Executor
+
+Backend = Literal["auto", "cpu", "cuda"]
+
+
+class Overrides(NamedTuple):
+    backend: Backend = "auto"  # That is, each baseline's own.
+    kernel: str | None = None
+    arrays: str | None = None
+    placement: tuple[str, ...] = ()  # The flags that say where the cases run.
+
+
+class Judged(NamedTuple):
+    case: str
+    kernel: str  # These two are the baseline's, if there is one.
+    backend: str
+    red: list[Shortfall]
+    allowed: list[Shortfall]
+    certificate: Certificate[Any] | None
+
+    @property
+    def is_proved(self) -> bool:
+        return self.certificate is not None and self.certificate.verdict == "pass"
+
+
+class Gated(NamedTuple):
+    cases: list[Judged]
+    uncertified: list[str]
+    accept: str | None  # The command that makes today's results the baseline.
+
+    @property
+    def status(self) -> int:
+        return first_status(s.status for case in self.cases for s in case.red)
+
+
+def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor) -> Gated:
+    if overrides.kernel == ALL_KERNELS:
+        raise InputError("the gate's --kernel names one kernel to run in place of each baseline's")
+    manifest = stored.manifest
+    kernel = overrides.kernel and recorded_kernel(overrides.kernel)
+    settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)
+
+    def task(entry: Entry) -> tuple[str, Backend, str | None]:
+        on_gpu = "cuda" in (entry.backend, overrides.backend)
+        return entry.case, "cuda" if on_gpu else "cpu", entry.kernel if kernel is None else kernel
+
+    wanted: dict[tuple[str, Backend], list[str | None]] = {}
+    for entry in manifest.entries:
+        if not _obstacle(entry, overrides):
+            wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
+    uncertified = _uncertified(manifest)
+    usual = _backend(manifest, overrides) if overrides.backend == "auto" else overrides.backend
+    for case in uncertified:
+        wanted[case, usual] = [*(manifest.kernels if kernel is None else [kernel])] or [None]
+    jobs = [
+        Job(case, group, backend, settings)
+        for (case, backend), kernels in wanted.items()
+        for group in grouped(kernels)
+    ]
+    results = {
+        (outcome.case, jobs[index].backend, outcome.kernel): outcome.result
+        for index, outcomes in sorted(perform(jobs, executor), key=lambda ended: ended[0])
+        for outcome in outcomes
+    }
+
+    if not any(isinstance(results.get(task(entry)), Made) for entry in manifest.entries):
+        red = red | {"missing"}  # A gate that compared nothing has shown nothing.
+    cases = []
+    for entry, old in zip(manifest.entries, stored.certificates, strict=True):
+        result, new = results.get(task(entry)), None
+        if obstacle := _obstacle(entry, overrides):
+            found = [obstacle]
+        elif isinstance(result, Made):
+            today = _run(Packet(None, result.files), result.entry)
+            baseline, new = _run(stored.packet, entry), today.certificate
+            freedom = functools.partial(_degrees_of_freedom, entry.case)
+            found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
+        else:
+            found = [_not_run(result or VerifyError("it was not run"), task(entry)[1])]
+        names = entry.case, old.kernel or "saved output", entry.backend
+        cases.append(_judged(*names, found, new, red))
+    cases += [_new(*key, result, red) for key, result in results.items() if key[0] in uncertified]
+    return Gated(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
+
+
+def _degrees_of_freedom(case: str, output: int) -> float:
+    """No user's code runs. Only here does the gate's own process need the numerical libraries."""
+    from verify.evidence.gate.samples import degrees_of_freedom
+    from verify.operations import cases
+
+    return degrees_of_freedom(cases.load(case), output)
+
+
+def _judged(
+    case: str,
+    kernel: str,
+    backend: str,
+    found: list[Shortfall],
+    certificate: Certificate[Any] | None,
+    red: set[str],
+) -> Judged:
+    found = [s._replace(detail=text_without_home(s.detail)) for s in found]
+    reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
+    names = path_without_home(case), text_without_home(kernel), backend
+    return Judged(*names, reds, [s for s in found if s not in reds], certificate)
+
+
+def _not_run(error: VerifyError, backend: Backend) -> Shortfall:
+    no_device = isinstance(error, CannotRunError) and backend == "cuda"
+    cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
+    return Shortfall(cause, str(error), error.exit_code, always_red=no_device)
+
+
+def _new(
+    case: str, backend: Backend, kernel: str | None, result: Made | VerifyError, red: set[str]
+) -> Judged:
+    """A case with no baseline has only its verdict."""
+    is_new = Shortfall("new", "the packet has no certificate to compare it with")
+    if isinstance(result, VerifyError):
+        found = [_not_run(result, backend), is_new]
+        return _judged(case, kernel or "its own kernel", backend, found, None, red)
+    made = _run(Packet(None, result.files), result.entry).certificate
+    found = [*unless_passed(made), is_new]
+    return _judged(case, made.kernel or "saved output", made.backend, found, made, red)
+
+
+def _uncertified(manifest: Manifest) -> list[str]:
+    """The cases that the packet's folders and globs now find besides its own."""
+    found: dict[tuple[str, str], str] = {}
+    for pattern in manifest.cases or catalogue.bundled():
+        try:
+            for name in matches(pattern):
+                found.setdefault(identity(name), name)
+        except InputError:
+            # The cases of a folder that is gone are missing. One that cannot be read may hide any.
+            if glob.has_magic(pattern) or os.path.lexists(located(pattern)):
+                raise
+    known = {identity(entry.case) for entry in manifest.entries}
+    return [name for key, name in found.items() if key not in known]
+
+
+def _backend(manifest: Manifest, overrides: Overrides) -> Backend:
+    """That of a new case, and of a new baseline."""
+    on_gpu = ["cuda" in (entry.backend, overrides.backend) for entry in manifest.entries]
+    return "cuda" if all(on_gpu) else "auto" if any(on_gpu) else "cpu"
+
+
+def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
+    if (entry.backend, overrides.backend) == ("cuda", "cpu"):
+        return Shortfall("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
+    if entry.case not in catalogue.bundled() and not os.path.lexists(located(entry.case)):
+        where = "paths start at the working directory, so run the gate where the packet was made"
+        return Shortfall("missing", f"there is no such case; {where}")
+    return None
+
+
+def _run(packet: Packet, entry: Entry) -> Run:
+    try:
+        certificate = read_certificate(packet.read(entry.certificate))
+        each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
+        shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
+        timing = convert(packet.read(entry.timing), Report) if entry.timing else None
+    except (*MALFORMED, ValidationError) as error:
+        raise DamagedError(f"{entry.case}: {error!r}") from None
+    return Run(certificate, shares, entry.repeatable, timing)
+
+
+def _accepting(stored: Stored, overrides: Overrides) -> str | None:
+    """None if none of the baseline's cases is left."""
+    manifest, settings = stored.manifest, stored.manifest.settings
+    patterns = list(_present(manifest))
+    if manifest.cases and not patterns:
+        return None
+    kernels = manifest.kernels if overrides.kernel is None else [overrides.kernel]
+    arrays = overrides.arrays or settings.arrays
+    options = [
+        *(f"--kernel={name}" for name in kernels),
+        *[f"--arrays={arrays}"] * bool(arrays),
+        *[f"--model={settings.model}"] * bool(settings.model),
+        *["--timing"] * settings.timing,
+        *["--no-probes"] * (not settings.probes),
+        *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
+        *overrides.placement,
+    ]
+    last = [f"--backend={_backend(manifest, overrides)}", f"--out={stored.folder}"]
+    words = [shell_word(path_without_home(pattern)) for pattern in patterns]
+    return " ".join(["verify certify", *words, *map(_option, [*options, *last])])
+
+
+def _option(word: str) -> str:
+    """A shell expands `~` only at the start of a word."""
+    flag, _, value = word.partition("=")
+    value = path_without_home(value)
+    return f"{flag} {shell_word(value)}" if value.partition("/")[0] == "~" else shell_word(word)
+
+
+def _present(manifest: Manifest) -> Iterator[str]:
+    for pattern in manifest.cases:
+        try:
+            select([pattern])
+        except InputError:
+            if not os.path.lexists(located(pattern)):
+                continue
+        yield f"./{pattern}" if pattern.startswith("-") else pattern

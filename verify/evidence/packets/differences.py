@@ -1,0 +1,51 @@
+"""Where two JSON tables of one proof differ by more than another machine would explain."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from verify.checking.certificate import OF_A_GRAPH
+from verify.checking.protocol import Operation
+
+# Sums are made in another order on a GPU, and by another BLAS.
+_AGREEMENT = Decimal(2) ** -26
+_OF_THE_RUN = ("case", "backend", "dispatch", "provenance", "notes", "output_files", "diagnosis")
+_ESTIMATES = ("baseline_difference", "bias", "error_shares", "profile")
+# Data, outputs and the enclosure have the same bits everywhere.
+_EXACT = ("input", "inputs", "accept", "settings", "values", "high", "low")
+
+
+def differences(operation: Operation, stated: Any, found: Any, place: str) -> Iterator[str]:
+    skipped, exact = (
+        {*_OF_THE_RUN, *_ESTIMATES, *operation.estimated_fields},
+        {*_EXACT, *operation.exact_fields},
+    )
+    skipped |= {*OF_A_GRAPH}  # They have been compared, with the rest of the definition.
+
+    def facts(table: dict[str, Any]) -> set[str]:
+        """A field that an earlier version did not write is the same as a null."""
+        return {key for key, value in table.items() if value is not None} - skipped
+
+    def walk(old: Any, new: Any, place: str, is_exact: bool) -> Iterator[str]:
+        if isinstance(old, dict) and isinstance(new, dict) and facts(old) == facts(new):
+            for key in sorted(facts(old)):
+                is_held = is_exact or key in exact or key.endswith("sha256")
+                yield from walk(old[key], new[key], f"{place}.{key}", is_held)
+        elif isinstance(old, list) and isinstance(new, list | tuple) and len(old) == len(new):
+            for index, (was, now) in enumerate(zip(old, new, strict=True)):
+                yield from walk(was, now, f"{place}[{index}]", is_exact)
+        elif old != new and (is_exact or not _near(old, new)):
+            yield place
+
+    return walk(stated, found, place, False)
+
+
+def _near(stated: object, found: object) -> bool:
+    if not (isinstance(stated, float | str) and isinstance(found, float | str)):
+        return False
+    try:
+        a, b = Decimal(stated), Decimal(found)
+        return abs(a - b) <= _AGREEMENT * min(abs(a), abs(b)) + Decimal(math.ulp(0.0))
+    except ArithmeticError:
+        return False

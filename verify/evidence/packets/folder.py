@@ -1,0 +1,187 @@
+"""Writes a packet so that, wherever it stops, the folder holds the earlier one or the new one.
+
+Files are named by their content, so no write changes one that a manifest lists. Work is gathered
+in a hidden folder, and one rename of the manifest makes it the packet.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import msgspec
+from msgspec.structs import replace
+
+from verify.checking.certificate import as_json
+from verify.errors import InputError, within
+from verify.evidence.packets.manifest import Entry, Manifest
+from verify.evidence.packets.reliance import Reliance
+from verify.evidence.packets.script import FIRST_LINE, script
+from verify.replay.files import (
+    FOLDERS,
+    MANIFEST,
+    MEMBER,
+    SCRIPT,
+    UNFINISHED,
+    content_hash,
+    members,
+    open_packet,
+    sealed,
+)
+from verify.replay.log import Log, Unreadable
+
+_DIGITS = 16  # Of a file's hash, in its name.
+
+
+def member_name(kind: str, case: str, kernel: str, content: bytes) -> str:
+    """`kind` is one of FOLDERS. Nothing of a user's name can leave that folder."""
+    words = (
+        re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-") or "case"
+        for name in (case.removesuffix(".toml"), kernel)
+    )
+    suffix = ".json" if kind == "certificates" else ".json.gz"
+    return f"{kind}/{'.'.join(words)}.{content_hash(content)[:_DIGITS]}{suffix}"
+
+
+class Draft:
+    """The packet that is being made."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._work = folder, folder / UNFINISHED
+        self._earlier, self.finished = _earlier_manifest(folder), False
+
+    def leftovers(self) -> Iterator[tuple[Entry, bool]]:
+        """Entries whose files are whole, and whether a function would find the same again.
+
+        That is known only of a run that did not finish.
+        """
+        found = [(entry, False) for entry in (self._earlier.entries if self._earlier else ())]
+        for receipt in sorted(self._work.glob("*.entry")):
+            body, _, seal = receipt.read_bytes().rpartition(b"\n")
+            with contextlib.suppress(ValueError, msgspec.ValidationError):
+                if seal == content_hash(body).encode():
+                    fields = json.loads(body)
+                    reliance = msgspec.convert(fields.get("reliance"), Reliance | None)
+                    same = reliance is not None and reliance.holds()
+                    found.append((msgspec.convert(fields, Entry), same))
+        for entry, same in found:
+            if all(map(self.content, entry.files())):
+                yield entry, same
+
+    def content(self, name: str) -> bytes | None:
+        """Of a member, wherever it lies, if it has the hash in its name."""
+        for path in (self._folder / name, self._staged(name)) if MEMBER.fullmatch(name) else ():
+            if path.is_file() and not path.is_symlink():
+                content = path.read_bytes()
+                if f".{content_hash(content)[:_DIGITS]}.json" in name:
+                    return content
+        return None
+
+    def keep(self, entry: Entry, files: dict[str, bytes], reliance: Reliance | None) -> None:
+        for name, content in files.items():
+            _write(self._staged(name), content)
+        body = as_json(msgspec.structs.asdict(entry) | {"reliance": reliance}).encode()
+        name = content_hash(ascii((entry.case, entry.kernel)).encode())
+        _write(self._work / f"{name}.entry", body + b"\n" + content_hash(body).encode())
+
+    def finish(self, manifest: Manifest) -> None:
+        """All is written before anything is renamed, so a full disk stops it with no harm done."""
+        files, code = {}, script()
+        for name in (n for entry in manifest.entries for n in entry.files()):
+            if (content := self.content(name)) is None:
+                raise OSError(f"{name} was changed while the packet was made")
+            files[name] = content_hash(content)
+        manifest = replace(manifest, files={SCRIPT: content_hash(code), **files})
+        steps = [(SCRIPT, code), (MANIFEST, sealed(msgspec.to_builtins(manifest)))]
+        older = self._folder / SCRIPT
+        if self._earlier and older.is_file() and older.read_bytes() != code:
+            # The script's name is fixed, so a manifest that admits both goes first.
+            bridge = replace(manifest, earlier_script=content_hash(older.read_bytes()))
+            steps.insert(0, (MANIFEST, sealed(msgspec.to_builtins(bridge))))
+        for number, (_, content) in enumerate(steps):
+            _write(self._work / f"step-{number}", content)
+
+        for name in files:
+            (self._folder / name).parent.mkdir(exist_ok=True)
+            if self._staged(name).exists() and self._staged(name).read_bytes() == self.content(
+                name
+            ):
+                self._staged(name).replace(self._folder / name)
+        for parent in {(self._folder / name).parent for name in files}:
+            _sync(parent)
+        for number, (name, _) in enumerate(steps):
+            (self._work / f"step-{number}").replace(self._folder / name)
+            _sync(self._folder)
+        for name in members(self._folder):
+            if name not in files:
+                (self._folder / name).unlink()
+        self.finished = True
+
+    def _staged(self, name: str) -> Path:
+        return self._work / name.replace("/", "-")
+
+
+@contextlib.contextmanager
+def drafting(folder: Path) -> Iterator[Draft]:
+    """The work is cleared away if the block has finished the packet."""
+    work = folder / UNFINISHED
+    with within(folder):
+        _earlier_manifest(folder)
+        if any((folder / name).is_symlink() for name in (UNFINISHED, *FOLDERS)):
+            raise InputError("a link in it leads out of the packet")
+        if folder.exists() and not folder.is_dir():
+            raise InputError("it is not a folder")
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(work / "lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another `verify certify` is writing there") from None
+    with lock:
+        draft = Draft(folder)
+        yield draft
+        if draft.finished:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _earlier_manifest(folder: Path) -> Manifest | None:
+    """Refuses a folder in which anything but a packet could be overwritten."""
+    if not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir()):
+        return None
+    advice, held = "choose a new or empty folder", folder / SCRIPT
+    has_script = held.is_file() and held.read_bytes().startswith(FIRST_LINE.encode())
+    if not os.path.lexists(folder / MANIFEST):
+        if (folder / UNFINISHED).is_dir() and (has_script or not os.path.lexists(held)):
+            return None
+        raise InputError(f"it holds other files than a packet; {advice}")
+    try:
+        return msgspec.convert(open_packet(folder, Log("")).manifest, Manifest)
+    except Unreadable as error:
+        raise InputError(f"{error}, or {advice}") from None
+    except msgspec.ValidationError:
+        if has_script:  # A damaged packet, as after a merge.
+            return None
+        raise InputError(f"its {MANIFEST} is not a packet's; {advice}") from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    draft = path.with_name("draft")
+    draft.unlink(missing_ok=True)
+    with draft.open("xb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    draft.replace(path)
+
+
+def _sync(folder: Path) -> None:
+    """Renames reach the disk in the order in which they were made."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,116 @@
+"""`verify replay --full`: rebuilds each case, and repeats its proof on the CPU.
+
+No user's code runs, and no cached reference is used.
+"""
+
+import functools
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, cast
+
+import msgspec
+
+from verify.backends import open_backend
+from verify.checking import checks, pipeline
+from verify.checking.case import Case
+from verify.checking.certificate import Verdict, changed, definition, worst_verdict
+from verify.checking.judge.criteria import covering, narrowed
+from verify.evidence.packets.differences import differences
+from verify.evidence.packets.manifest import Stored
+from verify.evidence.packets.witness import Witness, problem_table, reference_table
+from verify.numerics.formats import FORMATS
+from verify.operations import cases
+from verify.progress import track
+from verify.replay.log import Log
+from verify.replay.timings import UNTIMED
+from verify.replay.verdicts import NEVER_RECHECKED
+from verify.resources import code_hash
+
+
+def replay_fully(stored: Stored, logs: list[Log]) -> None:
+    """Adds to each entry's log. A difference that other code may explain leaves it undecided."""
+    same_code = stored.manifest.provenance.verify_sha256 == code_hash()
+    load = functools.lru_cache(1)(
+        lambda name: cases.load(name, stored.manifest.settings.model, True)
+    )
+    for index, log in enumerate(track(logs, "Repeating the proofs")):
+        case, certificate = load(stored.manifest.entries[index].case), stored.certificates[index]
+        then = definition(certificate.inputs, certificate.settings, certificate.accept)
+        now = definition(
+            case.problem.hashes(), case.settings(), case.accept and case.accept.table()
+        )
+        entry = stored.manifest.entries[index]
+        then["saved outputs"] = str(certificate.kernel is None)
+        now["saved outputs"] = str(entry.kernel is None and bool(case.outputs))
+        if changes := changed(then, now):
+            log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
+            continue
+        case = case.on(certificate.provenance.device)
+        differing = list(itertools.islice(_repeat(stored, index, case, log), 5))
+        if differing and same_code:
+            log.faults.append(f"the repeated proof differs in {', '.join(differing)}")
+        elif differing:
+            log.verdict = worst_verdict((cast(Verdict, log.verdict), "undecided"))
+            log.leave(
+                f"the proof, which differs in {', '.join(differing)}; it was made by other "
+                "sources than these, so install the version or the commit in the manifest"
+            )
+
+
+def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
+    """The places in which the proof differs."""
+    certificate, witness = stored.certificates[index], stored.witnesses[index]
+    stated = stored.packet.read(stored.manifest.entries[index].certificate)
+    differing = functools.partial(differences, case.operation)
+    options = checks.Options("cpu", budget=stored.manifest.settings.budget, observer=Witness)
+    kernel = case.operation.kernels.get(certificate.kernel or "")
+    again, log.left = None, [what for what in log.left if what in (*NEVER_RECHECKED, UNTIMED)]
+    if certificate.kernel is None and case.outputs:
+        again = checks.check_outputs(case, case.outputs, case.folder, options)
+    elif kernel and (kernel.has_twin or certificate.backend == "cpu") and "cpu" in kernel.backends:
+        again = checks.check_kernel(case, str(certificate.kernel), options)
+    hashes = [output.sha256 for output in certificate.outputs]
+    same_bits = again and hashes == [output.sha256 for output in again.certificate.outputs]
+
+    if again and (same_bits or kernel is None or kernel.has_twin):
+        assert isinstance(again.observer, Witness)
+        log.repeated = "the whole proof, with the same bits" if same_bits else ""
+        yield from ["the outputs' sha256"] * (not same_bits)
+        yield from differing(stated, json.loads(again.certificate.to_json()), "certificate")
+        yield from differing(witness, again.observer.table(again.results.faults), "witness")
+        return
+
+    log.repeated = "the plan and the truth"
+    log.leave("outputs outside the witnessed rows, and the audit, of kernels that are not run")
+    yield from differing(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
+    due = problem_table(case, witness["wanted"], witness.get("columns"))
+    yield from differing({key: witness[key] for key in due}, due, "witness")
+    groups = pipeline.groups(case, open_backend("cpu"))
+    references = (reference for group in groups for reference in list(group.truth.references))
+    for claims, shown, reference in zip(
+        certificate.outputs, witness["outputs"], references, strict=False
+    ):
+        reference = narrowed(
+            covering(reference, kernel is None), case.problem.arithmetic, FORMATS[claims.dtype]
+        )
+        due = reference_table(reference, shown["rows"], witness.get("columns"))
+        if claims.refined_rows:
+            yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
+            due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
+        yield from differing({key: shown[key] for key in due}, due, "witness")
+
+
+def _balls(table: dict[str, Any]) -> Iterator[tuple[float, ...]]:
+    planes = (itertools.chain(*table[name]) for name in ("high", "low", "radius"))
+    return (tuple(map(float, ball)) for ball in zip(*planes, strict=True))
+
+
+def _meet(stated: tuple[float, ...], found: tuple[float, ...]) -> bool:
+    """Of a ball that Arb may have narrowed, and the enclosure's."""
+    if not all(map(math.isfinite, stated + found)):
+        return False
+    a, b = (list(map(Fraction, ball)) for ball in (stated, found))
+    return abs(a[0] + a[1] - b[0] - b[1]) <= a[2] + b[2]

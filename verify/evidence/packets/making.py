@@ -1,0 +1,184 @@
+"""In a worker: from a job to certificates with their witnesses."""
+
+import functools
+import gzip
+import json
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from verify import operations
+from verify.backends import open_backend
+from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
+from verify.bench.report import Report
+from verify.checking import checks, pipeline
+from verify.checking.cache import DiskCache
+from verify.checking.case import Case, find_kernel
+from verify.checking.functions.address import Address
+from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
+from verify.evidence.packets.folder import member_name
+from verify.evidence.packets.jobs import ALL_KERNELS, Job, Made, Outcome
+from verify.evidence.packets.manifest import Entry
+from verify.evidence.packets.needs import package_hash
+from verify.evidence.packets.origin import file_hash, from_here
+from verify.evidence.packets.watching import Watch
+from verify.evidence.packets.witness import Witness
+from verify.io.paths import located
+from verify.io.toml import field, read_table
+from verify.operations import cases, catalogue
+from verify.replay.files import content_hash
+from verify.resources import cache_folder, code_hash
+from verify.runtime.process import portable
+
+
+def make(job: Job) -> list[Outcome]:
+    started, outcomes = time.time_ns(), []
+    try:
+        _require_installed(job)
+        backend = open_backend(job.backend)
+    except CannotRunError as error:
+        return [Outcome(job.case, name, error) for name in job.kernels]
+    machine = (backend.name, backend.device, Cpu().device, pipeline.versions(backend))
+    context = content_hash(ascii((job.commit, code_hash(), machine, job.settings)).encode())
+    load: Callable[[], Case] = functools.cache(
+        lambda: cases.load(job.case, job.settings.model, True)
+    )
+    for name in _kernels(job, backend):
+        if entry := _still_valid(job, name, context):
+            outcomes.append(Outcome(job.case, name, Made(entry, {})))
+            continue
+        try:
+            outcomes.append(Outcome(job.case, name, _make(job, load(), name, context, started)))
+        except (InputError, CannotRunError) as error:
+            outcomes.append(Outcome(job.case, name, portable(error)))
+    return _timed(job, load, backend, outcomes) if job.settings.timing else outcomes
+
+
+def _require_installed(job: Job) -> None:
+    for module, due in job.installed:
+        if package_hash(module) != due:
+            raise CannotRunError(
+                f"the worker's package of {module} is not yours; install the same there"
+            )
+
+
+def _timed(
+    job: Job, load: Callable[[], Case], backend: Backend, outcomes: list[Outcome]
+) -> list[Outcome]:
+    """One benchmark serves the job's new certificates, of kernels that passed."""
+    from verify.bench.engine import Choice, measure
+
+    names = {}
+    for index, (_, _, made) in enumerate(outcomes):
+        if isinstance(made, Made) and made.files:
+            certificate = json.loads(made.files[made.entry.certificate])
+            name, known = certificate["kernel"], load().operation.kernels
+            if (
+                name
+                and certificate["verdict"] == "pass"
+                and not (name in known and known[name].is_control)
+            ):
+                names[index] = name
+    if not names:
+        return outcomes
+    case, ours = load(), [name for name in names.values() if ":" not in name]
+    folder = case.folder if job.kernels == (None,) else Path()
+    functions = [
+        checks.caller_of(case, Address.parse(name, folder), job.settings.arrays, backend)
+        for name in names.values()
+        if name not in ours
+    ]
+    report = measure(case, backend, Choice(ours, functions, probes=False, runs=2))
+    content = gzip.compress(msgspec.json.encode(report), mtime=0)
+    file = member_name("timings", job.case, "bench", content)
+    for index, name in names.items():
+        if isinstance(made := outcomes[index].result, Made):
+            entry = replace(made.entry, timing=file)
+            timed = made._replace(entry=entry, files=made.files | {file: content})
+            outcomes[index] = outcomes[index]._replace(result=_untimed(report, name) or timed)
+    return outcomes
+
+
+def _untimed(report: Report, kernel: str) -> VerifyError | None:
+    for found in report.inspections:
+        if (found.kernel, found.verdict) == (kernel, "fail"):
+            return WrongWhenTimedError(f"{kernel} fails its {found.name}: {found.reason}")
+    for run in report.runs:
+        tried = [candidate for candidate in run.candidates if candidate.kernel == kernel]
+        if wrong := next((c for c in tried if c.verdict == "fail"), None):
+            return WrongWhenTimedError(f"{kernel} fails in its benchmark: {wrong.reason}")
+        if {candidate.verdict for candidate in tried} - {None} != {"pass"}:
+            reason = next(candidate.reason for candidate in tried if candidate.reason)
+            return VerifyError(f"{kernel} could not be timed: {reason}")
+    return None
+
+
+def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
+    if ALL_KERNELS not in job.kernels:
+        return job.kernels
+    with within(job.case):
+        operation = operations.find(field(read_table(catalogue.locate(job.case)), "operation", str))
+    offered = operation.kernels.items()
+    ours = [name for name, k in offered if backend.name in k.backends and not k.is_control]
+    return dict.fromkeys([*ours, *(name for name in job.kernels if name != ALL_KERNELS)])
+
+
+def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
+    """A user's function may rest on more than its files, so only an unfinished run's is kept."""
+    for entry, finds_the_same in job.earlier:
+        valid = (context, _of_function(context)) if finds_the_same else (context,)
+        if entry.kernel == kernel and entry.context in valid:
+            paths = {located(name): digest for name, digest in entry.sources.items()}
+            if all(path.is_file() and file_hash(path) == due for path, due in paths.items()):
+                return entry
+    return None
+
+
+def _of_function(context: str) -> str:
+    return content_hash(f"{context}, and whatever else a function reads".encode())
+
+
+def reference_cache(case: Case, backend: Backend) -> DiskCache:
+    problem = (case.operation.name, case.problem.hashes(), case.settings())
+    identity = (problem, code_hash(), Cpu().device, pipeline.versions(backend))
+    return DiskCache(cache_folder("references"), ascii(identity))
+
+
+def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Made:
+    arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
+    cache = reference_cache(case, Cpu())
+    options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
+    used, reliance = set(case.files[job.case in catalogue.bundled() :]), None
+    kernel = case.default_kernel if name is None else find_kernel(case.operation, name, Path())
+    if name is None and case.outputs:
+        checked = checks.check_outputs(case, case.outputs, case.folder, options)
+    elif isinstance(kernel, Address):
+        beside = [kernel.file.parent, kernel.file.resolve().parent] if kernel.file else []
+        watch = Watch([Path(), kernel.folder, *beside])
+        with watch.running():
+            checked = checks.check_kernel(case, kernel, options._replace(arrays=arrays))
+        used, context = used | watch.sources() | set(checked.sources), _of_function(context)
+        reliance = watch.reliance(started)
+    else:
+        checked = checks.check_kernel(case, kernel, options)
+
+    certificate, witness = checked.certificate, checked.observer
+    assert isinstance(witness, Witness)
+    text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
+    contents = {
+        "certificates": f"{certificate.to_json()}\n".encode(),
+        "witnesses": gzip.compress(text.encode(), mtime=0),
+    }
+    label = certificate.kernel or "saved"
+    files = {member_name(kind, job.case, label, c): c for kind, c in contents.items()}
+    present = [path for path in used if path.is_file()]
+    sources = dict(sorted((from_here(path), file_hash(path)) for path in present))
+    # A file that changed meanwhile may not be the one that was read.
+    steady = all(path.stat().st_mtime_ns < started for path in present)
+    certificate_name, witness_name = files
+    facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
+    return Made(Entry(job.case, name, *facts, context if steady else None), files, reliance)

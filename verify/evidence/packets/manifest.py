@@ -1,0 +1,76 @@
+"""What a packet says of itself. docs/packets.md explains each field."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from verify.checking.certificate import FORMAT, read_certificate
+from verify.errors import DamagedError, InputError
+from verify.replay.files import Packet, files_of, open_packet
+from verify.replay.log import MALFORMED, Log, Unreadable
+
+
+class Settings(Struct, frozen=True):
+    """The options that the gate runs a case with again."""
+
+    arrays: str | None
+    probes: bool
+    budget: int
+    timing: bool
+    model: str | None = None
+
+
+class Entry(Struct, frozen=True):
+    case: str  # A bundled id, or a path from the working directory or from ~.
+    kernel: str | None  # None for whatever the case itself names.
+    backend: str
+    repeatable: bool | None
+    certificate: str
+    witness: str
+    sources: dict[str, str]  # The SHA-256 of each of the user's files that it rests on.
+    context: str | None  # A hash of all else that does. None if it cannot be used again.
+    timing: str | None = None  # Entries of one case may share it.
+
+    def files(self) -> list[str]:
+        return files_of(msgspec.structs.asdict(self))
+
+
+class Origin(Struct, frozen=True):
+    commit: str | None  # Of the working directory's repository.
+    modified: bool | None  # Whether tracked files outside the packet differ from it.
+    verify: str
+    verify_sha256: str
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    provenance: Origin
+    cases: list[str]  # These three as `verify certify` was given them.
+    kernels: list[str]
+    backend: str
+    settings: Settings
+    entries: list[Entry]
+    files: dict[str, str]
+    earlier_script: str | None = None
+
+
+class Stored:
+    """A packet whose files have the manifest's hashes."""
+
+    def __init__(self, folder: Path, packet: Packet | None = None) -> None:
+        self.folder, log = folder, Log("")
+        try:
+            self.packet = packet or open_packet(folder, log)
+            if log.faults:
+                raise DamagedError(f"{folder}: {'; '.join(log.faults[:3])}")
+            self.manifest = msgspec.convert(self.packet.manifest, Manifest)
+            self.certificates = [
+                read_certificate(self.packet.read(entry.certificate))
+                for entry in self.manifest.entries
+            ]
+            self.witnesses = [self.packet.read(entry.witness) for entry in self.manifest.entries]
+        except Unreadable as error:
+            raise InputError(str(error)) from None
+        except (*MALFORMED, msgspec.ValidationError) as error:
+            raise DamagedError(f"{folder}: {error}") from None

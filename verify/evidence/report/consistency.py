@@ -1,0 +1,83 @@
+"""Where a certificate contradicts itself. This needs no witness, and proves nothing true."""
+
+import sys
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from verify import operations
+from verify.checking.certificate import Certificate, Output, worst_verdict
+from verify.checking.protocol import Label
+
+_ROUNDED = 1.001  # A figure is rounded outward, so it may end just past its limit.
+
+
+def contradictions(certificate: Certificate[Any]) -> Iterator[str]:
+    verdict, outputs, function = certificate.verdict, certificate.outputs, certificate.function
+    # A changed input or a wrong shape fails a certificate whatever its outputs say.
+    if verdict != "fail":
+        if not outputs:
+            yield f"its verdict is {verdict}, but it has no output"
+        elif (due := worst_verdict(output.verdict for output in outputs)) != verdict:
+            yield f"its verdict is {verdict}, but that of its outputs is {due}"
+        if function and function.probes.failure:
+            yield f"its verdict is {verdict}, but a probe failed"
+    labels = operations.find(certificate.operation).labels
+    listed = [Label(output.name, output.theta) for output in outputs]
+    if outputs and labels and listed != (expected := labels(certificate)):
+        absent = next((label for label in expected if label not in listed), None)
+        yield f"the output {absent} is missing" if absent else "its outputs are not its case's"
+    if (certificate.criterion == "accept") != bool(certificate.accept):
+        yield "criterion and accept disagree"
+    for output in outputs:
+        for fault in _of_output(output, certificate):
+            yield f"{Label(output.name, output.theta)}: {fault}"
+
+
+def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
+    height, width = (int(certificate.settings[key]) for key in ("rows", "columns"))
+    if output.elements != height * width or min(height, width) < 1:
+        yield "its elements are not its rows times its columns"
+    if not min(output.violations, output.undecided, output.correctly_rounded) >= 0:
+        yield "a count is negative"
+    if output.correctly_rounded > 1:
+        yield "more than all its elements are correctly rounded"
+    if not (0 <= output.worst.row < height and 0 <= output.worst.column < width):
+        yield "its worst element lies outside it"
+    for name in ("error_over_allowance", "frobenius", "relative", "max_abs", "max_ulp"):
+        low, high = getattr(output, name)
+        if low < 0 or (high is not None and low > high):
+            yield f"{name} is no enclosure"
+    if output.verdict != "fail" and (output.violations or output.diagnosis):
+        yield f"its verdict is {output.verdict}, but it records a failure"
+    if output.verdict == "pass":
+        yield from _of_pass(output, certificate.accept)
+    if profile := output.profile:
+        if sum(map(int, profile.ulps.split())) + profile.unbounded != output.elements:
+            yield "its histogram does not count each element once"
+        for bands in filter(None, (profile.rows, profile.columns)):
+            if sum(map(int, bands.violations.split())) != output.violations:
+                yield "the violations in its bands do not add up"
+
+
+def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
+    if output.undecided:
+        yield "it passes, but has undecided elements"
+    if output.error_over_trial is not None:
+        yield "it passes, but its error is far above that of the trial runs"
+    if output.worst.value is None:
+        yield "it passes, but an element is not finite"
+    if not accept and ((ratio := output.error_over_allowance[1]) is None or ratio > _ROUNDED):
+        yield "it passes, but its error is not bounded within the allowance"
+    limits: dict[str, Fraction | float | None] = {
+        "error_over_allowance": 1,
+        "frobenius": output.frobenius_allowance,
+        "max_abs": output.max_abs_allowance,
+    }
+    if accept:
+        limits = {name: Fraction(limit) for name, limit in accept.items()}
+    for name, limit in limits.items():
+        low, high = getattr(output, name)
+        reach = max(low, ((high or 0) - sys.float_info.min) / _ROUNDED) if accept else low
+        if limit is not None and reach > limit:
+            yield f"it passes, but its {name} is past the limit"

@@ -1,0 +1,142 @@
+"""The plots of one output, whatever the operation: its ulps, its bands and its cone."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from verify.checking.certificate import Audit, Bands, Output, band_edges
+from verify.evidence.report.canvas import (
+    BOTTOM,
+    LEFT,
+    RIGHT,
+    TOP,
+    Key,
+    Mark,
+    Plot,
+    Scale,
+    axes,
+    is_drawable,
+    level,
+    mark,
+    path,
+    power,
+)
+from verify.text import counted, percent
+
+_MOST_LEVELS = 140  # Of a cone that are drawn.
+
+
+def plots(output: Output, height: int, width: int, limit: str) -> list[Plot]:
+    """`limit` is what an element is held to, in a word."""
+    profile, audit = output.profile, output.audit
+    rows = audit.rows if audit else []
+    found = [_along(output, "row", height, profile.rows if profile else None, rows, limit)]
+    if profile and profile.columns:
+        columns = (audit and audit.columns) or []
+        found.append(_along(output, "column", width, profile.columns, columns, limit))
+    found.append(_histogram(output))
+    # Where rows depend on no others, a cone is only the audited rows.
+    return found + ([_cone(audit, height)] if audit and audit.cone.depth else [])
+
+
+def _column(style: str, tip: str, left: float, right: float, top: float) -> Mark:
+    gap = min((right - left) / 8, 1.0)
+    top = min(top, BOTTOM - 1)
+    box = {"x": left + gap, "y": top, "width": right - left - 2 * gap, "height": BOTTOM - top}
+    return mark("rect", style, "", tip, **box)
+
+
+def _along(
+    output: Output, noun: str, length: int, bands: Bands | None, audited: Sequence[int], limit: str
+) -> Plot:
+    ratios, errors, counts = (
+        [float(word) for word in text.split()]
+        for text in ((bands.ratio, bands.error, bands.violations) if bands else ("", "", ""))
+    )
+    worst = output.error_over_allowance[0]
+    # With no limits there are no ratios.
+    has_limit = any(ratios) or not any(map(is_drawable, errors))
+    sizes = ratios if has_limit else errors
+    x = Scale(0, length, LEFT, RIGHT)
+    y = Scale.over_decades([*sizes, 1.0, min(worst, 1e300)] if has_limit else sizes, BOTTOM, TOP)
+    y = y._replace(high=y.high + 0.12 * (y.high - y.low))
+    ticks = [(x(n + 0.5), str(n)) for n in range(length)] if length < 9 else x.ticks(whole=True)
+    marks = axes(ticks, y.ticks(), noun)
+
+    spans = itertools.pairwise(band_edges(length, len(ratios)) if ratios else [])
+    for (start, end), size, error, count in zip(
+        spans, sizes, errors, counts or [0.0] * len(ratios), strict=True
+    ):
+        tip = f"{noun} {start:,}" if end == start + 1 else f"{noun}s {start:,} to {end - 1:,}"
+        tip += f": error {error:g}" + f", {size:g} of the {limit}" * has_limit
+        tip += f"; {count:,.0f} outside" * bool(count)
+        marks.append(_column("bar bad" if count else "bar", tip, x(start), x(end), y(size)))
+    if has_limit:
+        marks += level(y(1), limit)
+    legend = [Key(f"outside the {limit}", "block bad")] * any(counts)
+    if audited:
+        places = sorted({round(x(place + 0.5)) for place in audited})
+        marks.append(mark("path", "audited", d="".join(f"M{at},{BOTTOM + 1}v6" for at in places)))
+        legend.append(Key(f"{counted(len(audited), noun)} audited", "tick"))
+    place = output.worst.row if noun == "row" else output.worst.column
+    style = "ring bad" if output.verdict == "fail" else "ring"
+    top = y(worst if has_limit else output.max_abs[0])
+    marks.append(mark("circle", style, cx=x(place + 0.5), cy=top, r=4))
+    legend.append(Key(f"worst: {noun} {place}", style))
+
+    caption = f"The largest error{f' over its {limit}' * has_limit} in each band of {noun}s."
+    if output.error_over_allowance[1] is None:
+        caption += " Some ratios have no bound, so this shows only what is proved."
+    if bands is None:
+        caption = "This certificate holds the worst element, but not the error along the rows."
+    return Plot(f"Error along the {noun}s", caption, marks, legend)
+
+
+def _ulps(bin_: int) -> str:
+    """Where a bin ends."""
+    return "½" if not bin_ else str(2 ** (bin_ - 1)) if bin_ < 11 else power(2, bin_ - 1)
+
+
+def _histogram(output: Output) -> Plot:
+    title, profile = "Errors in ulps", output.profile
+    nearest = f"{percent(output.correctly_rounded)} are proved correctly rounded."
+    if profile is None:
+        return Plot(title, f"This certificate holds no histogram. {nearest}")
+    counts = [int(word) for word in profile.ulps.split()]
+    slots = max(len(counts), 6) + 2 * bool(profile.unbounded)
+    x, y = Scale(0, slots, LEFT, RIGHT), Scale.over_decades([1, output.elements], BOTTOM, TOP)
+    y = y._replace(low=-0.4, high=max(y.high, 1))
+    named = range(0, max(len(counts), 6), math.ceil(slots / 8))
+    ticks = [(x(n + 0.5), _ulps(n)) for n in named if n < 64]
+    ticks += [(x(slots - 0.5), "∞")] * bool(profile.unbounded)
+    marks = axes(ticks, y.ticks(), f"error up to so many ulps of {output.dtype}")
+    for n, count in enumerate(counts):
+        if count:
+            tip = f"{count:,} " + (f"up to {_ulps(n)} ulp" if n < 64 else "beyond")
+            marks.append(_column("bar", tip, x(n), x(n + 1), y(count)))
+    if count := profile.unbounded:
+        marks.append(_column("bar bad", f"{count:,} unbounded", x(slots - 1), x(slots), y(count)))
+    return Plot(title, f"Of all {counted(output.elements, 'element')}. {nearest}", marks)
+
+
+def _cone(audit: Audit, height: int) -> Plot:
+    cone = audit.cone
+    totals = list(itertools.accumulate(cone.levels))
+    x = Scale(0, max(len(totals) - 1, 1), LEFT, RIGHT)
+    y = Scale.over_decades([totals[0], height], BOTTOM, TOP)
+    y = y._replace(high=y.high + 0.12 * (y.high - y.low))
+    steps = sorted({*range(0, len(totals), len(totals) // _MOST_LEVELS + 1), len(totals) - 1})
+    edge = [(x(step), y(totals[step])) for step in steps]
+    marks = [
+        *axes(x.ticks(whole=True), y.ticks(), "steps from an audited row"),
+        mark("path", "wash", d=path([(LEFT, BOTTOM), *edge, (edge[-1][0], BOTTOM)])),
+        mark("path", "line c0", d=path(edge)),
+        *level(y(height), "all rows"),
+    ]
+    reach = f"{totals[-1]:,} within {counted(cone.depth, 'step')}"
+    cut = "The cone is whole" if cone.complete else "It is cut there, and the rest is bounded"
+    caption = (
+        f"The rows on which the audited ones depend: {reach}. {cut}. "
+        f"Arb proves {audit.proved_bits} bits."
+    )
+    return Plot("Influence cone", caption, marks)

@@ -1,0 +1,110 @@
+"""Edge lists: a line `u v` or `u v weight` adds to the entry in u's row and v's column."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from verify import limits
+from verify.errors import InputError
+from verify.io.entries import Entries, require_size
+from verify.io.tables import Table
+from verify.numerics.arrays import Floats, Indices
+
+Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
+
+_ROLES = (
+    ("source", "src", "from", "u", "row", "fromnodeid"),
+    ("target", "dst", "to", "v", "col", "column", "tonodeid"),
+    ("weight", "value", "val", "w"),
+    ("time", "timestamp", "date", "index"),  # Of no use in any place.
+)
+
+
+class Edges(NamedTuple):
+    pairs: Indices  # Of ids.
+    weights: Floats
+
+    def doubt(self, table: Table) -> str | None:
+        """What else the same lines could be."""
+        count, (first, second), weight = len(self.pairs), self.pairs[0].tolist(), self.weights[0]
+        largest = self.pairs[1:].max(initial=0)
+        sized = first == second and weight == count - 1
+        if count > 2 and first >= largest and (sized or second == count - 1):
+            return "the first line could be an edge or the sizes of the graph; remove it, or set"
+        # Too many graphs begin with the edge 0 1 for that line to be doubted. It gets a note.
+        if table.columns == 3 and table.starts_numbered:
+            return "the first line could be an edge or the columns' numbers; remove it, or set"
+        return None
+
+
+def read_edges(table: Table) -> Edges:
+    if table.columns not in (2, 3):
+        raise InputError(
+            f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}"
+        )
+    for place, name in enumerate(table.names):
+        if any(name in names and role != place for role, names in enumerate(_ROLES)):
+            raise InputError(
+                f"column {place + 1} is named {name!r}, but an edge list's columns are "
+                "source, target and weight, in that order"
+            )
+    parts, count = [], 0
+    for block in table.blocks:
+        parts.append(block.entries(table.columns, "the first edge"))
+        count += len(parts[-1][1])
+        limits.require(count, limits.ENTRIES, "entries")
+    return Edges(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def numbered(
+    edges: Edges, numbering: Numbering, undirected: bool, known: Indices | None
+) -> tuple[Entries, Indices]:
+    """The entries, and the id of each row. `known` gives the ids, if another file has set them."""
+    pairs, weights = edges
+    least, most = int(pairs.min()), int(pairs.max())
+    if known is not None:
+        ids = known
+    elif numbering == "sorted":
+        ids = np.unique(pairs) if most - least > 4 * pairs.size else _present(pairs, least)
+    else:
+        start = int(numbering == "from-1")
+        require_size((most + 1 - start,), len(pairs))
+        ids = np.arange(start, max(most, start) + 1)
+    places = _places(ids, pairs, least, most)
+    if (strangers := ids[places] != pairs).any():
+        raise InputError(
+            f"the id {pairs[strangers][0]} is not among the rows' ids, "
+            f"which run from {ids[0]} to {ids[-1]}"
+        )
+    entries = Entries((len(ids), len(ids)), places[:, 0], places[:, 1], weights)
+    if undirected:
+        if pair := entries.first_with_mirror(entries.rows != entries.columns):
+            u, v = ids[list(pair)]
+            raise InputError(
+                f"'undirected' adds each edge's reverse, but {u} {v} and {v} {u} are both here"
+            )
+        entries = entries.mirrored(1)
+    require_size(entries.shape, len(entries.values))
+    return entries, ids
+
+
+def _present(pairs: Indices, least: int) -> Indices:
+    return np.flatnonzero(np.bincount((pairs - least).reshape(-1))) + least
+
+
+def _places(ids: Indices, pairs: Indices, least: int, most: int) -> Indices:
+    """Where each id stands, or would stand. A table of the ids' range spares most searches."""
+    if most - least > 4 * pairs.size:
+        return np.minimum(np.searchsorted(ids, pairs), len(ids) - 1).astype(np.int32)
+    table = np.minimum(np.searchsorted(ids, np.arange(most - least + 1) + least), len(ids) - 1)
+    return table.astype(np.int32)[pairs - least]
+
+
+def describe(ids: Indices, undirected: bool) -> str:
+    gaps = (
+        ""
+        if int(ids[-1]) - int(ids[0]) == len(ids) - 1
+        else ", in increasing order, closing the gaps"
+    )
+    kind = "an undirected" if undirected else "a directed"
+    return f"{kind} edge list; ids {ids[0]} to {ids[-1]} became rows 0 to {len(ids) - 1}{gaps}"

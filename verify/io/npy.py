@@ -1,0 +1,59 @@
+"""NumPy's .npy files. Nothing is unpickled, and sizes are checked before data is read."""
+
+import tokenize
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify import limits
+from verify.errors import InputError
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import BFLOAT16_BITS
+
+# What NumPy's parser of headers lets through.
+DAMAGE = (ValueError, OverflowError, SyntaxError, TypeError, EOFError, tokenize.TokenError)
+
+
+def open_array(path: Path) -> NDArray[Any]:
+    """The array as stored, mapped and not yet read."""
+    with path.open("rb") as stream:
+        if stream.read(len(np.lib.format.MAGIC_PREFIX)) != np.lib.format.MAGIC_PREFIX:
+            raise InputError("not a .npy file, as numpy.save writes; name it after its own format")
+    try:
+        with np.errstate(over="ignore"):
+            array = np.lib.format.open_memmap(path, mode="r")
+    except DAMAGE as error:
+        if "Python objects" in str(error):
+            raise InputError(
+                "it holds pickled Python objects, which are never loaded; "
+                "save a sparse matrix with scipy.sparse.save_npz"
+            ) from None
+        raise InputError(f"not a whole .npy file of numbers ({error})") from None
+    if path.stat().st_size > array.offset + array.nbytes:
+        raise InputError("there is more after the array than its header gives: a second array?")
+    limits.require(array.size, limits.ELEMENTS, "elements")
+    return np.asarray(array)
+
+
+def real_floats(stored: NDArray[Any]) -> Floats:
+    """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
+    if stored.dtype == BFLOAT16_BITS:
+        stored = (stored.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if stored.dtype.name != "bfloat16" and (stored.dtype.kind not in "biuf" or stored.itemsize > 8):
+        hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))
+        raise InputError(
+            f"expected real numbers of at most 64 bits, found type {stored.dtype}{hint}"
+        )
+    with np.errstate(invalid="ignore"):
+        return np.array(stored, dtype=np.float64, order="C")
+
+
+def finite_floats(stored: NDArray[Any]) -> Floats:
+    array = real_floats(stored)
+    finite = np.isfinite(array)
+    if not finite.all():
+        place = np.unravel_index(finite.argmin(), array.shape)
+        raise InputError(f"element {list(map(int, place))} is {array[place]}, which is not finite")
+    return array

@@ -1,0 +1,77 @@
+"""What every audit shares: exact spans around Arb's and mpmath's numbers, and their comparison."""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any
+
+from flint import ctx
+
+from verify.errors import DefectError
+from verify.numerics.outward import float_above, rounded
+
+BITS = (256, 384)
+# Of the magnitude. Roundings at 256 bits, 1e-77 each, stay below it within the input limits.
+_AGREEMENT = Fraction(1, 10**65)
+# Far below any binary64: ends are rounded outward to this many bits after the point.
+_FINEST = 4000
+
+Span = tuple[Fraction, Fraction]
+# Rows by columns.
+Spans = Iterable[Iterable[Span]]
+Sizes = Iterable[Iterable[Fraction]]
+
+_ARB = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's hold on the lock.
+    os.register_at_fork(
+        before=_ARB.acquire, after_in_parent=_ARB.release, after_in_child=_ARB.release
+    )
+
+
+@contextmanager
+def arb_precision(bits: int) -> Iterator[None]:
+    """All work in Arb goes inside this. python-flint has one precision for every thread."""
+    with _ARB, ctx.workprec(bits):
+        yield
+
+
+def _span(mantissa: int, exponent: int) -> Span:
+    """Around mantissa * 2^exponent: that very number, unless it is finer than anything needs."""
+    if exponent >= -_FINEST:
+        exact = mantissa * Fraction(2) ** exponent
+        return exact, exact
+    floor = mantissa >> (-_FINEST - exponent)
+    return Fraction(floor, 1 << _FINEST), Fraction(floor + 1, 1 << _FINEST)
+
+
+def span_of_ball(ball: Any) -> Span:
+    (low, high), (_, radius) = (_span(*map(int, end.man_exp())) for end in (ball.mid(), ball.rad()))
+    return low - radius, high + radius
+
+
+def span_of_float(number: Any) -> Span:
+    """Of mpmath's tuple."""
+    sign, mantissa, exponent, _ = number
+    return _span(int(-mantissa if sign else mantissa), int(exponent))
+
+
+def difference(these: Spans, those: Spans, sizes: Sizes, who: str) -> float:
+    """The farthest that two evaluations can lie apart, over the magnitude."""
+    flat = itertools.chain.from_iterable
+    spans = zip(flat(these), flat(those), flat(sizes), strict=True)
+    largest = max((max(a[1] - b[0], b[1] - a[0]) / size for a, b, size in spans), default=0)
+    if not largest < _AGREEMENT:
+        raise DefectError(f"{who} differ by {rounded(largest):.2e} of the magnitude")
+    return float_above(rounded(largest))
+
+
+def proved_bits(bounds: Spans, sizes: Sizes) -> int:
+    """Every span is narrower than 2^-bits of its magnitude."""
+    flat = itertools.chain.from_iterable
+    spans = zip(flat(bounds), flat(sizes), strict=True)
+    widest = max((high - low) / size for (low, high), size in spans)
+    bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
+    return int(min(max(bits, 0), BITS[1]))

@@ -1,0 +1,27 @@
+"""The bundled cases. Listing them imports nothing heavy."""
+
+import os
+from pathlib import Path
+
+from verify.errors import unknown
+from verify.io.paths import located
+from verify.io.toml import field, read_table
+from verify.resources import data_folder
+
+
+def bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(data_folder("fixtures").glob("*.toml"))}
+
+
+def descriptions() -> dict[str, str]:
+    return {name: field(read_table(path), "description", str) for name, path in bundled().items()}
+
+
+def locate(case: str) -> Path:
+    """The file of a bundled id, or the path that was given."""
+    cases, path = bundled(), located(case)
+    if case in cases:
+        return cases[case]
+    if path.suffix or len(path.parts) > 1 or os.path.lexists(case):
+        return path
+    raise unknown("case", case, [*cases, *(file.name for file in Path().glob("*.toml"))])

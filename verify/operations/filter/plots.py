@@ -1,0 +1,132 @@
+"""A filter's or a series' plan, for a report: its budget, its tails and its regions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+import msgspec
+
+from verify.checking.certificate import Certificate, Output
+from verify.checking.plots import Bar, Bars, Curve, Curves, Facts, Plane, PlotData, Shape
+from verify.operations.filter.plan.record import Bound, FilterPlan, Totals
+from verify.operations.filter.series.plan.record import Region, SeriesPlan
+from verify.text import lower, upper
+
+_RANGE = "Numerical range"
+
+
+def plot_data(certificate: Certificate[Any]) -> list[PlotData]:
+    plan: FilterPlan | SeriesPlan
+    if "interval" in certificate.plan:
+        plan = msgspec.convert(certificate.plan, SeriesPlan)
+        plane = _regions(plan)
+    else:
+        plan = msgspec.convert(certificate.plan, FilterPlan)
+        plane = _discs(plan)
+    budgets = [
+        _budget(name, totals, [output for output in certificate.outputs if output.name == name])
+        for name, totals in (("value", plan), ("derivative", plan.derivative))
+        if totals
+    ]
+    return [*budgets, _tails(plan), plane, _decision(plan, certificate.settings)]
+
+
+def _budget(name: str, totals: Totals, outputs: list[Output]) -> Bars:
+    parts = {part: getattr(totals, part) for part in Totals.__struct_fields__}
+    bars = [Bar(part, bound, upper(bound)) for part, bound in parts.items()]
+    if errors := [output.frobenius[1] for output in outputs]:
+        error = max(math.inf if error is None else error for error in errors)
+        bars.append(Bar("this run", error, upper(error), stands_out=True))
+    return Bars(
+        "Error budget" + " of the derivative" * (name == "derivative"),
+        "The most that each cause may add to the error's norm, over the norm of X.",
+        bars,
+    )
+
+
+def _name(bound: Bound | Region) -> str:
+    return "balanced " * bound.balanced + bound.name
+
+
+def _tails(plan: FilterPlan | SeriesPlan) -> Curves:
+    bounds: Sequence[Bound | Region] = plan.bounds
+    names, curves = list(dict.fromkeys(bound.name for bound in bounds)), []
+    for bound in bounds:
+        if bound.degree is None:
+            continue
+        pairs = (pair.split(":") for pair in (bound.tail_curve or "").split())
+        points = {float(degree): float(tail) for degree, tail in pairs}
+        tail = max(bound.truncation or 0.0, bound.derivative_truncation or 0.0)
+        curves.append(
+            Curve(
+                f"{_name(bound)}: {bound.degree}",
+                sorted((points | {float(bound.degree): tail}).items()),
+                (bound.degree, tail),
+                names.index(bound.name),
+                bound.balanced,
+                (bound.name, bound.balanced) == (plan.bound, plan.balanced),
+            )
+        )
+    caption = "A dot is the least degree whose tail is within the budget."
+    if all(bound.tail_curve is None for bound in bounds):
+        caption += " This certificate does not hold the tails at other degrees."
+    elif plan.derivative:
+        caption += " A tail is the larger of the value's and the derivative's."
+    budget = float(Fraction(plan.budget))
+    return Curves("Tail against degree", caption, "degree", curves, budget, "budget")
+
+
+def _discs(plan: FilterPlan) -> Plane:
+    shapes = []
+    for bound in plan.bounds:
+        if (radius := bound.disc) is not None:
+            is_norm = bound.name == "norm"
+            name = "balanced " * bound.balanced + ("norm" if is_norm else "numerical radius")
+            label = f"{name} ≤ {upper(radius)}"
+            shapes.append(
+                Shape(label, True, 0.0, radius, radius, 2 * (not is_norm), bound.balanced)
+            )
+    caption = "Each disc holds the numerical range of the operator, as given or once balanced."
+    return Plane(_RANGE, caption if shapes else "This certificate does not hold it.", shapes)
+
+
+def _regions(plan: SeriesPlan) -> Plane:
+    names = list(dict.fromkeys(region.name for region in plan.bounds))
+    shapes = [
+        shape for region in plan.bounds for shape in _shapes(region, names.index(region.name))
+    ]
+    caption = (
+        "A rectangle holds the operator's numerical range. The series is bounded on an ellipse "
+        "around it, or on a disc in a norm."
+    )
+    return Plane(_RANGE, caption, list(dict.fromkeys(shapes)))
+
+
+def _shapes(region: Region, family: int) -> Iterator[Shape]:
+    low, high, height = region.rectangle or (None, None, None)
+    if low is not None and high is not None and height is not None:
+        centre, half = high / 2 + low / 2, high / 2 - low / 2
+        label = "balanced " * region.balanced + f"range in [{lower(low)}, {upper(high)}]"
+        label += f" ± {upper(height)}i" * bool(height)
+        yield Shape(label, False, centre, half, height, -1, region.balanced)
+    if region.degree is not None and (radius := region.radius):
+        centre, scale, delta = (
+            float(Fraction(number)) for number in (region.centre, region.scale, region.delta)
+        )
+        width, tall = (abs(scale * (radius + sign * delta / radius) / 2) for sign in (1, -1))
+        yield Shape(_name(region), True, centre, width, tall, family, region.balanced)
+
+
+def _decision(plan: FilterPlan | SeriesPlan, settings: dict[str, str]) -> Facts:
+    keys = ("transform", "basis", "interval", "function", "t", "alpha")
+    facts = [
+        *((key, settings[key]) for key in keys if key in settings),
+        ("degree", f"{plan.degree}" + f" of {plan.full_degree}" * ("function" not in settings)),
+        ("bound", "balanced " * plan.balanced + plan.bound),
+        ("on a GPU", plan.schedule),
+    ]
+    if isinstance(plan, SeriesPlan):
+        facts += [(_name(r), f"no bound: {r.reason}") for r in plan.bounds if r.degree is None]
+        facts += [("warning", plan.warning)] * bool(plan.warning)
+    return Facts("Plan", "", facts)

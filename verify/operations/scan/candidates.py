@@ -1,0 +1,85 @@
+"""Our kernels by name, and what a benchmark of a scan tries."""
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from verify.backends.base import Backend, Gpu
+from verify.backends.memory import Memory
+from verify.checking.protocol import Candidate
+from verify.numerics.arrays import Resident
+from verify.operations.rowwise import bandwidth
+from verify.operations.rowwise.controls import control_candidates
+from verify.operations.rowwise.operands import resident_input
+from verify.operations.scan.kernels import twin
+from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.scan.kernels.dispatch import Dispatcher
+from verify.operations.scan.plan.model import Model
+from verify.operations.scan.plan.planner import ScanPlan, refusal
+from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
+from verify.operations.scan.problem import Scan
+from verify.resources import data_folder
+
+UNOVERLAPPED = "auto, not overlapped"
+
+
+class Ours(NamedTuple):
+    has_twin: bool  # CUB has an order of its own, and `auto` may choose it.
+    backends: tuple[str, ...] = ("cpu", "cuda")
+    is_control: bool = False
+
+    def sources(self, backend: Backend) -> list[Path]:
+        if not isinstance(backend, Gpu):
+            return [Path(twin.__file__)]
+        folder = data_folder("kernels")
+        return [folder / "overlap.cuh", folder / "storage.cuh", *sorted(folder.glob("scan/*"))]
+
+
+OURS = {"auto": Ours(False), "sweep": Ours(True), "general": Ours(True)}
+OURS |= {recipe.name: Ours(False, ("cuda",)) for recipe in CUB}
+
+
+class Job(NamedTuple):
+    problem: Scan
+    record: ScanPlan
+    model: Model | None
+
+    def recipe(self, kernel: str) -> Recipe:
+        if kernel != "sweep":
+            return BY_NAME[self.record.kernel if kernel == "auto" else kernel]
+        scores = self.record.scores
+        scored = (recipe for recipe in SWEEPS if recipe.key in scores)
+        return min(scored, key=lambda r: scores[r.key], default=usual_sweep(self.problem.width))
+
+    def dispatcher(self, kernel: str, memory: Memory, overlap: bool = True) -> Dispatcher:
+        """`kernel` may also name any recipe."""
+        model = self.model if kernel == "auto" else None
+        return Dispatcher(self.problem, self.recipe(kernel), model, memory, overlap)
+
+    def bound(
+        self, kernel: str, memory: Memory, overlap: bool = True
+    ) -> Callable[[], list[Resident]]:
+        """On the problem's own input, in its layout."""
+        if kernel in CONTROLS:
+            return CONTROLS[kernel].bound(self.problem, memory)
+        x, apply = resident_input(self.problem, memory), self.dispatcher(kernel, memory, overlap)
+        memory.dispatch = apply.explain(x, None)
+        return functools.partial(apply, x, None)
+
+
+def candidates(job: Job, backend: Backend) -> Iterator[Candidate]:
+    on_gpu = isinstance(backend, Gpu)
+    for name, kernel in OURS.items():
+        if backend.name in kernel.backends:
+            recipe = job.recipe(name)
+            how = "general, as a fallback" if refusal(job.problem, recipe) else recipe.name
+            yield Candidate(
+                name, how if on_gpu else "the CPU twin", functools.partial(job.bound, name)
+            )
+    yield from control_candidates(CONTROLS, job.problem, backend)
+    if isinstance(backend, Gpu):
+        if backend.has_clusters:
+            build = functools.partial(job.bound, "auto", overlap=False)
+            yield Candidate(UNOVERLAPPED, job.record.kernel, build, is_aside=True)
+        yield from bandwidth.candidates(job.problem, backend)

@@ -1,0 +1,145 @@
+"""The allowance on a cone's rows. docs/allowance.md has the recursions."""
+
+import decimal
+from decimal import Decimal
+from fractions import Fraction
+from operator import add
+from typing import NamedTuple
+
+from verify.replay.filter.cone import Cone, Vector, times_coefficient
+from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal
+from verify.replay.grids import GRIDS
+from verify.replay.log import Json
+from verify.replay.spans import Span, bound
+
+# The prover inflates each step by its own roundings. Over a witness's work they stay below this.
+_INFLATION = Fraction(1, 2**22)
+
+
+class _Sizes(NamedTuple):
+    """Upper bounds, for each node."""
+
+    magnitude: list[Vector]  # M
+    reach: list[Vector]  # M + R, where R leaves out underflow.
+    underflow: Vector  # For all channels at once, and more than the prover charges.
+
+
+class Recursion:
+    def __init__(self, cone: Cone, settings: Json, evidence: Json) -> None:
+        self.cone, self.by_powers = cone, settings["order"] != "horner"
+        self.storage, self.accumulate = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+        self.stores = 7 if cone.parts == 2 else 3 if evidence["input_is_stored"] else 4
+        flush, kinds = settings["flush"] == "true", (self.storage, self.accumulate)
+        self.least = self.storage.underflow(flush) / 2
+        self.peak = Decimal(0)  # Of all that a correct kernel may hold on the way to these rows.
+        with decimal.localcontext(UPWARD):
+            spill = max(kind.underflow(flush) / kind.unit for kind in kinds)
+            self.spill = as_decimal(spill * max(Fraction(1), bound(evidence["gain"])))
+
+    def _cost(self, sums: int, stores: int) -> tuple[Decimal, Decimal]:
+        """gamma, and a bound on the underflow of so many roundings, over `spill`."""
+        extra = 0 if self.accumulate.contains(self.storage) else 2
+        with decimal.localcontext(PRECISE):
+            growth = (1 + as_decimal(self.accumulate.unit)) ** (sums + extra)
+            if self.storage != self.accumulate:
+                growth *= (1 + as_decimal(self.storage.unit)) ** stores
+            return growth - 1, max(growth - 1, sums * as_decimal(self.storage.unit)) * growth
+
+    def given(self) -> _Sizes:
+        zeros = [Decimal(0)] * self.cone.channels
+        x = [
+            part
+            for row in self.cone.x
+            for part in (list(map(UPWARD.abs, row)), zeros)[: self.cone.parts]
+        ]
+        return _Sizes(x, x, [self.cone.loss] * len(x))
+
+    def sizes(
+        self, polynomial: Coefficients, x: _Sizes, offset: int, degree: int
+    ) -> tuple[_Sizes, list[Vector]]:
+        """After one polynomial, within `offset` of the rows; and the terms above `degree`.
+
+        A state is M, then M + R, which is (1 + g) (P (M + R) + |X| |C|^T), then the tail.
+        Above `degree` the tail is M itself, and is left out.
+        """
+        q, width, loss = self.cone.channels, polynomial.width, self.cone.loss
+        costs = {n: self._cost(n + width + 2, self.stores) for n in {n for n, _ in self.cone.nodes}}
+        state: list[Vector] = []
+        lost: Vector = []
+        zeros, later = [Decimal(0)] * q, Decimal(0)
+        with decimal.localcontext(UPWARD):
+            growths = {n: 1 + g for n, (g, _) in costs.items()}
+            tops = [max(reach) for reach in x.reach]
+            for k in range(polynomial.degree, -1, -1):
+                term = times_coefficient(polynomial, k, lambda n: Decimal(abs(n)))
+                largest = max(abs(n) for row in polynomial.numerators[k] for n in row)
+                row_sum = Decimal(width * largest) / polynomial.denominators[k]
+                spill = self.spill * (1 + later * self.by_powers)
+                peaks = [max(lanes[q : 2 * q]) for lanes in state]
+                if k == degree:
+                    state = [lanes + lanes[:q] for lanes in state]
+                out, spilled = [], []
+                for index, (roundings, links) in enumerate(
+                    self.cone.nodes[: self.cone.ends[k + offset + 1]]
+                ):
+                    fresh = term(x.magnitude[index]) if tops[index] else zeros
+                    held = fresh if x.reach is x.magnitude else term(x.reach[index])
+                    lanes = fresh + held if k > degree else fresh + held + zeros
+                    under = x.underflow[index] * (row_sum + width * loss)
+                    under += loss * (width * tops[index] + 2 * (len(links) + width + 2))
+                    for source, _, envelope, slip in links if state else ():
+                        lanes = [t + envelope * y for t, y in zip(lanes, state[source])]  # noqa: B905
+                        under += (envelope + slip) * lost[source] + slip * peaks[source]
+                    growth = growths[roundings]
+                    lanes[q : 2 * q] = [growth * y for y in lanes[q : 2 * q]]
+                    out.append(lanes)
+                    spilled.append(growth * under + costs[roundings][1] * spill)
+                state, lost, later = out, spilled, later + 2 * row_sum
+                self.peak = max(self.peak, max(map(max, state)) + max(lost))
+
+            count = polynomial.degree + 1
+            summed, charge = self._cost(count * width + 2, count + 3)
+            growth = 1 + summed * self.by_powers
+            reach = [[growth * y for y in lanes[q : 2 * q]] for lanes in state]
+            lost = [growth * under + charge * self.spill * self.by_powers + loss for under in lost]
+            self.peak = max(self.peak * growth, max(map(max, reach)) + max(lost))
+            if self.by_powers:
+                step = max(growths[n] * sum(link[2] for link in ls) for n, ls in self.cone.nodes)
+                size = max(tops) + max(x.underflow)
+                self.peak = max(self.peak, size * max(step, Decimal(1)) ** polynomial.degree)
+        return _Sizes([lanes[:q] for lanes in state], reach, lost), [s[2 * q :] for s in state]
+
+    def evaluate(
+        self,
+        polynomial: Coefficients,
+        stages: list[Coefficients],
+        degree: int,
+        dropped: list[Fraction],
+    ) -> list[tuple[list[Span], list[Span]]]:
+        """Truth and allowance for each nearest node. `dropped` bounds each part's tail in norm."""
+        self.cone.require_affordable(polynomial, 0)
+        centres, error = self.cone.centres(polynomial)
+        whole, tails = self.sizes(polynomial, self.given(), 0, degree)
+        staged, offset = self.given(), sum(stage.degree for stage in stages)
+        for stage in stages:
+            self.cone.require_affordable(stage, offset := offset - stage.degree)
+            staged = self.sizes(stage, staged, offset, stage.degree)[0]
+
+        def rounding(sizes: _Sizes, node: int) -> list[Fraction]:
+            """The difference keeps over 14 of its 38 digits, for any work that is affordable."""
+            pairs = zip(sizes.reach[node], sizes.magnitude[node], strict=True)
+            return [bound(UPWARD.subtract(reach, magnitude)) for reach, magnitude in pairs]
+
+        found = []
+        for node, row in enumerate(centres):
+            radii = [error * bound(size) for size in whole.magnitude[node]]
+            signed = [bound(y.copy_abs()) * (-1 if y < 0 else 1) for y in row]
+            truth = [Span(y - r, y + r) for y, r in zip(signed, radii, strict=True)]
+            tail = [min(bound(size), dropped[node % self.cone.parts]) for size in tails[node]]
+            allowed, under = list(map(add, rounding(whole, node), tail)), whole.underflow[node]
+            if stages:
+                allowed = list(map(max, allowed, rounding(staged, node)))
+                under = max(under, staged.underflow[node])
+            spans = [Span(a + self.least, a + self.least + bound(under)) for a in allowed]
+            found.append((truth, [span.padded(_INFLATION) for span in spans]))
+        return found

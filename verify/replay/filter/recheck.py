@@ -1,0 +1,176 @@
+"""A filter's certificate against its witness."""
+
+import hashlib
+import itertools
+import struct
+from fractions import Fraction
+
+from verify.replay.cells import Recomputed
+from verify.replay.figures import floats_hash
+from verify.replay.filter.cone import cone_levels
+from verify.replay.filter.demands import demand_coefficients, demand_cones
+from verify.replay.filter.exact import Coefficients, read_coefficients
+from verify.replay.filter.rows import recompute_rows
+from verify.replay.filter.series import is_foreign_function, recompute_series
+from verify.replay.filter.series_functions import recheck_function
+from verify.replay.filter.series_plan import recheck_series_plan
+from verify.replay.filter.tails import norm_allowance, recheck_norms, recheck_plan
+from verify.replay.grids import GRIDS
+from verify.replay.log import Json, Log
+from verify.replay.shapes import require_floats, require_rows
+from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, point, rational
+
+
+def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
+    plan, settings, evidence = certificate["plan"], certificate["settings"], witness["evidence"]
+    names = ("value", "derivative")[: 1 + ("direction" in certificate["inputs"])]
+    thetas, outputs = settings["theta"].split(), certificate["outputs"]
+    _declarations(certificate, evidence, log)
+    _require_matrices(evidence, int(settings["rows"]))
+    labels = [(name, theta) for theta in thetas for name in names]
+    log.require([(o["name"], o["theta"]) for o in outputs] in ([], labels), "the outputs' names")
+
+    size, region, parts = bounds(witness["input_norm"]), None, len(names)
+    if settings.keys() & {"function", "basis"}:
+        region, tails = recheck_series_plan(certificate, evidence, parts, log)
+    else:
+        tails = recheck_plan(plan, evidence, parts, log)
+    is_external = is_foreign_function(certificate)
+    totals = [part["total"] for part in (plan, plan["derivative"]) if part] * len(thetas)
+    limits = [point(BEYOND) if is_external else norm_allowance(total, size) for total in totals]
+    found = [
+        Recomputed({}, {}, {}, limit, must_beat_zeros=is_external, is_enclosed_in_norm=bool(region))
+        for limit in limits
+    ]
+    if evidence["polynomials"] is None:
+        demand_coefficients(certificate, evidence, log)
+        log.leave("coefficients that the witness does not hold")
+        return found
+    polynomials = _polynomials(certificate, evidence, log)
+    demand_cones(settings, witness, polynomials, region, log)
+    recheck_norms(polynomials[0], evidence["norms"], log)
+    _hashes(certificate, witness, log)
+    if region is None:
+        _underflow_facts(certificate, witness, log)
+    elif "function" in settings:
+        recheck_function(settings, evidence, polynomials[0], region, log)
+    else:
+        log.require(not any(map(bound, evidence["remainder"])), "a polynomial has no remainder")
+
+    dropped = [bound(tail) * size.high for tail in tails]
+    for call in range(len(thetas)):
+        own = found[call * parts : (call + 1) * parts]
+        if region:
+            recompute_series(certificate, witness, call, polynomials[0], region, own)
+            continue
+        nodes = recompute_rows(certificate, witness, call, polynomials, dropped)
+        for (row, part), node in nodes.items():
+            own[part].truth[row], own[part].allowance[row], own[part].peak[row] = node
+    if evidence.get("repeats"):
+        log.leave("what allowances grant for repeated entries, whose terms the witness lacks")
+        for recomputed in found:
+            _allow_for_repeats(recomputed)
+    for output, recomputed in zip(outputs, found, strict=False):
+        if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
+            _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
+    return found
+
+
+def _allow_for_repeats(found: Recomputed) -> None:
+    """The formula on the summed entries then bounds each allowance from below only."""
+    found.peak.clear()
+    for spans in found.allowance.values():
+        spans[:] = (Span(span.low, BEYOND) for span in spans)
+
+
+def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
+    plan, settings = certificate["plan"], certificate["settings"]
+    sloped = "direction" in certificate["inputs"]
+    log.require(
+        all(plan[key] == settings[key] for key in ("storage", "accumulate", "order"))
+        and plan["flush"] is (settings["flush"] == "true")
+        and plan["budget"] == settings["truncation"]
+        and sloped == (plan["derivative"] is not None) == (evidence["direction"] is not None),
+        "the plan is for other settings than the case's",
+    )
+
+
+def _require_matrices(evidence: Json, height: int) -> None:
+    for matrix in filter(None, (evidence["operator"], evidence["direction"])):
+        require_rows(matrix, height)
+        for columns, values in matrix.values():
+            require_floats(values, len(columns))
+            if columns != sorted({j for j in columns if type(j) is int and 0 <= j < height}):
+                raise ValueError("a row's columns are out of order or of range")
+
+
+def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficients]:
+    """The whole one, and then any stages."""
+    inputs, found = certificate["inputs"], []
+    names = ["coefficients", *(name for name in inputs if name.startswith("stage "))]
+    for name, lines in zip(names, evidence["polynomials"], strict=True):
+        polynomial, digest = read_coefficients(lines)
+        holds = "function" in certificate["settings"] or digest == inputs[name]
+        log.require(holds, f"inputs.{name} is not the hash of the witness's")
+        if polynomial.width not in (1, int(certificate["settings"]["columns"])):
+            raise ValueError("the coefficients do not fit the input")
+        found.append(polynomial)
+    return found
+
+
+def _hashes(certificate: Json, witness: Json, log: Log) -> None:
+    """Of the inputs that the witness holds whole."""
+    evidence, height, found = witness["evidence"], int(certificate["settings"]["rows"]), {}
+    if len(witness["input"]) == height:
+        found["input"] = floats_hash(
+            [x for row in range(height) for x in witness["input"][str(row)]]
+        )
+    for name in ("operator", "direction"):
+        if evidence[name] is not None and len(evidence[name]) == height:
+            columns, values = zip(*(evidence[name][str(r)] for r in range(height)), strict=True)
+            indices = [*itertools.accumulate(map(len, columns), initial=0)]
+            indices += itertools.chain(*columns)
+            data = [*itertools.chain(*values)]
+            packed = struct.pack(f"<{len(indices)}i{len(data)}d", *indices, *data)
+            found[name] = hashlib.sha256(packed).hexdigest()
+    if {"input", "operator", "direction"} & certificate["inputs"].keys() - found.keys():
+        log.leave("the hashes of inputs that the witness holds only in part")
+    if "graph" in certificate["inputs"]:
+        log.leave("that the operator is its graph's transform")
+    for name, digest in found.items():
+        holds = certificate["inputs"][name] == digest
+        log.require(holds, f"inputs.{name} is not the hash of the witness's")
+
+
+def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
+    """The two facts of the allowance that need all of an input, where the witness has it."""
+    settings, evidence, e = (
+        certificate["settings"],
+        witness["evidence"],
+        witness["evidence"]["direction"],
+    )
+    height, storage = int(settings["rows"]), GRIDS[settings["storage"]]
+    if len(witness["input"]) == height:
+        x = itertools.chain(*witness["input"].values())
+        stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
+        log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")
+    if e is None:
+        log.require(bound(evidence["gain"]) == 1, "the underflow's gain is too large")
+    elif len(e) == height:
+        sizes = [abs(rational(theta)) for theta in settings["theta"].split()]
+        sizes += [abs(Fraction(value)) for _, values in e.values() for value in values]
+        gain = max(Fraction(1), *sizes) * (1 + ROUNDED)
+        log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
+
+
+def _audited_cone(audit: Json, evidence: Json, degree: int, log: Log) -> None:
+    claim = audit["cone"]
+    levels = cone_levels(evidence, audit["rows"], min(claim["depth"], degree))
+    rows = [row for level in levels for row in level]
+    log.require(
+        claim["levels"] == list(map(len, levels))
+        and claim["depth"] == len(levels) - 1
+        and claim["complete"] is (claim["depth"] == degree)
+        and claim["sha256"] == hashlib.sha256(struct.pack(f"<{len(rows)}q", *rows)).hexdigest(),
+        "audit.cone is not the cone of the audited rows",
+    )

@@ -1,0 +1,74 @@
+"""A scan's certificate against its witness."""
+
+import itertools
+from fractions import Fraction
+
+from verify.replay.cells import Recomputed
+from verify.replay.grids import GRIDS, Grid
+from verify.replay.log import Json, Log
+from verify.replay.rowwise.rows import gamma_span, once_stored, sum_depths, whole_rows
+from verify.replay.scan.choice import recheck_choice
+from verify.replay.spans import BEYOND, DUST, NOTHING, SUMMED, Span, point
+
+
+def recheck_scan(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
+    settings, (passing, outer) = certificate["settings"], sum_depths(certificate, log)
+    recheck_choice(certificate, witness["evidence"]["model"], log)
+    columns = witness.get("columns") or list(range(int(settings["columns"])))
+    bounds_of = _ScanBounds(settings)
+    found = Recomputed({}, {}, {}, point(BEYOND), None if outer is None else {})
+    for row, x in whole_rows(certificate, witness, log).items():
+        moves = bounds_of.moves(x, GRIDS[witness["evidence"]["type"]])
+        totals, (*masses, mass) = _running(x, columns), _running(list(map(abs, x)), [*columns, -1])
+        sums = list(zip(columns, totals, masses, (moves[j] for j in columns), strict=True))
+        found.truth[row] = list(map(point, totals))
+        found.allowance[row] = [bounds_of.allowance(passing, *place) for place in sums]
+        if found.outer is not None and outer is not None:
+            found.outer[row] = [bounds_of.allowance(outer, *place) for place in sums]
+        found.peak[row] = mass + bounds_of.allowance(len(x), len(x) - 1, mass, mass, moves[-1]).high
+    return [found]
+
+
+def _running(x: list[float], columns: list[int]) -> list[Fraction]:
+    """Exact sums up to these columns."""
+    ratios = [number.as_integer_ratio() for number in x]
+    common = max(bottom for _, bottom in ratios)
+    sums = list(itertools.accumulate(top * (common // bottom) for top, bottom in ratios))
+    return [Fraction(sums[j], common) for j in columns]
+
+
+class _ScanBounds:
+    """The formulas of docs/scan.md."""
+
+    def __init__(self, settings: Json) -> None:
+        self.storage, self.sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+        self.flush: bool = settings["flush"] == "true"
+        self.settings = settings
+        self.gammas: dict[int, Span] = {}
+
+    def moves(self, x: list[float], given: Grid) -> list[Fraction]:
+        """Running sums of how far terms move before they are added."""
+        grids = list({self.storage, self.sums})
+        if all(grid.contains(given) for grid in grids) and not self.flush:
+            return [NOTHING] * len(x)
+        relative = (1 + grids[0].unit) * (1 + grids[-1].unit * (len(grids) - 1)) - 1
+        absolute = sum(grid.eta for grid in grids)
+        normal = max(grid.underflow(True) for grid in grids) / 2 * self.flush
+
+        def move(size: Fraction) -> Fraction:
+            is_rounded = any(not grid.contains(given) and grid.miss(size) for grid in grids)
+            return max((relative * size + absolute) * is_rounded, size * (size < normal))
+
+        return list(itertools.accumulate(move(abs(Fraction(number))) for number in x))
+
+    def allowance(
+        self, depth: int, column: int, total: Fraction, mass: Fraction, moved: Fraction
+    ) -> Span:
+        sums, count = self.sums, min(depth, column)
+        if count not in self.gammas:
+            self.gammas[count] = gamma_span(sums.unit, count)
+        lost, gamma = moved + column * sums.underflow(True) / 2 * self.flush, self.gammas[count]
+        least = lost + gamma.low * (mass + lost)
+        most = lost + (column + 1) * DUST
+        most = (most + gamma.high * (mass + most)) * (1 + SUMMED)
+        return once_stored(Span(least, most), point(abs(total)), self.settings)

@@ -1,0 +1,96 @@
+"""A softmax's certificate against its witness."""
+
+import decimal
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from verify.replay.cells import Recomputed
+from verify.replay.log import Json, Log
+from verify.replay.rowwise.rows import stored_step, sum_depths, whole_rows
+from verify.replay.softmax.allowance import SoftmaxBound, SoftmaxRow
+from verify.replay.softmax.decay import ROW_CONTEXT, decay
+from verify.replay.spans import BEYOND, NOTHING, SUMMED, TWO, Span, point, rational
+
+# Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
+# terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
+_DOUBT = Fraction(1, 10**34)
+_FARTHEST, _FAINT = 1100, TWO**-1500
+
+
+class _TrueRow(NamedTuple):
+    truth: list[Span]
+    distances: list[Span]
+    scale: Span
+    denominator: Span
+
+
+def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
+    settings, evidence = certificate["settings"], witness["evidence"]
+    orders, is_rms = _softmax_orders(certificate, log), certificate["operation"] == "rms-softmax"
+    log.require(is_rms == ("epsilon" in settings), "epsilon is not its operation's")
+    log.leave("the tiles, which change no bound")
+    columns = witness.get("columns") or list(range(int(settings["columns"])))
+    planes: list[dict[int, list[Span]]] = [{} for _ in orders]
+    unshared: dict[int, list[Span]] = {}
+    outer = planes[1] if len(orders) > 1 else None
+    found = Recomputed({}, planes[0], {}, point(BEYOND), outer, True, None if is_rms else unshared)
+    for row, x in whole_rows(certificate, witness, log).items():
+        true = _true_row(x, columns, rational(settings["epsilon"]) if is_rms else None)
+        ends = [
+            SoftmaxRow(true.scale[n], Fraction(max(x)), true.denominator[1 - n], bool(n))
+            for n in (0, 1)
+        ]
+        found.truth[row] = true.truth
+        for plane, order in zip(planes, orders, strict=True):
+            low, high = (
+                SoftmaxBound(settings, evidence["type"] == settings["storage"], end, order)
+                for end in ends
+            )
+            plane[row], unshared[row] = [], []
+            for size, distance in zip(true.truth, true.distances, strict=True):
+                pairs = low.at(size.low, distance.low), high.at(size.high, distance.high)
+                whole, own = (Span(*pair) for pair in zip(*pairs, strict=True))
+                step = stored_step(whole, size, settings)
+                for target, span in ((plane, whole), (unshared, own)):
+                    most = (span.high + step.high) * (1 + SUMMED)
+                    target[row].append(Span(min(span.low + step.low, BEYOND), most))
+            if plane is planes[0]:
+                is_bounded = all(span.high < TWO**500 for span in plane[row])
+                found.peak[row] = Fraction(1) if is_bounded else BEYOND
+    return [found]
+
+
+def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:
+    """The depth and rescales within which an error passes; and any others, past which it fails."""
+    (passing, outer), plan = sum_depths(certificate, log), certificate["plan"]
+    deepest, declared = passing if outer is None else outer, certificate["settings"]["rescales"]
+    fewest, most = (1, deepest + 64) if declared == "undeclared" else (int(declared),) * 2
+    log.require(
+        (plan["rescales"], plan["outer_rescales"]) == (fewest, None if most == fewest else most),
+        "the plan's rescales are not the case's",
+    )
+    return list(dict.fromkeys([(passing, fewest), (deepest, most)]))
+
+
+def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _TrueRow:
+    def around(number: Decimal) -> Span:
+        return point(Fraction(number)).padded(_DOUBT)
+
+    with decimal.localcontext(ROW_CONTEXT):
+        numbers, scale = list(map(Decimal, x)), Decimal(1)
+        if epsilon:
+            mean = sum((number * number for number in numbers), Decimal(0)) / len(x)
+            scale = 1 / (mean + Decimal(epsilon.numerator) / epsilon.denominator).sqrt()
+        top, far = max(numbers), Decimal(_FARTHEST)
+        distances = [min((top - number) * scale, far) for number in numbers]
+        terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
+        total = sum(terms, Decimal(0))
+        truth = [
+            around(terms[j] / total) if terms[j] else Span(NOTHING, _FAINT * (x[j] > -math.inf))
+            for j in columns
+        ]
+        return _TrueRow(
+            truth, [around(distances[j]) for j in columns], around(scale), around(total)
+        )

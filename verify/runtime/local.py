@@ -1,0 +1,53 @@
+"""The executor of one machine: processes for each GPU, or for the CPU, each with threads."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import TypeVar
+
+from verify.errors import VerifyError
+from verify.runtime.process import Worker, await_news
+
+R = TypeVar("R")
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Local:
+    def __init__(self, use_gpus: bool, timeout: float, jobs: int = 1) -> None:
+        """`jobs` is the number of processes for each device."""
+        self._use_gpus, self._timeout, self._jobs = use_gpus, timeout, jobs
+
+    def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
+        with ExitStack() as stack:
+
+            def hired(environment: dict[str, str]) -> Worker:
+                return stack.enter_context(closing(Worker(self._timeout, environment)))
+
+            first = hired({})
+            gpus = first.call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
+            if len(gpus) > 1:
+                first.close()
+                idle = [hired({VISIBLE: gpu}) for gpu in gpus[::-1] * self._jobs]
+            else:
+                idle = [*(hired({}) for _ in range(1, self._jobs)), first]
+            waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
+            while waiting or busy:
+                while waiting and idle:
+                    index, task = waiting.pop()
+                    busy[worker := idle.pop()] = index
+                    worker.submit(task)
+                await_news(busy)
+                for worker in list(busy):
+                    if done := worker.poll():
+                        idle.append(worker)
+                        yield busy.pop(worker), done.outcome
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would name each."""
+    from verify.backends import count_gpus
+
+    count = count_gpus()
+    names = os.environ[VISIBLE].split(",") if VISIBLE in os.environ else map(str, range(count))
+    return [name.strip() for name in names][:count]
