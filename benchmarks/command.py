@@ -33,7 +33,7 @@ def command(case: str) -> tuple[float, float]:
 def proof_parts() -> dict[str, float]:
     """The seconds of each part, on its second call."""
     seconds = {}
-    for name, part in cases.load(CASE).plan().timed_proofs(open_backend("cpu")).items():
+    for name, part in cases.load(CASE).kernel_plan().timed_proofs(open_backend("cpu")).items():
         part()
         start = time.perf_counter()
         part()

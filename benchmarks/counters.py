@@ -35,7 +35,7 @@ _MOST_LAUNCHES = 5
 
 
 def launch(case: str, kernel: str) -> None:
-    plan, gpu = cases.load(case).plan(), open_backend("cuda")
+    plan, gpu = cases.load(case).kernel_plan(), open_backend("cuda")
     is_proof = kernel == "enclosure"
     run = plan.timed_proofs(gpu)[kernel] if is_proof else plan.prepare(kernel, Memory(gpu))
     run()

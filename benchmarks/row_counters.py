@@ -46,7 +46,7 @@ def launch(operation: str) -> None:
     """Prints the subject of each launch."""
     (names, kernels), gpu = SUBJECTS[operation], open_backend("cuda")
     for name in names:
-        candidates = list(cases.load(name).plan().candidates(gpu, False))
+        candidates = list(cases.load(name).kernel_plan().candidates(gpu, False))
         for kernel in kernels:
             memory = Memory(gpu)
             run = next(e for e in candidates if e.kernel == kernel).build(memory)

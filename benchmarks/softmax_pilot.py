@@ -16,7 +16,7 @@ from verify.backends.memory import Memory
 from verify.bench import launches
 from verify.bench.clock import Clock, Work
 from verify.bench.validator import Validator
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.checking.results import Results, as_stored
 from verify.operations import cases
 from verify.operations.rowwise.operands import resident_input
@@ -46,7 +46,7 @@ def piloted(rows: int, gpu: Backend) -> Iterator[tuple[str, Tile, Medians]]:
     for name in dict.fromkeys(variant.pilot for variant in VARIANTS.values()):
         for tile in tiles_of(name):
             call = functools.partial(Dispatcher(problem, name, Memory(gpu), tile), x, None)
-            ruled = validator.rule(Results([as_stored(problem, y) for y in call()], []))
+            ruled = validator.rule(Results(as_stored(problem, call()), []))
             assert ruled.verdict == "pass", (name, tile, ruled.reason)
             medians, candidate = {}, Candidate(name, str(tile), lambda _, run=call: run)  # type: ignore[misc]
             for launch in ("direct", "graph"):

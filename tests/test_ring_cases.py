@@ -41,7 +41,7 @@ def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend
     case, plan, frozen = ring
     judge = Judge(case.problem, None, 0)
     rows, step = np.array(frozen["rows"]), Fraction(1, 2 ** frozen["bits"])
-    results = [run_kernel(case.problem, plan, name, backend) for name in PROFILES]
+    results = [run_kernel(plan, name, backend) for name in PROFILES]
     assert not any(result.faults for result in results)
     pending = zip(frozen["outputs"], *(result.outputs for result in results), strict=True)
     for truth in plan.truths(backend):
@@ -62,7 +62,7 @@ def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend
 
 def test_the_cross_checks_and_the_published_floors(ring, backend):
     case, plan, _ = ring
-    results = run_kernel(case.problem, plan, "fma", backend)
+    results = run_kernel(plan, "fma", backend)
     certificate = pipeline.certify(case, backend, results, np.arange(16))
     assert certificate.verdict == "pass"
     for output in certificate.outputs:
@@ -70,7 +70,7 @@ def test_the_cross_checks_and_the_published_floors(ring, backend):
         assert output.audit.window_difference < 1e-65
         assert output.baseline_difference <= 1e-13
     if published := PUBLISHED.get(case.name):
-        labels = list(map(str, case.problem.labels()))
+        labels = [output.label for output in case.problem.outputs]
         floor = certificate.outputs[labels.index(published["output"])].audit.floor
         assert floor.frobenius == pytest.approx(published["frobenius"], rel=1e-13, abs=0)
         assert floor.max_abs == pytest.approx(published["max_abs"], rel=1e-13, abs=0)
@@ -85,7 +85,7 @@ def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, ke
     assert (stored["backend"], stored["kernel"], stored["verdict"]) == ("cuda", kernel, "pass")
     assert (stored["inputs"], stored["plan"]["degree"]) == (frozen["inputs"], plan.record.degree)
     if kernel != "wide":  # Its dense product is a library's, in an order of its own.
-        outputs = run_kernel(case.problem, plan, kernel, cpu).outputs
+        outputs = run_kernel(plan, kernel, cpu).outputs
         assert [digest(y.values) for y in outputs] == [
             output["sha256"] for output in stored["outputs"]
         ]

@@ -170,9 +170,9 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
     """
     case = _case_of(problem, backend)
     ours = [name for name, found in case.operation.kernels.items() if not found.is_control]
-    if kernel is not None and kernel not in ours:
-        raise unknown("kernel", str(kernel), ours)
-    name = kernel or ours[0]
+    name = next(iter(ours), "") if kernel is None else kernel
+    if name not in ours:
+        raise unknown("kernel", str(name), ours)
     return Prepared(case, name, checks.backend_for(case, name, backend))
 
 
@@ -210,7 +210,7 @@ def check(
     if backend == "auto" and problem._on_host and arrays is None and callable(y):
         backend = "cpu"  # The function gets tensors where the user's own lie.
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
-    audited = None if listed is None else parse_rows(listed, len(case.problem.input))
+    audited = None if listed is None else parse_rows(listed, case.problem.rows)
     try:
         certificate = _checked(case, y, checks.Options(backend, arrays, probes, audited, budget))
     except KernelError as error:

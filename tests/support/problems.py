@@ -48,7 +48,7 @@ def as_case(problem, accept=None, declared=None):
 
 
 def outputs_of(problem, kernel, backend):
-    results = run_kernel(problem, as_case(problem).plan(), kernel, backend)
+    results = run_kernel(as_case(problem).plan(), kernel, backend)
     assert results.faults == []
     return [host(output.values) for output in results.outputs]
 
@@ -57,7 +57,7 @@ def certify(problem, backend, result="fma", accept=None, declared=None, **option
     """Of a kernel's name, or of a list of outputs."""
     case = as_case(problem, accept and Accept.read(accept), declared)
     if isinstance(result, str):
-        results = run_kernel(problem, case.plan(), result, backend)
+        results = run_kernel(case.plan(), result, backend)
     else:
         results = read_results(
             problem, [np.reshape(y, problem.input.shape) for y in result], Sources(Path())

@@ -1,5 +1,6 @@
 """A whole benchmark: verify each candidate, let pilots choose, and confirm with fresh samples."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,7 +20,7 @@ from verify.checking.case import Case
 from verify.checking.certificate import worst_verdict
 from verify.checking.functions.calling import Caller
 from verify.checking.functions.probing import probe
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.checking.results import Results, WrongResult, as_result, as_stored
 from verify.errors import CannotRunError, InputError
 from verify.progress import track, working
@@ -47,7 +48,7 @@ Trial = tuple[CandidateRecord, _Timed | None]
 
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
     case = case.on(backend.device)
-    plan, planning = case.planned
+    plan, planning = case.kernel_plan(), case.planned[1]
     contest = _Contest(case, backend, choice)
     runs = [contest.run(seed) for seed in range(choice.runs)]
     verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
@@ -79,7 +80,7 @@ class _Contest:
         self.clock, self._validator = Clock(backend), Validator(case, backend)
         self._candidates = [
             candidate
-            for candidate in case.plan().candidates(backend, choice.by_bound)
+            for candidate in case.kernel_plan().candidates(backend, choice.by_bound)
             if choice.kernels is None
             or candidate.kernel in choice.kernels
             or candidate.is_control
@@ -111,7 +112,7 @@ class _Contest:
                 records[index] = replace(records[index], verdict=ruled.verdict, reason=reason)
                 del samples[index]
         copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
-        least_time = copy.median * self._case.plan().least_bytes() / self.clock.copy_bytes
+        least_time = copy.median * self._case.kernel_plan().least_bytes() / self.clock.copy_bytes
         rows = figures.rows(records, samples, least_time)
         shown = [(records[row.candidate], works[row.candidate]) for row in rows]
         return Run(records, rows, copy, list(self._pairs(shown, seed)))
@@ -130,13 +131,13 @@ class _Contest:
             yield self._function(caller)
         for candidate in track(self._candidates, "Verifying, and taking pilots"):
             yield from self._candidate(candidate)
-        for name, run in self._case.plan().timed_proofs(self._backend).items():
+        for name, run in self._case.kernel_plan().timed_proofs(self._backend).items():
             work = Work(run, self.clock.conditions[:1])
             yield CandidateRecord(name, "proof", "", "direct"), _Timed(work)
 
     def _candidate(self, candidate: Candidate) -> Iterator[Trial]:
         role = "control" if candidate.is_control else "aside" if candidate.is_aside else "kernel"
-        role = "yardstick" if candidate.is_bandwidth else role
+        role = "bandwidth" if candidate.is_bandwidth else role
         direct = CandidateRecord(candidate.kernel, role, candidate.configuration, "direct")
         try:
             start, memory = time.perf_counter_ns(), Memory(self._backend)
@@ -145,7 +146,7 @@ class _Contest:
             self._backend.synchronize()
             spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
             direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
-            ruled = None if role in ("control", "yardstick") else self._guarded(candidate)
+            ruled = None if role in ("control", "bandwidth") else self._guarded(candidate)
             trial = (
                 _barred(direct, ruled)
                 if ruled and ruled.verdict != "pass"
@@ -188,13 +189,13 @@ class _Contest:
 
     def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
         faults = [f"the kernel {breach}" for breach in breaches]
-        stored = [as_stored(self._case.problem, y) for y in outputs]
+        stored = as_stored(self._case.problem, outputs)
         return self._validator.rule(Results(stored, faults))
 
     def _function(self, caller: Caller) -> Trial:
         case, start = self._case, time.perf_counter_ns()
         with working(f"Running {caller.name}"):
-            results = caller.run(case.problem, case.plan())
+            results = caller.run(case.plan())
         spent = time.perf_counter_ns() - start
         record = CandidateRecord(
             caller.name, "kernel", caller.library.name, "direct", preparation=spent
@@ -206,13 +207,16 @@ class _Contest:
                 ruled = Ruled("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
         if ruled.verdict != "pass":
             return _barred(record, ruled)
-        run, scope = caller.resident(case.problem, case.plan())
+        run, scope = caller.resident(case.plan())
 
         def judge() -> Ruled:
             with scope():
                 returned = run()
             try:
-                outputs = [as_result(case.problem, y, "returned") for y in returned]
+                outputs = [
+                    as_result(*pair, "returned")
+                    for pair in zip(itertools.cycle(case.problem.outputs), returned)
+                ]
             except (InputError, WrongResult) as wrong:
                 return Ruled("fail", f"on a later call: {wrong}", [])
             return self._validator.rule(Results(outputs, [], is_external=True))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from verify.checking.protocol import Batch, Candidate
+from verify.checking.protocol.kernels import Batch, Candidate
 
 Call = Callable[[], list[Any]]
 

@@ -18,7 +18,7 @@ class Errors(Struct, frozen=True):
 
 class CandidateRecord(Struct, frozen=True):
     kernel: str
-    role: str  # kernel, control, aside, yardstick or proof.
+    role: str  # kernel, control, aside, bandwidth or proof.
     configuration: str
     launch: str  # direct or graph.
     verdict: Verdict | None = None  # None if it is unavailable, or is no kernel.

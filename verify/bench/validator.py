@@ -33,7 +33,7 @@ class Validator:
     def rule(self, results: Results) -> Ruled:
         if results.faults:
             return Ruled("fail", results.faults[0], [])
-        if len(results.outputs) != len(self._problem.labels()):
+        if len(results.outputs) != len(self._problem.outputs):
             return Ruled("fail", "it gave the wrong number of outputs", [])
         if (
             self._last

@@ -10,7 +10,10 @@ from typing import TypeAlias
 from verify.backends.libraries import LIBRARIES
 from verify.checking.functions.address import Address
 from verify.checking.judge.criteria import Accept
-from verify.checking.protocol import Operation, Plan, Problem
+from verify.checking.protocol.kernels import KernelPlan
+from verify.checking.protocol.operation import Operation
+from verify.checking.protocol.plan import Plan
+from verify.checking.protocol.problem import Problem
 from verify.errors import InputError, unknown, within
 from verify.io import toml
 from verify.io.arithmetic import read_format
@@ -39,6 +42,10 @@ class Case:
 
     @property
     def default_kernel(self) -> Kernel:
+        if not (self.kernel or self.operation.kernels):
+            raise InputError(
+                f"{self.operation.name} has no built-in kernel; give --kernel or --output"
+            )
         return self.kernel or next(iter(self.operation.kernels))
 
     @functools.cached_property
@@ -50,22 +57,23 @@ class Case:
     def plan(self) -> Plan:
         return self.planned[0]
 
+    def kernel_plan(self) -> KernelPlan:
+        if not isinstance(plan := self.plan(), KernelPlan):
+            raise InputError(f"{self.operation.name} has no built-in kernel")
+        return plan
+
     def on(self, device: str) -> "Case":
         """With its plan as it is for that device."""
         return replace(self, placed=(self.plan().on(device), self.planned[1]))
 
     def settings(self) -> dict[str, str]:
         """With the problem's hashes, these define it."""
-        (rows, columns), arithmetic = self.problem.input.shape, self.problem.arithmetic
-        return {
-            "rows": str(rows),
-            "columns": str(columns),
-            "storage": arithmetic.storage.name,
-            "accumulate": arithmetic.accumulate.name,
-            "flush": str(arithmetic.flush).lower(),
-            **({"result": self.result.name} if self.result else {}),
-            **self.problem.settings(),
-        }
+        found = {}
+        if (x := self.problem.aligned_input) is not None:
+            found = {"rows": str(x.shape[0]), "columns": str(x.shape[1])}
+        return (
+            found | self.problem.settings() | ({"result": self.result.name} if self.result else {})
+        )
 
     def about(self, problem: Problem, accept: Accept | None) -> "Case":
         return replace(self, problem=problem, accept=accept, notes=[], placed=None)
@@ -114,7 +122,7 @@ def read_case(operation: Operation, name: str, table: Mapping[str, object], fold
         folder,
         sources.files,
         sources.notes,
-        None if result is problem.arithmetic.storage else result,
+        None if all(output.format is result for output in problem.outputs) else result,
     )
 
 

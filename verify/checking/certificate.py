@@ -5,15 +5,15 @@ docs/certificate.md explains each field.
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, convert, to_builtins
 
-FORMAT = 1
+FORMAT = 2
 
-Verdict: TypeAlias = Literal["pass", "fail", "undecided"]
+Verdict: TypeAlias = Literal["pass", "fail", "suspect", "undecided"]
 # A proved enclosure, rounded outward. None is an unbounded end.
 Bounds: TypeAlias = tuple[float, float | None]
 
@@ -21,18 +21,33 @@ PlanRecord = TypeVar("PlanRecord", bound=Struct)
 
 
 def read_certificate(table: object) -> "Certificate[Any]":
-    """From decoded JSON. Its plan stays a table."""
+    """From JSON as `Packet.read` gives it, in today's format. Its plan stays a table."""
     return convert(table, Certificate[Any])
 
 
-# Some stored certificates lack these. The hash of the operator defines the problem without them.
+# Some certificates of format 1 lack these. The operator's hash defines the problem anyway.
 OF_A_GRAPH = ("graph", "transform")
 
-SEVERITY = ("fail", "undecided", "pass")
+SEVERITY = ("fail", "suspect", "undecided", "pass")  # The worst first.
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=SEVERITY.index)
+
+
+def label_of(name: str, theta: str | None) -> str:
+    """Of an output, among those of its case."""
+    return name if theta is None else f"{name} at theta {theta}"
+
+
+def place_of(index: Sequence[int], axes: Sequence[str]) -> str:
+    """Of an element, in words."""
+    if axes:
+        return ", ".join(f"{axis} {at}" for axis, at in zip(axes, index, strict=True))
+    if len(index) > 2:
+        return f"index {list(index)}"
+    row, column = [0, 0, *index][-2:]
+    return f"row {row}, column {column}"
 
 
 def limits_each_element(accept: dict[str, str] | None) -> bool:
@@ -94,7 +109,8 @@ def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
 class Element(Struct, frozen=True):
     """None stands for a number that is not finite. `truth` and `ulps` are rounded estimates."""
 
-    row: int
+    index: list[int]  # Along the output's own axes.
+    row: int  # With the last axis as the column.
     column: int
     value: float | None
     truth: float | None
@@ -103,7 +119,7 @@ class Element(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
-    """Hints on a failure."""
+    """Hints on an output that fails or is suspect."""
 
     worst: list[Element]
     clusters: list[str]
@@ -135,7 +151,7 @@ class Audit(Struct, frozen=True):
     floor: Floor
     window_difference: float
     mpmath_rows: int
-    cone: Cone
+    cone: Cone | None
     columns: list[int] | None = None  # The sampled ones, if not all.
 
 
@@ -155,7 +171,7 @@ class CommonFactor(Struct, frozen=True):
 
 
 class Bands(Struct, frozen=True):
-    """A number for each band of `band_edges`. Strings take a third of the room of lists."""
+    """A number for each band of `band_edges`. Strings take a third of the space of lists."""
 
     ratio: str  # The largest error over its limit.
     error: str  # The largest error.
@@ -176,9 +192,22 @@ class Profile(Struct, frozen=True):
     columns: Bands | None  # Only of wide rows.
 
 
+class OverExpected(Struct, frozen=True):
+    """Estimates: the error's RMS and its peak, each over its limit. At most 1 passes."""
+
+    rms: Bounds
+    peak: Bounds
+
+    @property
+    def most(self) -> float:
+        return max(math.inf if high is None else high for _, high in (self.rms, self.peak))
+
+
 class Output(Struct, frozen=True, kw_only=True):
     name: str
-    theta: str
+    theta: str | None
+    shape: list[int]
+    axes: list[str]  # Their names, if they have any.
     dtype: str
     verdict: Verdict
     reason: str
@@ -186,7 +215,7 @@ class Output(Struct, frozen=True, kw_only=True):
     violations: int
     undecided: int
     error_over_allowance: Bounds
-    error_over_trial: float | None = None  # An estimate, where it kept the output from passing.
+    error_over_expected: OverExpected | None  # None where the proofs alone gave the verdict.
     worst: Element
     frobenius: Bounds
     relative: Bounds
@@ -207,6 +236,22 @@ class Output(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis | None
     sha256: str
 
+    @property
+    def label(self) -> str:
+        return label_of(self.name, self.theta)
+
+    @property
+    def matrix(self) -> tuple[int, int]:
+        return math.prod(self.shape[:-1]), math.prod(self.shape[-1:])
+
+    def coordinates(self, element: Element) -> dict[str, str]:
+        """For a table, by heading."""
+        if self.axes:
+            return dict(zip(self.axes, map(str, element.index), strict=True))
+        if len(self.shape) > 2:
+            return {"index": str(element.index)}
+        return {"row": str(element.row), "column": str(element.column)}
+
 
 class ProbeFailure(Struct, frozen=True):
     name: str
@@ -219,10 +264,16 @@ class ProbeFailure(Struct, frozen=True):
 
 
 class Probes(Struct, frozen=True):
-    passed: list[str]
-    undecided: list[str]
-    skipped: str | None  # Why none ran.
-    failure: ProbeFailure | None
+    passed: list[str] = []
+    suspect: list[str] = []
+    undecided: list[str] = []
+    skipped: str | None = None  # Why none ran.
+    failure: ProbeFailure | None = None
+
+    def doubts(self) -> dict[str, list[str]]:
+        """Those that neither passed nor failed, by verdict."""
+        found = {"suspect": self.suspect, "undecided": self.undecided}
+        return {verdict: names for verdict, names in found.items() if names}
 
 
 class FunctionRecord(Struct, frozen=True):
@@ -262,6 +313,7 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
     dispatch: str | None = None  # What that name ran here, if it can vary, and why.
     verdict: Verdict
     reason: str
+    truth: Literal["proved", "estimated"] = "proved"
     criterion: Literal["derived", "accept"]
     accept: dict[str, str] | None
     plan: PlanRecord

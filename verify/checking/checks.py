@@ -109,9 +109,9 @@ def _check_ours(case: Case, name: str, options: Options) -> Checked:
     if options.arrays:
         raise InputError(f"--arrays is for a function of your own, and {name!r} is built in")
     kernel, backend = case.operation.kernels[name], backend_for(case, name, options.backend)
-    results = run_kernel(case.problem, case.plan(), name, backend)
+    results = run_kernel(case.kernel_plan(), name, backend)
     if options.twice:
-        again = run_kernel(case.problem, case.plan(), name, backend)
+        again = run_kernel(case.kernel_plan(), name, backend)
         found = _judge_runs(case, backend, results, again, options)
     else:
         found = _judge(case, backend, results, options)
@@ -134,17 +134,13 @@ def _check_function(case: Case, kernel: Address | Function, options: Options) ->
     caller = caller_of(case, kernel, options.arrays, backend)
     library = caller.library
     with working(f"Running {caller.name}"):
-        results = caller.run(case.problem, case.plan())
-        again = (
-            results
-            if results.faults
-            else caller.run(case.problem, case.plan(), "on its second run")
-        )
+        results = caller.run(case.plan())
+        again = results if results.faults else caller.run(case.plan(), "on its second run")
     require_ieee(Cpu())
 
     found = _judge_runs(case, backend, results, again, options)
     if not options.probes or found.certificate.verdict == "fail":
-        probes = Probes([], [], "the case itself failed" if options.probes else "turned off", None)
+        probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:
         probes = probing.probe(case, caller, backend.name)
     if failure := probes.failure:

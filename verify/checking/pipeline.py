@@ -14,7 +14,8 @@ from verify.checking.case import Case
 from verify.checking.certificate import Certificate, Output, Provenance, Verdict, worst_verdict
 from verify.checking.judge.outputs import Finding, Judge
 from verify.checking.judge.records import record
-from verify.checking.protocol import Fault, Label, Truth
+from verify.checking.protocol.plan import Fault
+from verify.checking.protocol.truth import Truth
 from verify.checking.results import Results
 from verify.numerics.arrays import Floats, Indices
 from verify.progress import track
@@ -28,8 +29,7 @@ Observer = Callable[[Sequence[Finding], Sequence[Output]], None]
 class Group(NamedTuple):
     """The outputs that are computed together."""
 
-    call: int
-    parts: slice  # Of the problem's labels.
+    parts: slice  # Of the problem's outputs.
     truth: Truth
     judge: Judge
 
@@ -42,12 +42,12 @@ def groups(
     case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET, cache: Cache = NO_CACHE
 ) -> Iterator[Group]:
     """`budget` is in millions of Arb multiply-adds. The groups share it evenly."""
-    count, start = len(case.problem.labels()), 0
-    for call, truth in enumerate(case.plan().truths(backend, cache)):
+    count, start = len(case.problem.outputs), 0
+    for truth in case.plan().truths(backend, cache):
         size = len(truth.references)
         share = budget * 10**6 * size // count
-        judge = Judge(case.problem, case.accept, share, result=case.result)
-        yield Group(call, slice(start, start := start + size), truth, judge)
+        judge = Judge(case.problem, case.accept, share, result=case.result, first=start)
+        yield Group(slice(start, start := start + size), truth, judge)
         truth.references.clear()  # Their arrays would otherwise live while the next are made.
 
 
@@ -71,7 +71,7 @@ def certify(
     """It names no kernel: the caller knows where the results came from."""
     plan, records = case.plan(), list[Output]()
     for group in groups(case, backend, budget, cache) if results.outputs else ():
-        explain = all(earlier.verdict != "fail" for earlier in records)
+        explain = not any(earlier.diagnosis for earlier in records)
         findings = group.settle(results)
         records += _records(case, group, findings, rows, explain)
         if observer:
@@ -101,24 +101,24 @@ def certify(
 def _records(
     case: Case, group: Group, findings: list[Finding], rows: Indices | None, explain: bool
 ) -> list[Output]:
-    """Planted faults are slow to run, so they are tried on the case's first failure alone."""
+    """Planted faults are slow to run, so they are tried for the case's first diagnosis alone."""
     audits, records = group.judge.audit(group.truth, findings, rows), []
-    parts = zip(
-        case.problem.labels()[group.parts], findings, audits, group.truth.baseline(), strict=True
-    )
-    for part, facts in enumerate(parts):
-        suspects = _suspects(case, group.call, part) if explain else iter(())
-        records.append(record(case.problem, *facts, suspects))
-        explain &= records[-1].verdict != "fail"
+    parts = zip(findings, audits, group.truth.baseline(), strict=True)
+    for number, facts in enumerate(parts, group.parts.start):
+        planted = _planted(case, number) if explain else iter(())
+        records.append(record(case.problem, case.problem.outputs[number], *facts, planted))
+        explain &= records[-1].diagnosis is None
     return records
 
 
-def _suspects(case: Case, call: int, part: int) -> Iterator[tuple[Fault, Floats]]:
-    arguments = case.plan().calls()[call]
+def _planted(case: Case, number: int) -> Iterator[tuple[Fault, Floats]]:
+    """What each planted fault gives for this output."""
+    calls, outputs = case.plan().calls(), case.problem.outputs
+    call, part = divmod(number, len(outputs) // len(calls))
     for fault in track([f for f in case.plan().faults() if f.cause], "Looking for the cause"):
         with np.errstate(all="ignore"):
-            result = fault.function(**arguments)[part]
-        yield fault, result.reshape(case.problem.input.shape)
+            result = fault.run(calls[call])[part]
+        yield fault, result.reshape(outputs[number].matrix)
 
 
 def _reason(records: list[Output]) -> str:
@@ -126,7 +126,7 @@ def _reason(records: list[Output]) -> str:
     first = next(r for r in records if r.verdict == overall)
     if overall == "pass" or len(records) == 1:
         return first.reason
-    return f"{Label(first.name, first.theta)}: {first.reason}"
+    return f"{first.label}: {first.reason}"
 
 
 def versions(backend: Backend) -> dict[str, str]:

@@ -19,9 +19,9 @@ class Prepared:
     """Made by `verify.prepare`. It can be called any number of times, from any thread."""
 
     def __init__(self, case: Case, kernel: str, backend: Backend) -> None:
-        self._backend, self._shape = backend, case.problem.input.shape
-        self._shapes = shapes_of(case.problem)
-        self._apply = case.plan().applier(kernel, backend)
+        self._backend, self._apply = backend, case.kernel_plan().applier(kernel, backend)
+        like_x = case.problem.outputs[0]
+        self._shape, self._shapes = like_x.matrix, shapes_of(like_x)
         self._dtype = self._apply.kind.dtype
         self._device = backend.xp.cuda.Device().id if isinstance(backend, Gpu) else None
 
@@ -32,8 +32,8 @@ class Prepared:
             return out
         if X.shape != self._shape:
             outputs = [y.reshape(tuple(X.shape)) for y in outputs]
-        is_external = type(X) is not self._backend.xp.ndarray
-        if is_external and (library := exchange.library_of(X)) in ("torch", "jax"):
+        is_native = type(X) is self._backend.xp.ndarray
+        if not is_native and (library := exchange.library_of(X)) in ("torch", "jax"):
             outputs = [_handed_back(library, y, self._apply.kind) for y in outputs]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 

@@ -12,9 +12,9 @@ from verify.checking.certificate import (
     FunctionRecord,
     Output,
     error_over_limit,
+    place_of,
     worst_first,
 )
-from verify.checking.protocol import Label
 from verify.text import columns, counted, percent, printable, upper
 
 _MOST_OUTPUTS = 6
@@ -59,7 +59,7 @@ def _function(record: FunctionRecord) -> list[str]:
         facts.append(f"no probes ({probes.skipped})")
     else:
         facts.append(f"{counted(len(probes.passed), 'probe')} passed")
-        facts += [f"{len(probes.undecided)} undecided"] * bool(probes.undecided)
+        facts += [f"{len(names)} {verdict}" for verdict, names in probes.doubts().items()]
     found = [_fact("function", "; ".join(facts))]
     if failure := probes.failure:
         found.append(_fact("probe", f"'{failure.name}' failed; shrunk to {failure.problem}"))
@@ -88,7 +88,7 @@ def _table(outputs: list[Output], accept: dict[str, str] | None) -> list[str]:
     rows += [
         [
             output.name,
-            output.theta,
+            output.theta or "",
             output.dtype,
             output.verdict,
             upper(error_over_limit(output, accept)),
@@ -97,19 +97,20 @@ def _table(outputs: list[Output], accept: dict[str, str] | None) -> list[str]:
         ]
         for output in outputs
     ]
-    return columns([row if len(outputs) > 1 else [row[0], *row[2:]] for row in rows])
+    has_theta = len(outputs) > 1 and any(output.theta for output in outputs)
+    return columns([row if has_theta else [row[0], *row[2:]] for row in rows])
 
 
 def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
-    label = f"{Label(output.name, output.theta)}, " * (len(certificate.outputs) > 1)
+    label = [output.label] if len(certificate.outputs) > 1 else []
     # Under [accept], no allowance need exist.
     has_allowance = not certificate.accept or output.worst.allowance is not None
     if output.diagnosis:
-        return [*_failure(output.diagnosis, label, has_allowance), *_figures(output)]
-    row, column, value, truth, _, allowance = _cells(output.worst)
+        return [*_failure(output, output.diagnosis, label, has_allowance), *_figures(output)]
+    value, truth, _, allowance = _cells(output.worst)
     allowed = f", allowance {allowance}" if has_allowance else ""
     found = [
-        _fact("worst", f"{label}row {row}, column {column}"),
+        _fact("worst", ", ".join([*label, place_of(output.worst.index, output.axes)])),
         _fact("", f"output {value}, truth {truth}{allowed}"),
     ]
     if certificate.accept:
@@ -137,11 +138,13 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
 
 def _figures(output: Output) -> list[str]:
     found = []
+    if ratios := output.error_over_expected:
+        shares = f"{upper(ratios.rms[1])} in RMS, and {upper(ratios.peak[1])} at its peak"
+        found.append(_fact("expected", f"the error over its limit is {shares} (estimates)"))
     if output.row_l1:
-        fits = "; one factor fits each row" * bool(
-            output.common_factor and output.common_factor.fits
-        )
-        found = [_fact("rows", f"a row's errors add up to at most {upper(output.row_l1[1])}{fits}")]
+        fits = output.common_factor and output.common_factor.fits
+        total = f"a row's errors add up to at most {upper(output.row_l1[1])}"
+        found.append(_fact("rows", f"{total}; one factor fits each row" if fits else total))
     if (bias := output.bias) is None:
         return found
     sizes = f"{bias.upward:+.3g} ulp upward, {bias.outward:+.3g} away from zero"
@@ -151,14 +154,15 @@ def _figures(output: Output) -> list[str]:
 def _cells(element: Element) -> list[str]:
     numbers = ("not finite" if v is None else repr(v) for v in (element.value, element.truth))
     ulps = "" if element.ulps is None else f"{element.ulps:.3g}"
-    return [str(element.row), str(element.column), *numbers, ulps, upper(element.allowance)]
+    return [*numbers, ulps, upper(element.allowance)]
 
 
-def _failure(diagnosis: Diagnosis, label: str, has_allowance: bool) -> list[str]:
-    heading = ["row", "column", "output", "truth", "ulps off", "allowance"]
-    rows = [heading, *map(_cells, diagnosis.worst)]
-    table = columns([row if has_allowance else row[:-1] for row in rows])
-    table = [label.rstrip(", ")] * bool(label) + table
+def _failure(
+    output: Output, diagnosis: Diagnosis, label: list[str], has_allowance: bool
+) -> list[str]:
+    rows = [[*output.coordinates(output.worst), "output", "truth", "ulps off", "allowance"]]
+    rows += [[*output.coordinates(own).values(), *_cells(own)] for own in diagnosis.worst]
+    table = label + columns([row if has_allowance else row[:-1] for row in rows])
     found = [_fact("" if n else "worst", line) for n, line in enumerate(table)]
     if diagnosis.clusters:
         found.append(_fact("failures", "; ".join(diagnosis.clusters)))
@@ -167,10 +171,13 @@ def _failure(diagnosis: Diagnosis, label: str, has_allowance: bool) -> list[str]
 
 def _audit(audit: Audit) -> list[str]:
     error, floor = audit.frobenius[1], audit.floor.frobenius
-    cone = "whole cones" if audit.cone.complete else f"cones cut at depth {audit.cone.depth}"
-    rows = f"{counted(len(audit.rows), 'row')} in Arb, {audit.mpmath_rows:,} in mpmath"
+    is_cut = audit.cone and not audit.cone.complete
+    cone = f"cones cut at depth {audit.cone.depth}" if audit.cone and is_cut else "whole cones"
+    how = f"in Arb, {audit.mpmath_rows:,} in mpmath" if audit.bits else "in exact arithmetic"
+    rows = f"{counted(len(audit.rows), 'row')} {how}"
     rows += f", at {counted(len(audit.columns), 'column')}" if audit.columns else ""
-    found = f"they agree with the enclosure ({cone}, {audit.proved_bits} bits)"
+    reach = f"{cone}, {audit.proved_bits} bits" if audit.cone else f"{audit.proved_bits} bits"
+    found = f"they agree with the enclosure ({reach})"
     if not audit.proved_bits:
         found = f"{cone} confirm no bit of the enclosure; a larger --budget goes deeper"
     return [

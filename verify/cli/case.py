@@ -44,7 +44,7 @@ def answer(request: Request) -> Reply:
         raise InputError("give --kernel or --output, not both")
     with progress.shown():
         case = cases.load(request.case, request.model)
-        rows = None if request.rows is None else parse_rows(request.rows, len(case.problem.input))
+        rows = None if request.rows is None else parse_rows(request.rows, case.problem.rows)
         options = checks.Options(
             request.backend, request.arrays, request.probes, rows, request.budget
         )

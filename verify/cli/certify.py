@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from verify.checking.certificate import error_over_limit
+from verify.checking.certificate import error_over_limit, worst_verdict
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import VerifyError, first_status
 from verify.evidence.packets.certify import Row
@@ -48,11 +48,12 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
         ratios = [error_over_limit(output, c.accept) for output in c.outputs]
         ratio = upper(max(ratios)) if ratios else ""
         names = [row.case, c.kernel or "saved output", c.backend]
-        undecided = len(c.function.probes.undecided) if c.function else 0
-        remarks = [f"{counted(undecided, 'probe')} undecided"] * bool(undecided)
-        remarks += ["kept from an earlier run"] * row.kept
+        doubts = c.function.probes.doubts() if c.function else {}
+        remarks = [f"{counted(len(own), 'probe')} {verdict}" for verdict, own in doubts.items()]
+        if row.kept:
+            remarks.append("kept from an earlier run")
         table.append([*names, c.verdict, ratio, "; ".join(remarks)])
-    verdict = next(name for name, code in STATUS.items() if code == status).upper()
+    verdict = worst_verdict(c.verdict for _, c in made).upper()
     headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
     return Reply([headline, "", *columns(table), *[""] * bool(problems), *problems], status)
 

@@ -65,7 +65,7 @@ def _root(
 ) -> Reply:
     """Prove how far each element of a kernel's output is from the truth.
 
-    Exit status: 0 pass, 1 fail, 2 bad input, 3 undecided, 4 could not run.
+    Exit status: 0 pass, 1 fail, 2 bad input, 3 suspect or undecided, 4 could not run.
     """
     return Reply([f"verify {__version__}"])
 
@@ -167,7 +167,7 @@ def _export(
         open_backend("cpu")
         with progress.working("Exporting"):
             file = export.write(loaded, folder, {})
-    outputs = [f"--output=y{n}.npy" for n in range(len(loaded.problem.labels()))]
+    outputs = [f"--output=y{n}.npy" for n in range(len(loaded.problem.outputs))]
     command = shlex.join(
         ["verify", "case", str(file) if file.is_absolute() else f"./{file}", *outputs]
     )
@@ -290,7 +290,8 @@ def _replay(
 
 
 _CAUSES = (
-    "outside, undecided, accuracy, bits, degree, inputs, kernel, probes, slower, missing or new"
+    "outside, suspect, undecided, accuracy, bits, degree, inputs, kernel, probes, slower, missing "
+    "or new"
 )
 
 

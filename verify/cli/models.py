@@ -5,7 +5,7 @@ from pathlib import Path
 
 from verify import progress
 from verify.backends import open_backend
-from verify.checking.protocol import Findings
+from verify.checking.protocol.kernels import Findings
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, within
 from verify.operations import models

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from verify.checking.certificate import as_json
 
-STATUS = {"pass": 0, "fail": 1, "undecided": 3}
+STATUS = {"pass": 0, "fail": 1, "suspect": 3, "undecided": 3}
 
 
 class Reply(NamedTuple):

@@ -29,9 +29,9 @@ def check(case: Case, paths: Sequence[Path]) -> None:
 
 
 def save(case: Case, paths: Sequence[Path], outputs: Sequence[Result]) -> None:
-    for path, (values, kind) in zip(paths, outputs, strict=True):
+    for path, spec, (values, kind) in zip(paths, case.problem.outputs, outputs, strict=True):
         target = path.resolve()
         with within(f"--save {path}"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             draft = Path(scratch) / "draft.npy"
-            write_array(draft, kind.store(values).reshape(case.problem.shape))
+            write_array(draft, kind.store(values).reshape(spec.users_shape))
             draft.replace(target)

@@ -7,8 +7,6 @@ import msgspec
 from verify import operations
 from verify.checking.certificate import FORMAT, Certificate, as_json
 
-_OPTIONAL = ("dispatch",)  # Not every version writes these.
-
 
 def schema() -> dict[str, Any]:
     generic: Any = Certificate
@@ -19,7 +17,7 @@ def schema() -> dict[str, Any]:
         own = shared[reference["$ref"].rpartition("/")[2]]
         names = [name for name in records if kind in records[name]]
         own["properties"] |= {"format": {"const": FORMAT}, "operation": {"enum": names}}
-        own["required"] = [key for key in own["properties"] if key not in _OPTIONAL]
+        own["required"] = list(own["properties"])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A certificate of verify, format {FORMAT}",

@@ -14,22 +14,29 @@ from verify.numerics.outward import ONE, UP, power, two_to
 
 @dataclass(frozen=True)
 class Format:
+    """A binary format with subnormals, which rounds to nearest."""
+
     name: str
-    precision: int
-    top_exponent: int
+    precision: int  # The bits of the significand, with the leading one.
+    min_exponent: int  # Of a normal number.
+    largest: float
+    itemsize: int  # In bytes.
+    has_infinity: bool = True  # Without one, an overflow gives NaN.
+    held_in: str = ""  # The type of an array that holds it, if it has none of its own.
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        if self.name != "bfloat16":
-            return np.dtype(self.name)
+        name = self.held_in or self.name
+        if hasattr(np, name):
+            return np.dtype(name)
         import ml_dtypes  # It takes longer to load than NumPy, SciPy and Numba together.
 
-        kind: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        kind: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
         return kind
 
     @property
-    def itemsize(self) -> int:
-        return (self.precision + self.top_exponent.bit_length() + 1) // 8
+    def top_exponent(self) -> int:
+        return math.frexp(self.largest)[1] - 1
 
     @property
     def unit(self) -> float:
@@ -42,28 +49,27 @@ class Format:
     @property
     def tiny(self) -> float:
         """The least normal number."""
-        return math.ldexp(1.0, 1 - self.top_exponent)
+        return math.ldexp(1.0, self.min_exponent)
 
     @property
     def eta(self) -> float:
         """The least subnormal number."""
-        return math.ldexp(1.0, 2 - self.top_exponent - self.precision)
-
-    @property
-    def largest(self) -> float:
-        return math.ldexp(2 - 2 * self.unit, self.top_exponent)
+        return math.ldexp(1.0, self.min_exponent + 1 - self.precision)
 
     def contains(self, other: "Format") -> bool:
-        return self.precision >= other.precision and self.top_exponent >= other.top_exponent
+        """Whether it holds every finite number of the other."""
+        is_as_wide = self.eta <= other.eta and self.largest >= other.largest
+        return self.precision >= other.precision and is_as_wide
 
     def round(self, values: Floats) -> Floats:
         """To nearest, ties to even, and once: a cast to bfloat16 passes through float32."""
         if self is FLOAT64:
             return values
         with np.errstate(all="ignore"):
-            step = np.maximum(np.frexp(values)[1], 2 - self.top_exponent) - self.precision
+            step = np.maximum(np.frexp(values)[1], self.min_exponent + 1) - self.precision
             near = np.ldexp(np.rint(np.ldexp(values, -step)), step)
-            return np.where(np.abs(near) > self.largest, np.copysign(np.inf, values), near)
+            overflow = np.copysign(np.inf, values) if self.has_infinity else np.nan
+            return np.where(np.abs(near) > self.largest, overflow, near)
 
     def store(self, values: Floats) -> NDArray[Any]:
         """Rounded, in an array of this type on the host."""
@@ -72,13 +78,19 @@ class Format:
 
     def holds(self, values: Floats) -> bool:
         with np.errstate(invalid="ignore"):
-            return self is FLOAT64 or not (np.abs(self.round(values) - values) > 0).any()
+            return self is FLOAT64 or bool(
+                ((self.round(values) == values) | np.isnan(values)).all()
+            )
 
 
-FLOAT64 = Format("float64", 53, 1023)
-FLOAT32 = Format("float32", 24, 127)
-FLOAT16 = Format("float16", 11, 15)
-BFLOAT16 = Format("bfloat16", 8, 127)
+FLOAT64 = Format("float64", 53, -1022, (2 - 2.0**-52) * 2.0**1023, 8)
+FLOAT32 = Format("float32", 24, -126, (2 - 2.0**-23) * 2.0**127, 4)
+TF32 = Format("tf32", 11, -126, (2 - 2.0**-10) * 2.0**127, 4, held_in="float32")
+FLOAT16 = Format("float16", 11, -14, 65504.0, 2)
+BFLOAT16 = Format("bfloat16", 8, -126, (2 - 2.0**-7) * 2.0**127, 2)
+FLOAT8_E4M3FN = Format("float8_e4m3fn", 4, -6, 448.0, 1, has_infinity=False)
+FLOAT8_E5M2 = Format("float8_e5m2", 3, -14, 57344.0, 1)
+# Those that a case file may name, and that a result may come in.
 FORMATS = {kind.name: kind for kind in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
 # What a file of bfloat16 is read as, so that judging one does not load ml_dtypes.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
@@ -93,7 +105,7 @@ class Cost(NamedTuple):
     """Of a sum of products."""
 
     gamma: Decimal
-    spread: Decimal  # Gamma times this, times a spill, bounds its underflow.
+    spread: Decimal  # Gamma times this, times `underflow_scale`, bounds its underflow.
 
 
 @dataclass(frozen=True)
@@ -117,9 +129,11 @@ class Arithmetic:
 
     def storing(self) -> tuple[float, float]:
         """The most that storing a sum to nearest moves it: over the power of two below it, and
-        below the normal range. From binary64 to 16 bits it may pass through binary32."""
+        below the normal range. From binary64 to a short format it may pass through binary32."""
         storage, sums = self.storage, self.accumulate
-        twice = 1 + FLOAT32.unit / storage.unit * (sums is FLOAT64 and storage.itemsize == 2)
+        twice = 1 + FLOAT32.unit / storage.unit * (
+            sums is FLOAT64 and storage.precision < FLOAT32.precision
+        )
         least = storage.tiny if self.flush else twice * storage.eta / 2
         return (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
 
@@ -127,7 +141,11 @@ class Arithmetic:
         words = self.storage.name
         if self.accumulate is not self.storage:
             words += f" storage with {self.accumulate.name} sums"
-        return words + ", subnormals flushed" * self.flush
+        return f"{words}, subnormals flushed" if self.flush else words
+
+    def settings(self) -> dict[str, str]:
+        types = {"storage": self.storage.name, "accumulate": self.accumulate.name}
+        return types | {"flush": str(self.flush).lower()}
 
     def gamma(self, sums: int, stores: int) -> Decimal:
         """A bound on the relative error after so many roundings to each of the two formats.
@@ -145,8 +163,9 @@ class Arithmetic:
         """Twice the most that one operation in this format can lose to underflow."""
         return 2 * kind.tiny if self.flush else kind.eta
 
-    def spill(self, kind: Format) -> Decimal:
-        """`underflow` over the unit: gamma times this bounds as many operations' underflow."""
+    def underflow_scale(self, kind: Format) -> Decimal:
+        """`underflow` over the unit roundoff. Gamma for n roundings, times this, bounds what n
+        operations can lose to underflow."""
         return UP.multiply(Decimal(self.underflow(kind)), two_to(kind.precision))
 
     def cost(self, sums: int, stores: int) -> Cost:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from verify.errors import unknown
 
 if TYPE_CHECKING:
-    from verify.checking.protocol import Operation
+    from verify.checking.protocol.operation import Operation
 
 BUILT_IN = {
     "filter": "verify.operations.filter.operation:OPERATION",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from verify import limits, operations
-from verify.checking.protocol import Models
+from verify.checking.protocol.kernels import Models
 from verify.errors import InputError, unknown, within
 from verify.io.paths import located
 from verify.resources import PACKAGE

@@ -20,10 +20,11 @@ def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
     subject.agrees(
         claims["rows"] == sorted(rows)
         and columns <= set(subject.columns)
-        and claims["bits"] == [256, 384]
+        and (claims["bits"] == [256, 384] or (not claims["bits"] and subject.input is None))
         and 0 <= claims["proved_bits"] <= 384
         and 0 <= claims["window_difference"] <= 1e-65
-        and 0 <= claims["mpmath_rows"] <= len(rows) == claims["cone"]["levels"][0],
+        and 0 <= claims["mpmath_rows"] <= len(rows)
+        and (claims["cone"] is None or claims["cone"]["levels"][0] == len(rows)),
         "audit",
     )
     if not rows <= set(subject.rows):
@@ -38,7 +39,11 @@ def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
         return Span(max(miss - (high - low), NOTHING), miss + 2 * (high - low))
 
     audited = [cell for cell in cells if cell.row in rows and cell.column in columns]
-    size = input_squares(subject, rows, columns).root()
+    size = (
+        subject.input_norm
+        if subject.input is None
+        else input_squares(subject, rows, columns).root()
+    )
 
     def figures(measure: Measure) -> dict[str, tuple[Span, Span]]:
         squares = gathered(audited, span_sum, lambda cell, view: measure(cell, view).squared())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from verify.replay.grids import GRIDS, Grid
 from verify.replay.log import Json, Log
+from verify.replay.shapes import matrix_of
 from verify.replay.spans import (
     BEYOND,
     DUST,
@@ -80,21 +81,22 @@ class Subject:
         self.claims, self.shown = certificate["outputs"][index], witness["outputs"][index]
         settings, self._log = certificate["settings"], log
         self.grid: Grid = GRIDS[self.claims["dtype"]]
-        self.storage: Grid = GRIDS[settings["storage"]]
-        self.range = TWO ** min(
-            g.top for g in (self.grid, self.storage, GRIDS[settings["accumulate"]])
-        )
-        self.flush: bool = settings["flush"] == "true"
-        self.height, self.width = int(settings["rows"]), int(settings["columns"])
+        own = "" if "storage" in settings else f"{self.claims['name']}."  # If outputs may differ.
+        self.storage, sums = (GRIDS[settings[own + key]] for key in ("storage", "accumulate"))
+        self.range = TWO ** min(grid.top for grid in (self.grid, self.storage, sums))
+        self.flush: bool = settings[f"{own}flush"] == "true"
+        self.height, self.width = matrix_of(self.claims["shape"])
         self.accept = {key: rational(text) for key, text in (certificate["accept"] or {}).items()}
-        self.input, self.input_norm = witness["input"], bounds(witness["input_norm"])
+        self.input, self.input_norm = witness.get("input"), bounds(witness["input_norm"])
         self.rows: list[int] = self.shown["rows"]
-        self.columns: list[int] = witness.get("columns") or list(range(self.width))
+        sample = self.shown.get("columns", witness.get("columns"))
+        self.columns: list[int] = sample or list(range(self.width))
         self.is_whole = len(self.rows) * len(self.columns) == self.height * self.width
         self.by_element = not self.accept or bool({"max_abs", "max_ulp"} & self.accept.keys())
 
     def require(self, holds: object, fault: str) -> None:
-        label = f"{self.claims['name']} at theta {self.claims['theta']}"
+        name, theta = self.claims["name"], self.claims["theta"]
+        label = name if theta is None else f"{name} at theta {theta}"
         self._log.require(holds, f"{label}: {fault}")
 
     def agrees(self, holds: object, field: str) -> None:

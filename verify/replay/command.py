@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
-from verify.replay.operations import RECHECKS
 from verify.replay.processes import logs_of
 from verify.replay.timings import recheck_timing
 from verify.replay.verdicts import SEVERITY, recheck_certificate
 
-_EXITS = {"pass": 0, "fail": 1, "undecided": 3}
+_EXITS = {"pass": 0, "fail": 1, "suspect": 3, "undecided": 3}
 _MOST_FAULTS = 8  # Shown for one certificate.
 _MOST_NAMES = 4
 _SHARED_BYTES = 1 << 20  # A larger packet takes seconds, which repays starting processes.
@@ -104,8 +103,6 @@ def _entry(packet: Packet, entry: Json, log: Log) -> None:
     require_listed(entry, certificate, log)
     if function := certificate["function"]:
         log.require(entry["repeatable"] == function["repeatable"], "repeatable is stated two ways")
-    if certificate["operation"] not in RECHECKS:
-        raise Unreadable(f"this version has no operation {certificate['operation']!r}")
     recheck_certificate(certificate, witness, log)
     if entry["timing"]:
         recheck_timing(packet.read(entry["timing"]), certificate, log)

@@ -8,6 +8,7 @@ from fractions import Fraction
 from verify.replay.audited import recheck_audit
 from verify.replay.cells import Cell, Measure, Recomputed, Subject, View, gathered
 from verify.replay.log import Json
+from verify.replay.shapes import is_placed
 from verify.replay.spans import (
     BEYOND,
     LARGEST,
@@ -79,6 +80,7 @@ def _counts(subject: Subject, cells: list[Cell]) -> None:
     claims, nearest = subject.claims, subject.shown["nearest"]
     count, outside, unsettled = claims["elements"], claims["violations"], claims["undecided"]
     subject.agrees(count == subject.height * subject.width, "elements")
+    subject.agrees(is_placed(claims["worst"], claims["shape"]), "worst.index")
     subject.agrees(0 <= claims["refined_rows"] <= subject.height, "refined_rows")
     subject.agrees(min(outside, unsettled) >= 0 and outside + unsettled <= count, "violations")
     unseen, held = count - len(cells), cells if subject.by_element else []

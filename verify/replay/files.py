@@ -9,9 +9,10 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from verify.replay.format1 import upgraded
 from verify.replay.log import MALFORMED, Json, Log, Unreadable, in_words
 
-NEWEST_FORMAT = 1
+NEWEST_FORMAT = 2
 MANIFEST, SCRIPT, UNFINISHED = "manifest.json", "replay.py", ".verify-unfinished"
 FOLDERS = ("certificates", "witnesses", "timings")
 MEMBER = re.compile(r"(certificates|witnesses|timings)/[A-Za-z0-9_.-]+\.[0-9a-f]{16}\.json(\.gz)?")
@@ -23,13 +24,15 @@ class Packet(NamedTuple):
     files: dict[str, bytes]  # Those that have the hash that the manifest gives.
 
     def read(self, name: str) -> Json:
+        """In today's format."""
         content = self.files[name]
         if name.endswith(".gz"):
             try:
                 content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_MOST_BYTES)
             except (EOFError, OSError, zlib.error) as error:
                 raise ValueError(f"{name}: {error}") from None
-        return _decoded(content, name)
+        found = _decoded(content, name)
+        return upgraded(found) if found["format"] == 1 else found
 
 
 def _decoded(content: bytes, name: str) -> Json:

@@ -70,32 +70,61 @@ def require_floats(numbers: Json, count: int) -> None:
         raise ValueError("a row of the witness has the wrong length, or holds no numbers")
 
 
-def require_witness(certificate: Json, witness: Json) -> None:
+def matrix_of(shape: Json) -> tuple[int, int]:
+    """The rows and columns of an output, whose last axis is the columns."""
+    if not all(type(length) is int and length > 0 for length in shape):
+        raise ValueError("an output's shape is not of positive integers")
+    return math.prod(shape[:-1]), math.prod(shape[-1:])
+
+
+def is_placed(element: Json, shape: Json) -> bool:
+    """Whether its index lies in the shape, and names its row and column."""
+    flat = 0
+    for at, length in zip(element["index"], shape, strict=True):
+        if not 0 <= at < length:
+            return False
+        flat = flat * length + at
+    return divmod(flat, matrix_of(shape)[1]) == (element["row"], element["column"])
+
+
+def require_aligned(certificate: Json, witness: Json) -> None:
+    """The input and the outputs share their rows and columns, as in the built-in operations."""
     height, width = (int(certificate["settings"][key]) for key in ("rows", "columns"))
-    require_rows(witness["input"], height)
     outputs, wanted = witness["outputs"], witness["wanted"]
-    is_whole = height * width * len(outputs) <= WHOLE_ELEMENTS
-    if "columns" in witness:
-        columns = witness["columns"]
-        if columns != sorted({j for j in columns if type(j) is int and 0 <= j < width}):
-            raise ValueError("the witnessed columns are repeated or out of range")
-        if width <= UNSAMPLED_COLUMNS or is_whole:
-            raise ValueError("the witness leaves out columns that it has room for")
-        width = len(columns)
-    if width > UNSAMPLED_COLUMNS and not is_whole:  # No sample is larger.
-        raise ValueError("the witness spends on columns the room that its rows need")
+    if any(matrix_of(output["shape"]) != (height, width) for output in certificate["outputs"]):
+        raise ValueError("an output's shape is not the case's")
+    require_rows(witness["input"], height)
     for row in witness["input"].values():
-        require_floats([0.0 if x == "-inf" else x for x in row], width)
+        count = len(witness.get("columns") or range(width))
+        require_floats([0.0 if x == "-inf" else x for x in row], count)
     if not all(str(row) in witness["input"] for rows in wanted for row in rows):
         raise ValueError("the witness leaves out the input of a witnessed row")
-    if certificate["verdict"] == "pass" and not all(o["audit"] for o in certificate["outputs"]):
-        raise ValueError("it passes, but names no audited rows to witness")
     for index, shown in enumerate(outputs):
-        rows, room = shown["rows"], WITNESSED_ELEMENTS // (width * len(outputs))
-        if rows != sorted(wanted[index * len(wanted) // len(outputs)]):
+        if "columns" in shown or shown["rows"] != sorted(
+            wanted[index * len(wanted) // len(outputs)]
+        ):
             raise ValueError("the witnessed rows are not the wanted ones")
+
+
+def require_witness(certificate: Json, witness: Json) -> None:
+    """It holds all that the caps allow."""
+    outputs = certificate["outputs"]
+    if certificate["verdict"] == "pass" and not all(output["audit"] for output in outputs):
+        raise ValueError("it passes, but names no audited rows to witness")
+    matrices = [matrix_of(output["shape"]) for output in outputs]
+    is_whole = sum(map(math.prod, matrices)) <= WHOLE_ELEMENTS
+    for (height, width), shown in zip(matrices, witness["outputs"], strict=False):
+        if (columns := shown.get("columns", witness.get("columns"))) is not None:
+            if columns != sorted({j for j in columns if type(j) is int and 0 <= j < width}):
+                raise ValueError("the witnessed columns are repeated or out of range")
+            if width <= UNSAMPLED_COLUMNS or is_whole:
+                raise ValueError("the witness leaves out columns that it has room for")
+            width = len(columns)
+        if width > UNSAMPLED_COLUMNS and not is_whole:  # No sample is larger.
+            raise ValueError("the witness spends on columns the room that its rows need")
+        rows, most = shown["rows"], WITNESSED_ELEMENTS // (width * len(outputs))
         if rows != sorted({row for row in rows if type(row) is int and 0 <= row < height}):
             raise ValueError("the witnessed rows are repeated or out of range")
         is_short = shown["capped"] or not shown["extremes"]
-        if (is_short or is_whole) and len(rows) < min(height, room):
+        if (is_short or is_whole) and len(rows) < min(height, most):
             raise ValueError("the witness leaves out rows that it has room for")

@@ -47,6 +47,8 @@ def recheck_sums(subject: Subject, cells: list[Cell]) -> None:
     shares = shown["error_shares"] or [1]
     subject.agrees(min(shares) >= 0 and abs(sum(shares) - 1) < 1e-7, "the sum of error_shares")
 
+    if subject.input is None:
+        return
     own = input_squares(subject, map(int, subject.input), subject.columns).root()
     whole = len(subject.input) * len(subject.columns) == subject.height * subject.width
     stated, loose = subject.input_norm, own.padded(SUMMED, _dust(subject))

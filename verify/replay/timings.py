@@ -121,7 +121,7 @@ def _choices(candidates: Json, timed: Json, log: Log) -> None:
     for candidate in sorted(piloted, key=lambda candidate: _percentile(candidate["pilot"], 50)):
         best.setdefault((candidate["kernel"], candidate["launch"]), candidate)
     due = [
-        c for c in best.values() if c["verdict"] == "pass" or c["role"] in ("proof", "yardstick")
+        c for c in best.values() if c["verdict"] == "pass" or c["role"] in ("proof", "bandwidth")
     ]
     holds = len(due) == len(timed) and all(candidate in timed for candidate in due)
     log.require(holds, "the timed configurations are not those that passed, with the best pilots")

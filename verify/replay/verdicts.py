@@ -5,10 +5,10 @@ from verify.replay.distributions import recheck_distributions
 from verify.replay.figures import is_bounded, recheck_figures
 from verify.replay.log import Json, Log
 from verify.replay.operations import RECHECKS
-from verify.replay.shapes import require_witness
+from verify.replay.shapes import require_aligned, require_witness
 from verify.replay.spans import Span, bound, bounds, point
 
-SEVERITY = ("fail", "undecided", "pass")
+SEVERITY = ("fail", "suspect", "undecided", "pass")
 NEVER_RECHECKED = (
     "that the named kernel and device made these outputs",
     "trial runs, other estimates, hints and text",
@@ -19,7 +19,11 @@ NEVER_RECHECKED = (
 def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     outputs, function = certificate["outputs"], certificate["function"]
     require_witness(certificate, witness)
-    found = RECHECKS[certificate["operation"]](certificate, witness, log)
+    if recheck := RECHECKS.get(certificate["operation"]):
+        require_aligned(certificate, witness)
+        found = recheck(certificate, witness, log)
+    else:
+        found = [Recomputed({}, {}, {}, None) for _ in outputs]
     log.require(len(outputs) == len(witness["outputs"]), "the witness is of other outputs")
     log.require(len(outputs) == len(found) or witness["faults"], "an output is missing")
     criterion = "accept" if certificate["accept"] else "derived"
@@ -31,7 +35,7 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         subject = Subject(certificate, witness, index, log)
         cells = read_cells(subject, found[index])
         log.rows += len(found[index].truth.keys() & set(subject.rows))
-        if not found[index].truth.keys() >= set(subject.rows):
+        if recheck and not found[index].truth.keys() >= set(subject.rows):
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, cells, found[index])
         of_rows = recheck_distributions(subject, cells, found[index])
@@ -40,6 +44,10 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
+    log.require(certificate["truth"] == "proved", "its truth is proved, but it says otherwise")
+    if not recheck:
+        log.verdict = min(verdict, "undecided", key=SEVERITY.index)
+        log.leave(f"the truth and the allowance: the replay has no {certificate['operation']!r}")
 
     log.require(
         bool(function) == (":" in (certificate["kernel"] or "")), "function and kernel disagree"
@@ -59,7 +67,9 @@ def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
         Span(*(subject.accept[name] ** 2 * end for end in size))
         for name, size in sizes.items()
         if name in subject.accept
-    ] + [point(allowed)] * (not subject.accept)
+    ]
+    if not subject.accept:
+        limits.append(point(allowed))
     if claims["violations"] or any(error.low > limit.high for limit in limits):
         return "fail"
     shows_something = (
@@ -68,7 +78,8 @@ def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
     )
     proved = is_bounded(subject, cells) and all(error.high <= limit.low for limit in limits)
-    if claims.get("error_over_trial") is not None:  # An estimate, which can only withhold a pass.
-        subject.agrees(not subject.accept, "error_over_trial")
-        return "undecided"
+    if ratios := claims["error_over_expected"]:  # Estimates, which can only withhold a pass.
+        subject.agrees(not subject.accept, "error_over_expected")
+        if max(bounds(ratios[name]).high for name in ("rms", "peak")) > 1:
+            return "suspect"
     return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

@@ -4,13 +4,12 @@ import pytest
 import verify
 from tests.support.kernels import horner
 from verify.checking.judge.diagnosis import clusters
-from verify.numerics.formats import Format
+from verify.numerics.formats import TF32
 from verify.operations.filter.ring import ring
 
 A, X, POLYNOMIAL, _ = ring(2000, 4, False)
 C = POLYNOMIAL.words.high[:5]
 Y = horner(A, X, C)
-TF32 = Format("TF32", 11, 127)
 
 
 def diagnose(y, **more):

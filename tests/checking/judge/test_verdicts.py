@@ -16,7 +16,7 @@ from verify.operations import cases
 def million(cpu):
     case = cases.load("ring-1m-q4")
     (truth,) = case.plan().truths(cpu)
-    (result,) = run_kernel(case.problem, case.plan(), "fma", cpu).outputs
+    (result,) = run_kernel(case.plan(), "fma", cpu).outputs
     judge = Judge(case.problem, None, 0)
     return result.values, lambda output: judge.examine(Result(output), truth.references[0])
 

@@ -26,7 +26,7 @@ def test_the_rows_hold_the_exact_truth_tightly(family, scale, backend):
     problem = draw(family, scale)
     certificate, witness = witnessed(problem, backend=backend.name)
     log = rechecked(certificate, witness)
-    assert (log.faults, log.rows) == ([], problem.rows * len(problem.labels()))
+    assert (log.faults, log.rows) == ([], problem.rows * len(problem.outputs))
     found = RECHECKS["filter"](certificate, witness, Log(""))
     truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
     for output, truth in zip(found, truths, strict=True):

@@ -32,7 +32,7 @@ def test_the_rows_hold_the_truth_tightly(draw):
     problem = draw()
     certificate, witness = witnessed(problem)
     log = rechecked(certificate, witness)
-    assert (log.faults, log.rows) == ([], problem.rows * len(problem.labels()))
+    assert (log.faults, log.rows) == ([], problem.rows * len(problem.outputs))
     found, dust = RECHECKS["filter"](certificate, witness, Log("")), Fraction(1, 10**200)
     truths = [part for theta in problem.thetas for part in series.truth(problem, theta.value)]
     for output, truth in zip(found, truths, strict=True):

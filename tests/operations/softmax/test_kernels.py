@@ -23,7 +23,7 @@ CASES = fnmatch.filter(catalogue.bundled(), "*softmax-*")
 
 
 def verdict(case, kernel, backend):
-    results = run_kernel(case.problem, case.plan(), kernel, backend)
+    results = run_kernel(case.plan(), kernel, backend)
     return pipeline.verdict(case, backend, results), results.dispatch
 
 

@@ -106,11 +106,9 @@ def test_each_planted_fault_fails_both_ways(backend, name):
 def test_a_fault_fails_on_the_case_that_is_made_for_it(name, fault):
     problem = api.load(name)
     plan = problem._case.plan()
-    (y,) = next(f for f in plan.faults() if f.name == fault).function(**plan.calls()[0])
+    (y,) = next(f for f in plan.faults() if f.name == fault).run(plan.calls()[0])
     assert api.check(problem, y.astype("f4"), backend="cpu", rows=[0], budget=1).verdict == "fail"
-    assert fault != "all zeros" or np.allclose(
-        y, plan.faults()[0].function(**plan.calls()[0]), 0, 1e-5
-    )
+    assert fault != "all zeros" or np.allclose(y, plan.faults()[0].run(plan.calls()[0]), 0, 1e-5)
 
 
 def in_numpy(x):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from verify.backends import exchange
 from verify.backends.layout import Strides
@@ -20,7 +21,8 @@ from verify.checking.case import Case
 from verify.checking.functions import watch
 from verify.checking.functions.address import Address, Function, source_file
 from verify.checking.judge.outputs import Result
-from verify.checking.protocol import Argument, Plan, Problem
+from verify.checking.protocol.plan import Argument, Plan
+from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.checking.results import Results, WrongResult, as_result
 from verify.errors import InputError, KernelError, within
 from verify.io.listing import is_same_matrix
@@ -34,7 +36,10 @@ class Caller:
     def __init__(self, kernel: Function | Address, library: Library, case: Case) -> None:
         """For the case and its probes, which have the same arguments and type."""
         self.library, self._modes = library, Modes()
-        self._storage, offered = case.problem.arithmetic.storage, case.plan().calls()[0].keys()
+        formats = [own.format for own in case.problem.inputs.values()]
+        formats += [own.format for own in case.problem.outputs]
+        self._widest = max(formats, key=lambda kind: kind.precision)
+        offered = case.plan().calls()[0].keys()
         if isinstance(kernel, Address):
             self.name, self.address, self.source = str(kernel), kernel, kernel.file
             with self._running("while it was imported", importing=True):
@@ -46,13 +51,14 @@ class Caller:
         with within(self.name):
             self._positional, self.named = _parameters(self._function, offered)
 
-    def run(self, problem: Problem, plan: Plan, occasion: str = "") -> Results:
+    def run(self, plan: Plan, occasion: str = "") -> Results:
         """Once for each call that the plan lists."""
         calls, outputs = plan.calls(), list[Result]()
+        share = len(plan.problem.outputs) // len(calls)
         try:
             for arguments in calls:
                 outputs += self._call(
-                    problem, arguments, len(problem.labels()) // len(calls), occasion
+                    arguments, plan.problem.outputs[len(outputs) :][:share], occasion
                 )
         except WrongResult as wrong:
             return Results([], [f"the kernel {wrong}"])
@@ -60,22 +66,23 @@ class Caller:
 
     def layout_notes(self, problem: Problem) -> Iterator[str]:
         """Where the function is handed another layout than the plain one."""
-        for name, given in problem.as_given().items():
-            if name in self.named and not isinstance(given, Strides):
+        for name, given in problem.inputs.items():
+            if name in self.named and given.as_given is not None:
                 yield f"{name} is handed over as given: unsorted, or with repeats or stored zeros"
-            elif name in self.named and self.library.has_strides and isinstance(given, Strides):
-                how = f"strides {given.steps} and an offset of {given.offset}, in elements"
-                yield f"{name} is handed over as given, with {how}"
+            elif (
+                name in self.named
+                and self.library.has_strides
+                and isinstance(given.layout, Strides)
+            ):
+                how = f"strides {given.layout.steps} and an offset of {given.layout.offset}"
+                yield f"{name} is handed over as given, with {how}, in elements"
 
     def _call(
-        self, problem: Problem, arguments: Mapping[str, Argument], count: int, occasion: str
+        self, arguments: Mapping[str, Argument], specs: Sequence[OutputSpec], occasion: str
     ) -> list[Result]:
-        memory = GuardedMemory(self.library.backend)
-        with self.library.active(self._storage):
-            handed = {
-                name: self._handed(problem, name, arguments[name], memory) for name in self.named
-            }
-        matrices = [name for name in handed if hasattr(arguments[name], "indptr")]
+        memory, count = GuardedMemory(self.library.backend), len(specs)
+        handed = self._handed(arguments, memory)
+        matrices = [n for n in handed if issparse(getattr(arguments[n], "values", None))]
         before = [[part.copy() for part in self._parts(handed[name])] for name in matrices]
         self.library.backend.synchronize()
         with self._running(occasion):
@@ -92,7 +99,7 @@ class Caller:
             wanted = "an array" if count == 1 else f"a tuple of {count} arrays"
             raise WrongResult(f"returned {_described(returned)}, not {wanted}")
         try:
-            return [as_result(problem, part, "returned") for part in parts]
+            return [as_result(*pair, "returned") for pair in zip(specs, parts, strict=True)]
         except InputError as error:
             raise WrongResult(f"returned the wrong type: {error}") from None
 
@@ -112,30 +119,32 @@ class Caller:
         return call
 
     def resident(
-        self, problem: Problem, plan: Plan
+        self, plan: Plan
     ) -> tuple[Callable[[], list[Any]], Callable[[], AbstractContextManager[None]]]:
         """For timing: all of the plan's calls on the same arrays, and the scope to run them in."""
         memory = GuardedMemory(self.library.backend)  # For its private copies.
-        with self.library.active(self._storage):
-            calls = [
-                self._bound({n: self._handed(problem, n, given[n], memory) for n in self.named})
-                for given in plan.calls()
-            ]
+        calls = [self._bound(self._handed(arguments, memory)) for arguments in plan.calls()]
         scope = functools.partial(self._running, "while it was timed")
         return lambda: [part for call in calls for part in call()[1]], scope
 
-    def _handed(self, problem: Problem, name: str, value: Argument, memory: Memory) -> Any:
-        store = problem.arithmetic.storage.store
-        if isinstance(value, float | tuple):
-            return value
-        given = problem.as_given().get(name)
-        if isinstance(value, np.ndarray):
-            if isinstance(given, Strides) and self.library.has_strides:
-                return self.library.strided(name, store(value), given, memory)
-            dense = functools.partial(self.library.dense, name, memory=memory)
-            return problem.layout.placed(store(value), dense)
-        value = value if given is None or isinstance(given, Strides) else given
-        return self.library.sparse((store(value.data), value.indices, value.indptr), value.shape)
+    def _handed(self, arguments: Mapping[str, Argument], memory: Memory) -> dict[str, Any]:
+        """Private copies of those that the function takes, in its library."""
+        with self.library.active(self._widest):
+            return {name: self._copy(name, arguments[name], memory) for name in self.named}
+
+    def _copy(self, name: str, given: Argument, memory: Memory) -> Any:
+        if not isinstance(given, Input):
+            return given
+        values, kind, layout, as_given = given
+        if not isinstance(values, np.ndarray):
+            a = values if as_given is None else as_given
+            return self.library.sparse((kind.store(a.data), a.indices, a.indptr), a.shape)
+        dense = functools.partial(self.library.dense, name, memory=memory)
+        if not isinstance(layout, Strides):
+            return layout.placed(kind.store(values), dense)
+        if self.library.has_strides:
+            return self.library.strided(name, kind.store(values), layout, memory)
+        return dense(kind.store(values))
 
     def _parts(self, matrix: Any) -> list[NDArray[Any]]:
         return list(map(exchange.to_host, self.library.watched(matrix)))
@@ -144,7 +153,7 @@ class Caller:
     def _running(self, occasion: str, importing: bool = False) -> Iterator[None]:
         activity = f"{self.name} {occasion}".strip()
         try:
-            with watch.running(activity), self.library.active(self._storage), self._modes.entered():
+            with watch.running(activity), self.library.active(self._widest), self._modes.entered():
                 yield
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) or (

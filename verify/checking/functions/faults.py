@@ -11,8 +11,9 @@ from verify.checking.certificate import Bounds, Verdict, worst_verdict
 from verify.checking.functions import probing
 from verify.checking.functions.calling import Caller
 from verify.checking.judge.outputs import Finding
-from verify.checking.protocol import Fault, NoProbes
+from verify.checking.protocol.plan import Fault, NoProbes
 from verify.checking.results import as_stored
+from verify.errors import InputError
 from verify.numerics.arrays import Floats, host, unmasked
 from verify.numerics.outward import Interval
 from verify.progress import track
@@ -42,12 +43,14 @@ class Row(Struct, frozen=True):
 
 def survey(case: Case, backend: Backend, probes: bool) -> list[Row]:
     """The first row is of the correct computation."""
-    faults = case.plan().faults()
+    faults, calls = case.plan().faults(), case.plan().calls()
+    if not faults:
+        raise InputError(f"{case.operation.name} has no planted faults")
     seen: list[list[tuple[Interval, Verdict, tuple[bool, ...]]]] = [[] for _ in faults]
     for group in pipeline.groups(case, backend):
-        arguments = case.plan().calls()[group.call]
+        arguments = calls[group.parts.start * len(calls) // len(case.problem.outputs)]
         for fault, own in zip(track(faults, "Planting faults"), seen, strict=True):
-            results = [as_stored(case.problem, y) for y in fault.function(**arguments)]
+            results = as_stored(case.problem, fault.run(arguments))
             findings = group.judge.settle(group.truth, results)
             if fault is faults[0]:
                 group.judge.audit(group.truth, findings, None)
@@ -76,7 +79,8 @@ def _rules_of_thumb(case: Case, finding: Finding) -> tuple[bool, ...]:
     y, storage, balls = host(finding.result.values), finding.result.kind, finding.reference.balls
     with np.errstate(all="ignore"):
         truth = storage.round(np.ldexp(host(balls.high), -balls.scale))
-        error, size = (_norm(a[:_SAMPLED_ROWS]) for a in (y - truth, unmasked(case.problem.input)))
+        x = truth if case.problem.aligned_input is None else case.problem.aligned_input
+        error, size = (_norm(a[:_SAMPLED_ROWS]) for a in (y - truth, unmasked(x)))
         close = np.allclose(y, truth), np.allclose(y, truth, *_ASSERT_CLOSE[storage.name])
     return tuple(not accepted for accepted in (*close, error <= _SAMPLED_LIMIT * size))
 
@@ -89,9 +93,9 @@ def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
     caller = Caller(fault.function, Library(backend), case)
     verdicts: list[Verdict] = []
     try:
-        for trial in probing.trials(case, caller):
-            verdicts.append(trial.verdict)
-            if trial.verdict == "fail":
+        for attempt in probing.attempts(case, caller):
+            verdicts.append(attempt.verdict)
+            if attempt.verdict == "fail":
                 break
     except NoProbes:
         return None
@@ -100,8 +104,8 @@ def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
 
 def totals(rows: list[Row]) -> dict[str, int]:
     """Of the faults' verdicts as saved outputs."""
-    names: dict[str, Verdict] = {"caught": "fail", "undecided": "undecided", "missed": "pass"}
-    return {name: [row.verdict for row in rows[1:]].count(v) for name, v in names.items()}
+    names = {"fail": "caught", "suspect": "suspect", "undecided": "undecided", "pass": "missed"}
+    return {name: sum(row.verdict == v for row in rows[1:]) for v, name in names.items()}
 
 
 def table(rows: list[Row]) -> list[str]:
@@ -119,9 +123,9 @@ def table(rows: list[Row]) -> list[str]:
         for row, own in zip(rows, marks, strict=True)
     ]
     by_rule = list(zip(*marks[1:], strict=True))
-    counts = [str(column.count("fail")) * any(column) for column in by_rule]
-    cells.append([f"caught, of {len(rows) - 1}", "", *counts])
-    counts = [str(column.count("undecided")) * any(column) for column in by_rule[:2]]
-    cells.append(["undecided", "", *counts, "", "", ""])
+    for verdict in ("fail", "suspect", "undecided"):
+        rules = by_rule if verdict == "fail" else [*by_rule[:2], (), (), ()]
+        counts = [str(column.count(verdict)) if any(column) else "" for column in rules]
+        cells.append([f"caught, of {len(rows) - 1}" if verdict == "fail" else verdict, "", *counts])
     small = "A fault that passes is too small on this input to tell from rounding."
-    return [*columns(cells), *["", small] * bool(totals(rows)["missed"])]
+    return [*columns(cells), "", small] if totals(rows)["missed"] else columns(cells)

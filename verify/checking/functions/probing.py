@@ -14,7 +14,7 @@ from verify.checking.certificate import ProbeFailure, Probes, Verdict
 from verify.checking.functions import export
 from verify.checking.functions.calling import Caller
 from verify.checking.judge.criteria import Accept
-from verify.checking.protocol import NoProbes
+from verify.checking.protocol.plan import NoProbes
 from verify.checking.results import Results
 from verify.errors import CannotRunError, InputError, KernelError
 from verify.io import mirror
@@ -25,80 +25,83 @@ from verify.resources import PROBES_FOLDER
 _SHRINKING_CALLS = 120
 
 
-class Trial(NamedTuple):
+class Attempt(NamedTuple):
     name: str
     case: Case
     results: Results
     verdict: Verdict
 
 
-def trials(case: Case, caller: Caller) -> Iterable[Trial]:
+def attempts(case: Case, caller: Caller) -> Iterable[Attempt]:
     """Raises NoProbes if there can be none."""
     if case.accept:
         raise NoProbes("[accept] claims no arithmetic, and its limits are for this input alone")
-    result = case.result or case.problem.arithmetic.storage
+    result = case.result or case.problem.outputs[0].format
     for probe in track(case.plan().probes(caller.named, result), "Probing"):
         accept = Accept.read(probe.accept) if probe.accept else None
         yield _try(probe.name, case.about(probe.problem, accept), caller)
 
 
 def probe(case: Case, caller: Caller, backend: str) -> Probes:
-    passed, undecided = list[str](), list[str]()
+    names: dict[Verdict, list[str]] = {"pass": [], "suspect": [], "undecided": []}
+    failure = None
     try:
-        for trial in trials(case, caller):
-            if trial.verdict == "fail":
-                failure = _saved(_shrunk(trial, caller), caller, backend)
-                return Probes(passed, undecided, None, failure)
-            (passed if trial.verdict == "pass" else undecided).append(trial.name)
+        for attempt in attempts(case, caller):
+            if attempt.verdict == "fail":
+                failure = _saved(_shrunk(attempt, caller), caller, backend)
+                break
+            names[attempt.verdict].append(attempt.name)
     except NoProbes as reason:
-        return Probes([], [], str(reason), None)
-    return Probes(passed, undecided, None, None)
+        return Probes(skipped=str(reason))
+    return Probes(names["pass"], names["suspect"], names["undecided"], failure=failure)
 
 
-def _try(name: str, case: Case, caller: Caller) -> Trial:
-    shape = " by ".join(map(str, case.problem.input.shape))
+def _try(name: str, case: Case, caller: Caller) -> Attempt:
+    shape = " by ".join(map(str, case.problem.outputs[0].matrix))
     occasion = f"on the probe '{name}' (a {shape} input; --no-probes skips probes)"
     with silenced():
-        results = caller.run(case.problem, case.plan(), occasion)
-        return Trial(name, case, results, pipeline.verdict(case, Cpu(), results))
+        results = caller.run(case.plan(), occasion)
+        return Attempt(name, case, results, pipeline.verdict(case, Cpu(), results))
 
 
-def _shrunk(trial: Trial, caller: Caller) -> Trial:
+def _shrunk(attempt: Attempt, caller: Caller) -> Attempt:
     """Take the first smaller problem that fails in the same way, again and again."""
     calls, shrinking = 0, True
     while shrinking:
         shrinking = False
-        for problem in trial.case.plan().smaller(caller.named):
+        for problem in attempt.case.plan().smaller(caller.named):
             if (calls := calls + 1) > _SHRINKING_CALLS:
-                return trial
+                return attempt
             try:
-                smaller = _try(trial.name, trial.case.about(problem, trial.case.accept), caller)
+                smaller = _try(
+                    attempt.name, attempt.case.about(problem, attempt.case.accept), caller
+                )
             except KernelError:
                 continue
             if smaller.verdict == "fail" and bool(smaller.results.faults) == bool(
-                trial.results.faults
+                attempt.results.faults
             ):
-                trial, shrinking = smaller, True
+                attempt, shrinking = smaller, True
                 break
-    return trial
+    return attempt
 
 
-def _saved(trial: Trial, caller: Caller, backend: str) -> ProbeFailure:
+def _saved(attempt: Attempt, caller: Caller, backend: str) -> ProbeFailure:
     with silenced():
-        proof = pipeline.certify(trial.case, Cpu(), trial.results, budget=limits.AUDIT_BUDGET)
+        proof = pipeline.certify(attempt.case, Cpu(), attempt.results, budget=limits.AUDIT_BUDGET)
     causes = [
         cause for output in proof.outputs if output.diagnosis for cause in output.diagnosis.causes
     ]
-    found = (trial.name, proof.reason, trial.case.problem.describe(), causes)
+    found = (attempt.name, proof.reason, attempt.case.problem.describe(), causes)
 
-    address, outputs = caller.address, trial.results.outputs
+    address, outputs = caller.address, attempt.results.outputs
     keys = {"kernel": address.absolute(), "arrays": caller.library.name} if address else {}
     identity = repr(
         (proof.inputs, keys, proof.plan, [o.sha256 for o in proof.outputs if not address])
     )
     folder = PROBES_FOLDER / hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:12]
     try:
-        file = export.write(trial.case, folder, keys, [] if address else outputs)
+        file = export.write(attempt.case, folder, keys, [] if address else outputs)
     except (InputError, CannotRunError, OSError) as error:
         unsaved = text_without_home(mirror.at_home(error))
         return ProbeFailure(*found, case=None, command=None, unsaved=unsaved)

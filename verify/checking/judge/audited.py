@@ -8,9 +8,9 @@ import numpy as np
 
 from verify import limits
 from verify.checking.certificate import Audit, Floor
-from verify.checking.protocol import AuditedRows, Balls
+from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.errors import DefectError
-from verify.numerics.arrays import Floats, Indices, host, unmasked
+from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Format
 from verify.numerics.outward import (
     DOWN,
@@ -18,7 +18,6 @@ from verify.numerics.outward import (
     UP,
     ZERO,
     Interval,
-    frobenius,
     published,
     rounded,
 )
@@ -51,7 +50,7 @@ def sample_columns(width: int, wanted: Iterable[int]) -> Indices:
 
 
 def measure(
-    x: Floats,
+    size: Interval,
     output: Floats,
     grid: Format,
     balls: Balls,
@@ -59,7 +58,10 @@ def measure(
     columns: Indices,
     found: AuditedRows,
 ) -> Audit:
-    """Every figure rests on the overlap of the two proofs, in exact arithmetic."""
+    """Every figure rests on the overlap of the two proofs, in exact arithmetic.
+
+    Norms are given over `size`.
+    """
     errors, floors, top = [], [], Fraction(grid.largest)
     sampled = np.stack([host(p[rows])[:, columns] for p in (output, *balls[:3])], axis=-1).tolist()
     for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
@@ -73,10 +75,9 @@ def measure(
             # The grid's nearest number to the truth is no farther from it than this one.
             middle = float(min(max((low + high) / 2, -top), top))
             floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
-    size = frobenius(unmasked(x[np.ix_(rows, columns)]))
     return Audit(
         rows=rows.tolist(),
-        bits=found.bits,
+        bits=list(found.bits),
         proved_bits=found.proved_bits,
         frobenius=_norm(errors).over(size).published(),
         max_abs=Interval.largest(errors).published(),
@@ -86,7 +87,7 @@ def measure(
         window_difference=found.window_difference,
         mpmath_rows=found.mpmath_rows,
         cone=found.cone,
-        columns=None if len(columns) == x.shape[1] else columns.tolist(),
+        columns=None if len(columns) == output.shape[1] else columns.tolist(),
     )
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.checking.protocol import DOWNWARD, UPWARD, AnyOrder, ReferenceOutput
+from verify.checking.protocol.problem import OutputSpec
+from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, ReferenceOutput
 from verify.errors import InputError, within
 from verify.io.toml import check_keys, exact
 from verify.numerics.arrays import Floats, Indices, host
-from verify.numerics.formats import FLOAT64, Arithmetic, Format
+from verify.numerics.formats import Format
 from verify.numerics.outward import (
     INFINITY,
     LARGEST,
@@ -75,23 +76,23 @@ class Accept(NamedTuple):
 class Criterion(NamedTuple):
     grid: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
     accept: Accept | None
-    storage: Format = FLOAT64
+    spec: OutputSpec
 
 
 def covering(reference: ReferenceOutput, is_external: bool) -> ReferenceOutput:
-    """With no allowance, if that is not for such a result. What is not finite still fails."""
+    """Takes away an allowance that is only for built-in kernels, if the result is a user's."""
     if not (is_external and reference.built_in_only):
         return reference._replace(built_in_only="")
     unbounded = np.full_like(reference.allowance, np.inf)
     return reference._replace(allowance=unbounded, norm_allowance=INFINITY, advice="")
 
 
-def narrowed(reference: ReferenceOutput, arithmetic: Arithmetic, result: Format) -> ReferenceOutput:
+def narrowed(reference: ReferenceOutput, spec: OutputSpec, result: Format) -> ReferenceOutput:
     """Allow for one more rounding, if the result's type cannot hold every stored number."""
-    if result.contains(arithmetic.storage):
+    if result.contains(spec.format):
         return reference
     high, low, radius, scale = reference.balls
-    underflow = arithmetic.underflow(result)
+    underflow = spec.arithmetic.underflow(result)
     with np.errstate(all="ignore"), upward():
         size = above(np.abs(high) + np.abs(low) + radius)
 
@@ -111,7 +112,7 @@ def narrowed(reference: ReferenceOutput, arithmetic: Arithmetic, result: Format)
             unshared = above(unshared + result.unit * reach + math.ldexp(underflow, scale))
 
     if beyond.any():
-        reference = _escaping(reference, beyond, most, result)
+        reference = _with_overflow(reference, beyond, most, result, spec)
     if any_order:
         inner, needed = reference.allowance, any_order.needed
 
@@ -129,8 +130,12 @@ def narrowed(reference: ReferenceOutput, arithmetic: Arithmetic, result: Format)
     )
 
 
-def _escaping(
-    reference: ReferenceOutput, beyond: NDArray[np.bool_], allowance: Floats, result: Format
+def _with_overflow(
+    reference: ReferenceOutput,
+    beyond: NDArray[np.bool_],
+    allowance: Floats,
+    result: Format,
+    spec: OutputSpec,
 ) -> ReferenceOutput:
     """These elements may round to infinity: of their truth's sign, unless that is in doubt."""
     high, _, radius, _ = reference.balls
@@ -140,9 +145,8 @@ def _escaping(
     overflow_signs = (ways * beyond).astype(np.int8)
     if reference.overflow_signs is not None:
         return reference._replace(overflow_signs=overflow_signs | reference.overflow_signs)
-    row, column = divmod(int(beyond.argmax()), beyond.shape[1])
     reason = (
-        f"at row {row}, column {column}, a correct result may overflow {result.name}, "
+        f"at {spec.place(int(beyond.argmax()))}, a correct result may overflow {result.name}, "
         "so its error has no bound; scale the input down, or declare a wider result"
     )
     reason = reference.overflow_reason if reference.overflow else reason

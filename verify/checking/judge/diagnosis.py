@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from verify.checking.protocol import Fault
+from verify.checking.protocol.plan import Fault
+from verify.checking.protocol.problem import OutputSpec
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.formats import FLOAT32, FLOAT64, Format
 from verify.text import counted
@@ -18,26 +19,41 @@ _WIDESPREAD = 0.25
 _NOISE_RANGE = (1 / 30, 4)  # Of the error, over that of a kernel which loses precision throughout.
 
 
-def clusters(outside: Indices, shape: tuple[int, ...]) -> list[str]:
+def clusters(outside: Indices, spec: OutputSpec) -> list[str]:
+    """Where the failing elements lie along each axis, and any period that they have."""
     if len(outside) < 2:
         return []
-    rows, columns = (np.flatnonzero(np.bincount(at)) for at in np.divmod(outside, shape[1]))
-    found = [f"in {_span(rows, shape[0], 'row')}", f"in {_span(columns, shape[1], 'column')}"]
-    if period := _period(rows, "row") or (shape[1] > _WIDE and _period(columns, "column")):
-        found.append(period)
-    elif len(rows) > _LISTED and shape[1] > 1 and (period := _period(outside, "flat index")):
-        found += [period] * (len(columns) == shape[1])
-    return found
+    if len(spec.shape) > 2 or spec.axes:
+        return _along_axes(outside, spec)
+    height, width = spec.matrix
+    rows, columns = (np.flatnonzero(np.bincount(at)) for at in np.divmod(outside, width))
+    found = [f"in {_span(rows, height, 'row')}", f"in {_span(columns, width, 'column')}"]
+    period = _period(rows, "row") or (width > _WIDE and _period(columns, "column"))
+    if not period and len(rows) > _LISTED and len(columns) == width > 1:
+        period = _period(outside, "flat index")
+    return [*found, period] if period else found
+
+
+def _along_axes(outside: Indices, spec: OutputSpec) -> list[str]:
+    found, periods = [], []
+    for axis, at in enumerate(np.unravel_index(outside, spec.shape)):
+        name = spec.axes[axis] if spec.axes else f"axis {axis}"
+        places = np.flatnonzero(np.bincount(at))
+        found.append(f"along {name}, at {_span(places, spec.shape[axis], 'position')}")
+        periods.append(_period(places, f"the position along {name}"))
+    return [*found, *filter(None, periods)]
 
 
 def _span(places: Indices, count: int, noun: str) -> str:
     first, last = int(places[0]), int(places[-1])
     if len(places) == count:
         return f"every {noun}"
+    if len(places) == 1:
+        return f"{noun} {first}"
     if len(places) > 2 and last - first + 1 == len(places):
-        return f"{noun}s {first} to {last}" + " (the last)" * (last == count - 1)
+        return f"{noun}s {first} to {last}" + (" (the last)" if last == count - 1 else "")
     if len(places) <= _LISTED:
-        return f"{noun}{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
+        return f"{noun}s {', '.join(map(str, places))}"
     return f"{len(places):,} of {counted(count, noun)}, from {first} to {last}"
 
 
@@ -63,9 +79,9 @@ def causes(
     truth: Floats,
     outside: Indices,
     storage: Format,
-    suspects: Iterable[tuple[Fault, Floats]],
+    planted: Iterable[tuple[Fault, Floats]],
 ) -> list[str]:
-    """`suspects` holds what each planted fault gives on the same input."""
+    """`planted` holds what each planted fault gives on the same input."""
     wrong = output.reshape(-1)[outside]
     if not np.isfinite(wrong).all():
         return ["unwritten cells, a read out of bounds, or an intermediate result that overflowed"]
@@ -80,13 +96,13 @@ def causes(
         error = _norm(output_of_1 - truth_of_1)
         factor = (output_of_1 * truth_of_1).sum() / np.square(truth_of_1).sum()
         if (
-            len(wrong) > 2
+            (len(wrong) or output.size) > 2
             and not found
             and _norm(output_of_1 - factor * truth_of_1) < _EXPLAINED * error
         ):
             found.append(f"a wrong factor: it is the truth times {factor:.15g}")
         noise = []
-        for fault, result in suspects:
+        for fault, result in planted:
             if _norm(output_of_1 - result / unit) < _EXPLAINED * error:
                 found.append(f"{fault.cause}: it matches that fault's result")
             elif fault.is_noise:

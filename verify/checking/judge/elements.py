@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from verify.checking.judge.criteria import Criterion
 from verify.checking.judge.profile import Spread, joined, spread
-from verify.checking.protocol import DOWNWARD, UPWARD, Balls, ReferenceOutput
+from verify.checking.protocol.truth import DOWNWARD, UPWARD, Balls, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, block_size, host
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks

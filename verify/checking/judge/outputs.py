@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from verify.checking.certificate import Audit
+from verify.checking.certificate import Audit, OverExpected
 from verify.checking.judge import audited, trials
 from verify.checking.judge.criteria import Accept, Criterion, covering, narrowed
 from verify.checking.judge.elements import Tally, tally
 from verify.checking.judge.rows import Survey, survey
 from verify.checking.judge.ruling import Ruling, rule
-from verify.checking.protocol import Balls, Problem, ReferenceOutput, Trials, Truth
-from verify.numerics.arrays import Floats, Indices, beside
+from verify.checking.protocol.problem import OutputSpec, Problem
+from verify.checking.protocol.truth import Balls, ReferenceOutput, Trials, Truth
+from verify.numerics.arrays import Floats, Indices, beside, unmasked
 from verify.numerics.formats import FLOAT32, FLOAT64, Format
+from verify.numerics.outward import Interval, frobenius
 from verify.progress import working
 
 
@@ -32,7 +35,7 @@ class Finding(NamedTuple):
     survey: Survey
     ruling: Ruling
     refined_rows: int = 0
-    error_over_trial: float | None = None  # If that kept it from passing.
+    error_over_expected: OverExpected | None = None
 
     def advised(self, advice: str) -> "Finding":
         reason = f"{self.ruling.reason}; {advice}"
@@ -45,21 +48,23 @@ class Judge(NamedTuple):
     budget: int  # Of Arb multiply-adds, for narrowing and again for the audit.
     is_external: bool = False  # Whether the results are not of a built-in kernel.
     result: Format | None = None  # As `Case.result`.
+    first: int = 0  # The number of the first of its outputs, among the problem's.
+
+    @property
+    def _spec(self) -> OutputSpec:
+        return self.problem.outputs[self.first]
 
     @property
     def _declared(self) -> Format:
         """The built-in kernels always give the storage type."""
-        return self.result if self.result and self.is_external else self.problem.arithmetic.storage
+        return self.result if self.result and self.is_external else self._spec.format
 
     def examine(self, result: Result, reference: ReferenceOutput) -> Finding:
         """Rule on one output by the enclosure alone."""
         result = result._replace(values=beside(result.values, reference.allowance))
-        arithmetic, grid = self.problem.arithmetic, _judged_as(result, self._declared)
-        return self._ruled(
-            result,
-            Criterion(grid, self.accept, arithmetic.storage),
-            narrowed(covering(reference, self.is_external), arithmetic, grid),
-        )
+        grid = _judged_as(result, self._declared)
+        reference = narrowed(covering(reference, self.is_external), self._spec, grid)
+        return self._ruled(result, Criterion(grid, self.accept, self._spec), reference)
 
     def _ruled(self, result: Result, criterion: Criterion, reference: ReferenceOutput) -> Finding:
         with working("Judging every element"):
@@ -77,19 +82,28 @@ class Judge(NamedTuple):
         return [self._with_type(self._tried(*pair)) for pair in each]
 
     def _tried(self, finding: Finding, runs: Trials) -> Finding:
-        if finding.ruling.verdict != "pass" or self.accept:
+        if finding.ruling.verdict not in ("pass", "suspect") or self.accept:
             return finding
-        arithmetic, output = self.problem.arithmetic, finding.result.values
+        arithmetic, output = self._spec.arithmetic, finding.result.values
         with working("Comparing with trial runs"):
-            found = trials.excess(output, finding.reference, runs, self._declared, arithmetic.flush)
-        if found is None:
-            return finding
-        reason = (
-            f"in {found.place} the error is {found.ratio:.3g} times that of a plain evaluation in "
-            f"{arithmetic.describe()}, and {trials.FACTOR} times would pass, though the worst case "
-            "allows it; look for a fault, declare the [arithmetic], or set limits in [accept]"
-        )
-        return finding._replace(ruling=Ruling("undecided", reason), error_over_trial=found.ratio)
+            ratios, line = trials.compare(
+                output, finding.reference, runs, self._declared, arithmetic.flush
+            )
+        if (
+            finding.ruling.verdict == "suspect"
+        ):  # It is past what the usual orders of summing allow.
+            low, high = finding.tally.ratio_low.value, finding.tally.ratio_high.value
+            ratios = replace(ratios, peak=Interval.of(low, high).published())
+        elif ratios.most > 1:
+            place = self._spec.row_name(line) if runs.axis else f"column {line}"
+            reason = (
+                f"in {place} the error is {ratios.most * trials.FACTOR:.3g} times that of a plain "
+                f"evaluation in {arithmetic.describe()}, and {trials.FACTOR} times would pass, "
+                "though the worst case allows it; look for a fault, declare the [arithmetic], or "
+                "set limits in [accept]"
+            )
+            finding = finding._replace(ruling=Ruling("suspect", reason))
+        return finding._replace(error_over_expected=ratios)
 
     def _with_type(self, finding: Finding) -> Finding:
         given, declared = finding.result.kind, self._declared
@@ -132,18 +146,21 @@ class Judge(NamedTuple):
         """Hold the enclosure itself, and not what Arb put in its place, against sampled rows."""
         if not truth.is_finite:
             return [None] * len(findings)
-        x = self.problem.input
-        worst_rows, worst_columns = np.divmod([f.tally.worst for f in findings], x.shape[1])
-        if rows is None:
+        height, width = self._spec.matrix
+        worst_rows, worst_columns = np.divmod([f.tally.worst for f in findings], width)
+        if rows is None or not len(rows := rows[rows < height]):
             wanted = [*worst_rows.tolist(), *self.problem.notable_rows()]
-            rows = audited.sample_rows(x.shape, wanted, self.budget)
-        sample = rows, audited.sample_columns(x.shape[1], worst_columns.tolist())
+            rows = audited.sample_rows((height, width), wanted, self.budget)
+        sample = rows, audited.sample_columns(width, worst_columns.tolist())
+        size, x = self.problem.input_norm, self.problem.aligned_input
+        if x is not None:
+            size = frobenius(unmasked(x[np.ix_(*sample)]))
         parts = zip(findings, truth.references, truth.audit(*sample, self.budget), strict=True)
         return [
             audited.measure(
-                x, finding.result.values, finding.criterion.grid, reference.balls, *sample, found
+                size, f.result.values, f.criterion.grid, reference.balls, *sample, found
             )
-            for finding, reference, found in parts
+            for f, reference, found in parts
         ]
 
 

@@ -9,7 +9,8 @@ from verify.checking.certificate import Audit, Bias, Diagnosis, Element, Output
 from verify.checking.judge import diagnosis
 from verify.checking.judge.outputs import Finding
 from verify.checking.judge.profile import profile
-from verify.checking.protocol import Fault, Label, Problem
+from verify.checking.protocol.plan import Fault
+from verify.checking.protocol.problem import OutputSpec, Problem
 from verify.numerics.arrays import Floats, beside, digest, host
 from verify.numerics.outward import INFINITY, Interval, frobenius, published
 
@@ -18,13 +19,13 @@ _WORST_LISTED = 5
 
 def record(
     problem: Problem,
-    label: Label,
+    spec: OutputSpec,
     finding: Finding,
     audit: Audit | None,
-    baseline: Floats,
-    suspects: Iterable[tuple[Fault, Floats]],
+    baseline: Floats | None,
+    planted: Iterable[tuple[Fault, Floats]],
 ) -> Output:
-    """`suspects` is read only if the output failed."""
+    """`planted` has what each planted fault gives. It is read only for a diagnosis."""
     output, reference, found, size = (
         finding.result.values,
         finding.reference,
@@ -34,21 +35,28 @@ def record(
     error, max_abs, max_ulp = found.error_squares.root(), found.max_abs, found.max_ulp
     if found.not_finite and not reference.overflow:
         error = max_abs = max_ulp = Interval(INFINITY, INFINITY)
-    with np.errstate(all="ignore"):
-        difference = frobenius(output - beside(baseline, output)).over(size)
+    difference = None
+    if baseline is not None:
+        with np.errstate(all="ignore"):
+            difference = published(frobenius(output - beside(baseline, output)).over(size).high)
+    # Where only the order of the sums is in doubt, the reason already names the cause.
+    verdict = finding.ruling.verdict
+    needs_cause = verdict == "fail" or (verdict == "suspect" and not len(found.between))
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
     return Output(
-        name=label.name,
-        theta=label.theta,
+        name=spec.name,
+        theta=spec.theta,
+        shape=list(spec.shape),
+        axes=list(spec.axes),
         dtype=finding.criterion.grid.name,
-        verdict=finding.ruling.verdict,
+        verdict=verdict,
         reason=finding.ruling.reason,
         elements=output.size,
         violations=len(found.outside),
         undecided=len(found.unsettled),
         error_over_allowance=Interval.of(found.ratio_low.value, found.ratio_high.value).published(),
-        error_over_trial=finding.error_over_trial,
+        error_over_expected=finding.error_over_expected,
         worst=_element(finding, found.worst),
         frobenius=error.over(size).published(),
         relative=error.over(truth).published(),
@@ -64,10 +72,8 @@ def record(
         profile=profile(found.spread, found.outside, output.shape),
         refined_rows=finding.refined_rows,
         audit=audit,
-        baseline_difference=published(difference.high),
-        diagnosis=_diagnosis(problem, finding, suspects)
-        if finding.ruling.verdict == "fail"
-        else None,
+        baseline_difference=difference,
+        diagnosis=_diagnosis(finding, planted) if needs_cause else None,
         sha256=digest(output),
     )
 
@@ -77,17 +83,15 @@ def _bias(upward: float, outward: float, ulps: float) -> Bias | None:
     return Bias(*shares) if all(map(math.isfinite, shares)) else None
 
 
-def _diagnosis(
-    problem: Problem, finding: Finding, suspects: Iterable[tuple[Fault, Floats]]
-) -> Diagnosis:
+def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Diagnosis:
     output, balls, found = host(finding.result.values), finding.reference.balls, finding.tally
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
     leading = leading or finding.survey.clash(output.shape[1])
-    truth = np.ldexp(host(balls.high), -balls.scale)
+    truth, spec = np.ldexp(host(balls.high), -balls.scale), finding.criterion.spec
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],
-        clusters=diagnosis.clusters(found.outside, output.shape),
-        causes=diagnosis.causes(output, truth, found.outside, problem.arithmetic.storage, suspects),
+        clusters=diagnosis.clusters(found.outside, spec),
+        causes=diagnosis.causes(output, truth, found.outside, spec.format, planted),
     )
 
 
@@ -101,6 +105,7 @@ def _element(finding: Finding, index: int) -> Element:
     high, low = (math.ldexp(float(plane[place]), -balls.scale) for plane in balls[:2])
     ulp = max(math.ldexp(grid.unit, math.frexp(high)[1]) if high else 0.0, grid.eta)
     return Element(
+        index=finding.criterion.spec.index_of(index),
         row=place[0],
         column=place[1],
         value=finite(value),

@@ -8,7 +8,7 @@ import numpy as np
 
 from verify.checking.certificate import CommonFactor
 from verify.checking.judge.elements import distance
-from verify.checking.protocol import Balls, ReferenceOutput
+from verify.checking.protocol.truth import Balls, ReferenceOutput
 from verify.numerics.arrays import Floats, host, row_blocks
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import DOWN, LARGEST, ONE, UP, Interval, above, gamma

@@ -1,4 +1,4 @@
-"""The verdict on one output. It passes only on proofs; whatever is left open is undecided."""
+"""The verdict on one output by the proofs alone. Whatever they leave open is undecided."""
 
 import math
 from decimal import Decimal
@@ -10,7 +10,8 @@ import numpy as np
 from verify.checking.certificate import CommonFactor, Verdict
 from verify.checking.judge.criteria import Accept, Criterion
 from verify.checking.judge.elements import Tally
-from verify.checking.protocol import ReferenceOutput
+from verify.checking.protocol.problem import OutputSpec
+from verify.checking.protocol.truth import ReferenceOutput
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.outward import DOWN, UP, Interval, float_above, float_below
 from verify.text import counted, lower, upper
@@ -45,10 +46,10 @@ def rule(
     criterion: Criterion,
     input_norm: Interval,
 ) -> Ruling:
-    accept, width = criterion.accept, output.shape[1]
+    accept, spec, width = criterion.accept, criterion.spec, output.shape[1]
     worst = int(found.outside[found.excess.argmax()]) if len(found.outside) else found.worst
     row, column = divmod(worst, width)
-    place, noun = f"row {row}, column {column}", "limit" if accept else "allowance"
+    place, noun = spec.place(worst), "limit" if accept else "allowance"
     if len(found.outside):
         value, times, balls = (
             float(output[row, column]),
@@ -63,14 +64,15 @@ def rule(
             how = f"is {value}".replace("nan", "NaN")
         elif times < _COUNTABLE:
             how = f"is off by at least {lower(times)} times its {noun}"
-            how += " for any order" * bool(reference.any_order and not accept)
+            if reference.any_order and not accept:
+                how += " for any order"
         else:
             how = f"is {value}, and the truth rounds to {truth}"
         count = f"{len(found.outside):,} of {counted(output.size, 'element')}"
         return Ruling("fail", f"{place} {how} ({count} outside)")
 
     if factor and factor.fits is False:
-        return Ruling("fail", _clash(output, reference, factor))
+        return Ruling("fail", _clash(output, reference, factor, spec))
 
     norms = _norms(reference, found, accept, input_norm)
     for name, size, limit in norms:
@@ -98,7 +100,7 @@ def rule(
             f"the error is past its allowance at {count}, as at {place}, but some order of the "
             f"sums allows it; {advice}"
         )
-        return Ruling("undecided", reason, open_rows if len(open_rows) else None)
+        return Ruling("suspect", reason, open_rows if len(open_rows) else None)
 
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
@@ -111,9 +113,10 @@ def rule(
             "undecided", f"the enclosure is too wide to bound the {unproved[0]}", every_row
         )
     if len(found.unsettled):
-        row, column = divmod(int(found.unsettled[0]), width)
         count = counted(len(found.unsettled), "element")
-        reason = f"the enclosure is too wide at {count}, as at row {row}, column {column}"
+        reason = (
+            f"the enclosure is too wide at {count}, as at {spec.place(int(found.unsettled[0]))}"
+        )
         return Ruling("undecided", reason, np.unique(found.unsettled // width))
     if factor and not factor.fits:
         reason = "the enclosure is too wide to tell whether one factor fits each row"
@@ -123,12 +126,14 @@ def rule(
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
     grid = criterion.grid
-    narrow = "" if grid.contains(criterion.storage) else f", as a {grid.name} result"
-    norm = ", and the norm," * reference.norm_allowance.is_finite()
+    narrow = "" if grid.contains(criterion.spec.format) else f", as a {grid.name} result"
+    norm = ", and the norm," if reference.norm_allowance.is_finite() else ""
     return Ruling("pass", f"every element{norm} is proved within its allowance{narrow}")
 
 
-def _clash(output: Floats, reference: ReferenceOutput, factor: CommonFactor) -> str:
+def _clash(
+    output: Floats, reference: ReferenceOutput, factor: CommonFactor, spec: OutputSpec
+) -> str:
     def off(column: int) -> str:
         place, (high, low, _, scale) = (factor.row, column), reference.balls
         value = float(output[place]) * math.ldexp(1.0, scale)
@@ -136,8 +141,9 @@ def _clash(output: Floats, reference: ReferenceOutput, factor: CommonFactor) -> 
 
     first, second = factor.columns
     return (
-        f"no one factor fits row {factor.row}: column {first} is off by {off(first)} of its truth, "
-        f"and column {second} by {off(second)}, though in any order their sum's error is the same"
+        f"no one factor fits {spec.row_name(factor.row)}: column {first} is off by {off(first)} "
+        f"of its truth, and column {second} by {off(second)}, though in any order their sum's "
+        "error is the same"
     )
 
 
@@ -158,7 +164,7 @@ def _norms(
 
 def _half_eta(criterion: Criterion) -> Fraction:
     """A truth up to this rounds to zero."""
-    return Fraction(min(criterion.grid.eta, criterion.storage.eta)) / 2
+    return Fraction(min(criterion.grid.eta, criterion.spec.format.eta)) / 2
 
 
 def _beats_zeros(found: Tally, criterion: Criterion) -> bool:

@@ -1,6 +1,6 @@
-"""Holds an error that the worst case allows against those of trial runs. See docs/verdicts.md.
+"""The second limit: compares an error with the expected one, from trial runs.
 
-All of this is an estimate. It can only keep a result from passing.
+All of this is an estimate. It can make a result suspect, but never fails one. See docs/verdicts.md.
 """
 
 import math
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verify.checking.certificate import OverExpected
 from verify.checking.judge.elements import ulp_of
-from verify.checking.protocol import ReferenceOutput, Trials
+from verify.checking.protocol.truth import ReferenceOutput, Trials
 from verify.numerics.arrays import Floats, beside, host, row_blocks
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks
@@ -19,19 +20,18 @@ from verify.numerics.outward import ETA, LARGEST
 FACTOR = 10  # By which an error may exceed that of the trial runs.
 
 
-class Excess(NamedTuple):
-    """Where an error is farthest above the trial runs'."""
-
-    ratio: float
-    place: str
+class Comparison(NamedTuple):
+    ratios: OverExpected
+    line: int  # The row or column that is farthest above its limit.
 
 
-def excess(
+def compare(
     output: Floats, reference: ReferenceOutput, trials: Trials, result: Format, flush: bool
-) -> Excess | None:
-    """None if the error is within the factor of the result's rounding, or of some trial run's.
+) -> Comparison:
+    """The expected error is that of the worst trial run, or the result's rounding if that is more.
 
-    Runs are made only while that is open, so a right result needs one or none.
+    Runs are made only until the error is within its limit, so a right result needs one or none.
+    Further runs could only lower the ratios, so until all are made their lower ends are 0.
     """
     (high, low, _, scale), axis = reference.balls, trials.axis
 
@@ -52,13 +52,14 @@ def excess(
     found, expected = _sizes(error_of(output), high, axis), _sizes(rounding, high, axis)
     for run in range(trials.runs + 1):
         with np.errstate(all="ignore"):
-            ratios = np.nan_to_num(found / expected, nan=0.0, posinf=LARGEST).max(axis=0)
-        if ratios.max() <= FACTOR:
-            return None
-        if run < trials.runs:
-            np.fmax(expected, _sizes(error_of(trials.run(run)), high, axis), out=expected)
-    line = int(ratios.argmax())
-    return Excess(float(ratios[line]), f"{'row' if axis else 'column'} {line}")
+            ratios = np.nan_to_num(found / expected, nan=0.0, posinf=LARGEST) / FACTOR
+        if ratios.max() <= 1 or run == trials.runs:
+            break
+        np.fmax(expected, _sizes(error_of(trials.run(run)), high, axis), out=expected)
+    peak, rms = (
+        (high if run == trials.runs else 0.0, high) for high in ratios.max(axis=1).tolist()
+    )
+    return Comparison(OverExpected(rms, peak), int(ratios.max(axis=0).argmax()))
 
 
 def _sizes(errors: Callable[[slice], Floats], like: Floats, axis: int) -> Floats:

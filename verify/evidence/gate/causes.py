@@ -13,6 +13,7 @@ from verify.evidence.gate.speed import slowdown
 
 CAUSES = {
     "outside": "outside the allowance",
+    "suspect": "well above the expected error",
     "undecided": "not proved inside the allowance",
     "accuracy": "less accurate than the baseline",
     "bits": "bits changed or not repeatable",
@@ -56,8 +57,8 @@ class Run(NamedTuple):
 def unless_passed(certificate: Certificate[Any]) -> Iterator[Shortfall]:
     if certificate.verdict == "fail":
         yield Shortfall("outside", certificate.reason)
-    elif certificate.verdict == "undecided":
-        yield Shortfall("undecided", certificate.reason, 3)
+    elif certificate.verdict != "pass":
+        yield Shortfall(certificate.verdict, certificate.reason, 3)
 
 
 def compare(
@@ -80,7 +81,7 @@ def compare(
     if degrees[1] > degrees[0]:
         yield Shortfall("degree", f"{degrees[1]}, and was {degrees[0]}")
 
-    labels = [[(o.name, o.theta, o.elements) for o in c.outputs] for c in (old, new)]
+    labels = [[(o.label, o.matrix) for o in c.outputs] for c in (old, new)]
     same_truth = not changed(old.inputs, new.inputs) and labels[0] == labels[1]
     moved = [
         n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
@@ -89,7 +90,7 @@ def compare(
     for n in moved:
         was, now = old.outputs[n], new.outputs[n]
         by_rows = operations.find(new.operation).rows_share_errors
-        rows = int(new.settings["rows"]) if by_rows else None
+        rows = now.matrix[0] if by_rows else None
         # Two of our kernels differ by design, so nothing is put down to chance. But those that
         # work along rows differ only in the order of their sums.
         by_design = swapped and not by_rows
@@ -97,7 +98,7 @@ def compare(
         if not found or now.verdict == "fail":
             continue
         if by_design or rows or not is_amplified_chance(was, now, baseline.shares[n], freedom(n)):
-            label = f"{now.name} at theta {now.theta}: " * (len(new.outputs) > 1)
+            label = f"{now.label}: " if len(new.outputs) > 1 else ""
             yield Shortfall("accuracy", label + found)
     if moved:
         yield Shortfall(
@@ -134,9 +135,12 @@ def _lost_probes(old: Certificate[Any], new: Certificate[Any], is_overridden: bo
     lost = [name for name in old.function.probes.passed if name not in probes.passed]
     why = f" ({probes.skipped})" if probes.skipped else ""
     fates = {
-        "now undecided": [name for name in lost if name in probes.undecided],
-        f"no longer run{why}": [n for n in lost if n not in probes.undecided and not is_overridden],
+        f"now {verdict}": [n for n in lost if n in own] for verdict, own in probes.doubts().items()
     }
+    if not is_overridden:
+        fates[f"no longer run{why}"] = [
+            n for n in lost if n not in probes.suspect + probes.undecided
+        ]
     return "; ".join(f"{fate}: {', '.join(map(repr, own))}" for fate, own in fates.items() if own)
 
 

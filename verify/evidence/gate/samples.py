@@ -6,7 +6,7 @@ import numpy as np
 
 from verify.backends import open_backend
 from verify.checking.case import Case
-from verify.checking.protocol import Trials
+from verify.checking.protocol.truth import Trials
 
 _PAIRS = 4  # Of runs. The two of a pair evaluate in the same way, and round differently.
 

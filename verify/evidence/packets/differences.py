@@ -6,12 +6,21 @@ from decimal import Decimal
 from typing import Any
 
 from verify.checking.certificate import OF_A_GRAPH
-from verify.checking.protocol import Operation
+from verify.checking.protocol.operation import Operation
 
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26
-_OF_THE_RUN = ("case", "backend", "dispatch", "provenance", "notes", "output_files", "diagnosis")
-_ESTIMATES = ("baseline_difference", "bias", "error_shares", "profile")
+_OF_THE_RUN = (
+    "format",
+    "case",
+    "backend",
+    "dispatch",
+    "provenance",
+    "notes",
+    "output_files",
+    "diagnosis",
+)
+_ESTIMATES = ("baseline_difference", "bias", "error_over_expected", "error_shares", "profile")
 # Data, outputs and the enclosure have the same bits everywhere.
 _EXACT = ("input", "inputs", "accept", "settings", "values", "high", "low")
 

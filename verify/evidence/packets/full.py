@@ -90,13 +90,14 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     yield from differing({key: witness[key] for key in due}, due, "witness")
     groups = pipeline.groups(case, open_backend("cpu"))
     references = (reference for group in groups for reference in list(group.truth.references))
-    for claims, shown, reference in zip(
-        certificate.outputs, witness["outputs"], references, strict=False
-    ):
-        reference = narrowed(
-            covering(reference, kernel is None), case.problem.arithmetic, FORMATS[claims.dtype]
+    each = zip(
+        certificate.outputs, witness["outputs"], case.problem.outputs, references, strict=False
+    )
+    for claims, shown, spec, reference in each:
+        reference = narrowed(covering(reference, kernel is None), spec, FORMATS[claims.dtype])
+        due = reference_table(
+            reference, shown["rows"], shown.get("columns", witness.get("columns"))
         )
-        due = reference_table(reference, shown["rows"], witness.get("columns"))
         if claims.refined_rows:
             yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
             due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}

@@ -10,7 +10,7 @@ from verify import limits
 from verify.checking.case import Case
 from verify.checking.certificate import FORMAT, Output
 from verify.checking.judge.outputs import Finding
-from verify.checking.protocol import ReferenceOutput
+from verify.checking.protocol.truth import ReferenceOutput
 from verify.numerics.arrays import Floats, host
 from verify.numerics.outward import Interval
 from verify.replay.shapes import WHOLE_ELEMENTS, WITNESSED_ELEMENTS
@@ -26,29 +26,33 @@ class _Call(NamedTuple):
 
 
 class Witness:
-    """Looks on while a case is judged."""
+    """Collects its rows while a case is judged, since the references are freed afterwards."""
 
     def __init__(self, case: Case) -> None:
         self._case, self._calls = case, list[_Call]()
-        self._columns: list[int] | None = None  # A sample, if the rows are wide.
+        self._columns: list[int] | None = None  # A sample, if an aligned input's rows are wide.
 
     def __call__(self, findings: Sequence[Finding], records: Sequence[Output]) -> None:
         problem = self._case.problem
-        height, width = problem.input.shape
-        places, count = [n for f in findings for n in f.tally.extremes()], len(problem.labels())
-        places = [*(n for f in findings for n in f.survey.clash(width)), *places]
+        (height, width), count, columns = records[0].matrix, len(problem.outputs), None
+        places = [n for f in findings for n in f.survey.clash(width)]
+        places += [n for f in findings for n in f.tally.extremes()]
         audits = [record.audit for record in records if record.audit]
-        is_whole = height * width * count <= WHOLE_ELEMENTS
+        is_whole = sum(math.prod(output.shape) for output in problem.outputs) <= WHOLE_ELEMENTS
         if width > limits.UNSAMPLED_COLUMNS and not is_whole:
             sampled = (column for audit in audits for column in audit.columns or ())
-            self._columns = sorted({*(index % width for index in places), *sampled})
-        room = WITNESSED_ELEMENTS // (len(self._columns or range(width)) * count)
+            columns = sorted({*(index % width for index in places), *sampled})
+        most_rows = WITNESSED_ELEMENTS // (len(columns or range(width)) * count)
         extremes = _unique(index // width for index in places)
-        rest = range(height * is_whole)
+        rest = range(height) if is_whole else ()
         wanted = _unique([*extremes, *(row for audit in audits for row in audit.rows), *rest])
-        facts = {"extremes": len(extremes) <= room, "capped": len(wanted) > room}
-        rows = wanted[:room]
-        outputs = [_output(f, sorted(rows), self._columns) | facts for f in findings]
+        facts: Table = {"extremes": len(extremes) <= most_rows, "capped": len(wanted) > most_rows}
+        if problem.aligned_input is not None:
+            self._columns = columns
+        elif columns:
+            facts["columns"] = columns
+        rows = wanted[:most_rows]
+        outputs = [_output(f, sorted(rows), columns) | facts for f in findings]
         self._calls.append(_Call(rows, outputs))
 
     def table(self, faults: list[str]) -> Table:
@@ -61,15 +65,17 @@ def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None
     """The part that no kernel's output enters. `wanted` has rows for each truth, or is empty."""
     problem = case.problem
     evidence, needed = case.plan().evidence(wanted)
-    rows = sorted({*needed, *(row for call in wanted for row in call)})
-    return {
+    table: Table = {
         "accept": case.accept.table() if case.accept else None,
         "wanted": wanted,
         **({"columns": columns} if columns else {}),
         "input_norm": _text(problem.input_norm),
-        "input": dict(zip(map(str, rows), _rows(problem.input, rows, columns), strict=True)),
         "evidence": evidence,
     }
+    if (x := problem.aligned_input) is not None:
+        rows = sorted({*needed, *(row for call in wanted for row in call)})
+        table["input"] = dict(zip(map(str, rows), _rows(x, rows, columns), strict=True))
+    return table
 
 
 def reference_table(

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
+import msgspec
+
 from verify import operations
 from verify.checking.certificate import Certificate, Output, worst_verdict
-from verify.checking.protocol import Label
+from verify.replay.shapes import is_placed
 
 _ROUNDED = 1.001  # A figure is rounded outward, so it may end just past its limit.
 
@@ -22,34 +24,45 @@ def contradictions(certificate: Certificate[Any]) -> Iterator[str]:
             yield f"its verdict is {verdict}, but that of its outputs is {due}"
         if function and function.probes.failure:
             yield f"its verdict is {verdict}, but a probe failed"
-    labels = operations.find(certificate.operation).labels
-    listed = [Label(output.name, output.theta) for output in outputs]
-    if outputs and labels and listed != (expected := labels(certificate)):
+    expected = operations.find(certificate.operation).labels(certificate)
+    listed = [output.label for output in outputs]
+    if outputs and listed != expected:
         absent = next((label for label in expected if label not in listed), None)
         yield f"the output {absent} is missing" if absent else "its outputs are not its case's"
     if (certificate.criterion == "accept") != bool(certificate.accept):
         yield "criterion and accept disagree"
     for output in outputs:
         for fault in _of_output(output, certificate):
-            yield f"{Label(output.name, output.theta)}: {fault}"
+            yield f"{output.label}: {fault}"
 
 
 def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
-    height, width = (int(certificate.settings[key]) for key in ("rows", "columns"))
-    if output.elements != height * width or min(height, width) < 1:
+    (height, width), settings = output.matrix, certificate.settings
+    is_the_cases = (str(height), str(width)) == (
+        settings.get("rows", str(height)),
+        settings.get("columns", str(width)),
+    )
+    if output.elements != height * width or min(output.shape, default=1) < 1 or not is_the_cases:
         yield "its elements are not its rows times its columns"
+    if len(output.axes) not in (0, len(output.shape)):
+        yield "its axes are not those of its shape"
     if not min(output.violations, output.undecided, output.correctly_rounded) >= 0:
         yield "a count is negative"
     if output.correctly_rounded > 1:
         yield "more than all its elements are correctly rounded"
-    if not (0 <= output.worst.row < height and 0 <= output.worst.column < width):
+    if not is_placed(msgspec.structs.asdict(output.worst), output.shape):
         yield "its worst element lies outside it"
     for name in ("error_over_allowance", "frobenius", "relative", "max_abs", "max_ulp"):
         low, high = getattr(output, name)
         if low < 0 or (high is not None and low > high):
             yield f"{name} is no enclosure"
-    if output.verdict != "fail" and (output.violations or output.diagnosis):
+    if output.verdict != "fail" and (
+        output.violations or (output.diagnosis and output.verdict != "suspect")
+    ):
         yield f"its verdict is {output.verdict}, but it records a failure"
+    ratios = output.error_over_expected
+    if (output.verdict == "suspect") != bool(ratios and ratios.most > 1):
+        yield f"its verdict is {output.verdict}, which error_over_expected contradicts"
     if output.verdict == "pass":
         yield from _of_pass(output, certificate.accept)
     if profile := output.profile:
@@ -63,8 +76,6 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
 def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
     if output.undecided:
         yield "it passes, but has undecided elements"
-    if output.error_over_trial is not None:
-        yield "it passes, but its error is far above that of the trial runs"
     if output.worst.value is None:
         yield "it passes, but an element is not finite"
     if not accept and ((ratio := output.error_over_allowance[1]) is None or ratio > _ROUNDED):

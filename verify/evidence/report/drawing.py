@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from verify.checking.plots import Bar, Bars, Curves, Facts, Plane, PlotData
+from verify.checking.protocol.plots import Bar, Bars, Curves, Facts, Plane, PlotData
 from verify.evidence.report.canvas import (
     BOTTOM,
     LEFT,

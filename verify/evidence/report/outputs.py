@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from verify.checking.certificate import Audit, Bands, Output, band_edges
+from verify.checking.certificate import Bands, Cone, Output, band_edges
 from verify.evidence.report.canvas import (
     BOTTOM,
     LEFT,
@@ -26,17 +26,18 @@ from verify.text import counted, percent
 _MOST_LEVELS = 140  # Of a cone that are drawn.
 
 
-def plots(output: Output, height: int, width: int, limit: str) -> list[Plot]:
+def plots(output: Output, limit: str) -> list[Plot]:
     """`limit` is what an element is held to, in a word."""
-    profile, audit = output.profile, output.audit
+    profile, audit, (height, width) = output.profile, output.audit, output.matrix
     rows = audit.rows if audit else []
     found = [_along(output, "row", height, profile.rows if profile else None, rows, limit)]
     if profile and profile.columns:
         columns = (audit and audit.columns) or []
         found.append(_along(output, "column", width, profile.columns, columns, limit))
     found.append(_histogram(output))
-    # Where rows depend on no others, a cone is only the audited rows.
-    return found + ([_cone(audit, height)] if audit and audit.cone.depth else [])
+    if audit and audit.cone and audit.cone.depth:
+        found.append(_cone(audit.cone, audit.proved_bits, height))
+    return found
 
 
 def _column(style: str, tip: str, left: float, right: float, top: float) -> Mark:
@@ -85,6 +86,8 @@ def _along(
     legend.append(Key(f"worst: {noun} {place}", style))
 
     caption = f"The largest error{f' over its {limit}' * has_limit} in each band of {noun}s."
+    if noun == "row" and len(output.shape) > 2:
+        caption += f" The rows are those along the last axis of {output.shape}, in C order."
     if output.error_over_allowance[1] is None:
         caption += " Some ratios have no bound, so this shows only what is proved."
     if bands is None:
@@ -119,8 +122,7 @@ def _histogram(output: Output) -> Plot:
     return Plot(title, f"Of all {counted(output.elements, 'element')}. {nearest}", marks)
 
 
-def _cone(audit: Audit, height: int) -> Plot:
-    cone = audit.cone
+def _cone(cone: Cone, proved_bits: int, height: int) -> Plot:
     totals = list(itertools.accumulate(cone.levels))
     x = Scale(0, max(len(totals) - 1, 1), LEFT, RIGHT)
     y = Scale.over_decades([totals[0], height], BOTTOM, TOP)
@@ -136,7 +138,6 @@ def _cone(audit: Audit, height: int) -> Plot:
     reach = f"{totals[-1]:,} within {counted(cone.depth, 'step')}"
     cut = "The cone is whole" if cone.complete else "It is cut there, and the rest is bounded"
     caption = (
-        f"The rows on which the audited ones depend: {reach}. {cut}. "
-        f"Arb proves {audit.proved_bits} bits."
+        f"The rows on which the audited ones depend: {reach}. {cut}. Arb proves {proved_bits} bits."
     )
     return Plot("Influence cone", caption, marks)

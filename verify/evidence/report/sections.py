@@ -14,7 +14,7 @@ from verify.checking.certificate import (
     limits_each_element,
     worst_first,
 )
-from verify.checking.plots import Facts
+from verify.checking.protocol.plots import Facts
 from verify.evidence.report import outputs
 from verify.evidence.report.canvas import Plot, Scale
 from verify.evidence.report.drawing import Gauges, drawn
@@ -81,14 +81,13 @@ def _ratio(output: Output, accept: dict[str, str] | None) -> float:
 
 def _drawn(section: Section, item: Item, source: Source) -> Section:
     certificate = item.certificate
-    height, width = (int(certificate.settings[key]) for key in ("rows", "columns"))
     ranked = worst_first(certificate.outputs, lambda output: _ratio(output, certificate.accept))
     is_timed_here = section.timed_in == section.anchor
     return section._replace(
         accept=[(name, upper(Fraction(x))) for name, x in (certificate.accept or {}).items()],
         ratios=[_ratio(output, certificate.accept) for output in certificate.outputs],
         plotted=[
-            Plotted(output, outputs.plots(output, height, width, section.limit))
+            Plotted(output, outputs.plots(output, section.limit))
             for output in ranked[:_MOST_PLOTTED]
         ],
         plot_data=list(map(drawn, operations.find(certificate.operation).plot_data(certificate))),

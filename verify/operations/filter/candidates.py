@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.filter.kernels import controls
 from verify.operations.filter.kernels.job import Job

@@ -97,7 +97,7 @@ def load(table: Table, sources: Sources) -> Filter:
 
 
 def _check_whole(problem: Filter) -> None:
-    elements = problem.input.size * len(problem.labels())
+    elements = problem.input.size * len(problem.outputs)
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
         numbers = {"a coefficient": problem.polynomial.words.high} if problem.stages else {}

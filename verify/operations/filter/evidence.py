@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.certificate import Certificate
-from verify.checking.protocol import Label
+from verify.checking.certificate import Certificate, label_of
 from verify.numerics.arrays import Indices, Sparse
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.underflow import underflow_gain
@@ -16,10 +15,10 @@ from verify.operations.filter.truth.cone import search
 from verify.replay.shapes import COEFFICIENT_BYTES, ConeCost, has_few_coefficients
 
 
-def labels(certificate: Certificate[Any]) -> list[Label]:
+def labels(certificate: Certificate[Any]) -> list[str]:
     names = ("value", "derivative") if "direction" in certificate.inputs else ("value",)
     thetas = certificate.settings["theta"].split()
-    return [Label(name, theta) for theta in thetas for name in names]
+    return [label_of(name, theta) for theta in thetas for name in names]
 
 
 def evidence(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.protocol import Argument
+from verify.checking.protocol.plan import Argument
+from verify.checking.protocol.problem import Input
 from verify.numerics.arrays import Floats
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
@@ -17,18 +18,15 @@ def planned_coefficients(problem: Filter, degree: int) -> Floats:
     return high if high.shape[1] == problem.channels else high * np.eye(problem.channels) + 0.0
 
 
-def calls(problem: Filter, degree: int) -> list[dict[str, Argument]]:
-    return with_operands(problem, {"C": planned_coefficients(problem, degree)})
-
-
-def with_operands(problem: Filter, planned: dict[str, Argument]) -> list[dict[str, Argument]]:
-    shared: dict[str, Argument] = {"A": problem.operator, "X": problem.input, **planned}
+def calls(problem: Filter, c: Floats | None, **more: Argument) -> list[dict[str, Argument]]:
+    """With the planned coefficients `c`, if there are any. There is one call for each theta."""
+    shared = {**problem.inputs, **({} if c is None else {"C": Input(c, problem.storage)}), **more}
     if problem.direction is None:
         return [shared]
-    return [shared | {"E": problem.direction, "theta": float(t.value)} for t in problem.thetas]
+    return [shared | {"theta": float(theta.value)} for theta in problem.thetas]
 
 
-def exported(problem: Filter, c: Any) -> tuple[dict[str, object], dict[str, Any]]:
+def exported(problem: Filter, c: Floats | None) -> tuple[dict[str, object], dict[str, Any]]:
     """`c` holds the planned coefficients, or is None."""
     arithmetic, x = problem.arithmetic, problem.given_input
     keys: dict[str, object] = {

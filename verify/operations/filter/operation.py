@@ -1,6 +1,6 @@
-"""The filter behind the protocol of `verify.checking.protocol`."""
+"""The filter behind the protocol of `checking/protocol`."""
 
-from verify.checking.protocol import Operation
+from verify.checking.protocol.operation import Operation
 from verify.operations.filter.candidates import OURS
 from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
 from verify.operations.filter.evidence import labels

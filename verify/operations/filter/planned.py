@@ -1,4 +1,4 @@
-"""A polynomial in powers behind the protocol of `verify.checking.protocol`."""
+"""A polynomial in powers behind the protocol of `checking/protocol`."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -7,8 +7,10 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import plain
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol import Argument, Candidate, Fault, Probe, Truth
-from verify.numerics.arrays import Resident
+from verify.checking.protocol.kernels import Candidate, KernelPlan
+from verify.checking.protocol.plan import Argument, Fault, Probe
+from verify.checking.protocol.truth import Truth
+from verify.numerics.arrays import Floats, Resident
 from verify.numerics.formats import Format
 from verify.operations.filter import handover, probes
 from verify.operations.filter.candidates import OURS, bound, candidates
@@ -35,15 +37,15 @@ _ORDERS = {
 }
 
 
-class Planned:
+class Planned(KernelPlan):
+    problem: Filter
+    record: record.FilterPlan
+
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
         self._survey = survey_of(problem, self.decision.degree)
         self.job = Job(problem, self.decision, self.decision.degree, self._survey.best())
         self.record = record.record(problem, self.decision, self.job.schedule)
-
-    def on(self, device: str) -> "Planned":
-        return self
 
     def headline(self) -> str:
         return record.headline(self.problem, self.record)
@@ -108,14 +110,14 @@ class Planned:
             ]
         return found
 
-    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
-        return ()
+    def _coefficients(self) -> Floats:
+        return handover.planned_coefficients(self.problem, self.decision.degree)
 
     def calls(self) -> list[dict[str, Argument]]:
-        return handover.calls(self.problem, self.decision.degree)
+        return handover.calls(self.problem, self._coefficients())
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
-        return handover.exported(self.problem, self.calls()[0]["C"])
+        return handover.exported(self.problem, self._coefficients())
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem, self.decision, named, result)

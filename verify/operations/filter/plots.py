@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from verify.checking.certificate import Certificate, Output
-from verify.checking.plots import Bar, Bars, Curve, Curves, Facts, Plane, PlotData, Shape
+from verify.checking.protocol.plots import Bar, Bars, Curve, Curves, Facts, Plane, PlotData, Shape
 from verify.operations.filter.plan.record import Bound, FilterPlan, Totals
 from verify.operations.filter.series.plan.record import Region, SeriesPlan
 from verify.text import lower, upper

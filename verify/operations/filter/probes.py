@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.checking.protocol import NoProbes, Probe
+from verify.checking.protocol.plan import NoProbes, Probe
 from verify.io.entries import Entries, assemble
 from verify.numerics.arrays import Floats, Indices, Sparse
 from verify.numerics.formats import Format

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from verify.backends.layout import Layout, Strides
-from verify.checking.protocol import Label
+from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.io.listing import Listing
 from verify.numerics.arrays import Floats, Indices, Sparse, digest, sparse
 from verify.numerics.formats import Arithmetic, Cost, Format
-from verify.numerics.outward import Interval, above, float_above, frobenius
+from verify.numerics.outward import above, float_above
 from verify.numerics.words import split
 from verify.operations.filter.polynomial import Polynomial, compose
 
@@ -71,7 +71,7 @@ class AsStored(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Filter:
+class Filter(Problem):
     operator: Sparse
     given_input: Floats  # Rows by channels, or one channel as a vector.
     stages: tuple[Polynomial, ...]
@@ -92,18 +92,32 @@ class Filter:
         return self.given_input.reshape(len(self.given_input), -1)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.given_input.shape
+    def inputs(self) -> dict[str, Input]:
+        def matrix(values: Sparse, given: Listing | None) -> Input:
+            """A function takes CSR, so it gets the user's own matrix only if that is CSR."""
+            return Input(
+                values, self.storage, as_given=given.matrix if given and given.is_csr else None
+            )
+
+        a, e, strides = self.as_stored
+        found = {
+            "A": matrix(self.operator, a),
+            "X": Input(self.input, self.storage, strides or Layout()),
+        }
+        return found if self.direction is None else found | {"E": matrix(self.direction, e)}
+
+    @functools.cached_property
+    def outputs(self) -> list[OutputSpec]:
+        shape, is_vector = self.input.shape, self.given_input.ndim == 1
+        return [
+            OutputSpec(name, shape, self.arithmetic, theta=theta.text, is_vector=is_vector)
+            for theta in self.thetas
+            for name in ("value", "derivative")[: self.parts]
+        ]
 
     @property
-    def layout(self) -> Layout:
-        return Layout()
-
-    def as_given(self) -> "dict[str, Strides | Sparse]":
-        """A function takes CSR, so it can have run on the user's own matrix only if that is."""
-        a, e, strides = self.as_stored
-        matrices = {name: own.matrix for name, own in (("A", a), ("E", e)) if own and own.is_csr}
-        return {**matrices, **({"X": strides} if strides else {})}
+    def aligned_input(self) -> Floats:
+        return self.input
 
     @property
     def rows(self) -> int:
@@ -117,10 +131,6 @@ class Filter:
     def parts(self) -> int:
         """The outputs at each theta: the value, and with a direction the derivative."""
         return 1 if self.direction is None else 2
-
-    @functools.cached_property
-    def input_norm(self) -> Interval:
-        return frobenius(self.input)
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
@@ -154,7 +164,9 @@ class Filter:
         """
         if not self.has_repeats:
             return self
-        least = 2 * max(float(self.arithmetic.spill(kind)) for kind in self.arithmetic.formats)
+        least = 2 * max(
+            float(self.arithmetic.underflow_scale(kind)) for kind in self.arithmetic.formats
+        )
         a, e = self.as_stored[:2]
         with np.errstate(over="ignore"):
             direction = None if self.direction is None else abs(self.direction)
@@ -201,12 +213,8 @@ class Filter:
         return self.arithmetic.cost(count * polynomial.width + 2, count + 3)
 
     def least_bytes(self) -> int:
-        dense = self.input.nbytes * (1 + len(self.labels()))
+        dense = self.input.nbytes * (1 + len(self.outputs))
         return dense + sum(array.nbytes for array in self.pencil)
-
-    def labels(self) -> list[Label]:
-        names = ("value", "derivative")[: self.parts]
-        return [Label(name, theta.text) for theta in self.thetas for name in names]
 
     def _kind(self) -> str:
         return f"degree {self.polynomial.degree}"
@@ -238,7 +246,8 @@ class Filter:
 
     def settings(self) -> dict[str, str]:
         theta = " ".join(theta.text for theta in self.thetas)
-        found = {"theta": theta, "truncation": str(self.truncation), "order": self.order}
+        found = self.arithmetic.settings()
+        found |= {"theta": theta, "truncation": str(self.truncation), "order": self.order}
         return found | ({"transform": self.graph.transform} if self.graph else {})
 
     def notable_rows(self) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from verify.backends.base import Gpu, Grid
 from verify.backends.memory import Memory
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.rowwise.problem import RowProblem
 

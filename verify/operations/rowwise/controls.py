@@ -12,7 +12,7 @@ import numpy as np
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES, torch_compiled
 from verify.backends.memory import Memory
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.operations.rowwise.problem import RowProblem
 
 # Given the problem, the library and its type for sums: the operation, as a function of x.

@@ -1,19 +1,12 @@
 """Whole rows of the input, packed for a replay."""
 
 import base64
-from typing import Any
 
 import numpy as np
 
-from verify.checking.certificate import Certificate
-from verify.checking.protocol import Label
 from verify.numerics.formats import BFLOAT16, FLOAT64
 from verify.operations.rowwise.problem import RowProblem
 from verify.replay.shapes import packed_room
-
-
-def labels(certificate: Certificate[Any]) -> list[Label]:
-    return [Label("value", "0")]
 
 
 def packed_rows(problem: RowProblem, wanted: list[list[int]]) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """What operations along rows show in a report."""
 
 from verify.checking.certificate import Output
-from verify.checking.plots import Bar, Bars
+from verify.checking.protocol.plots import Bar, Bars
 from verify.text import upper
 
 

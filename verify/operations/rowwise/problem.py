@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from verify.backends.layout import Layout, Strides
-from verify.checking.protocol import Label
-from verify.numerics.arrays import Floats, digest, unmasked
+from verify.checking.protocol.problem import Input, OutputSpec, Problem
+from verify.numerics.arrays import Floats, digest
 from verify.numerics.formats import Arithmetic, Format
-from verify.numerics.outward import Interval, frobenius
 
 Depth: TypeAlias = int | Literal["any"] | None
 
@@ -28,7 +27,7 @@ class Depths(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RowProblem:
+class RowProblem(Problem):
     given_input: Floats  # Its last axis is the row.
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     depth: Depth = None
@@ -56,9 +55,17 @@ class RowProblem:
     def input(self) -> Floats:
         return self.given_input.reshape(-1, self.width)
 
-    @functools.cached_property
-    def input_norm(self) -> Interval:
-        return frobenius(unmasked(self.input))
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {"x": Input(self.given_input, self.storage, self.given_strides or self.layout)}
+
+    @property
+    def outputs(self) -> list[OutputSpec]:
+        return [OutputSpec("value", self.shape, self.arithmetic)]
+
+    @property
+    def aligned_input(self) -> Floats:
+        return self.input
 
     @property
     def depths(self) -> Depths:
@@ -73,17 +80,11 @@ class RowProblem:
         """For the problem of one operation, which adds its own."""
         return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
 
-    def as_given(self) -> dict[str, Strides]:
-        return {"x": self.given_strides} if self.given_strides else {}
-
-    def labels(self) -> list[Label]:
-        return [Label("value", "0")]
-
     def describe(self) -> str:
-        facts = [f"{self.rows:,} x {self.width:,} input", self.arithmetic.describe()]
-        facts += [f"at offset {self.layout.offset} and step {self.layout.step}"] * (
-            self.layout != Layout()
-        )
+        shape = self.shape if len(self.shape) > 2 else self.input.shape
+        facts = [f"{' x '.join(f'{n:,}' for n in shape)} input", self.arithmetic.describe()]
+        if self.layout != Layout():
+            facts.append(f"at offset {self.layout.offset} and step {self.layout.step}")
         return ", ".join(facts)
 
     @functools.cached_property
@@ -95,7 +96,5 @@ class RowProblem:
 
     def settings(self) -> dict[str, str]:
         layout = {key: str(value) for key, value in self.layout._asdict().items()}
-        return {"depth": "undeclared" if self.depth is None else str(self.depth), **layout}
-
-    def notable_rows(self) -> list[int]:
-        return []
+        depth = "undeclared" if self.depth is None else str(self.depth)
+        return {**self.arithmetic.settings(), "depth": depth, **layout}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.checking.protocol import Trials
+from verify.checking.protocol.truth import Trials
 from verify.numerics.arrays import Floats, row_blocks
 from verify.numerics.emulation import Emulation
 from verify.numerics.jit import over_blocks

@@ -1,4 +1,4 @@
-"""The scan behind the protocol of `verify.checking.protocol`."""
+"""The scan behind the protocol of `checking/protocol`."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -8,20 +8,14 @@ import msgspec
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol import (
-    Applier,
-    Argument,
-    Batch,
-    Candidate,
-    Fault,
-    Operation,
-    Probe,
-    Truth,
-)
+from verify.checking.protocol.kernels import Applier, Batch, Candidate, KernelPlan
+from verify.checking.protocol.operation import Operation
+from verify.checking.protocol.plan import Fault, Probe
+from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
 from verify.operations.rowwise import casefile, shrinking
-from verify.operations.rowwise.evidence import labels, packed_rows
+from verify.operations.rowwise.evidence import packed_rows
 from verify.operations.scan import probes
 from verify.operations.scan.candidates import OURS, Job, candidates
 from verify.operations.scan.kernels.controls import CONTROLS
@@ -33,7 +27,10 @@ from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
 
 
-class Planned:
+class Planned(KernelPlan):
+    problem: Scan
+    record: planner.ScanPlan
+
     def __init__(self, problem: Scan, device: str = "") -> None:
         self.problem, self._device = problem, device
         self.record = planner.decide(problem, device)
@@ -85,15 +82,6 @@ class Planned:
         model = msgspec.json.decode(self.job.model.frozen()) if self.job.model else None
         return {**packed_rows(self.problem, wanted), "model": model}, []
 
-    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
-        return {}
-
-    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
-        return ()
-
-    def calls(self) -> list[dict[str, Argument]]:
-        return [{"x": self.problem.given_input}]
-
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         return casefile.exported(self.problem)
 
@@ -118,6 +106,6 @@ OPERATION = Operation(
     batches=(Batch(100, in_one_graph=True),),
     models=commands,
     rows_share_errors=True,
-    labels=labels,
+    labels=lambda _: ["value"],
     plot_data=plot_data,
 )

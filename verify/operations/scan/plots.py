@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from verify.checking.certificate import Certificate
-from verify.checking.plots import Bar, Bars, Facts, PlotData
+from verify.checking.protocol.plots import Bar, Bars, Facts, PlotData
 from verify.operations.rowwise.plots import any_order, budget
 from verify.operations.scan.plan.planner import ScanPlan
 from verify.operations.scan.plan.recipes import RECIPES

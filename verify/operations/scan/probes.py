@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verify.checking.protocol import Probe
+from verify.checking.protocol.plan import Probe
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, Format
 from verify.operations.rowwise.shrinking import on_other_input

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.controls import control_candidates

@@ -1,4 +1,4 @@
-"""`softmax` and `rms-softmax` behind the protocol of `verify.checking.protocol`."""
+"""`softmax` and `rms-softmax` behind the protocol of `checking/protocol`."""
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,20 +11,14 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.certificate import Inspection
-from verify.checking.protocol import (
-    Applier,
-    Argument,
-    Batch,
-    Candidate,
-    Fault,
-    Operation,
-    Probe,
-    Truth,
-)
+from verify.checking.protocol.kernels import Applier, Batch, Candidate, KernelPlan
+from verify.checking.protocol.operation import Operation
+from verify.checking.protocol.plan import Fault, Probe
+from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
 from verify.operations.rowwise import shrinking
-from verify.operations.rowwise.evidence import labels, packed_rows
+from verify.operations.rowwise.evidence import packed_rows
 from verify.operations.softmax import candidates, probes
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
@@ -36,12 +30,12 @@ from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
 
 
-class Planned:
+class Planned(KernelPlan):
+    problem: Softmax
+    record: record.SoftmaxPlan
+
     def __init__(self, problem: Softmax) -> None:
         self.problem, self.record = problem, record.decide(problem)
-
-    def on(self, device: str) -> "Planned":
-        return self
 
     def headline(self) -> str:
         return record.claims(self.problem)
@@ -98,9 +92,6 @@ class Planned:
 
         return inspect(self.problem, backend, kernels) if isinstance(backend, Gpu) else ()
 
-    def calls(self) -> list[dict[str, Argument]]:
-        return [{"x": self.problem.given_input}]
-
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         return self.problem.exported()
 
@@ -125,7 +116,7 @@ OPERATION = Operation(
     records=(record.SoftmaxPlan,),
     batches=(Batch(32, in_one_graph=False), Batch(100, in_one_graph=True)),
     rows_share_errors=True,
-    labels=labels,
+    labels=lambda _: ["value"],
     plot_data=plot_data,
 )
 WITH_RMS = replace(OPERATION, name="rms-softmax")

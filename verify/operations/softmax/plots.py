@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from verify.checking.certificate import Certificate
-from verify.checking.plots import Facts, PlotData
+from verify.checking.protocol.plots import Facts, PlotData
 from verify.operations.rowwise.plots import any_order, budget
 from verify.operations.softmax.plan.record import SoftmaxPlan
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from verify.checking.protocol import Probe
+from verify.checking.protocol.plan import Probe
 from verify.operations.rowwise.shrinking import on_other_input
 from verify.operations.softmax.families import FAMILIES
 from verify.operations.softmax.problem import EMPTY_MERGES, Softmax

@@ -1,7 +1,6 @@
 """The whole rows that a witness holds, and the depths that a case's settings give."""
 
 import base64
-import hashlib
 import math
 import struct
 from decimal import Context, Decimal
@@ -53,13 +52,11 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
         log.leave("the hashes of inputs that the witness holds only in part")
     outputs = certificate["outputs"]
     log.require(
-        [(o["name"], o["theta"]) for o in outputs] in ([], [("value", "0")]), "the outputs' names"
+        [(o["name"], o["theta"]) for o in outputs] in ([], [("value", None)]), "the outputs' names"
     )
-    for audit in filter(None, (output["audit"] for output in outputs)):
-        listed = struct.pack(f"<{len(audit['rows'])}q", *audit["rows"])
-        cone = {"depth": 0, "complete": True, "levels": [len(audit["rows"])]}
-        cone["sha256"] = hashlib.sha256(listed).hexdigest()
-        log.require(audit["cone"] == cone, "audit.cone is not the cone of the audited rows")
+    log.require(
+        not any(o["audit"] and o["audit"]["cone"] for o in outputs), "its rows have no cone"
+    )
     return rows
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.protocol import Fault
+from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import BFLOAT16, FLOAT32, Format
+from verify.numerics.formats import BFLOAT16, FLOAT32, TF32, Format
 from verify.operations.filter.problem import Filter
 
 Outputs = tuple[Floats, ...]
@@ -18,8 +18,6 @@ _Computation = Callable[[Any, Floats, Floats, Any, float], Outputs]
 Rule = Callable[..., Outputs]
 # With whether it applies, and whether a diagnosis may name it as the cause.
 Listed = tuple[str, _Computation, bool, bool]
-
-_TF32 = Format("TF32", 11, 127)
 
 
 def horner(
@@ -148,8 +146,8 @@ def faults(problem: Filter, rule: Rule = horner, more: Sequence[Listed] = ()) ->
     found = [
         Fault(name, _as_function(f), name * named) for name, f, applies, named in listed if applies
     ]
-    for kind in filter(coarser, (FLOAT32, _TF32, BFLOAT16)):
-        cause = f"{kind.name}{' or float16' * (kind is _TF32)} precision"
+    for kind in filter(coarser, (FLOAT32, TF32, BFLOAT16)):
+        cause = f"{kind.name}{' or float16' * (kind is TF32)} precision"
         found.append(
             Fault(f"{kind.name} products", _as_function(_operands_in(rule, kind)), cause, True)
         )

@@ -39,7 +39,7 @@ def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> S
         gain = underflow_gain(problem)
         horner, anywhere = np.full(len(rows), ZERO), ZERO
         for kind in arithmetic.formats:
-            spill, live = arithmetic.spill(kind) * gain, slice(live_in(kind))
+            spill, live = arithmetic.underflow_scale(kind) * gain, slice(live_in(kind))
             horner[live] = [max(charged, spill) for charged in horner[live]]
             anywhere = max(anywhere, spill)
         powers = suffix_sums(rows) * anywhere * (problem.order == "horner-or-powers")
@@ -64,7 +64,7 @@ def entry_losses(problem: Filter, theta: Theta) -> tuple[Floats, Floats] | None:
             # The product and the sum may underflow. Where theta e is large, u times it covers them.
             product, formed = size * np.abs(e), np.zeros(len(e))
             for kind in arithmetic.formats:
-                exposed = (e != 0) & (product <= 2 * float(arithmetic.spill(kind)))
+                exposed = (e != 0) & (product <= 2 * float(arithmetic.underflow_scale(kind)))
                 np.maximum(formed, 2 * arithmetic.underflow(kind), out=formed, where=exposed)
             moved = (e != 0) & ((in_e != 0) | (formed != 0) | (in_theta != 0))
             extra = above(2 * size * in_e[moved] + in_theta * np.abs(e[moved]))

@@ -1,4 +1,4 @@
-"""A series behind the protocol of `verify.checking.protocol`."""
+"""A series behind the protocol of `checking/protocol`."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator
@@ -8,7 +8,9 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import plain
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol import Argument, Candidate, Fault, Probe, Truth
+from verify.checking.protocol.kernels import Candidate, KernelPlan
+from verify.checking.protocol.plan import Argument, Fault, Probe
+from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
 from verify.operations.filter.handover import planned_coefficients
@@ -38,14 +40,14 @@ _RANGE = (
 )
 
 
-class PlannedSeries:
+class PlannedSeries(KernelPlan):
+    problem: Series
+    record: record.SeriesPlan
+
     def __init__(self, problem: Series) -> None:
         self.problem, self.decision = problem, decide(problem)
         self.kernels = Kernels(self.decision)
         self.record = record.record(self.decision, self.kernels.job.schedule)
-
-    def on(self, device: str) -> "PlannedSeries":
-        return self
 
     def headline(self) -> str:
         return record.headline(self.decision, self.record)
@@ -106,9 +108,6 @@ class PlannedSeries:
         if not isinstance(backend, Gpu):
             found["baseline"] = lambda: [baseline(decision, theta, plain) for theta in thetas]
         return found
-
-    def inspections(self, backend: Backend, kernels: Collection[str]) -> tuple[()]:
-        return ()
 
     @functools.cached_property
     def _calls(self) -> list[dict[str, Argument]]:

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify.checking.protocol import NoProbes, Probe
+from verify.checking.protocol.plan import NoProbes, Probe
 from verify.io.entries import Entries
 from verify.numerics.arrays import Sparse
 from verify.numerics.outward import LARGEST, float_above

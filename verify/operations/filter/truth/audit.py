@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from verify.checking.certificate import Cone
-from verify.checking.protocol import AuditedRows, Balls
+from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.numerics.arrays import Floats, Indices, Objects
 from verify.numerics.outward import UP, float_above, rounded
 from verify.numerics.precise import BITS, Span, difference, proved_bits

@@ -7,7 +7,7 @@ import numpy as np
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol import AuditedRows, Balls, ReferenceOutput, Trials
+from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
 from verify.numerics.arrays import Floats, Indices
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
@@ -25,7 +25,7 @@ _OVERFLOW = (
 )
 
 
-class FilterTruth:
+class FilterTruth(Truth):
     def __init__(
         self,
         problem: Filter,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from verify.checking.protocol import Trials
+from verify.checking.protocol.truth import Trials
 from verify.numerics.arrays import Floats, Indices, Sparse, in_rows
 from verify.numerics.emulation import Emulation, scattered
 from verify.numerics.formats import Arithmetic

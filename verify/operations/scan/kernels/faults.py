@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.checking.protocol import Fault
+from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import BFLOAT16, Arithmetic, Format
 from verify.operations.rowwise.faults import as_function
@@ -33,7 +33,7 @@ def _skipping(x: Floats) -> Floats:
 
 
 def _truncated(y: Floats, kind: Format) -> Floats:
-    step = np.maximum(np.frexp(y)[1], 2 - kind.top_exponent) - kind.precision
+    step = np.maximum(np.frexp(y)[1], kind.min_exponent + 1) - kind.precision
     found: Floats = np.ldexp(np.trunc(np.ldexp(y, -step)), step)
     return found
 

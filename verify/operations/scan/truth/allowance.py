@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.checking.protocol import DOWNWARD, UPWARD, Balls
+from verify.checking.protocol.truth import DOWNWARD, UPWARD, Balls
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import Arithmetic
 from verify.numerics.jit import compiled, over_range

@@ -7,7 +7,7 @@ import numpy as np
 from flint import arb
 from mpmath import libmp
 
-from verify.checking.protocol import AuditedRows
+from verify.checking.protocol.truth import AuditedRows
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.outward import ETA
 from verify.numerics.precise import BITS, arb_precision, span_of_ball, span_of_float
@@ -41,4 +41,4 @@ def audit(x: Floats, rows: Indices, columns: Indices, budget: int) -> AuditedRow
         for row in peaks.tolist()
     ]
     second = list(map(in_mpmath, rows[: budget // (_MPMATH_COST * x.shape[1])]))
-    return compared(rows, in_arb(BITS[0]), in_arb(BITS[1]), second, sizes)
+    return compared(in_arb(BITS[0]), in_arb(BITS[1]), second, sizes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verify.checking.protocol import Balls
+from verify.checking.protocol.truth import Balls
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.balls import two_sum
 from verify.numerics.jit import compiled, over_range

@@ -6,9 +6,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.checking.protocol import AnyOrder, AuditedRows, Balls, ReferenceOutput, Trials
+from verify.checking.protocol.truth import (
+    AnyOrder,
+    AuditedRows,
+    Balls,
+    ReferenceOutput,
+    Trials,
+    Truth,
+)
 from verify.numerics.arrays import Floats, Indices
-from verify.numerics.outward import INFINITY
 from verify.operations.rowwise.trials import by_rows
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.truth.allowance import allowance, input_losses
@@ -17,7 +23,7 @@ from verify.operations.scan.truth.enclosure import enclose, refine
 from verify.operations.scan.truth.trials import trial_scan
 
 
-class ScanTruth:
+class ScanTruth(Truth):
     def __init__(self, problem: Scan) -> None:
         self._problem, self._balls = problem, enclose(problem.input)
         self._losses = input_losses(problem.input, problem.arithmetic, problem.is_stored)
@@ -28,7 +34,7 @@ class ScanTruth:
         if depths.outer is not None:
             outer, overflow_signs = self._allowance(slice(None), depths.outer)
             any_order = AnyOrder(outer, self._needed)
-        reference = ReferenceOutput(self._balls, inner, INFINITY, False, any_order=any_order)
+        reference = ReferenceOutput(self._balls, inner, any_order=any_order)
         if overflow_signs.any():
             reason = self._overflow(overflow_signs)
             reference = reference._replace(overflow_signs=overflow_signs, overflow_reason=reason)
@@ -56,13 +62,8 @@ class ScanTruth:
     def _overflow(self, overflow_signs: NDArray[np.int8]) -> str:
         storage, sums = self._problem.storage, self._problem.arithmetic.accumulate
         beyond = ~(np.abs(self._balls.high) <= storage.largest)
-        row, column = map(
-            int,
-            np.unravel_index(
-                (beyond if beyond.any() else overflow_signs > 0).argmax(), beyond.shape
-            ),
-        )
-        place, truth = f"row {row}, column {column}", float(self._balls.high[row, column])
+        first = int((beyond if beyond.any() else overflow_signs > 0).argmax())
+        place, truth = self._problem.outputs[0].place(first), float(self._balls.high.flat[first])
         if beyond.any():
             value = f"is {truth:.6g}," if math.isfinite(truth) else "is"
             cause = f"the true sum at {place} {value} beyond {storage.name}'s {storage.largest:.6g}"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from verify.backends.base import Backend, Gpu
-from verify.checking.protocol import Findings
+from verify.checking.protocol.kernels import Findings
 from verify.errors import CannotRunError, within
 from verify.operations.scan.plan.model import read_model, shipped
 from verify.text import columns

@@ -55,9 +55,7 @@ class Stopwatch:
     def verdict(self, graph: Graph) -> str:
         outputs = graph.replay()
         self._gpu.synchronize()
-        return self._validator.rule(
-            Results([as_stored(self._case.problem, y) for y in outputs], [])
-        ).verdict
+        return self._validator.rule(Results(as_stored(self._case.problem, outputs), [])).verdict
 
     def require_pass(self, name: str, graph: Graph) -> None:
         if (verdict := self.verdict(graph)) != "pass":

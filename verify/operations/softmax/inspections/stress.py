@@ -41,7 +41,7 @@ class Stress:
             self._inputs.append(gpu.upload(stored.astype(problem.storage.dtype)))
 
     def _verdict(self, which: int, y: Resident) -> Verdict:
-        (reference,), result = self._truths[which].references, as_stored(self._problem, y)
+        (reference,), (result,) = self._truths[which].references, as_stored(self._problem, [y])
         return Judge(self._problem, None, 0).examine(result, reference).ruling.verdict
 
     def run(self, apply: Dispatcher) -> tuple[Verdict, str, dict[str, Any]]:

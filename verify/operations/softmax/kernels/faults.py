@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.protocol import Fault
+from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT16, FLOAT64
 from verify.operations.rowwise.faults import as_function

@@ -10,7 +10,7 @@ import numpy as np
 from flint import arb, fmpq
 from mpmath import libmp
 
-from verify.checking.protocol import AuditedRows, Balls
+from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.outward import float_above
 from verify.numerics.precise import BITS, Span, arb_precision, span_of_ball, span_of_float
@@ -83,7 +83,7 @@ def audit(
     second = [
         _in_mpmath(x[r], epsilon, columns) for r in rows[: budget // (_MPMATH_COST * x.shape[1])]
     ]
-    return compared(rows, narrow, wide, second, sizes)
+    return compared(narrow, wide, second, sizes)
 
 
 def refine(

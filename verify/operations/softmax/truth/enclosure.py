@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.backends.base import Backend, Gpu
-from verify.checking.protocol import Balls
+from verify.checking.protocol.truth import Balls
 from verify.numerics.arrays import Floats, Resident, host
 from verify.numerics.balls import two_product, two_sum
 from verify.numerics.jit import compiled, over_range

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 
 from verify.backends.base import Backend
-from verify.checking.protocol import (
+from verify.checking.protocol.truth import (
     DOWNWARD,
     UPWARD,
     AnyOrder,
@@ -15,6 +15,7 @@ from verify.checking.protocol import (
     Balls,
     ReferenceOutput,
     Trials,
+    Truth,
 )
 from verify.numerics.arrays import Floats, Indices, beside, host, row_blocks
 from verify.numerics.jit import over_blocks
@@ -34,9 +35,7 @@ _COARSE = (
 )
 
 
-class SoftmaxTruth:
-    is_finite = True
-
+class SoftmaxTruth(Truth):
     def __init__(self, problem: Softmax, backend: Backend) -> None:
         self._problem, x = problem, backend.upload(problem.input)
         self.enclosure = enclose(x, problem.epsilon, backend)
@@ -53,7 +52,8 @@ class SoftmaxTruth:
         )
         if (overflows := allowance.may_overflow(problem, self.enclosure)).any():
             reason = (
-                f"in row {int(overflows.argmax())} a correct kernel's sums or scale may overflow "
+                f"in {problem.outputs[0].row_name(int(overflows.argmax()))} a correct kernel's "
+                "sums or scale may overflow "
                 f"{problem.arithmetic.accumulate.name}, so its error has no bound; no other row "
                 "fails; use a wider type, or an input and an epsilon nearer 1"
             )

@@ -11,7 +11,7 @@ from verify import limits
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
-from verify.checking.protocol import Candidate
+from verify.checking.protocol.kernels import Candidate
 from verify.errors import CannotRunError, InputError
 from verify.numerics.arrays import Resident, beside, host, sparse
 from verify.operations.filter.kernels import controls

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.protocol import Fault
+from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
 from verify.operations.filter.kernels import faults as shared
 from verify.operations.filter.series.plan.planner import Decision

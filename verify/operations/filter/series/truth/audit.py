@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify.checking.protocol import AuditedRows, Balls
+from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.numerics.arrays import Indices, Objects
 from verify.numerics.outward import ETA, float_above, rounded, two_to, upward
 from verify.operations.filter.problem import Filter, Theta

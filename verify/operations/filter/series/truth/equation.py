@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 from flint import arb, arb_mat
 
-from verify.checking.protocol import Balls
+from verify.checking.protocol.truth import Balls
 from verify.errors import DefectError
 from verify.numerics.arrays import Indices, beside, host
 from verify.numerics.precise import BITS, arb_precision

@@ -6,7 +6,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol import AuditedRows, Balls, ReferenceOutput, Trials
+from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
 from verify.numerics.arrays import Floats, Indices
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.functions import Resolvent
@@ -25,7 +25,7 @@ _FOREIGN = (
 )
 
 
-class SeriesTruth:
+class SeriesTruth(Truth):
     def __init__(self, decision: Decision, theta: Theta, backend: Backend, cache: Cache) -> None:
         self._decision, self._theta, self._cache = decision, theta, cache
         problem, keeper = decision.problem, NO_CACHE if isinstance(backend, Gpu) else cache

@@ -1,0 +1,106 @@
+"""What an operation decides before a kernel runs, and the work that follows from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from verify.backends.base import Backend
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol.problem import Input, Problem
+from verify.checking.protocol.truth import Truth
+from verify.errors import InputError
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import Format
+
+Argument: TypeAlias = Input | float | tuple[float, ...]
+
+
+class Fault(NamedTuple):
+    """A wrong computation, written as a user's function on NumPy arrays."""
+
+    name: str
+    function: Callable[..., tuple[Floats, ...]]
+    cause: str = ""  # How a diagnosis names it, if one should.
+    is_noise: bool = False  # Another kernel with this fault matches only its error's size.
+
+    def run(self, arguments: Mapping[str, Argument]) -> tuple[Floats, ...]:
+        plain = {k: v.values if isinstance(v, Input) else v for k, v in arguments.items()}
+        return self.function(**plain)
+
+
+class Probe(NamedTuple):
+    """Another input on which a user's function is tried."""
+
+    name: str
+    problem: Problem
+    accept: Mapping[str, object] | None  # Its limits, if nothing on the way can round.
+
+
+class NoProbes(Exception):
+    """Why a function cannot be tried on other inputs."""
+
+
+class Plan(ABC):
+    # It goes into the certificate. If it has a `degree`, the gate is red when that rises.
+    record: Struct = Struct()
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abstractmethod
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
+        """Their references, taken in turn, follow the problem's outputs."""
+
+    def on(self, device: str) -> "Plan":
+        """With the choices that depend on the device. Once they are made, they stay."""
+        return self
+
+    # For the summary and the certificate.
+
+    def headline(self) -> str:
+        """The decision and its reason, in a line."""
+        return "nothing is decided before the kernel runs"
+
+    def explain(self) -> list[str]:
+        """The lines of `verify plan`."""
+        return []
+
+    def assumptions(self) -> list[str]:
+        return []
+
+    def theorems(self) -> list[str]:
+        return []
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        """JSON from which a replay recomputes the plan, and the wanted rows of each truth.
+
+        Rows come the most wanted first. Also returns the rows of the aligned input that they need.
+        """
+        return {}, []
+
+    # For users' kernels.
+
+    def calls(self) -> Sequence[Mapping[str, Argument]]:
+        """What a function may ask for, by name. Each call gives an equal share of the outputs.
+
+        An only argument is handed over by position, whatever the function calls it.
+        """
+        return [self.problem.inputs]
+
+    def probes(self, named: Collection[str], result: Format) -> list[Probe]:
+        """For a function that takes these arguments and returns this type."""
+        raise NoProbes("this operation has none")
+
+    def smaller(self, named: Collection[str]) -> Iterable[Problem]:
+        """Simpler problems that such a function can be handed, the smallest first."""
+        return ()
+
+    def faults(self) -> list[Fault]:
+        """Those that apply. The first is the correct computation which the others spoil."""
+        return []
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        """The keys of a case file, and arrays by the name of their .npy or .mtx file."""
+        raise InputError("this operation cannot be exported")

@@ -1,0 +1,119 @@
+"""What is to be computed: named inputs and outputs, each with its own shape and type."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.backends.layout import Layout, Strides
+from verify.checking.certificate import label_of, place_of
+from verify.numerics.arrays import Floats, Sparse, digest, unmasked
+from verify.numerics.formats import Arithmetic, Format
+from verify.numerics.outward import Interval, frobenius, sum_of_squares
+
+
+class Input(NamedTuple):
+    """An array of any rank, or a sparse matrix. A kernel gets its values rounded to `format`."""
+
+    values: "Floats | Sparse"
+    format: Format
+    layout: Layout | Strides = Layout()  # Of an array, in memory.
+    as_given: "Sparse | None" = None  # The user's own CSR, if it is unsorted or has repeats.
+
+
+class OutputSpec(NamedTuple):
+    """The judge sees an output as a matrix, whose columns are its last axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    arithmetic: Arithmetic  # Its `storage` is the output's type.
+    axes: tuple[str, ...] = ()  # Their names, if they have any.
+    theta: str | None = None  # If the output is computed at several values of a parameter.
+    is_vector: bool = False  # It has one column, and the user sees it with one axis.
+
+    @property
+    def format(self) -> Format:
+        return self.arithmetic.storage
+
+    @property
+    def matrix(self) -> tuple[int, int]:
+        return math.prod(self.shape[:-1]), math.prod(self.shape[-1:])
+
+    @property
+    def users_shape(self) -> tuple[int, ...]:
+        return self.shape[:1] if self.is_vector else self.shape
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name, self.theta)
+
+    def index_of(self, flat: int) -> list[int]:
+        return list(map(int, np.unravel_index(flat, self.shape)))
+
+    def place(self, flat: int) -> str:
+        return place_of(self.index_of(flat), self.axes)
+
+    def row_name(self, row: int) -> str:
+        if len(self.shape) <= 2:
+            return f"row {row}"
+        return f"row [{', '.join(map(str, self.index_of(row * self.shape[-1])[:-1]))}, :]"
+
+
+class Problem(ABC):
+    @property
+    @abstractmethod
+    def inputs(self) -> Mapping[str, Input]:
+        """By the names of a function's arguments."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> Sequence[OutputSpec]:
+        """In the order in which a function returns them."""
+
+    @property
+    def aligned_input(self) -> Floats | None:
+        """An input with the rows and columns of every output, if there is one.
+
+        A witness then holds its rows beside theirs, and an audit gives errors over their norm.
+        """
+        return None
+
+    @functools.cached_property
+    def input_norm(self) -> Interval:
+        """Errors are given over this: the Frobenius norm of the dense inputs together."""
+        if self.aligned_input is not None:
+            return frobenius(unmasked(self.aligned_input))
+        dense = [own.values for own in self.inputs.values() if isinstance(own.values, np.ndarray)]
+        return Interval.sum([sum_of_squares(unmasked(x)) for x in dense]).root()
+
+    def describe(self) -> str:
+        return ", ".join(f"{name} {_described(own)}" for name, own in self.inputs.items())
+
+    def hashes(self) -> dict[str, str]:
+        return {
+            name: digest(x) if isinstance(x, np.ndarray) else digest(x.indptr, x.indices, x.data)
+            for name, (x, *_) in self.inputs.items()
+        }
+
+    def settings(self) -> dict[str, str]:
+        """With the hashes, all that defines it. The gate is red when any of it changes."""
+        found = {f"{name}.type": _described(own) for name, own in self.inputs.items()}
+        for output in self.outputs:
+            found |= {f"{output.name}.{k}": v for k, v in output.arithmetic.settings().items()}
+        return found
+
+    @property
+    def rows(self) -> int:
+        """Of the output that has the most."""
+        return max(output.matrix[0] for output in self.outputs)
+
+    def notable_rows(self) -> Sequence[int]:
+        """Rows that deserve an audit whatever the output."""
+        return ()
+
+
+def _described(given: Input) -> str:
+    return f"{given.format.name}{list(given.values.shape)}"

@@ -1,0 +1,104 @@
+"""The true outputs, the two limits on a kernel's error, and the audit.
+
+Arrays are matrices, as `OutputSpec.matrix` gives them. A budget counts Arb multiply-adds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.checking.certificate import Cone
+from verify.numerics.arrays import Floats, Indices
+from verify.numerics.outward import INFINITY
+
+# The bits of `overflow_signs`. Where both are set, a correct kernel may also give NaN.
+UPWARD, DOWNWARD = 1, 2
+
+
+class Balls(NamedTuple):
+    """Each true element, times 2**scale, lies within radius of high + low."""
+
+    high: Floats
+    low: Floats
+    radius: Floats
+    scale: int = 0
+
+
+class AnyOrder(NamedTuple):
+    """For a kernel that has not declared the order of its sums.
+
+    The allowance is then that of the usual orders. An error past it is suspect, and fails only if
+    it is past `outer` too.
+    """
+
+    outer: Floats  # The worst error of any order. It is scaled like the allowance, and is no less.
+    # What a kernel would have to declare, given flat indices and bounds on their scaled errors.
+    needed: Callable[[Indices, Floats], str]
+
+
+class ReferenceOutput(NamedTuple):
+    """The truth of one output, and the first limit: the proved worst case of its arithmetic."""
+
+    balls: Balls
+    allowance: Floats  # Times 2**balls.scale; infinite where there is no bound.
+    norm_allowance: Decimal = INFINITY  # On the error's Frobenius norm; not scaled.
+    overflow: bool = False  # Whether a correct kernel may overflow on the way to any element.
+    overflow_reason: str = "the result overflows, so its error has no bound; scale the input down"
+    # If only some elements may overflow: the infinities that each may be.
+    overflow_signs: NDArray[np.int8] | None = None
+    any_order: AnyOrder | None = None
+    is_distribution: bool = False  # Each row sums to 1, so its error in the 1-norm is reported.
+    # If most of the allowance is one factor for a whole row: how far each element may lie from
+    # that factor times its truth. Scaled like the allowance.
+    unshared: Floats | None = None
+    advice: str = ""  # Why a verdict may be undecided here.
+    built_in_only: str = ""  # Why the allowance is for built-in kernels alone, if it is.
+
+
+class Trials(NamedTuple):
+    """The source of the second limit: plain evaluations of one output in the declared arithmetic.
+
+    The error that they show, in unfavourable orders, is the expected error.
+    """
+
+    run: Callable[[int], Floats]  # The result on the host, from the number of the run.
+    runs: int
+    axis: int = 1  # Errors are compared in each row (1) or column (0) apart, as sizes may differ.
+
+
+class AuditedRows(NamedTuple):
+    """Exact bounds on some rows and columns of one output, found apart from the enclosure."""
+
+    bounds: list[list[tuple[Fraction, Fraction]]]
+    bits: Sequence[int] = ()  # The precisions of Arb, or none for exact arithmetic.
+    proved_bits: int = 384
+    window_difference: float = 0.0  # Between the results at those precisions.
+    mpmath_rows: int = 0
+    cone: Cone | None = None  # If a row depends on other rows of the input.
+
+
+class Truth(ABC):
+    """Of outputs that are computed together. They have the same shape and arithmetic."""
+
+    references: list[ReferenceOutput]
+    is_finite: bool = True  # If not, no row can be refined or audited.
+
+    @abstractmethod
+    def trials(self) -> list[Trials]:
+        """For each output. No run is made until it is asked for."""
+
+    @abstractmethod
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]: ...
+
+    def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
+        """Far narrower balls for these rows, or None if that would exceed the budget."""
+        return None
+
+    def baseline(self) -> Sequence[Floats | None]:
+        """A plain binary64 evaluation by a library."""
+        return [None] * len(self.references)
