@@ -4,7 +4,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Arithmetic
+from verify.numerics.formats import (
+    BFLOAT16,
+    FLOAT8_E4M3FN,
+    FLOAT8_E5M2,
+    FLOAT16,
+    FLOAT32,
+    FORMATS,
+    TF32,
+    Arithmetic,
+)
 
 
 @pytest.mark.parametrize("kind", FORMATS.values())
@@ -29,3 +38,32 @@ def test_rounding_at_and_beside_every_midpoint(kind):
 def test_gamma_holds_where_n_u_passes_1(sums):
     exact = (1 + Fraction(1, 2**24)) ** sums * (1 + Fraction(1, 2**8)) ** 300 - 1
     assert exact <= Arithmetic(BFLOAT16, FLOAT32).gamma(sums, 300) <= exact * Fraction(1 + 2**-50)
+
+
+@pytest.mark.parametrize("kind", [FLOAT8_E4M3FN, FLOAT8_E5M2])
+def test_fp8_agrees_with_ml_dtypes_at_and_between_every_code(kind):
+    with np.errstate(invalid="ignore"):
+        codes = np.arange(256, dtype=np.uint8).view(kind.dtype).astype(float)
+    grid = np.unique(codes[np.isfinite(codes)])
+    assert (grid[-1], grid[grid > 0][0], np.isinf(codes).any()) == (
+        kind.largest,
+        kind.eta,
+        kind.has_infinity,
+    )
+    between = grid[:-1, None] + np.diff(grid)[:, None] * [0.25, 0.5, 0.75]
+    values = np.r_[grid, between.ravel(), kind.largest * np.linspace(1, 1.25, 57), -np.inf]
+    due = values.astype("f4").astype(kind.dtype).astype(float)
+    np.testing.assert_array_equal(kind.round(values), due)
+    assert kind.holds(grid) and not kind.holds(np.array([2 * kind.largest]))
+    assert kind.holds(np.array([np.inf])) == kind.has_infinity
+    assert FLOAT16.contains(kind) and not kind.contains(FLOAT16)
+
+
+def test_tf32_is_float32_without_its_last_13_bits():
+    bits = np.random.default_rng(0).integers(0, 0x7F000000, 5000, dtype=np.uint32)
+    bits[:100] = bits[:100] >> 13 << 13 | 0x1000  # Ties.
+    due = (bits + 0xFFF + (bits >> 13 & 1)) >> 13 << 13
+    np.testing.assert_array_equal(
+        TF32.store(bits.view("f4").astype(float)), due.view("f4"), strict=True
+    )
+    assert TF32.contains(FLOAT16) and not FLOAT16.contains(TF32)

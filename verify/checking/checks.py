@@ -1,5 +1,6 @@
 """One whole check, for the command line and for Python: of our kernel, a function, or outputs."""
 
+import dataclasses
 import hashlib
 import importlib
 from collections.abc import Callable, Sequence
@@ -64,7 +65,15 @@ def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: 
     return found.amended(notes=notes, output_files=files)
 
 
+def as_handed(case: Case) -> Case:
+    problem = case.problem.as_handed()
+    return (
+        case if problem is case.problem else dataclasses.replace(case, problem=problem, placed=None)
+    )
+
+
 def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Checked:
+    case = as_handed(case)
     if isinstance(kernel, str):
         return _check_ours(case, kernel, options)
     return _check_function(case, kernel, options)

@@ -224,3 +224,11 @@ def test_jax_gets_the_current_gpu(monkeypatch):
     assert placed(1) is gpus[1]
     with pytest.raises(verify.CannotRunError, match="does not see GPU 2"):
         placed(2)
+
+
+def test_repeats_that_a_function_never_sees_do_not_widen_its_allowance():
+    a = scipy.sparse.coo_array(([2.0**20, -(2.0**20), 0.3], ([0, 0, 0], [1, 1, 1])), shape=(2, 2))
+    problem = verify.Filter(a, np.float32([0.1, 0.7]), [0, 1])
+    functions = lambda A, X: A @ X, lambda A, X: A @ X.astype("f2").astype("f4")
+    verdicts = [verify.check(problem, f, backend="cpu", probes=False).verdict for f in functions]
+    assert verdicts == ["pass", "fail"]

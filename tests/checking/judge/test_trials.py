@@ -22,8 +22,9 @@ def suspected(problem, y, backend="cpu"):
     """The place that is named, once the verdict and its ratio have been checked."""
     found = checked(problem, y, backend)
     output = next(output for output in found.outputs if output.verdict != "pass")
-    assert (found.verdict, output.violations, output.undecided) == ("undecided", 0, 0)
-    assert output.error_over_trial > 10 and f"{output.error_over_trial:.3g} times" in found.reason
+    assert (found.verdict, output.violations, output.undecided) == ("suspect", 0, 0)
+    ratio = output.error_over_expected.most
+    assert ratio > 1 and f"{10 * ratio:.3g} times" in found.reason
     return re.search(r"in ((row|column) \d+) the error", found.reason)[1]
 
 
@@ -65,6 +66,26 @@ def test_a_scan_without_its_last_terms(backend):
     assert suspected(problem, x.cumsum(), backend.name) == "row 0"
 
 
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_long_sums_of_integers_are_expected_to_be_exact(share):
+    x = (np.random.default_rng(0).random(2**18) < share).astype("f4")
+    problem, cut = verify.Scan(x, arithmetic={"depth": "any"}), np.r_[x[:-8], np.zeros(8, "f4")]
+    assert checked(problem, x.cumsum()).verdict == "pass"
+    assert suspected(problem, cut.cumsum()) == "row 0"
+    star = nx.to_scipy_sparse_array(nx.star_graph(2**15 - 1), dtype="f4")
+    problem, y = verify.Filter(star, x[-(2**15) :], [0, 1]), star @ x[-(2**15) :]
+    assert checked(problem, y).verdict == "pass"
+    y[0] -= 1
+    assert suspected(problem, y) == "column 0"
+
+
+def test_a_suspect_result_gets_its_likely_cause():
+    x = np.random.default_rng(0).normal(size=(2, 30_000)).astype("f4")
+    y = scipy.special.softmax(x, 1) * np.float32(1.001)
+    with pytest.raises(AssertionError, match=r"(?s)SUSPECT: .*likely a wrong factor.*expected  "):
+        verify.assert_accurate(verify.Softmax(x, arithmetic={"depth": "any"}), y, budget=1)
+
+
 def test_a_row_does_not_hide_behind_one_that_drifts():
     x = np.stack([np.full(50_000, 0.1), np.random.default_rng(0).normal(size=50_000)]).astype("f4")
     problem, y = verify.Scan(x, arithmetic={"depth": "any"}), x.cumsum(1)
@@ -104,6 +125,7 @@ INPUTS = {
     "normal": lambda random, shape: random.normal(size=shape),
     "constant": lambda random, shape: np.full(shape, random.uniform()),
     "alternating": lambda random, shape: np.resize([1, -1], shape) + random.normal(0, 1e-3, shape),
+    "pairs": lambda random, shape: np.resize(random.normal(size=(2**14, 1)) * [1, -1], shape),
     "a ramp": lambda random, shape: np.linspace(np.zeros(shape[0]), 8, shape[1], axis=1),
     "all sizes": lambda random, shape: (
         random.normal(size=shape) * 9 ** random.uniform(-3, 2, shape)

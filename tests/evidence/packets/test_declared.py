@@ -44,7 +44,10 @@ def test_a_stored_certificate_without_its_graph_is_of_the_same_case(verify, cert
 def test_repeated_entries(verify, certify, case, keys):
     terms = "1 2 0.1\n" * 100 + "2 1 1\n2 1 -1\n"
     Path("a.mtx").write_text(f"{BANNER}2 2 102\n{terms}")
+    assert verify("case", case(**keys), "--save=y.npy").status == 0
     certify(case(**keys))
+    assert statuses(verify) == [0] * 4
+    certify(case(output='"y.npy"', **keys))
     assert statuses(verify) == [0] * 4 and "repeated entries" in verify("replay", "packet").out
     forge("packet", "witness", lambda witness: witness["evidence"].pop("repeats"))
     assert "does not follow from its formula" in verify("replay", "packet").out
@@ -65,7 +68,9 @@ def test_an_error_far_above_the_trial_runs(verify, certify):
     Path("case.toml").write_text('operation = "scan"\ninput = "x.npy"\noutput = "y.npy"\n')
     assert verify("certify", "case.toml", "--out=packet", "--budget=1").status == 3
     assert statuses(verify) == [3] * 4
-    assert certificate_of("packet")["outputs"][0]["error_over_trial"] > 10
+    assert certificate_of("packet")["outputs"][0]["error_over_expected"]["peak"][0] > 1
+    assert "suspect: in row 0" in verify("gate", "packet").out
+    assert verify("gate", "packet", "--allow=suspect").status == 0
 
     def to_a_pass(certificate):
         certificate["verdict"] = certificate["outputs"][0]["verdict"] = "pass"

@@ -110,6 +110,10 @@ class Problem(ABC):
         """Of the output that has the most."""
         return max(output.matrix[0] for output in self.outputs)
 
+    def as_handed(self) -> "Problem":
+        """As it is handed to a kernel, if that form rounds less than the user's own."""
+        return self
+
     def notable_rows(self) -> Sequence[int]:
         """Rows that deserve an audit whatever the output."""
         return ()

@@ -48,7 +48,9 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         if changes := changed(then, now):
             log.faults.append(f"today's case is not the certified one: {'; '.join(changes)}")
             continue
-        case = case.on(certificate.provenance.device)
+        case = (checks.as_handed(case) if certificate.kernel else case).on(
+            certificate.provenance.device
+        )
         differing = list(itertools.islice(_repeat(stored, index, case, log), 5))
         if differing and same_code:
             log.faults.append(f"the repeated proof differs in {', '.join(differing)}")

@@ -154,6 +154,13 @@ class Filter(Problem):
         """Whether an entry is stored more than once. A kernel may then round each of its terms."""
         return any(listing and listing.has_repeats for listing in self.as_stored[:2])
 
+    def as_handed(self) -> Self:
+        """Repeated entries are summed first, unless the user's matrix is CSR."""
+        if not self.has_repeats:
+            return self
+        a, e = (own if own and own.is_csr else None for own in self.as_stored[:2])
+        return replace(self, as_stored=AsStored(a, e, self.as_stored.strides))
+
     @functools.cached_property
     def magnitudes(self) -> Self:
         """With operands whose absolute values bound the terms that a kernel adds.

@@ -24,6 +24,7 @@ from verify.operations.filter.problem import Filter, Theta
 _RUNS = 8
 # A problem of fewer products leaves more to chance, and affords more runs.
 _FEW_PRODUCTS, _RUNS_OF_FEW = 10**7, 32
+_LONG_ROW = 64
 
 
 class Recurrence(NamedTuple):
@@ -73,7 +74,7 @@ class _Run:
         """The input is scaled, so that even a tiny problem rounds differently in each run."""
         problem, stored = self._problem, self._machine.stored
         is_forward = self._number % 2 == 1 and problem.order != "horner"
-        factor = 1 - scattered(self._number - is_forward) / 2
+        factor = 1.0 if _sums_integers(problem) else 1 - scattered(self._number - is_forward) / 2
         state = np.zeros((problem.parts * problem.rows, problem.channels))
         state[: problem.rows] = stored(stored(problem.input) * factor)
         for coefficients in stages:
@@ -105,6 +106,13 @@ class _Run:
                 older, x = x, self._step(zeros, x, older, k == 1)
             total = self._plus_term(total, x, c)
         return total
+
+
+def _sums_integers(problem: Filter) -> bool:
+    """Long sums of integers are exact, but once scaled they would drift as no kernel's do."""
+    operands = (problem.input, problem.operator.data)
+    is_long = np.diff(problem.operator.indptr).max() > _LONG_ROW
+    return bool(is_long and all((np.rint(values) == values).all() for values in operands))
 
 
 def _matrix(
