@@ -21,7 +21,8 @@ def _name(candidate: CandidateRecord) -> list[str]:
 
 
 def _time(nanoseconds: float) -> str:
-    return f"{nanoseconds / 1000:,.{(nanoseconds < 1e6) + (nanoseconds < 1e4)}f}"
+    decimals = 2 if nanoseconds < 1e4 else 1 if nanoseconds < 1e6 else 0
+    return f"{nanoseconds / 1000:,.{decimals}f}"
 
 
 def _gates(row: Row) -> str:
@@ -63,7 +64,8 @@ def _batches(run: Run) -> list[str]:
     for row in run.rows:
         each = (row.timings.get(name) for name in names)
         cells = [", ".join(map(_time, (t.p10, t.median, t.p90))) if t else "" for t in each]
-        table += [[*_name(run.candidates[row.candidate]), *cells]] * any(cells)
+        if any(cells):
+            table.append([*_name(run.candidates[row.candidate]), *cells])
     return ["", *columns(table)] if names else []
 
 

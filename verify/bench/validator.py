@@ -53,7 +53,7 @@ class Validator:
             Errors(f.tally.error_squares.root().over(size).published(), f.tally.max_abs.published())
             for f in findings
         ]
-        self._last = results, Ruled(verdict, reason * (verdict != "pass"), errors)
+        self._last = results, Ruled(verdict, "" if verdict == "pass" else reason, errors)
         return self._last[1]
 
 

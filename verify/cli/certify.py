@@ -55,7 +55,7 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
         table.append([*names, c.verdict, ratio, "; ".join(remarks)])
     verdict = worst_verdict(c.verdict for _, c in made).upper()
     headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
-    return Reply([headline, "", *columns(table), *[""] * bool(problems), *problems], status)
+    return Reply([headline, "", *columns(table), *(["", *problems] if problems else [])], status)
 
 
 def _complaint(row: Row, error: VerifyError) -> str:

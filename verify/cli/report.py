@@ -44,9 +44,8 @@ def _target(out: Path, path: Path) -> Path:
     except RuntimeError:
         raise InputError("it is a loop of links") from None
     if target.suffix.lower() not in (".html", ".htm"):
-        raise InputError(
-            "the name must end in .html" + f"; it leads to {target}" * out.is_symlink()
-        )
+        link = f"; it leads to {target}" if out.is_symlink() else ""
+        raise InputError(f"the name must end in .html{link}")
     if target.exists():
         if not target.is_file():
             raise InputError("it exists, and is not a plain file")

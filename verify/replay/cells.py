@@ -117,12 +117,12 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
     """Those whose value and ball are finite."""
     if not 0 <= subject.shown["scale"] <= 1023:
         raise ValueError("the scale is out of range")
-    unit, cells, astray = TWO ** -subject.shown["scale"], [], []
+    unit, cells, faults = TWO ** -subject.shown["scale"], [], []
     limits = ("allowance", "allowance" if found.outer is None else "outer")
     planes = [subject.plane(name) for name in ("values", "high", "low", "radius", *limits)]
-    # The prover lowers its scale to make room for a wild output, and underflows at that scale.
-    wildest = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
-    dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(wildest or 1)) - 1018)), 1)
+    # The prover lowers its scale so that a huge output does not overflow, and underflows at that scale.
+    largest_value = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
+    dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(largest_value or 1)) - 1018)), 1)
     in_norm = found.norm_allowance.high if found.is_enclosed_in_norm and found.norm_allowance else 0
     for index, (*words, allowed, most) in enumerate(zip(*planes, strict=True)):
         if not all(map(math.isfinite, words)):
@@ -142,28 +142,29 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
             if truth.meets(ball):
                 sharp = Span(max(truth.low, ball.low), min(truth.high, ball.high))
             else:
-                astray.append(f"the truth at {place} lies outside the prover's enclosure")
+                faults.append(f"the truth at {place} lies outside the prover's enclosure")
             derived = found.allowance[row][at]
             due = narrowed(subject, derived, distance(NOTHING, ball), 1)
             if radius > max(derived.high, in_norm):
-                astray.append(f"the enclosure at {place} is wider than any that the prover makes")
+                faults.append(f"the enclosure at {place} is wider than any that the prover makes")
             if BEYOND > due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
                 subject.leave("what allowances grant for underflow, which is only bounded")
             if allowance < BEYOND and not due.meets(point(allowance)):
-                astray.append(f"the allowance at {place} does not follow from its formula")
+                faults.append(f"the allowance at {place} does not follow from its formula")
             if found.outer is not None:
                 due = narrowed(subject, found.outer[row][at], distance(NOTHING, ball), 1)
                 is_vast = 2 * (due.high + abs(high)) >= LARGEST * unit
                 if not (due.meets(point(outer)) or (outer == BEYOND and is_vast)):
-                    astray.append(f"the bound for any order at {place} is not its formula's")
+                    faults.append(f"the bound for any order at {place} is not its formula's")
         pad, both = ROUNDED * abs(low) + dust, (allowance, outer)
         views = (
             _view(subject, value, sharp, both, NOTHING, NOTHING),
             _view(subject, value, Span(ball.low - pad, ball.high + pad), both, dust, unit),
         )
         cells.append(Cell(row, column, value, high, allowance, *views))
-    for fault in astray[:1]:
-        subject.require(False, fault + f" (and {len(astray) - 1} more)" * (len(astray) > 1))
+    if faults:
+        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+        subject.require(False, faults[0] + more)
     return cells
 
 
@@ -186,7 +187,7 @@ def _view(
     unit: Fraction,
 ) -> View:
     """With `dust`, the view is the loose one, of a prover that works in multiples of `unit`."""
-    size = distance(NOTHING, truth).padded(8 * ROUNDED * bool(dust))
+    size = distance(NOTHING, truth).padded(8 * ROUNDED if dust else NOTHING)
     ulp, accept = Span(*map(subject.grid.ulp, size)), subject.accept
     given = [point(accept["max_abs"])] if "max_abs" in accept else []
     given += [Span(*(accept["max_ulp"] * end for end in ulp))] if "max_ulp" in accept else []
@@ -196,7 +197,7 @@ def _view(
         if dust:  # There a user's limit can leave the normal range, and is then rounded outward.
             limit = limit.padded(8 * ROUNDED, dust * (2**47 if given else 1))
             if limit.high >= LARGEST * unit:
-                limit = Span(min(limit.low, LARGEST * unit) * bool(given), BEYOND)
+                limit = Span(min(limit.low, LARGEST * unit) if given else NOTHING, BEYOND)
         return limit
 
     limit = limit_of(allowed[0])

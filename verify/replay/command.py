@@ -47,18 +47,19 @@ class Replay(NamedTuple):
         width = max((len(log.name) for log in self.entries), default=0)
         for log in self.entries:
             state = "DIFFERS" if log.faults else log.verdict
-            repeated = f"; repeated: {log.repeated}" * bool(log.repeated)
+            repeated = f"; repeated: {log.repeated}" if log.repeated else ""
             lines.append(f"{log.name:{width}}  {state:9}  rows recomputed: {log.rows:,}{repeated}")
             lines += [f"  {fault}" for fault in log.faults[:_MOST_FAULTS]]
         left: dict[str, list[str]] = {}
         for log in (self.files, *self.entries):
             for what in log.left:
-                left.setdefault(what, []).extend([log.name] * (log is not self.files))
-        lines += ["", "Not rechecked:"] * bool(left)
+                left.setdefault(what, []).extend([] if log is self.files else [log.name])
+        if left:
+            lines += ["", "Not rechecked:"]
         for what, names in left.items():
             lines.append(f"- {what}")
             if 0 < len(names) < len(self.entries):
-                more = f", and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+                more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
                 lines.append(f"  in {', '.join(names[:_MOST_NAMES])}{more}")
         return lines
 

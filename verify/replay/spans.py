@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
     def over(self, other: "Span") -> "Span":
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
-            return top / bottom if bottom else BEYOND * bool(top)
+            return top / bottom if bottom else BEYOND if top else NOTHING
 
         return Span(quotient(self.low, other.high), quotient(self.high, other.low))
 
@@ -104,7 +104,7 @@ def bound(value: Json) -> Fraction:
         raise ValueError(f"{value!r} is no bound")
     if number.is_infinite() or (number and number.adjusted() >= _REACH):
         return BEYOND
-    return Fraction(number) if number.adjusted() > -_REACH else (1 / BEYOND) * bool(number)
+    return Fraction(number) if number.adjusted() > -_REACH else 1 / BEYOND if number else NOTHING
 
 
 def bounds(pair: Json) -> Span:

@@ -52,7 +52,7 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     log.require(
         bool(function) == (":" in (certificate["kernel"] or "")), "function and kernel disagree"
     )
-    for what in NEVER_RECHECKED[: 2 + bool(function)]:
+    for what in NEVER_RECHECKED if function else NEVER_RECHECKED[:2]:
         log.leave(what)
     log.leave("the precision that Arb and mpmath reached, and how many rows Arb narrowed")
 

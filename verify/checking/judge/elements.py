@@ -21,7 +21,7 @@ from verify.numerics.jit import over_blocks
 from verify.numerics.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
 
 _EXPONENT_BITS = 0x7FF << 52
-_ROOM = 1020  # An output below 2**_ROOM, once scaled, leaves room to subtract the truth.
+_SAFE_EXPONENT = 1020  # Subtracting the truth from a scaled output below 2**1020 cannot overflow.
 
 T = TypeVar("T")
 Range = tuple[Floats, Floats]
@@ -41,15 +41,14 @@ class Tally(NamedTuple):
     outside: Indices  # Proved beyond their limits.
     excess: Floats  # For each of those, a lower bound on its error over its limit.
     unsettled: Indices  # Proved neither inside nor outside.
-    between: Indices  # Those of them that are proved past the allowance, but within its any_order.
+    between: Indices  # Of those, the ones past the allowance but within the bound for any order.
     between_errors: Floats  # Upper bounds, at the balls' scale.
     nearest: int  # How many are proved to be the correctly rounded truth.
     signed: Floats  # Estimated sums: of the errors, of those away from zero, and of the ulps.
     ratio_low: Peak
     ratio_high: Peak
-    peaks: tuple[
-        Peak, ...
-    ]  # Of each end of the absolute error and of that in ulps; of the allowance.
+    # Of both ends of the absolute error, both ends of the error in ulps, and the allowance.
+    peaks: tuple[Peak, ...]
     error_squares: Interval
     truth_squares: Interval
     blind_squares: Interval  # Of the true elements that are no larger than their allowance.
@@ -98,11 +97,11 @@ def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> T
 
 
 def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[Floats]]:
-    """At a lower scale, if a wild output would overflow at theirs. Only underflow rounds."""
+    """Lowers the scale if a huge output would overflow at it. Only underflow rounds here."""
     if not balls.scale:
         return balls, limits
     largest = float(np.where(np.isfinite(y), np.abs(y), 0.0).max())
-    scale = max(min(balls.scale, _ROOM - math.frexp(largest)[1]), 0)
+    scale = max(min(balls.scale, _SAFE_EXPONENT - math.frexp(largest)[1]), 0)
     if scale == balls.scale:
         return balls, limits
     high, low, radius, *limits = (np.ldexp(a, scale - balls.scale) for a in (*balls[:3], *limits))
@@ -192,8 +191,11 @@ def _block(
         halved = scaled[ties] / gap[ties] / 2
         nearest[ties] = halved == np.rint(halved)
     signed = (difference, difference * np.sign(balls.high), ulp[0])
-    blind = (truth[0] * (truth[1] <= allowance), np.where(truth[0] > allowance, 0.0, truth[1]))
-    in_ulps = below(error[0] / ulp[1]), above(error[1] / ulp[0]) * (error[1] > 0)
+    blind = (
+        np.where(truth[1] <= allowance, truth[0], 0.0),
+        np.where(truth[0] > allowance, 0.0, truth[1]),
+    )
+    in_ulps = below(error[0] / ulp[1]), np.where(error[1] > 0, above(error[1] / ulp[0]), 0.0)
     peaks = tuple(_peak(values, start) for values in (*error, *in_ulps, allowance))
     ends = [peak.value for peak in peaks]
     return Tally(

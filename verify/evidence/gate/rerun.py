@@ -203,15 +203,15 @@ def _accepting(stored: Stored, overrides: Overrides) -> str | None:
         return None
     kernels = manifest.kernels if overrides.kernel is None else [overrides.kernel]
     arrays = overrides.arrays or settings.arrays
-    options = [
-        *(f"--kernel={name}" for name in kernels),
-        *[f"--arrays={arrays}"] * bool(arrays),
-        *[f"--model={settings.model}"] * bool(settings.model),
-        *["--timing"] * settings.timing,
-        *["--no-probes"] * (not settings.probes),
-        *[f"--budget={settings.budget}"] * (settings.budget != AUDIT_BUDGET),
-        *overrides.placement,
-    ]
+    optional = {
+        f"--arrays={arrays}": arrays,
+        f"--model={settings.model}": settings.model,
+        "--timing": settings.timing,
+        "--no-probes": not settings.probes,
+        f"--budget={settings.budget}": settings.budget != AUDIT_BUDGET,
+    }
+    options = [f"--kernel={name}" for name in kernels]
+    options += [*(option for option, applies in optional.items() if applies), *overrides.placement]
     last = [f"--backend={_backend(manifest, overrides)}", f"--out={stored.folder}"]
     words = [shell_word(path_without_home(pattern)) for pattern in patterns]
     return " ".join(["verify certify", *words, *map(_option, [*options, *last])])

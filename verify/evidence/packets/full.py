@@ -80,7 +80,8 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     if again and (same_bits or kernel is None or kernel.has_twin):
         assert isinstance(again.observer, Witness)
         log.repeated = "the whole proof, with the same bits" if same_bits else ""
-        yield from ["the outputs' sha256"] * (not same_bits)
+        if not same_bits:
+            yield "the outputs' sha256"
         yield from differing(stated, json.loads(again.certificate.to_json()), "certificate")
         yield from differing(witness, again.observer.table(again.results.faults), "witness")
         return
@@ -101,7 +102,8 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
             reference, shown["rows"], shown.get("columns", witness.get("columns"))
         )
         if claims.refined_rows:
-            yield from ["the enclosure"] * (not all(map(_meet, _balls(shown), _balls(due))))
+            if not all(map(_meet, _balls(shown), _balls(due))):
+                yield "the enclosure"
             due = {key: value for key, value in due.items() if key not in ("high", "low", "radius")}
         yield from differing({key: shown[key] for key in due}, due, "witness")
 

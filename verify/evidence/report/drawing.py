@@ -1,4 +1,4 @@
-"""Lays out an operation's plot_data."""
+"""Lays out the plots whose data an operation gives."""
 
 import math
 from typing import NamedTuple
@@ -24,13 +24,13 @@ _MOST_DECADES = 24  # Of bars. A bound on underflow would otherwise leave no roo
 _EXTENT = (1e-290, 1e290)  # Of a plane that can be drawn.
 
 
-class Gauges(NamedTuple):
+class BarChart(NamedTuple):
     title: str
     caption: str
-    gauges: list[tuple[Bar, str]]  # Each with its length.
+    bars: list[tuple[Bar, str]]  # Each with its length.
 
 
-def drawn(data: PlotData) -> Plot | Gauges | Facts:
+def drawn(data: PlotData) -> Plot | BarChart | Facts:
     match data:
         case Bars():
             return _bars(data)
@@ -42,10 +42,11 @@ def drawn(data: PlotData) -> Plot | Gauges | Facts:
 
 
 def _style(family: int, is_variant: bool) -> str:
-    return ("plain" if family < 0 else f"c{family % _COLOURS}") + " dashed" * is_variant
+    colour = "plain" if family < 0 else f"c{family % _COLOURS}"
+    return f"{colour} dashed" if is_variant else colour
 
 
-def _bars(data: Bars) -> Gauges:
+def _bars(data: Bars) -> BarChart:
     sizes = [bar.value for bar in data.bars if bar.value and is_drawable(bar.value)]
     top, caption = max(sizes, default=1.0), data.caption
     scale = Scale(0, top, 0, 100)
@@ -54,7 +55,7 @@ def _bars(data: Bars) -> Gauges:
         scale = scale._replace(low=scale.low - 1)
         caption += f" The bars span {scale.high - scale.low:.0f} powers of ten."
     lengths = (f"{100 if bar.value is None else scale(bar.value):.1f}%" for bar in data.bars)
-    return Gauges(data.title, caption, list(zip(data.bars, lengths, strict=True)))
+    return BarChart(data.title, caption, list(zip(data.bars, lengths, strict=True)))
 
 
 def _curves(data: Curves) -> Plot:
@@ -65,14 +66,15 @@ def _curves(data: Curves) -> Plot:
     if data.level > 0:
         marks += level(y(data.level), data.level_label)
     for curve in data.curves:
-        style = _style(curve.family, curve.is_variant) + " chosen" * curve.stands_out
-        legend.append(Key(curve.label + ", chosen" * curve.stands_out, f"line {style}"))
+        style, label, radius = _style(curve.family, curve.is_variant), curve.label, 3
+        if curve.stands_out:
+            style, label, radius = f"{style} chosen", f"{label}, chosen", 4
+        legend.append(Key(label, f"line {style}"))
         if len(bounded := [(x(at), y(size)) for at, size in curve.points if size < math.inf]) > 1:
             line = path(bounded)
             marks.append(mark("path", f"line {style}", tip=curve.label, d=line))
         if curve.mark:
             centre = {"cx": x(curve.mark[0]), "cy": y(curve.mark[1])}
-            radius = 3 + curve.stands_out
             marks.append(mark("circle", f"dot {style}", "", curve.label, r=radius, **centre))
     return Plot(data.title, data.caption, marks, legend)
 
@@ -96,7 +98,7 @@ def _plane(data: Plane) -> Plot:
     for shape in sorted(shapes, key=lambda s: -math.hypot(s.half_width, s.half_height)):
         style, cx, cy = f"area {_style(shape.family, shape.is_variant)}", x(shape.centre), y(0)
         # A segment or a point must still show.
-        rx, ry = (max(half / unit, 1 + shape.is_round) for half in shape[3:5])
+        rx, ry = (max(half / unit, 2 if shape.is_round else 1) for half in shape[3:5])
         if shape.is_round:
             marks.append(mark("ellipse", style, tip=shape.label, cx=cx, cy=cy, rx=rx, ry=ry))
         else:

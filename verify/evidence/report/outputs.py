@@ -69,12 +69,12 @@ def _along(
         spans, sizes, errors, counts or [0.0] * len(ratios), strict=True
     ):
         tip = f"{noun} {start:,}" if end == start + 1 else f"{noun}s {start:,} to {end - 1:,}"
-        tip += f": error {error:g}" + f", {size:g} of the {limit}" * has_limit
-        tip += f"; {count:,.0f} outside" * bool(count)
+        tip += f": error {error:g}, {size:g} of the {limit}" if has_limit else f": error {error:g}"
+        tip += f"; {count:,.0f} outside" if count else ""
         marks.append(_column("bar bad" if count else "bar", tip, x(start), x(end), y(size)))
     if has_limit:
         marks += level(y(1), limit)
-    legend = [Key(f"outside the {limit}", "block bad")] * any(counts)
+    legend = [Key(f"outside the {limit}", "block bad")] if any(counts) else []
     if audited:
         places = sorted({round(x(place + 0.5)) for place in audited})
         marks.append(mark("path", "audited", d="".join(f"M{at},{BOTTOM + 1}v6" for at in places)))
@@ -85,7 +85,8 @@ def _along(
     marks.append(mark("circle", style, cx=x(place + 0.5), cy=top, r=4))
     legend.append(Key(f"worst: {noun} {place}", style))
 
-    caption = f"The largest error{f' over its {limit}' * has_limit} in each band of {noun}s."
+    measure = f"error over its {limit}" if has_limit else "error"
+    caption = f"The largest {measure} in each band of {noun}s."
     if noun == "row" and len(output.shape) > 2:
         caption += f" The rows are those along the last axis of {output.shape}, in C order."
     if output.error_over_allowance[1] is None:
@@ -106,12 +107,13 @@ def _histogram(output: Output) -> Plot:
     if profile is None:
         return Plot(title, f"This certificate holds no histogram. {nearest}")
     counts = [int(word) for word in profile.ulps.split()]
-    slots = max(len(counts), 6) + 2 * bool(profile.unbounded)
+    slots = max(len(counts), 6) + (2 if profile.unbounded else 0)
     x, y = Scale(0, slots, LEFT, RIGHT), Scale.over_decades([1, output.elements], BOTTOM, TOP)
     y = y._replace(low=-0.4, high=max(y.high, 1))
     named = range(0, max(len(counts), 6), math.ceil(slots / 8))
     ticks = [(x(n + 0.5), _ulps(n)) for n in named if n < 64]
-    ticks += [(x(slots - 0.5), "∞")] * bool(profile.unbounded)
+    if profile.unbounded:
+        ticks.append((x(slots - 0.5), "∞"))
     marks = axes(ticks, y.ticks(), f"error up to so many ulps of {output.dtype}")
     for n, count in enumerate(counts):
         if count:

@@ -17,7 +17,7 @@ from verify.checking.certificate import (
 from verify.checking.protocol.plots import Facts
 from verify.evidence.report import outputs
 from verify.evidence.report.canvas import Plot, Scale
-from verify.evidence.report.drawing import Gauges, drawn
+from verify.evidence.report.drawing import BarChart, drawn
 from verify.evidence.report.source import Item, Source
 from verify.evidence.report.timing import Benchmark, benchmark
 from verify.numerics.outward import float_above
@@ -25,7 +25,7 @@ from verify.replay.log import MALFORMED, in_words
 from verify.text import upper
 
 _MOST_PLOTTED = 6  # Outputs of one certificate.
-_GAUGE = Scale(-4, 2, 0, 100, is_logarithmic=True)  # The limit lies at two thirds of it.
+_METER = Scale(-4, 2, 0, 100, is_logarithmic=True)  # The limit lies at two thirds of it.
 
 
 class Plotted(NamedTuple):
@@ -39,7 +39,7 @@ class Section(NamedTuple):
     faults: list[str]
     limit: str  # What an element is held to, in a word.
     plotted: list[Plotted]  # The worst output is the first.
-    plot_data: list[Plot | Gauges | Facts]
+    plot_data: list[Plot | BarChart | Facts]
     timed_in: str | None  # The anchor of the section that shows its benchmark.
     benchmark: Benchmark | None
     accept: Sequence[tuple[str, str]] = ()  # Its limits, in a few digits.
@@ -54,8 +54,8 @@ class Section(NamedTuple):
         return _ratio(self.plotted[0].output, self.certificate.accept)
 
     @property
-    def gauge(self) -> str:
-        return f"{_GAUGE(self.ratio):.1f}%"
+    def meter(self) -> str:
+        return f"{_METER(self.ratio):.1f}%"
 
 
 def sections(source: Source) -> list[Section]:

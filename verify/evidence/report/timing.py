@@ -23,7 +23,7 @@ class Strip(NamedTuple):
     missed: list[str] | None  # The gates, if it has any.
 
 
-class Lane(NamedTuple):
+class RunChart(NamedTuple):
     strips: list[Strip]
     ticks: list[tuple[str, str]]
     grid: str
@@ -31,25 +31,25 @@ class Lane(NamedTuple):
 
 class Benchmark(NamedTuple):
     device: str
-    runs: list[Lane]
-    alarms: list[str]
+    runs: list[RunChart]
+    warnings: list[str]
     lines: list[str]
 
 
 def benchmark(report: Report) -> Benchmark:
-    alarms = [
+    warnings = [
         f"{candidate.kernel} was not timed: {candidate.verdict}: {candidate.reason}"
         for run in report.runs
         for candidate in run.candidates
-        if candidate.verdict in ("fail", "undecided")
+        if candidate.verdict not in ("pass", None)
     ]
-    alarms += [
+    warnings += [
         f"the inspection {found.name} of {found.kernel}: {found.verdict}: {found.reason}"
         for found in report.inspections
         if found.verdict != ("fail" if found.is_control else "pass")
     ]
-    runs = [_lane(run) for run in report.runs if run.rows]
-    return Benchmark(report.device, runs, list(dict.fromkeys(alarms)), table.lines(report))
+    runs = [_run_chart(run) for run in report.runs if run.rows]
+    return Benchmark(report.device, runs, list(dict.fromkeys(warnings)), table.lines(report))
 
 
 def _duration(nanoseconds: float) -> str:
@@ -61,7 +61,7 @@ def _duration(nanoseconds: float) -> str:
     return f"{nanoseconds / size:.3g} {unit}"
 
 
-def _lane(run: Run) -> Lane:
+def _run_chart(run: Run) -> RunChart:
     timings = [row.timings[_CONDITION] for row in run.rows]
     low = math.log10(max(min(timing.p10 for timing in timings), 1)) - 0.12
     high = math.log10(max(*(timing.p95 for timing in timings), 1)) + 0.12
@@ -73,7 +73,7 @@ def _lane(run: Run) -> Lane:
     )
     ticks = [time for time in rounds if 0.05 * _SPAN < x(time) < 0.95 * _SPAN]
     rows = sorted(run.rows, key=lambda row: row.timings[_CONDITION].median)
-    return Lane(
+    return RunChart(
         [_strip(run, row, x) for row in rows],
         [(f"{100 * x(time) / _SPAN:.1f}%", _duration(time)) for time in ticks],
         "".join(f"M{x(time):.0f},0v{_TALL}" for time in ticks),
