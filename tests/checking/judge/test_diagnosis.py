@@ -4,7 +4,8 @@ import pytest
 import verify
 from tests.support.kernels import horner
 from verify.checking.judge.diagnosis import clusters
-from verify.numerics.formats import TF32
+from verify.checking.protocol.problem import OutputSpec
+from verify.numerics.formats import TF32, Arithmetic
 from verify.operations.filter.ring import ring
 
 A, X, POLYNOMIAL, _ = ring(2000, 4, False)
@@ -16,6 +17,10 @@ def diagnose(y, **more):
     certificate = verify.check(verify.Filter(A, X, C, **more), y, rows="0")
     assert certificate.verdict == "fail"
     return certificate.outputs[0].diagnosis
+
+
+def spec(*shape):
+    return OutputSpec("value", shape, Arithmetic())
 
 
 def changed(where, value):
@@ -80,12 +85,32 @@ def test_the_worst_elements_come_first():
     ],
 )
 def test_clusters(where, expected):
-    assert clusters(np.flatnonzero(changed(where, 0) != Y), Y.shape) == expected
+    assert clusters(np.flatnonzero(changed(where, 0) != Y), spec(*Y.shape)) == expected
 
 
 def test_a_period_with_several_residues_and_none_by_chance():
     rows = np.arange(5000)
-    assert clusters(rows[rows % 128 >= 125], (5000, 1))[2].startswith("with period 128")
+    assert clusters(rows[rows % 128 >= 125], spec(5000, 1))[2].startswith("with period 128")
     for seed in range(50):
         some = np.sort(np.random.default_rng(seed).choice(5000, 5 + 9 * seed, replace=False))
-        assert len(clusters(some, (5000, 1))) == 2
+        assert len(clusters(some, spec(5000, 1))) == 2
+
+
+def test_a_fault_in_four_axes_is_named_by_its_own_index():
+    x = np.random.default_rng(0).normal(size=(2, 3, 4, 200)).astype("f4")
+    y = x.cumsum(-1)
+    y[1, :, 2, 128:] += 1
+    y[1, 0, 2, 130] = 1e6
+    certificate = verify.check(verify.Scan(x), y, budget=1)
+    (output,) = certificate.outputs
+    assert certificate.reason.startswith("index [1, 0, 2, 130] is off by")
+    assert (output.shape, output.worst.index) == ([2, 3, 4, 200], [1, 0, 2, 130])
+    assert (output.worst.row, output.worst.column, output.theta) == (14, 130, None)
+    assert output.diagnosis.clusters == [
+        "along axis 0, at position 1",
+        "along axis 1, at every position",
+        "along axis 2, at position 2",
+        "along axis 3, at positions 128 to 199 (the last)",
+    ]
+    with pytest.raises(AssertionError, match=r"worst +index +output.*\n +\[1, 0, 2, 130\] "):
+        verify.assert_accurate(verify.Scan(x), y, budget=1)

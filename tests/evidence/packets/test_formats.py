@@ -36,6 +36,8 @@ def test_a_format_1_packet_opens_whole(verify):
     assert not verify("replay", "packet", "--full", "--json").json["damaged"]
     gated = verify("gate", "packet", "--json").json["cases"]
     assert [case["red"] for case in gated] == [True, False, False, False, False]
+    reported = verify("report", "packet", "--replay", "--out=page.html", "--json").json
+    assert (reported["verdict"], reported["damaged"]) == ("fail", False)
     assert verify("certify", "cases/sloped.toml", "--out=packet").status == 0
 
 
@@ -46,7 +48,8 @@ def test_a_format_1_packet_of_each_operation_opens_whole(verify, packet):
     for options in ([], ["--full"]):
         found = verify("replay", packet, "--json", *options).json
         assert not found["damaged"] and all(c["rows"] for c in found["certificates"])
-    assert verify("replay", packet).status == verify("gate", packet).status == 0
+        assert found["verdict"] == "pass"
+    assert verify("gate", packet).status == verify("report", packet, "--out=page.html").status == 0
 
 
 @pytest.mark.usefixtures("_format_1")
