@@ -1,4 +1,4 @@
-"""Where code runs. Nothing outside this package compiles, launches or guards."""
+"""Where code runs. Only this package compiles kernels, launches them and guards their memory."""
 
 import importlib.util
 from typing import Literal
@@ -12,11 +12,11 @@ Choice = Literal["auto", "cpu", "cuda"]
 
 
 class _UnusableGpuError(CannotRunError):
-    """There is a GPU, so a user would wonder why the CPU runs."""
+    """A GPU is present but cannot be used, so a fallback to the CPU must say why."""
 
 
 def open_cuda() -> Backend:
-    """The current CUDA device, or the reason why there is none."""
+    """The current CUDA device. Raises `CannotRunError`, with the reason, if there is none."""
     if importlib.util.find_spec("cupy") is None:
         raise CannotRunError("no GPU: CuPy is not installed (it comes with extra cuda12 or cuda13)")
     try:
@@ -39,12 +39,13 @@ def count_gpus() -> int:
 
 
 def gpu_identities() -> list[str]:
-    """CuPy cuts a UUID at its first zero byte, so the place on the bus goes with it."""
-    runtime = open_cuda().xp.cuda.runtime if (count := count_gpus()) else None
+    """Each GPU's UUID and PCI address. CuPy cuts a UUID at a zero byte, so it may not be unique."""
+    if not (count := count_gpus()):
+        return []
+    runtime = open_cuda().xp.cuda.runtime
     return [
         f"{runtime.getDeviceProperties(n)['uuid'].hex()} {runtime.deviceGetPCIBusId(n)}"
         for n in range(count)
-        if runtime
     ]
 
 

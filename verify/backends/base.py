@@ -11,7 +11,7 @@ from verify.numerics.arrays import Resident, Sparse
 
 
 class Resources(Struct, frozen=True):
-    """Of one compiled kernel."""
+    """What one compiled kernel uses of the GPU."""
 
     function: str
     threads: int
@@ -25,16 +25,16 @@ class Grid(NamedTuple):
     blocks: int
     overlap: bool = False  # See kernels/overlap.cuh. It needs `Gpu.has_clusters`.
     cooperative: bool = False  # All blocks run at once, so they may wait for each other.
-    cluster: int = 0  # The blocks in each.
+    cluster: int = 0  # The number of blocks in each cluster, or 0 for no clusters.
 
 
 class Gridded(Protocol):
-    """A kernel whose one argument is a structure. It takes the members, as integers."""
+    """A kernel on a fixed grid. Its one argument is a structure, passed as integer members."""
 
     def __call__(self, *members: int) -> None: ...
 
     def bound(self, *members: int) -> Callable[[], None]:
-        """That launch on the stream that is current now, packed once for many calls."""
+        """Pack the arguments once, to launch many times on the stream that is current now."""
 
 
 class Launch(Protocol):
@@ -55,9 +55,9 @@ class Backend(Protocol):
     name: str
     device: str
     xp: ModuleType  # NumPy or CuPy.
-    flags: tuple[str, ...]  # Of the compiler.
-    cache_bytes: int  # At least those of its last cache.
-    fallback: str | None  # Why it stands in for a GPU that is present, if it does.
+    flags: tuple[str, ...]  # The compiler's options.
+    cache_bytes: int  # At least the size of the last-level cache.
+    fallback: str | None  # If the CPU runs although a GPU is present, the reason.
 
     def versions(self) -> dict[str, str]: ...
 
@@ -75,30 +75,24 @@ class Gpu(Backend, Protocol):
     shared_bytes: int  # The most that a block can have.
     multiprocessors: int
     has_fp64_tensor_cores: bool
-    has_clusters: bool  # And launches that overlap: both came with Hopper.
+    has_clusters: bool  # Also whether launches can overlap: both came with Hopper.
 
     def kernel(
-        self,
-        source: str,
-        function: str,
-        threads: int,
-        shared: int = 0,
-        /,
-        **parameters: int,
+        self, source: str, function: str, threads: int, shared: int = 0, /, **parameters: int
     ) -> Launch:
         """Compile a function of a file in `kernels/`. A block has `threads`, and `shared` bytes."""
 
     def packed(self, *members: Resident | int) -> object:
-        """A structure of pointers and `long long`s, as one argument: that launches sooner.
+        """A structure of pointers and `long long`s, as one argument, which is faster to launch.
 
         It does not keep the arrays alive.
         """
 
     def stream(self) -> int:
-        """The current one."""
+        """The handle of the current stream."""
 
     def graph(self, launches: Callable[[], object]) -> Callable[[], object]:
-        """Captures launches that take no memory. The result replays them on the current stream."""
+        """Capture launches that allocate nothing. The result replays them on the current stream."""
 
     def interval(self, work: Callable[[], object]) -> int:
         """The nanoseconds between events before and after the work, on the current stream."""

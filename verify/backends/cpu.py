@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from verify.numerics.arrays import Resident, Sparse
 from verify.numerics.jit import THREADS
+from verify.text import counted
 
 
 class Cpu:
     name = "cpu"
     xp: ModuleType = np
     flags: tuple[str, ...] = ("fastmath=False",)
-    cache_bytes = 1 << 26  # Not asked of the machine, so a larger cache is evicted only in part.
+    cache_bytes = 1 << 26  # Assumed, not measured: a larger cache is only partly evicted.
 
     def __init__(self, fallback: str | None = None) -> None:
         self.fallback, model = fallback, llvmlite.binding.get_host_cpu_name()
-        self.device = f"{platform.machine()} {model}, {THREADS} thread{'s' * (THREADS > 1)}"
+        self.device = f"{platform.machine()} {model}, {counted(THREADS, 'thread')}"
 
     def versions(self) -> dict[str, str]:
         return {}

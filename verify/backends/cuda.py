@@ -53,17 +53,11 @@ class Cuda:
         return csr_matrix(parts, shape=matrix.shape)
 
     def synchronize(self) -> None:
-        """Await every stream."""
+        """Wait for every stream."""
         cupy.cuda.runtime.deviceSynchronize()
 
     def kernel(
-        self,
-        source: str,
-        function: str,
-        threads: int,
-        shared: int = 0,
-        /,
-        **parameters: int,
+        self, source: str, function: str, threads: int, shared: int = 0, /, **parameters: int
     ) -> Launch:
         enter_context()
         macros = tuple(definitions(threads, parameters).items())
@@ -90,7 +84,7 @@ class Cuda:
     def interval(self, work: Callable[[], object]) -> int:
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
-        _kept = work()
+        _kept = work()  # Freeing the result is not part of the time.
         end.record()
         end.synchronize()
         return round(1e6 * float(cupy.cuda.get_elapsed_time(start, end)))

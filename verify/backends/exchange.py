@@ -30,7 +30,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-class _Carrier:
+class _Exporter:
     """Exports an array, with bfloat16 relabelled as the unsigned bits that NumPy can take."""
 
     def __init__(self, array: Any) -> None:
@@ -61,7 +61,7 @@ def library_of(value: object) -> str:
 
 
 def is_on_gpu(value: Any) -> bool:
-    with _refusals():
+    with _export_errors():
         if _is_sharded(value):
             return any(device.platform == "gpu" for device in value.devices())
         if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
@@ -70,7 +70,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def is_lent(value: Any) -> bool:
-    """Whether what is written to `adopt`'s view of it arrives in the array itself."""
+    """Whether a write to the view that `adopt` returns changes the array itself."""
     if library_of(value) == "torch":
         return not (value.is_neg() or value._is_zerotensor())
     lends = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
@@ -78,11 +78,11 @@ def is_lent(value: Any) -> bool:
 
 
 def adopt(value: Any) -> tuple[Resident, Format]:
-    """A view, as NumPy's array or, for floats on the GPU in use, as CuPy's; and its type.
+    """A view of any library's array, and its format.
 
-    CuPy's view of bfloat16 holds the unsigned bits.
+    Floats on the current GPU give a CuPy array (of uint16, for bfloat16), and all else NumPy's.
     """
-    with _refusals():
+    with _export_errors():
         value = _plain(value)
         array, relabelled = _from_gpu(value) if is_on_gpu(value) else _from_host(value)
     if relabelled and isinstance(array, np.ndarray):
@@ -91,7 +91,7 @@ def adopt(value: Any) -> tuple[Resident, Format]:
 
 
 def to_host(value: Any) -> NDArray[Any]:
-    """In its own type. An array that is on the host already is not copied."""
+    """As a NumPy array of the same type. One that is on the host already is not copied."""
     array, kind = adopt(value)
     return host(array).view(kind.dtype) if kind is BFLOAT16 else host(array)
 
@@ -109,8 +109,8 @@ def widened(array: Resident, kind: Format) -> Resident:
 
 
 @contextmanager
-def _refusals() -> Iterator[None]:
-    """Each library has its own exceptions for an array that it cannot hand over."""
+def _export_errors() -> Iterator[None]:
+    """Turn each library's own exception for an array that it cannot export into bad input."""
     try:
         yield
     except InputError:
@@ -124,7 +124,7 @@ def _is_sharded(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """With its values in one piece of memory, since that is all that DLPack describes."""
+    """Resolve sharding and lazy values, since DLPack describes only one block of memory."""
     if "float8" in (kind := _type_name(getattr(value, "dtype", None))):
         raise InputError(f"{kind} is not supported: the types are {', '.join(FORMATS)}")
     if library_of(value) != "torch":
@@ -144,36 +144,36 @@ def _type_name(dtype: object) -> str:
 def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value), False
-    carrier: Any = _Carrier(value)
-    array = np.from_dlpack(carrier, **options)  # type: ignore[arg-type]
+    exporter: Any = _Exporter(value)
+    array = np.from_dlpack(exporter, **options)  # type: ignore[arg-type]
     if not array.flags.writeable and library_of(value) == "torch":
-        # Older NumPy takes all that comes by DLPack as read-only, which no tensor is.
-        carrier.view = array  # The new view holds the carrier, and so the memory.
+        # Older NumPy marks every DLPack array as read-only, but a tensor is always writable.
+        exporter.view = array  # The new view holds the exporter, and so the memory.
         data = array.__array_interface__["data"][0], False
-        carrier.__array_interface__ = array.__array_interface__ | {"data": data}
-        array = np.asarray(carrier)
-    return array, carrier.relabelled
+        exporter.__array_interface__ = array.__array_interface__ | {"data": data}
+        array = np.asarray(exporter)
+    return array, exporter.relabelled
 
 
 def _from_gpu(value: Any) -> tuple[Resident, bool]:
-    """DLPack orders only the producer's current stream, so the whole device is awaited."""
+    """Waits for the whole device, since DLPack waits only for the producer's current stream."""
     try:
         import cupy
 
         from verify.backends.cuda import obstacle
     except ImportError:
         return _from_host(value, device="cpu")
-    carrier, in_use = _Carrier(value), cupy.cuda.Device().id
+    exporter, in_use = _Exporter(value), cupy.cuda.Device().id
     if obstacle(in_use):
         return _from_host(value, device="cpu")
     if isinstance(value, cupy.ndarray) or not hasattr(value, "__dlpack__"):
         array = cupy.asarray(value)
     else:
         with cupy.cuda.Device(value.__dlpack_device__()[1]):
-            array = cupy.from_dlpack(carrier)
+            array = cupy.from_dlpack(exporter)
     array.device.synchronize()
-    stays = array.device.id == in_use and (carrier.relabelled or array.dtype.name in FORMATS)
-    return array if stays else array.get(), carrier.relabelled
+    stays = array.device.id == in_use and (exporter.relabelled or array.dtype.name in FORMATS)
+    return array if stays else array.get(), exporter.relabelled
 
 
 def sparse_to_scipy(value: Any) -> Any:
@@ -186,7 +186,7 @@ def sparse_to_scipy(value: Any) -> Any:
         listed = value.tocoo()
         parts = listed.data, listed.row, listed.col
     elif library == "torch" and value.layout != sys.modules["torch"].strided:
-        with _refusals():
+        with _export_errors():
             listed = value.detach().to_sparse_coo()
         parts = listed._values(), *listed._indices()  # These two leave repeats unsummed.
     elif library == "jax" and hasattr(value, "nse"):

@@ -10,18 +10,18 @@ Work = Callable[[], list[Any]]
 
 
 def captured(work: Work, library: str) -> Work:
-    """A graph writes to the same memory each time, so its results are copied to be owned."""
+    """Replay the work as a graph, and copy its results, which the next replay overwrites."""
     replay = replayed(work, library)
     return lambda: [y.clone() if library == "torch" else y.copy("K") for y in replay()]
 
 
 def replayed(work: Work, library: str) -> Work:
-    """Its results stay in the graph's memory."""
+    """Replay the work as a graph. The results stay in the graph's memory."""
     return _by_torch(work) if library == "torch" else _by_cupy(work)
 
 
 def _by_cupy(work: Work) -> Work:
-    # In a pool of its own, what the work frees is handed to nothing else while the graph lives.
+    # A private pool keeps memory that the work frees from being reused while the graph lives.
     pool, stream = cupy.cuda.MemoryPool(), cupy.cuda.Stream(non_blocking=True)
     cupy.cuda.runtime.deviceSynchronize()
     with cupy.cuda.using_allocator(pool.malloc), stream:

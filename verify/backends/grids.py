@@ -12,9 +12,10 @@ import cupy
 from verify.backends.base import Grid
 from verify.errors import CannotRunError
 
-# Of the driver's CUlaunchAttributeID.
+# Values of the driver's CUlaunchAttributeID.
 _COOPERATIVE, _CLUSTER, _OVERLAP = 2, 4, 6
-_LARGE_CLUSTERS, _PORTABLE = 14, 8  # A function's attribute, and the blocks that need none.
+_LARGE_CLUSTERS = 14  # The function attribute that permits clusters beyond the portable size.
+_PORTABLE = 8  # That size, in blocks.
 _ATTRIBUTE = struct.Struct("=q3I52x")  # CUlaunchAttribute.
 _CONFIGURATION = struct.Struct("7IPPI4x")  # CUlaunchConfig.
 _Arguments = ctypes.c_char_p * 1
@@ -42,21 +43,25 @@ def _failure(status: int) -> CannotRunError:
 
 
 class Launcher:
-    """Of a kernel whose one argument is a structure of 8-byte integers and pointers.
+    """Launches a kernel whose one argument is a structure of 8-byte integers and pointers.
 
     The driver refuses a grid that does not fit. It never shrinks one, as CuPy does.
     """
 
     def __init__(self, function: int, threads: int, shared: int, grid: Grid) -> None:
-        listed = [(_COOPERATIVE, 1, 0, 0)] * grid.cooperative + [(_OVERLAP, 1, 0, 0)] * grid.overlap
-        listed += [(_CLUSTER, grid.cluster, 1, 1)] * bool(grid.cluster)
+        attributes = (
+            (_COOPERATIVE, int(grid.cooperative), 0, 0),
+            (_OVERLAP, int(grid.overlap), 0, 0),
+            (_CLUSTER, grid.cluster, 1, 1),
+        )
+        listed = [attribute for attribute in attributes if attribute[1]]
         self._attributes = ctypes.create_string_buffer(
             b"".join(_ATTRIBUTE.pack(*attribute) for attribute in listed)
         )
         self._function, self._launch = function, _driver().cuLaunchKernelEx
         self._sizes = (grid.blocks, 1, 1, threads, 1, 1, shared)
         self._rest = (ctypes.addressof(self._attributes), len(listed))
-        if grid.cluster > _PORTABLE:  # If this fails, no such cluster is resident.
+        if grid.cluster > _PORTABLE:  # If this call fails, `resident_clusters` returns 0.
             _driver().cuFuncSetAttribute(function, _LARGE_CLUSTERS, 1)
 
     def resident_clusters(self) -> int:
@@ -76,7 +81,7 @@ class Launcher:
 
         def launch() -> None:
             if self._launch(configuration, self._function, arguments, None):
-                enter_context()  # A new thread has none, and then nothing was launched.
+                enter_context()  # A new thread has no context, so its first launch fails.
                 if status := self._launch(configuration, self._function, arguments, None):
                     raise _failure(status)
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 ALIGNMENT = 16  # In bytes: that of the widest load.
-_MOST_SPREAD, _SMALL_BUFFER = 8, 1 << 20  # A buffer is at most so many times its view, plus this.
+# A buffer may have so many times its view's elements, plus so many. Larger gaps are shortened.
+_MAX_BUFFER_RATIO, _SMALL_BUFFER = 8, 1 << 20
 
 
 class Layout(NamedTuple):
@@ -30,11 +31,11 @@ class Layout(NamedTuple):
 
 
 class Strides(NamedTuple):
-    """Those of a user's own array, which the user's function is handed again. In elements."""
+    """The strides of a user's array, in elements. The user's function gets the same layout."""
 
     axes: tuple[int, ...]  # From the slowest to the fastest.
-    steps: tuple[int, ...] | None = None  # With None it has no gaps, so it fits any shape.
-    offset: int = 0  # Of the lowest address, from an aligned one.
+    steps: tuple[int, ...] | None = None  # None means no gaps, which suits any shape.
+    offset: int = 0  # From an aligned address to the array's lowest address.
 
     @classmethod
     def of(cls, array: Any, address: int) -> Self | None:
@@ -45,18 +46,18 @@ class Strides(NamedTuple):
         offset = (address // size + sum(min(span, 0) for span in spans)) % (ALIGNMENT // size)
         if array.flags.c_contiguous and not offset:
             return None
-        # An axis of one element, or of one that is repeated, has no place in the order.
+        # Sort the axes by stride. An axis of length 1, or a broadcast one, stays where it is.
         moving = [axis for axis, span in enumerate(spans) if span]
         ranked = iter(sorted(moving, key=lambda axis: -abs(steps[axis])))
         axes = tuple(next(ranked) if span else axis for axis, span in enumerate(spans))
-        is_vast = sum(map(abs, spans)) > _MOST_SPREAD * array.size + _SMALL_BUFFER
-        if is_vast or any(stride % size for stride in array.strides):
-            reach = 1  # Each gap is cut short, and rows stay as aligned as they were.
+        is_too_sparse = sum(map(abs, spans)) > _MAX_BUFFER_RATIO * array.size + _SMALL_BUFFER
+        if is_too_sparse or any(stride % size for stride in array.strides):
+            extent = 1  # Shorten each gap, but keep the rows' alignment.
             for axis in filter(moving.__contains__, reversed(axes)):
-                gap = max(abs(steps[axis]) - reach, 0)
-                step = reach + min(gap, ALIGNMENT + gap % ALIGNMENT)
+                gap = max(abs(steps[axis]) - extent, 0)
+                step = extent + min(gap, ALIGNMENT + gap % ALIGNMENT)
                 steps[axis] = step if steps[axis] > 0 else -step
-                reach += step * (shape[axis] - 1)
+                extent += step * (shape[axis] - 1)
         return cls(axes, tuple(steps), offset)
 
     def for_any_shape(self) -> Self:
@@ -65,7 +66,7 @@ class Strides(NamedTuple):
     def steps_for(self, shape: Sequence[int]) -> tuple[int, ...]:
         if self.steps is not None:
             return self.steps
-        steps, reach = [0] * len(shape), 1
+        steps, extent = [0] * len(shape), 1
         for axis in reversed(self.axes):
-            steps[axis], reach = reach, reach * shape[axis]
+            steps[axis], extent = extent, extent * shape[axis]
         return tuple(steps)

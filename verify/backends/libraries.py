@@ -23,17 +23,17 @@ Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Data, indices and row p
 
 
 class Library:
-    """NumPy with SciPy, and what the others share with it."""
+    """NumPy with SciPy. It is also the base class of the other libraries."""
 
     name = "numpy"
     has_strides = True
-    steps_back = True  # Whether a stride can be negative.
+    has_negative_strides = True
 
     def __init__(self, backend: Backend) -> None:
         self.backend: Backend = Cpu()  # Where the arrays lie.
 
     def active(self, storage: Format) -> contextlib.AbstractContextManager[object]:
-        """Inside this, arrays of that type are made and the user's code runs."""
+        """The context in which to make arrays of that type, and to run the user's code."""
         return contextlib.nullcontext()
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
@@ -42,10 +42,11 @@ class Library:
     def strided(self, name: str, array: NDArray[Any], strides: Strides, memory: Memory) -> Any:
         """A view of a buffer whose gaps hold NaN."""
         steps, shape, size = strides.steps_for(array.shape), array.shape, array.itemsize
-        flips = tuple(slice(None, None, -1 if n < 0 and self.steps_back else 1) for n in steps)
+        signs = (-1 if step < 0 and self.has_negative_strides else 1 for step in steps)
+        flips = tuple(slice(None, None, sign) for sign in signs)
         steps = tuple(map(abs, steps))
-        reach = 1 + sum(step * (count - 1) for step, count in zip(steps, shape, strict=True))
-        buffer = np.full(strides.offset + reach, np.nan, array.dtype)
+        extent = 1 + sum(step * (count - 1) for step, count in zip(steps, shape, strict=True))
+        buffer = np.full(strides.offset + extent, np.nan, array.dtype)
         in_bytes = [step * size for step in steps]
         np.ndarray(shape, array.dtype, buffer, strides.offset * size, in_bytes)[flips] = array
         return self._view(self.dense(name, buffer, memory)[strides.offset :], shape, steps)[flips]
@@ -92,7 +93,7 @@ class CuPy(Library):
         return self.backend.upload_sparse(super().sparse(parts, shape))
 
     def plus_product(self, total: Any, matrix: Any, dense: Any, in_place: bool) -> Any:
-        """Of column-major arrays."""
+        """The dense arrays must be column-major."""
         from cupyx.cusparse import spmm
 
         total = total if in_place else total.copy("F")
@@ -102,7 +103,7 @@ class CuPy(Library):
 
 class Torch(Library):
     name = "torch"
-    steps_back = False
+    has_negative_strides = False
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self._torch = backend, _imported("torch")
@@ -119,7 +120,7 @@ class Torch(Library):
 
     def sparse(self, parts: Csr, shape: tuple[int, int]) -> Any:
         tensors = [self.dense("", part.copy(), Memory(self.backend)) for part in reversed(parts)]
-        with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
+        with warnings.catch_warnings(action="ignore"):  # It warns that sparse tensors are in beta.
             return self._torch.sparse_csr_tensor(*tensors, shape)
 
     def watched(self, matrix: Any) -> tuple[Any, ...]:
@@ -130,7 +131,7 @@ class Torch(Library):
 
 
 def torch_compiled(function: Callable[..., Any], mode: str) -> Callable[..., Any]:
-    """For fixed shapes. PyTorch keeps few compilations of one code object, so it gets a copy."""
+    """Compile for fixed shapes. PyTorch limits recompilations of one code object, so copy it."""
     copy = types.FunctionType(
         function.__code__.replace(), function.__globals__, closure=function.__closure__
     )
@@ -151,9 +152,8 @@ class Jax(Library):
     has_strides = False
 
     def __init__(self, backend: Backend) -> None:
-        os.environ.setdefault(
-            "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-        )  # The proof needs memory too.
+        # By default JAX takes most of the GPU's memory, and the proof needs some too.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         self.backend, self._jax = backend, _imported("jax")
         try:
             devices = self._jax.local_devices(backend=backend.name)
@@ -168,7 +168,7 @@ class Jax(Library):
         self._device = devices[0]
 
     def active(self, storage: Format) -> contextlib.AbstractContextManager[object]:
-        """64-bit types stay as the program has them, unless the arrays need them."""
+        """Turns on 64-bit types for float64, and otherwise leaves the program's setting alone."""
         stack = contextlib.ExitStack()
         if storage is FLOAT64:
             stack.enter_context(jax_with_64_bits())

@@ -20,7 +20,7 @@ class Memory:
         self.dispatch: str | None = None  # A kernel that chooses what to run says so here.
 
     def kernel(self, launch: Launch) -> Launch:
-        """Notes a kernel that works in this memory."""
+        """Record a kernel that works in this memory, so that its resources can be reported."""
         self.launches.append(launch)
         return launch
 
@@ -34,7 +34,7 @@ class Memory:
 
 
 class GuardedMemory(Memory):
-    """Every array is a private copy between two poisoned bands, and outputs start poisoned."""
+    """Every array is a private copy between two guard bands. Bands and outputs start as NaN."""
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend)

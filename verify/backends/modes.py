@@ -24,7 +24,7 @@ _callers: ContextVar[tuple[decimal.Context, Any] | None] = ContextVar("callers",
 
 @contextmanager
 def default_modes() -> Iterator[None]:
-    """For a way in from a user's program. That program's function still runs in its own modes."""
+    """Wrap each entry point of the API in this. A user's function still runs in its own modes."""
     token = _callers.set((decimal.getcontext(), np.geterr()))
     try:
         with decimal.localcontext(NEAREST), np.errstate(**_NUMPY_DEFAULTS):
@@ -34,7 +34,7 @@ def default_modes() -> Iterator[None]:
 
 
 class Modes:
-    """The modes that the enclosed code left behind, restored each time that it runs again."""
+    """Saves the modes that a user's code sets, and restores them only while that code runs."""
 
     def __init__(self) -> None:
         self._theirs: ctypes.Array[ctypes.c_char] | None = None

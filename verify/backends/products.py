@@ -10,8 +10,8 @@ from verify.numerics.jit import THREADS, in_threads
 
 Product = Callable[[Sparse], Callable[[Floats], Floats]]
 
-_LEAST_SHARED_ENTRIES = 1 << 18
-_LEAST_IN_A_ROW = 4  # With fewer, joining the threads' results costs what they save.
+_MIN_ENTRIES = 1 << 18
+_MIN_PER_ROW = 4  # With fewer entries a row, joining the results costs what threads save.
 
 
 def plain(matrix: Sparse) -> Callable[[Floats], Floats]:
@@ -19,8 +19,8 @@ def plain(matrix: Sparse) -> Callable[[Floats], Floats]:
 
 
 def threaded(matrix: Sparse) -> Callable[[Floats], Floats]:
-    """With the same bits, since each row is summed as before. It holds a copy of the matrix."""
-    if THREADS == 1 or matrix.nnz < max(_LEAST_SHARED_ENTRIES, _LEAST_IN_A_ROW * matrix.shape[0]):
+    """The same bits as `plain`, with the rows shared among threads. It copies the matrix."""
+    if THREADS == 1 or matrix.nnz < max(_MIN_ENTRIES, _MIN_PER_ROW * matrix.shape[0]):
         return plain(matrix)
     cuts = np.searchsorted(matrix.indptr, np.arange(THREADS) * matrix.nnz // THREADS).tolist()
     spans = itertools.starmap(slice, itertools.pairwise([*cuts, matrix.shape[0]]))

@@ -12,28 +12,28 @@ from verify.numerics.arrays import Floats, Indices
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
 
-_ROLES = (
+_COLUMN_NAMES = (
     ("source", "src", "from", "u", "row", "fromnodeid"),
     ("target", "dst", "to", "v", "col", "column", "tonodeid"),
     ("weight", "value", "val", "w"),
-    ("time", "timestamp", "date", "index"),  # Of no use in any place.
+    ("time", "timestamp", "date", "index"),  # These names are wrong for every column.
 )
 
 
 class Edges(NamedTuple):
-    pairs: Indices  # Of ids.
+    pairs: Indices  # The source's id and the target's, for each edge.
     weights: Floats
 
-    def doubt(self, table: Table) -> str | None:
-        """What else the same lines could be."""
+    def other_reading(self, table: Table) -> str | None:
+        """What the first line could be, other than an edge. None if it is clearly an edge."""
         count, (first, second), weight = len(self.pairs), self.pairs[0].tolist(), self.weights[0]
         largest = self.pairs[1:].max(initial=0)
-        sized = first == second and weight == count - 1
-        if count > 2 and first >= largest and (sized or second == count - 1):
-            return "the first line could be an edge or the sizes of the graph; remove it, or set"
-        # Too many graphs begin with the edge 0 1 for that line to be doubted. It gets a note.
+        is_size_line = first == second and weight == count - 1
+        if count > 2 and first >= largest and (is_size_line or second == count - 1):
+            return "the sizes of the graph"
+        # Many graphs begin with the edge 0 1, so with two columns the user only gets a note.
         if table.columns == 3 and table.starts_numbered:
-            return "the first line could be an edge or the columns' numbers; remove it, or set"
+            return "the columns' numbers"
         return None
 
 
@@ -43,7 +43,7 @@ def read_edges(table: Table) -> Edges:
             f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}"
         )
     for place, name in enumerate(table.names):
-        if any(name in names and role != place for role, names in enumerate(_ROLES)):
+        if any(name in names and role != place for role, names in enumerate(_COLUMN_NAMES)):
             raise InputError(
                 f"column {place + 1} is named {name!r}, but an edge list's columns are "
                 "source, target and weight, in that order"
@@ -64,19 +64,21 @@ def numbered(
     least, most = int(pairs.min()), int(pairs.max())
     if known is not None:
         ids = known
-    elif numbering == "sorted":
-        ids = np.unique(pairs) if most - least > 4 * pairs.size else _present(pairs, least)
+    elif numbering == "sorted" and most - least > 4 * pairs.size:
+        ids = np.unique(pairs)
+    elif numbering == "sorted":  # The ids are dense, so counting them is faster than sorting.
+        ids = np.flatnonzero(np.bincount((pairs - least).reshape(-1))) + least
     else:
         start = int(numbering == "from-1")
         require_size((most + 1 - start,), len(pairs))
         ids = np.arange(start, max(most, start) + 1)
-    places = _places(ids, pairs, least, most)
-    if (strangers := ids[places] != pairs).any():
+    positions = _positions(ids, pairs, least, most)
+    if (unknown_ids := ids[positions] != pairs).any():
         raise InputError(
-            f"the id {pairs[strangers][0]} is not among the rows' ids, "
+            f"the id {pairs[unknown_ids][0]} is not among the rows' ids, "
             f"which run from {ids[0]} to {ids[-1]}"
         )
-    entries = Entries((len(ids), len(ids)), places[:, 0], places[:, 1], weights)
+    entries = Entries((len(ids), len(ids)), positions[:, 0], positions[:, 1], weights)
     if undirected:
         if pair := entries.first_with_mirror(entries.rows != entries.columns):
             u, v = ids[list(pair)]
@@ -88,12 +90,8 @@ def numbered(
     return entries, ids
 
 
-def _present(pairs: Indices, least: int) -> Indices:
-    return np.flatnonzero(np.bincount((pairs - least).reshape(-1))) + least
-
-
-def _places(ids: Indices, pairs: Indices, least: int, most: int) -> Indices:
-    """Where each id stands, or would stand. A table of the ids' range spares most searches."""
+def _positions(ids: Indices, pairs: Indices, least: int, most: int) -> Indices:
+    """Each id's position in the sorted `ids`. For dense ids, a lookup table is faster."""
     if most - least > 4 * pairs.size:
         return np.minimum(np.searchsorted(ids, pairs), len(ids) - 1).astype(np.int32)
     table = np.minimum(np.searchsorted(ids, np.arange(most - least + 1) + least), len(ids) - 1)
@@ -101,10 +99,7 @@ def _places(ids: Indices, pairs: Indices, least: int, most: int) -> Indices:
 
 
 def describe(ids: Indices, undirected: bool) -> str:
-    gaps = (
-        ""
-        if int(ids[-1]) - int(ids[0]) == len(ids) - 1
-        else ", in increasing order, closing the gaps"
-    )
+    has_gaps = int(ids[-1]) - int(ids[0]) >= len(ids)
+    gaps = ", in increasing order, closing the gaps" if has_gaps else ""
     kind = "an undirected" if undirected else "a directed"
     return f"{kind} edge list; ids {ids[0]} to {ids[-1]} became rows 0 to {len(ids) - 1}{gaps}"

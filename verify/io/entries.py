@@ -1,4 +1,4 @@
-"""A matrix as a list of entries, and its two stored forms."""
+"""A matrix in coordinate form, and its conversion to CSR or to a dense array."""
 
 import math
 from fractions import Fraction
@@ -12,25 +12,26 @@ from verify import limits
 from verify.errors import InputError
 from verify.io.npy import real_floats
 from verify.numerics.arrays import Floats, Indices, Sparse, sparse
+from verify.numerics.outward import float_nearest
 
 
 class Entries(NamedTuple):
-    """Indices count from 0. An entry may be repeated: such are summed exactly and rounded once."""
+    """Indices count from 0. Repeated entries are summed exactly and rounded once."""
 
     shape: tuple[int, int]
     rows: Indices
     columns: Indices
     values: Floats
-    is_csr: bool = False  # Whether they were given in that format, and in this order.
+    is_csr: bool = False  # Whether the user gave a CSR matrix, with its entries in this order.
 
     @classmethod
     def of(cls, matrix: Any) -> Self:
-        """Of a SciPy sparse matrix in any format."""
+        """The entries of a SciPy sparse matrix in any format."""
         if matrix.ndim != 2:
             raise InputError(f"expected a matrix, found the shape {matrix.shape}")
         require_size(matrix.shape, matrix.nnz)
         try:
-            if hasattr(matrix, "check_format"):  # Conversion trusts the indices.
+            if hasattr(matrix, "check_format"):  # SciPy converts without checking the indices.
                 matrix = matrix.copy()
                 matrix.check_format(full_check=True)
             listed = coo_array(matrix)
@@ -41,7 +42,7 @@ class Entries(NamedTuple):
         )
 
     def first_with_mirror(self, among: NDArray[np.bool_]) -> tuple[int, int] | None:
-        """Of the marked entries, which are off the diagonal, the first whose mirror is here too."""
+        """The first (i, j) among the marked off-diagonal entries for which (j, i) is stored too."""
         rows, columns, size = self.rows, self.columns, self.shape[0]
         if not ((rows > columns).any() and (rows < columns).any()):
             return None
@@ -50,7 +51,7 @@ class Entries(NamedTuple):
         return divmod(int(both[0]), size) if both.size else None
 
     def mirrored(self, sign: int) -> Self:
-        """With the mirror image, times the sign, of each entry off the diagonal."""
+        """Add the entry (j, i), times `sign`, for each off-diagonal entry (i, j)."""
         off = self.rows != self.columns
         return self._replace(
             rows=np.concatenate([self.rows, self.columns[off]]),
@@ -84,19 +85,19 @@ class Entries(NamedTuple):
         matrix = coo_array((values, (self.rows, self.columns)), shape=self.shape).tocsr()
         if matrix.nnz == len(values):
             return matrix
-        # SciPy's sums are right for two terms, and for small integers. Others are made again.
+        # SciPy's sums are correctly rounded for two terms, or small integers. Redo the others.
         if np.abs(values).max() < 2**53 / len(values) and (values == np.rint(values)).all():
             return matrix
         lengths = np.diff(matrix.indptr)
-        crowded = np.bincount(self.rows, minlength=len(lengths)) - lengths > 1
-        among = np.flatnonzero(crowded[self.rows])
+        has_repeats = np.bincount(self.rows, minlength=len(lengths)) - lengths > 1
+        among = np.flatnonzero(has_repeats[self.rows])
         keys = self.rows[among].astype(np.int64) * self.shape[1] + self.columns[among]
         order = np.argsort(keys)
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         stops, terms = np.append(starts[1:], len(keys)), values[among[order]]
         long = np.flatnonzero(stops - starts > 2)
         spans = zip(starts[long].tolist(), stops[long].tolist(), strict=True)
-        places = np.flatnonzero(np.repeat(crowded, lengths))[long]
+        places = np.flatnonzero(np.repeat(has_repeats, lengths))[long]
         matrix.data[places] = [_rounded_sum(terms[start:stop].tolist()) for start, stop in spans]
         return matrix
 
@@ -124,6 +125,5 @@ def _rounded_sum(terms: list[float]) -> float:
         return math.fsum(terms)
     except ValueError:  # Infinities of both signs.
         return math.nan
-    except OverflowError:  # Perhaps only on the way.
-        total = sum((Fraction(term) for term in terms if math.isfinite(term)), Fraction(0))
-        return float(total) if abs(total) < 2**1024 - 2**970 else math.inf
+    except OverflowError:  # A partial sum overflowed, but the total may still be finite.
+        return float_nearest(sum(map(Fraction, filter(math.isfinite, terms)), Fraction(0)))

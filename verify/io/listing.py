@@ -1,4 +1,4 @@
-"""A sparse matrix as its user stores it, where that is not its canonical form."""
+"""A sparse matrix as the user stores it, with unsorted, repeated or zero entries."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -16,12 +16,12 @@ from verify.numerics.outward import UNIT
 
 class Listing(NamedTuple):
     matrix: Sparse  # Each row's entries in their order, with any repeats and zeros.
-    is_csr: bool  # Whether the user's own matrix is this, and not a list of the same entries.
+    is_csr: bool  # Whether the user gave exactly this CSR matrix, rather than coordinates.
     has_repeats: bool  # Among the entries that are not zero.
 
     @classmethod
     def of(cls, entries: Entries, canonical: Sparse) -> Self | None:
-        """None if neither a kernel nor its rounding errors could tell the two apart."""
+        """None if a kernel would add the same terms in the same order from `canonical`."""
         (size, _), rows, columns, values, is_csr = entries
         has_repeats = bool(np.count_nonzero(values) > canonical.nnz)
         if not has_repeats and (not is_csr or np.array_equal(columns, canonical.indices)):
@@ -29,7 +29,7 @@ class Listing(NamedTuple):
         return cls(in_rows(size, rows, columns, values), is_csr, has_repeats)
 
     def lengths(self) -> Indices:
-        """How many terms each row adds. A zero adds exactly."""
+        """The number of nonzero terms in each row. Zeros are left out: adding one is exact."""
         return np.diff(np.append(0, np.cumsum(self.matrix.data != 0))[self.matrix.indptr])
 
     def repeats(self) -> Sparse:
@@ -40,11 +40,11 @@ class Listing(NamedTuple):
         return counts
 
     def magnitudes(self) -> Sparse:
-        """The sum of the sizes of each entry's terms, to within `slack`."""
+        """The sum of the absolute values of each entry's terms, within a factor of `slack`."""
         return self._summed(np.abs(self.matrix.data))
 
     def slack(self) -> float:
-        """A factor that undoes the roundings of a sum of one row's terms, and eight more."""
+        """A factor that covers the roundings in a sum of one row's terms, and eight more."""
         return 1 + 2 * (int(np.diff(self.matrix.indptr).max()) + 8) * UNIT
 
     def _summed(self, values: Floats) -> Sparse:
@@ -60,7 +60,10 @@ class Matrix(NamedTuple):
 
 
 def is_same_matrix(before: Sequence[NDArray[Any]], after: Sequence[NDArray[Any]]) -> bool:
-    """Of CSR's three arrays. SciPy and CuPy sort a matrix and sum its repeats in place, unasked."""
+    """Whether two triples of CSR arrays (data, indices, indptr) hold the same matrix.
+
+    SciPy and CuPy may sort a matrix and sum its repeats in place, which is not a kernel's fault.
+    """
     if digest(*before) == digest(*after):
         return True
     try:
@@ -70,7 +73,7 @@ def is_same_matrix(before: Sequence[NDArray[Any]], after: Sequence[NDArray[Any]]
         )
         canonical = was.square()
         change = abs(now.square() - canonical)
-    except ValueError:  # It is no matrix any more.
+    except ValueError:  # The arrays no longer form a valid matrix.
         return False
     if listing := Listing.of(was, canonical):
         terms = listing.repeats().multiply(listing.magnitudes())

@@ -27,10 +27,10 @@ _NOT_NUMBERS = ("cell", "struct", "char", "object", "function", "opaque", "unkno
 
 def read_mat(path: Path, variable: str | None, square: bool) -> NDArray[Any] | Entries:
     """With `square` and no variable named, only square matrices are considered."""
-    path.open("rb").close()
+    path.open("rb").close()  # Report a missing file here, not in the child process.
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch) / "variable.npz"
-        arguments = [str(path), str(result), variable or "", "square" * square]
+        arguments = [str(path), str(result), variable or "", "square" if square else ""]
         child = subprocess.run(
             [sys.executable, "-P", "-W", "ignore", "-m", __name__, *arguments],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"},
@@ -53,7 +53,7 @@ def _variable(path: str, variable: str | None, square: bool) -> Any:
         variable = "Problem.A"
     if variable is None:
         shapes = {name: shape for name, shape, kind in listed if kind not in _NOT_NUMBERS}
-        # Beside a matrix, a scalar is a parameter.
+        # A scalar that is saved with a matrix is taken for a parameter, and passed over.
         fitting = [
             n for n, s in shapes.items() if math.prod(s) > 1 and (s[0] == s[-1] or not square)
         ]
@@ -62,7 +62,8 @@ def _variable(path: str, variable: str | None, square: bool) -> Any:
     choose([found[0] for found in listed], name)
     for _, shape, kind in (found for found in listed if found[0] == name):
         require_size(shape, 0)
-        limits.require(math.prod(shape) * (kind != "sparse"), limits.ELEMENTS, "elements")
+        if kind != "sparse":
+            limits.require(math.prod(shape), limits.ELEMENTS, "elements")
 
     def loaded(in_its_class: bool) -> Any:
         found = scipy.io.loadmat(path, None, False, variable_names=[name], mat_dtype=in_its_class)
@@ -87,7 +88,7 @@ def _convert(path: str, result: str, variable: str, square: str) -> None:
         print(error)
     except NotImplementedError:
         print("MATLAB's version 7.3 is not supported; save the file with -v7")
-    except Exception as error:  # SciPy has no one type for a damaged file.
+    except Exception as error:  # SciPy raises many types of error for a damaged file.
         print(f"not a whole MATLAB file of version 7 or less; in Octave, save with -v7 ({error})")
     else:
         try:

@@ -17,7 +17,7 @@ from verify.numerics.arrays import Floats, Indices
 
 _LAYOUTS = ("coordinate", "array")
 _FIELDS = ("real", "double", "integer", "unsigned-integer", "pattern")
-# What an entry is multiplied by in its mirror image.
+# The factor from entry (i, j) to entry (j, i); 0 if the file stores both.
 _MIRRORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 _BANNER = re.compile(r'[\s"]*%+\s*matrixmarket\b([^"]*)', re.IGNORECASE)
@@ -33,7 +33,7 @@ class _Header(NamedTuple):
     mirror: int
     shape: tuple[int, int]
     entries: int
-    lines: int
+    lines: int  # How many lines the header takes.
 
 
 def has_banner(path: Path) -> bool:
@@ -125,8 +125,8 @@ def _read_body(stream: TextIO, header: _Header, finite: bool) -> tuple[Indices, 
     source = f"the banner's '{header.layout} {header.field}'"
     places, parts, count = [np.empty((0, 2), np.int32)], [np.empty(0)], 0
     for block in blocks(stream, header.lines + 1, None):
-        if ";" in block.text:
-            block = block.split_at_semicolons()
+        # Spreadsheets write semicolons. An empty cell then shows as a line that is too short.
+        block = block._replace(text=block.text.replace(";", " "))
         if header.layout == "array":
             values = block.numbers(1, source)[:, 0]
             block.refuse(finite & ~np.isfinite(values), "not a finite binary64 number")

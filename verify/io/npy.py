@@ -12,7 +12,7 @@ from verify.errors import InputError
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import BFLOAT16_BITS
 
-# What NumPy's parser of headers lets through.
+# The exceptions that NumPy raises for a damaged header.
 DAMAGE = (ValueError, OverflowError, SyntaxError, TypeError, EOFError, tokenize.TokenError)
 
 
@@ -42,7 +42,7 @@ def real_floats(stored: NDArray[Any]) -> Floats:
     if stored.dtype == BFLOAT16_BITS:
         stored = (stored.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     if stored.dtype.name != "bfloat16" and (stored.dtype.kind not in "biuf" or stored.itemsize > 8):
-        hint = '; for bfloat16, set storage = "bfloat16"' * (stored.dtype == np.dtype("V2"))
+        hint = '; for bfloat16, set storage = "bfloat16"' if stored.dtype == np.dtype("V2") else ""
         raise InputError(
             f"expected real numbers of at most 64 bits, found type {stored.dtype}{hint}"
         )
@@ -52,8 +52,12 @@ def real_floats(stored: NDArray[Any]) -> Floats:
 
 def finite_floats(stored: NDArray[Any]) -> Floats:
     array = real_floats(stored)
-    finite = np.isfinite(array)
-    if not finite.all():
-        place = np.unravel_index(finite.argmin(), array.shape)
-        raise InputError(f"element {list(map(int, place))} is {array[place]}, which is not finite")
+    refuse_elements(array, ~np.isfinite(array), "which is not finite")
     return array
+
+
+def refuse_elements(array: Floats, wrong: NDArray[np.bool_], why: str) -> None:
+    """Raise an error that names the first element marked as `wrong`, if there is one."""
+    if wrong.any():
+        place = np.unravel_index(wrong.argmax(), array.shape)
+        raise InputError(f"element {list(map(int, place))} is {array[place]}, {why}")

@@ -17,15 +17,7 @@ from verify.io.entries import Entries, require_size
 from verify.io.npy import DAMAGE
 
 _WIDEST_ITEM = 64  # Bytes. SciPy stores the name of the format as text.
-_DAMAGE = (
-    *DAMAGE,
-    KeyError,
-    IndexError,
-    AttributeError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = (*DAMAGE, LookupError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def read_npz(path: Path, variable: str | None) -> NDArray[Any] | Entries:
@@ -62,7 +54,7 @@ def choose(names: Sequence[str], variable: str | None) -> str:
 
 
 def _size(archive: zipfile.ZipFile, name: str) -> int:
-    """From the member's header alone."""
+    """A member's number of elements, from its header alone. A very wide item counts as several."""
     with archive.open(name) as stream:
         old = np.lib.format.read_magic(stream) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0

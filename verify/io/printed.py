@@ -1,4 +1,4 @@
-"""A result in text, which has no type of its own."""
+"""Recovers the floating-point type of a result that was saved as text."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ _SLACK = 1e-5  # In units of the last digit: far more than the roundings of the 
 
 
 def as_printed(values: Floats, declared: Format) -> NDArray[Any]:
-    """In the declared type or else in float32, if they were printed from that type.
+    """The values in the declared type, or else in float32, if they were printed from that type.
 
     The 0.1 that stands for a float32 is not that number's nearest binary64, and the difference
     would count as the kernel's error. Values with more digits than that type explains are kept.
@@ -25,7 +25,7 @@ def as_printed(values: Floats, declared: Format) -> NDArray[Any]:
 
 
 def _could_be_printed(values: Floats, kind: Format) -> bool:
-    """Whether each is its nearest number of the type, to as many digits as it has."""
+    """Whether each value is a number of that type, rounded to some number of decimal digits."""
     values = values[np.isfinite(values) & (values != 0)]
     near = kind.round(values)
     if not (np.isfinite(near) & (near != 0)).all():

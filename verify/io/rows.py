@@ -1,4 +1,4 @@
-"""The value of --rows."""
+"""Parses the option --rows."""
 
 import re
 import reprlib

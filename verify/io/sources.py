@@ -136,8 +136,11 @@ class Sources:
                 ):
                     return _square(tables.read_numbers(table, table.columns, self._noter(file)))
             listed = edges.read_edges(table)
-        if not form and (doubt := listed.doubt(table)):
-            raise InputError(f'{doubt} {{ file = "...", format = "edges" }}')
+        if not form and (other := listed.other_reading(table)):
+            raise InputError(
+                f"the first line could be an edge or {other}; remove it, or set "
+                '{ file = "...", format = "edges" }'
+            )
         numbering = choice(options, "ids", get_args(edges.Numbering))
         undirected, known = field(options, "undirected", bool, False), None
         if like is not None and numbering != "sorted":

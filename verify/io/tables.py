@@ -19,7 +19,7 @@ _SAMPLED_ROWS = 20
 _NUMBER = re.compile(r"[+-]?(\d|\.\d|nan$|inf$|infinity$)", re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"[a-z]\d*|from|to|source|target|weight")
 _MISSING = ("", "na", "n/a", "null", "none", "-", "?")
-# No column separator is followed by a needless zero, and a comma within a number often is.
+# A comma before a leading zero, as in 1,05 or 1,024, is inside a number and separates no columns.
 _INNER_COMMA = re.compile(
     r"^\s*(-0,\d+|-?\d+,0\d+|-?[1-9]\d?\d?(,\d{3})*,0\d\d(,\d{3})*(\.\d+)?)\s*$", re.MULTILINE
 )
@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
     @property
     def numbered_row(self) -> str:
-        """That row, for a message."""
+        """The start of the first row, to quote in a message."""
         return ",".join(self.sample[0][:3]) + (",..." if self.columns > 3 else "")
 
 
@@ -49,13 +49,13 @@ def _separator(line: str) -> str | None:
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
-    if separator:  # Within quotes it separates nothing.
+    if separator:  # A separator inside quotes is part of the cell.
         line = re.sub('"[^"]*"', lambda quoted: quoted[0].replace(separator, " "), line)
     return [cell.strip().strip('"').lower() for cell in line.split(separator)]
 
 
 def _is_heading(line: str) -> bool:
-    """It holds words, and does not look like data with a damaged cell."""
+    """Whether the line holds words, and does not look like data with one damaged cell."""
     cells = _cells(line, _separator(line))
     numbers = [bool(_NUMBER.match(cell)) for cell in cells]
     words = [cell for cell, number in zip(cells, numbers, strict=True) if not number]
@@ -87,19 +87,17 @@ def open_table(stream: TextIO) -> Table:
 
 
 def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table:
-    """`line` is the first of the data."""
+    """`line` is the first line of data, and `number` is its line number."""
     separator = _separator(line.partition("#")[0].partition("%")[0])
     rest = blocks(stream, number, separator, line)
     head = next(rest)
     first_rows = itertools.islice(head.data_lines(), _SAMPLED_ROWS)
     sample = [_cells(uncommented(row), separator) for _, row in first_rows]
-    columns, named = (
-        len(sample[0]),
-        _cells(uncommented(headings[-1]), separator) if headings else [],
-    )
+    columns = len(sample[0])
+    named = _cells(uncommented(headings[-1]), separator) if headings else []
     names = named if len(named) == columns else []
 
-    if named and len(named) == columns - 1:  # R, and pandas with tabs, do not head the index.
+    if named and len(named) == columns - 1:  # R, and pandas with tabs, leave the index unnamed.
         first = [row[0] for row in sample]
         counts = any(first == [str(n + start) for n in range(len(first))] for start in (0, 1))
         counts = counts and all(map(_PLAIN_NAME.fullmatch, named))  # Other words may be a title.
@@ -150,7 +148,7 @@ def note_headings(table: Table, note: Callable[[str], None], skips_first_row: bo
 
 
 def _is_mixed_column(table: Table) -> bool:
-    """One column with cells like 1 and like 0.5, where pandas would have written 1.0."""
+    """Whether a single column mixes cells like 1 and 0.5. pandas would have written 1.0."""
     spellings = {row[0].lstrip("-").isdigit() for row in table.sample[1:]}
     return table.columns == 1 and len(spellings) == 2
 

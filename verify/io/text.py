@@ -39,7 +39,7 @@ _DECIMAL = re.compile(r"[+-]?\d+[.,]\d+")
 def open_text(path: Path) -> Iterator[TextIO]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        # A replaced byte does no harm in a comment, and is no number anywhere else.
+        # An invalid byte is harmless in a comment, and is refused as not a number elsewhere.
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
             yield stream
     except (EOFError, zlib.error) as error:
@@ -82,27 +82,26 @@ def require_true_comments(text: str, first: int) -> None:
 class Block(NamedTuple):
     """Whole lines of a table."""
 
-    first: int  # The number of the first.
+    first: int  # The line number of the first line.
     text: str
     separator: str | None  # None for white space.
 
     def data_lines(self) -> Iterator[tuple[int, str]]:
-        """One at a time: most callers want only the first few."""
+        """Each line that holds data, with its number. Most callers read only the first few."""
         for number, line in enumerate(_LINE.finditer(self.text), self.first):
             if uncommented(line[0]):
                 yield number, line[0].strip()
 
-    def split_at_semicolons(self) -> "Block":
-        """With spaces in their place. An empty cell then leaves its line short."""
-        return self._replace(text=self.text.replace(";", " "))
-
     def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
-        """Name the first row that is wrong, if any is."""
+        """Raise an error that quotes the first row marked as `wrong`, if there is one."""
         if wrong.any():
             _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
 
     def numbers(self, columns: int, source: str, indices: int = 0) -> Floats:
-        """`source` is what set the number of columns. The first few may hold `indices`."""
+        """Parse the lines as a table with so many columns.
+
+        For messages, `source` says what set that number, and `indices` how many columns hold ids.
+        """
         try:
             table: Floats = self._parsed(self.text, np.float64)
             if table.shape[1] == columns:
@@ -137,7 +136,7 @@ class Block(NamedTuple):
         return "not a number"
 
     def _is_split(self, content: str) -> bool:
-        """Whether its separators could be those of thousands."""
+        """Whether a thousands separator may have split one number into several cells."""
         if self.separator == ",":
             return bool(re.search(r"(^|,)[+-]?[1-9]\d{0,2},\d{3}\b", content))
         return bool(_GROUPED.fullmatch(content))
@@ -170,12 +169,12 @@ class Block(NamedTuple):
         lines = text.translate(_FORTRAN).split("\n")
         try:
             return parse(lines)
-        except ValueError:  # NumPy skips no padding, nor a line of white space between commas.
+        except ValueError:  # Try again without padding and blank cells, which NumPy refuses.
             return parse([line.partition("%")[0].strip().rstrip(_PADDING) for line in lines])
 
 
 def blocks(stream: TextIO, first: int, separator: str | None, start: str = "") -> Iterator[Block]:
-    """Those that hold data, in `start` and then the rest of the stream."""
+    """The blocks that hold data, from the text `start` and then the rest of the stream."""
     while text := start + stream.read(_BLOCK) + _line(stream):
         require_true_comments(text, first)
         block = Block(first, text, separator)

@@ -45,13 +45,13 @@ def read_table(path: Path) -> dict[str, object]:
 
 
 def _advice(text: str, complaint: str) -> str:
-    """The line that the parser names, and the usual mistake that it shows."""
+    """Quote the text where the parser stopped, with a hint if it shows a common mistake."""
     if not (place := re.search(r"at line (\d+), column (\d+)", complaint)):
         return ""
     line = (text + "\n").split("\n")[int(place[1]) - 1]
     near = line[max(int(place[2]) - 40, 0) : int(place[2]) + 20]
     hint = next((hint for pattern, hint in _MISTAKES if re.search(pattern, near)), "")
-    return f", in {near.strip()!a}" + f"; {hint}" * bool(hint)
+    return f", in {near.strip()!a}" + (f"; {hint}" if hint else "")
 
 
 def check_keys(
@@ -87,7 +87,7 @@ def filled_list(value: object) -> list[object]:
 
 def exact(value: object) -> Fraction:
     """A number in quotes or an integer as written; a bare float as its nearest binary64."""
-    if getattr(value, "shape", None) == ():  # A scalar of NumPy or of its like.
+    if getattr(value, "shape", None) == ():  # A scalar of NumPy, PyTorch or JAX.
         with contextlib.suppress(RuntimeError):  # It has no value, as on PyTorch's meta device.
             value = cast(Any, value).item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -108,7 +108,7 @@ def exact(value: object) -> Fraction:
                 number = Fraction(text)
             except ZeroDivisionError:
                 raise InputError(f"{reprlib.repr(value)} divides by zero") from None
-            return exact(number)  # Its digits and its exponent may be too many together.
+            return exact(number)  # Checks the limit on digits, now with the exponent applied.
     found = reprlib.repr(value).encode("ascii", "backslashreplace").decode()
     raise InputError(f'expected a number like 0.5, "1/3" or "1e-16", found {found}')
 

@@ -41,7 +41,7 @@ def host(array: Resident) -> NDArray[Any]:
 
 
 def beside(array: Resident, other: Resident) -> Resident:
-    """The array, where the other one lies."""
+    """The array, moved to the device that holds `other`."""
     return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
 
 
@@ -51,13 +51,13 @@ def block_size(array: Resident) -> int:
 
 
 def row_blocks(array: Resident) -> list[slice]:
-    """Of about `block_size` elements, and at least one row."""
+    """Slices of whole rows, each with about `block_size` elements and at least one row."""
     step = max(block_size(array) // array.shape[1], 1)
     return [slice(start, start + step) for start in range(0, len(array), step)]
 
 
 def unmasked(x: Floats) -> Floats:
-    """In an input's norm, a mask of -inf counts as zero."""
+    """With 0 in place of each -inf, so that a mask does not count in an input's norm."""
     return np.where(x == -np.inf, 0.0, x) if x.min() == -np.inf else x
 
 

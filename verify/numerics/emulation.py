@@ -15,12 +15,13 @@ from verify.numerics.jit import compiled, inlined, over_rows
 _EXPONENT_BITS = 0x7FF << 52
 _GOLDEN = (5**0.5 - 1) / 2
 
-# What moves a number's last bit to binary64's; the least normal number; and what is flushed.
+# (shift, least normal number, threshold for flushing). Adding and subtracting shift * 2^exponent
+# rounds a binary64 to the narrower format. For binary64 itself the shift is 0.
 _Rounding: TypeAlias = tuple[float, float, float]
 
 
 def scattered(run: int) -> float:
-    """A number in [0, 1) for each run, far from those of the others. The first is 0."""
+    """The golden-ratio sequence: well-spread numbers in [0, 1), starting at 0."""
     return run * _GOLDEN % 1
 
 
@@ -36,11 +37,11 @@ class Emulation:
         return _each_rounded(np.ravel(values), self._storage).reshape(np.shape(values))
 
     def computed(self, values: Floats | float) -> Floats:
-        """As the result of one operation in the type of the sums."""
+        """Rounded to the accumulator's type."""
         return _each_rounded(np.ravel(values), self._sums).reshape(np.shape(values))
 
     def running_sums(self, terms: Floats) -> Floats:
-        """Serially along the last axis."""
+        """Prefix sums along the last axis, added serially in the accumulator's type."""
         rows = np.ascontiguousarray(terms).reshape(-1, terms.shape[-1])
         return _running_sums(rows, self._sums).reshape(terms.shape)
 
@@ -61,8 +62,8 @@ def _rounded(value: float, rounding: _Rounding) -> float:
     shift, tiny, flushed = rounding
     if shift:
         power = np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        carrier = shift * max(float(power), tiny)
-        value = (value + carrier) - carrier
+        offset = shift * max(float(power), tiny)
+        value = (value + offset) - offset
     return 0.0 if abs(value) < flushed else value
 
 

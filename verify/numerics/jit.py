@@ -45,7 +45,7 @@ _INLINED = (
 
 
 def inlined(function: F) -> F:
-    """A helper of compiled functions. Its file is theirs, or is listed in `_INLINED`."""
+    """Mark a helper of compiled functions. Keep it in their file, or in one of `_INLINED`."""
     return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))
 
 
@@ -58,7 +58,7 @@ def _cache() -> str:
 
 def compiled(function: F) -> F:
     """Compile on first use, without fast math, and keep the machine code on disk if it fits."""
-    if numba.config.DISABLE_JIT:  # Only a call is refused: a replay or a report makes none.
+    if numba.config.DISABLE_JIT:  # Fail on a call, not on import, so replays and reports work.
         return cast(F, _refuse_to_interpret)
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
     outer, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
@@ -88,7 +88,7 @@ def _save_if_possible(cache: Any, save: Callable[..., None], *arguments: object)
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    """A new thread would take `decimal`'s traps from the program's own defaults."""
+    """Each thread sets its `decimal` context, or it would inherit the program's default traps."""
     return ThreadPoolExecutor(THREADS, "verify", lambda: decimal.setcontext(NEAREST.copy()))
 
 
@@ -102,7 +102,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 def over_blocks(function: Callable[[T], R], blocks: Sequence[T], array: object) -> list[R]:
-    """In threads if the array lies on the host. A GPU's work stays on the caller's stream."""
+    """Map over blocks: in threads for a host array, and on the caller's stream for a GPU's."""
     is_shared = isinstance(array, np.ndarray) and len(blocks) > 1
     return in_threads(function, blocks) if is_shared else list(map(function, blocks))
 

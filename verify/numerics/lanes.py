@@ -41,7 +41,8 @@ def _intrinsic(typing: Callable[..., _Typing]) -> Callable[..., Any]:
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         own = values[0].type
-        kind, suffix = ir.FunctionType(own, [own] * len(values)), f"v{WIDTH}" * (own == _VECTOR)
+        kind = ir.FunctionType(own, [own] * len(values))
+        suffix = f"v{WIDTH}" if own == _VECTOR else ""
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}f64")
         return builder.call(function, values)
 

@@ -52,14 +52,14 @@ def rounded(value: Fraction | float, context: decimal.Context = UP) -> Decimal:
 
 
 def quotient_above(numerator: int, denominator: int) -> Decimal:
-    """An upper bound that takes no time to find, however long the integers."""
+    """An upper bound on the quotient. It keeps 140 bits, so it is fast for very long integers."""
     shift = 140 - numerator.bit_length() + denominator.bit_length()
     top, bottom = numerator << max(shift, 0), denominator << max(-shift, 0)
     return UP.multiply(Decimal(-(-top // bottom)), two_to(-shift))
 
 
 def power(base: Decimal, exponent: int, context: decimal.Context = UP) -> Decimal:
-    """Of a positive base, by squaring, with every product rounded in the context's direction."""
+    """A power of a positive base, with every product rounded in the context's direction."""
     result, left = ONE, int(exponent)
     while left:
         if left & 1:
@@ -96,6 +96,11 @@ def float_below(value: Decimal | Fraction) -> float:
     """The greatest finite binary64 that is not above a non-negative value."""
     nearest = float(value) if value <= _LARGEST else LARGEST
     return nearest if Decimal(nearest) <= value else math.nextafter(nearest, -math.inf)
+
+
+def float_nearest(value: Fraction) -> float:
+    """The nearest binary64, or +inf if that overflows in either direction."""
+    return float(value) if abs(value) < 2**1024 - 2**970 else math.inf
 
 
 def published(bound: Decimal) -> float | None:
@@ -144,7 +149,7 @@ class Interval(NamedTuple):
         return Interval(root(self.low, DOWN), root(self.high))
 
     def published(self) -> tuple[float, float | None]:
-        """As a certificate holds it."""
+        """The two ends as a certificate stores them, rounded outward to binary64."""
         return float_below(self.low), published(self.high)
 
 

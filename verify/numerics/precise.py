@@ -1,4 +1,4 @@
-"""What every audit shares: exact spans around Arb's and mpmath's numbers, and their comparison."""
+"""What every audit shares: Arb's and mpmath's numbers as rational intervals, to be compared."""
 
 import itertools
 import os
@@ -14,7 +14,8 @@ from verify.errors import DefectError
 from verify.numerics.outward import float_above, rounded
 
 BITS = (256, 384)
-# Of the magnitude. Roundings at 256 bits, 1e-77 each, stay below it within the input limits.
+# How closely two evaluations must agree, relative to the magnitude. Within the limits on input,
+# roundings at 256 bits (1e-77 each) add up to less.
 _AGREEMENT = Fraction(1, 10**65)
 # Far below any binary64: ends are rounded outward to this many bits after the point.
 _FINEST = 4000
@@ -24,6 +25,7 @@ Span = tuple[Fraction, Fraction]
 Spans = Iterable[Iterable[Span]]
 Sizes = Iterable[Iterable[Fraction]]
 
+_flat = itertools.chain.from_iterable
 _ARB = threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's hold on the lock.
     os.register_at_fork(
@@ -39,7 +41,7 @@ def arb_precision(bits: int) -> Iterator[None]:
 
 
 def _span(mantissa: int, exponent: int) -> Span:
-    """Around mantissa * 2^exponent: that very number, unless it is finer than anything needs."""
+    """Enclose mantissa * 2^exponent: exactly, unless it has bits below 2^-_FINEST."""
     if exponent >= -_FINEST:
         exact = mantissa * Fraction(2) ** exponent
         return exact, exact
@@ -53,15 +55,14 @@ def span_of_ball(ball: Any) -> Span:
 
 
 def span_of_float(number: Any) -> Span:
-    """Of mpmath's tuple."""
+    """Enclose a number in mpmath's raw form, (sign, mantissa, exponent, bits)."""
     sign, mantissa, exponent, _ = number
     return _span(int(-mantissa if sign else mantissa), int(exponent))
 
 
 def difference(these: Spans, those: Spans, sizes: Sizes, who: str) -> float:
     """The farthest that two evaluations can lie apart, over the magnitude."""
-    flat = itertools.chain.from_iterable
-    spans = zip(flat(these), flat(those), flat(sizes), strict=True)
+    spans = zip(_flat(these), _flat(those), _flat(sizes), strict=True)
     largest = max((max(a[1] - b[0], b[1] - a[0]) / size for a, b, size in spans), default=0)
     if not largest < _AGREEMENT:
         raise DefectError(f"{who} differ by {rounded(largest):.2e} of the magnitude")
@@ -69,9 +70,8 @@ def difference(these: Spans, those: Spans, sizes: Sizes, who: str) -> float:
 
 
 def proved_bits(bounds: Spans, sizes: Sizes) -> int:
-    """Every span is narrower than 2^-bits of its magnitude."""
-    flat = itertools.chain.from_iterable
-    spans = zip(flat(bounds), flat(sizes), strict=True)
+    """The most bits for which every interval is no wider than 2^-bits of its magnitude."""
+    spans = zip(_flat(bounds), _flat(sizes), strict=True)
     widest = max((high - low) / size for (low, high), size in spans)
     bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
     return int(min(max(bits, 0), BITS[1]))

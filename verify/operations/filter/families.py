@@ -8,17 +8,17 @@ from numpy.random import Generator
 
 from verify.io.entries import assemble
 from verify.numerics.arrays import Indices, Sparse, sparse
-from verify.operations.filter.ring import Generated, around, ring
+from verify.operations.filter.ring import Generated, ring, with_study_data
 
-PER_ROW = 8  # At most.
+PER_ROW = 8  # The most entries that a family draws for each row.
 _QUADRANTS = (0.57, 0.19, 0.19, 0.05)  # Those of the Graph500 benchmark.
 _WIND = (1.5, 0.5)  # The cell Peclet numbers, along a row and across.
-_SEEDS = 8
+_START_NODES = 8  # The nodes that each channel of the family `web` starts on.
 _SPREAD = 10  # A scaled copy's rows differ by up to 2 to this power, either way.
 
 
 def _stencil(rows: int) -> tuple[Indices, Indices]:
-    """Five points on a square."""
+    """The rows and columns of a five-point stencil on a square."""
     side, index = math.isqrt(rows - 1) + 1, np.arange(rows)
     across = index % side
     steps = [(-side, index >= side), (-1, across > 0), (0, index >= 0), (1, across < side - 1)]
@@ -29,7 +29,7 @@ def _stencil(rows: int) -> tuple[Indices, Indices]:
 
 
 def _grid(rows: int, random: Generator) -> Sparse:
-    """With a weight drawn for every entry."""
+    """The stencil, with a random weight for every entry."""
     sources, targets = _stencil(rows)
     weights = random.uniform(0.05, 0.2, len(sources)) * np.where(sources == targets, -1, 1)
     return assemble(rows, sources, targets, weights)
@@ -82,7 +82,7 @@ def _web(rows: int, random: Generator) -> Sparse:
 
 
 def _rmat(rows: int, random: Generator) -> Sparse:
-    """With edges normalised by both degrees."""
+    """R-MAT, with each edge normalised by the degrees of both its ends."""
     sources, targets = _edges(rows, random)
     degrees = np.bincount(sources)[sources] * np.bincount(targets)[targets]
     return assemble(
@@ -106,10 +106,10 @@ def generate(family: str, rows: int, channels: int, derivative: bool, seed: int)
     if family == "ring":
         return ring(rows, channels, derivative, seed)
     random = np.random.default_rng(seed)
-    found = around(_OPERATORS[family](rows, random), channels, derivative, random)
+    found = with_study_data(_OPERATORS[family](rows, random), channels, derivative, random)
     if family == "web":  # Each channel is a distribution on the sources of a few edges.
-        edges = random.integers(found.operator.nnz, size=(_SEEDS, channels))
+        edges = random.integers(found.operator.nnz, size=(_START_NODES, channels))
         found.input[:] = 0.0
         nodes = np.searchsorted(found.operator.indptr, edges, "right") - 1
-        np.add.at(found.input, (nodes, np.arange(channels)), 1 / _SEEDS)
+        np.add.at(found.input, (nodes, np.arange(channels)), 1 / _START_NODES)
     return found

@@ -1,6 +1,7 @@
 """Turns a graph's weights W into an operator. Each entry is the exact one, rounded once.
 
-A degree is a row's sum. Entries are found in two words, and exactly where those cannot tell.
+A degree is a row's sum. Entries are computed in double-double, and again in rationals wherever
+that does not settle the rounding.
 """
 
 import functools
@@ -16,12 +17,12 @@ from verify.numerics.arrays import Floats, Indices, Sparse, is_symmetric
 from verify.numerics.balls import two_sum
 from verify.numerics.jit import compiled
 from verify.numerics.lanes import fma
-from verify.numerics.outward import LARGEST, UNIT
+from verify.numerics.outward import UNIT, float_nearest
 from verify.text import counted
 
 TRANSFORMS = ("laplacian", "normalized-laplacian", "normalized-adjacency", "random-walk")
 
-_REACH = 2.0**200  # With weights within this factor of 1, no word underflows or overflows.
+_SAFE_RANGE = 2.0**200  # Weights within this factor of 1 cause no underflow or overflow.
 
 
 def transformed(graph: Sparse, name: str, note: Callable[[str], None]) -> Sparse:
@@ -33,37 +34,35 @@ def transformed(graph: Sparse, name: str, note: Callable[[str], None]) -> Sparse
             f"the weight from row {rows[at]} to column {columns[at]} is {weights[at]}, but {name} "
             'needs weights of at least 0; use "laplacian", or give the operator itself'
         )
-    if lonely := int(np.count_nonzero(np.diff(graph.indptr) == 0)):
+    if sinks := int(np.count_nonzero(np.diff(graph.indptr) == 0)):
         kind = "columns" if name == "random-walk" else "rows"
-        note(f"{name}: no edge leaves {counted(lonely, 'node')}, so those {kind} of A are zero")
+        note(f"{name}: no edge leaves {counted(sinks, 'node')}, so those {kind} of A are zero")
     if name != "random-walk" and not is_symmetric(graph):
         note(f"{name}: the weights are not symmetric, and the degrees are the rows' sums")
 
-    sums, nodes, between = _Sums(graph), np.arange(size), rows != columns
+    sums, nodes, off_diagonal = _Degrees(graph), np.arange(size), rows != columns
     if name == "random-walk":
         return Entries(graph.shape, columns, rows, sums.normalised(rows, rows, weights)).square()
     if name == "normalized-adjacency":
         return Entries(graph.shape, rows, columns, sums.normalised(rows, columns, weights)).square()
-    rows, columns, weights = rows[between], columns[between], weights[between]
-    if name == "laplacian":
-        diagonal = sums.without_loops(relative=False)
-    else:
-        diagonal = sums.without_loops(relative=True)
+    rows, columns, weights = rows[off_diagonal], columns[off_diagonal], weights[off_diagonal]
+    diagonal = sums.without_loops(relative=name != "laplacian")
+    if name != "laplacian":
         weights = sums.normalised(rows, columns, weights)
     values = np.concatenate([-weights, diagonal])
     return Entries(graph.shape, np.append(rows, nodes), np.append(columns, nodes), values).square()
 
 
-class _Sums:
-    """The degrees. In two words, a sum of n terms errs by less than n^2 u^2 of their sizes'."""
+class _Degrees:
+    """The degrees. In double-double, a sum of n terms errs by less than n^2 u^2 sum |term|."""
 
     def __init__(self, graph: Sparse) -> None:
         self._graph, sizes = graph, np.abs(graph.data)
         self._words = _row_sums(graph.indptr, graph.indices, graph.data)
-        is_tame = sizes.min(initial=1) > 1 / _REACH and sizes.max(initial=1) < _REACH
-        # Relative, and of all that is made here: three sums, and under 100 u^2 from the rest.
+        is_in_range = sizes.min(initial=1) > 1 / _SAFE_RANGE and sizes.max(initial=1) < _SAFE_RANGE
+        # Bounds each result's relative error: three sums, and under 100 u^2 from the other steps.
         longest = float(np.diff(graph.indptr).max())
-        self._error = (4 * longest**2 + 256) * UNIT**2 if is_tame else math.inf
+        self._error = (4 * longest**2 + 256) * UNIT**2 if is_in_range else math.inf
         self._exact = functools.cache(self._sum)
 
     def _sum(self, row: int, loops: bool) -> Fraction:
@@ -74,7 +73,7 @@ class _Sums:
     def normalised(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
         """w / sqrt(d_i d_j), or 0 if no edge leaves j."""
         high, low = _quotients(weights, np.zeros_like(weights), rows, columns, self._words)
-        for at in self._doubtful(high, low, np.abs(high)):
+        for at in self._unsettled(high, low, np.abs(high)):
             below = self._exact(int(rows[at]), True) * self._exact(int(columns[at]), True)
             high[at] = _nearest_root(Fraction(weights[at]) ** 2 / below) if below else 0.0
         return np.asarray(high)
@@ -85,13 +84,13 @@ class _Sums:
         if relative:
             nodes = np.arange(len(high))
             high, low = _quotients(high, low, nodes, nodes, self._words)
-        for row in self._doubtful(high, low, high if relative else size):
+        for row in self._unsettled(high, low, high if relative else size):
             top = self._exact(row, False)
-            high[row] = _nearest(top / self._exact(row, True) if relative and top else top)
+            high[row] = float_nearest(top / self._exact(row, True) if relative and top else top)
         return np.asarray(high)
 
-    def _doubtful(self, high: Floats, low: Floats, sizes: Floats) -> list[int]:
-        """Where the truth may lie half a gap or more from the high word."""
+    def _unsettled(self, high: Floats, low: Floats, sizes: Floats) -> list[int]:
+        """The indices at which the exact value may lie half an ulp or more from `high`."""
         with np.errstate(all="ignore"):
             gap = np.abs(high) - np.nextafter(np.abs(high), 0)
             is_sure = np.abs(low) + 2 * self._error * sizes < gap / 2
@@ -100,22 +99,17 @@ class _Sums:
         return found
 
 
-def _nearest(value: Fraction) -> float:
-    is_finite = abs(value) < Fraction(LARGEST) + 2**970
-    return float(value) if is_finite else math.inf
-
-
 def _nearest_root(square: Fraction) -> float:
-    """An inexact root, cut to over 60 bits, gets a half added. That rounds as the root does."""
+    """The correctly rounded root: cut it to over 60 bits, with a sticky bit if it is inexact."""
     shift = 64 - (square.numerator.bit_length() - square.denominator.bit_length()) // 2
     scaled = square * Fraction(4) ** shift
     whole = math.isqrt(math.floor(scaled))
-    return _nearest((whole + Fraction(whole**2 != scaled, 2)) / Fraction(2) ** shift)
+    return float_nearest((whole + Fraction(whole**2 != scaled, 2)) / Fraction(2) ** shift)
 
 
 @compiled
 def _row_sums(indptr: Indices, indices: Indices, data: Floats) -> Floats:
-    """Two words of each degree, and of that without its loop; and the sum of the sizes."""
+    """Five rows: each degree (high, low), that without its loop (high, low), and sum |w_ij|."""
     found = np.zeros((5, len(indptr) - 1))
     for row in range(len(indptr) - 1):
         high = low = loop = 0.0

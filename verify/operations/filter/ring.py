@@ -32,10 +32,12 @@ def ring(rows: int, channels: int, derivative: bool, seed: int = 0) -> Generated
         np.concatenate([np.where(even, -0.2, -0.1), np.where(even, 1.0, 1 / 64)]),
     )
     random = np.random.default_rng(_SEED + rows + channels + derivative + seed)
-    return around(operator, channels, derivative, random)
+    return with_study_data(operator, channels, derivative, random)
 
 
-def around(operator: Sparse, channels: int, derivative: bool, random: Generator) -> Generated:
+def with_study_data(
+    operator: Sparse, channels: int, derivative: bool, random: Generator
+) -> Generated:
     """The study's input, coefficients and direction, for any operator."""
     index = np.arange(rows := operator.shape[0])
     x = random.normal(size=(rows, channels))
