@@ -15,7 +15,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
 @pytest.fixture
 def sources(tmp_path):
     def holding(text):
-        (tmp_path / "t.csv").write_text(text)
+        (tmp_path / "t.csv").write_text(text, encoding="utf-8")
         return Sources(tmp_path)
 
     return holding
@@ -36,6 +36,9 @@ def sources(tmp_path):
         ("a,b,c\n1.5,2,\n2,3,\n", "line 2: the column 'c' is empty"),
         ("0\n1.0\n0.5\n", "could be data or the columns' numbers"),
         ("x\n1,25\n5,0\n", "decimal comma"),
+        ("1.5,2\n\u22123.5,4\n", "line 2: .*u2212' is not ASCII"),
+        ("1.5,2\n\uff13.5,4\n", "line 2: .*uff13' is not ASCII"),
+        ("%%MatrixMarket matrix real\n1 1\n", "expected a banner .* its words are 'matrix real'"),
     ],
 )
 def test_a_dense_table_is_refused(sources, text, cause):

@@ -93,7 +93,10 @@ def _read_header(stream: TextIO, square: bool) -> _Header:
 
 def _parse_banner(words: list[str]) -> tuple[str, str, int]:
     if len(words) != 4 or words[0] != "matrix":
-        raise InputError("expected a banner like '%%MatrixMarket matrix coordinate real general'")
+        raise InputError(
+            "expected a banner like '%%MatrixMarket matrix coordinate real general', "
+            f"but its words are {' '.join(words)!r:.80}"
+        )
     _, layout, field, symmetry = words
     if field == "complex":
         raise InputError("the matrix is complex, and only real ones are supported")

@@ -32,6 +32,7 @@ _PADDING = ",; \t"
 _COMMA = "a comma, which could be a decimal mark or a thousands separator (write 1234.5)"
 # A number in groups of three digits, as in 1,234.5, 1'234.5 and 1.234,5.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\u2019_\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_LOOKALIKE = re.compile("[\u2010-\u2015\u2212\uff0b-\uff19]")  # Dashes, and full-width digits.
 _DECIMAL = re.compile(r"[+-]?\d+[.,]\d+")
 
 
@@ -131,6 +132,8 @@ class Block(NamedTuple):
             return f"{counted(len(cells), 'column')} where {source} has {columns}{hint}"
         if not all(cell.strip(_PADDING) for cell in cells):
             return "an empty cell"
+        if lookalike := _LOOKALIKE.search(content):
+            return f"{lookalike[0]!a} is not ASCII (write plain digits and minus signs)"
         if not all(map(self._parses, cells[:indices])):
             return "not a number (ids must be integers, not names)"
         return "not a number"
