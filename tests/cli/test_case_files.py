@@ -118,6 +118,14 @@ def test_paths_start_at_the_case_file_however_windows_saved_it(verify, case, mon
         ({"direction": '"three.mtx"'}, "the direction has 3 rows"),
         ({"arithmetic": '{ order = "horners" }'}, "did you mean 'horner'"),
         ({"kernel": '"fmaa"'}, "did you mean 'fma'"),
+        ({"operation": None, "operaton": '"filter"'}, "did you mean 'operation'"),
+        ({"accept": '{ relative = 1, storage = "float32" }'}, "belongs above [accept]"),
+        ({"arithmetic": "{ flush = 1 }"}, "arithmetic: flush: expected true or false, found 1"),
+        ({"input": '{ fille = "x.npy" }'}, "input: unknown key 'fille'; did you mean 'file'"),
+        ({"input": "{ channels = 2, seed = -1 }"}, "seed: expected an integer of at least 0"),
+        ({"operator": '{ file = "a.mtx", ids = "from1" }'}, "did you mean 'from-1'"),
+        ({"operator": '{ file = "a.mtx", undirected = false }'}, "is for a table in a CSV"),
+        ({"output": '{ variable = "Y" }'}, "output: the key 'file' is missing"),
     ],
 )
 def test_bad_input_exits_2_with_one_message_that_names_the_cause(verify, case, changes, cause):

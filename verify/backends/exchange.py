@@ -96,6 +96,11 @@ def to_host(value: Any) -> NDArray[Any]:
     return host(array).view(kind.dtype) if kind is BFLOAT16 else host(array)
 
 
+def as_list(value: Any) -> Any:
+    """An array as nested lists of Python's numbers. Anything else is returned as it is."""
+    return to_host(value).tolist() if is_array(value) else value
+
+
 def widened(array: Resident, kind: Format) -> Resident:
     """A contiguous binary64 copy, on the GPU, of a vector or a matrix from `adopt`."""
     from verify.backends.cuda import Cuda

@@ -5,9 +5,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from verify.backends.libraries import LIBRARIES
 from verify.checking.functions.address import Address
 from verify.checking.judge.criteria import Accept
 from verify.checking.protocol.kernels import KernelPlan
@@ -15,14 +14,24 @@ from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Plan
 from verify.checking.protocol.problem import Problem
 from verify.errors import InputError, unknown, within
-from verify.io import toml
 from verify.io.arithmetic import read_format
-from verify.io.sources import Sources
+from verify.io.keys import Keys, convert, filled_list
+from verify.io.sources import FileKeys, Sources, names_a_file
 from verify.numerics.formats import Format
 
-COMMON_KEYS = ("operation", "description", "kernel", "arrays", "output", "result", "accept")
-
 Kernel: TypeAlias = str | Address  # One of ours by name, or where a user's function is.
+
+
+class CaseKeys(Keys, kw_only=True):
+    """The keys of every case file. An operation declares its own in a subclass."""
+
+    operation: str
+    description: str = ""
+    kernel: str | None = None
+    arrays: Literal["numpy", "cupy", "torch", "jax"] | None = None
+    output: Any = None
+    result: Any = None
+    accept: Accept | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,44 +89,24 @@ class Case:
 
 
 def read_case(operation: Operation, name: str, table: Mapping[str, object], folder: Path) -> Case:
-    sources = Sources(folder)
-    toml.check_keys(
-        table,
-        (*COMMON_KEYS, *operation.keys),
-        {**operation.nested_keys, **dict.fromkeys(Accept._fields, "accept")},
-    )
-    toml.field(table, "description", str, "")
-    if "kernel" in table and "output" in table:
+    keys, sources = convert(table, operation.keys), Sources(folder)
+    if keys.kernel is not None and keys.output is not None:
         raise InputError("give 'kernel' or 'output', not both")
-    kernel = (
-        find_kernel(operation, toml.field(table, "kernel", str), folder)
-        if "kernel" in table
-        else None
-    )
-    arrays = toml.choice(table, "arrays", tuple(LIBRARIES)) if "arrays" in table else None
-    accept, outputs = None, list[object]()
-    if "accept" in table:
-        given = toml.field(table, "accept", dict)
-        with within("accept"):
-            accept = Accept.read(given)
-    if "output" in table:
+    kernel = None if keys.kernel is None else find_kernel(operation, keys.kernel, folder)
+    outputs = list[object]()
+    if (saved := keys.output) is not None:
         with within("output"):
-            saved = table["output"]
-            outputs = [saved] if isinstance(saved, str | dict) else toml.filled_list(saved)
+            outputs = [saved] if names_a_file(saved) else filled_list(saved)
             for entry in outputs:
-                sources.path(
-                    toml.field(entry, "file", str)
-                    if isinstance(entry, dict)
-                    else toml.typed(entry, str)
-                )
-    result, problem = read_format(table, "result"), operation.load(table, sources)
+                sources.file(entry, FileKeys)
+    result, problem = read_format("result", keys.result), operation.load(keys, sources)
     return Case(
         name,
         operation,
         problem,
-        accept,
+        keys.accept,
         kernel,
-        arrays,
+        keys.arrays,
         outputs,
         folder,
         sources.files,

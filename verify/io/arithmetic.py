@@ -1,34 +1,37 @@
 """The keys of a case file that declare a kernel's arithmetic."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from verify.errors import InputError, unknown
-from verify.io.toml import field
+from verify.errors import InputError, unknown, within
+from verify.io.keys import Keys
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, FORMATS, Arithmetic, Format
 
-KEYS = ("accumulate", "flush")
+
+class ArithmeticKeys(Keys):
+    """The table `[arithmetic]`. An operation adds its own keys in a subclass."""
+
+    accumulate: Any = None
+    flush: bool = False
+
+    def read(self, storage: Format) -> Arithmetic:
+        """Sums of 16-bit numbers default to float32."""
+        default = storage if storage.contains(FLOAT32) else FLOAT32
+        with within("arithmetic"):
+            accumulate = read_format("accumulate", self.accumulate)
+        return Arithmetic(storage, accumulate or default, self.flush)
 
 
-def read_format(table: Mapping[str, object], key: str) -> Format | None:
-    """By name; in Python also as a type of NumPy, PyTorch or JAX."""
-    if key not in table:
+def read_format(key: str, given: object) -> Format | None:
+    """The format that a key names. From Python it may be a type of NumPy, PyTorch or JAX."""
+    if given is None:
         return None
-    given = table[key]
     name = str(getattr(given, "__name__", given)).removeprefix("torch.")
     if name not in FORMATS:
         raise unknown(key, name, FORMATS)
     return FORMATS[name]
-
-
-def read_arithmetic(table: Mapping[str, object], storage: Format) -> Arithmetic:
-    """From the table `[arithmetic]`. Sums of 16-bit numbers default to float32."""
-    usual = storage if storage.contains(FLOAT32) else FLOAT32
-    return Arithmetic(
-        storage, read_format(table, "accumulate") or usual, field(table, "flush", bool, False)
-    )
 
 
 def require_range(values: Floats, arithmetic: Arithmetic, what: str) -> None:

@@ -24,20 +24,20 @@ class Edges(NamedTuple):
     pairs: Indices  # The source's id and the target's, for each edge.
     weights: Floats
 
-    def other_reading(self, table: Table) -> str | None:
-        """What the first line could be, other than an edge. None if it is clearly an edge."""
-        count, (first, second), weight = len(self.pairs), self.pairs[0].tolist(), self.weights[0]
-        largest = self.pairs[1:].max(initial=0)
-        is_size_line = first == second and weight == count - 1
-        if count > 2 and first >= largest and (is_size_line or second == count - 1):
-            return "the sizes of the graph"
-        # Many graphs begin with the edge 0 1, so with two columns the user only gets a note.
-        if table.columns == 3 and table.starts_numbered:
-            return "the columns' numbers"
-        return None
 
-
-def read_edges(table: Table) -> Edges:
+def read_edges(table: Table, is_declared: bool) -> Edges:
+    """Unless the user has declared it an edge list, refuse a table that could be something else."""
+    lines, width = len(table.sample), table.columns
+    advice = 'set { file = "...", format = "edges" }'
+    if not is_declared and lines == width:
+        raise InputError(
+            f'this could be {lines} edges or a {lines} by {lines} matrix; {advice} or "dense"'
+        )
+    if not is_declared and lines == width + 1 and table.starts_numbered:
+        raise InputError(
+            "the first line could be an edge or the columns' numbers of a "
+            f'{width} by {width} matrix; {advice} or "dense"'
+        )
     if table.columns not in (2, 3):
         raise InputError(
             f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}"
@@ -53,7 +53,20 @@ def read_edges(table: Table) -> Edges:
         parts.append(block.entries(table.columns, "the first edge"))
         count += len(parts[-1][1])
         limits.require(count, limits.ENTRIES, "entries")
-    return Edges(*map(np.concatenate, zip(*parts, strict=True)))
+    edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
+    if not is_declared and (other := _other_reading(edges, table)):
+        raise InputError(f"the first line could be an edge or {other}; remove it, or {advice}")
+    return edges
+
+
+def _other_reading(edges: Edges, table: Table) -> str | None:
+    """What the first line could be, other than an edge. None if it is clearly an edge."""
+    count, (first, second), weight = len(edges.pairs), edges.pairs[0].tolist(), edges.weights[0]
+    counts_the_rest = second == count - 1 or (first == second and weight == count - 1)
+    if count > 2 and first >= edges.pairs[1:].max() and counts_the_rest:
+        return "the sizes of the graph"
+    # Many graphs begin with the edge 0 1, so with two columns the user only gets a note.
+    return "the columns' numbers" if table.columns == 3 and table.starts_numbered else None
 
 
 def numbered(

@@ -1,10 +1,9 @@
-"""An array or a matrix, from whatever stands for it: a path, a table of options, or an object."""
+"""Reads an array or a matrix from a path, a table of options, or an object in memory."""
 
 import os
-from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -16,34 +15,58 @@ from verify.backends.layout import Strides
 from verify.errors import InputError, within
 from verify.io import edges, matrix_market, mirror, npy, tables
 from verify.io.entries import Entries, require_square
+from verify.io.keys import Keys, convert
 from verify.io.listing import Listing, Matrix
 from verify.io.matlab import read_mat
 from verify.io.npz import read_npz
 from verify.io.printed import as_printed
 from verify.io.text import open_text
-from verify.io.toml import check_keys, choice, field
 from verify.numerics.arrays import Indices, Sparse
 from verify.numerics.formats import BFLOAT16, BFLOAT16_BITS, Format
 
 _MATRIX_MARKET = (".mtx", ".mm")
 _BINARY = (".npy", ".npz", ".mat")
-_EDGE_KEYS = ("ids", "undirected")
+
+
+class FileKeys(Keys):
+    """A data file with its options, in place of a bare path."""
+
+    file: str
+    variable: str | None = None
+
+
+class MatrixKeys(FileKeys):
+    format: Literal["edges", "dense"] | None = None
+    ids: edges.Numbering | None = None
+    undirected: bool | None = None
+
+
+F = TypeVar("F", bound=FileKeys)
+
+
+def names_a_file(value: object) -> bool:
+    return isinstance(value, str | os.PathLike | dict)
 
 
 class Sources:
-    """Reads what one case names, and remembers which files those were and how they were taken."""
+    """Reads the data that one case names. It keeps the files' paths, and notes for the user."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.files: list[Path] = []
         self.notes: list[str] = []
-        self._ids: Indices | None = None
+        self._ids: Indices | None = None  # Of the rows of the last edge list.
 
-    def path(self, name: "str | os.PathLike[str]") -> Path:
-        if not os.fspath(name) or "\0" in os.fspath(name):
+    def path(self, name: str) -> Path:
+        if not name or "\0" in name:
             raise InputError(f"{name!r} is not the name of a file")
         self.files.append(self.folder / mirror.here(name))
         return self.files[-1]
+
+    def file(self, value: object, kind: type[F]) -> tuple[Path, F]:
+        """The path and the options, from a path or a table."""
+        keys = convert(value if isinstance(value, dict) else {"file": value}, kind)
+        return self.path(keys.file), keys
 
     def array(
         self,
@@ -52,40 +75,45 @@ class Sources:
         storage: Format | None = None,
         result: Format | None = None,
     ) -> NDArray[Any]:
-        """In its own type, and perhaps not yet read.
+        """A dense array in the type that it is stored in. A .npy file is mapped, not yet read.
 
         A format that has no vectors may hold one of length `rows` as a row. NumPy saves
         bfloat16 as two void bytes. They are taken as that if `storage` says so, and in any
         output, whose declared type is `result`.
         """
-        if (file := self._file(value, ())) is None:
+        if not names_a_file(value):
             return _in_memory(value)
-        with within(file.path):
-            found = file.dense(rows, self._noter(file))
+        path, keys = self.file(value, FileKeys)
+        with within(path):
+            if (found := _read_known_format(path, keys.variable, square=False)) is None:
+                with open_text(path) as stream:
+                    found = tables.read_numbers(tables.open_table(stream), rows, self._note)
         array = found.dense() if isinstance(found, Entries) else found
         void, unsigned = array.dtype == np.dtype("V2"), array.dtype.name == "uint16"
         if (void and result) or (BFLOAT16 in (storage, result) and (void or unsigned)):
             bits: NDArray[Any] = array.astype(np.uint16) if array.dtype.kind == "u" else array
             return bits.view(BFLOAT16_BITS)
-        if result and file.suffix not in _BINARY:
+        if result and _suffix(path) not in _BINARY:
             array = as_printed(array, result)
-        return array.T if array.shape == (1, rows) and file.suffix != ".npy" else array
+        return array.T if array.shape == (1, rows) and _suffix(path) != ".npy" else array
 
     def matrix(self, value: object, like: "Sparse | None" = None) -> Matrix:
-        """A square one. An edge list takes its ids from `like`, the matrix read before it."""
-        if (file := self._file(value, ("format", *_EDGE_KEYS))) is None:
-            value = exchange.sparse_to_scipy(value)
-            return _square(Entries.of(value) if scipy.sparse.issparse(value) else _in_memory(value))
-        with within(file.path):
-            found = file.described(square=True)
-            if found is None:
-                return self._from_table(file, like)
-            if extra := next((key for key in ("format", *_EDGE_KEYS) if key in file.options), None):
-                raise InputError(f"{extra!r} is for a table in a CSV or text file")
+        """A square matrix. An edge list takes its ids from `like`, the matrix read before it."""
+        if scipy.sparse.issparse(value := exchange.sparse_to_scipy(value)):
+            return _square(Entries.of(value))
+        if not names_a_file(value):
+            return _square(_in_memory(value))
+        path, keys = self.file(value, MatrixKeys)
+        with within(path):
+            if (found := _read_known_format(path, keys.variable, square=True)) is None:
+                with open_text(path) as stream:
+                    return self._from_table(tables.open_table(stream), keys, like)
+            if extra := keys.given("format", "ids", "undirected"):
+                raise InputError(f"{extra[0]!r} is for a table in a CSV or text file")
             return _square(found)
 
     def strides(self, value: object, stored: NDArray[Any]) -> Strides | None:
-        """Of what `array` has just read for the value. A file may be in Fortran's order."""
+        """The strides of `stored`, as `array` read it from `value`. A file may be column-major."""
         if exchange.is_array(value):
             array = exchange.adopt(value)[0]
             is_host = isinstance(array, np.ndarray)
@@ -93,56 +121,21 @@ class Sources:
         return Strides.of(stored, 0)
 
     def within(self, value: object) -> AbstractContextManager[None]:
-        """Name the file that was just read for a value, if any, in what is wrong with it."""
-        is_file = isinstance(value, str | os.PathLike | dict)
-        return within(self.files[-1]) if is_file else nullcontext()
+        """If the value that was just read is a file, put its name before any error."""
+        return within(self.files[-1]) if names_a_file(value) else nullcontext()
 
-    def _noter(self, file: "_File") -> Callable[[str], None]:
-        return lambda note: self.notes.append(f"{mirror.at_home(file.path)}: {note}")
+    def _note(self, note: str) -> None:
+        self.notes.append(f"{mirror.at_home(self.files[-1])}: {note}")
 
-    def _file(self, value: object, keys: tuple[str, ...]) -> "_File | None":
-        if isinstance(value, str | os.PathLike):
-            return _File(self.path(value), {})
-        if not isinstance(value, dict):
-            return None
-        check_keys(value, ("file", "variable", *keys))
-        name = value.get("file")
-        path = self.path(name if isinstance(name, os.PathLike) else field(value, "file", str))
-        return _File(path, value)
-
-    def _from_table(self, file: "_File", like: "Sparse | None") -> Matrix:
-        options = file.options
-        form = choice(options, "format", ("", "edges", "dense"))
-        form = form or "edges" * any(key in options for key in _EDGE_KEYS)
-        with open_text(file.path) as stream:
-            table = tables.open_table(stream)
-            if not form and table.columns in (2, 3):
-                lines = len(table.sample)
-                advice = 'set { file = "...", format = "edges" } or "dense"'
-                if lines == table.columns:
-                    raise InputError(
-                        f"this could be {lines} edges or a {lines} by {lines} matrix; {advice}"
-                    )
-                if lines == table.columns + 1 and table.starts_numbered:
-                    raise InputError(
-                        "the first line could be an edge or the columns' numbers of a "
-                        f"{table.columns} by {table.columns} matrix; {advice}"
-                    )
-            elif form != "edges":
-                with within(
-                    "as a dense matrix"
-                    if form
-                    else "with neither 2 nor 3 columns, it is no edge list"
-                ):
-                    return _square(tables.read_numbers(table, table.columns, self._noter(file)))
-            listed = edges.read_edges(table)
-        if not form and (other := listed.other_reading(table)):
-            raise InputError(
-                f"the first line could be an edge or {other}; remove it, or set "
-                '{ file = "...", format = "edges" }'
-            )
-        numbering = choice(options, "ids", get_args(edges.Numbering))
-        undirected, known = field(options, "undirected", bool, False), None
+    def _from_table(self, table: tables.Table, keys: MatrixKeys, like: "Sparse | None") -> Matrix:
+        form = keys.format or ("edges" if keys.given("ids", "undirected") else None)
+        if form == "dense" or (not form and table.columns not in (2, 3)):
+            why = "with neither 2 nor 3 columns, it is not an edge list"
+            with within("as a dense matrix" if form else why):
+                return _square(tables.read_numbers(table, table.columns, self._note))
+        listed = edges.read_edges(table, is_declared=form == "edges")
+        numbering, undirected = keys.ids or "sorted", bool(keys.undirected)
+        known: Indices | None = None
         if like is not None and numbering != "sorted":
             known = np.arange(like.shape[0]) + (numbering == "from-1")
         elif like is not None and (known := self._ids) is None:
@@ -150,39 +143,30 @@ class Sources:
                 'the operator has no ids; set { file = "...", ids = "from-0" } or "from-1"'
             )
         entries, self._ids = edges.numbered(listed, numbering, undirected, known)
-        self._noter(file)(edges.describe(self._ids, undirected))
-        tables.note_headings(table, self._noter(file))
+        self._note(edges.describe(self._ids, undirected))
+        tables.note_headings(table, self._note)
         return _square(entries)
 
 
-class _File(NamedTuple):
-    path: Path
-    options: Mapping[str, object]
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
-    @property
-    def suffix(self) -> str:
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
-    def described(self, square: bool) -> NDArray[Any] | Entries | None:
-        """What a file that describes itself holds. None for a plain table."""
-        variable = field(self.options, "variable", str, "") or None
-        if self.suffix == ".npz":
-            return read_npz(self.path, variable)
-        if self.suffix == ".mat":
-            return read_mat(self.path, variable, square)
-        if variable:
-            raise InputError("'variable' is for a .mat or .npz file")
-        if self.suffix == ".npy":
-            return npy.open_array(self.path)
-        if self.suffix in _MATRIX_MARKET or matrix_market.has_banner(self.path):
-            return matrix_market.read_entries(self.path, square)
-        return None
-
-    def dense(self, rows: int, note: Callable[[str], None]) -> NDArray[Any] | Entries:
-        if (found := self.described(square=False)) is not None:
-            return found
-        with open_text(self.path) as stream:
-            return tables.read_numbers(tables.open_table(stream), rows, note)
+def _read_known_format(
+    path: Path, variable: str | None, square: bool
+) -> NDArray[Any] | Entries | None:
+    """Read a file whose name or banner gives its format. None for a plain table of numbers."""
+    if (suffix := _suffix(path)) == ".npz":
+        return read_npz(path, variable or None)
+    if suffix == ".mat":
+        return read_mat(path, variable, square)
+    if variable:
+        raise InputError("'variable' is for a .mat or .npz file")
+    if suffix == ".npy":
+        return npy.open_array(path)
+    if suffix in _MATRIX_MARKET or matrix_market.has_banner(path):
+        return matrix_market.read_entries(path, square)
+    return None
 
 
 def _in_memory(value: object) -> NDArray[Any]:

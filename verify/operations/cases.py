@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from verify import operations
-from verify.checking.case import COMMON_KEYS, Case, read_case
-from verify.errors import InputError, within
-from verify.io import toml
+from verify.checking.case import Case, read_case
+from verify.errors import InputError, unknown, within
+from verify.io.keys import convert
+from verify.io.toml import Header, read_table
 from verify.operations import catalogue, models
 
 
@@ -15,10 +16,10 @@ def load(case: str, model: str | None = None, if_it_applies: bool = False) -> Ca
     """`model` stands in place of the case's own, and its path starts at the working directory."""
     path = catalogue.locate(case)
     with within(case):
-        table = toml.read_table(path)
+        table = read_table(path)
         if model is not None:
-            operation = toml.field(table, "operation", str)
-            if "model" in operations.find(operation).keys:
+            operation = convert(table, Header).operation
+            if "model" in operations.find(operation).keys.__struct_fields__:
                 table["model"] = str(models.locate(model).absolute())
             elif not if_it_applies:
                 raise InputError(f"--model does not apply: {operation} has no cost model")
@@ -27,7 +28,9 @@ def load(case: str, model: str | None = None, if_it_applies: bool = False) -> Ca
 
 
 def from_table(name: str, table: Mapping[str, object], folder: Path) -> Case:
-    if "operation" not in table:
-        known = [key for other in operations.BUILT_IN for key in operations.find(other).keys]
-        toml.check_keys(table, (*COMMON_KEYS, *known))
-    return read_case(operations.find(toml.field(table, "operation", str)), name, table, folder)
+    if "operation" not in table:  # It may be misspelt.
+        kinds = (operations.find(other).keys for other in operations.BUILT_IN)
+        known = dict.fromkeys(key for kind in kinds for key in kind.__struct_fields__)
+        if extra := [key for key in table if key not in known]:
+            raise unknown("key", extra[0], known)
+    return read_case(operations.find(convert(table, Header).operation), name, table, folder)

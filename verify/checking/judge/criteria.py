@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from verify.checking.protocol.problem import OutputSpec
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, ReferenceOutput
-from verify.errors import InputError, within
-from verify.io.toml import check_keys, exact
+from verify.errors import InputError
+from verify.io.keys import Keys, convert
 from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Format
 from verify.numerics.outward import (
@@ -29,7 +29,7 @@ from verify.numerics.outward import (
 )
 
 
-class Accept(NamedTuple):
+class Accept(Keys):
     """The table `[accept]`. Every limit that is given must hold."""
 
     frobenius: Fraction | None = None
@@ -37,21 +37,19 @@ class Accept(NamedTuple):
     max_abs: Fraction | None = None
     max_ulp: Fraction | None = None
 
+    def __post_init__(self) -> None:
+        if not self.given(*self.__struct_fields__):
+            raise InputError(f"give at least one of {', '.join(self.__struct_fields__)}")
+        for key in self.given(*self.__struct_fields__):
+            if getattr(self, key) < 0:
+                raise InputError(f"{key}: a limit must be at least 0")
+
     @classmethod
     def read(cls, table: Mapping[str, object]) -> Self:
-        check_keys(table, cls._fields)
-        if not table:
-            raise InputError(f"give at least one of {', '.join(cls._fields)}")
-        found = {}
-        for key, value in table.items():
-            with within(key):
-                found[key] = exact(value)
-                if found[key] < 0:
-                    raise InputError("a limit must be at least 0")
-        return cls(**found)
+        return convert(table, cls)
 
     def table(self) -> dict[str, str]:
-        return {key: str(limit) for key, limit in self._asdict().items() if limit is not None}
+        return {key: str(getattr(self, key)) for key in self.given(*self.__struct_fields__)}
 
     @property
     def by_element(self) -> bool:

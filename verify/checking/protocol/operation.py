@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -12,6 +12,9 @@ from verify.checking.protocol.plan import Plan
 from verify.checking.protocol.plots import PlotData
 from verify.checking.protocol.problem import Problem
 from verify.io.sources import Sources
+
+if TYPE_CHECKING:
+    from verify.checking.case import CaseKeys
 
 
 def _outputs_in_settings(certificate: Certificate[Any]) -> list[str]:
@@ -24,12 +27,11 @@ class Operation:
     """A kind of problem, which a case file names by its key `operation`."""
 
     name: str
-    keys: tuple[str, ...]  # Its own, in a case file.
-    load: Callable[[Mapping[str, object], Sources], Problem]
+    keys: "type[CaseKeys]"  # Declares the keys of its case files.
+    load: Callable[[Any, Sources], Problem]  # It gets an instance of `keys`.
     plan: Callable[[Any], Plan]
 
     # The rest is optional.
-    nested_keys: Mapping[str, str] = field(default_factory=dict)  # The table that each belongs in.
     kernels: Mapping[str, Kernel] = field(default_factory=dict)  # The first is the default.
     records: tuple[type[Struct], ...] = ()  # The types of its plans' records, for the schema.
     batches: tuple[Batch, ...] = ()

@@ -1,102 +1,110 @@
 """The keys of a filter's case file. From Python, arrays may stand in place of files."""
 
-import os
-from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any, get_args
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from verify import limits
-from verify.backends.exchange import is_array, to_host
+from verify.backends.exchange import as_list, is_array
 from verify.backends.layout import Strides
-from verify.errors import InputError, within
-from verify.io import arithmetic as declared
+from verify.errors import InputError, unknown, within
+from verify.io.arithmetic import ArithmeticKeys, read_format, require_range
+from verify.io.keys import Keys, NonNegative, Positive, convert, exact, filled_list
 from verify.io.npy import finite_floats
-from verify.io.sources import Sources
-from verify.io.toml import check_keys, choice, exact, field, filled_list, read_seed
+from verify.io.sources import Sources, names_a_file
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT64, Format, format_of
 from verify.numerics.outward import LARGEST
 from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
-from verify.operations.filter.graphs import TRANSFORMS, transformed
+from verify.operations.filter.graphs import Transform, transformed
 from verify.operations.filter.polynomial import Matrix, Polynomial, require_size
 from verify.operations.filter.problem import AT_ZERO, AsStored, Filter, Graph, Order, Theta
 from verify.operations.filter.ring import Generated
 from verify.operations.filter.series import casefile as series
 
-_GENERATED = ("operator", "input", "coefficients", "stages", "direction")
-_ARITHMETIC = (*declared.KEYS, "order")
-KEYS = (
-    *_GENERATED,
-    *series.KEYS,
-    "transform",
-    "generate",
-    "truncation",
-    "theta",
-    "storage",
-    "arithmetic",
-)
-NESTED_KEYS = dict.fromkeys(_ARITHMETIC, "arithmetic")
 
-Table = Mapping[str, object]
+class FilterArithmetic(ArithmeticKeys):
+    order: Order = "horner-or-powers"
 
 
-def load(table: Table, sources: Sources) -> Filter:
-    storage, claims = declared.read_format(table, "storage"), field(table, "arithmetic", dict, {})
-    if misplaced := next((key for key in claims if key in KEYS), None):
-        raise InputError(f"the key {misplaced!r} belongs above [arithmetic]")
-    function, basis = series.read_function(table), series.read_basis(table)
-    transform = choice(table, "transform", TRANSFORMS) if "transform" in table else None
-    with within("truncation"):
-        truncation = exact(table.get("truncation", series.FUNCTION_BUDGET if function else 0))
-        if not 0 <= truncation <= LARGEST:
-            raise InputError("the budget must be at least 0, and within the range of binary64")
+class GenerateKeys(Keys):
+    family: str
+    rows: Positive
+    channels: Positive
+    derivative: bool = False
+    seed: NonNegative = 0
+
+
+class RandomInput(Keys):
+    channels: Positive
+    seed: NonNegative = 0
+    file: None = None  # Never set. It is here so that a misspelling of it gets a suggestion.
+
+
+class FilterKeys(series.SeriesKeys):
+    operator: Any = None
+    input: Any = None
+    direction: Any = None
+    transform: Transform | None = None
+    generate: GenerateKeys | None = None
+    truncation: Fraction | None = None
+    theta: Any = None
+    storage: Any = None
+    arithmetic: FilterArithmetic = msgspec.field(default_factory=FilterArithmetic)
+
+
+def load(keys: FilterKeys, sources: Sources) -> Filter:
+    storage, transform = read_format("storage", keys.storage), keys.transform
+    function, basis = series.read_function(keys), series.read_basis(keys)
+    if (truncation := keys.truncation) is None:
+        truncation = series.FUNCTION_BUDGET if function else Fraction(0)
+    if not 0 <= truncation <= LARGEST:
+        raise InputError(
+            "truncation: the budget must be at least 0, and within the range of binary64"
+        )
     with within("theta"):
-        thetas = _thetas(table["theta"]) if "theta" in table else AT_ZERO
+        thetas = AT_ZERO if keys.theta is None else _thetas(keys.theta)
 
-    if "generate" in table:
-        if clash := next((key for key in _GENERATED if key in table), None):
-            raise InputError(f"give 'generate' or {clash!r}, not both")
-        recipe = field(table, "generate", dict)
+    if keys.generate:
+        if clash := keys.given("operator", "input", "coefficients", "stages", "direction"):
+            raise InputError(f"give 'generate' or {clash[0]!r}, not both")
         with within("generate"):
-            operator, x, polynomial, direction = _generate(recipe)
+            operator, x, polynomial, direction = _generate(keys.generate)
         storage, as_stored = storage or FLOAT64, AsStored()
         x, stages = storage.round(x), [] if function else [polynomial]
     else:
-        if missing := next((key for key in ("operator", "input") if key not in table), None):
-            raise InputError(f"the key {missing!r} is missing")
+        if missing := [key for key in ("operator", "input") if not keys.given(key)]:
+            raise InputError(f"the key {missing[0]!r} is missing")
         with within("operator"):
-            operator, of_operator = sources.matrix(table["operator"])
-        with within("direction"):
-            direction, of_direction = None, None
-            if "direction" in table:
-                direction, of_direction = sources.matrix(table["direction"], operator)
+            operator, operator_listing = sources.matrix(keys.operator)
+        direction, direction_listing = None, None
+        if keys.direction is not None:
+            with within("direction"):
+                direction, direction_listing = sources.matrix(keys.direction, operator)
         with within("input"):
-            x, storage, strides = _input(table["input"], operator.shape[0], storage, sources)
-        as_stored = AsStored(None if transform else of_operator, of_direction, strides)
-        stages = [] if function else _stages(table, x.size // len(x), sources)
+            x, storage, strides = _input(keys.input, operator.shape[0], storage, sources)
+        as_stored = AsStored(None if transform else operator_listing, direction_listing, strides)
+        stages = [] if function else _stages(keys, x.size // len(x), sources)
     graph = Graph(operator, transform) if transform else None
     if transform:
         with within("transform"):
             operator = transformed(operator, transform, sources.notes.append)
 
-    if direction is None and "theta" in table:
+    if direction is None and keys.theta is not None:
         raise InputError("'theta' needs a 'direction'")
-    with within("arithmetic"):
-        check_keys(claims, _ARITHMETIC)
-        order = choice(claims, "order", get_args(Order))
-        arithmetic = declared.read_arithmetic(claims, storage)
+    order, arithmetic = keys.arithmetic.order, keys.arithmetic.read(storage)
     given = (operator, x, tuple(stages), truncation, direction, thetas, order, arithmetic)
     problem = Filter(*given, graph, as_stored)
     if basis or function:
         problem = series.as_series(problem, basis, function)
-    _check_whole(problem)
+    _check_limits(problem)
     return problem
 
 
-def _check_whole(problem: Filter) -> None:
+def _check_limits(problem: Filter) -> None:
     elements = problem.input.size * len(problem.outputs)
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
@@ -112,19 +120,17 @@ def _check_whole(problem: Filter) -> None:
         numbers["|A| + |theta| |E|"] = problem.pencil.envelope(problem.reach).data
     if problem.has_repeats:
         sizes = problem.magnitudes.pencil
-        numbers["the sum of a repeated entry's sizes"] = np.append(sizes.a, sizes.e)
+        numbers["the sum of a repeated entry's absolute values"] = np.append(sizes.a, sizes.e)
     for what, values in numbers.items():
-        declared.require_range(values, problem.arithmetic, what)
+        require_range(values, problem.arithmetic, what)
 
 
 def _thetas(value: Any) -> tuple[Theta, ...]:
-    value = to_host(value).tolist() if is_array(value) else value
+    value = as_list(value)
     entries = filled_list(value) if isinstance(value, list | tuple) else [value]
     limits.require(len(entries), caps.THETAS, "values")
-    values = [exact(entry) for entry in entries]
-    if any(abs(theta) > LARGEST for theta in values):
-        raise InputError("a value is larger than binary64 holds")
-    # A bare 0.1 is not 1/10, and in a certificate text is exact.
+    values = [series.in_binary64_range(entry) for entry in entries]
+    # A certificate's text is exact, so a bare 0.1, which is not 1/10, needs another spelling.
     texts = [
         entry if isinstance(entry, str) else _exact_text(v)
         for entry, v in zip(entries, values, strict=True)
@@ -145,27 +151,22 @@ def _require_shape(rows: int, channels: int) -> None:
     limits.require(rows * channels, limits.ELEMENTS, "elements")
 
 
-def _generate(recipe: Table) -> Generated:
-    check_keys(recipe, ("family", "rows", "channels", "derivative", "seed"))
-    field(recipe, "family", str)
-    family = choice(recipe, "family", FAMILIES)
-    rows, channels = field(recipe, "rows", int), field(recipe, "channels", int)
-    _require_shape(rows, channels)
-    limits.require(rows * PER_ROW * (family != "ring"), limits.ENTRIES, "entries")
-    return generate(
-        family, rows, channels, field(recipe, "derivative", bool, False), read_seed(recipe)
-    )
+def _generate(keys: GenerateKeys) -> Generated:
+    if keys.family not in FAMILIES:
+        raise unknown("family", keys.family, FAMILIES)
+    _require_shape(keys.rows, keys.channels)
+    if keys.family != "ring":
+        limits.require(keys.rows * PER_ROW, limits.ENTRIES, "entries")
+    return generate(keys.family, keys.rows, keys.channels, keys.derivative, keys.seed)
 
 
 def _input(
     value: object, rows: int, storage: Format | None, sources: Sources
 ) -> tuple[Floats, Format, Strides | None]:
     if isinstance(value, dict) and not {"file", "variable"} & value.keys():
-        check_keys(value, ("channels", "seed", "file"))
-        channels, seed = field(value, "channels", int), read_seed(value)
-        _require_shape(rows, channels)
-        storage = storage or FLOAT64
-        x = np.random.default_rng(seed).normal(size=(rows, channels))
+        keys, storage = convert(value, RandomInput), storage or FLOAT64
+        _require_shape(rows, keys.channels)
+        x = np.random.default_rng(keys.seed).normal(size=(rows, keys.channels))
         return storage.round(x), storage, None
     stored = sources.array(value, rows, storage)
     with sources.within(value):
@@ -181,21 +182,21 @@ def _input(
         return finite_floats(stored), storage or format_of(stored), strides
 
 
-def _stages(table: Table, channels: int, sources: Sources) -> list[Polynomial]:
-    if ("coefficients" in table) == ("stages" in table):
+def _stages(keys: FilterKeys, channels: int, sources: Sources) -> list[Polynomial]:
+    if len(keys.given("coefficients", "stages")) != 1:
         raise InputError("give exactly one of the keys 'coefficients', 'stages' and 'function'")
-    if "coefficients" in table:
-        entries = {"coefficients": table["coefficients"]}
+    if keys.stages is None:
+        entries = {"coefficients": keys.coefficients}
     else:
         with within("stages"):
-            listed = filled_list(table["stages"])
+            listed = filled_list(keys.stages)
             limits.require(len(listed), caps.STAGES, "stages")
         entries = {f"stages[{n}]": stage for n, stage in enumerate(listed)}
     stages = []
     for place, entry in entries.items():
         with within(place):
             stages.append(Polynomial.of(_coefficients(entry, channels, sources)))
-            _ = stages[-1].words
+            _ = stages[-1].words  # Refuses a coefficient that binary64 cannot hold.
             limits.require(sum(stage.degree for stage in stages), caps.DEGREE, "degrees")
     return stages
 
@@ -220,11 +221,11 @@ def _stored_coefficients(value: object, channels: int, sources: Sources) -> obje
 def _coefficients(value: object, channels: int, sources: Sources) -> list[Matrix]:
     if getattr(value, "dtype", None) == np.dtype(object):
         value = np.asarray(value).tolist()
-    elif isinstance(value, str | os.PathLike | dict) or is_array(value):
+    elif names_a_file(value) or is_array(value):
         value = _stored_coefficients(value, channels, sources)
     entries: list[Any] = filled_list(value)
     require_size(len(entries), 1)
-    entries = [to_host(entry).tolist() if is_array(entry) else entry for entry in entries]
+    entries = [as_list(entry) for entry in entries]
     require_size(len(entries), channels if any(isinstance(c, list | tuple) for c in entries) else 1)
     matrices: list[Matrix] = []
     for k, entry in enumerate(entries):

@@ -2,7 +2,7 @@
 
 from verify.checking.protocol.operation import Operation
 from verify.operations.filter.candidates import OURS
-from verify.operations.filter.casefile import KEYS, NESTED_KEYS, load
+from verify.operations.filter.casefile import FilterKeys, load
 from verify.operations.filter.evidence import labels
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.plan import record
@@ -20,10 +20,9 @@ def _plan(problem: Filter) -> Planned | PlannedSeries:
 
 OPERATION = Operation(
     "filter",
-    KEYS,
+    FilterKeys,
     load,
     _plan,
-    nested_keys=NESTED_KEYS,
     kernels={**OURS, **CONTROLS},
     records=(record.FilterPlan, SeriesPlan),
     exact_fields=("operator", "direction", "polynomials"),

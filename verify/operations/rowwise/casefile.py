@@ -1,72 +1,85 @@
 """The keys that describe rows. From Python, an array may stand in place of a file."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from verify import limits
 from verify.backends.layout import Layout
-from verify.errors import InputError, within
-from verify.io import arithmetic as declared
+from verify.checking.case import CaseKeys
+from verify.errors import InputError, unknown, within
+from verify.io.arithmetic import ArithmeticKeys, read_format, require_range
+from verify.io.keys import Keys, NonNegative, Positive
 from verify.io.npy import finite_floats
 from verify.io.sources import Sources
-from verify.io.toml import check_keys, choice, field, read_seed
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, Format, format_of
 from verify.operations.rowwise.families import Family
 from verify.operations.rowwise.problem import Depth, RowProblem
 
-KEYS = ("input", "generate", "storage", "arithmetic", "layout")
-ARITHMETIC = (*declared.KEYS, "depth")
 
-Table = Mapping[str, object]
+class RowArithmetic(ArithmeticKeys):
+    depth: Positive | Literal["any"] | None = None
+
+
+class GenerateKeys(Keys, kw_only=True):
+    family: str | None = None  # By default the operation's first.
+    rows: Positive
+    width: Positive
+    seed: NonNegative = 0
+
+
+class LayoutKeys(Keys):
+    offset: NonNegative = 0
+    step: Positive = 1
+
+
+class RowKeys(CaseKeys):
+    input: Any = None
+    generate: GenerateKeys | None = None
+    storage: Any = None
+    arithmetic: RowArithmetic = msgspec.field(default_factory=RowArithmetic)
+    layout: LayoutKeys | None = None
 
 
 def read_rows(
-    table: Table,
+    keys: RowKeys,
     sources: Sources,
     families: Mapping[str, Family],
-    more_claims: Collection[str] = (),
     checked: Callable[[Any], Floats] = finite_floats,
 ) -> RowProblem:
     """`checked` widens the stored input, and refuses the values that the operation cannot take."""
-    storage, claims = declared.read_format(table, "storage"), field(table, "arithmetic", dict, {})
-    if misplaced := next((key for key in claims if key in KEYS), None):
-        raise InputError(f"the key {misplaced!r} belongs above [arithmetic]")
-    if ("generate" in table) == ("input" in table):
+    if len(keys.given("input", "generate")) != 1:
         raise InputError("give exactly one of the keys 'input' and 'generate'")
-    layout = field(table, "layout", dict, {})
-    with within("layout"):
-        placing = _layout(layout)
-
-    strides = None
-    if "generate" in table:
-        recipe, storage, is_stored = field(table, "generate", dict), storage or FLOAT32, True
+    storage, strides = read_format("storage", keys.storage), None
+    layout = Layout(keys.layout.offset, keys.layout.step) if keys.layout else Layout()
+    if keys.generate:
+        storage, is_stored = storage or FLOAT32, True
         with within("generate"):
-            x = storage.round(_generated(recipe, families, storage, placing))
+            x = storage.round(_generated(keys.generate, families, storage, layout))
     else:
         with within("input"):
-            if np.ma.is_masked(table["input"]):
+            if np.ma.is_masked(keys.input):
                 raise InputError("the mask of a masked array is not read; fill it first")
-            stored = sources.array(table["input"], 0, storage)
-            with sources.within(table["input"]):
-                _require_shape(stored.shape, placing)
+            stored = sources.array(keys.input, 0, storage)
+            with sources.within(keys.input):
+                _require_shape(stored.shape, layout)
                 x, given = checked(stored), format_of(stored)
         storage = storage or given
-        strides = None if "layout" in table else sources.strides(table["input"], stored)
+        strides = None if keys.layout else sources.strides(keys.input, stored)
         is_stored = storage.contains(given) or storage.holds(x)
-    with within("arithmetic"):
-        check_keys(claims, (*ARITHMETIC, *more_claims))
-        arithmetic, depth = declared.read_arithmetic(claims, storage), _depth(claims, x.shape[-1])
+    arithmetic, depth = keys.arithmetic.read(storage), _depth(keys.arithmetic.depth, x.shape[-1])
     if not is_stored or not arithmetic.accumulate.contains(storage):
-        declared.require_range(x[np.isfinite(x)], arithmetic, "the input")
+        require_range(x[np.isfinite(x)], arithmetic, "the input")
     if not is_stored:
         sources.notes.append(
             f"the input is not all {storage.name}: the truth is of the values as given, and the "
             "allowance covers their rounding; round them first for a far tighter check"
         )
-    return RowProblem(x, arithmetic, depth, placing, is_stored, strides)
+    return RowProblem(x, arithmetic, depth, layout, is_stored, strides)
 
 
 def exported(problem: RowProblem) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -88,39 +101,28 @@ def exported(problem: RowProblem) -> tuple[dict[str, Any], dict[str, Any]]:
 def _require_shape(shape: tuple[int, ...], layout: Layout) -> None:
     if not shape or min(shape) < 1:
         raise InputError(f"the shape is {shape}, but there must be at least one row and one column")
-    rows = int(np.prod(shape[:-1], dtype=object))
+    rows = math.prod(shape[:-1])
     limits.require(rows, limits.ROWS, "rows")
-    gaps = ", with the layout's gaps" * (layout != Layout())
+    gaps = ", with the layout's gaps" if layout != Layout() else ""
     limits.require(rows * layout.pitch(shape[-1]), limits.ELEMENTS, f"elements{gaps}")
 
 
 def _generated(
-    recipe: Table, families: Mapping[str, Family], storage: Format, layout: Layout
+    keys: GenerateKeys, families: Mapping[str, Family], storage: Format, layout: Layout
 ) -> Floats:
-    check_keys(recipe, ("family", "rows", "width", "seed"))
-    family = families[choice(recipe, "family", tuple(families))]
-    shape = field(recipe, "rows", int), field(recipe, "width", int)
-    _require_shape(shape, layout)
-    return family(np.random.default_rng([read_seed(recipe), *shape]), shape, storage)
+    name = next(iter(families)) if keys.family is None else keys.family
+    if name not in families:
+        raise unknown("family", name, families)
+    _require_shape(shape := (keys.rows, keys.width), layout)
+    return families[name](np.random.default_rng([keys.seed, *shape]), shape, storage)
 
 
-def _layout(table: Table) -> Layout:
-    check_keys(table, Layout._fields)
-    layout = Layout(field(table, "offset", int, 0), field(table, "step", int, 1))
-    if layout.offset < 0 or layout.step < 1:
-        raise InputError("the offset must be at least 0, and the step at least 1")
-    return layout
-
-
-def _depth(claims: Table, width: int) -> Depth:
-    depth = claims.get("depth")
-    if isinstance(depth, int | np.integer) and not isinstance(depth, bool) and depth >= 1:
-        if depth < (least := (width - 1).bit_length()):
-            raise InputError(
-                f"depth: {depth} is too small, since in any sum of {width:,} terms some term "
-                f"passes through at least {least} additions"
-            )
-        return min(int(depth), limits.ELEMENTS)
-    if depth is None or (isinstance(depth, str) and depth == "any"):
-        return "any" if depth else None
-    raise InputError(f'depth: expected an integer of at least 1, or "any"; found {depth!r:.40}')
+def _depth(depth: Depth, width: int) -> Depth:
+    if not isinstance(depth, int):
+        return depth
+    if depth < (least := (width - 1).bit_length()):
+        raise InputError(
+            f"arithmetic: depth: {depth} is too small, since in any sum of {width:,} terms some "
+            f"term passes through at least {least} additions"
+        )
+    return min(depth, limits.ELEMENTS)

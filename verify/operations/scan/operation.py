@@ -22,7 +22,7 @@ from verify.operations.scan.kernels.controls import CONTROLS
 from verify.operations.scan.kernels.faults import faults
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plots import plot_data
-from verify.operations.scan.problem import KEYS, NESTED_KEYS, Scan, load
+from verify.operations.scan.problem import Scan, ScanKeys, load
 from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
 
@@ -97,10 +97,9 @@ class Planned(KernelPlan):
 
 OPERATION = Operation(
     "scan",
-    KEYS,
+    ScanKeys,
     load,
     Planned,
-    nested_keys=NESTED_KEYS,
     kernels={**OURS, **CONTROLS},
     records=(planner.ScanPlan,),
     batches=(Batch(100, in_one_graph=True),),

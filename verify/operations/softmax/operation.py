@@ -25,7 +25,7 @@ from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
 from verify.operations.softmax.plots import plot_data
-from verify.operations.softmax.problem import KEYS, NESTED_KEYS, Softmax, load
+from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
 
@@ -108,10 +108,9 @@ class Planned(KernelPlan):
 
 OPERATION = Operation(
     "softmax",
-    KEYS,
+    SoftmaxKeys,
     load,
     Planned,
-    nested_keys=NESTED_KEYS,
     kernels={**candidates.OURS, **CONTROLS},
     records=(record.SoftmaxPlan,),
     batches=(Batch(32, in_one_graph=False), Batch(100, in_one_graph=True)),

@@ -1,26 +1,22 @@
 """A softmax problem, and the keys of its case file."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from verify import limits
-from verify.errors import InputError, within
-from verify.io.npy import finite_floats, real_floats
+from verify.errors import InputError
+from verify.io.keys import NonNegative
+from verify.io.npy import finite_floats, real_floats, refuse_elements
 from verify.io.sources import Sources
-from verify.io.toml import exact
 from verify.numerics.arrays import Floats
 from verify.operations.rowwise import casefile
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax.families import FAMILIES
-
-_CLAIMS = ("exp_ulps", "rescales")
-KEYS = (*casefile.KEYS, "epsilon")
-NESTED_KEYS = dict.fromkeys((*casefile.ARITHMETIC, *_CLAIMS), "arithmetic")
 
 # Within these, the enclosure's mean square neither overflows nor feels underflow.
 _LARGEST_INPUT, _EPSILONS = 1e140, (Fraction(1, 10**100), 10**100)
@@ -44,9 +40,10 @@ class Softmax(RowProblem):
 
     @property
     def orders(self) -> tuple[Order, Order | None]:
-        """That within which an error passes; and, if it is another, that past which it fails.
+        """The order whose bound an error must meet to pass, and that which it must exceed to fail.
 
-        Undeclared, one rescale passes, and one beside each addition does not fail.
+        The second is None if they are the same. If `rescales` is not declared, the first allows
+        one rescale, and the second one for each addition.
         """
         passing, outer = self.depths
         deepest = passing if outer is None else outer
@@ -71,56 +68,50 @@ class Softmax(RowProblem):
         return ({"epsilon": str(self.epsilon)} if self.epsilon else {}) | keys, arrays
 
 
-def load(table: Mapping[str, object], sources: Sources) -> Softmax:
-    epsilon = None
-    if table["operation"] == "rms-softmax":
-        with within("epsilon"):
-            epsilon = exact(table.get("epsilon", "1e-5"))
-            if not _EPSILONS[0] <= epsilon <= _EPSILONS[1]:
-                raise InputError("it must be from 1e-100 to 1e100")
-    elif "epsilon" in table:
+class SoftmaxArithmetic(casefile.RowArithmetic):
+    exp_ulps: Fraction = Fraction(4)
+    rescales: NonNegative | Literal["any"] | None = None
+
+
+class SoftmaxKeys(casefile.RowKeys):
+    arithmetic: SoftmaxArithmetic = msgspec.field(default_factory=SoftmaxArithmetic)
+    epsilon: Fraction | None = None
+
+
+def load(keys: SoftmaxKeys, sources: Sources) -> Softmax:
+    epsilon, ulps, rescales = keys.epsilon, keys.arithmetic.exp_ulps, keys.arithmetic.rescales
+    if keys.operation == "rms-softmax":
+        epsilon = Fraction("1e-5") if epsilon is None else epsilon
+        if not _EPSILONS[0] <= epsilon <= _EPSILONS[1]:
+            raise InputError("epsilon: it must be from 1e-100 to 1e100")
+    elif epsilon is not None:
         raise InputError("the key 'epsilon' belongs to the operation \"rms-softmax\"")
     families = {name: draw for name, draw in FAMILIES.items() if not epsilon or name != "masked"}
-    rows = casefile.read_rows(
-        table, sources, families, _CLAIMS, _scalable if epsilon else _maskable
-    )
-    sums, claims = rows.arithmetic.accumulate, cast(dict[str, object], table.get("arithmetic", {}))
+    rows = casefile.read_rows(keys, sources, families, _scalable if epsilon else _maskable)
+    sums = rows.arithmetic.accumulate
     if epsilon and epsilon > sums.largest:
         raise InputError(f"epsilon is more than {sums.name} holds")
-    with within("arithmetic"):
-        with within("exp_ulps"):
-            ulps, most = exact(claims.get("exp_ulps", 4)), 2 ** (sums.precision - 3)
-            if not Fraction(1, 2) <= ulps <= most:
-                raise InputError(f"in {sums.name} it must be from 1/2 to {most:,}")
-        with within("rescales"):
-            rescales = _rescales(claims.get("rescales"), rows.depths.outer or rows.depths.passing)
+    most = 2 ** (sums.precision - 3)
+    if not Fraction(1, 2) <= ulps <= most:
+        raise InputError(f"arithmetic: exp_ulps: in {sums.name} it must be from 1/2 to {most:,}")
+    if rescales == "any":
+        rescales = (rows.depths.outer or rows.depths.passing) + EMPTY_MERGES
+    elif rescales is not None:
+        rescales = min(rescales, 2 * limits.ELEMENTS)
     return Softmax(**rows.fields(), epsilon=epsilon, exp_ulps=ulps, rescales=rescales)
-
-
-def _rescales(given: object, depth: int) -> int | None:
-    if given is None or (isinstance(given, str) and given == "any"):
-        return None if given is None else depth + EMPTY_MERGES
-    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < 0:
-        raise InputError(f'expected an integer of at least 0, or "any"; found {given!r:.40}')
-    return min(int(given), 2 * limits.ELEMENTS)
-
-
-def _refuse(x: Floats, wrong: NDArray[np.bool_], why: str) -> None:
-    if wrong.any():
-        place = np.unravel_index(wrong.argmax(), x.shape)
-        raise InputError(f"element {list(map(int, place))} is {x[place]}, {why}")
 
 
 def _scalable(stored: NDArray[Any]) -> Floats:
     x = finite_floats(stored)
     if max(x.max(), -x.min()) > _LARGEST_INPUT:
-        _refuse(x, np.abs(x) > _LARGEST_INPUT, f"and the limit is {_LARGEST_INPUT:g} in size")
+        why = f"and the limit is {_LARGEST_INPUT:g} in size"
+        refuse_elements(x, np.abs(x) > _LARGEST_INPUT, why)
     return x
 
 
 def _maskable(stored: NDArray[Any]) -> Floats:
     x = real_floats(stored)
-    _refuse(x, ~(x < np.inf), "which is neither finite nor a mask of -inf")
+    refuse_elements(x, ~(x < np.inf), "which is neither finite nor a mask of -inf")
     if (empty := np.argwhere(np.atleast_1d(x.max(axis=-1)) == -np.inf)).size:
         place = empty[0].tolist() if x.ndim > 2 else empty[0, 0]
         raise InputError(

@@ -1,69 +1,72 @@
-"""The keys that make a filter a series."""
+"""The keys that say what a filter applies: a polynomial, a Chebyshev series or a function."""
 
-from collections.abc import Mapping
 from dataclasses import fields
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from verify.backends.exchange import is_array, to_host
+from verify.backends.exchange import as_list
+from verify.checking.case import CaseKeys
 from verify.errors import InputError, within
 from verify.io.arithmetic import require_range
-from verify.io.toml import choice, exact
+from verify.io.keys import exact
 from verify.numerics.outward import LARGEST
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.basis import Basis
 from verify.operations.filter.series.functions import FUNCTIONS, Function
 from verify.operations.filter.series.problem import Series
 
-KEYS = ("basis", "interval", "function", "t", "alpha")
-FUNCTION_BUDGET = "1e-16"
+FUNCTION_BUDGET = Fraction("1e-16")
 
-_OWNERS = {"t": "exp", "alpha": "resolvent"}
-_NARROWEST = 16  # In roundings of its ends: the least half width of an interval.
-
-Table = Mapping[str, object]
+_PARAMETERS = {"exp": "t", "resolvent": "alpha"}
+_NARROWEST = 16  # An interval's half width must be at least so many roundings of its ends.
 
 
-def read_function(table: Table) -> Function | None:
-    name = choice(table, "function", tuple(FUNCTIONS)) if "function" in table else None
-    for key, owner in _OWNERS.items():
-        if key in table and name != owner:
-            raise InputError(f'{key!r} needs function = "{owner}"')
-        if key not in table and name == owner:
-            raise InputError(f'the key {key!r} is missing: function = "{owner}" needs it')
-    if name is None:
+class SeriesKeys(CaseKeys):
+    coefficients: Any = None
+    stages: Any = None
+    basis: Literal["monomial", "chebyshev"] | None = None
+    interval: Any = None
+    function: Literal["exp", "resolvent"] | None = None
+    t: Fraction | None = None
+    alpha: Fraction | None = None
+
+
+def read_function(keys: SeriesKeys) -> Function | None:
+    for name, key in _PARAMETERS.items():
+        if keys.given(key) and keys.function != name:
+            raise InputError(f'{key!r} needs function = "{name}"')
+        if not keys.given(key) and keys.function == name:
+            raise InputError(f'the key {key!r} is missing: function = "{name}" needs it')
+    if keys.function is None:
         return None
-    for key in ("coefficients", "stages", "basis", "interval"):
-        if key in table:
-            raise InputError(f"give 'function' or {key!r}, not both: the planner makes the series")
-    with within(key := "t" if name == "exp" else "alpha"):
-        function = FUNCTIONS[name](_number(table[key]))
-        if key == "alpha" and function.parameter == 1:
+    if clash := keys.given("coefficients", "stages", "basis", "interval"):
+        raise InputError(f"give 'function' or {clash[0]!r}, not both: the planner makes the series")
+    with within(key := _PARAMETERS[keys.function]):
+        if keys.alpha == 1:
             raise InputError("at 1 the factor 1 - alpha is zero; PageRank's damping is below 1")
-    return function
+        return FUNCTIONS[keys.function](in_binary64_range(getattr(keys, key)))
 
 
-def read_basis(table: Table) -> Basis | None:
-    if choice(table, "basis", ("monomial", "chebyshev")) == "monomial":
-        if "interval" in table:
+def read_basis(keys: SeriesKeys) -> Basis | None:
+    if keys.basis != "chebyshev":
+        if keys.interval is not None:
             raise InputError("'interval' needs basis = \"chebyshev\"")
         return None
-    if "interval" not in table:
+    if keys.interval is None:
         raise InputError("the key 'interval' is missing: give [a, b] around the spectrum")
     with within("interval"):
-        given: Any = table["interval"]
-        ends = to_host(given).tolist() if is_array(given) else given
-        if not isinstance(ends, list | tuple) or len(ends) != 2:
+        if not isinstance(ends := as_list(keys.interval), list | tuple) or len(ends) != 2:
             raise InputError("expected two numbers, like [0, 2]")
-        low, high = map(_number, ends)
+        low, high = map(in_binary64_range, ends)
         if low >= high:
             raise InputError(f"its first end, {float(low)}, must be below its second")
     return Basis.chebyshev(low, high)
 
 
-def _number(value: object) -> Fraction:
+def in_binary64_range(value: object) -> Fraction:
+    """The exact number, which must be no larger than the largest binary64."""
     if abs(number := exact(value)) > LARGEST:
         raise InputError("a value is larger than binary64 holds")
     return number
