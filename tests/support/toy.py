@@ -4,9 +4,11 @@ x is float16, w is bfloat16, and y is float32. docs/structure.md points here as 
 """
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
+from verify.checking.case import CaseKeys
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Plan
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
@@ -14,10 +16,15 @@ from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, 
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Arithmetic
 
 
+class ProjectionKeys(CaseKeys):
+    x: Any  # A path, or a table with a path and its options.
+    w: Any
+
+
 class Projection(Problem):
-    def __init__(self, table, sources):
-        self.x = FLOAT16.round(sources.array(table["x"], 0, None).astype(float))
-        self.w = BFLOAT16.round(sources.array(table["w"], 0, None).astype(float))
+    def __init__(self, keys, sources):
+        self.x = FLOAT16.round(sources.array(keys.x, 0, None).astype(float))
+        self.w = BFLOAT16.round(sources.array(keys.w, 0, None).astype(float))
 
     @property
     def inputs(self):
@@ -55,4 +62,4 @@ class ProjectionPlan(Plan):
         yield ProjectionTruth(self.problem.x, self.problem.w)
 
 
-OPERATION = Operation("projection", ("x", "w"), Projection, ProjectionPlan)
+OPERATION = Operation("projection", ProjectionKeys, Projection, ProjectionPlan)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from verify.errors import unknown
 from verify.io.paths import located
-from verify.io.toml import field, read_table
+from verify.io.toml import read_header
 from verify.resources import data_folder
 
 
@@ -14,7 +14,7 @@ def bundled() -> dict[str, Path]:
 
 
 def descriptions() -> dict[str, str]:
-    return {name: field(read_table(path), "description", str) for name, path in bundled().items()}
+    return {name: read_header(path).description for name, path in bundled().items()}
 
 
 def locate(case: str) -> Path:

@@ -40,7 +40,7 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         case, certificate = load(stored.manifest.entries[index].case), stored.certificates[index]
         then = definition(certificate.inputs, certificate.settings, certificate.accept)
         now = definition(
-            case.problem.hashes(), case.settings(), case.accept and case.accept.table()
+            case.problem.hashes(), case.settings(), case.accept.table() if case.accept else None
         )
         entry = stored.manifest.entries[index]
         then["saved outputs"] = str(certificate.kernel is None)

@@ -28,7 +28,7 @@ from verify.evidence.packets.origin import file_hash, from_here
 from verify.evidence.packets.watching import Watch
 from verify.evidence.packets.witness import Witness
 from verify.io.paths import located
-from verify.io.toml import field, read_table
+from verify.io.toml import read_header
 from verify.operations import cases, catalogue
 from verify.replay.files import content_hash
 from verify.resources import cache_folder, code_hash
@@ -121,7 +121,7 @@ def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
     if ALL_KERNELS not in job.kernels:
         return job.kernels
     with within(job.case):
-        operation = operations.find(field(read_table(catalogue.locate(job.case)), "operation", str))
+        operation = operations.find(read_header(catalogue.locate(job.case)).operation)
     offered = operation.kernels.items()
     ours = [name for name, k in offered if backend.name in k.backends and not k.is_control]
     return dict.fromkeys([*ours, *(name for name in job.kernels if name != ALL_KERNELS)])

@@ -10,7 +10,7 @@ from verify.checking.functions.address import Address
 from verify.errors import InputError, within
 from verify.evidence.packets.origin import from_here
 from verify.io.paths import located
-from verify.io.toml import field, read_table
+from verify.io.toml import read_header
 from verify.operations import catalogue
 from verify.resources import PROBES_FOLDER
 
@@ -58,7 +58,7 @@ def select(patterns: Sequence[str]) -> list[str]:
         for name in names:
             path = catalogue.locate(name)
             with within(name):
-                field(read_table(path), "operation", str)
+                read_header(path)
             found.setdefault(identity(name), name)
     return list(found.values())
 
