@@ -32,6 +32,7 @@ _PADDING = ",; \t"
 _COMMA = "a comma, which could be a decimal mark or a thousands separator (write 1234.5)"
 # A number in groups of three digits, as in 1,234.5, 1'234.5 and 1.234,5.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\u2019_\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_LOOKALIKE = re.compile("[\u2010-\u2015\u2212\uff0b-\uff19]")  # Dashes, and full-width digits.
 _DECIMAL = re.compile(r"[+-]?\d+[.,]\d+")
 
 
@@ -39,7 +40,7 @@ _DECIMAL = re.compile(r"[+-]?\d+[.,]\d+")
 def open_text(path: Path) -> Iterator[TextIO]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        # A replaced byte does no harm in a comment, and is no number anywhere else.
+        # An invalid byte is harmless in a comment, and is refused as not a number elsewhere.
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
             yield stream
     except (EOFError, zlib.error) as error:
@@ -82,27 +83,26 @@ def require_true_comments(text: str, first: int) -> None:
 class Block(NamedTuple):
     """Whole lines of a table."""
 
-    first: int  # The number of the first.
+    first: int  # The line number of the first line.
     text: str
     separator: str | None  # None for white space.
 
     def data_lines(self) -> Iterator[tuple[int, str]]:
-        """One at a time: most callers want only the first few."""
+        """Each line that holds data, with its number. Most callers read only the first few."""
         for number, line in enumerate(_LINE.finditer(self.text), self.first):
             if uncommented(line[0]):
                 yield number, line[0].strip()
 
-    def split_at_semicolons(self) -> "Block":
-        """With spaces in their place. An empty cell then leaves its line short."""
-        return self._replace(text=self.text.replace(";", " "))
-
     def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
-        """Name the first row that is wrong, if any is."""
+        """Raise an error that quotes the first row marked as `wrong`, if there is one."""
         if wrong.any():
             _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
 
     def numbers(self, columns: int, source: str, indices: int = 0) -> Floats:
-        """`source` is what set the number of columns. The first few may hold `indices`."""
+        """Parse the lines as a table with so many columns.
+
+        For messages, `source` says what set that number, and `indices` how many columns hold ids.
+        """
         try:
             table: Floats = self._parsed(self.text, np.float64)
             if table.shape[1] == columns:
@@ -132,12 +132,14 @@ class Block(NamedTuple):
             return f"{counted(len(cells), 'column')} where {source} has {columns}{hint}"
         if not all(cell.strip(_PADDING) for cell in cells):
             return "an empty cell"
+        if lookalike := _LOOKALIKE.search(content):
+            return f"{lookalike[0]!a} is not ASCII (write plain digits and minus signs)"
         if not all(map(self._parses, cells[:indices])):
             return "not a number (ids must be integers, not names)"
         return "not a number"
 
     def _is_split(self, content: str) -> bool:
-        """Whether its separators could be those of thousands."""
+        """Whether a thousands separator may have split one number into several cells."""
         if self.separator == ",":
             return bool(re.search(r"(^|,)[+-]?[1-9]\d{0,2},\d{3}\b", content))
         return bool(_GROUPED.fullmatch(content))
@@ -170,12 +172,12 @@ class Block(NamedTuple):
         lines = text.translate(_FORTRAN).split("\n")
         try:
             return parse(lines)
-        except ValueError:  # NumPy skips no padding, nor a line of white space between commas.
+        except ValueError:  # Try again without padding and blank cells, which NumPy refuses.
             return parse([line.partition("%")[0].strip().rstrip(_PADDING) for line in lines])
 
 
 def blocks(stream: TextIO, first: int, separator: str | None, start: str = "") -> Iterator[Block]:
-    """Those that hold data, in `start` and then the rest of the stream."""
+    """The blocks that hold data, from the text `start` and then the rest of the stream."""
     while text := start + stream.read(_BLOCK) + _line(stream):
         require_true_comments(text, first)
         block = Block(first, text, separator)
