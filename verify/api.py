@@ -136,7 +136,11 @@ def _require_array(name: str, value: Any) -> None:
         raise InputError(f"{name}: expected an array or a path, found None")
     if hasattr(value, "is_multigraph"):
         raise InputError(f"{name}: give a graph as networkx.to_scipy_sparse_array(G, nodelist)")
-    if isinstance(value, Mapping) and any(isinstance(v, float) for v in value.values()):
+    if (
+        isinstance(value, Mapping)
+        and not hasattr(value, "shape")
+        and any(isinstance(v, float) for v in value.values())
+    ):
         raise InputError(f"{name}: give numbers keyed by node as an array, in the rows' order")
 
 
@@ -148,9 +152,6 @@ def _given(
     _require_array("input", x)
     library = exchange.library_of(x)
     table = {"operation": operation, "input": x, "arrays": arrays or library, **keys}
-    for key in ("arithmetic", "accept", "layout"):
-        if isinstance(table.get(key), Mapping):
-            table[key] = dict(table[key])
     case = cases.from_table(operation, {k: v for k, v in table.items() if v is not None}, Path())
     return case, library in ("torch", "jax") and not exchange.is_on_gpu(x)
 

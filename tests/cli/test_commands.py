@@ -44,7 +44,7 @@ def test_json_is_the_certificate_alone(verify, case):
         "case", case(), "--json", "--backend", "cpu", "--kernel", "compensated", "--rows", "1"
     )
     certificate = msgspec.json.decode(ran.out, type=Certificate[FilterPlan])
-    assert (ran.status, ran.err, certificate.format) == (0, "", 1)
+    assert (ran.status, ran.err, certificate.format) == (0, "", 2)
     assert (certificate.backend, certificate.kernel) == ("cpu", "compensated")
     assert certificate.outputs[0].audit.rows == [1]
 

@@ -52,6 +52,7 @@ def test_fp8_agrees_with_ml_dtypes_at_and_between_every_code(kind):
     )
     between = grid[:-1, None] + np.diff(grid)[:, None] * [0.25, 0.5, 0.75]
     values = np.r_[grid, between.ravel(), kind.largest * np.linspace(1, 1.25, 57), -np.inf]
+    values = values.astype("f4").astype(float)  # Which is how ml_dtypes takes them.
     due = values.astype("f4").astype(kind.dtype).astype(float)
     np.testing.assert_array_equal(kind.round(values), due)
     assert kind.holds(grid) and not kind.holds(np.array([2 * kind.largest]))

@@ -85,7 +85,7 @@ class Format:
 
 FLOAT64 = Format("float64", 53, -1022, (2 - 2.0**-52) * 2.0**1023, 8)
 FLOAT32 = Format("float32", 24, -126, (2 - 2.0**-23) * 2.0**127, 4)
-TF32 = Format("tf32", 11, -126, (2 - 2.0**-10) * 2.0**127, 4, held_in="float32")
+TF32 = Format("TF32", 11, -126, (2 - 2.0**-10) * 2.0**127, 4, held_in="float32")
 FLOAT16 = Format("float16", 11, -14, 65504.0, 2)
 BFLOAT16 = Format("bfloat16", 8, -126, (2 - 2.0**-7) * 2.0**127, 2)
 FLOAT8_E4M3FN = Format("float8_e4m3fn", 4, -6, 448.0, 1, has_infinity=False)

@@ -120,7 +120,7 @@ def read_cells(subject: Subject, found: Recomputed) -> list[Cell]:
     unit, cells, faults = TWO ** -subject.shown["scale"], [], []
     limits = ("allowance", "allowance" if found.outer is None else "outer")
     planes = [subject.plane(name) for name in ("values", "high", "low", "radius", *limits)]
-    # The prover lowers its scale so that a huge output does not overflow, and underflows at that scale.
+    # The prover lowers its scale if a huge output would overflow, and underflows at that scale.
     largest_value = max(filter(math.isfinite, map(abs, planes[0])), default=0.0)
     dust = DUST * min(max(unit, TWO ** (exponent_of(Fraction(largest_value or 1)) - 1018)), 1)
     in_norm = found.norm_allowance.high if found.is_enclosed_in_norm and found.norm_allowance else 0

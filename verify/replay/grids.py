@@ -44,6 +44,7 @@ class Grid(NamedTuple):
 GRIDS = {
     "float64": Grid(53, 1023),
     "float32": Grid(24, 127),
+    "TF32": Grid(11, 127),
     "float16": Grid(11, 15),
     "bfloat16": Grid(8, 127),
 }

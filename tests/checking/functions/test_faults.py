@@ -64,7 +64,10 @@ def test_the_table_counts_what_each_rule_caught(verify, case):
     lines = verify("faults", case(), "--no-probes").out.splitlines()
     end = next(n for n, line in enumerate(lines) if line.startswith("caught"))
     assert lines[end].split()[3] == str(sum(line.split()[-4] == "fail" for line in lines[2:end]))
-    assert lines[end + 1].split() == ["undecided", "0"]
+    assert [line.split() for line in lines[end + 1 : end + 3]] == [
+        ["suspect", "0"],
+        ["undecided", "0"],
+    ]
 
 
 def test_the_tolerances_are_those_of_pytorch():

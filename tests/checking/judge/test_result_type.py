@@ -44,7 +44,7 @@ def test_a_declared_wider_result_must_be_as_accurate_as_that_type():
     problem, y = verify.Scan(x, result="float32"), x.astype("f4").cumsum(1)
     assert verify.check(problem, y).verdict == verify.check(problem, "auto").verdict == "pass"
     for narrow in (y.astype(BFLOAT16), y.astype(BFLOAT16).astype("f4")):
-        assert verify.check(problem, narrow).verdict == "undecided"
+        assert verify.check(problem, narrow).verdict == "suspect"
 
 
 def test_a_kernel_that_is_exact_on_the_case_is_probed_in_the_declared_type():
