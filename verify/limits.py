@@ -8,6 +8,7 @@ ROWS = 100_000_000
 ENTRIES = 300_000_000
 ELEMENTS = 1_000_000_000
 SENT_FILES = 10_000  # To a cluster, from one folder.
+SENT_BYTES = 1_000_000_000  # To a cluster, from the folder of a user's function.
 # Of one exact number: its characters, and the size of its decimal exponent.
 DIGITS = 4000
 AUDITED_ROWS = 10_000
