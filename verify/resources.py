@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 PACKAGE = Path(__file__).parent
-PROBES_FOLDER = Path("verify-probes")  # In the working directory, for those that fail.
+PROBES_FOLDER = Path("verify-probes")  # Failing probes are saved here, in the working directory.
 
 
 def data_folder(name: str) -> Path:
@@ -28,7 +28,7 @@ def cache_folder(name: str) -> Path:
 
 @functools.cache
 def code_hash() -> str:
-    """Of verify's sources, models and bundled cases: the same in a wheel and in a checkout."""
+    """Hash verify's sources, models and bundled cases, alike in a wheel and in a checkout."""
     state = hashlib.sha256()
     trees = {"*.py": PACKAGE, "*.json": PACKAGE}
     trees |= {"*.cu*": data_folder("kernels"), "*.toml": data_folder("fixtures")}

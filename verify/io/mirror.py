@@ -1,4 +1,7 @@
-"""On a cluster's worker, the user's files lie under one folder as they lie under / at home."""
+"""Translates paths on a cluster's worker, where the user's files are copied below one folder.
+
+The user's `/data/x.npy` is `ROOT/data/x.npy` there. Off a cluster, paths are left as they are.
+"""
 
 import os
 from pathlib import Path
@@ -7,7 +10,7 @@ from typing import NamedTuple
 
 class Mirror(NamedTuple):
     root: Path
-    home: str  # The user's.
+    home: str  # The user's home folder, as it is named on the user's machine.
 
     def of(self, absolute: Path) -> Path:
         return self.root.joinpath(*absolute.parts[1:])
@@ -17,7 +20,7 @@ _entered: list[Mirror] = []
 
 
 def enter(mirror: Mirror, folder: Path) -> None:
-    """For the rest of this process. `folder` is the user's working directory."""
+    """Use the mirror for the rest of this process. `folder` is the user's working directory."""
     _entered.append(mirror)
     os.chdir(mirror.of(folder))
 
@@ -37,11 +40,11 @@ def is_entered() -> bool:
     return bool(_entered)
 
 
-def is_stray(path: Path) -> bool:
-    """Whether it is a worker's own file."""
+def is_outside(path: Path) -> bool:
+    """Whether this is a worker's own file, and not a copy of the user's."""
     return bool(_entered) and not path.resolve().is_relative_to(_entered[-1].root)
 
 
 def at_home(text: object) -> str:
-    """With each path as the user knows it."""
+    """The text with each mirrored path spelled as on the user's machine."""
     return str(text).replace(str(_entered[-1].root), "") if _entered else str(text)

@@ -30,7 +30,7 @@ def path_without_home(name: str, folder: Path = Path()) -> str:
 
 
 def text_without_home(text: str) -> str:
-    """For a note or a message, whose relative paths start at the working directory."""
+    """Put `~` for the home folder in a message. Relative paths start at the working directory."""
     home = mirror.here("~")
     names = "|".join(re.escape(path.name) for path in (home, Path(os.path.realpath(home))))
     ends = [found.end() for found in re.finditer(rf"(?<!<)[/\\](?:{names})(?![\w.-])", text)]

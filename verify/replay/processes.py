@@ -15,13 +15,14 @@ _MOST_PROCESSES = 8
 def logs_of(
     recheck: Callable[[Any], Log], parts: Sequence[Any], is_shared: bool
 ) -> Generator[Log, None, None]:
-    """In order. It is never a verdict that a process was killed."""
+    """Recheck the parts, in order. A killed process raises Unreadable, so it gives no verdict."""
     count = min(len(parts), os.cpu_count() or 1, _MOST_PROCESSES)
     if not is_shared or count < 2:
         yield from map(recheck, parts)
         return
-    dies_quietly = signal.signal, (signal.SIGINT, signal.SIG_DFL)
-    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), *dies_quietly) as pool:
+    # On Ctrl-C the pool's processes end at once, without a traceback each.
+    initializer = signal.signal, (signal.SIGINT, signal.SIG_DFL)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), *initializer) as pool:
         try:
             yield from pool.map(recheck, parts)
         except BrokenExecutor:

@@ -1,4 +1,4 @@
-"""Where checks run when they must not run in the command's own process."""
+"""Runs checks in worker processes, on this machine or on a Dask cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,17 +11,17 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 class Task(Protocol[R_co]):
-    """It and its result can be pickled."""
+    """Work for another process. Both the task and its result must be picklable."""
 
     def __call__(self) -> R_co: ...
 
     def files(self) -> Iterable[Path]:
-        """Those of the user's that it may read."""
+        """The user's files that a cluster must be sent."""
 
-    def for_elsewhere(self) -> Self:
-        """With what it must find installed on another machine."""
+    def for_cluster(self) -> Self:
+        """A copy that first checks that the worker has the user's installed packages."""
 
 
 class Executor(Protocol):
     def run(self, tasks: Sequence[Task[R]]) -> Iterator[tuple[int, R | VerifyError]]:
-        """Each task's index and outcome, as it ends."""
+        """Yield each task's index and outcome, as it ends."""

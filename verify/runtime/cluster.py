@@ -17,20 +17,21 @@ import distributed
 
 from verify.errors import CannotRunError, InputError, VerifyError
 from verify.runtime import Task, remote
-from verify.runtime.parcels import Parcel, files_under
-from verify.runtime.process import portable
+from verify.runtime.bundle import Bundle, files_under
+from verify.runtime.process import picklable
 
 R = TypeVar("R")
 
-_CONNECTING = 10  # Seconds, as are the next four.
-_WITHOUT_WORKERS = 60
-_FETCHING = 60
-_SILENCE = 60
-_PATIENCE = 0.1
-_MOST_TRIES = 3  # Of a task whose workers die.
+_CONNECT_SECONDS = 10
+_NO_WORKER_SECONDS = 60  # How long the cluster may be without a usable worker.
+_REPLY_SECONDS = 60  # How long the scheduler may take to answer, or to hand over a result.
+_POLL_SECONDS = 0.1
+_MOST_TRIES = 3  # For a task whose workers die.
 
 
-class _Seat(NamedTuple):
+class _Slot(NamedTuple):
+    """A place for one task at a time: a worker's GPU, or all of its cores."""
+
     worker: str
     gpu: remote.Gpu | None
 
@@ -48,31 +49,31 @@ class Cluster(NamedTuple):
     def run(self, tasks: Sequence[Task[R]]) -> Iterator[tuple[int, R | VerifyError]]:
         extra = [file for path in self.send for file in (path, *files_under(path))]
         with _connected(self.address) as client:
-            seats, waiting = _Seats(client, self.use_gpus), deque(range(len(tasks)))
-            busy, tries = dict[_Seat, tuple[int, Any]](), Counter[int]()
+            slots, waiting = _Slots(client, self.use_gpus), deque(range(len(tasks)))
+            busy, tries = dict[_Slot, tuple[int, Any]](), Counter[int]()
             while waiting or busy:
-                present = seats.present()
-                for seat, (index, future) in list(busy.items()):
-                    if returned := seat in present and _result(future):
-                        yield busy.pop(seat)[0], returned.unpack()
-                    elif seat not in present or future.status in ("error", "cancelled"):
-                        del busy[seat]
-                        if error := _failure(future, seat.worker, tries[index]):
+                present = slots.present()
+                for slot, (index, future) in list(busy.items()):
+                    if returned := slot in present and _result(future):
+                        yield busy.pop(slot)[0], returned.unpack()
+                    elif slot not in present or future.status in ("error", "cancelled"):
+                        del busy[slot]
+                        if error := _failure(future, slot.worker, tries[index]):
                             yield index, error
                         else:
                             waiting.appendleft(index)
-                for seat in present:
-                    if waiting and seat.device not in {taken.device for taken in busy}:
+                for slot in present:
+                    if waiting and slot.device not in {taken.device for taken in busy}:
                         tries[index := waiting.popleft()] += 1
                         try:
-                            task = tasks[index].for_elsewhere()
-                            parcel = Parcel.of(task, itertools.chain(extra, task.files()))
+                            task = tasks[index].for_cluster()
+                            bundle = Bundle(task, itertools.chain(extra, task.files()))
                         except InputError as error:
                             yield index, error
                             continue
-                        given = (parcel, seat.gpu, self.timeout)
-                        busy[seat] = index, _submit(client, seat.worker, remote.run, *given)
-                time.sleep(_PATIENCE)
+                        given = (bundle, slot.gpu, self.timeout)
+                        busy[slot] = index, _submit(client, slot.worker, remote.run, *given)
+                time.sleep(_POLL_SECONDS)
 
 
 @contextlib.contextmanager
@@ -85,7 +86,7 @@ def _connected(address: str) -> Iterator[Any]:
         warnings.filterwarnings("ignore", module="distributed")
         try:
             client = distributed.Client(
-                address, timeout=_CONNECTING, set_as_default=False, direct_to_workers=False
+                address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
             )
         except (ValueError, TypeError) as error:
             raise InputError(f"--scheduler {address}: {error}") from None
@@ -103,23 +104,23 @@ def _submit(client: Any, worker: str, *call: object) -> Any:
 
 
 def _result(future: Any) -> Any:
-    """None if it is not there yet, or was lost with its worker."""
+    """The result, or None if it is not ready or was lost with its worker."""
     with contextlib.suppress(TimeoutError):
-        return future.result(_FETCHING) if future.status == "finished" else None
+        return future.result(_REPLY_SECONDS) if future.status == "finished" else None
     return None
 
 
 def _failure(future: Any, worker: str, tries: int) -> VerifyError | None:
-    """None if the task is worth another try."""
+    """The error to report for a task with no result, or None if it should be tried again."""
     raised = future.exception() if future.status == "error" else None
     future.cancel()
     if raised and not isinstance(raised, distributed.KilledWorker):
-        return VerifyError(f"on the worker {worker}: {portable(raised)}")
+        return VerifyError(f"on the worker {worker}: {picklable(raised)}")
     return VerifyError(f"{tries} workers died while they ran it") if tries >= _MOST_TRIES else None
 
 
-class _Seats:
-    """Where a task can run. Workers may come and go, and each is examined before its first."""
+class _Slots:
+    """Tracks workers as they come and go, and checks each one's versions before it gets a task."""
 
     def __init__(self, client: Any, use_gpus: bool) -> None:
         self._client, self._use_gpus = client, use_gpus
@@ -128,8 +129,8 @@ class _Seats:
         self._on_gpus: bool | None = None  # Settled by the first workers, for the whole run.
         self._last_seen = time.monotonic()
 
-    def present(self) -> list[_Seat]:
-        workers = self._client.sync(self._client.scheduler.ncores, callback_timeout=_SILENCE)
+    def present(self) -> list[_Slot]:
+        workers = self._client.sync(self._client.scheduler.ncores, callback_timeout=_REPLY_SECONDS)
         self._known = {worker: gpus for worker, gpus in self._known.items() if worker in workers}
         self._asked = {w: self._asked.get(w) or self._ask(w) for w in workers.keys() - self._known}
         for worker, answers in list(self._asked.items()):
@@ -137,20 +138,17 @@ class _Seats:
                 self._admit(worker, self._asked.pop(worker))
         if self._on_gpus is None and self._known and not self._asked:
             self._on_gpus = any(self._known.values())
-        seats = [
-            _Seat(worker, gpu)
-            for worker, gpus in sorted(self._known.items()) * (self._on_gpus is not None)
-            for gpu in (gpus if self._on_gpus else [None])
-        ]
-        if seats or self._asked:
+        usable = sorted(self._known.items()) if self._on_gpus is not None else []
+        slots = [_Slot(w, gpu) for w, gpus in usable for gpu in (gpus if self._on_gpus else [None])]
+        if slots or self._asked:
             self._last_seen = time.monotonic()
-        elif time.monotonic() - self._last_seen > _WITHOUT_WORKERS:
-            kind = " with a GPU" * bool(self._on_gpus)
-            raise CannotRunError(f"the cluster has had no worker{kind} for {_WITHOUT_WORKERS} s")
-        return seats
+        elif time.monotonic() - self._last_seen > _NO_WORKER_SECONDS:
+            kind = " with a GPU" if self._on_gpus else ""
+            raise CannotRunError(f"the cluster has had no worker{kind} for {_NO_WORKER_SECONDS} s")
+        return slots
 
     def _ask(self, worker: str) -> list[Any]:
-        questions = [remote.versions, *[remote.gpus] * self._use_gpus]
+        questions = [remote.versions, remote.gpus] if self._use_gpus else [remote.versions]
         return [_submit(self._client, worker, question) for question in questions]
 
     def _admit(self, worker: str, answers: list[Any]) -> None:
@@ -158,12 +156,12 @@ class _Seats:
         if errors and not isinstance(errors[0], distributed.KilledWorker):
             raise CannotRunError(f"the worker {worker} cannot run this verify: {errors[0]}")
         found, ours = list(map(_result, answers)), remote.versions()
-        if None in found:  # If it is still there, it is asked again.
+        if None in found:  # An answer was lost. If the worker is still there, it is asked again.
             return
-        if unlike := [
+        if differences := [
             f"{k} {found[0].get(k)}, not {v}" for k, v in ours.items() if found[0].get(k) != v
         ]:
             raise CannotRunError(
-                f"the worker {worker} has {'; '.join(unlike)}; install the same there"
+                f"the worker {worker} has {'; '.join(differences)}; install the same there"
             )
         self._known[worker] = found[1] if self._use_gpus else []

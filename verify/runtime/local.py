@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from verify.errors import VerifyError
-from verify.runtime.process import Worker, await_news
+from verify.runtime.process import Worker, wait_for_any
 
 R = TypeVar("R")
 
@@ -21,23 +21,23 @@ class Local:
     def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
         with ExitStack() as stack:
 
-            def hired(environment: dict[str, str]) -> Worker:
+            def new_worker(environment: dict[str, str]) -> Worker:
                 return stack.enter_context(closing(Worker(self._timeout, environment)))
 
-            first = hired({})
+            first = new_worker({})
             gpus = first.call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
             if len(gpus) > 1:
                 first.close()
-                idle = [hired({VISIBLE: gpu}) for gpu in gpus[::-1] * self._jobs]
+                idle = [new_worker({VISIBLE: gpu}) for gpu in gpus[::-1] * self._jobs]
             else:
-                idle = [*(hired({}) for _ in range(1, self._jobs)), first]
+                idle = [*(new_worker({}) for _ in range(1, self._jobs)), first]
             waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
             while waiting or busy:
                 while waiting and idle:
                     index, task = waiting.pop()
                     busy[worker := idle.pop()] = index
                     worker.submit(task)
-                await_news(busy)
+                wait_for_any(busy)
                 for worker in list(busy):
                     if done := worker.poll():
                         idle.append(worker)
@@ -45,7 +45,7 @@ class Local:
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would name each."""
+    """Name each GPU as CUDA_VISIBLE_DEVICES would."""
     from verify.backends import count_gpus
 
     count = count_gpus()

@@ -16,7 +16,7 @@ class Placement(NamedTuple):
 
     def flags(self) -> tuple[str, ...]:
         sent = (f"--send={path}" for path in self.send)
-        local = (f"--jobs={self.jobs}",) * (self.jobs > 1)
+        local = (f"--jobs={self.jobs}",) if self.jobs > 1 else ()
         return local if self.scheduler is None else (f"--scheduler={self.scheduler}", *sent)
 
     def executor(self, use_gpus: bool, is_timed: bool) -> Executor:

@@ -22,8 +22,9 @@ from verify.io import mirror
 
 R = TypeVar("R")
 
-_PATIENCE = 0.2  # Seconds between looks at the child: a process that it forked may hold the pipe.
-_NOT_SENT = "; it ran on a worker, which gets further files by --send"
+# A process that the child forked may keep the pipe open after the child dies, so we also poll.
+_POLL_SECONDS = 0.2
+_NOT_SENT = "; it ran on a cluster, so name any file outside its folder with --send"
 
 
 class Done(NamedTuple):
@@ -31,35 +32,35 @@ class Done(NamedTuple):
 
 
 class Worker:
-    """Starts its process when it is needed, and anew after a user's code or an error.
+    """Starts its process on demand, and replaces it after a user's code or an error.
 
-    `timeout` is for each stretch of a user's code.
+    `timeout` limits each call of a user's code, not the whole task.
     """
 
     def __init__(self, timeout: float, environment: Mapping[str, str] | None = None) -> None:
         self._timeout, self._environment = timeout, dict(environment or {})
         self._child: BaseProcess | None = None
-        self._watcher: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
         self._activity: str | None = None
-        self._deadline, self._spent = 0.0, False
+        self._deadline, self._ran_user_code = 0.0, False
 
     def submit(self, task: Callable[[], object]) -> None:
         if self._child is None:
             context = multiprocessing.get_context("spawn")
-            self.pipe, far_end = context.Pipe()
-            self._child = context.Process(target=_serve, args=(far_end, self._environment))
+            self.pipe, child_end = context.Pipe()
+            self._child = context.Process(target=_serve, args=(child_end, self._environment))
             self._child.start()
-            far_end.close()
+            child_end.close()
             if os.name == "posix":
-                self._watcher = _watch(self._child)
+                self._watchdog = _start_watchdog(self._child)
         with contextlib.suppress(ConnectionError):  # `poll` says how the child ended.
             self.pipe.send(task)
 
     def poll(self) -> Done | None:
-        """Never waits for the task."""
+        """Return the task's outcome if it has ended, without waiting."""
         assert self._child is not None
-        done = self._news(self._child)
-        if done and (self._spent or isinstance(done.outcome, VerifyError)):
+        done = self._receive(self._child)
+        if done and (self._ran_user_code or isinstance(done.outcome, VerifyError)):
             self.close()
         return done
 
@@ -67,31 +68,31 @@ class Worker:
         self.submit(task)
         while not (done := self.poll()):
             if not is_wanted():
-                raise VerifyError("the command has ended")
-            await_news([self])
+                raise VerifyError("the task was cancelled, since its command has ended")
+            wait_for_any([self])
         if isinstance(done.outcome, VerifyError):
             raise done.outcome
         result: R = done.outcome
         return result
 
-    def _news(self, child: BaseProcess) -> Done | None:
+    def _receive(self, child: BaseProcess) -> Done | None:
         alive = child.is_alive()
         try:
             while self.pipe.poll():
                 if isinstance(message := self.pipe.recv(), Done):
                     return message
-                self._activity, self._spent = message, True
+                self._activity, self._ran_user_code = message, True
                 self._deadline = time.monotonic() + self._timeout
         except (EOFError, OSError):
             alive = False
         if not alive:
-            return Done(self._death(child))
+            return Done(self._exit_error(child))
         if self._activity and time.monotonic() > self._deadline:
             fate = f"did not return within the timeout of {self._timeout:g} s"
             return Done(KernelError(self._activity, fate))
         return None
 
-    def _death(self, child: BaseProcess) -> VerifyError:
+    def _exit_error(self, child: BaseProcess) -> VerifyError:
         child.join(5)
         code = child.exitcode or 0
         fate = f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
@@ -101,22 +102,22 @@ class Worker:
 
     def close(self) -> None:
         """Ends the process, with whatever it started."""
-        child, self._child, self._activity, self._spent = self._child, None, None, False
+        child, self._child, self._activity, self._ran_user_code = self._child, None, None, False
         if child is None or child.pid is None:
             return
         if os.name == "posix":
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
         child.kill()
-        if watcher := self._watcher:  # Before the join, which frees the id that it would kill.
-            watcher.kill()
-            watcher.communicate()
-            self._watcher = None
+        if watchdog := self._watchdog:  # Before the join, which frees the id that it would kill.
+            watchdog.kill()
+            watchdog.communicate()
+            self._watchdog = None
         child.join()
         self.pipe.close()
 
 
-def _watch(child: BaseProcess) -> subprocess.Popen[bytes]:
+def _start_watchdog(child: BaseProcess) -> subprocess.Popen[bytes]:
     """Start a shell that kills the child and its group when this process ends, however it ends.
 
     The shell waits for the end of a pipe that only this process holds. A thread in the child could
@@ -131,8 +132,8 @@ def _watch(child: BaseProcess) -> subprocess.Popen[bytes]:
     )
 
 
-def await_news(workers: Iterable[Worker]) -> None:
-    wait([worker.pipe for worker in workers], _PATIENCE)
+def wait_for_any(workers: Iterable[Worker]) -> None:
+    wait([worker.pipe for worker in workers], _POLL_SECONDS)
 
 
 def supervised(task: Callable[[], R], timeout: float) -> R:
@@ -144,18 +145,18 @@ def supervised(task: Callable[[], R], timeout: float) -> R:
             print("\r\x1b[2K\x1b[?25h", end="", file=sys.stderr, flush=True)
 
 
-def portable(error: Exception) -> VerifyError:
-    """With its message and exit status, in a form that can be pickled."""
+def picklable(error: Exception) -> VerifyError:
+    """Rebuild an error, with its message and exit status, as one that a pipe can carry."""
     failure = explained(error)
     kinds = (InputError, CannotRunError, VerifyError)
     is_absent = isinstance(error.__context__, FileNotFoundError | ModuleNotFoundError)
-    hint = _NOT_SENT * (is_absent and isinstance(error, KernelError) and mirror.is_entered())
+    hint = _NOT_SENT if is_absent and isinstance(error, KernelError) and mirror.is_entered() else ""
     return next(kind for kind in kinds if isinstance(failure, kind))(mirror.at_home(failure) + hint)
 
 
 def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:
     os.environ.update(environment)
-    # What a kernel prints is no part of the reply.
+    # Send what a kernel prints to stderr, to keep it out of the command's own output.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
     if os.name == "posix":
@@ -167,7 +168,7 @@ def _serve(pipe: Connection, environment: Mapping[str, str]) -> None:
             outcome = attempt(pipe.recv())
             sys.stderr.flush()
             if os.name == "posix":
-                ctypes.CDLL(None).fflush(None)  # The buffers of a kernel's printf.
+                ctypes.CDLL(None).fflush(None)  # Flush what a kernel wrote with printf.
             pipe.send(Done(outcome))
 
 
@@ -177,4 +178,4 @@ def attempt(task: Callable[[], object]) -> object:
     except KeyboardInterrupt:
         return VerifyError("the kernel raised KeyboardInterrupt")
     except Exception as error:
-        return portable(error)
+        return picklable(error)

@@ -10,12 +10,12 @@ import distributed
 
 from verify import __version__
 from verify.resources import code_hash
+from verify.runtime.bundle import Bundle, RemoteResult
 from verify.runtime.local import VISIBLE, visible_gpus
-from verify.runtime.parcels import Parcel, Returned
 from verify.runtime.process import Worker
 
 _LIBRARIES = ("numpy", "scipy", "numba", "python-flint", "mpmath", "ml-dtypes", "msgspec")
-_LOOKING = 120  # Seconds.
+_GPU_QUERY_SECONDS = 120
 
 
 class Gpu(NamedTuple):
@@ -24,7 +24,7 @@ class Gpu(NamedTuple):
 
 
 def versions() -> dict[str, str]:
-    """All that a proof's bits can depend on."""
+    """The versions that can change a proof's bits, so a worker's must equal the user's."""
     return {
         "verify": f"{__version__} with the sources {code_hash()[:12]}",
         "python": "{}.{}".format(*sys.version_info),
@@ -34,7 +34,7 @@ def versions() -> dict[str, str]:
 
 def gpus() -> list[Gpu]:
     _allow_children()
-    with contextlib.closing(Worker(_LOOKING)) as worker:
+    with contextlib.closing(Worker(_GPU_QUERY_SECONDS)) as worker:
         return worker.call(_gpus)
 
 
@@ -44,15 +44,15 @@ def _gpus() -> list[Gpu]:
     return list(map(Gpu, visible_gpus(), gpu_identities()))
 
 
-def run(parcel: Parcel, gpu: Gpu | None, timeout: float) -> Returned:
-    """The lock keeps out other commands on this cluster. It lapses if its worker dies."""
+def run(bundle: Bundle, gpu: Gpu | None, timeout: float) -> RemoteResult:
+    """Run a task under a lock that keeps other commands off the device, until the worker dies."""
     _allow_children()
     host = distributed.get_worker()
     state = host.state.tasks[host.get_current_task()]
     with distributed.Lock(f"verify {gpu.identity if gpu else host.address}"):
         process = Worker(timeout, {VISIBLE: gpu.name if gpu else ""})
         # Dask clears a dead worker's folder when the next one starts.
-        return parcel.run(process, host.local_directory, lambda: state.state != "cancelled")
+        return bundle.run(process, host.local_directory, lambda: state.state != "cancelled")
 
 
 def _allow_children() -> None:

@@ -3,16 +3,16 @@
 import hashlib
 import json
 import os
-import py_compile
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.support.packets import contents, manifest_of
+from verify import resources
 from verify.errors import CannotRunError
-from verify.evidence.packets import origin
 from verify.evidence.packets.folder import drafting
 from verify.evidence.packets.selection import select
 from verify.operations.scan.kernels import twin
@@ -69,10 +69,11 @@ def test_line_ends_do_not_change_the_hashes_of_our_sources(verify, monkeypatch, 
     names, digest = ["a.py", "b.json", "c.cu", "d.toml"], hashlib.sha256(b"1\n2\n").hexdigest()
     for name in names:
         Path(name).write_bytes(b"1" + line_end + b"2" + line_end)
-    monkeypatch.setattr(origin, "PACKAGE", Path())
-    monkeypatch.setattr(origin, "data_folder", lambda _: Path())
     listing = "".join(f"{digest} {name}\n" for name in names)
-    assert origin.code_hash.__wrapped__() == hashlib.sha256(listing.encode()).hexdigest()
+    with monkeypatch.context() as patch:
+        patch.setattr(resources, "PACKAGE", Path())
+        patch.setattr(resources, "data_folder", lambda _: Path())
+        assert resources.code_hash.__wrapped__() == hashlib.sha256(listing.encode()).hexdigest()
 
     monkeypatch.setattr(twin, "__file__", "a.py")
     certificate = verify("case", "scan-3x2048-f16", "--backend=cpu", "--json").json
@@ -94,87 +95,34 @@ def test_only_what_has_changed_is_made_again(certify, dense):
     assert len(contents("packet")) == len(before)
 
 
-def test_a_function_is_kept_only_from_an_unfinished_run(certify, dense, mine):
-    cases = dense("one.toml", kernel=f'"{mine()}"'), dense("two.toml", operator='"late.npy"')
-    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
-    os.link("a.npy", "late.npy")
-    assert kept(certify(*cases, "--no-probes", "--json")) == [True, False]
-    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True]
-
-
-def test_a_file_that_a_function_reads_is_watched(certify, dense, mine):
-    Path("factor.txt").write_text("1")
-    kernel = mine("Y *= float(open('factor.txt').read())")
-    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
-    certify(*cases, "--no-probes", status=2)
-    Path("factor.txt").write_text("2")
-    os.link("a.npy", "late.npy")
-    certify(*cases, "--no-probes", status=1)
-
-
-@pytest.mark.workers
-@pytest.mark.parametrize(
-    ("factor", "file", "text"),
-    [
-        ("float(open('.hidden/factor').read())", ".hidden/factor", "2"),
-        ("1 + __import__('os').path.exists('tuning.json')", "tuning.json", "{}"),
-        ("__import__('helper').FACTOR", "helper/__init__.py", "FACTOR = 2"),
-        ("1 + __import__('os').path.isdir('tuned')", "tuned/factor", "2"),
-        ("1 + __import__('os').access('flag', 0)", "flag", ""),
-        ("1 + len(__import__('glob').glob('flag'))", "flag", ""),
-    ],
-)
-@pytest.mark.long
-def test_whatever_a_function_would_now_find_is_noticed(certify, dense, mine, factor, file, text):
-    for name, content in {".hidden/factor": "1", "helper.py": "FACTOR = 1"}.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text(content)
-    kernel = mine(f"Y *= {factor}")
-    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
-    assert "unfinished, with 1 of 2" in certify(*cases, "--no-probes", status=2).err
-    Path(file).parent.mkdir(exist_ok=True)
-    Path(file).write_text(text)
-    os.link("a.npy", "late.npy")
-    certify(*cases, "--no-probes", status=1)
-
-
-@pytest.mark.workers
-@pytest.mark.long
-def test_files_that_leave_no_module_behind_are_watched(
-    certify, dense, mine, tmp_path_factory, monkeypatch
+def test_a_resumed_run_keeps_our_kernels_and_runs_a_function_again(
+    certify, dense, mine, monkeypatch
 ):
-    far, real = tmp_path_factory.mktemp("far"), tmp_path_factory.mktemp("real")
-    monkeypatch.syspath_prepend(far)
-    files = {
-        Path("helper.py"): ("F = 1", "F = 2.0"),
-        far / "optional.py": ("import absent", "F = 2"),
-        real / "factor": ("1", "2"),
-    }
-    statements = {
-        Path("cached.py"): "import importlib.util as u; s = u.spec_from_file_location('h', "
-        "'helper.py'); s.loader.exec_module(h := u.module_from_spec(s)); Y *= h.F",
-        Path("hopeful.py"): "try: Y *= __import__('optional').F\n    except ImportError: pass",
-        real / "linked.py": "Y *= float(open(__file__.replace('linked.py', 'factor')).read())",
-    }
-    for path, statement in statements.items():
-        mine(statement)
-        Path("mine.py").rename(path)
-    Path("linked.py").symlink_to(real / "linked.py")
-    for path, (text, _) in files.items():
-        path.write_text(text)
-    py_compile.compile("helper.py")
-    options = [dense(), "--no-probes", *(f"--kernel={path.name}:run" for path in statements)]
-    assert "with 3 of 4" in certify(*options, "--kernel=mine.py:run", status=2).err
-    for path, (_, text) in files.items():
-        path.write_text(text)
-    found = certify(*options, "--json", status=1).json["certificates"]
-    assert [certificate["verdict"] for certificate in found] == ["fail"] * 3
+    kernel = mine("Y *= float(__import__('os').environ['FACTOR'])")
+    cases = [dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml")]
+    cases.append(dense("three.toml", operator='"late.npy"'))
+    monkeypatch.setenv("FACTOR", "1")
+    assert "unfinished, with 2 of 3" in certify(*cases, "--no-probes", status=2).err
+    os.link("a.npy", "late.npy")
+    monkeypatch.setenv("FACTOR", "2")
+    assert kept(certify(*cases, "--no-probes", "--json", status=1)) == [False, True, False]
+    monkeypatch.setenv("FACTOR", "1")
+    assert kept(certify(*cases, "--no-probes", "--json")) == [False, True, True]
 
 
-def test_a_watched_function_can_copy_a_link(certify, dense, mine):
-    Path("link").symlink_to("a.npy")
-    copy = "import shutil, tempfile; shutil.copy2('link', tempfile.mkdtemp(dir='.'), "
-    certify(dense(), "--no-probes", "--kernel", mine(copy + "follow_symlinks=False)"))
+@pytest.mark.workers
+def test_the_sources_of_a_function_are_its_own_modules(certify, dense, mine):
+    Path("helper.py").write_text("import colorsys")
+    certify(dense(), "--kernel", mine("import helper"), "--no-probes")
+    (entry,) = manifest_of("packet")["entries"]
+    assert list(entry["sources"]) == ["a.npy", "case.toml", "helper.py", "mine.py", "x.npy"]
+
+
+def test_the_commands_own_process_needs_no_numerical_library():
+    code = "import sys, verify.evidence.packets.certify; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "verify.evidence.packets.dispatch" in imported
+    assert not {"numpy", "numba"} & set(imported)
 
 
 @pytest.mark.workers
@@ -186,19 +134,6 @@ def test_a_module_beside_the_kernel_comes_before_the_path(certify, dense, mine, 
         monkeypatch.syspath_prepend(Path(folder).resolve())
     Path("mine.py").rename("new/mine.py")
     certify(dense(), "--kernel=new/mine.py:run", "--no-probes", status=1)
-
-
-def test_a_link_that_is_moved_is_noticed(certify, dense, mine):
-    for factor in "12":
-        Path(factor).write_text(factor)
-    Path("link").symlink_to("1")
-    kernel = mine("Y *= float(open('link').read())")
-    cases = dense("one.toml", kernel=f'"{kernel}"'), dense("two.toml", operator='"late.npy"')
-    certify(*cases, "--no-probes", status=2)
-    Path("link").unlink()
-    Path("link").symlink_to("2")
-    os.link("a.npy", "late.npy")
-    certify(*cases, "--no-probes", status=1)
 
 
 def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, cache, monkeypatch):

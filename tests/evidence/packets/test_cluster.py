@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import distributed
@@ -54,7 +53,7 @@ class Farm:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
-    def hire(self, count, **options):
+    def add_workers(self, count, **options):
         with distributed.Client(self.address, set_as_default=False) as client:
             wanted = len(client.nthreads()) + count
             started = [self._start("worker", self.address, **options) for _ in range(count)]
@@ -88,7 +87,7 @@ def test_with_a_worker_killed_midway_the_proofs_are_the_local_ones(farm, certify
     cases.append(dense("c.toml", function='"exp"', t=1))
     Path("c.toml").write_text(Path("c.toml").read_text().replace("coefficients", "#"))
     certify(*cases, "--no-probes", out="local")
-    farm.hire(2)
+    farm.add_workers(2)
 
     def kill():
         until((signals / "worker").is_symlink)
@@ -108,20 +107,24 @@ def test_workers_need_none_of_the_users_disk(farm, certify, verify, dense, mine,
     Path("cases").mkdir()
     Path("e.csv").write_text("".join(f"{n},{(n + 1) % 24}\n" for n in range(24)))
     monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("code").mkdir()
     keys = {"operator": json.dumps(str(Path("e.csv").absolute())), "input": '"~/x.npy"'}
-    dense("cases/far.toml", **keys, kernel='"../mine.py:run"')
-    mine("Y = Y * __import__('helper').ONE * np.load('weights/w.npy') * (1 + (len(X) == 1))")
-    Path("helper.py").write_text("ONE = 1\n")
+    dense("cases/far.toml", **keys, kernel='"../code/mine.py:run"')
+    factor = "__import__('helper').ONE * np.load('code/one.npy') * np.load('weights/w.npy')"
+    mine(f"Y = Y * {factor} * (1 + (len(X) == 1))")
+    Path("mine.py").rename("code/mine.py")
+    Path("code/helper.py").write_text("ONE = 1\n")
+    np.save("code/one.npy", 1.0)
     Path("weights").mkdir()
     np.save("weights/w.npy", 1.0)
     certify("cases", out="local", status=1)
     saved = contents("verify-probes")
     shutil.rmtree("verify-probes")
-    farm.hire(1)
+    farm.add_workers(1)
     unsent = certify("cases", "--scheduler", farm.address, status=4).err
     assert "weights/w.npy" in unsent and "--send" in unsent
 
-    files = {path: path.read_bytes() for path in map(Path, ("e.csv", "x.npy", "mine.py"))}
+    files = {path: path.read_bytes() for path in map(Path, ("e.csv", "x.npy", "code/mine.py"))}
     submit = distributed.Client.submit
 
     def emptying(client, function, *given, **options):
@@ -141,7 +144,7 @@ def test_files_in_the_home_folder_are_sent_and_not_named(
     home = Path.cwd()
     dense(input=f'"{home}/x.npy"', kernel=f'"{home}/{mine()}"')
     (farm._folder / "work").mkdir()
-    farm.hire(1)
+    farm.add_workers(1)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.chdir(farm._folder / "work")
     certify(home / "case.toml", "--no-probes", out="local")
@@ -161,7 +164,7 @@ def test_links_lead_where_they_do_at_home(farm, certify, dense, mine):
     cases = [dense("a.toml", kernel='"near/mine.py:run"'), dense("b.toml", input='"cur/../x.npy"')]
     np.save("real/x.npy", -np.load("x.npy"))
     certify(*cases, out="local", status=1)
-    farm.hire(1)
+    farm.add_workers(1)
     certify(*cases, "--scheduler", farm.address, "--send=x.npy", "--send=near", status=1)
     assert proofs("packet") == proofs("local")
 
@@ -177,49 +180,39 @@ def test_a_workers_own_copy_of_the_users_code_is_never_judged(
         Path("mine.py").rename(folder / "their_package/kernels.py")
         (folder / "their_factor.py").write_text(f"FACTOR = {factor}\n")
     monkeypatch.syspath_prepend(new)
-    farm.hire(1, path=f"{PACKAGE.parent}{os.pathsep}{old}")
+    farm.add_workers(1, path=f"{PACKAGE.parent}{os.pathsep}{old}")
     options = (dense(), "--no-probes", "--scheduler", farm.address)
     certify(*options, "--kernel=their_package.kernels:run", status=1)
     kernel = mine("Y = Y * __import__('their_factor').FACTOR")
-    assert f"your {new}/their_factor.py" in certify(*options, "--kernel", kernel, status=4).err
-    certify(*options, "--kernel", kernel, "--send", new, status=1)
+    certify(*options, "--kernel", kernel, status=1)
 
-    monkeypatch.setattr("verify.evidence.packets.needs.is_users", lambda _: False)
+    monkeypatch.setattr("verify.evidence.packets.uploads.is_users", lambda _: False)
     ran = certify(*options, "--kernel=their_package.kernels:run", status=4)
     assert "install the same there" in ran.err
 
 
-def test_a_function_that_does_without_an_unsent_file_is_not_judged(
+def test_a_function_finds_its_whole_folder_and_the_users_modules(
     farm, certify, dense, mine, monkeypatch
 ):
-    farm.hire(1)
-    Path("tests").mkdir()
-    options = (dense(), "--no-probes", "--scheduler", farm.address, "--kernel=tests/mine.py:run")
+    farm.add_workers(1)
+    options = (dense(), "--no-probes", "--scheduler", farm.address, "--kernel=code/mine.py:run")
+    Path("code/tuning").mkdir(parents=True)
+    Path("code/tuning/fast.json").touch()
+    mine("Y *= 1 + len(__import__('os').listdir('code/tuning'))")
+    Path("mine.py").rename("code/mine.py")
+    certify(*options, status=1)
 
-    def refused(statement, file, text=""):
-        mine(statement)
-        Path("mine.py").rename("tests/mine.py")
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(text)
-        return f"your {Path(file).resolve()};" in certify(*options, status=4).err
-
-    assert refused("Y *= 1 + __import__('os').path.exists('tuning.json')", "tuning.json")
-    certify(*options, "--send=tuning.json", status=1)
-    assert refused("import os; os.path.exists('built') or open('built', 'w').close()", "built")
-    briefly = "import sys; sys.path.insert(0, 'lib')\n    try: import fast\n    except ImportError:"
-    assert refused(f"{briefly} pass\n    del sys.path[0]", "lib/fast.py")
-    Path("tests/core.py").touch()
-    assert refused("import core", f"tests/core{EXTENSION_SUFFIXES[0]}")
     # The worker has an installed library of this name.
+    Path("src/pygsp").mkdir(parents=True)
+    Path("src/pygsp/__init__.py").write_text("FACTOR = 2")
     monkeypatch.syspath_prepend(Path("src").resolve())
-    assert refused("import pygsp", "src/pygsp/__init__.py", "FACTOR = 2")
     mine("Y *= __import__('pygsp').FACTOR")
-    Path("mine.py").rename("tests/mine.py")
-    certify(*options, "--send=src", status=1)
+    Path("mine.py").rename("code/mine.py")
+    certify(*options, status=1)
 
 
 def test_code_that_a_library_generates_on_a_worker_is_its_own(farm, certify, dense, mine):
-    farm.hire(1)
+    farm.add_workers(1)
     made = farm._folder / "generated"
     kernel = mine(
         f"import os, sys; os.makedirs({str(made)!r}, exist_ok=True);"
@@ -236,7 +229,7 @@ def test_an_interrupted_command_stops_its_kernel(farm, dense):
         "import os, time\n"
         f"def run(A, X): os.symlink(str(os.getpid()), {str(noted)!r}); time.sleep(1000)\n"
     )
-    farm.hire(1)
+    farm.add_workers(1)
     options = ["--kernel=slow.py:run", "--backend=cpu", "--scheduler", farm.address, "--out=packet"]
     # A shell's background job ignores SIGINT, and so would the command that it starts.
     start = (
@@ -251,8 +244,8 @@ def test_an_interrupted_command_stops_its_kernel(farm, dense):
 
 
 def test_a_frozen_scheduler_ends_the_command(farm, certify, monkeypatch):
-    monkeypatch.setattr("verify.runtime.cluster._SILENCE", 2)
-    monkeypatch.setattr("verify.runtime.cluster._CONNECTING", 3)
+    monkeypatch.setattr("verify.runtime.cluster._REPLY_SECONDS", 2)
+    monkeypatch.setattr("verify.runtime.cluster._CONNECT_SECONDS", 3)
     threading.Timer(4, farm.scheduler.send_signal, [signal.SIGSTOP]).start()
     assert "answers" in certify("scan-3x2048-f16", "--scheduler", farm.address, status=4).err
 
@@ -262,8 +255,8 @@ def test_other_sources_are_refused_before_any_work(farm, certify, tmp_path):
         shutil.copytree(PACKAGE.parent / name, tmp_path / "other" / name)
     with (tmp_path / "other/verify/limits.py").open("a") as file:
         file.write("\n")
-    farm.hire(1)
-    farm.hire(1, path=tmp_path / "other")
+    farm.add_workers(1)
+    farm.add_workers(1, path=tmp_path / "other")
     ran = certify("scan-3x2048-f16", "--scheduler", farm.address, status=4)
     assert "with the sources" in ran.err and "install the same" in ran.err
     assert not list(Path("packet").rglob("*.fma.*")) and not Path("packet/manifest.json").exists()
@@ -278,7 +271,7 @@ class Sleeper:
     def files(self):
         return []
 
-    def for_elsewhere(self):
+    def for_cluster(self):
         return self
 
 
@@ -287,7 +280,7 @@ def test_a_gpu_runs_one_case_at_a_time_whoever_sends_it(farm, monkeypatch):
         return [remote.Gpu("0", "first"), remote.Gpu("1", "second")]
 
     monkeypatch.setattr(remote, "gpus", gpus)
-    farm.hire(2)
+    farm.add_workers(2)
     spans = []
 
     def command():
@@ -302,11 +295,11 @@ def test_a_gpu_runs_one_case_at_a_time_whoever_sends_it(farm, monkeypatch):
 
 
 def test_a_cluster_that_cannot_work_says_why(farm, certify, monkeypatch):
-    monkeypatch.setattr("verify.runtime.cluster._WITHOUT_WORKERS", 1)
-    monkeypatch.setattr("verify.runtime.cluster._CONNECTING", 2)
+    monkeypatch.setattr("verify.runtime.cluster._NO_WORKER_SECONDS", 1)
+    monkeypatch.setattr("verify.runtime.cluster._CONNECT_SECONDS", 2)
     options = ("scan-3x2048-f16", "--scheduler", farm.address)
     assert "no worker" in certify(*options, status=4).err
-    monkeypatch.setattr("verify.runtime.cluster._WITHOUT_WORKERS", 100)
+    monkeypatch.setattr("verify.runtime.cluster._NO_WORKER_SECONDS", 100)
     threading.Timer(2, farm.kill, [farm.scheduler]).start()
     assert "no longer answers" in certify(*options, status=4).err
     assert "no Dask scheduler answers" in certify(*options, status=4).err

@@ -1,4 +1,4 @@
-"""A user's own modules, as against installed libraries."""
+"""Tells a user's own modules from installed libraries, and imports them from source."""
 
 import functools
 import os
@@ -16,11 +16,17 @@ from verify.resources import PACKAGE, data_folder
 def _installed() -> list[Path]:
     python = [Path(os.__file__).parent, *site.getsitepackages(), site.getusersitepackages()]
     ours = [PACKAGE, data_folder("kernels"), data_folder("fixtures")]
-    return [Path(str(folder)).resolve() for folder in (*python, *ours, "/proc", "/sys")]
+    return [Path(str(folder)).resolve() for folder in (*python, *ours)]
 
 
 def is_users(path: Path) -> bool:
     return not any(map(path.resolve().is_relative_to, _installed()))
+
+
+def users_import_path() -> list[Path]:
+    """The user's folders on `sys.path`, in order. Spack and Nix put libraries there too."""
+    folders = (Path(entry).resolve() for entry in sys.path)
+    return [f for f in folders if is_users(f) and f.name not in ("site-packages", "dist-packages")]
 
 
 class _FromSource(SourceFileLoader):
@@ -38,5 +44,8 @@ class _Finder(PathFinder):
 
 
 def import_from_source() -> None:
-    """From now on. Cached bytecode misses an edit that keeps a file's size and its second."""
+    """Ignore the cached bytecode of the user's modules, for the rest of this process.
+
+    Python would run stale bytecode after an edit in the same second that keeps the file's size.
+    """
     sys.meta_path[:] = [_Finder if finder is PathFinder else finder for finder in sys.meta_path]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# Each gets what the code is doing, and then None.
+# Each is called with a description when the user's code starts, and with None when it stops.
 listeners: list[Callable[[str | None], None]] = []
 
 

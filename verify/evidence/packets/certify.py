@@ -1,4 +1,4 @@
-"""`verify certify`: runs what a packet still lacks, and finishes it if nothing then does."""
+"""`verify certify`: makes the certificates that a packet lacks, and then writes the packet."""
 
 import json
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 from verify.checking.certificate import Certificate, read_certificate
 from verify.errors import CannotRunError, InputError, VerifyError
 from verify.evidence.packets import selection
+from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.folder import Draft, drafting
-from verify.evidence.packets.jobs import Job, Made, Outcome, grouped, perform
+from verify.evidence.packets.jobs import Certified, Job, Outcome, grouped
 from verify.evidence.packets.manifest import Manifest, Settings
 from verify.evidence.packets.origin import origin
 from verify.runtime import Executor
@@ -36,16 +37,16 @@ def certify(
     provenance = origin(folder)
     try:
         with drafting(folder) as draft:
-            earlier = list(draft.leftovers())
+            earlier = draft.earlier_entries()
             jobs = [
                 Job(name, group, backend, settings, provenance.commit, own)
                 for name in names
-                for own in [tuple(pair for pair in earlier if pair[0].case == name)]
+                for own in [tuple(entry for entry in earlier if entry.case == name)]
                 for group in grouped(kernels or [None])
             ]
-            outcomes = _gathered(jobs, draft, executor)
+            outcomes = _run_and_save(jobs, draft, executor)
             rows = [_row(outcome, draft) for outcome in outcomes]
-            entries = [o.result.entry for o in outcomes if isinstance(o.result, Made)]
+            entries = [o.result.entry for o in outcomes if isinstance(o.result, Certified)]
             if len(entries) == len(outcomes):
                 manifest = Manifest(
                     provenance=provenance,
@@ -58,26 +59,26 @@ def certify(
                 )
                 draft.finish(manifest)
     except OSError as error:
-        kind = InputError if isinstance(error, PermissionError | NotADirectoryError) else None
-        message = f"{folder}: cannot write the packet: {error.strerror or error}"
-        raise (kind or CannotRunError)(message) from None
+        is_bad_path = isinstance(error, PermissionError | NotADirectoryError)
+        kind = InputError if is_bad_path else CannotRunError
+        raise kind(f"{folder}: cannot write the packet: {error.strerror or error}") from None
     return rows
 
 
-def _gathered(jobs: Sequence[Job], draft: Draft, executor: Executor) -> list[Outcome]:
-    """In the jobs' order. Each is safe on disk as soon as it ends."""
+def _run_and_save(jobs: Sequence[Job], draft: Draft, executor: Executor) -> list[Outcome]:
+    """Save each certificate as soon as it is made, and return the outcomes in the jobs' order."""
     found = {}
     for index, outcomes in perform(jobs, executor):
         found[index] = outcomes
         for _, _, result in outcomes:
-            if isinstance(result, Made) and result.files:
+            if isinstance(result, Certified) and result.files:
                 draft.keep(*result)
     return [outcome for index in sorted(found) for outcome in found[index]]
 
 
 def _row(outcome: Outcome, draft: Draft) -> Row:
     case, kernel, result = outcome
-    if not isinstance(result, Made):
+    if not isinstance(result, Certified):
         return Row(case, kernel, result)
     name = result.entry.certificate
     certificate = read_certificate(json.loads(draft.content(name) or b""))

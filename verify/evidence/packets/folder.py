@@ -19,7 +19,6 @@ from msgspec.structs import replace
 from verify.checking.certificate import as_json
 from verify.errors import InputError, within
 from verify.evidence.packets.manifest import Entry, Manifest
-from verify.evidence.packets.reliance import Reliance
 from verify.evidence.packets.script import FIRST_LINE, script
 from verify.replay.files import (
     FOLDERS,
@@ -34,11 +33,11 @@ from verify.replay.files import (
 )
 from verify.replay.log import Log, Unreadable
 
-_DIGITS = 16  # Of a file's hash, in its name.
+_DIGITS = 16  # How much of a file's hash goes into its name.
 
 
 def member_name(kind: str, case: str, kernel: str, content: bytes) -> str:
-    """`kind` is one of FOLDERS. Nothing of a user's name can leave that folder."""
+    """Name a file in `kind`, one of FOLDERS, with only characters that are safe in a path."""
     words = (
         re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-") or "case"
         for name in (case.removesuffix(".toml"), kernel)
@@ -54,26 +53,18 @@ class Draft:
         self._folder, self._work = folder, folder / UNFINISHED
         self._earlier, self.finished = _earlier_manifest(folder), False
 
-    def leftovers(self) -> Iterator[tuple[Entry, bool]]:
-        """Entries whose files are whole, and whether a function would find the same again.
-
-        That is known only of a run that did not finish.
-        """
-        found = [(entry, False) for entry in (self._earlier.entries if self._earlier else ())]
-        for receipt in sorted(self._work.glob("*.entry")):
-            body, _, seal = receipt.read_bytes().rpartition(b"\n")
+    def earlier_entries(self) -> list[Entry]:
+        """The entries of the earlier packet and of unfinished runs, if their files are intact."""
+        found = list(self._earlier.entries) if self._earlier else []
+        for record in sorted(self._work.glob("*.entry")):
+            body, _, checksum = record.read_bytes().rpartition(b"\n")
             with contextlib.suppress(ValueError, msgspec.ValidationError):
-                if seal == content_hash(body).encode():
-                    fields = json.loads(body)
-                    reliance = msgspec.convert(fields.get("reliance"), Reliance | None)
-                    same = reliance is not None and reliance.holds()
-                    found.append((msgspec.convert(fields, Entry), same))
-        for entry, same in found:
-            if all(map(self.content, entry.files())):
-                yield entry, same
+                if checksum == content_hash(body).encode():
+                    found.append(msgspec.convert(json.loads(body), Entry))
+        return [entry for entry in found if all(map(self.content, entry.files()))]
 
     def content(self, name: str) -> bytes | None:
-        """Of a member, wherever it lies, if it has the hash in its name."""
+        """Read a file from the packet or the work folder. None unless its name has its hash."""
         for path in (self._folder / name, self._staged(name)) if MEMBER.fullmatch(name) else ():
             if path.is_file() and not path.is_symlink():
                 content = path.read_bytes()
@@ -81,15 +72,16 @@ class Draft:
                     return content
         return None
 
-    def keep(self, entry: Entry, files: dict[str, bytes], reliance: Reliance | None) -> None:
+    def keep(self, entry: Entry, files: dict[str, bytes]) -> None:
+        """Save an entry in the work folder, where a later run can find it."""
         for name, content in files.items():
             _write(self._staged(name), content)
-        body = as_json(msgspec.structs.asdict(entry) | {"reliance": reliance}).encode()
+        body = as_json(msgspec.structs.asdict(entry)).encode()
         name = content_hash(ascii((entry.case, entry.kernel)).encode())
         _write(self._work / f"{name}.entry", body + b"\n" + content_hash(body).encode())
 
     def finish(self, manifest: Manifest) -> None:
-        """All is written before anything is renamed, so a full disk stops it with no harm done."""
+        """Publish the packet. All writes precede all renames, so a full disk harms nothing."""
         files, code = {}, script()
         for name in (n for entry in manifest.entries for n in entry.files()):
             if (content := self.content(name)) is None:
@@ -99,7 +91,8 @@ class Draft:
         steps = [(SCRIPT, code), (MANIFEST, sealed(msgspec.to_builtins(manifest)))]
         older = self._folder / SCRIPT
         if self._earlier and older.is_file() and older.read_bytes() != code:
-            # The script's name is fixed, so a manifest that admits both goes first.
+            # Two files cannot be renamed at once, so first install a manifest that accepts both
+            # the old script and the new one.
             bridge = replace(manifest, earlier_script=content_hash(older.read_bytes()))
             steps.insert(0, (MANIFEST, sealed(msgspec.to_builtins(bridge))))
         for number, (_, content) in enumerate(steps):
@@ -107,10 +100,9 @@ class Draft:
 
         for name in files:
             (self._folder / name).parent.mkdir(exist_ok=True)
-            if self._staged(name).exists() and self._staged(name).read_bytes() == self.content(
-                name
-            ):
-                self._staged(name).replace(self._folder / name)
+            staged = self._staged(name)
+            if staged.exists() and staged.read_bytes() == self.content(name):
+                staged.replace(self._folder / name)
         for parent in {(self._folder / name).parent for name in files}:
             _sync(parent)
         for number, (name, _) in enumerate(steps):
@@ -127,12 +119,12 @@ class Draft:
 
 @contextlib.contextmanager
 def drafting(folder: Path) -> Iterator[Draft]:
-    """The work is cleared away if the block has finished the packet."""
+    """Lock the folder. The work folder is removed afterwards only if the packet was finished."""
     work = folder / UNFINISHED
     with within(folder):
         _earlier_manifest(folder)
         if any((folder / name).is_symlink() for name in (UNFINISHED, *FOLDERS)):
-            raise InputError("a link in it leads out of the packet")
+            raise InputError("one of the packet's folders is a link; choose a new or empty folder")
         if folder.exists() and not folder.is_dir():
             raise InputError("it is not a folder")
     work.mkdir(parents=True, exist_ok=True)
@@ -148,7 +140,7 @@ def drafting(folder: Path) -> Iterator[Draft]:
 
 
 def _earlier_manifest(folder: Path) -> Manifest | None:
-    """Refuses a folder in which anything but a packet could be overwritten."""
+    """Read the folder's manifest, if any. Refuse a folder where a user's file could be lost."""
     if not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir()):
         return None
     advice, held = "choose a new or empty folder", folder / SCRIPT
@@ -178,7 +170,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """Renames reach the disk in the order in which they were made."""
+    """Flush the folder's renames, so that they reach the disk before any later one."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

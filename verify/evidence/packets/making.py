@@ -1,8 +1,9 @@
-"""In a worker: from a job to certificates with their witnesses."""
+"""Runs a job in a worker process, and returns certificates with their witnesses."""
 
 import functools
 import gzip
 import json
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,26 +20,25 @@ from verify.checking import checks, pipeline
 from verify.checking.cache import DiskCache
 from verify.checking.case import Case, find_kernel
 from verify.checking.functions.address import Address
+from verify.checking.functions.modules import is_users
 from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
 from verify.evidence.packets.folder import member_name
-from verify.evidence.packets.jobs import ALL_KERNELS, Job, Made, Outcome
+from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, Outcome
 from verify.evidence.packets.manifest import Entry
-from verify.evidence.packets.needs import package_hash
-from verify.evidence.packets.origin import file_hash, from_here
-from verify.evidence.packets.watching import Watch
+from verify.evidence.packets.origin import file_hash, recorded_path
 from verify.evidence.packets.witness import Witness
+from verify.io import mirror
 from verify.io.paths import located
 from verify.io.toml import read_header
 from verify.operations import cases, catalogue
 from verify.replay.files import content_hash
 from verify.resources import cache_folder, code_hash
-from verify.runtime.process import portable
+from verify.runtime.process import picklable
 
 
 def make(job: Job) -> list[Outcome]:
     started, outcomes = time.time_ns(), []
     try:
-        _require_installed(job)
         backend = open_backend(job.backend)
     except CannotRunError as error:
         return [Outcome(job.case, name, error) for name in job.kernels]
@@ -49,32 +49,24 @@ def make(job: Job) -> list[Outcome]:
     )
     for name in _kernels(job, backend):
         if entry := _still_valid(job, name, context):
-            outcomes.append(Outcome(job.case, name, Made(entry, {})))
+            outcomes.append(Outcome(job.case, name, Certified(entry, {})))
             continue
         try:
             outcomes.append(Outcome(job.case, name, _make(job, load(), name, context, started)))
         except (InputError, CannotRunError) as error:
-            outcomes.append(Outcome(job.case, name, portable(error)))
-    return _timed(job, load, backend, outcomes) if job.settings.timing else outcomes
+            outcomes.append(Outcome(job.case, name, picklable(error)))
+    return _with_timings(job, load, backend, outcomes) if job.settings.timing else outcomes
 
 
-def _require_installed(job: Job) -> None:
-    for module, due in job.installed:
-        if package_hash(module) != due:
-            raise CannotRunError(
-                f"the worker's package of {module} is not yours; install the same there"
-            )
-
-
-def _timed(
+def _with_timings(
     job: Job, load: Callable[[], Case], backend: Backend, outcomes: list[Outcome]
 ) -> list[Outcome]:
-    """One benchmark serves the job's new certificates, of kernels that passed."""
+    """Add one benchmark to the job's new certificates, for the kernels that passed."""
     from verify.bench.engine import Choice, measure
 
     names = {}
     for index, (_, _, made) in enumerate(outcomes):
-        if isinstance(made, Made) and made.files:
+        if isinstance(made, Certified) and made.files:
             certificate = json.loads(made.files[made.entry.certificate])
             name, known = certificate["kernel"], load().operation.kernels
             if (
@@ -96,14 +88,14 @@ def _timed(
     content = gzip.compress(msgspec.json.encode(report), mtime=0)
     file = member_name("timings", job.case, "bench", content)
     for index, name in names.items():
-        if isinstance(made := outcomes[index].result, Made):
+        if isinstance(made := outcomes[index].result, Certified):
             entry = replace(made.entry, timing=file)
             timed = made._replace(entry=entry, files=made.files | {file: content})
-            outcomes[index] = outcomes[index]._replace(result=_untimed(report, name) or timed)
+            outcomes[index] = outcomes[index]._replace(result=_timing_error(report, name) or timed)
     return outcomes
 
 
-def _untimed(report: Report, kernel: str) -> VerifyError | None:
+def _timing_error(report: Report, kernel: str) -> VerifyError | None:
     for found in report.inspections:
         if (found.kernel, found.verdict) == (kernel, "fail"):
             return WrongWhenTimedError(f"{kernel} fails its {found.name}: {found.reason}")
@@ -128,18 +120,13 @@ def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
 
 
 def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
-    """A user's function may rest on more than its files, so only an unfinished run's is kept."""
-    for entry, finds_the_same in job.earlier:
-        valid = (context, _of_function(context)) if finds_the_same else (context,)
-        if entry.kernel == kernel and entry.context in valid:
+    """Find an earlier entry that was made in the same context, from the same files."""
+    for entry in job.earlier:
+        if (entry.kernel, entry.context) == (kernel, context):
             paths = {located(name): digest for name, digest in entry.sources.items()}
             if all(path.is_file() and file_hash(path) == due for path, due in paths.items()):
                 return entry
     return None
-
-
-def _of_function(context: str) -> str:
-    return content_hash(f"{context}, and whatever else a function reads".encode())
 
 
 def reference_cache(case: Case, backend: Backend) -> DiskCache:
@@ -148,21 +135,19 @@ def reference_cache(case: Case, backend: Backend) -> DiskCache:
     return DiskCache(cache_folder("references"), ascii(identity))
 
 
-def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Made:
+def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Certified:
     arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
     cache = reference_cache(case, Cpu())
     options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
-    used, reliance = set(case.files[job.case in catalogue.bundled() :]), None
+    # The first file is the case's own. A bundled one is covered by the hash of verify's sources.
+    used = set(case.files[1:] if job.case in catalogue.bundled() else case.files)
     kernel = case.default_kernel if name is None else find_kernel(case.operation, name, Path())
     if name is None and case.outputs:
         checked = checks.check_outputs(case, case.outputs, case.folder, options)
     elif isinstance(kernel, Address):
-        beside = [kernel.file.parent, kernel.file.resolve().parent] if kernel.file else []
-        watch = Watch([Path(), kernel.folder, *beside])
-        with watch.running():
-            checked = checks.check_kernel(case, kernel, options._replace(arrays=arrays))
-        used, context = used | watch.sources() | set(checked.sources), _of_function(context)
-        reliance = watch.reliance(started)
+        before = set(sys.modules)
+        checked = checks.check_kernel(case, kernel, options._replace(arrays=arrays))
+        used |= {*checked.sources, *_users_modules(set(sys.modules) - before)}
     else:
         checked = checks.check_kernel(case, kernel, options)
 
@@ -176,9 +161,18 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     label = certificate.kernel or "saved"
     files = {member_name(kind, job.case, label, c): c for kind, c in contents.items()}
     present = [path for path in used if path.is_file()]
-    sources = dict(sorted((from_here(path), file_hash(path)) for path in present))
-    # A file that changed meanwhile may not be the one that was read.
-    steady = all(path.stat().st_mtime_ns < started for path in present)
+    sources = dict(sorted((recorded_path(path), file_hash(path)) for path in present))
+    # A user's function can depend on anything, so it is always run again. So is a case with a file
+    # that changed during the run, since the hash may not be of the content that was read.
+    is_function = isinstance(kernel, Address)
+    reusable = not is_function and all(path.stat().st_mtime_ns < started for path in present)
     certificate_name, witness_name = files
     facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
-    return Made(Entry(job.case, name, *facts, context if steady else None), files, reliance)
+    return Certified(Entry(job.case, name, *facts, context if reusable else None), files)
+
+
+def _users_modules(names: Iterable[str]) -> list[Path]:
+    """The files of these imported modules, except libraries and a cluster worker's own files."""
+    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in names)
+    paths = (Path(file) for file in files if isinstance(file, str))
+    return [path for path in paths if is_users(path) and not mirror.is_outside(path)]

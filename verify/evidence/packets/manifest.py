@@ -1,4 +1,4 @@
-"""What a packet says of itself. docs/packets.md explains each field."""
+"""A packet's manifest. docs/packets.md explains each field."""
 
 from pathlib import Path
 
@@ -28,8 +28,8 @@ class Entry(Struct, frozen=True):
     repeatable: bool | None
     certificate: str
     witness: str
-    sources: dict[str, str]  # The SHA-256 of each of the user's files that it rests on.
-    context: str | None  # A hash of all else that does. None if it cannot be used again.
+    sources: dict[str, str]  # The SHA-256 of the case's files, and of a function's modules.
+    context: str | None  # A hash of the options, machine and code. None if it is never reused.
     timing: str | None = None  # Entries of one case may share it.
 
     def files(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which code and which files a certificate rests on."""
+"""Provenance: the commit, the sources and the user's files that a packet was made from."""
 
 import hashlib
 import os
@@ -18,15 +18,15 @@ def file_hash(path: Path) -> str:
 
 def origin(packet: Path) -> Origin:
     commit = _git("rev-parse", "HEAD")
-    inside = packet.resolve().is_relative_to(_git("rev-parse", "--show-toplevel") or os.devnull)
-    outside = [f":(exclude,literal){packet.resolve()}"] * inside
+    is_inside = packet.resolve().is_relative_to(_git("rev-parse", "--show-toplevel") or os.devnull)
+    outside = [f":(exclude,literal){packet.resolve()}"] if is_inside else []
     changes = _git("status", "--porcelain", "--untracked-files=no", "--", ":/", *outside)
     modified = None if commit is None or changes is None else bool(changes)
     return Origin(commit, modified, __version__, code_hash())
 
 
 def _git(*arguments: str) -> str | None:
-    """None outside a repository, or without Git."""
+    """Return Git's output, or None outside a repository or without Git."""
     try:
         command = ["git", "--no-optional-locks", *arguments]
         return os.fsdecode(subprocess.check_output(command, stderr=subprocess.DEVNULL)).strip()
@@ -34,13 +34,13 @@ def _git(*arguments: str) -> str | None:
         return None
 
 
-def from_here(path: Path) -> str:
-    """The path as a packet records it, through the links that it was given through.
+def recorded_path(path: Path) -> str:
+    """The path as a packet records it, with its links unresolved.
 
     It starts at the working directory, or at `~` if it would spell out the home folder.
     """
     short = _relative(path)
-    if os.path.realpath(short) != os.path.realpath(path):  # `..` after a link.
+    if os.path.realpath(short) != os.path.realpath(path):  # A `..` followed a link.
         short = _relative(os.path.realpath(path))
     name = Path(short).as_posix()
     return path_without_home(f"./{name}" if name.startswith("~") else name)

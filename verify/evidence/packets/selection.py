@@ -8,7 +8,7 @@ from pathlib import Path
 
 from verify.checking.functions.address import Address
 from verify.errors import InputError, within
-from verify.evidence.packets.origin import from_here
+from verify.evidence.packets.origin import recorded_path
 from verify.io.paths import located
 from verify.io.toml import read_header
 from verify.operations import catalogue
@@ -18,14 +18,15 @@ _NOT_CASES = ("pyproject.toml", "ruff.toml", PROBES_FOLDER.name)
 
 
 def recorded(given: str) -> str:
-    """An id or a glob of ids as it is; a path from the working directory, never like an option."""
+    """Keep an id or a glob of ids as it is, and start a path at the working directory."""
     if given in catalogue.bundled() or (not os.path.lexists(given) and "/" not in given):
         return given
     return _recorded_file(located(given))
 
 
 def _recorded_file(path: Path) -> str:
-    name = from_here(path)
+    """Put `./` before a name that could be mistaken for an id or an option."""
+    name = recorded_path(path)
     is_plain = ("/" in name or path.suffix or path.is_dir()) and name[0] != "-"
     return name if is_plain and name not in catalogue.bundled() else f"./{name}"
 
@@ -34,11 +35,11 @@ def recorded_kernel(name: str) -> str:
     if ":" not in name and not name.endswith(".py"):
         return name
     address = Address.parse(name, Path())
-    return f"{from_here(address.file)}:{address.attribute}" if address.file else name
+    return f"{recorded_path(address.file)}:{address.attribute}" if address.file else name
 
 
 def recorded_model(name: str | None) -> str | None:
-    """One that cannot be read is refused before any work."""
+    """Name a cost model. It is read first, so that a bad one is refused before any work."""
     if name is None:
         return None
     from verify.operations import models
@@ -46,7 +47,7 @@ def recorded_model(name: str | None) -> str | None:
     models.read_table(path := models.locate(name))
     if models.is_shipped(path):
         return path.stem
-    return f"./{found}" if (found := from_here(path)) == path.stem else found
+    return f"./{found}" if (found := recorded_path(path)) == path.stem else found
 
 
 def select(patterns: Sequence[str]) -> list[str]:
@@ -54,7 +55,7 @@ def select(patterns: Sequence[str]) -> list[str]:
     found: dict[tuple[str, str], str] = {}
     for pattern in patterns or catalogue.bundled():
         if not (names := list(matches(pattern))):
-            raise InputError(f"{pattern}: no bundled id and no case file (*.toml) is found by it")
+            raise InputError(f"{pattern}: it matches no bundled id and no case file (*.toml)")
         for name in names:
             path = catalogue.locate(name)
             with within(name):

@@ -1,0 +1,43 @@
+"""Hands jobs to an executor. The command's own process imports neither NumPy nor Numba here."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from verify.errors import CannotRunError, VerifyError
+from verify.evidence.packets import uploads
+from verify.evidence.packets.jobs import Job, Outcome
+from verify.progress import track
+from verify.runtime import Executor
+
+
+class JobTask(NamedTuple):
+    """A job as a `runtime.Task`."""
+
+    job: Job
+    libraries: tuple[tuple[str, str], ...] = ()  # Installed modules, with the hashes they need.
+
+    def __call__(self) -> list[Outcome]:
+        from verify.evidence.packets.making import make
+
+        for module, expected in self.libraries:
+            if uploads.package_hash(module) != expected:
+                raise CannotRunError(
+                    f"the worker's package of {module} differs from yours; install the same there"
+                )
+        return make(self.job)
+
+    def files(self) -> Iterator[Path]:
+        return uploads.files_of(self.job)
+
+    def for_cluster(self) -> "JobTask":
+        return self._replace(libraries=tuple(uploads.installed_kernels(self.job)))
+
+
+def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, list[Outcome]]]:
+    """Yield each job's index and outcomes, as it ends."""
+    ended = executor.run([JobTask(job) for job in jobs])
+    for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
+        if isinstance(found, VerifyError):
+            found = [Outcome(jobs[index].case, name, found) for name in jobs[index].kernels]
+        yield index, found
