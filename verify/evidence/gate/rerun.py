@@ -20,7 +20,8 @@ from verify.errors import (
     first_status,
 )
 from verify.evidence.gate.causes import Run, Shortfall, compare, unless_passed
-from verify.evidence.packets.jobs import ALL_KERNELS, Job, Made, grouped, perform
+from verify.evidence.packets.dispatch import perform
+from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
 from verify.evidence.packets.selection import identity, matches, recorded_kernel, select
 from verify.io.paths import located, path_without_home, shell_word, text_without_home
@@ -93,14 +94,14 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         for outcome in outcomes
     }
 
-    if not any(isinstance(results.get(task(entry)), Made) for entry in manifest.entries):
+    if not any(isinstance(results.get(task(entry)), Certified) for entry in manifest.entries):
         red = red | {"missing"}  # A gate that compared nothing has shown nothing.
     cases = []
     for entry, old in zip(manifest.entries, stored.certificates, strict=True):
         result, new = results.get(task(entry)), None
         if obstacle := _obstacle(entry, overrides):
             found = [obstacle]
-        elif isinstance(result, Made):
+        elif isinstance(result, Certified):
             today = _run(Packet(None, result.files), result.entry)
             baseline, new = _run(stored.packet, entry), today.certificate
             freedom = functools.partial(_degrees_of_freedom, entry.case)
@@ -142,7 +143,7 @@ def _not_run(error: VerifyError, backend: Backend) -> Shortfall:
 
 
 def _new(
-    case: str, backend: Backend, kernel: str | None, result: Made | VerifyError, red: set[str]
+    case: str, backend: Backend, kernel: str | None, result: Certified | VerifyError, red: set[str]
 ) -> Judged:
     """A case with no baseline has only its verdict."""
     is_new = Shortfall("new", "the packet has no certificate to compare it with")
