@@ -26,9 +26,8 @@ class Scene:
         self.cases = [shutil.copy(case(), name) for name in ("one.toml", "two.toml")]
         certify(*self.cases, out="new")
         with monkeypatch.context() as patch:  # As another version would have made it.
-            patch.setattr(
-                "verify.evidence.packets.folder.script", lambda: script() + b"# Earlier.\n"
-            )
+            earlier = script().replace(b"Python 3.11", b"Python 3.10", 1)
+            patch.setattr("verify.evidence.packets.folder.script", lambda: earlier)
             certify("case.toml", out="earlier")
         self.has_earlier = has_earlier
 

@@ -1,48 +1,34 @@
-"""Joins the replay's modules into the one file that a packet carries."""
+"""Builds a packet's `replay.py`: a Python zip application that holds `verify/replay/`."""
 
-import ast
-from pathlib import Path
+import io
+import zipfile
 
-from verify.resources import PACKAGE
+from verify.resources import PACKAGE, own_source
 
-FIRST_LINE = '"""Rechecks the packet of verify in this folder,'  # By which it is known.
-_HEAD = f'''{FIRST_LINE} on Python 3.11 or later and nothing else.
+# Every version's script starts with this, which tells it from a user's file of the same name.
+FIRST_LINE = '"""Rechecks the packet of verify in this folder,'
+_HEADER = f'''{FIRST_LINE} on Python 3.11 or later and nothing else.
 
     python replay.py [DIR]
 
 Exit status: 0 whole and passed, 1 damaged or failed, 2 unreadable, 3 undecided.
-This file shares no code with the prover. It is joined from the modules named below.
+It shares no code with the prover. The rest of this file is a zip archive, so do not edit it.
+To read its sources: python -m zipfile --extract replay.py sources
 """
 '''
+_MAIN = b"import sys\n\nfrom verify.replay.command import run_script\n\nsys.exit(run_script())\n"
 
 
 def script() -> bytes:
-    imports: set[str] = set()
-    bodies: dict[str, str] = {}
-    _add("verify.replay.command", imports, bodies)
-    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
-    parts = [
-        "\n".join([_HEAD, *ordered]),
-        *bodies.values(),
-        'if __name__ == "__main__":\n    sys.exit(run_script())\n',
-    ]
-    return "\n\n\n".join(parts).encode()
-
-
-def _add(module: str, imports: set[str], bodies: dict[str, str]) -> None:
-    """After the modules that it imports."""
-    path = Path(PACKAGE.parent, *module.split(".")).with_suffix(".py")
-    source = path.read_text(encoding="utf-8")
-    tree, start = ast.parse(source), 0
-    for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("verify."):
-            if node.module not in bodies:
-                _add(str(node.module), imports, bodies)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            imports.add(ast.unparse(node))
-        else:
-            continue
-        start = node.end_lineno or 0
-    title = [f"==== {module}", *str(ast.get_docstring(tree)).splitlines()]
-    body = "\n".join(source.splitlines()[start:]).strip()
-    bodies[module] = "".join(f"# {line}".rstrip() + "\n" for line in title) + f"\n{body}"
+    """The same sources give the same bytes on every system, so the archive is not compressed."""
+    # With an __init__.py, the archive's `verify` is imported in place of an installed one.
+    sources = {"__main__.py": _MAIN, "verify/__init__.py": b""}
+    for path in (PACKAGE / "replay").rglob("*.py"):
+        sources[f"verify/{path.relative_to(PACKAGE).as_posix()}"] = own_source(path)
+    stream = io.BytesIO(_HEADER.encode())
+    with zipfile.ZipFile(stream, "a") as archive:
+        for name in sorted(sources):
+            member = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+            member.create_system, member.external_attr = 3, 0o100644 << 16  # A plain Unix file.
+            archive.writestr(member, sources[name])
+    return stream.getvalue()
