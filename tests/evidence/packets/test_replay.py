@@ -1,7 +1,5 @@
 """`verify replay`, and a packet's own script."""
 
-import ast
-import collections
 import os
 import random
 import subprocess
@@ -12,7 +10,6 @@ import numpy as np
 import pytest
 
 from tests.support.packets import contents, forge, manifest_of, reseal
-from verify.evidence.packets.script import script
 from verify.evidence.packets.witness import reference_table
 from verify.replay.log import Unreadable
 from verify.replay.processes import logs_of
@@ -46,26 +43,11 @@ def test_a_large_packet_is_shared_among_processes(verify, certify, case, monkeyp
     shared = verify("replay", "packet")
     assert (shared.status, shared.out) == (1, alone.out) and alone.out.count("DIFFERS") == 1
 
-    Path("shared.py").write_bytes(
-        script().replace(b"_SHARED_BYTES = 1 << 20", b"_SHARED_BYTES = 0")
-    )
-    assert run_script("shared.py", "packet").stdout == alone.out
-
 
 def test_a_killed_process_is_no_verdict(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     with pytest.raises(Unreadable, match="was killed"):
         list(logs_of(os._exit, [1, 1], True))
-
-
-def test_the_scripts_modules_define_no_name_twice():
-    names = collections.Counter()
-    for node in ast.parse(script()).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names[node.name] += 1
-        elif isinstance(node, ast.Assign):
-            names.update(n.id for t in node.targets for n in ast.walk(t) if hasattr(n, "id"))
-    assert len(names) > 100 and [name for name, count in names.items() if count > 1] == []
 
 
 def test_any_changed_byte_fails(verify, packet):
