@@ -136,9 +136,13 @@ def test_a_module_beside_the_kernel_comes_before_the_path(certify, dense, mine, 
     certify(dense(), "--kernel=new/mine.py:run", "--no-probes", status=1)
 
 
+def cached(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*.val")}
+
+
 def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, cache, monkeypatch):
     certify(dense())
-    packet, entries = contents("packet"), contents(cache)
+    packet, entries = contents("packet"), cached(cache)
     assert len(entries) == 4
     with monkeypatch.context() as patch:
         for name in ("allowance", "prepare_enclosure", "audit", "baseline"):
@@ -146,20 +150,20 @@ def test_references_are_cached_and_a_damaged_one_is_recomputed(certify, dense, c
         certify("case.toml", out="cached")
     assert contents("cached") == packet
 
-    first, *_ = entries.values()
+    first, *_ = intact = sorted(entries.values())
     harms = [lambda c: c[:-9] + b"\x40" + c[-8:], lambda c: c[:-8], lambda c: b"", lambda c: first]
     for number, harm in enumerate(harms):
-        for name, content in entries.items():
-            (cache / name).write_bytes(harm(content))
+        for path, content in cached(cache).items():
+            path.write_bytes(harm(content))
         certify("case.toml", out=f"again{number}")
-        assert contents(f"again{number}") == packet and contents(cache) == entries
+        assert contents(f"again{number}") == packet and sorted(cached(cache).values()) == intact
 
 
 def test_the_cache_tells_cases_apart(certify, dense, cache):
     changes = [{}, {"truncation": '"1e-8"'}, {"storage": '"float32"'}]
     changes += [{"arithmetic": '{order = "horner"}'}, {"arithmetic": "{flush = true}"}]
     certify(*(dense(f"{number}.toml", **change) for number, change in enumerate(changes)))
-    assert len(contents(cache)) == 4 * len(changes)
+    assert len(cached(cache)) == 4 * len(changes)
 
 
 def test_no_name_leads_outside_the_packet(verify, certify, dense, monkeypatch):
