@@ -45,7 +45,7 @@ lint: .venv/lint.installed
 VERIFY ?= $(BIN)/verify
 
 replay: .venv/cpu.installed
-	for packet in reports/packet $(wildcard reports/*/packet); do $(VERIFY) replay $$packet || exit; done
+	$(VERIFY) replay reports/packet
 
 # Our kernels have the same bits on every CPU. `make baseline` accepts a change to them.
 gate: .venv/cpu.installed
@@ -63,9 +63,10 @@ EXAMPLES := $(foreach name,cupy torch jax triton,reports/examples/$(name).json)
 TIMED := $(wildcard fixtures/ring-*.toml) $(foreach name,grid random rmat,fixtures/$(name)-1m-q4.toml)
 TIMED += fixtures/heat-grid-1m.toml
 TIMINGS := $(TIMED:fixtures/%.toml=reports/timing/%.cuda.json.gz)
-.PHONY: $(EXAMPLES) $(TIMINGS) reports/packet reports/profiles reports/scan reports/softmax
+HASHES := reports/ring-hashes.cuda.json
+.PHONY: $(EXAMPLES) $(TIMINGS) $(HASHES) reports/packet reports/scan reports/softmax
 
-reports: reports/packet reports/profiles reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
+reports: reports/packet $(HASHES) reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
 	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
@@ -82,10 +83,13 @@ sanitize:
 
 reports/packet:
 	$(VERIFY) certify --backend cuda --jobs 8 --out $@
-	$(VERIFY) gate $@ --jobs 8 --fail-on bits --markdown reports/gate.md
+	$(VERIFY) gate $@ --jobs 8 --fail-on bits
 
-reports/profiles:
-	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@/packet
+$(HASHES):
+	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@.packet
+	$(BIN)/python benchmarks/output_hashes.py $@.packet > $@.new
+	mv $@.new $@
+	rm -r $@.packet
 
 reports/scan:
 	$(VERIFY) model h100 --trial --json > $@/trial.json

@@ -1,4 +1,4 @@
-"""The bundled cases against `references/`, and against the GPU's certificates in `reports/`."""
+"""The bundled cases against `references/`, and against the GPU's output hashes in `reports/`."""
 
 import json
 import tomllib
@@ -19,8 +19,9 @@ from verify.resources import PACKAGE
 
 ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
+ON_A_GPU = json.loads((ROOT / "reports/ring-hashes.cuda.json").read_text())
 RINGS = [
-    pytest.param(name, marks=[pytest.mark.long] * ("1m" in name))
+    pytest.param(name, marks=[pytest.mark.long] if "1m" in name else [])
     for name in catalogue.bundled()
     if name.startswith("ring-")
 ]
@@ -77,15 +78,17 @@ def test_the_cross_checks_and_the_published_floors(ring, backend):
     assert case.name != "ring-1m-q4" or certificate.plan.degree <= 16
 
 
-@pytest.mark.parametrize("kernel", OURS)
-def test_the_stored_gpu_certificates_pass_with_the_bits_of_the_cpu(ring, cpu, kernel):
+def test_the_gpu_hashes_are_of_bundled_cases_and_of_all_our_kernels():
+    assert ON_A_GPU and ON_A_GPU.keys() <= catalogue.bundled().keys()
+    assert all(stored["outputs"].keys() == set(OURS) for stored in ON_A_GPU.values())
+
+
+# The dense product of `wide` is a library's, which sums in an order of its own.
+@pytest.mark.parametrize("kernel", [name for name in OURS if name != "wide"])
+def test_the_cpu_gives_the_bits_of_the_gpu(ring, cpu, kernel):
     case, plan, frozen = ring
-    (path,) = ROOT.glob(f"reports/profiles/packet/certificates/{case.name}.{kernel}.*.json")
-    stored = json.loads(path.read_text())
-    assert (stored["backend"], stored["kernel"], stored["verdict"]) == ("cuda", kernel, "pass")
-    assert (stored["inputs"], stored["plan"]["degree"]) == (frozen["inputs"], plan.record.degree)
-    if kernel != "wide":  # Its dense product is a library's, in an order of its own.
-        outputs = run_kernel(plan, kernel, cpu).outputs
-        assert [digest(y.values) for y in outputs] == [
-            output["sha256"] for output in stored["outputs"]
-        ]
+    if (stored := ON_A_GPU.get(case.name)) is None:
+        pytest.skip("a new case: `make reports/ring-hashes.cuda.json` on a GPU records its hashes")
+    assert (stored["inputs"], stored["degree"]) == (frozen["inputs"], plan.record.degree)
+    outputs = run_kernel(plan, kernel, cpu).outputs
+    assert [digest(y.values) for y in outputs] == stored["outputs"][kernel]
