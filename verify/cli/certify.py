@@ -25,7 +25,7 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
     if errors:
         state = (
             f"the packet is unfinished, with {len(made)} of {counted(len(rows), 'certificate')}; "
-            "once that is mended, a rerun makes only the rest"
+            "fix that and run the command again, which keeps those of built-in kernels"
         )
         if json:
             return json_reply({"error": "; ".join([*problems, state])}, status)
