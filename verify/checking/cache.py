@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
 
-import diskcache  # type: ignore[import-untyped]
+import diskcache
 import msgspec
 import numpy as np
 from numpy.typing import NDArray

@@ -53,7 +53,9 @@ def test_figures_hold_for_right_and_wrong_outputs(backend, family, scale):
             assert exact.holds(record.error_over_allowance, ratio)
             assert record.verdict != "pass" or ratio <= 1
             assert record.verdict != "pass" or record.max_abs[0] <= record.max_abs_allowance
-            assert noise or record.verdict == "pass"
+            if not noise:
+                is_blind = scale == "subnormal-coefficients" and "zeros would" in record.reason
+                assert record.verdict == ("undecided" if is_blind else "pass")
 
 
 def test_figures_are_tight(backend):

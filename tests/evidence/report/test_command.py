@@ -164,7 +164,7 @@ def test_bad_input_is_named_and_loses_nothing(verify, certify, dense, arguments,
     certify(dense())
     text = Path("packet", manifest_of("packet")["entries"][0]["certificate"]).read_text()
     Path("one.html").write_text(text)
-    Path("newer.json").write_text(json.dumps(json.loads(text) | {"format": 2}))
+    Path("newer.json").write_text(json.dumps(json.loads(text) | {"format": 3}))
     Path("empty.json").write_text("{}")
     Path("page.html").write_text("an older page")
     before, ran = contents("."), verify("report", *arguments)

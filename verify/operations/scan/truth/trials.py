@@ -26,8 +26,7 @@ def _is_exact(machine: Emulation, x: Floats) -> NDArray[np.bool_]:
     """Whether a row's terms are all multiples of the ulp of the sum of their sizes."""
     sizes = np.abs(x)
     power = np.ldexp(0.5, np.frexp(sizes.sum(axis=1, keepdims=True))[1])
-    fits: NDArray[np.bool_] = machine.computed(power + sizes) - power == sizes
-    return fits.all(axis=1, keepdims=True)
+    return np.asarray((machine.computed(power + sizes) - power == sizes).all(axis=1))[:, None]
 
 
 def _in_blocks(machine: Emulation, x: Floats, length: int, lanes: int) -> Floats:
