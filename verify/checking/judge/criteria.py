@@ -29,7 +29,7 @@ from verify.numerics.outward import (
 )
 
 
-class Accept(Keys, frozen=True):
+class Accept(Keys, eq=False):
     """The table `[accept]`. Every limit that is given must hold."""
 
     frobenius: Fraction | None = None
