@@ -105,7 +105,8 @@ def test_a_coefficient_below_every_subnormal_may_be_held_exactly(cpu):
     output = np.zeros(14)
     output[0] = 2.0**-1054
     problem = simple(a, x, *[0] * 13, Fraction(2, 5 * 2**1074), order="horner")
-    assert certify(problem, cpu, [output]).verdict != "fail"
+    found = certify(problem, cpu, [output])
+    assert found.verdict == "undecided" and "zeros would pass" in found.reason
 
 
 @pytest.mark.parametrize("kind", [FLOAT64, FLOAT32, FLOAT16])

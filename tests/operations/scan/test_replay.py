@@ -53,10 +53,10 @@ def test_a_fail_cannot_be_forged_into_an_open_question():
     assert "any order" in rechecked(certificate, witness).faults[0]
 
 
-def test_an_undecided_depth_is_confirmed():
+def test_a_result_that_is_suspect_by_its_depth_is_confirmed():
     x = np.array([[1] + [2.0**-24] * 9999], np.float32)
     log = rechecked(*witnessed(scan_case(x), serial(x)))
-    assert (log.verdict, log.faults) == ("undecided", [])
+    assert (log.verdict, log.faults) == ("suspect", [])
 
 
 @pytest.mark.parametrize("model", [None, "h100", "rtx4060-laptop"])

@@ -82,7 +82,7 @@ ARITHMETICS = [
 
 @pytest.mark.parametrize(("storage", "sums"), ARITHMETICS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_no_order_of_the_sums_ever_fails(family, storage, sums):
+def test_every_order_of_the_sums_passes_unless_it_overflows_or_zeros_would(family, storage, sums):
     x = drawn(family, (3, 1500), sums if storage == "float64" else storage)
     if storage == "float64":
         x = x * (1 - np.float64(2) ** -30)
@@ -91,9 +91,13 @@ def test_no_order_of_the_sums_ever_fails(family, storage, sums):
     for order in ORDERS:
         y = in_sums(order, x, FORMATS[sums].dtype).astype(np.float64)
         (finding,) = judge.settle(truth, [Result(y, problem.storage)])
-        assert finding.ruling.verdict != "fail"
-        if sums == "float32" != storage != "float64" and family != "near-overflow":
-            assert finding.ruling.verdict == "pass" or order is serial
+        verdict, reason, _ = finding.ruling
+        if not np.isfinite(y).all():
+            assert verdict == "undecided" and "may round to infinity" in reason
+        elif sums == "float16" and family in ("cancelling", "near-overflow"):
+            assert verdict == "undecided" and "zeros would pass" in reason
+        else:
+            assert verdict == "pass", (order, reason)
 
 
 def test_the_audit_holds_the_exact_sums():

@@ -23,8 +23,8 @@ def test_ones_that_stall_at_2048_fail():
 def test_an_undeclared_depth_leaves_three_verdicts():
     x = np.array([[1] + [2.0**-24] * 999], np.float32)
     y = serial(x)
-    undecided = judged(scan_case(x), y)
-    assert undecided.verdict == "undecided" and "needs depth 999" in undecided.reason
+    found = judged(scan_case(x), y)
+    assert found.verdict == "suspect" and "needs depth 999" in found.reason
     assert judged(scan_case(x), tree(x)).verdict == "pass"
     assert judged(scan_case(x), y - np.float32(1e-4) * (y.cumsum() > 9)).verdict == "fail"
     declared = [judged(scan_case(x, depth=d), y).verdict for d in (998, 999, "any")]
@@ -37,19 +37,19 @@ def test_each_planted_fault_fails_both_ways_and_no_correct_order_does(cpu, name)
     correct, *planted = rows = faults.survey(case, cpu, probes=True)
     assert (correct.verdict, correct.probes) == ("pass", "pass")
     assert [(row.verdict, row.probes) for row in planted] == [("fail", "fail")] * 7
-    assert faults.totals(rows) == {"caught": 7, "undecided": 0, "missed": 0}
+    assert faults.totals(rows) == {"caught": 7, "suspect": 0, "undecided": 0, "missed": 0}
     assert not all(row.assert_close for row in planted)
     x = case.problem.storage.store(case.problem.input)
     assert {judged(case, in_sums(order, x)).verdict for order in ORDERS} == {"pass"}
 
 
-def test_undecided_faults_are_counted_apart(verify):
+def test_suspect_faults_are_counted_apart(verify):
     Path("wide.toml").write_text(
         'operation = "scan"\ngenerate = { family = "drifting", rows = 1, width = 16384 }\n'
     )
     found = verify("faults", "wide.toml", "--no-probes", "--json", "--backend=cpu").json
     skipped = next(row for row in found["faults"] if row["fault"] == "one skipped element")
-    assert skipped["verdict"] == "undecided" and found["totals"]["undecided"] >= 1
+    assert skipped["verdict"] == "suspect" and found["totals"]["suspect"] >= 1
     assert sum(found["totals"].values()) == len(found["faults"]) - 1
 
 

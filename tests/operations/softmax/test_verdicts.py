@@ -55,8 +55,8 @@ def test_published_figures_hold_the_exact_errors():
 def test_an_undeclared_order_leaves_three_verdicts():
     x = np.array([[0] + [-17] * 9999], "f4")  # Each term is under half an ulp of the first.
     y = serial(x)
-    undecided = judged(softmax_case(x), y)
-    assert undecided.verdict == "undecided" and "needs depth 68" in undecided.reason
+    found = judged(softmax_case(x), y)
+    assert found.verdict == "suspect" and "needs depth 68" in found.reason
     verdicts = [judged(softmax_case(x, depth=d), y).verdict for d in (100, "any")]
     assert verdicts == ["fail", "pass"]
     assert judged(softmax_case(x), y * np.float32(1.01)).verdict == "fail"
@@ -66,7 +66,7 @@ def test_a_rescale_at_each_step_is_never_failed_undeclared():
     x = (np.arange(3000, dtype="f4") / 2**14)[None]
     y = online(x) * np.float32(1 + 3000 * 4 * 2.0**-24)  # As if each exp were 2 ulps low.
     found = judged(softmax_case(x, depth="any"), y)
-    assert found.verdict == "undecided" and "rescales" in found.reason
+    assert found.verdict == "suspect" and "rescales" in found.reason
     verdicts = [judged(softmax_case(x, depth="any", rescales=n), y).verdict for n in (1, 3000)]
     assert verdicts == ["fail", "pass"]
 
@@ -75,7 +75,7 @@ def test_no_depth_excuses_a_row_without_a_common_factor(backend):
     x = drawn("uniform", (2, 50_000))
     y, case = scipy.special.softmax(x, 1), softmax_case(x, depth="any")
     (scaled,) = judged(case, y * np.float32(1.001), backend.name).outputs
-    assert (scaled.verdict, scaled.violations, scaled.common_factor.fits) == ("undecided", 0, True)
+    assert (scaled.verdict, scaled.violations, scaled.common_factor.fits) == ("suspect", 0, True)
     y[1, 77] *= 1.00002
     found = judged(case, y, backend.name)
     (output,) = found.outputs
@@ -117,7 +117,7 @@ def in_numpy(x):
 
 
 @pytest.mark.parametrize("library", ["numpy", "scipy", "torch"])
-def test_libraries_pass_and_never_fail(library):
+def test_libraries_pass_on_every_family(library):
     functions = {"numpy": in_numpy, "scipy": lambda x: scipy.special.softmax(x, -1)}
     function, wrap = functions.get(library, lambda x: x.softmax(-1)), np.asarray
     if library == "torch":
@@ -127,7 +127,7 @@ def test_libraries_pass_and_never_fail(library):
     assert found.verdict == "pass" and len(found.function.probes.passed) == 12, found.reason
     for family in FAMILIES:
         x = wrap(np.asfortranarray(drawn(family, (4, 3000))))
-        assert api.check(api.Softmax(x), function(x), backend="cpu", rows=[0]).verdict != "fail"
+        assert api.check(api.Softmax(x), function(x), backend="cpu", rows=[0]).verdict == "pass"
 
 
 def test_a_truncating_store_fails():
@@ -191,7 +191,9 @@ def test_merges_with_empty_lanes_fail_no_probe(rescales):
     found = api.check(
         api.Softmax(drawn("uniform", (1, 9)), arithmetic=declared), merged, backend="cpu"
     )
-    assert found.verdict != "fail" and not found.function.probes.failure
+    assert found.verdict == "suspect" and not found.function.probes.failure
+    # Undeclared, it is past the usual order's allowance. Declared, only past the trial runs.
+    assert ("rescales" if rescales is None else "plain evaluation") in found.reason
 
 
 def test_an_epsilon_that_vanishes_excuses_a_nan():

@@ -154,7 +154,9 @@ def test_an_export_is_the_same_problem_and_its_faults_fail(verify, lattice, keys
     # These leave this case's result as it is: its A is symmetric, and its last term tiny.
     hidden = {"a dropped last term", "a transposed operator"}
     hidden |= {"transposed coefficients"} if "function" in keys else set()
-    assert len(rows) > 12 and {n for n, row in rows.items() if row["verdict"] != "fail"} == hidden
+    assert len(rows) > 12 and hidden < rows.keys()
+    verdicts = {name: row["verdict"] for name, row in rows.items()}
+    assert verdicts == {name: "pass" if name in hidden else "fail" for name in rows}
 
 
 def test_a_prepared_function_is_linear_in_any_input(backend):

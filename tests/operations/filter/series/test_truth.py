@@ -63,7 +63,7 @@ def test_the_planned_tail_bounds_what_a_kernel_drops(cpu, family, name):
             error = exact.squares(exact.fractions(next(outputs)) - truth)
             assert error <= Fraction(totals.total) ** 2 * size
             assert totals.truncation <= problem.truncation * (1 + 2.0**-50)
-    assert certify(problem, cpu).verdict != "fail"
+    assert certify(problem, cpu).verdict == "pass"
 
 
 @pytest.mark.parametrize("seed", range(60))
