@@ -24,10 +24,8 @@ from verify.operations.filter.plan.planner import decide
 from verify.operations.filter.plan.schedule import survey_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter
-from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
-from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.references import FilterTruth
+from verify.operations.filter.truth.references import FilterTruth, baseline
 from verify.operations.filter.truth.system import system
 
 _LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
@@ -35,6 +33,19 @@ _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
 }
+ARITHMETIC = (
+    "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual underflow, "
+    "which were self-tested."
+)
+COLLATZ = (
+    "The spectral radius of P >= 0 is at most max (P v)_i / v_i for any v > 0 "
+    "(Collatz, 1942; Wielandt, 1950)."
+)
+ERROR_FREE = "TwoSum and TwoProduct are error-free (Knuth, 1969; Ogita, Rump and Oishi, 2005)."
+REPEATS = (
+    "Some entries are stored more than once. The truth is of their sums, rounded once, and the "
+    "allowance covers a kernel that rounds and adds each stored term."
+)
 
 
 class Planned(KernelPlan):

@@ -1,19 +1,18 @@
-"""Our kernels by name, and what a benchmark of a scan tries."""
+"""Our kernels and the library controls by name, and what a benchmark of a scan tries."""
 
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.rowwise import bandwidth
-from verify.operations.rowwise.controls import control_candidates
-from verify.operations.rowwise.operands import resident_input
+from verify.operations.rowwise.controls import control_candidates, controls
+from verify.operations.rowwise.routing import resident_input
 from verify.operations.scan.kernels import twin
-from verify.operations.scan.kernels.controls import CONTROLS
 from verify.operations.scan.kernels.dispatch import Dispatcher
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.planner import ScanPlan, refusal
@@ -22,6 +21,17 @@ from verify.operations.scan.problem import Scan
 from verify.resources import data_folder
 
 UNOVERLAPPED = "auto, not overlapped"
+
+
+def _in_numpy(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:
+    return lambda x: x.cumsum(1, sums).astype(x.dtype, copy=False)
+
+
+def _in_torch(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:
+    return lambda x: x.to(sums).cumsum(1).to(x.dtype)
+
+
+CONTROLS = controls(_in_numpy, _in_torch)
 
 
 class Ours(NamedTuple):

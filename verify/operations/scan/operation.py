@@ -17,11 +17,10 @@ from verify.numerics.formats import Format
 from verify.operations.rowwise import casefile, shrinking
 from verify.operations.rowwise.evidence import packed_rows
 from verify.operations.scan import probes
-from verify.operations.scan.candidates import OURS, Job, candidates
-from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.scan.candidates import CONTROLS, OURS, Job, candidates
 from verify.operations.scan.kernels.faults import faults
 from verify.operations.scan.plan import planner
-from verify.operations.scan.plots import plot_data
+from verify.operations.scan.plan.planner import plot_data
 from verify.operations.scan.problem import Scan, ScanKeys, load
 from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands

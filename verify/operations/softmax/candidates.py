@@ -11,8 +11,8 @@ from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.controls import control_candidates
-from verify.operations.rowwise.operands import resident_input
-from verify.operations.softmax.kernels import controls, cpu
+from verify.operations.rowwise.routing import resident_input
+from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.plan.record import SoftmaxPlan
@@ -28,7 +28,7 @@ class Ours(NamedTuple):
 
     def sources(self, backend: Backend) -> list[Path]:
         if not isinstance(backend, Gpu):
-            return [Path(cpu.__file__), Path(controls.__file__)]
+            return [Path(controls.__file__)]
         folder = data_folder("kernels")
         own = sorted(path for path in folder.glob("softmax/*") if path.stem != "enclose")
         return [folder / "overlap.cuh", folder / "storage.cuh", *own]

@@ -24,7 +24,7 @@ from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
-from verify.operations.softmax.plots import plot_data
+from verify.operations.softmax.plan.record import plot_data
 from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth

@@ -7,10 +7,10 @@ from fractions import Fraction
 
 from verify.replay.cells import Recomputed
 from verify.replay.figures import floats_hash
+from verify.replay.filter.allowance import recompute_rows
 from verify.replay.filter.cone import cone_levels
 from verify.replay.filter.demands import demand_coefficients, demand_cones
 from verify.replay.filter.exact import Coefficients, read_coefficients
-from verify.replay.filter.rows import recompute_rows
 from verify.replay.filter.series import is_foreign_function, recompute_series
 from verify.replay.filter.series_functions import recheck_function
 from verify.replay.filter.series_plan import recheck_series_plan

@@ -17,7 +17,7 @@ from verify.numerics.arrays import host
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.graphs import transformed
 from verify.operations.filter.problem import Filter
-from verify.operations.filter.series.truth import equation
+from verify.operations.filter.series.truth.audit import require_solved
 
 DUST = Fraction(1, 10**200)
 functions = pytest.mark.parametrize(
@@ -163,10 +163,10 @@ def test_the_resolvents_equation_catches_a_wrong_enclosure(cpu, part):
     problem = series.of_function(a, x, "resolvent", "17/20", direction=csr(e))
     parts = [r.balls for r in next(as_case(problem).plan().truths(cpu)).references]
     given = (problem, Fraction(17, 20), problem.thetas[0], parts, np.arange(5))
-    equation.require_solved(*given)
+    require_solved(*given)
     parts[part].low[3, 2] += parts[part].high[3, 2] * 2.0**-85
     with pytest.raises(DefectError, match="equation"):
-        equation.require_solved(*given)
+        require_solved(*given)
 
 
 def test_stages_multiply_as_chebyshev_polynomials():

@@ -11,8 +11,7 @@ from verify.numerics.arrays import Floats, Resident
 from verify.numerics.jit import over_range, over_rows
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
 from verify.operations.filter.kernels.job import Apply, Job, Recurrent
-from verify.operations.filter.kernels.step import horner_step
-from verify.operations.filter.kernels.tiles import horner_pass
+from verify.operations.filter.kernels.step import horner_pass, horner_step
 from verify.operations.filter.layout import cuda_sources, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.resources import PACKAGE
@@ -47,12 +46,7 @@ class Profile(NamedTuple):
         if isinstance(backend, Gpu):
             return [here, here.parent.with_name("dispatch.py"), *cuda_sources("horner.cu")]
         shared = [PACKAGE / "numerics" / name for name in ("balls.py", "lanes.py")]
-        return [
-            here,
-            *shared,
-            here.parent.with_name("layout.py"),
-            *map(here.with_name, ("step.py", "tiles.py")),
-        ]
+        return [here, *shared, here.parent.with_name("layout.py"), here.with_name("step.py")]
 
     def program(self, job: Job | Recurrent) -> Program:
         problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2

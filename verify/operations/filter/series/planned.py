@@ -15,6 +15,7 @@ from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
 from verify.operations.filter.handover import planned_coefficients
 from verify.operations.filter.kernels.job import Applied
+from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series import handover, probes
 from verify.operations.filter.series.evidence import evidence
@@ -25,7 +26,6 @@ from verify.operations.filter.series.plan.planner import decide
 from verify.operations.filter.series.problem import Series
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.references import SeriesTruth, baseline
-from verify.operations.filter.theorems import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 
 _ORDERS = {
     "horner": "by Clenshaw's rule",

@@ -6,6 +6,7 @@ import numpy as np
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
+from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
 from verify.numerics.arrays import Floats, Indices
@@ -14,10 +15,10 @@ from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import audit, refine
-from verify.operations.filter.truth.baseline import baseline
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
 from verify.operations.filter.truth.trials import Recurrence, trials
+from verify.progress import track
 
 _OVERFLOW = (
     "the powers of the operator overflow, or the result does, so the error has no bound; "
@@ -87,3 +88,19 @@ class FilterTruth(Truth):
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"
         return list(self._cache.arrays(name, lambda: baseline(self._problem, self._theta)))
+
+
+def baseline(problem: Filter, theta: Theta, product: Product = threaded) -> list[Floats]:
+    """Evaluate each part in SciPy, at full degree. This is a cross-check, and not the truth."""
+    e, polynomial, x = problem.direction, problem.polynomial, problem.input
+    with np.errstate(all="ignore"):
+        b = product(problem.operator if e is None else problem.operator + float(theta.value) * e)
+        along = None if e is None else product(e)
+        y, slope = np.zeros_like(x), np.zeros_like(x)
+        for c in track(polynomial.words.high[::-1], "Running the FP64 baseline"):
+            if along:
+                slope = b(slope)
+                slope += along(y)
+            y = b(y)
+            y += x * c[0, 0] if polynomial.width == 1 else x @ c.T
+    return [y, slope][: problem.parts]

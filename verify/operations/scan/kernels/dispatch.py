@@ -8,8 +8,7 @@ from verify.backends.layout import Layout
 from verify.backends.memory import Memory
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Arithmetic
-from verify.operations.rowwise.operands import sharing
-from verify.operations.rowwise.routing import Route, Router
+from verify.operations.rowwise.routing import Route, Router, sharing
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import GENERAL, Build, Operand, Recipe

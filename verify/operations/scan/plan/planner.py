@@ -1,8 +1,14 @@
 """The choice of a kernel before dispatch, as a certificate holds it and as a person reads it."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Struct
 
 from verify.backends.layout import Layout
+from verify.checking.certificate import Certificate
+from verify.checking.protocol.plots import Bar, Bars, Facts, PlotData
+from verify.operations.rowwise.plots import any_order, budget
 from verify.operations.scan.plan.model import MARGIN, Model, choose, for_device
 from verify.operations.scan.plan.recipes import GENERAL, RECIPES, Operand, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
@@ -92,3 +98,24 @@ def explain(plan: ScanPlan) -> list[str]:
         f"Scores are estimates for {plan.model.device}. The model's hash is {plan.model.sha256}."
     )
     return [*columns(table), "", about]
+
+
+def plot_data(certificate: Certificate[Any]) -> list[PlotData]:
+    plan = msgspec.convert(certificate.plan, ScanPlan)
+    names = {recipe.key: recipe.name for recipe in RECIPES}
+    found: list[PlotData] = [*map(budget, certificate.outputs)]
+    if plan.model:
+        bars = [
+            Bar(names.get(key, key), score, f"{score:.3g} µs", names.get(key) == plan.kernel)
+            for key, score in plan.scores.items()
+        ]
+        caption = f"Times on {plan.model.device}, as the model {plan.model.name} estimates them."
+        found.append(Bars("Scores of the cost model", caption, bars, is_logarithmic=False))
+    facts = [
+        ("depth", any_order(plan.depth, plan.outer_depth)),
+        ("auto on a GPU", f"{plan.kernel}: {plan.reason}"),
+    ]
+    for why in dict.fromkeys(plan.excluded.values()):
+        keys = (key for key, reason in plan.excluded.items() if reason == why)
+        facts.append(("excluded", f"{', '.join(names.get(key, key) for key in keys)}: {why}"))
+    return [*found, Facts("Plan", "", facts)]

@@ -13,9 +13,8 @@ from verify.checking import pipeline
 from verify.errors import CannotRunError
 from verify.operations import cases
 from verify.operations.rowwise import bandwidth
-from verify.operations.rowwise.operands import resident_input
-from verify.operations.scan.candidates import Job
-from verify.operations.scan.kernels.controls import CONTROLS
+from verify.operations.rowwise.routing import resident_input
+from verify.operations.scan.candidates import CONTROLS, Job
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import RECIPES

@@ -7,7 +7,7 @@ from verify.backends.memory import Memory
 from verify.checking.certificate import Inspection
 from verify.errors import CannotRunError
 from verify.numerics.arrays import host
-from verify.operations.rowwise.operands import resident_input
+from verify.operations.rowwise.routing import resident_input
 from verify.operations.softmax.inspections import intermediates, trace
 from verify.operations.softmax.inspections.stress import Stress
 from verify.operations.softmax.kernels.dispatch import Dispatcher

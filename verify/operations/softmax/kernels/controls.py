@@ -1,13 +1,18 @@
-"""Library softmaxes."""
+"""Library softmaxes, and our CPU kernel, which runs NumPy's on blocks of rows."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.numerics.arrays import row_blocks
+from verify.numerics.jit import over_blocks
 from verify.operations.rowwise.controls import controls
 from verify.operations.softmax.problem import Softmax
 
 
-def in_numpy(problem: Softmax, module: Any, sums: Any) -> Callable[[Any], Any]:
+def _in_numpy(problem: Softmax, module: Any, sums: Any) -> Callable[[Any], Any]:
     epsilon = float(problem.epsilon or 0)
 
     def softmax(x: Any) -> Any:
@@ -34,4 +39,19 @@ def _in_torch(problem: Softmax, module: Any, sums: Any) -> Callable[[Any], Any]:
     return softmax
 
 
-CONTROLS = controls(in_numpy, _in_torch)
+CONTROLS = controls(_in_numpy, _in_torch)
+
+
+def on_cpu(x: NDArray[Any], y: NDArray[Any], problem: Softmax) -> None:
+    """Each block of rows goes through every phase while it is in the cache.
+
+    The phases are NumPy's vector loops, whose bits depend on the processor.
+    """
+    phases = _in_numpy(problem, np, np.float64 if problem.arithmetic.is_wide else np.float32)
+    source = x.copy() if np.may_share_memory(x, y) else x
+
+    def block(rows: slice) -> None:
+        with np.errstate(all="ignore"):
+            y[rows] = phases(source[rows])
+
+    over_blocks(block, row_blocks(x), x)

@@ -8,9 +8,8 @@ from verify.backends.base import Gpu
 from verify.backends.layout import ALIGNMENT
 from verify.backends.memory import Memory
 from verify.numerics.arrays import Resident
-from verify.operations.rowwise.operands import sharing
-from verify.operations.rowwise.routing import Route, Router
-from verify.operations.softmax.kernels import cpu
+from verify.operations.rowwise.routing import Route, Router, sharing
+from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.launches import Launches, Operands
 from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, Tile, grown, tile_for
 from verify.operations.softmax.plan.variants import FALLBACK, VARIANTS
@@ -28,7 +27,7 @@ class Dispatcher(Router):
         build: Mapping[str, int] | None = None,
     ) -> None:
         """`tile` stands in place of the frozen one, and `build` is as for `Launches`."""
-        run = functools.partial(cpu.softmax, problem=problem)
+        run = functools.partial(controls.on_cpu, problem=problem)
         super().__init__(problem, memory, Route(run, "the CPU kernel"))
         self._problem, self._name, self._tile, self._build = problem, name, tile, build or {}
 

@@ -1,8 +1,14 @@
 """A softmax's plan, as a certificate holds it and as a person reads it."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Struct
 
 from verify.backends.layout import Layout
+from verify.checking.certificate import Certificate
+from verify.checking.protocol.plots import Facts, PlotData
+from verify.operations.rowwise.plots import any_order, budget
 from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, tile_for
 from verify.operations.softmax.plan.variants import FALLBACK, VARIANTS
 from verify.operations.softmax.problem import Softmax
@@ -47,3 +53,17 @@ def explain(plan: SoftmaxPlan, width: int) -> list[str]:
         count = -(-width // (threads * items))
         table.append([name, str(threads), str(items), f"{count:,}", "auto" * (name == plan.kernel)])
     return columns(table)
+
+
+def plot_data(certificate: Certificate[Any]) -> list[PlotData]:
+    plan = msgspec.convert(certificate.plan, SoftmaxPlan)
+    facts = [
+        ("depth", any_order(plan.depth, plan.outer_depth)),
+        ("rescales", any_order(plan.rescales, plan.outer_rescales)),
+        ("auto on a GPU", plan.kernel),
+    ]
+    facts += [
+        (f"{name} tile", f"{threads} threads of {items} elements")
+        for name, (threads, items) in plan.tiles.items()
+    ]
+    return [*map(budget, certificate.outputs), Facts("Plan", "", facts)]

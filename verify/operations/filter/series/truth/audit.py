@@ -6,15 +6,20 @@ on a whole cone a polynomial's audit rests on none of the planner's bounds.
 
 import functools
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from flint import arb, arb_mat
 
 from verify.checking.protocol.truth import AuditedRows, Balls
-from verify.numerics.arrays import Indices, Objects
+from verify.errors import DefectError
+from verify.numerics.arrays import Indices, Objects, beside, host
 from verify.numerics.outward import ETA, float_above, rounded, two_to, upward
+from verify.numerics.precise import BITS, arb_precision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series.basis import Basis
+from verify.operations.filter.series.functions import Ball, ball
 from verify.operations.filter.series.plan.expansion import expand
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.truth import audit as audits
@@ -25,6 +30,7 @@ from verify.progress import track
 _REFINED_BITS = (1200, 300)  # Below a function's peak, as far as the budget goes.
 # Below any binary64 at any scale. A far smaller remainder would be a fraction of millions of bits.
 _NEGLIGIBLE = two_to(-2400)
+_MOST_TERMS = 400_000  # For `require_solved`: about a second. It skips rows that would exceed this.
 
 
 def _rule(decision: Decision) -> Rule:
@@ -117,3 +123,35 @@ def _forward(
                     own = y[:first] if polynomial.width == 1 else y[:first, j : j + 1]
                     totals[part] = add(totals[part], multiply(own, c[None, :, j]))
     return np.stack(totals)
+
+
+def require_solved(
+    problem: Filter, alpha: Fraction, theta: Theta, parts: Sequence[Balls], rows: Indices
+) -> None:
+    """Test the enclosure by the resolvent's equation, which needs no influence cone.
+
+    The balls must admit Y = (1 - alpha) X + alpha B Y, and Y' = alpha (B Y' + E Y).
+    """
+    (indptr, indices, a, e), left = problem.pencil, _MOST_TERMS
+    with arb_precision(BITS[0]):
+        for row in rows.tolist():
+            span = slice(*indptr[row : row + 2])
+            places = np.append(indices[span], row)
+            if (cost := len(places) * problem.channels * problem.parts) > left:
+                continue
+            left -= cost
+            along = arb_mat([[*np.resize(e[span], len(places) - 1).tolist(), 0]]) * ball(alpha)
+            own = arb_mat([[*a[span].tolist(), 0]]) * ball(alpha) + along * ball(theta.value)
+            own[0, len(places) - 1] = -1
+            y = [_gathered(balls, places) for balls in parts]
+            rests = [own * y[0] + arb_mat([problem.input[row].tolist()]) * ball(1 - alpha)]
+            rests += [own * slope + along * y[0] for slope in y[1:]]
+            if not all(entry.contains(0) for rest in rests for entry in rest.entries()):
+                raise DefectError(f"the enclosure breaks the resolvent's equation at row {row}")
+
+
+def _gathered(balls: Balls, rows: Indices) -> Ball:
+    planes = (host(plane[beside(rows, plane)]) for plane in balls[:3])
+    each = np.frompyfunc(lambda high, low, radius: arb(high) + arb(low, radius), 3, 1)
+    with np.errstate(all="ignore"):
+        return arb_mat(each(*planes).tolist()) / arb(2) ** balls.scale

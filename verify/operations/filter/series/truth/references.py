@@ -13,9 +13,8 @@ from verify.operations.filter.series.functions import Resolvent
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.plan.record import warning
 from verify.operations.filter.series.truth.allowance import allowance
-from verify.operations.filter.series.truth.audit import audit, refine
+from verify.operations.filter.series.truth.audit import audit, refine, require_solved
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
-from verify.operations.filter.series.truth.equation import require_solved
 from verify.operations.filter.truth.trials import Recurrence, trials
 from verify.progress import track
 
