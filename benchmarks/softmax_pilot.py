@@ -19,7 +19,7 @@ from verify.bench.validator import Validator
 from verify.checking.protocol.kernels import Candidate
 from verify.checking.results import Results, as_stored
 from verify.operations import cases
-from verify.operations.rowwise.operands import resident_input
+from verify.operations.rowwise.routing import resident_input
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.operation import OPERATION
 from verify.operations.softmax.plan.tiles import FROZEN, MOST_BLOCKS, Tile
