@@ -12,7 +12,7 @@ from tests.support.problems import as_case, certify, simple
 from verify.backends.memory import GuardedMemory
 from verify.errors import DefectError
 from verify.numerics.arrays import host
-from verify.operations.filter.candidates import OURS, bound
+from verify.operations.filter.candidates import OURS
 from verify.operations.filter.plan.schedule import PLAINLY, Schedule
 from verify.operations.filter.plan.tiling import VACANT, Pattern, tile
 from verify.operations.filter.plan.units import interleaved, units_of
@@ -91,7 +91,8 @@ def test_a_row_in_segments_is_enclosed_and_within_its_allowance(backend, length)
 
 def _run(kernel, job, backend):
     memory = GuardedMemory(backend)
-    outputs = np.array([host(y) for y in bound(OURS[kernel], job, memory)()])
+    apply = OURS[kernel].prepare(job, memory)
+    outputs = np.array([host(y) for y in apply(memory.input("X", job.problem.input))])
     assert memory.breaches() == []
     return outputs
 

@@ -44,10 +44,10 @@ def test_whole_numbers_are_summed_exactly_and_no_zero_is_negative(backend, width
 def test_every_sweep_has_the_bits_of_the_twin(cpu, gpu, storage, width):
     problem = scan(drawn("mixed", (5, width), storage))
     job = Planned(problem).job
-    (due,) = job.bound("sweep", GuardedMemory(cpu))()
+    (due,) = job.bind("sweep", GuardedMemory(cpu))()
     for recipe in RECIPES:
         if recipe.family != "cub" and not refusal(problem, recipe):
-            (y,) = job.bound(recipe.name, memory := GuardedMemory(gpu))()
+            (y,) = job.bind(recipe.name, memory := GuardedMemory(gpu))()
             assert np.array_equal(bits(y), bits(due)) and not memory.breaches(), recipe
 
 

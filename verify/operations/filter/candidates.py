@@ -1,52 +1,82 @@
-"""What a benchmark of a filter tries."""
+"""Our kernels by name, and how a filter's or a series' plan runs and times them."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.checking.protocol.kernels import Candidate
-from verify.numerics.arrays import Resident
+from verify.backends.products import Product, plain
+from verify.checking.protocol.kernels import Candidate, KernelPlan
+from verify.numerics.arrays import Floats, Resident
 from verify.operations.filter.kernels import controls
-from verify.operations.filter.kernels.job import Job
+from verify.operations.filter.kernels.job import Applied, Apply, Job, Recurrent
 from verify.operations.filter.kernels.nearest import Nearest
 from verify.operations.filter.kernels.profiles import PROFILES, Profile
-from verify.operations.filter.plan.schedule import PLAINLY, Survey, survey_of
+from verify.operations.filter.plan.schedule import Survey
+from verify.operations.filter.problem import Filter, Theta
 
 OURS: dict[str, Profile | Nearest] = {**PROFILES, "correctly-rounded": Nearest()}
 
-
-def bound(kernel: Profile | Nearest, job: Job, memory: Memory) -> Callable[[], list[Resident]]:
-    """On the problem's own input."""
-    return functools.partial(kernel.prepare(job, memory), memory.input("X", job.problem.input))
+J = TypeVar("J", Job, Recurrent)
 
 
-def candidates(job: Job, survey: Survey, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
-    on_gpu = isinstance(backend, Gpu)
+class RecurrencePlan(KernelPlan, Generic[J]):
+    """What the plans for Horner's rule and for Clenshaw's have in common."""
 
-    def ours(name: str, row: str, job: Job) -> Candidate:
-        kernel, how = OURS[name], job.schedule.name if on_gpu else "as planned"
-        build = functools.partial(bound, kernel, job)
-        return Candidate(row, how, build, uncapturable=kernel.uncapturable, is_aside=row != name)
+    problem: Filter
+    job: J
+    tile_costs: Survey
 
-    schedules = [job.schedule, *(survey.rivals(job.schedule) if on_gpu else ())]
-    for name in PROFILES:
-        yield from (ours(name, name, job._replace(schedule=each)) for each in schedules)
-    for name in OURS.keys() - PROFILES.keys():  # It makes tiles of its own, for another degree.
-        yield ours(name, name, job)._replace(configuration="as planned")
-    for name, control in controls.configurations(backend):
-        build = functools.partial(control.bound, job.problem, job.degree)
-        yield Candidate(name, control.describe(), build, control.library, is_control=True)
+    @abstractmethod
+    def _compile(self, kernel: str, job: J, memory: Memory) -> Apply:
+        """Make one of our kernels a function of X."""
 
-    first, chosen_by = next(iter(OURS)), dict[int, list[str]]()
-    for choice in job.decision.choices if by_bound else ():
-        name = "balanced " * choice.growth.balanced + choice.growth.name
-        chosen_by.setdefault(choice.degree, []).append(name)
-    for degree, names in sorted(chosen_by.items(), reverse=True):
-        row, schedule = (
-            f"{first} at degree {degree} ({', '.join(names)})",
-            survey_of(job.problem, degree).best(),
-        )
-        yield ours(first, row, job._replace(degree=degree, schedule=schedule))
-        if on_gpu and schedule.tiling:
-            yield ours(first, f"{row}, unfused", job._replace(degree=degree, schedule=PLAINLY))
+    @abstractmethod
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]: ...
+
+    @abstractmethod
+    def _baseline(self, theta: Theta, product: Product) -> list[Floats]: ...
+
+    def bind(self, kernel: str, job: J, memory: Memory) -> Callable[[], list[Resident]]:
+        """Bind one of our kernels to the problem's own input."""
+        apply = self._compile(kernel, job, memory)
+        return functools.partial(apply, memory.input("X", job.problem.input))
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        if kernel in controls.CONTROLS:
+            return controls.CONTROLS[kernel].bind(self.job, memory)
+        return self.bind(kernel, self.job, memory)
+
+    def applier(self, kernel: str, backend: Backend) -> Applied:
+        return Applied(self._compile(kernel, self.job, Memory(backend)), kernel)
+
+    def _candidate(self, kernel: str, job: J, backend: Backend) -> Candidate:
+        follows_schedule = isinstance(backend, Gpu) and kernel in PROFILES
+        how = job.schedule.name if follows_schedule else "as planned"
+        build = functools.partial(self.bind, kernel, job)
+        return Candidate(kernel, how, build, uncapturable=OURS[kernel].uncapturable)
+
+    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
+        schedules = [self.job.schedule]
+        if isinstance(backend, Gpu):
+            schedules += self.tile_costs.rivals(self.job.schedule)
+        for name in OURS:
+            # The correctly rounded kernel runs to another degree, so it makes its own tiles.
+            for schedule in schedules if name in PROFILES else schedules[:1]:
+                yield self._candidate(name, self.job._replace(schedule=schedule), backend)
+        for name, control in controls.configurations(backend):
+            build = functools.partial(control.bind, self.job)
+            yield Candidate(name, control.describe(), build, control.library, is_control=True)
+
+    def least_bytes(self) -> int:
+        return self.problem.least_bytes()
+
+    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
+        thetas = self.problem.thetas
+        enclosures = [self._enclosure(theta, Memory(backend)) for theta in thetas]
+        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
+        if not isinstance(backend, Gpu):
+            found["baseline"] = lambda: [self._baseline(theta, plain) for theta in thetas]
+        return found

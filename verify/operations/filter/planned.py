@@ -5,25 +5,24 @@ from typing import Any
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.backends.products import plain
+from verify.backends.products import Product
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.kernels import Candidate, KernelPlan
+from verify.checking.protocol.kernels import Candidate
 from verify.checking.protocol.plan import Argument, Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Floats, Resident
 from verify.numerics.formats import Format
 from verify.operations.filter import handover, probes
-from verify.operations.filter.candidates import OURS, bound, candidates
+from verify.operations.filter.candidates import OURS, RecurrencePlan
 from verify.operations.filter.evidence import evidence
-from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.faults import faults
-from verify.operations.filter.kernels.job import Applied, Job
+from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
 from verify.operations.filter.plan.planner import decide
-from verify.operations.filter.plan.schedule import survey_of
+from verify.operations.filter.plan.schedule import PLAINLY, survey_of
 from verify.operations.filter.plan.tiling import Tiling
-from verify.operations.filter.problem import Filter
+from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth, baseline
 from verify.operations.filter.truth.system import system
@@ -33,6 +32,7 @@ _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
 }
+# What the certificate of every filter and series rests on, as it is stored.
 ARITHMETIC = (
     "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual underflow, "
     "which were self-tested."
@@ -48,14 +48,13 @@ REPEATS = (
 )
 
 
-class Planned(KernelPlan):
-    problem: Filter
+class Planned(RecurrencePlan[Job]):
     record: record.FilterPlan
 
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
-        self._survey = survey_of(problem, self.decision.degree)
-        self.job = Job(problem, self.decision, self.decision.degree, self._survey.best())
+        self.tile_costs = survey_of(problem, self.decision.degree)
+        self.job = Job(problem, self.decision, self.decision.degree, self.tile_costs.best())
         self.record = record.record(problem, self.decision, self.job.schedule)
 
     def headline(self) -> str:
@@ -78,19 +77,23 @@ class Planned(KernelPlan):
     def theorems(self) -> list[str]:
         return [*THEOREMS.values(), COLLATZ, ERROR_FREE]
 
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        if kernel in CONTROLS:
-            return CONTROLS[kernel].bound(self.problem, self.decision.degree, memory)
-        return bound(OURS[kernel], self.job, memory)
-
-    def applier(self, kernel: str, backend: Backend) -> Applied:
-        return Applied(OURS[kernel].prepare(self.job, Memory(backend)), kernel)
+    def _compile(self, kernel: str, job: Job, memory: Memory) -> Apply:
+        return OURS[kernel].prepare(job, memory)
 
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
-        return candidates(self.job, self._survey, backend, by_bound)
-
-    def least_bytes(self) -> int:
-        return self.problem.least_bytes()
+        yield from super().candidates(backend, by_bound)
+        kernel, chosen_by = next(iter(OURS)), dict[int, list[str]]()
+        for choice in self.decision.choices if by_bound else ():
+            name = record.full_name(choice.growth.name, choice.growth.balanced)
+            chosen_by.setdefault(choice.degree, []).append(name)
+        for degree, names in sorted(chosen_by.items(), reverse=True):
+            row = f"{kernel} at degree {degree} ({', '.join(names)})"
+            schedules = {row: survey_of(self.problem, degree).best()}
+            if isinstance(backend, Gpu) and schedules[row].tiling:
+                schedules[f"{row}, unfused"] = PLAINLY
+            for name, schedule in schedules.items():
+                job = self.job._replace(degree=degree, schedule=schedule)
+                yield self._candidate(kernel, job, backend)._replace(kernel=name, is_aside=True)
 
     def _truth_tiling(self) -> Tiling | None:
         """With a direction the enclosure has another pattern, not worth tiling for one use."""
@@ -98,28 +101,19 @@ class Planned(KernelPlan):
         return self.job.schedule.tiling if pays else None
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
+        tiling = self._truth_tiling()
         for theta in self.problem.thetas:
-            yield FilterTruth(
-                self.problem, self.decision, theta, backend, cache, self._truth_tiling()
-            )
+            yield FilterTruth(self.problem, self.decision, theta, backend, cache, tiling)
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.problem, self.decision, wanted)
 
-    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
-        problem, scales = self.problem, self.decision.scales[0]
-        enclosures = [
-            prepare_enclosure(
-                problem, system(problem, theta), scales, Memory(backend), self._truth_tiling()
-            )
-            for theta in problem.thetas
-        ]
-        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
-        if not isinstance(backend, Gpu):
-            found["baseline"] = lambda: [
-                baseline(problem, theta, plain) for theta in problem.thetas
-            ]
-        return found
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]:
+        stacked, scales = system(self.problem, theta), self.decision.scales[0]
+        return prepare_enclosure(self.problem, stacked, scales, memory, self._truth_tiling())
+
+    def _baseline(self, theta: Theta, product: Product) -> list[Floats]:
+        return baseline(self.problem, theta, product)
 
     def _coefficients(self) -> Floats:
         return handover.planned_coefficients(self.problem, self.decision.degree)

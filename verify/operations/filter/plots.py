@@ -9,7 +9,7 @@ import msgspec
 
 from verify.checking.certificate import Certificate, Output
 from verify.checking.protocol.plots import Bar, Bars, Curve, Curves, Facts, Plane, PlotData, Shape
-from verify.operations.filter.plan.record import Bound, FilterPlan, Totals
+from verify.operations.filter.plan.record import Bound, FilterPlan, Totals, full_name
 from verify.operations.filter.series.plan.record import Region, SeriesPlan
 from verify.text import lower, upper
 
@@ -39,14 +39,10 @@ def _budget(name: str, totals: Totals, outputs: list[Output]) -> Bars:
         error = max(math.inf if error is None else error for error in errors)
         bars.append(Bar("this run", error, upper(error), stands_out=True))
     return Bars(
-        "Error budget" + " of the derivative" * (name == "derivative"),
+        "Error budget of the derivative" if name == "derivative" else "Error budget",
         "The most that each cause may add to the error's norm, over the norm of X.",
         bars,
     )
-
-
-def _name(bound: Bound | Region) -> str:
-    return "balanced " * bound.balanced + bound.name
 
 
 def _tails(plan: FilterPlan | SeriesPlan) -> Curves:
@@ -60,7 +56,7 @@ def _tails(plan: FilterPlan | SeriesPlan) -> Curves:
         tail = max(bound.truncation or 0.0, bound.derivative_truncation or 0.0)
         curves.append(
             Curve(
-                f"{_name(bound)}: {bound.degree}",
+                f"{full_name(bound.name, bound.balanced)}: {bound.degree}",
                 sorted((points | {float(bound.degree): tail}).items()),
                 (bound.degree, tail),
                 names.index(bound.name),
@@ -82,11 +78,9 @@ def _discs(plan: FilterPlan) -> Plane:
     for bound in plan.bounds:
         if (radius := bound.disc) is not None:
             is_norm = bound.name == "norm"
-            name = "balanced " * bound.balanced + ("norm" if is_norm else "numerical radius")
-            label = f"{name} ≤ {upper(radius)}"
-            shapes.append(
-                Shape(label, True, 0.0, radius, radius, 2 * (not is_norm), bound.balanced)
-            )
+            name = full_name("norm" if is_norm else "numerical radius", bound.balanced)
+            label, family = f"{name} ≤ {upper(radius)}", 0 if is_norm else 2
+            shapes.append(Shape(label, True, 0.0, radius, radius, family, bound.balanced))
     caption = "Each disc holds the numerical range of the operator, as given or once balanced."
     return Plane(_RANGE, caption if shapes else "This certificate does not hold it.", shapes)
 
@@ -107,26 +101,31 @@ def _shapes(region: Region, family: int) -> Iterator[Shape]:
     low, high, height = region.rectangle or (None, None, None)
     if low is not None and high is not None and height is not None:
         centre, half = high / 2 + low / 2, high / 2 - low / 2
-        label = "balanced " * region.balanced + f"range in [{lower(low)}, {upper(high)}]"
-        label += f" ± {upper(height)}i" * bool(height)
+        label = full_name(f"range in [{lower(low)}, {upper(high)}]", region.balanced)
+        label += f" ± {upper(height)}i" if height else ""
         yield Shape(label, False, centre, half, height, -1, region.balanced)
     if region.degree is not None and (radius := region.radius):
         centre, scale, delta = (
             float(Fraction(number)) for number in (region.centre, region.scale, region.delta)
         )
         width, tall = (abs(scale * (radius + sign * delta / radius) / 2) for sign in (1, -1))
-        yield Shape(_name(region), True, centre, width, tall, family, region.balanced)
+        label = full_name(region.name, region.balanced)
+        yield Shape(label, True, centre, width, tall, family, region.balanced)
 
 
 def _decision(plan: FilterPlan | SeriesPlan, settings: dict[str, str]) -> Facts:
     keys = ("transform", "basis", "interval", "function", "t", "alpha")
     facts = [
         *((key, settings[key]) for key in keys if key in settings),
-        ("degree", f"{plan.degree}" + f" of {plan.full_degree}" * ("function" not in settings)),
-        ("bound", "balanced " * plan.balanced + plan.bound),
+        (
+            "degree",
+            f"{plan.degree}" + ("" if "function" in settings else f" of {plan.full_degree}"),
+        ),
+        ("bound", full_name(plan.bound, plan.balanced)),
         ("on a GPU", plan.schedule),
     ]
     if isinstance(plan, SeriesPlan):
-        facts += [(_name(r), f"no bound: {r.reason}") for r in plan.bounds if r.degree is None]
-        facts += [("warning", plan.warning)] * bool(plan.warning)
+        unbounded = (region for region in plan.bounds if region.degree is None)
+        facts += [(full_name(r.name, r.balanced), f"no bound: {r.reason}") for r in unbounded]
+        facts += [("warning", plan.warning)] if plan.warning else []
     return Facts("Plan", "", facts)

@@ -4,8 +4,9 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,10 @@ from verify.operations.rowwise.problem import RowProblem
 Writer = Callable[[Any, Any, Any], Callable[[Any], Any]]
 
 
-class Control(NamedTuple):
+@dataclass(frozen=True)
+class Control:
+    is_control, has_twin = True, False
+
     library: str
     writer: Writer
     mode: str | None = None  # Of torch.compile.
@@ -28,18 +32,10 @@ class Control(NamedTuple):
     def backends(self) -> tuple[str, ...]:
         return ("cpu",) if self.library == "numpy" else ("cuda",)
 
-    @property
-    def is_control(self) -> bool:
-        return True
-
-    @property
-    def has_twin(self) -> bool:
-        return False
-
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(inspect.getfile(self.writer))]
 
-    def bound(self, problem: RowProblem, memory: Memory) -> Callable[[], list[Any]]:
+    def bind(self, problem: RowProblem, memory: Memory) -> Callable[[], list[Any]]:
         library = LIBRARIES[self.library](memory.backend)
         dense = functools.partial(library.dense, "x", memory=memory)
         x = problem.layout.placed(problem.storage.store(problem.input), dense)
@@ -69,5 +65,5 @@ def control_candidates(
 ) -> Iterator[Candidate]:
     for name, control in offered.items():
         if backend.name in control.backends:
-            build = functools.partial(control.bound, problem)
+            build = functools.partial(control.bind, problem)
             yield Candidate(name, control.mode or "eager", build, control.library, is_control=True)

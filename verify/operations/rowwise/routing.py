@@ -1,4 +1,4 @@
-"""An `Applier` that finds its route once for each kind of operands, and then only looks it up."""
+"""Routes a call to a kernel by its operands' strides, alignment and overlap, and caches that."""
 
 import abc
 import functools
@@ -14,18 +14,18 @@ from verify.operations.rowwise.problem import RowProblem
 
 class Route(NamedTuple):
     run: Callable[[Resident, Resident], None]
-    words: str
+    description: str
     launches: Any = None  # For an inspection.
 
     def on_a_copy(self) -> "Route":
-        """Given the route for an input in C order."""
-        words = f"{self.words}; on a copy of the input, which overlaps the output"
-        return Route(lambda x, y: self.run(x.copy("C"), y), words, self.launches)
+        """Run this route, which is for an input in C order, on such a copy of the input."""
+        description = f"{self.description}; on a copy of the input, which overlaps the output"
+        return Route(lambda x, y: self.run(x.copy("C"), y), description, self.launches)
 
 
 class Router(abc.ABC):
     def __init__(self, problem: RowProblem, memory: Memory, on_cpu: Route) -> None:
-        self.kind, self._memory = problem.storage, memory
+        self.kind, self._memory, self._problem = problem.storage, memory, problem
         self._dtype, self._shape = problem.storage.dtype, problem.input.shape
         self._only = None if isinstance(memory.backend, Gpu) else on_cpu
         self._routes: dict[object, Route] = {}
@@ -36,7 +36,13 @@ class Router(abc.ABC):
         return [y]
 
     def explain(self, x: Resident, out: Resident | None) -> str:
-        return self.route(x, out).words
+        return self.route(x, out).description
+
+    def bind(self) -> Callable[[], list[Resident]]:
+        """Bind it to the problem's own input, in the problem's layout."""
+        x = resident_input(self._problem, self._memory)
+        self._memory.dispatch = self.explain(x, None)
+        return functools.partial(self, x, None)
 
     def route(self, x: Resident, out: Resident | None) -> Route:
         if self._only:
@@ -50,7 +56,7 @@ class Router(abc.ABC):
 
     @abc.abstractmethod
     def _guarded(self, x: Resident, out: Resident | None) -> Route:
-        """On a GPU, for all operands with these strides, alignments and sharing."""
+        """Choose the GPU's route for all operands with these strides, alignments and overlap."""
 
 
 def resident_input(problem: RowProblem, memory: Memory) -> Resident:
@@ -59,7 +65,7 @@ def resident_input(problem: RowProblem, memory: Memory) -> Resident:
 
 
 def sharing(x: Resident, y: Resident) -> str:
-    """Of their memory: none, all (element for element), or perhaps some."""
+    """How much memory x and y share: "none", "all" (element for element), or perhaps "some"."""
     if (x.data.ptr, x.strides) == (y.data.ptr, y.strides):
         return "all"
     (x_start, x_stop), (y_start, y_stop) = map(_extent, (x, y))
@@ -67,8 +73,6 @@ def sharing(x: Resident, y: Resident) -> str:
 
 
 def _extent(array: Resident) -> tuple[int, int]:
-    reaches = [
-        stride * (count - 1) for stride, count in zip(array.strides, array.shape, strict=True)
-    ]
+    reaches = [step * (count - 1) for step, count in zip(array.strides, array.shape, strict=True)]
     start = array.data.ptr + sum(min(reach, 0) for reach in reaches)
     return start, start + sum(map(abs, reaches)) + array.itemsize

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.protocol.kernels import Candidate
-from verify.numerics.arrays import Resident
 from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.controls import control_candidates, controls
-from verify.operations.rowwise.routing import resident_input
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.kernels.dispatch import Dispatcher
 from verify.operations.scan.plan.model import Model
@@ -67,15 +65,11 @@ class Job(NamedTuple):
         model = self.model if kernel == "auto" else None
         return Dispatcher(self.problem, self.recipe(kernel), model, memory, overlap)
 
-    def bound(
-        self, kernel: str, memory: Memory, overlap: bool = True
-    ) -> Callable[[], list[Resident]]:
-        """On the problem's own input, in its layout."""
+    def bind(self, kernel: str, memory: Memory, overlap: bool = True) -> Callable[[], list[Any]]:
+        """Bind one of our kernels, or a control, to the problem's own input."""
         if kernel in CONTROLS:
-            return CONTROLS[kernel].bound(self.problem, memory)
-        x, apply = resident_input(self.problem, memory), self.dispatcher(kernel, memory, overlap)
-        memory.dispatch = apply.explain(x, None)
-        return functools.partial(apply, x, None)
+            return CONTROLS[kernel].bind(self.problem, memory)
+        return self.dispatcher(kernel, memory, overlap).bind()
 
 
 def candidates(job: Job, backend: Backend) -> Iterator[Candidate]:
@@ -84,12 +78,11 @@ def candidates(job: Job, backend: Backend) -> Iterator[Candidate]:
         if backend.name in kernel.backends:
             recipe = job.recipe(name)
             how = "general, as a fallback" if refusal(job.problem, recipe) else recipe.name
-            yield Candidate(
-                name, how if on_gpu else "the CPU twin", functools.partial(job.bound, name)
-            )
+            build = functools.partial(job.bind, name)
+            yield Candidate(name, how if on_gpu else "the CPU twin", build)
     yield from control_candidates(CONTROLS, job.problem, backend)
     if isinstance(backend, Gpu):
         if backend.has_clusters:
-            build = functools.partial(job.bound, "auto", overlap=False)
+            build = functools.partial(job.bind, "auto", overlap=False)
             yield Candidate(UNOVERLAPPED, job.record.kernel, build, is_aside=True)
         yield from bandwidth.candidates(job.problem, backend)

@@ -8,14 +8,14 @@ import msgspec
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.kernels import Applier, Batch, Candidate, KernelPlan
+from verify.checking.protocol.kernels import Applier, Batch, Candidate
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
-from verify.operations.rowwise import casefile, shrinking
-from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.rowwise import casefile
+from verify.operations.rowwise.planned import RowPlan
 from verify.operations.scan import probes
 from verify.operations.scan.candidates import CONTROLS, OURS, Job, candidates
 from verify.operations.scan.kernels.faults import faults
@@ -26,7 +26,7 @@ from verify.operations.scan.truth.references import ScanTruth
 from verify.operations.scan.tuning import commands
 
 
-class Planned(KernelPlan):
+class Planned(RowPlan):
     problem: Scan
     record: planner.ScanPlan
 
@@ -62,7 +62,7 @@ class Planned(KernelPlan):
         ]
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return self.on(memory.backend.device).job.bound(kernel, memory)
+        return self.on(memory.backend.device).job.bind(kernel, memory)
 
     def applier(self, kernel: str, backend: Backend) -> Applier:
         return self.on(backend.device).job.dispatcher(kernel, Memory(backend))
@@ -70,25 +70,20 @@ class Planned(KernelPlan):
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
         return candidates(self.on(backend.device).job, backend)
 
-    def least_bytes(self) -> int:
-        return 2 * self.problem.input.size * self.problem.storage.itemsize
-
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
-        """Always on the CPU, and in less time than a cache takes to read."""
+        """The truth is computed on the CPU. That takes less time than reading a cache would."""
         yield ScanTruth(self.problem)
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         model = msgspec.json.decode(self.job.model.frozen()) if self.job.model else None
-        return {**packed_rows(self.problem, wanted), "model": model}, []
+        rows, needed = super().evidence(wanted)
+        return rows | {"model": model}, needed
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         return casefile.exported(self.problem)
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem, result)
-
-    def smaller(self, named: Collection[str]) -> Iterator[Scan]:
-        return shrinking.smaller(self.problem)
 
     def faults(self) -> list[Fault]:
         return faults(self.problem.arithmetic)

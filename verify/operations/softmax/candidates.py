@@ -11,7 +11,6 @@ from verify.checking.protocol.kernels import Candidate
 from verify.numerics.arrays import Resident
 from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.controls import control_candidates
-from verify.operations.rowwise.routing import resident_input
 from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
@@ -37,23 +36,21 @@ class Ours(NamedTuple):
 OURS = {"auto": Ours(("cpu", "cuda"))} | dict.fromkeys(VARIANTS, Ours(("cuda",)))
 
 
-def bound(problem: Softmax, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-    """On the problem's own input, in its layout."""
+def bind(problem: Softmax, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+    """Bind one of our kernels, or a control, to the problem's own input."""
     if kernel in CONTROLS:
-        return CONTROLS[kernel].bound(problem, memory)
-    x, apply = resident_input(problem, memory), Dispatcher(problem, kernel, memory)
-    memory.dispatch = apply.explain(x, None)
-    return functools.partial(apply, x, None)
+        return CONTROLS[kernel].bind(problem, memory)
+    return Dispatcher(problem, kernel, memory).bind()
 
 
 def candidates(problem: Softmax, plan: SoftmaxPlan, backend: Backend) -> Iterator[Candidate]:
     how = plan.kernel if isinstance(backend, Gpu) else "the CPU kernel"
-    yield Candidate("auto", how, functools.partial(bound, problem, "auto"))
+    yield Candidate("auto", how, functools.partial(bind, problem, "auto"))
     for name, variant in VARIANTS.items() if isinstance(backend, Gpu) else ():
         yield Candidate(
             name,
             "{} threads x {}".format(*plan.tiles[variant.pilot]),
-            functools.partial(bound, problem, name),
+            functools.partial(bind, problem, name),
             uncapturable="it is a graph already" if variant.is_graph else None,
             baseline=variant.pilot if variant.is_cooperative and variant.pilot != name else None,
         )

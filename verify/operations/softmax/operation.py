@@ -11,14 +11,14 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.certificate import Inspection
-from verify.checking.protocol.kernels import Applier, Batch, Candidate, KernelPlan
+from verify.checking.protocol.kernels import Applier, Batch, Candidate
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
-from verify.operations.rowwise import shrinking
-from verify.operations.rowwise.evidence import packed_rows
+from verify.operations.rowwise.planned import RowPlan
+from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax import candidates, probes
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
@@ -30,7 +30,7 @@ from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
 
 
-class Planned(KernelPlan):
+class Planned(RowPlan):
     problem: Softmax
     record: record.SoftmaxPlan
 
@@ -45,7 +45,7 @@ class Planned(KernelPlan):
 
     def assumptions(self) -> list[str]:
         problem = self.problem
-        scaled = ", scaled by 1 / sqrt(mean(x^2) + epsilon)" * bool(problem.epsilon)
+        scaled = ", scaled by 1 / sqrt(mean(x^2) + epsilon)" if problem.epsilon else ""
         return [
             f"The truth is the exact softmax of each row as given{scaled}.",
             "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
@@ -66,7 +66,7 @@ class Planned(KernelPlan):
         ]
 
     def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return candidates.bound(self.problem, kernel, memory)
+        return candidates.bind(self.problem, kernel, memory)
 
     def applier(self, kernel: str, backend: Backend) -> Applier:
         return Dispatcher(self.problem, kernel, Memory(backend))
@@ -74,14 +74,8 @@ class Planned(KernelPlan):
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
         return candidates.candidates(self.problem, self.record, backend)
 
-    def least_bytes(self) -> int:
-        return 2 * self.problem.input.size * self.problem.storage.itemsize
-
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         yield SoftmaxTruth(self.problem, backend)
-
-    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
-        return packed_rows(self.problem, wanted), []
 
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         x = backend.upload(self.problem.input)
@@ -98,8 +92,8 @@ class Planned(KernelPlan):
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem)
 
-    def smaller(self, named: Collection[str]) -> Iterator[Softmax]:
-        parts = shrinking.smaller(self.problem)
+    def smaller(self, named: Collection[str]) -> Iterator[RowProblem]:
+        parts = super().smaller(named)  # A wholly masked row has no softmax.
         return (part for part in parts if part.input.max(axis=1).min() > -np.inf)
 
     def faults(self) -> list[Fault]:

@@ -50,14 +50,14 @@ def test_the_correctly_rounded_kernel_is(backend, draw):
 @pytest.mark.parametrize("kernel", ["fma", "compensated", "mixed"])
 def test_every_schedule_gives_the_bits_of_the_cpus_steps(backend, cpu, monkeypatch, layout, kernel):
     monkeypatch.setattr("verify.operations.filter.kernels.profiles._LEAST_TILED", 0)
-    kernels = as_case(series.patterned_series(*layout, degree=8)).plan().kernels
+    plan = as_case(series.patterned_series(*layout, degree=8)).plan()
 
     def run(on, schedule):
-        job = kernels.job._replace(schedule=schedule)
-        return [host(y).tobytes() for y in kernels.bound(kernel, GuardedMemory(on), job)()]
+        job = plan.job._replace(schedule=schedule)
+        return [host(y).tobytes() for y in plan.bind(kernel, job, GuardedMemory(on))()]
 
-    pattern, schedules = Pattern(*kernels.job.problem.pencil[:2]), [PLAINLY]
-    for depth in (1, 3) * (layout[0] != "hubs"):
+    pattern, schedules = Pattern(*plan.job.problem.pencil[:2]), [PLAINLY]
+    for depth in () if layout[0] == "hubs" else (1, 3):
         schedules.append(Schedule(tile(pattern, depth, 256, SIZE), ""))
     due = run(cpu, PLAINLY)
     assert all(run(backend, schedule) == due for schedule in schedules)

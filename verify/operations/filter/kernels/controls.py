@@ -2,19 +2,23 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Floats, Sparse
-from verify.operations.filter.problem import Filter
+from verify.numerics.arrays import Sparse
+from verify.operations.filter.kernels.job import Job, Recurrent
 
 
-class Control(NamedTuple):
+@dataclass(frozen=True)
+class Control:
+    is_control, has_twin = True, False
+
     library: str
     by_columns: bool = False  # The layout of X, which is not timed, and of every state.
     packed: bool = False  # Whether one product gives every X C_k^T.
@@ -24,25 +28,16 @@ class Control(NamedTuple):
     def backends(self) -> tuple[str, ...]:
         return ("cpu",) if self.library == "numpy" else ("cuda",)
 
-    @property
-    def is_control(self) -> bool:
-        return True
-
-    @property
-    def has_twin(self) -> bool:
-        return False
-
     def describe(self) -> str:
-        facts = ("packed" if self.packed else "unpacked", "columns" if self.by_columns else "rows")
-        return ", ".join(facts + ("fused",) * self.fused)
+        terms = "packed" if self.packed else "unpacked"
+        facts = f"{terms}, {'columns' if self.by_columns else 'rows'}"
+        return f"{facts}, fused" if self.fused else facts
 
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 
-    def bound(
-        self, problem: Filter, degree: int, memory: Memory, numbers: Floats | None = None
-    ) -> Callable[[], list[Any]]:
-        """`numbers` are those of a `Recurrent`."""
+    def bind(self, job: Job | Recurrent, memory: Memory) -> Callable[[], list[Any]]:
+        problem, degree, numbers = job.problem, job.degree, job.numbers
         backs = [0.0] * degree if numbers is None else numbers[-2::-1, 1].tolist()
         library, e = LIBRARIES[self.library](memory.backend), problem.direction
 

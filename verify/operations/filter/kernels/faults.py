@@ -1,7 +1,7 @@
 """Planted faults. Each is a real computation, written as a user's function on NumPy arrays."""
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,10 @@ from verify.numerics.formats import BFLOAT16, FLOAT32, TF32, Format
 from verify.operations.filter.problem import Filter
 
 Outputs = tuple[Floats, ...]
-# Of A, X, C, E and theta, all in binary64.
+# A function of A, X, C, E and theta, all in binary64.
 _Computation = Callable[[Any, Floats, Floats, Any, float], Outputs]
-# A correct one, which also takes `hold`.
+# A correct computation. It also takes `hold`, as `horner` does.
 Rule = Callable[..., Outputs]
-# With whether it applies, and whether a diagnosis may name it as the cause.
-Listed = tuple[str, _Computation, bool, bool]
 
 
 def horner(
@@ -81,74 +79,52 @@ def _lost_entry(rule: Rule, a: Any, x: Floats, c: Floats, e: Any, theta: float) 
 def _commuting(a: Any, x: Floats, c: Floats, e: Any, theta: float) -> Outputs:
     """d(B^k) taken as k B^(k-1) E."""
     lowered = c[1:] * np.arange(1, len(c))[:, None, None]
-    return *horner(a + theta * e, x, c, None, 0.0), *horner(
-        a + theta * e, e @ x, lowered, None, 0.0
-    )
+    b = a + theta * e
+    return *horner(b, x, c, None, 0.0), *horner(b, e @ x, lowered, None, 0.0)
 
 
-def _as_function(compute: _Computation) -> Callable[..., Outputs]:
+def planted(name: str, compute: _Computation, diagnosable: bool = True) -> Fault:
+    """Wrap a computation as a user's function. A diagnosis may name it, if `diagnosable`."""
+
     def function(A: Any, X: Any, C: Any, E: Any = None, theta: float = 0.0) -> Outputs:
         a, e = (None if matrix is None else matrix.astype(np.float64) for matrix in (A, E))
         with np.errstate(all="ignore"):
             return compute(a, X.astype(np.float64), C.astype(np.float64), e, theta)
 
-    return function
+    return Fault(name, function, name if diagnosable else "")
 
 
-def faults(problem: Filter, rule: Rule = horner, more: Sequence[Listed] = ()) -> list[Fault]:
+def with_coefficients(rule: Rule, change: Callable[[Floats], Floats]) -> _Computation:
+    return lambda a, x, c, e, theta: rule(a, x, change(c), e, theta)
+
+
+def faults(problem: Filter, rule: Rule = horner, more: Sequence[Fault] = ()) -> list[Fault]:
     def coarser(kind: Format) -> bool:
         return all(kind.precision < own.precision for own in problem.arithmetic.formats)
 
-    listed: list[Listed] = [
-        ("no fault", rule, True, False),
-        ("a dropped last term", lambda a, x, c, *rest: rule(a, x, c[:-1], *rest), True, True),
-        (
-            "float32 coefficients",
-            lambda a, x, c, *rest: rule(a, x, FLOAT32.round(c), *rest),
-            coarser(FLOAT32),
-            True,
-        ),
-        ("one wrong row far from the start", functools.partial(_wrong_row, rule), True, False),
-        ("an unwritten last row", functools.partial(_unwritten_row, rule), True, False),
-        ("a lost entry in the longest row", functools.partial(_lost_entry, rule), True, True),
-        (
-            "ignored strides",
-            lambda a, x, *rest: rule(a, x.T.reshape(x.shape), *rest),
-            True,
-            True,
-        ),
-        (
-            "transposed coefficients",
-            lambda a, x, c, *rest: rule(a, x, c.swapaxes(1, 2), *rest),
-            True,
-            True,
-        ),
-        (
-            "a transposed operator",
-            lambda a, x, c, e, t: rule(a.T, x, c, e if e is None else e.T, t),
-            True,
-            True,
-        ),
-        (
-            "coefficients in reverse order",
-            lambda a, x, c, *rest: rule(a, x, c[::-1], *rest),
-            True,
-            True,
-        ),
-        (
-            "a derivative that assumes A and E commute",
-            _commuting,
-            problem.parts == 2 and rule is horner,
-            True,
-        ),
-        *more,
-    ]
+    def transposed(a: Any, x: Floats, c: Floats, e: Any, theta: float) -> Outputs:
+        return rule(a.T, x, c, None if e is None else e.T, theta)
+
     found = [
-        Fault(name, _as_function(f), name * named) for name, f, applies, named in listed if applies
+        planted("no fault", rule, diagnosable=False),
+        planted("a dropped last term", with_coefficients(rule, lambda c: c[:-1])),
     ]
+    if coarser(FLOAT32):
+        found.append(planted("float32 coefficients", with_coefficients(rule, FLOAT32.round)))
+    found += [
+        planted("one wrong row far from the start", partial(_wrong_row, rule), diagnosable=False),
+        planted("an unwritten last row", partial(_unwritten_row, rule), diagnosable=False),
+        planted("a lost entry in the longest row", partial(_lost_entry, rule)),
+        planted("ignored strides", lambda a, x, *rest: rule(a, x.T.reshape(x.shape), *rest)),
+        planted("transposed coefficients", with_coefficients(rule, lambda c: c.swapaxes(1, 2))),
+        planted("a transposed operator", transposed),
+        planted("coefficients in reverse order", with_coefficients(rule, lambda c: c[::-1])),
+    ]
+    if problem.parts == 2 and rule is horner:
+        found.append(planted("a derivative that assumes A and E commute", _commuting))
+    found += more
     for kind in filter(coarser, (FLOAT32, TF32, BFLOAT16)):
-        cause = f"{kind.name}{' or float16' * (kind is TF32)} precision"
-        found.append(
-            Fault(f"{kind.name} products", _as_function(_operands_in(rule, kind)), cause, True)
-        )
+        names = f"{kind.name} or float16" if kind is TF32 else kind.name
+        fault = planted(f"{kind.name} products", _operands_in(rule, kind))
+        found.append(fault._replace(cause=f"{names} precision", is_noise=True))
     return found

@@ -1,4 +1,4 @@
-"""What a kernel is prepared from."""
+"""What a kernel is prepared from, and the wrapper that applies one to a user's array."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.problem import Filter
 
-# From a resident X to new arrays, in the order of the problem's labels.
+# From a resident X to new arrays, in the order of the problem's outputs.
 Apply = Callable[[Resident], list[Resident]]
 
 
@@ -50,7 +50,7 @@ class Applied:
         return self._apply(x if _is_plain(x) else x.copy("C"))
 
     def explain(self, x: Resident, out: Resident | None) -> str:
-        return self._name + ", on a contiguous, aligned copy of X" * (not _is_plain(x))
+        return self._name if _is_plain(x) else f"{self._name}, on a contiguous, aligned copy of X"
 
 
 def _is_plain(x: Resident) -> bool:

@@ -30,7 +30,7 @@ from verify.operations.filter.plan.planner import Decision, decide
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.audit import affordable_window
 from verify.operations.filter.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.precise import exactly, in_arb
+from verify.operations.filter.truth.precise import HORNER, exactly, in_arb
 from verify.operations.filter.truth.system import system
 
 _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # Of multiply-adds, for the elements that are left.
@@ -89,7 +89,8 @@ def _settle(y: Resident, problem: Filter, decision: Decision, theta: Theta, memo
     y[left] = beside(found, y)
 
     degree = problem.polynomial.degree
-    precisely: list[Callable[..., Any]] = [functools.partial(in_arb, extra=0, bits=_BITS), exactly]
+    precisely: list[Callable[..., Any]]
+    precisely = [functools.partial(in_arb, extra=0, bits=_BITS, rule=HORNER), exactly]
     for evaluate in precisely:
         if not len(rows := host(np.flatnonzero(np.isnan(y).any(axis=(0, 2))))):
             return
@@ -100,9 +101,8 @@ def _settle(y: Resident, problem: Filter, decision: Decision, theta: Theta, memo
             )
         found = np.frompyfunc(_nearest, 1, 1)(evaluate(problem, theta, window, degree))
         places = beside(rows, y)
-        y[:, places] = np.where(
-            np.isnan(y[:, places]), beside(found.astype(float), y), y[:, places]
-        )
+        known = y[:, places]
+        y[:, places] = np.where(np.isnan(known), beside(found.astype(float), y), known)
 
 
 def nearest_in(high: Floats, low: Floats, radius: Floats, scale: int) -> Floats:

@@ -1,7 +1,7 @@
 """Our kernels of Horner's rule and Clenshaw's. A profile says which sums are compensated."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,27 +19,22 @@ from verify.resources import PACKAGE
 _LEAST_TILED = 1 << 15  # Elements, for tiles on the CPU. They also wake the threads less often.
 
 
-class Profile(NamedTuple):
+@dataclass(frozen=True)
+class Profile:
+    backends, is_control, uncapturable = ("cpu", "cuda"), False, None
+
     compensate_value: bool
     compensate_derivative: bool
     # X C^T is a dense product apart, and only the last step is compensated.
     wide: bool = False
 
     @property
-    def backends(self) -> tuple[str, ...]:
-        return ("cpu", "cuda")
-
-    @property
-    def is_control(self) -> bool:
-        return False
-
-    @property
     def has_twin(self) -> bool:
         return not self.wide
 
     @property
-    def uncapturable(self) -> str | None:
-        return None
+    def _compensated(self) -> tuple[bool, bool]:
+        return self.compensate_value, self.compensate_derivative
 
     def sources(self, backend: Backend) -> list[Path]:
         here = Path(__file__)
@@ -52,18 +47,20 @@ class Profile(NamedTuple):
         problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2
         value, slope = self.compensate_value, sloped and self.compensate_derivative
         switches = {"compensate_value": value, "compensate_derivative": slope}
+        # A compensated sum has a second word. So has a weight, of a + theta e, beside e itself.
+        in_total = problem.parts + sum((value, slope))
+        in_weight = 1 if not sloped else 4 if slope or self.wide else 2
+        numbers = np.tile([1.0, 0.0], (job.degree + 1, 1)) if job.numbers is None else job.numbers
         return Program(
             source="filter/horner.cu",
             switches={"derivative": sloped, "compensate_fine": self.wide, **switches},
             planes=problem.parts,
             result_planes=problem.parts,
-            registers=(problem.parts + value + slope, 1 + sloped * (1 + 2 * (slope or self.wide))),
+            registers=(in_total, in_weight),
             pattern=Pattern(*problem.pencil[:2]),
             entries=(problem.pencil.a, problem.pencil.e, np.empty(0)),
-            words=np.stack(words[: 1 + value], axis=1)[: job.degree + 1],
-            numbers=np.tile([1.0, 0.0], (job.degree + 1, 1))
-            if job.numbers is None
-            else job.numbers,
+            words=np.stack(words[: 2 if value else 1], axis=1)[: job.degree + 1],
+            numbers=numbers,
             shape=(problem.rows, problem.channels),
             fine=1 if self.wide else None,
             apart=self.wide,
@@ -73,9 +70,8 @@ class Profile(NamedTuple):
     def prepare(self, job: Job | Recurrent, memory: Memory) -> Apply:
         program, tiling = self.program(job), job.schedule.tiling
         on_gpu = isinstance(memory.backend, Gpu)
-        if not (
-            run := tiling and (by_tiles if on_gpu else self._cpu_tiles)(program, tiling, memory)
-        ):
+        tiled = by_tiles if on_gpu else self._cpu_tiles
+        if not (run := tiling and tiled(program, tiling, memory)):
             term = _library_product(program.words, memory) if self.wide else None
             if term:
                 program = program._replace(words=np.ones((job.degree + 1, 1, 1, 1)))
@@ -86,22 +82,20 @@ class Profile(NamedTuple):
         return lambda x: [part for theta in thetas for part in run(x, *theta)]
 
     def _cpu_tiles(self, program: Program, tiling: Tiling, memory: Memory) -> Run | None:
-        """None for a library's dense product, or for a small case."""
+        """None where tiles do not pay: with a library's dense product, or in a small case."""
         if self.wide or program.rows * program.shape[1] < _LEAST_TILED:
             return None
         names = ("its tiles' rows", "their shapes", "their sources", "A", "E")
         fixed = list(map(memory.input, names, (*tiling.tables, *program.entries[:2])))
-        coefficients, shape = (
-            memory.input("C", transposed(program.words)),
-            (program.planes * (1 + program.recurrent), *program.shape),
-        )
+        coefficients = memory.input("C", transposed(program.words))
+        shape = (2 * program.planes if program.recurrent else program.planes, *program.shape)
 
         def run(x: Resident, high: float, low: float) -> Resident:
             state, out = (memory.output(name, shape) for name in ("its state", "its output"))
             for top, bottom in tiling.passes(program.degree):
                 steps = slice(bottom, top + 1)
                 arrays = (x, coefficients[steps], program.numbers[steps], state, out)
-                flags = (top == program.degree, program.planes == 2, *self[:2])
+                flags = (top == program.degree, program.planes == 2, *self._compensated)
                 given = (*fixed, high, low, *arrays, *flags)
                 over_range(horner_pass, len(tiling.keys), *given)
                 state, out = out, state
@@ -119,17 +113,9 @@ class Profile(NamedTuple):
             state, out = (memory.output(name, shape) for name in ("its state", "its output"))
             for k in range(program.degree, -1, -1):
                 arrays = (term(x, k) if term else x, coefficients[k], state, out)
-                flags = (True, True) if self.wide and not k else self[:2]
-                given = (
-                    *pencil,
-                    high,
-                    low,
-                    *arrays,
-                    *program.numbers[k],
-                    k == program.degree,
-                    *flags,
-                )
-                over_rows(horner_step, indptr, shape[2], *given)
+                flags = (True, True) if self.wide and not k else self._compensated
+                given = (*pencil, high, low, *arrays, *program.numbers[k], k == program.degree)
+                over_rows(horner_step, indptr, shape[2], *given, *flags)
                 state, out = out, state
             return state if program.planes == 2 else state[0]
 

@@ -1,5 +1,8 @@
 """A decision as a certificate holds it, and as a person reads it."""
 
+import math
+from typing import Any
+
 from msgspec import Struct, structs
 
 from verify.numerics.arrays import Objects
@@ -49,7 +52,11 @@ class FilterPlan(Totals, frozen=True):
     schedule: str  # Of our kernels on a GPU, and why.
 
 
-def totals_of(problem: Filter, errors: Errors, tails: Objects, part: int) -> Totals:
+def full_name(name: str, balanced: bool) -> str:
+    return f"balanced {name}" if balanced else name
+
+
+def _totals(problem: Filter, errors: Errors, tails: Objects, part: int) -> Totals:
     norm = problem.input_norm.low
     with upward():
         underflow = errors.underflow[part] / norm if norm else ZERO  # Zeros multiply exactly.
@@ -64,34 +71,41 @@ def tail_curve(tails: Objects, degree: int) -> str:
     return " ".join(f"{m}:{tail:.0e}" for m in degrees if (tail := max(tails[:, m])))
 
 
+def common_fields(
+    problem: Filter, errors: Errors, tails: Objects, schedule: Schedule
+) -> dict[str, Any]:
+    """The fields that a filter's record and a series' fill in the same way."""
+    return structs.asdict(_totals(problem, errors, tails, 0)) | {
+        "derivative": _totals(problem, errors, tails, 1) if problem.parts == 2 else None,
+        "budget": str(problem.truncation),
+        "storage": problem.storage.name,
+        "accumulate": problem.arithmetic.accumulate.name,
+        "flush": problem.arithmetic.flush,
+        "order": problem.order,
+        "schedule": f"{schedule.name}: {schedule.reason}",
+    }
+
+
 def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPlan:
-    sloped, tails = problem.direction is not None, decision.tails[:, decision.degree]
     return FilterPlan(
-        **structs.asdict(totals_of(problem, decision.errors, tails, 0)),
+        **common_fields(problem, decision.errors, decision.tails[:, decision.degree], schedule),
         degree=decision.degree,
         full_degree=problem.polynomial.degree,
-        budget=str(problem.truncation),
-        storage=problem.storage.name,
-        accumulate=problem.arithmetic.accumulate.name,
-        flush=problem.arithmetic.flush,
-        order=problem.order,
         bound=decision.chosen.growth.name,
         balanced=decision.chosen.growth.balanced,
         kappa=published(decision.kappa),
-        derivative=totals_of(problem, decision.errors, tails, 1) if sloped else None,
         bounds=[
             Bound(
                 choice.growth.name,
                 choice.growth.balanced,
                 choice.degree,
                 published(choice.tail[0]),
-                published(choice.tail[1]) if sloped else None,
+                published(choice.tail[1]) if problem.parts == 2 else None,
                 tail_curve(choice.tails, choice.degree),
                 None if choice.growth.disc is None else published(choice.growth.disc),
             )
             for choice in decision.choices
         ],
-        schedule=f"{schedule.name}: {schedule.reason}",
     )
 
 
@@ -99,11 +113,8 @@ def headline(problem: Filter, plan: FilterPlan) -> str:
     budget = f"{float(problem.truncation):.3g}"
     if plan.degree == plan.full_degree:
         return f"degree {plan.degree}, every term: no bound drops one within truncation {budget}"
-    bound = "balanced " * plan.balanced + plan.bound
-    return (
-        f"degree {plan.degree} of {plan.full_degree}: the {bound} bound keeps the tail "
-        f"within {budget}"
-    )
+    kept = f"the {full_name(plan.bound, plan.balanced)} bound keeps the tail within {budget}"
+    return f"degree {plan.degree} of {plan.full_degree}: {kept}"
 
 
 def explain(plan: FilterPlan) -> list[str]:
@@ -112,13 +123,9 @@ def explain(plan: FilterPlan) -> list[str]:
     choices = [["bound", "coordinates", "degree", *(f"{name} tail" for name in parts), ""]]
     for bound in plan.bounds:
         tails = (bound.truncation, bound.derivative_truncation)[: len(parts)]
-        chosen = (bound.name, bound.balanced) == (plan.bound, plan.balanced)
-        where = (
-            f"balanced (kappa {plan.kappa or float('inf'):.3g})" if bound.balanced else "as given"
-        )
-        choices.append(
-            [bound.name, where, str(bound.degree), *map(upper, tails), "chosen" * chosen]
-        )
+        mark = "chosen" if (bound.name, bound.balanced) == (plan.bound, plan.balanced) else ""
+        where = f"balanced (kappa {plan.kappa or math.inf:.3g})" if bound.balanced else "as given"
+        choices.append([bound.name, where, str(bound.degree), *map(upper, tails), mark])
     errors = explain_totals(plan, plan.derivative)
     lines = [*columns(choices), "", *errors, "", f"On a GPU, {plan.schedule}."]
     if any(part.total is None for part in parts.values()):

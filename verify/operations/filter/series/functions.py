@@ -1,8 +1,9 @@
 """exp and the resolvent as series in a basis. All numbers here are Arb's balls."""
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from flint import arb, fmpq
 
@@ -15,18 +16,12 @@ def ball(value: Fraction) -> Ball:
     return arb(fmpq(value.numerator, value.denominator))
 
 
-class Exp(NamedTuple):
+@dataclass(frozen=True)
+class Exp:
     """exp(t B). With tau = t scale, it is exp(t centre) exp(tau (w + delta / w) / 2)."""
 
+    name, key = "exp", "t"  # In a case file.
     parameter: Fraction
-
-    @property
-    def name(self) -> str:
-        return "exp"
-
-    @property
-    def key(self) -> str:
-        return "t"
 
     def peak(self, basis: Basis, radius: Fraction) -> Ball:
         """The largest modulus on the ellipse of this r."""
@@ -64,18 +59,12 @@ class Exp(NamedTuple):
         return [factor * found[-1], *(2 * factor * term for term in found[-2:0:-1])]
 
 
-class Resolvent(NamedTuple):
+@dataclass(frozen=True)
+class Resolvent:
     """(1 - alpha) (I - alpha B)^-1. The divisor is a multiple of (1 - v w) (1 - v delta / w)."""
 
+    name, key = "resolvent", "alpha"  # In a case file.
     parameter: Fraction
-
-    @property
-    def name(self) -> str:
-        return "resolvent"
-
-    @property
-    def key(self) -> str:
-        return "alpha"
 
     def peak(self, basis: Basis, radius: Fraction) -> Ball | None:
         """The modulus at the ellipse's real end, or None if that reaches the pole."""

@@ -4,26 +4,28 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from verify.backends.base import Backend, Gpu
+from verify.backends.base import Backend
 from verify.backends.memory import Memory
-from verify.backends.products import plain
+from verify.backends.products import Product
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.kernels import Candidate, KernelPlan
 from verify.checking.protocol.plan import Argument, Fault, Probe
 from verify.checking.protocol.truth import Truth
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import Floats, Resident
 from verify.numerics.formats import Format
-from verify.operations.filter.handover import planned_coefficients
-from verify.operations.filter.kernels.job import Applied
+from verify.operations.filter.candidates import RecurrencePlan
+from verify.operations.filter.kernels.job import Apply, Recurrent
+from verify.operations.filter.kernels.profiles import PROFILES
+from verify.operations.filter.plan.schedule import survey_of
 from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
-from verify.operations.filter.problem import Filter
+from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series import handover, probes
 from verify.operations.filter.series.evidence import evidence
-from verify.operations.filter.series.kernels.clenshaw import Kernels
+from verify.operations.filter.series.kernels.clenshaw import as_horner, correctly_rounded
 from verify.operations.filter.series.kernels.faults import faults
 from verify.operations.filter.series.plan import record
 from verify.operations.filter.series.plan.planner import decide
 from verify.operations.filter.series.problem import Series
+from verify.operations.filter.series.truth import folded
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 from verify.operations.filter.series.truth.references import SeriesTruth, baseline
 
@@ -31,6 +33,7 @@ _ORDERS = {
     "horner": "by Clenshaw's rule",
     "horner-or-powers": "by Clenshaw's rule or by the forward recurrence",
 }
+_INDUCED_NORM = "An induced norm is submultiplicative."
 _RANGE = (
     "A Faber polynomial of a convex set that holds the numerical range has a norm of at most 2 "
     "(Beckermann, C. R. Math. 340, 2005).",
@@ -40,14 +43,17 @@ _RANGE = (
 )
 
 
-class PlannedSeries(KernelPlan):
+class PlannedSeries(RecurrencePlan[Recurrent]):
     problem: Series
     record: record.SeriesPlan
 
     def __init__(self, problem: Series) -> None:
         self.problem, self.decision = problem, decide(problem)
-        self.kernels = Kernels(self.decision)
-        self.record = record.record(self.decision, self.kernels.job.schedule)
+        terms, degree = as_horner(self.decision), self.decision.degree
+        numbers = folded.numbers(self.decision.growth.basis, degree)
+        self.tile_costs = survey_of(terms, degree)
+        self.job = Recurrent(terms, degree, self.tile_costs.best(), numbers)
+        self.record = record.record(self.decision, self.job.schedule)
 
     def headline(self) -> str:
         return record.headline(self.decision, self.record)
@@ -75,25 +81,15 @@ class PlannedSeries(KernelPlan):
         ]
 
     def theorems(self) -> list[str]:
-        rests_on = (
-            _RANGE if self.decision.growth.region else ["An induced norm is submultiplicative."]
-        )
-        tail = ["Cauchy's estimate bounds the coefficients of the tail."] * bool(
-            self.problem.function
-        )
-        return [*rests_on, *tail, COLLATZ, ERROR_FREE]
+        found = [*_RANGE] if self.decision.growth.region else [_INDUCED_NORM]
+        if self.problem.function:
+            found.append("Cauchy's estimate bounds the coefficients of the tail.")
+        return [*found, COLLATZ, ERROR_FREE]
 
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return self.kernels.bound(kernel, memory)
-
-    def applier(self, kernel: str, backend: Backend) -> Applied:
-        return Applied(self.kernels.applied(kernel, Memory(backend)), kernel)
-
-    def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
-        return self.kernels.candidates(backend)
-
-    def least_bytes(self) -> int:
-        return self.problem.least_bytes()
+    def _compile(self, kernel: str, job: Recurrent, memory: Memory) -> Apply:
+        if kernel in PROFILES:
+            return PROFILES[kernel].prepare(job, memory)
+        return functools.partial(correctly_rounded, self.decision, memory.backend)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         return (SeriesTruth(self.decision, theta, backend, cache) for theta in self.problem.thetas)
@@ -101,13 +97,11 @@ class PlannedSeries(KernelPlan):
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.decision, wanted)
 
-    def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
-        decision, thetas = self.decision, self.problem.thetas
-        enclosures = [prepare_enclosure(decision, theta, Memory(backend)) for theta in thetas]
-        found: dict[str, Callable[[], object]] = {"enclosure": lambda: [e() for e in enclosures]}
-        if not isinstance(backend, Gpu):
-            found["baseline"] = lambda: [baseline(decision, theta, plain) for theta in thetas]
-        return found
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]:
+        return prepare_enclosure(self.decision, theta, memory)
+
+    def _baseline(self, theta: Theta, product: Product) -> list[Floats]:
+        return baseline(self.decision, theta, product)
 
     @functools.cached_property
     def _calls(self) -> list[dict[str, Argument]]:
@@ -126,6 +120,4 @@ class PlannedSeries(KernelPlan):
         return probes.smaller(self.problem, named)
 
     def faults(self) -> list[Fault]:
-        return faults(
-            self.decision, planned_coefficients(self.decision.whole, self.decision.degree)
-        )
+        return faults(self.decision)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Protocol
 
 import numpy as np
 
@@ -28,16 +27,6 @@ _BALL_COST = 40  # Of turning a refined element into words.
 
 # Enough to carry the largest binary64 down to below the least, with room for the roundings.
 _REFINED_BITS = 2304
-
-
-class Tails(Protocol):
-    """Of a planner's decision."""
-
-    @property
-    def tails(self) -> Objects: ...
-
-    @property
-    def scale(self) -> int: ...
 
 
 def _slowness(rule: Rule, degree: int) -> float:
@@ -73,16 +62,18 @@ def _cone(
 
 def audit(
     problem: Filter,
-    decision: Tails,
+    tails: Objects,
+    scale: int,
     theta: Theta,
     rows: Indices,
     magnitudes: Floats,
     budget: float,
     rule: Rule = HORNER,
 ) -> list[AuditedRows]:
-    """`magnitudes` is the polynomial in absolute values on these rows, finite and scaled.
+    """Evaluate these rows twice in Arb and once in mpmath, each with a third of the budget.
 
-    Each of the three evaluations has a third of the budget.
+    `tails` are the planner's. `magnitudes` is the polynomial in absolute values on these rows,
+    times 2**scale, and is finite.
     """
     full = problem.polynomial.degree
     budget /= _slowness(rule, full)
@@ -91,7 +82,7 @@ def audit(
     narrow = in_arb(problem, theta, window, depth, 0, BITS[0], rule)
     wide = in_arb(problem, theta, window, depth, 1, BITS[1], rule)
     second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST, rule)
-    sizes: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << decision.scale)
+    sizes: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << scale)
     cone = Cone(depth, depth == full, [len(level) for level in levels[:-1]], window.digest(depth))
 
     results = []
@@ -99,7 +90,7 @@ def audit(
         apart = difference(narrow[part], wide[part], sizes[part], "Arb's two windows")
         checked = second.shape[1]
         difference(second[part], wide[part, :checked], sizes[part, :checked], "Arb and mpmath")
-        beyond = UP.multiply(decision.tails[part, depth], problem.input_norm.high)
+        beyond = UP.multiply(tails[part, depth], problem.input_norm.high)
         bounds = [
             [_widened(span, beyond, size) for span, size in zip(*row, strict=True)]
             for row in zip(wide[part], sizes[part], strict=True)
@@ -148,9 +139,8 @@ def refine(
     """Balls around these rows that no cancellation has widened. Each part grows by `beyond`."""
     degree = problem.polynomial.degree
     left = budget - _BALL_COST * len(rows) * problem.channels * problem.parts
-    if (
-        window := affordable_window(problem, rows, left / _REFINED_COST / _slowness(rule, degree))
-    ) is None:
+    window = affordable_window(problem, rows, left / _REFINED_COST / _slowness(rule, degree))
+    if window is None:
         return None
     spans = in_arb(problem, theta, window, degree, 0, _REFINED_BITS, rule)
 

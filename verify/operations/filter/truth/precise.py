@@ -27,7 +27,7 @@ class Library(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """How a polynomial is evaluated, if not by Horner's rule."""
+    """How a polynomial is evaluated: by Horner's rule, or by a series' recurrence."""
 
     evaluate: Callable[[Filter, Theta, Window, int, int, Library], Objects]
     loss: float  # The bits that a step can cost. The precision is raised by as many.
@@ -37,13 +37,7 @@ class Rule(NamedTuple):
 
 
 def in_arb(
-    problem: Filter,
-    theta: Theta,
-    window: Window,
-    degree: int,
-    extra: int,
-    bits: int,
-    rule: Rule | None = None,
+    problem: Filter, theta: Theta, window: Window, degree: int, extra: int, bits: int, rule: Rule
 ) -> Objects:
     """Spans that hold the polynomial, cut at `degree`, as parts by rows by channels.
 
@@ -57,7 +51,6 @@ def in_arb(
         np.add,
         np.multiply,
     )
-    rule = rule or HORNER
     with arb_precision(bits + rule.guard(degree)):
         result = rule.evaluate(problem, theta, window, degree, extra, library)
     spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(result)
@@ -65,10 +58,9 @@ def in_arb(
 
 
 def in_mpmath(
-    problem: Filter, theta: Theta, window: Window, degree: int, bits: int, rule: Rule | None = None
+    problem: Filter, theta: Theta, window: Window, degree: int, bits: int, rule: Rule
 ) -> Objects:
     """The same in rounded arithmetic: each span holds only the computed number."""
-    rule = rule or HORNER
     bits += rule.guard(degree)
 
     def quotients(top: Objects, bottom: int) -> Objects:

@@ -75,7 +75,8 @@ class FilterTruth(Truth):
         return refine(self._problem, self._theta, rows, self._decision.scale, budget)
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
-        given = (self._problem, self._decision, self._theta, rows, self._magnitude[:, rows], budget)
+        tails, scale = self._decision.tails, self._decision.scale
+        given = (self._problem, tails, scale, self._theta, rows, self._magnitude[:, rows], budget)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]

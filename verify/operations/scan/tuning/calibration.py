@@ -47,7 +47,7 @@ def calibrate(gpu: Gpu, name: str) -> Model:
         for recipe in RECIPES:
             runs = recipe == GENERAL or model.blocks(recipe, problem.width, storage)
             if runs and not planner.refusal(problem, recipe):
-                graph = watch.graph(functools.partial(job.bound, recipe.name))
+                graph = watch.graph(functools.partial(job.bind, recipe.name))
                 median = statistics.median(watch.samples(graph))
                 watch.require_pass(recipe.name, graph)
                 times.append(Time(problem.rows, problem.width, storage, recipe.name, median))

@@ -44,8 +44,8 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
     problem, watch = replace(cast(Scan, case.problem), model=model), Stopwatch(case, gpu)
     job = Job(problem, planner.decide(problem, gpu.device), model)
     ours = ["auto", *(recipe.name for recipe in RECIPES if recipe.key in job.record.scores)]
-    graphs = {kernel: watch.graph(functools.partial(job.bound, kernel)) for kernel in ours}
-    graphs["unoverlapped"] = watch.graph(functools.partial(job.bound, "auto", overlap=False))
+    graphs = {kernel: watch.graph(functools.partial(job.bind, kernel)) for kernel in ours}
+    graphs["unoverlapped"] = watch.graph(functools.partial(job.bind, "auto", overlap=False))
     before, chosen, after = (watch.samples(graphs[k]) for k in ("general", "auto", "general"))
     others = {kernel: watch.samples(graph) for kernel, graph in graphs.items() if kernel != "auto"}
     for kernel, graph in graphs.items():
@@ -55,7 +55,7 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
     for kernel, control in CONTROLS.items():
         if control.mode:
             try:
-                graphs[kernel] = watch.graph(functools.partial(job.bound, kernel), control.library)
+                graphs[kernel] = watch.graph(functools.partial(job.bind, kernel), control.library)
             except (CannotRunError, RuntimeError) as error:
                 unavailable[kernel] = " ".join(str(error).split())[:300]
                 continue

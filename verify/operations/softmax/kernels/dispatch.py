@@ -18,6 +18,8 @@ from verify.text import counted
 
 
 class Dispatcher(Router):
+    _problem: Softmax
+
     def __init__(
         self,
         problem: Softmax,
@@ -29,7 +31,7 @@ class Dispatcher(Router):
         """`tile` stands in place of the frozen one, and `build` is as for `Launches`."""
         run = functools.partial(controls.on_cpu, problem=problem)
         super().__init__(problem, memory, Route(run, "the CPU kernel"))
-        self._problem, self._name, self._tile, self._build = problem, name, tile, build or {}
+        self._name, self._tile, self._build = name, tile, build or {}
 
     def _guarded(self, x: Resident, out: Resident | None) -> Route:
         if out is not None and sharing(x, out) != "none":

@@ -1,24 +1,19 @@
-"""Our kernels and the controls, on a series."""
+"""What our kernels need to run a series, beyond what a filter in powers needs."""
 
-import functools
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from verify import limits
-from verify.backends.base import Backend, Gpu
+from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
-from verify.checking.protocol.kernels import Candidate
 from verify.errors import CannotRunError, InputError
-from verify.numerics.arrays import Resident, beside, host, sparse
-from verify.operations.filter.kernels import controls
-from verify.operations.filter.kernels.job import Apply, Recurrent
-from verify.operations.filter.kernels.nearest import Nearest, nearest_in
-from verify.operations.filter.kernels.profiles import PROFILES
-from verify.operations.filter.plan.schedule import survey_of
+from verify.numerics.arrays import Resident, Sparse, beside, host, sparse
+from verify.numerics.words import Words
+from verify.operations.filter.kernels.nearest import nearest_in
+from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
 from verify.operations.filter.series.truth import folded
 from verify.operations.filter.series.truth.audit import refine
@@ -27,55 +22,24 @@ from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # For the elements that the enclosure cannot round.
 
 
-class Kernels:
-    """All but the correctly rounded one run on M with its entries rounded once."""
+def as_horner(decision: Decision) -> Filter:
+    """The filter that the kernels' steps see. Its operator is M, with each entry rounded once."""
+    problem, matrix = decision.problem, folded.Folded(decision.problem, decision.growth.basis)
 
-    def __init__(self, decision: Decision) -> None:
-        self._decision, problem, basis = decision, decision.problem, decision.growth.basis
-        matrix, degree = folded.Folded(problem, basis), decision.degree
+    def rounded(entries: Words) -> Sparse:
         indptr, indices = matrix.pencil[:2]
-        operands = {"operator": matrix.at(Fraction(0))}
-        operands |= {} if problem.direction is None else {"direction": matrix.along()}
-        rounded = {
-            n: sparse(w.high.copy(), indices.copy(), indptr.copy()) for n, w in operands.items()
-        }
-        for own in rounded.values():
-            own.eliminate_zeros()
-        terms = problem.with_terms(folded.terms(decision.whole.polynomial, degree))
-        terms = replace(terms, operator=rounded["operator"], direction=rounded.get("direction"))
-        self._survey = survey_of(terms, degree)
-        self.job = Recurrent(terms, degree, self._survey.best(), folded.numbers(basis, degree))
+        found = sparse(entries.high.copy(), indices.copy(), indptr.copy())
+        found.eliminate_zeros()
+        return found
 
-    def applied(self, kernel: str, memory: Memory, job: Recurrent | None = None) -> Apply:
-        if kernel in PROFILES:
-            return PROFILES[kernel].prepare(job or self.job, memory)
-        return functools.partial(_nearest, self._decision, memory.backend)
-
-    def bound(
-        self, kernel: str | controls.Control, memory: Memory, job: Recurrent | None = None
-    ) -> Callable[[], list[Resident]]:
-        """On the problem's own input."""
-        problem, degree, _, numbers = self.job
-        if isinstance(found := controls.CONTROLS.get(str(kernel), kernel), controls.Control):
-            return found.bound(problem, degree, memory, numbers)
-        return functools.partial(self.applied(found, memory, job), memory.input("X", problem.input))
-
-    def candidates(self, backend: Backend) -> Iterator[Candidate]:
-        on_gpu, schedule = isinstance(backend, Gpu), self.job.schedule
-        for name in PROFILES:
-            for each in (schedule, *(self._survey.rivals(schedule) if on_gpu else ())):
-                build = functools.partial(self.bound, name, job=self.job._replace(schedule=each))
-                yield Candidate(name, each.name if on_gpu else "as planned", build)
-        build = functools.partial(self.bound, "correctly-rounded")
-        yield Candidate("correctly-rounded", "as planned", build, uncapturable=Nearest.uncapturable)
-        for name, control in controls.configurations(backend):
-            build = functools.partial(self.bound, control)
-            yield Candidate(name, control.describe(), build, control.library, is_control=True)
+    terms = problem.with_terms(folded.terms(decision.whole.polynomial, decision.degree))
+    direction = None if problem.direction is None else rounded(matrix.along())
+    return replace(terms, operator=rounded(matrix.at(Fraction(0))), direction=direction)
 
 
 @default_modes()
-def _nearest(decision: Decision, backend: Backend, x: Resident) -> list[Resident]:
-    """What the enclosure proves, and then Arb. The enclosure's scale is planned for one input."""
+def correctly_rounded(decision: Decision, backend: Backend, x: Resident) -> list[Resident]:
+    """Round what the enclosure decides, and the rest by Arb. Another input needs a new plan."""
     if not np.array_equal(given := host(x), decision.problem.input):
         if not np.isfinite(given).all():
             raise InputError("an input that is not finite has no correctly rounded result")
@@ -87,9 +51,8 @@ def _nearest(decision: Decision, backend: Backend, x: Resident) -> list[Resident
         y = nearest_in(high, low, radius, decision.scale)
         if len(rows := np.flatnonzero(np.isnan(y).any(axis=(0, 2)))):
             for part, narrower in enumerate(refine(decision, theta, rows, _BUDGET) or ()):
-                y[part, rows] = np.where(
-                    np.isnan(y[part, rows]), nearest_in(*narrower), y[part, rows]
-                )
+                known = y[part, rows]
+                y[part, rows] = np.where(np.isnan(known), nearest_in(*narrower), known)
         if left := int(np.isnan(y).sum()):
             raise CannotRunError(
                 f"{left:,} elements are ties, or far smaller than the rest, and rounding them "

@@ -1,23 +1,26 @@
 """Planted faults of a series: the filter's, on Clenshaw's rule, and those of its conventions."""
 
-import functools
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
+from verify.operations.filter.handover import planned_coefficients
 from verify.operations.filter.kernels import faults as shared
 from verify.operations.filter.series.plan.planner import Decision
 
 
+@dataclass(frozen=True)
 class _Clenshaw:
-    """In the case's basis, which its probes keep."""
+    """Clenshaw's rule in one basis. A case's probes have the case's basis."""
 
-    def __init__(self, decision: Decision) -> None:
-        basis = decision.growth.basis
-        self.centre, self.scale, self.delta = map(float, (basis.centre, basis.scale, basis.delta))
+    centre: float
+    scale: float
+    delta: float
+    last: float = 1.0  # The multiple of S in the last step.
 
     def __call__(
         self,
@@ -27,7 +30,6 @@ class _Clenshaw:
         e: Any,
         theta: float,
         hold: Callable[[Floats], Floats] = np.asarray,
-        last: float = 1.0,
     ) -> shared.Outputs:
         b = a if e is None else a + theta * e
         state = older = [np.zeros(x.shape)] * (1 if e is None else 2)
@@ -36,41 +38,29 @@ class _Clenshaw:
             moved = [b @ y - self.centre * y for y in state]
             if e is not None:
                 moved[1] += e @ state[0]
-            factor = (2 if k else last) / self.scale
+            factor = (2 if k else self.last) / self.scale
             moved = [factor * m - self.delta * o for m, o in zip(moved, older, strict=True)]
             moved[0] += x @ c[k].T
             older, state = state, moved
         return tuple(state)
 
 
-def faults(decision: Decision, planned: Floats) -> list[Fault]:
-    """`planned` has the coefficients in the chosen basis. A function's faults keep to those."""
-    rule, problem = _Clenshaw(decision), decision.problem
+def faults(decision: Decision) -> list[Fault]:
+    problem, basis = decision.problem, decision.growth.basis
+    rule = _Clenshaw(float(basis.centre), float(basis.scale), float(basis.delta))
+    doubled = shared.planted("a last step with 2 S", replace(rule, last=2.0))
+    if problem.function:  # Its faults use the planner's coefficients, and not a caller's.
+        planned = planned_coefficients(decision.whole, decision.degree)
+        found = shared.faults(problem, rule, [doubled._replace(cause="")])
+        return [fault._replace(function=_built_in(fault.function, planned)) for fault in found]
 
-    def halved(a: Any, x: Floats, c: Floats, e: Any, theta: float) -> shared.Outputs:
-        return rule(a, x, np.concatenate([c[:1] / 2, c[1:]]), e, theta)
-
-    def unshifted(a: Any, x: Floats, c: Floats, e: Any, theta: float) -> shared.Outputs:
-        plain = _Clenshaw(decision)
-        plain.centre, plain.scale = 0.0, 1.0
-        return plain(a, x, c, e, theta)
-
-    is_chebyshev = problem.function is None
-    own: list[shared.Listed] = [
-        ("a halved first coefficient, as in PyGSP", halved, is_chebyshev, True),
-        ("a last step with 2 S", functools.partial(rule, last=2.0), True, is_chebyshev),
-        (
-            "an ignored interval",
-            unshifted,
-            is_chebyshev and (rule.centre, rule.scale) != (0, 1),
-            True,
-        ),
-        ("powers in place of Chebyshev polynomials", shared.horner, is_chebyshev, True),
-    ]
+    halved = shared.with_coefficients(rule, lambda c: np.concatenate([c[:1] / 2, c[1:]]))
+    own = [shared.planted("a halved first coefficient, as in PyGSP", halved), doubled]
+    if (rule.centre, rule.scale) != (0, 1):
+        own.append(shared.planted("an ignored interval", replace(rule, centre=0.0, scale=1.0)))
+    own.append(shared.planted("powers in place of Chebyshev polynomials", shared.horner))
     found = shared.faults(problem, rule, own)
-    if is_chebyshev:
-        return [fault._replace(function=_with_interval(fault.function)) for fault in found]
-    return [fault._replace(function=_built_in(fault.function, planned)) for fault in found]
+    return [fault._replace(function=_with_interval(fault.function)) for fault in found]
 
 
 def _with_interval(function: Callable[..., shared.Outputs]) -> Callable[..., shared.Outputs]:

@@ -3,10 +3,10 @@
 from decimal import Decimal
 from fractions import Fraction
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from verify.numerics.outward import LARGEST, float_above, float_below, power, published
-from verify.operations.filter.plan.record import Totals, explain_totals, tail_curve, totals_of
+from verify.operations.filter.plan import record as shared
 from verify.operations.filter.plan.schedule import Schedule
 from verify.operations.filter.series.plan.growth import Growth, shown
 from verify.operations.filter.series.plan.planner import Choice, Decision
@@ -35,7 +35,7 @@ class Region(Struct, frozen=True):
     tail_curve: str | None = None
 
 
-class SeriesPlan(Totals, frozen=True):
+class SeriesPlan(shared.Totals, frozen=True):
     degree: int
     full_degree: int  # Of a function, that of the truth.
     function: str | None
@@ -48,7 +48,7 @@ class SeriesPlan(Totals, frozen=True):
     bound: str
     balanced: bool
     kappa: float | None
-    derivative: Totals | None
+    derivative: shared.Totals | None
     bounds: list[Region]
     warning: str
     schedule: str
@@ -81,35 +81,25 @@ def _region(growth: Growth, found: Choice | str, parts: int) -> Region:
         published(growth.radius),
         published(growth.gauge.kappa),
         rectangle,
-        tail_curve(found.tails, found.degree) if isinstance(found, Choice) else None,
+        shared.tail_curve(found.tails, found.degree) if isinstance(found, Choice) else None,
     )
 
 
 def record(decision: Decision, schedule: Schedule) -> SeriesPlan:
     problem, growth = decision.problem, decision.growth
-    totals = [
-        totals_of(problem, decision.errors, decision.tails[:, decision.degree], part)
-        for part in range(problem.parts)
-    ]
+    tails = decision.tails[:, decision.degree]
     low, high = map(float, growth.basis.interval)
     return SeriesPlan(
-        **structs.asdict(totals[0]),
+        **shared.common_fields(problem, decision.errors, tails, schedule),
         degree=decision.degree,
         full_degree=decision.whole.polynomial.degree,
         function=problem.function.name if problem.function else None,
         interval=(low, high) if growth.basis.focus > 0 else None,
-        budget=str(problem.truncation),
-        storage=problem.storage.name,
-        accumulate=problem.arithmetic.accumulate.name,
-        flush=problem.arithmetic.flush,
-        order=problem.order,
         bound=growth.name,
         balanced=growth.balanced,
         kappa=published(growth.gauge.kappa),
-        derivative=totals[1] if problem.parts == 2 else None,
         bounds=[_region(*tried, problem.parts) for tried in decision.tried],
         warning=warning(decision),
-        schedule=f"{schedule.name}: {schedule.reason}",
     )
 
 
@@ -160,20 +150,18 @@ def headline(decision: Decision, plan: SeriesPlan) -> str:
         found = f"degree {plan.degree}{of} keeps the tail within {budget}"
     else:
         found = f"degree {plan.degree}, every term"
-    found += f", by {growth.describe()}" + " after balancing" * growth.balanced
+    found += f", by {growth.describe()}" + (" after balancing" if growth.balanced else "")
     return f"{found}; {plan.warning}" if plan.warning else found
 
 
 def explain(decision: Decision, plan: SeriesPlan) -> list[str]:
     table = [["region", "rests on", "kappa", "degree", "tail", ""]]
     for (growth, _), region in zip(decision.tried, plan.bounds, strict=True):
-        found = [
-            str(region.degree),
-            upper(region.truncation),
-            "chosen" * (growth is decision.growth),
-        ]
-        name = "balanced " * region.balanced + region.name
-        cells = ["", "", f"no bound: {region.reason}"] if region.degree is None else found
+        name = shared.full_name(region.name, region.balanced)
+        mark = "chosen" if growth is decision.growth else ""
+        cells = [str(region.degree), upper(region.truncation), mark]
+        if region.degree is None:
+            cells = ["", "", f"no bound: {region.reason}"]
         table.append([name, growth.describe(), upper(region.kappa), *cells])
     basis = decision.growth.basis
     if plan.interval:
@@ -183,13 +171,6 @@ def explain(decision: Decision, plan: SeriesPlan) -> list[str]:
         kind = f"Chebyshev polynomials between {ends}"
     else:
         kind = f"powers about {shown(basis.centre)}"
-    totals = explain_totals(plan, plan.derivative)
-    return [
-        *columns(table),
-        "",
-        f"The series is in {kind}.",
-        "",
-        *totals,
-        "",
-        f"On a GPU, {plan.schedule}.",
-    ]
+    totals = shared.explain_totals(plan, plan.derivative)
+    series, schedule = f"The series is in {kind}.", f"On a GPU, {plan.schedule}."
+    return [*columns(table), "", series, "", *totals, "", schedule]

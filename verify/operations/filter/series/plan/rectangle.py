@@ -42,7 +42,6 @@ class Range:
             blur += 2 * Fraction(gamma(3) * Majorant.of(unit).norm())
         self._slack, self._height = self._slack + blur, height + blur
         self._floors, self._size = {1: low, -1: -high}, float(size)  # Of H, and of -H.
-        self.factorised = False
 
     @property
     def rectangle(self) -> Rectangle:
@@ -60,9 +59,8 @@ class Range:
 
     def estimated(self) -> tuple[Fraction, Fraction]:
         """The real ends, from inside. They are no bounds."""
-        return Fraction(self._estimates[1]) * self._unit, -Fraction(
-            self._estimates[-1]
-        ) * self._unit
+        low, high = (sign * Fraction(self._estimates[sign]) * self._unit for sign in (1, -1))
+        return low, high
 
     @property
     def is_affordable(self) -> bool:
@@ -70,7 +68,7 @@ class Range:
 
     def _try(self, sign: int, shift: float) -> bool:
         if (floor := self._profile.floor(sign, shift)) is not None and floor > self._floors[sign]:
-            self._floors[sign], self.factorised = floor, True
+            self._floors[sign] = floor
         return floor is not None
 
     def prove(self, sign: int, end: Fraction) -> bool:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import eye_array
@@ -31,12 +30,8 @@ _ROOM_STEPS = 4096  # In half an interval. With less room than one, U_k is bound
 AMPLIFICATION = 1024  # A lower degree is not worth rounding errors that are so much larger.
 
 
-class Regions(NamedTuple):
-    growths: list[Growth]
-    plain: Range  # Of A, as it is given.
-
-
-def regions(problem: Series) -> Regions:
+def regions(problem: Series) -> tuple[list[Growth], Range]:
+    """The regions to try, and the numerical range of A without balancing."""
     plain = Range(problem.operator, Gauge(), _hints(problem))
     growths = list(_around_range(problem, Gauge(), plain))
     e = problem.direction
@@ -45,7 +40,7 @@ def regions(problem: Series) -> Regions:
         for gauge in _balancings(problem):
             growths += _around_range(problem, gauge, Range(problem.operator, gauge))
         growths += _discs(problem, problem.function) if problem.function else ()
-    return Regions(growths, plain)
+    return growths, plain
 
 
 def _degrees(problem: Series) -> Floats:

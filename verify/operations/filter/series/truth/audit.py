@@ -44,15 +44,14 @@ def _rule(decision: Decision) -> Rule:
 def audit(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[AuditedRows]:
     problem, count = decision.problem, decision.whole.polynomial.degree + 1
     with upward():  # Of every term, even where the basis' polynomials shrink.
-        size = (
-            decision.chosen.gain[0]
-            + decision.chosen.norms.absolute.sum() * decision.growth.gauge.kappa
-        )
-        sizes = [size, decision.chosen.gain[1] + size * count**2 * decision.step.envelope[1]]
+        chosen = decision.chosen
+        size = chosen.gain[0] + chosen.norms.absolute.sum() * decision.growth.gauge.kappa
+        sizes = [size, chosen.gain[1] + size * count**2 * decision.step.envelope[1]]
         unit = problem.input_norm.high * two_to(decision.scale)
         scaled = [min(max(float_above(s * unit), ETA), np.finfo(float).max) for s in sizes]
     magnitudes = np.ones((len(rows), problem.channels)) * np.c_[scaled][: problem.parts, None]
-    return audits.audit(decision.whole, decision, theta, rows, magnitudes, budget, _rule(decision))
+    given = (decision.whole, decision.tails, decision.scale, theta, rows, magnitudes, budget)
+    return audits.audit(*given, _rule(decision))
 
 
 def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[Balls] | None:
@@ -84,14 +83,9 @@ def _forward(
 ) -> Objects:
     """P_k X is needed only on the levels that the later steps can still carry to the first."""
     polynomial, add, multiply = problem.polynomial, library.add, library.multiply
+    constants = (2 / basis.scale, -2 * basis.centre / basis.scale, -basis.delta, Fraction(1, 2))
     factor, shift, back, half = (
-        library.quotients(np.array([[value.numerator]], object), value.denominator)
-        for value in (
-            2 / basis.scale,
-            -2 * basis.centre / basis.scale,
-            -basis.delta,
-            Fraction(1, 2),
-        )
+        library.quotients(np.array([[c.numerator]], object), c.denominator) for c in constants
     )
     with np.errstate(all="ignore"):
         given = weights_of(problem, theta, window, degree, extra, library)
@@ -113,9 +107,8 @@ def _forward(
                 if k == 1:
                     moved = [multiply(half, y) for y in moved]
                 elif basis.delta:
-                    moved = [
-                        add(y, multiply(back, o[:rows])) for y, o in zip(moved, older, strict=True)
-                    ]
+                    pairs = zip(moved, older, strict=True)
+                    moved = [add(y, multiply(back, o[:rows])) for y, o in pairs]
                 older, state = state, moved
             c = library.quotients(polynomial.numerators[k], polynomial.denominators[k])
             for part, y in enumerate(state):
