@@ -68,7 +68,7 @@ def series(gpu):
         plan = as_case(patterned_series(*layout, degree=4)).plan()
         x = gpu.upload(plan.problem.input)
         for profile in PROFILES.values():
-            program = profile.program(plan.kernels.job)
+            program = profile.program(plan.job)
             for tiling in [
                 None,
                 *([tile(program.pattern, 2, capacity, program.rows)] if capacity else []),
@@ -88,7 +88,7 @@ def scans(gpu):
         job = Planned(problem).job
         for recipe in RECIPES:
             if not refusal(problem, recipe):
-                run = job.bound(recipe.name, Memory(gpu))
+                run = job.bind(recipe.name, Memory(gpu))
                 run(), run()  # The second overlaps the first.
                 count += 1
     return count

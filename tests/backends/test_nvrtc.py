@@ -91,7 +91,7 @@ def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, a
 )
 def test_clenshaws_rule_compiles_under_every_schedule(compile_cubin, layout, architecture):
     plan, is_new = as_case(patterned_series(*layout)).plan(), architecture == "90"
-    job, lanes = plan.kernels.job, 2 - layout[1] % 2
+    job, lanes = plan.job, 2 - layout[1] % 2
     ours = [profile.program(job) for profile in PROFILES.values()]
     builds = [(p, tile_macros(p, job.schedule.tiling, is_new)) for p in ours]
     for program in (*ours, series_enclosure.program(plan.decision, plan.problem.thetas[0])):
