@@ -65,7 +65,7 @@ class Program(NamedTuple):
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """Of a state, and of the result. One plane is a matrix."""
         plane = (self.rows, self.shape[1])
-        return tuple((count, *plane)[count == 1 :] for count in (self.planes, self.result_planes))
+        return tuple(plane if n == 1 else (n, *plane) for n in (self.planes, self.result_planes))
 
 
 def on_gpu(program: Program, tiling: Tiling | None, memory: Memory) -> Run:
@@ -108,11 +108,8 @@ def by_steps(
         state, spare = (memory.output("its state", state_shape) for _ in range(2))
         for k in range(program.degree, -1, -1):
             factor = term(x, k) if term else x
-            out = (
-                spare
-                if k or result_shape == state_shape
-                else memory.output("its output", result_shape)
-            )
+            can_reuse = k > 0 or result_shape == state_shape
+            out = spare if can_reuse else memory.output("its output", result_shape)
             for launch, threads, sweep in sweeps[k]:
                 launch(threads, sweep, p, q, factor, state, out, parts)
             state, spare = out, state
@@ -135,19 +132,19 @@ def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
     gpu = cast(Gpu, memory.backend)
     threads, macros = tile_macros(program, tiling, gpu.has_fp64_tensor_cores)
     shared = 8 * macros["buffers"] * program.planes * tiling.capacity * program.shape[1]
-    shared += macros["staged"] * _record_bytes(program, tiling)
+    shared += _record_bytes(program, tiling) if macros["staged"] else 0
     if shared > gpu.shared_bytes:
         return None
     launch = memory.kernel(gpu.kernel(program.source, "tile_pass", threads, shared, **macros))
     tables = map(memory.input, ("its tiles' rows", "their shapes", "their sources"), tiling.tables)
     fixed = (*program.upload(memory), *tables, tiling.tables.sources.shape[1])
-    total, shapes = len(tiling.keys) * threads, program.shapes()
+    total, (state_shape, result_shape) = len(tiling.keys) * threads, program.shapes()
     if program.recurrent:
-        shapes = ((2 * program.planes, program.rows, program.shape[1]), shapes[1])
-    passes = [
-        (gpu.packed(*fixed, top, bottom, top == program.degree), shapes[not bottom])
-        for top, bottom in tiling.passes(program.degree)
-    ]
+        state_shape = (2 * program.planes, program.rows, program.shape[1])
+    passes = []
+    for top, bottom in tiling.passes(program.degree):
+        steps = gpu.packed(*fixed, top, bottom, top == program.degree)
+        passes.append((steps, state_shape if bottom else result_shape))
 
     def run(x: Resident, p: float, q: float, _alive: object = fixed) -> Resident:
         state = x
@@ -197,6 +194,6 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
         "buffers": 2 if shared <= 1 << 15 else 1,
         "blocks": max((512 if in_total <= 2 else 384) * owned // places, 1) if owned == 2 else 1,
         "staged": _record_bytes(program, tiling) <= _MOST_STAGED,
-        "dense": program.apart + on_tensor_cores,
+        "dense": 2 if on_tensor_cores else 1 if program.apart else 0,
     }
     return places // owned, program.macros(channels // groups, **more)

@@ -52,7 +52,7 @@ def cones(
     held, kept = np.zeros(problem.rows, bool), []
     for rows in wanted or [[]] * len(problem.thetas):
         count = bisect.bisect(
-            range(1, fits * len(rows) + 1),
+            range(1, len(rows) + 1) if fits else (),
             False,
             key=lambda n: _cone(problem, rows[:n], held, cost) is None,
         )

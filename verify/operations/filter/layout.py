@@ -37,9 +37,8 @@ def groups_of(channels: int) -> int:
 
 def cuda_sources(arithmetic: str) -> list[Path]:
     names = ("layout.cuh", "steps.cuh", "tiles.cuh", arithmetic)
-    return [
-        data_folder("kernels") / name for name in ("balls.cuh", *map("filter/{}".format, names))
-    ]
+    folder = data_folder("kernels")
+    return [folder / "balls.cuh", *(folder / "filter" / name for name in names)]
 
 
 @inlined

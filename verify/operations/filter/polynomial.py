@@ -42,11 +42,9 @@ class Polynomial:
         numerators = np.zeros((count, width, width), dtype=object)
         denominators = np.ones(count, dtype=object)
         for k, matrix in enumerate(coefficients[:count]):
-            common = denominators[k] = _common_multiple(
-                c.denominator for row in matrix for c in row
-            )
+            common = _common_multiple(c.denominator for row in matrix for c in row)
             whole = [[c.numerator * (common // c.denominator) for c in row] for row in matrix]
-            numerators[k] = _widened(np.array(whole, dtype=object), width)
+            numerators[k], denominators[k] = _widened(np.array(whole, dtype=object), width), common
         return cls(numerators, denominators)
 
     @property
@@ -119,9 +117,12 @@ def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial
         grown = [fmpq_mat(width, width) for _ in range(len(product) + stage.degree)]
         for j, later in enumerate(_matrices(stage, width)):
             for i, earlier in enumerate(product):
-                term = later * earlier / (1 + chebyshev)
-                for k in (i + j, abs(i - j))[: 1 + chebyshev]:
-                    grown[k] += term
+                if chebyshev:
+                    half = later * earlier / 2
+                    grown[i + j] += half
+                    grown[abs(i - j)] += half
+                else:
+                    grown[i + j] += later * earlier
         product = grown
     return Polynomial.of(
         [[[Fraction(int(c.p), int(c.q)) for c in row] for row in m.tolist()] for m in product]

@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.checking.protocol.plan import NoProbes, Probe
 from verify.io.entries import Entries, assemble
-from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.numerics.arrays import Floats, Indices, Objects, Sparse
 from verify.numerics.formats import Format
 from verify.numerics.outward import LARGEST, float_above
 from verify.operations.filter.plan.planner import Decision, decide
@@ -48,9 +48,8 @@ def probes(
         if "C" in named and (exact := _exact(problem, kind, whole, random)):
             found.append(Probe(f"{kind.name}, exact", exact, {"max_abs": 0}))
         real = _draw(problem, kind, random, whole=False)
-        found.append(
-            Probe(kind.name, real if "C" in named else _as_built(real, problem, decision), None)
-        )
+        real = real if "C" in named else _as_built(real, problem, decision)
+        found.append(Probe(kind.name, real, None))
     return found
 
 
@@ -83,9 +82,8 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
         present[[0, size // 2, -1]] &= not kind.empty
         rows, columns = np.nonzero(present)
         values = numbers(len(rows))
-        return assemble(
-            size, rows, columns, values if whole else values / present.sum(axis=1)[rows]
-        )
+        values = values if whole else values / present.sum(axis=1)[rows]
+        return assemble(size, rows, columns, values)
 
     # Integers have two to a row and column of C, so that their sums stay small.
     terms = numbers(kind.degree + 1, channels, channels)
@@ -139,15 +137,14 @@ def _as_built(probe: Filter, problem: Filter, decision: Decision) -> Filter:
     probe = replace(
         probe, operator=probe.operator * factor, direction=direction, stages=problem.stages
     )
-    return _cut_at(probe, degree)
-
-
-def _cut_at(probe: Filter, degree: int) -> Filter:
-    """The function may stop at the case's degree, so the probe must allow for that tail."""
     if degree >= probe.polynomial.degree:
         return probe
-    budgets = (max(choice.tails[:, degree]) for choice in decide(probe).choices)
-    return replace(probe, truncation=Fraction(min(float_above(min(budgets)), LARGEST)))
+    return allowing_tail(probe, [choice.tails[:, degree] for choice in decide(probe).choices])
+
+
+def allowing_tail(probe: Filter, tails: list[Objects]) -> Filter:
+    """Allow the least of these tails, since a function may stop at its case's degree."""
+    return replace(probe, truncation=Fraction(min(float_above(min(map(max, tails))), LARGEST)))
 
 
 def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:

@@ -17,7 +17,7 @@ _SHAPES = ((128, 1), (256, 1), (256, 2), (256, 4))  # Threads, and 16-byte words
 
 
 def candidates(problem: RowProblem, gpu: Gpu) -> Iterator[Candidate]:
-    for overlap in (False, True)[: 1 + gpu.has_clusters]:
+    for overlap in (False, True) if gpu.has_clusters else (False,):
         for threads, words in _SHAPES:
             build = functools.partial(_bound, problem, threads, words, overlap)
             name = OVERLAPPED if overlap else NAME

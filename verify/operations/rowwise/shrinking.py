@@ -16,7 +16,7 @@ P = TypeVar("P", bound=RowProblem)
 def smaller(problem: P) -> Iterator[P]:
     """Half of the rows; then the leading columns, from few to nearly all."""
     x, rows, width = problem.input, problem.rows, problem.width
-    parts = [x[: rows // 2], x[rows // 2 :]] * (rows > 1)
+    parts = [x[: rows // 2], x[rows // 2 :]] if rows > 1 else []
     parts += [x[:, : width - (width >> n)] for n in range(1, width.bit_length())]
     for part in parts:
         shape = shaped_like(problem, *part.shape)

@@ -26,7 +26,7 @@ def probes(problem: Scan, result: Format) -> list[Probe]:
     own = (min(problem.rows, 3), problem.width)
     shapes = _SHAPES | ({"the case's width": own} if own[1] <= _WIDEST else {})
     # Sums up to `whole` are exact on the way, so only the last rounding is left.
-    passed = [sums, FLOAT32, *[storage] * (not result.contains(storage))]
+    passed = [sums, FLOAT32] if result.contains(storage) else [sums, FLOAT32, storage]
     whole = 2 ** min(kind.precision for kind in passed)
     largest = min(kind.largest for kind in (storage, sums, result))
     held = 2 ** min(storage.precision, result.precision)
@@ -45,9 +45,8 @@ def probes(problem: Scan, result: Format) -> list[Probe]:
     if not problem.arithmetic.flush and all(k.eta <= storage.eta for k in (sums, result)):
         found.append(probe("subnormals", _integers(random, (2, 40), whole, largest), storage.eta))
     for family in ("drifting", "cancelling"):
-        found.append(
-            probe(family, storage.round(FAMILIES[family](random, (3, 1031), storage)), None)
-        )
+        x = storage.round(FAMILIES[family](random, (3, 1031), storage))
+        found.append(probe(family, x, None))
     return found
 
 

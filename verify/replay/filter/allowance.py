@@ -52,11 +52,9 @@ class Recursion:
 
     def given(self) -> _Sizes:
         zeros = [Decimal(0)] * self.cone.channels
-        x = [
-            part
-            for row in self.cone.x
-            for part in (list(map(UPWARD.abs, row)), zeros)[: self.cone.parts]
-        ]
+        x: list[Vector] = []
+        for row in self.cone.x:
+            x += [list(map(UPWARD.abs, row)), zeros][: self.cone.parts]
         return _Sizes(x, x, [self.cone.loss] * len(x))
 
     def sizes(
@@ -79,7 +77,7 @@ class Recursion:
                 term = times_coefficient(polynomial, k, lambda n: Decimal(abs(n)))
                 largest = max(abs(n) for row in polynomial.numerators[k] for n in row)
                 row_sum = Decimal(width * largest) / polynomial.denominators[k]
-                spill = self.spill * (1 + later * self.by_powers)
+                spill = self.spill * (1 + later) if self.by_powers else self.spill
                 peaks = [max(lanes[q : 2 * q]) for lanes in state]
                 if k == degree:
                     state = [lanes + lanes[:q] for lanes in state]
@@ -103,10 +101,12 @@ class Recursion:
                 self.peak = max(self.peak, max(map(max, state)) + max(lost))
 
             count = polynomial.degree + 1
-            summed, charge = self._cost(count * width + 2, count + 3)
-            growth = 1 + summed * self.by_powers
+            summed = charge = Decimal(0)
+            if self.by_powers:  # Their final sum rounds too.
+                summed, charge = self._cost(count * width + 2, count + 3)
+            growth = 1 + summed
             reach = [[growth * y for y in lanes[q : 2 * q]] for lanes in state]
-            lost = [growth * under + charge * self.spill * self.by_powers + loss for under in lost]
+            lost = [growth * under + charge * self.spill + loss for under in lost]
             self.peak = max(self.peak * growth, max(map(max, reach)) + max(lost))
             if self.by_powers:
                 step = max(growths[n] * sum(link[2] for link in ls) for n, ls in self.cone.nodes)

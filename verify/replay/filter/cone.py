@@ -118,8 +118,10 @@ class Cone:
                     out.append(total)
                 state = out
             rounded = context.flags[decimal.Inexact] or self.parts == 2
+        if not rounded:
+            return state, Fraction(0)
         longest = max(len(node.links) for node in self.nodes) + polynomial.width
-        return state, Fraction(2 * (polynomial.degree + 1) * (longest + 8) * rounded, 10**94)
+        return state, Fraction(2 * (polynomial.degree + 1) * (longest + 8), 10**94)
 
 
 def times_coefficient(

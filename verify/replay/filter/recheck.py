@@ -23,7 +23,7 @@ from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, point, rat
 
 def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
     plan, settings, evidence = certificate["plan"], certificate["settings"], witness["evidence"]
-    names = ("value", "derivative")[: 1 + ("direction" in certificate["inputs"])]
+    names = ("value", "derivative") if "direction" in certificate["inputs"] else ("value",)
     thetas, outputs = settings["theta"].split(), certificate["outputs"]
     _declarations(certificate, evidence, log)
     _require_matrices(evidence, int(settings["rows"]))
@@ -122,9 +122,8 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
     """Of the inputs that the witness holds whole."""
     evidence, height, found = witness["evidence"], int(certificate["settings"]["rows"]), {}
     if len(witness["input"]) == height:
-        found["input"] = floats_hash(
-            [x for row in range(height) for x in witness["input"][str(row)]]
-        )
+        x = [number for row in range(height) for number in witness["input"][str(row)]]
+        found["input"] = floats_hash(x)
     for name in ("operator", "direction"):
         if evidence[name] is not None and len(evidence[name]) == height:
             columns, values = zip(*(evidence[name][str(r)] for r in range(height)), strict=True)
@@ -144,12 +143,8 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
 
 def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
     """The two facts of the allowance that need all of an input, where the witness has it."""
-    settings, evidence, e = (
-        certificate["settings"],
-        witness["evidence"],
-        witness["evidence"]["direction"],
-    )
-    height, storage = int(settings["rows"]), GRIDS[settings["storage"]]
+    settings, evidence = certificate["settings"], witness["evidence"]
+    height, storage, e = int(settings["rows"]), GRIDS[settings["storage"]], evidence["direction"]
     if len(witness["input"]) == height:
         x = itertools.chain(*witness["input"].values())
         stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)

@@ -55,9 +55,8 @@ def recompute_series(
             output.allowance[row] = [limit] * cone.channels
             if magnitudes and size.low:
                 sizes = (bound(growth) * bound(m) for m in magnitudes[node])
-                own = (
-                    Span(m + rest.low, m + rest.high).padded(_OWN_ROUNDINGS, DUST) for m in sizes
-                )
+                own = (Span(m + rest.low, m + rest.high) for m in sizes)
+                own = (span.padded(_OWN_ROUNDINGS, DUST) for span in own)
                 output.allowance[row] = [Span(*map(min, span, limit)) for span in own]
 
 
@@ -109,10 +108,9 @@ def series_truth(
         cone = Cone(settings, witness, rows, theta, degree, context)
     with decimal.localcontext(context):
         inverse, shift = as_decimal(1 / region.scale), as_decimal(-region.centre / region.scale)
-        links = [
-            [(link[0], link[1] * inverse) for link in node.links] + [(index, shift)] * bool(shift)
-            for index, node in enumerate(cone.nodes)
-        ]
+        links = [[(link[0], link[1] * inverse) for link in node.links] for node in cone.nodes]
+        if shift:
+            links = [[*own, (index, shift)] for index, own in enumerate(links)]
         back = as_decimal(-region.delta)
         centres = _clenshaw(
             cone, degree, links, back, lambda k: times_coefficient(polynomial, k, Decimal)

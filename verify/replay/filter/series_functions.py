@@ -43,9 +43,8 @@ def recheck_function(
         x = ratio * region.radius
         first, gap = amplitude * ratio * x**degree, 1 - x
         beyond = (region.radius * region.lead, region.slope * (degree + 1) ** 2 * (1 + x) / gap**2)
-        for row, factor, claim in zip(
-            powers, beyond, read_sizes(evidence["remainder"]), strict=True
-        ):
+        claims = read_sizes(evidence["remainder"])
+        for row, factor, claim in zip(powers, beyond, claims, strict=True):
             due = sum(e * b for e, b in zip(errors, row, strict=True)) + first * factor / gap
             holds = due <= claim * (1 + Decimal("1e-30"))
             log.require(holds, "the polynomial is not within its remainder of the function")
@@ -72,9 +71,8 @@ def _exp_terms(
                 found.append(k * found[-1] / half + back * found[-2])
         terms = [factor * found[-1], *(2 * factor * term for term in found[-2:0:-1])]
     with decimal.localcontext(FINELY_UPWARD):
-        return terms, 2 * as_decimal(
-            t * region.centre + abs(tau) * (wider + delta / wider) / 2
-        ).exp()
+        exponent = t * region.centre + abs(tau) * (wider + delta / wider) / 2
+        return terms, 2 * as_decimal(exponent).exp()
 
 
 def _bessel(half: Decimal, square: Decimal, k: int) -> Decimal:

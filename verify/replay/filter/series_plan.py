@@ -76,23 +76,19 @@ def _series_region(claim: Json, evidence: Json, log: Log) -> SeriesRegion:
         log.require(not delta and claim["rectangle"] is None, "a norm bounds only powers")
     else:
         words = [int(word, 16) for word in evidence["rectangle"]]
-        low, high, height = map(Fraction, words[::2], words[1::2])
+        low, high, height = ends = list(map(Fraction, words[::2], words[1::2]))
         x, y, r = max(high - centre, centre - low) / scale, height / scale, bound(radius)
         a, b = (r + delta / r) / 2, (r - delta / r) / 2
         holds = x <= a and 0 <= y <= b and (x * b) ** 2 + (y * a) ** 2 <= (a * b) ** 2
         log.require(low <= high and holds, "the ellipse does not hold the rectangle")
-        for stated, end, sign in zip(
-            claim["rectangle"], (low, high, height), (-1, 1, 1), strict=True
-        ):
+        for stated, end, sign in zip(claim["rectangle"], ends, (-1, 1, 1), strict=True):
             slack = abs(end) * ROUNDED + Fraction(1, 2**1074)
-            holds = (
-                abs(end) > LARGEST
-                if stated is None
-                else 0 <= sign * (Fraction(stated) - end) <= slack
-            )
+            if stated is None:
+                holds = abs(end) > LARGEST
+            else:
+                holds = 0 <= sign * (Fraction(stated) - end) <= slack
             log.require(holds, "the rectangle is not the witness's")
     lead = Decimal("0.5" if evidence["rectangle"] is None else 1)
     with decimal.localcontext(FINELY_UPWARD):
-        return SeriesRegion(
-            centre, scale, delta, radius, lead, along * as_decimal(1 / scale), kappa
-        )
+        slope = along * as_decimal(1 / scale)
+    return SeriesRegion(centre, scale, delta, radius, lead, slope, kappa)

@@ -41,10 +41,8 @@ def recheck_degree(
     claim: Json, tails: list[list[Decimal]], budget: Fraction, parts: int, log: Log
 ) -> str:
     """That it is the least within the budget. Returns the bound's name."""
-    name, degree = (
-        f"the {'balanced ' * bool(claim['balanced'])}{claim['name']} bound",
-        claim["degree"],
-    )
+    name = f"the {'balanced ' if claim['balanced'] else ''}{claim['name']} bound"
+    degree = claim["degree"]
     worst = [bound(max(at)) for at in zip(*tails, strict=True)]
     least = all(tail * (1 + _NEAR) > budget for tail in worst[:degree])
     log.require(degree >= 0 and worst[degree] <= budget, f"{name} exceeds the budget")
@@ -134,11 +132,9 @@ def _is_norm_bound(matrix: list[list[int]], denominator: int, size: Decimal) -> 
         return not any(map(any, matrix))
     with decimal.localcontext(PRECISE):
         unit = [[n / (size * denominator) for n in row] for row in matrix]
-        diagonal = 1 - Decimal("1e-60")
-        rest = [
-            [diagonal * (i == j) - sum(map(operator.mul, p, q)) for j, q in enumerate(unit)]
-            for i, p in enumerate(unit)
-        ]
+        rest = [[-sum(map(operator.mul, p, q), Decimal(0)) for q in unit] for p in unit]
+        for i, row in enumerate(rest):
+            row[i] += 1 - Decimal("1e-60")
         while rest:
             (pivot, *top), *below = rest
             if pivot <= 0:

@@ -35,28 +35,20 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
     due = {row for wanted in witness["wanted"] for row in wanted[: packed_room(width)]}
     log.require(rows.keys() == due, "the whole rows are not the most wanted ones")
     columns = witness.get("columns") or range(width)
-    log.require(
-        all(
-            list(map(float, witness["input"][str(r)])) == [row[j] for j in columns]
-            for r, row in rows.items()
-        ),
-        "the witness holds the input in two ways that differ",
-    )
+    shown = {r: list(map(float, witness["input"][str(r)])) for r in rows}
+    agree = all(shown[r] == [row[j] for j in columns] for r, row in rows.items())
+    log.require(agree, "the witness holds the input in two ways that differ")
     if len(rows) == height:
         digest = floats_hash([x for row in range(height) for x in rows[row]])
-        log.require(
-            certificate["inputs"]["input"] == digest,
-            "inputs.input is not the hash of the witness's",
-        )
+        holds = certificate["inputs"]["input"] == digest
+        log.require(holds, "inputs.input is not the hash of the witness's")
     else:
         log.leave("the hashes of inputs that the witness holds only in part")
     outputs = certificate["outputs"]
-    log.require(
-        [(o["name"], o["theta"]) for o in outputs] in ([], [("value", None)]), "the outputs' names"
-    )
-    log.require(
-        not any(o["audit"] and o["audit"]["cone"] for o in outputs), "its rows have no cone"
-    )
+    labels = [(output["name"], output["theta"]) for output in outputs]
+    log.require(labels in ([], [("value", None)]), "the outputs' names")
+    has_cone = any(output["audit"] and output["audit"]["cone"] for output in outputs)
+    log.require(not has_cone, "its rows have no cone")
     return rows
 
 
@@ -69,10 +61,8 @@ def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
     else:
         passing = serial if declared == "any" else min(int(declared), serial)
     outer = serial if declared == "undeclared" and passing < serial else None
-    log.require(
-        (plan["depth"], plan["outer_depth"]) == (passing, outer),
-        "the plan's depths are not the case's",
-    )
+    stated = plan["depth"], plan["outer_depth"]
+    log.require(stated == (passing, outer), "the plan's depths are not the case's")
     return passing, outer
 
 
@@ -88,13 +78,15 @@ def stored_step(error: Span, size: Span, settings: Json) -> Span:
     storage, sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
     if storage.contains(sums):
         return point(Fraction(0))
-    is_twice = sums.precision == 53 and storage.precision < 24
-    half = (1 + GRIDS["float32"].unit / storage.unit * is_twice) / 2
-    least = storage.underflow(True) / 2 * (settings["flush"] == "true")
+    half = Fraction(1, 2)
+    if sums.precision == 53 and storage.precision < 24:  # It may be rounded to float32 first.
+        half *= 1 + GRIDS["float32"].unit / storage.unit
+    least = storage.underflow(True) / 2 if settings["flush"] == "true" else Fraction(0)
     reaches = size.low + error.low, (size.high + error.high) * (1 + SUMMED)
     return Span(*(max(half * storage.ulp(reach), least) for reach in reaches))
 
 
 def once_stored(error: Span, size: Span, settings: Json) -> Span:
     step = stored_step(error, size, settings)
-    return Span(error.low + step.low, (error.high + step.high) * (1 + SUMMED * bool(step.high)))
+    most = (error.high + step.high) * (1 + SUMMED) if step.high else error.high
+    return Span(error.low + step.low, most)

@@ -31,15 +31,12 @@ def recheck_choice(certificate: Json, model: Json, log: Log) -> None:
     keyed = {name.removeprefix("cub-"): score for name, score in scores.items()}
     log.require(plan["scores"] == keyed, "the plan's scores are not the model's")
     threads = None if chosen == "general" else int(chosen.partition("-")[2])
-    log.require(
-        (plan["kernel"], plan["threads"]) == (chosen, threads),
-        f"the choice is {chosen}, and not the plan's",
-    )
+    stated = plan["kernel"], plan["threads"]
+    log.require(stated == (chosen, threads), f"the choice is {chosen}, and not the plan's")
     if (certificate["kernel"], certificate["backend"]) == ("auto", "cuda"):
         ran = certificate["dispatch"].removeprefix("general in place of ")
-        log.require(
-            ran.replace(":", ";").split(";")[0] == chosen, "the dispatch is not of the choice"
-        )
+        kernel = ran.replace(":", ";").split(";")[0]
+        log.require(kernel == chosen, "the dispatch is not of the choice")
 
 
 def _allowed_builds(settings: Json) -> dict[str, str]:
@@ -53,7 +50,7 @@ def _allowed_builds(settings: Json) -> dict[str, str]:
             found[f"cub-{threads}"] = f"recipe-{threads}"
         groups = padded // threads
         if groups <= most if threads == 32 else 2 * width > 8 * threads:
-            tile = f"{min(max(groups, 1), most)}{'+' * (groups > most)}"
+            tile = f"{min(max(groups, 1), most)}{'+' if groups > most else ''}"
             found[f"sweep-{threads}"] = f"sweep-{threads}x{tile}"
     return found
 
@@ -69,9 +66,9 @@ def _model_scores(settings: Json, model: Json, builds: dict[str, str]) -> dict[s
         if family in fitted and (blocks := model["resident"].get(storage, {}).get(build)):
             waves, warps = -(-rows // (processors * blocks)), int(threads) // 32
             steps = waves * -(-width // (8 * int(threads)))
-            terms[name] = [1, traffic, 8 * steps, steps * warps] + [waves * warps] * (
-                family == "sweep"
-            )
+            terms[name] = [1, traffic, 8 * steps, steps * warps]
+            if family == "sweep":
+                terms[name].append(waves * warps)
     return {
         name: math.fsum(c * f for c, f in zip(fitted[name.partition("-")[0]], own, strict=True))
         for name, own in terms.items()

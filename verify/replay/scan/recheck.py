@@ -1,6 +1,7 @@
 """A scan's certificate against its witness."""
 
 import itertools
+import math
 from fractions import Fraction
 
 from verify.replay.cells import Recomputed
@@ -51,13 +52,14 @@ class _ScanBounds:
         grids = list({self.storage, self.sums})
         if all(grid.contains(given) for grid in grids) and not self.flush:
             return [NOTHING] * len(x)
-        relative = (1 + grids[0].unit) * (1 + grids[-1].unit * (len(grids) - 1)) - 1
+        relative = math.prod(1 + grid.unit for grid in grids) - 1
         absolute = sum(grid.eta for grid in grids)
-        normal = max(grid.underflow(True) for grid in grids) / 2 * self.flush
+        normal = max(grid.underflow(True) for grid in grids) / 2 if self.flush else NOTHING
 
         def move(size: Fraction) -> Fraction:
             is_rounded = any(not grid.contains(given) and grid.miss(size) for grid in grids)
-            return max((relative * size + absolute) * is_rounded, size * (size < normal))
+            rounding = relative * size + absolute if is_rounded else NOTHING
+            return max(rounding, size) if size < normal else rounding
 
         return list(itertools.accumulate(move(abs(Fraction(number))) for number in x))
 
@@ -67,7 +69,8 @@ class _ScanBounds:
         sums, count = self.sums, min(depth, column)
         if count not in self.gammas:
             self.gammas[count] = gamma_span(sums.unit, count)
-        lost, gamma = moved + column * sums.underflow(True) / 2 * self.flush, self.gammas[count]
+        flushed = column * sums.underflow(True) / 2 if self.flush else NOTHING
+        lost, gamma = moved + flushed, self.gammas[count]
         least = lost + gamma.low * (mass + lost)
         most = lost + (column + 1) * DUST
         most = (most + gamma.high * (mass + most)) * (1 + SUMMED)

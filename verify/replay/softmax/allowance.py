@@ -45,15 +45,12 @@ class SoftmaxBound:
         storage, sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
         flush, width, grids = settings["flush"] == "true", int(settings["columns"]), {storage, sums}
         (depth, rescales), (s, maximum, denominator, self._is_high) = order, row
-        one, underflow, tiny = (
-            sums.unit / (1 - sums.unit),
-            sums.underflow(flush),
-            sums.underflow(True) / 2,
-        )
+        one = sums.unit / (1 - sums.unit)
+        underflow, tiny = sums.underflow(flush), sums.underflow(True) / 2
         of_exp = 2 * rational(settings["exp_ulps"]) * sums.unit
         of_exp, is_held = of_exp / (1 - of_exp), is_stored and sums.contains(storage)
-        moved = sum((g.unit / (1 - g.unit) for g in grids), NOTHING) * (not is_held)
-        nudged = sum(g.underflow(flush) for g in grids) * (flush or not is_held)
+        moved = NOTHING if is_held else sum((g.unit / (1 - g.unit) for g in grids), NOTHING)
+        nudged = sum(g.underflow(flush) for g in grids) if flush or not is_held else NOTHING
         scale_error = NOTHING
         if "epsilon" in settings:
             scale_error = (Fraction(depth + 6, 2) + 8) * one + moved
@@ -65,9 +62,8 @@ class SoftmaxBound:
         self._own = self._end(offset + (1 + again) * of_exp + (5 + again) * one)
         spread = Fraction(0.7) * (exponent_of(self._end(width / denominator)) + 1)
         shared = offset + slope * spread + (1 + rescales) * of_exp + (depth + rescales) * one
-        lost = self._end(
-            2 * (1 + rescales) * width * tiny / denominator * (1 + self._grown(shared)) ** 2
-        )
+        lost = 2 * (1 + rescales) * width * tiny / denominator
+        lost = self._end(lost * (1 + self._grown(shared)) ** 2)
         most = self._end(4 * width * max(1 / (s * s), Fraction(1)))
         self.may_overflow = most >= sums.largest
         self.is_bounded = 4 * slope <= 1 and 2 * lost <= 1 and not self.may_overflow

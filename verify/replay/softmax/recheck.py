@@ -36,6 +36,7 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
     unshared: dict[int, list[Span]] = {}
     outer = planes[1] if len(orders) > 1 else None
     found = Recomputed({}, planes[0], {}, point(BEYOND), outer, True, None if is_rms else unshared)
+    is_stored = evidence["type"] == settings["storage"]
     for row, x in whole_rows(certificate, witness, log).items():
         true = _true_row(x, columns, rational(settings["epsilon"]) if is_rms else None)
         ends = [
@@ -44,10 +45,7 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
         ]
         found.truth[row] = true.truth
         for plane, order in zip(planes, orders, strict=True):
-            low, high = (
-                SoftmaxBound(settings, evidence["type"] == settings["storage"], end, order)
-                for end in ends
-            )
+            low, high = (SoftmaxBound(settings, is_stored, end, order) for end in ends)
             plane[row], unshared[row] = [], []
             for size, distance in zip(true.truth, true.distances, strict=True):
                 pairs = low.at(size.low, distance.low), high.at(size.high, distance.high)
@@ -67,10 +65,9 @@ def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:
     (passing, outer), plan = sum_depths(certificate, log), certificate["plan"]
     deepest, declared = passing if outer is None else outer, certificate["settings"]["rescales"]
     fewest, most = (1, deepest + 64) if declared == "undeclared" else (int(declared),) * 2
-    log.require(
-        (plan["rescales"], plan["outer_rescales"]) == (fewest, None if most == fewest else most),
-        "the plan's rescales are not the case's",
-    )
+    stated = plan["rescales"], plan["outer_rescales"]
+    expected = fewest, None if most == fewest else most
+    log.require(stated == expected, "the plan's rescales are not the case's")
     return list(dict.fromkeys([(passing, fewest), (deepest, most)]))
 
 
@@ -87,10 +84,7 @@ def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _
         distances = [min((top - number) * scale, far) for number in numbers]
         terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
         total = sum(terms, Decimal(0))
-        truth = [
-            around(terms[j] / total) if terms[j] else Span(NOTHING, _FAINT * (x[j] > -math.inf))
-            for j in columns
-        ]
-        return _TrueRow(
-            truth, [around(distances[j]) for j in columns], around(scale), around(total)
-        )
+        negligible = {j: Span(NOTHING, NOTHING if x[j] == -math.inf else _FAINT) for j in columns}
+        truth = [around(terms[j] / total) if terms[j] else negligible[j] for j in columns]
+        shown = [around(distances[j]) for j in columns]
+        return _TrueRow(truth, shown, around(scale), around(total))

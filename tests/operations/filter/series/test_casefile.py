@@ -47,7 +47,7 @@ def _defined(w, name):
     for i, j in np.ndindex(w.shape):
         both = degrees[i] * degrees[j]
         if name == "laplacian":
-            found[i, j] = degrees[i] * (i == j) - w[i, j]
+            found[i, j] = (degrees[i] if i == j else 0) - w[i, j]
         elif name == "random-walk":
             found[j, i] = w[i, j] / degrees[i] if w[i, j] else 0
         elif i == j and both:

@@ -61,25 +61,24 @@ def design(problem: Filter, stacked: System) -> Design:
     """
     longest, words = int(np.diff(stacked.indptr).max()), problem.polynomial.words
     is_long, degree = longest > LONG_ROW, problem.polynomial.degree
-    terms = (
-        min(longest, max(LONG_ROW, int(segment_lengths(np.array(longest))))) + words.high.shape[1]
-    )
+    segment = max(LONG_ROW, int(segment_lengths(np.array(longest))))
+    terms = min(longest, segment) + words.high.shape[1]
+    sums_per_term, sums_per_row = (2, 1 + terms) if is_long else (1, 1)
     entries, sizes = _envelope(stacked.entries), _envelope(words)
     if not (np.isfinite(entries).all() and np.isfinite(sizes).all()):
         return Design(degree, degree + 1, terms, np.inf, np.inf)
     with upward():
-        powers = Majorant.of(sparse(entries, stacked.indices, stacked.indptr)).row_sums_of_powers(
-            degree
-        )
+        majorant = Majorant.of(sparse(entries, stacked.indices, stacked.indptr))
+        powers = majorant.row_sums_of_powers(degree)
         norms = [max(sum(map(Decimal, row), ZERO) for row in c) for c in sizes.tolist()]
         t = np.array(powers, object) * norms
         tails = np.array([*np.cumsum(t[::-1])[::-1], ZERO])  # [k] sums the terms from k on.
-        finely, roughly = (Decimal("1.01") * (1 + is_long) * Decimal(g) for g in costs(terms))
+        finely, roughly = (Decimal("1.01") * sums_per_term * Decimal(g) for g in costs(terms))
         aim = tails[0] * Decimal(UNIT) / (_MARGIN * problem.input.size)
         last = next(m for m in range(degree + 1) if tails[m + 1] <= aim)
         fine = next(k for k in range(1, degree + 2) if roughly * tails[k:].sum() <= aim)
         gain = finely * tails[:fine].sum() + roughly * tails[fine:].sum() + tails[last + 1]
-        underflow = sum(powers, ZERO) * 3 * terms * (1 + terms * is_long) * Decimal(ETA)
+        underflow = sum(powers, ZERO) * 3 * terms * sums_per_row * Decimal(ETA)
         return Design(last, fine, terms, float_above(gain), float_above(underflow))
 
 
@@ -89,12 +88,14 @@ def program(problem: Filter, stacked: System, plan: Design, radii: bool) -> Prog
     with np.errstate(under="ignore"):
         radius = above(g[:, None, None] * abs(high) + rest) * ((high != 0) | (rest != 0))
     steps = slice(None if radii else plan.degree + 1)
+    planes = 3 if radii else 2
+    in_weight = 1 if not inexact else 4 if radii else 2
     return Program(
         source="filter/nearest.cu",
         switches={"inexact": inexact, "radii": radii},
-        planes=2 + radii,
+        planes=planes,
         result_planes=1,
-        registers=(2 + radii, 2 + 2 * radii if inexact else 1),
+        registers=(planes, in_weight),
         pattern=Pattern(stacked.indptr, stacked.indices),
         entries=stacked.entries,
         words=np.stack([high, radius, low] if radii else [high, low], axis=1)[steps],
@@ -124,9 +125,8 @@ class FastStages:
         """With whether it is whole. X's size is checked afterwards, which saves waiting for it."""
         y = self.uniformly(x, self._expected)
         largest, in_y = self._largest(x, y)
-        if not largest <= self._expected or (
-            math.isnan(in_y) and _HEADROOM**2 * largest < self._expected
-        ):
+        was_too_wide = math.isnan(in_y) and _HEADROOM**2 * largest < self._expected
+        if was_too_wide or not largest <= self._expected:
             y = self.uniformly(x, largest)
             in_y = self._largest(x, y)[1]
         if math.isnan(in_y):

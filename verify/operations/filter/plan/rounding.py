@@ -57,7 +57,9 @@ def execution_errors(
 ) -> Errors:
     """For the stages run in turn, each to any degree and in any order that the problem allows."""
     x, longest = problem.input_norm.high, int(problem.roundings().max())
-    each_element = root(Decimal(problem.input.size)) * pair(ONE, ONE * (problem.parts - 1))
+    each_element = root(Decimal(problem.input.size)) * pair(
+        ONE, ONE if problem.parts == 2 else ZERO
+    )
     stored = each_element * Decimal(problem.arithmetic.underflow(problem.storage))
     in_x, in_operator = problem.arithmetic.loss(problem.input), _operator_loss(problem)
     size, encoding, rounding = pair(ONE), pair(), pair()

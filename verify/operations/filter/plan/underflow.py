@@ -42,7 +42,7 @@ def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> S
             spill, live = arithmetic.underflow_scale(kind) * gain, slice(live_in(kind))
             horner[live] = [max(charged, spill) for charged in horner[live]]
             anywhere = max(anywhere, spill)
-        powers = suffix_sums(rows) * anywhere * (problem.order == "horner-or-powers")
+        powers = suffix_sums(rows) * (ZERO if problem.order == "horner" else anywhere)
     return Spills(horner, powers, anywhere, min(map(live_in, arithmetic.formats)))
 
 

@@ -4,13 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
-import numpy as np
 from scipy.sparse import eye_array
 
 from verify.checking.protocol.plan import NoProbes, Probe
 from verify.io.entries import Entries
 from verify.numerics.arrays import Sparse
-from verify.numerics.outward import LARGEST, float_above
 from verify.operations.filter import probes as shared
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
@@ -42,13 +40,8 @@ def probes(decision: Decision, named: Collection[str]) -> list[Probe]:
         assert isinstance(probe, Series)
         if "C" not in named:  # It may stop at the case's degree, so the probe allows that tail.
             probe = replace(probe, stages=problem.stages)
-            tails = (
-                c.tails[:, decision.degree]
-                for _, c in decide(probe).tried
-                if not isinstance(c, str)
-            )
-            budget = min(float_above(min(np.max(tail) for tail in tails)), LARGEST)
-            probe = replace(probe, truncation=Fraction(budget))
+            choices = (c for _, c in decide(probe).tried if not isinstance(c, str))
+            probe = shared.allowing_tail(probe, [c.tails[:, decision.degree] for c in choices])
         found.append(Probe("small" if name == "asymmetric" and is_symmetric else name, probe, None))
     return found
 

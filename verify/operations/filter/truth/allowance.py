@@ -178,10 +178,8 @@ def _step(
             count = channels - channel
             magnitude, carried, tail, fresh = zero, zero, zero, zero
             for entry in range(begin, end):
-                weight, source = (
-                    splat(item(envelope, entry)),
-                    item(indices, entry) * channels + channel,
-                )
+                weight = splat(item(envelope, entry))
+                source = item(indices, entry) * channels + channel
                 size, off = load(state, source, count), load(state, plane + source, count)
                 magnitude, carried = fma(weight, size, magnitude), fma(weight, off, carried)
                 if len(loss):
@@ -203,12 +201,8 @@ def _step(
             target = row * channels + channel
             store(out, target, count, magnitude)
             store(out, plane + target, count, error)
-            store(
-                out,
-                2 * plane + target,
-                count,
-                fma(tail + fresh if dropped else tail, growth, least),
-            )
+            tail = fma(tail + fresh if dropped else tail, growth, least)
+            store(out, 2 * plane + target, count, tail)
     lanes = np.empty(WIDTH)
     store(lanes, 0, WIDTH, witness)
     return bool(np.isnan(lanes).any())

@@ -116,6 +116,7 @@ def _rows(
     width: int,
 ) -> None:
     plane, zero = out.shape[1] * channels, splat(0.0)
+    others = width + 1 if recurrent else width  # The terms of a sum beside its sparse products.
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
@@ -139,7 +140,7 @@ def _rows(
                         part = add_remainder(part, splat(item(b_low, entry)), rest, y)
                     entry += 1
                 if end - begin > LONG_ROW:
-                    ball = finish(part, float(length + width + recurrent), 1.0, floor)
+                    ball = finish(part, float(length + others), 1.0, floor)
                     part, length = add_product(total, splat(1.0), ball), 1
                 total, terms = part, terms + length
             for j in range(width if row < len(x) else 0):
@@ -153,7 +154,7 @@ def _rows(
             if recurrent and back:
                 older = (load(out, target, count), load(out, plane + target, count), zero)
                 total = add_product(total, splat(back), older)
-            high, low, radius = finish(total, float(terms + width + recurrent), shrink, floor)
+            high, low, radius = finish(total, float(terms + others), shrink, floor)
             store(out, target, count, high)
             store(out, plane + target, count, low)
             store(out, 2 * plane + target, count, radius)

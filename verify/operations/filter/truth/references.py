@@ -41,9 +41,8 @@ class FilterTruth(Truth):
         stacked = functools.cache(lambda: system(problem, theta))
 
         def enclose() -> list[Floats]:
-            return [
-                prepare_enclosure(problem, stacked(), decision.scales[0], Memory(backend), tiling)()
-            ]
+            scales = decision.scales[0]
+            return [prepare_enclosure(problem, stacked(), scales, Memory(backend), tiling)()]
 
         def allow() -> list[Floats]:
             terms = problem.magnitudes

@@ -71,9 +71,8 @@ def entries_at(pencil: Pencil, theta: Theta) -> Words:
     if theta.value:
         least = min(abs(word) for word in words if word)
         with np.errstate(over="ignore"):
-            small = (np.abs(pencil.e) * least < _SAFE) | (pencil.a != 0) & (
-                np.abs(pencil.a) < _SAFE
-            )
+            is_a_small = (pencil.a != 0) & (np.abs(pencil.a) < _SAFE)
+            small = (np.abs(pencil.e) * least < _SAFE) | is_a_small
         exposed = small & (pencil.e != 0)
         out[2, exposed] = above(out[2, exposed] + 8 * ETA)  # The floor that `finish` was not given.
     return Words(*out)

@@ -35,8 +35,8 @@ class Dispatcher(Router):
         overlap: bool = True,
     ) -> None:
         run = functools.partial(twin.scan, arithmetic=problem.arithmetic)
-        words = "the CPU twin of sweep and general, which has their bits"
-        super().__init__(problem, memory, Route(run, words))
+        description = "the CPU twin of sweep and general, which has their bits"
+        super().__init__(problem, memory, Route(run, description))
         self._arithmetic, self._recipe = problem.arithmetic, recipe
         self._model, self._overlap = model, overlap
 
@@ -46,43 +46,37 @@ class Dispatcher(Router):
             return self._guarded(x.copy("C"), out).on_a_copy()
 
         (rows, width), gpu = self._shape, cast(Gpu, self._memory.backend)
-        source = _operand(x)
-        target = (
-            Operand.laid_out(Layout(), rows, width, x.itemsize) if out is None else _operand(out)
-        )
+        new = Operand.laid_out(Layout(), rows, width, x.itemsize)
+        source, target = _operand(x), new if out is None else _operand(out)
         recipe, refusal = self._recipe, None
         if recipe != GENERAL:
             refusal = recipe.refusal(width) or source.refusal("input") or target.refusal("output")
             refusal = refusal or ("the output is the input" if shared == "all" else None)
             if not refusal and not usable_blocks(self._compiled(gpu, recipe)):
                 refusal = "on this GPU it spills registers, or cannot be launched"
-        words = f"general in place of {recipe.name}: {refusal}" if refusal else recipe.name
+        description = f"general in place of {recipe.name}: {refusal}" if refusal else recipe.name
         kernel = self._memory.kernel(self._compiled(gpu, GENERAL if refusal else recipe))
         if self._model and not refusal:
-            words += self._staleness(self._model, gpu, kernel)
+            description += self._staleness(self._model, gpu, kernel)
 
         launch = kernel.over(Grid(rows, overlap=self._overlap and gpu.has_clusters))
         strides = [n // x.itemsize for n in (source.pitch, target.pitch, source.step, target.step)]
-        return Route(lambda x, y: launch(x.data.ptr, y.data.ptr, width, *strides), words)
+        return Route(lambda x, y: launch(x.data.ptr, y.data.ptr, width, *strides), description)
 
     def _compiled(self, gpu: Gpu, recipe: Recipe) -> Launch:
         return compile_build(gpu, recipe.build(self._shape[1]), self._arithmetic)
 
     def _staleness(self, model: Model, gpu: Gpu, kernel: Launch) -> str:
         """A device's name does not settle its size, nor a compiler's use of registers."""
-        blocks = (
-            model.blocks(self._recipe, self._shape[1], self.kind.name) or kernel.resident_blocks
-        )
-        frozen, found = (
-            (model.device.multiprocessors, blocks),
-            (gpu.multiprocessors, kernel.resident_blocks),
-        )
+        blocks = model.blocks(self._recipe, self._shape[1], self.kind.name)
+        frozen = model.device.multiprocessors, blocks or kernel.resident_blocks
+        found = gpu.multiprocessors, kernel.resident_blocks
+        if frozen == found:
+            return ""
         counts = "{} multiprocessors of {} blocks".format
-        return f"; the model has {counts(*frozen)}, and here there are {counts(*found)}" * (
-            frozen != found
-        )
+        return f"; the model has {counts(*frozen)}, and here there are {counts(*found)}"
 
 
 def _operand(array: Resident) -> Operand:
     pitch, step = array.strides
-    return Operand(array.data.ptr, pitch * (len(array) > 1), step, array.itemsize)
+    return Operand(array.data.ptr, pitch if len(array) > 1 else 0, step, array.itemsize)

@@ -1,5 +1,6 @@
 """Planted faults. Each is a real computation, written as a user's function on NumPy arrays."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -41,7 +42,6 @@ def _truncated(y: Floats, kind: Format) -> Floats:
 def faults(arithmetic: Arithmetic) -> list[Fault]:
     storage, sums = arithmetic.storage, arithmetic.accumulate
     half = storage if storage.itemsize == 2 else BFLOAT16
-    is_wider = sums.precision > half.precision
 
     def flushed(values: Floats) -> Floats:
         return values * (np.abs(values) >= storage.tiny)
@@ -49,23 +49,19 @@ def faults(arithmetic: Arithmetic) -> list[Fault]:
     def in_16_bits(x: Floats) -> Floats:
         return np.cumsum(half.store(x), axis=1, dtype=half.dtype).astype(np.float64)
 
-    listed: list[tuple[str, Callable[[Floats], Floats], bool]] = [
-        ("no fault", _scan, True),
-        ("sums kept in 16 bits", in_16_bits, is_wider),
-        ("a carry rounded to 16 bits", lambda x: _tiled(x, half.round), is_wider),
-        ("a lost carry", lambda x: _tiled(x, np.zeros_like), True),
-        ("one skipped element", _skipping, True),
-        (
-            "a store that truncates",
-            lambda x: _truncated(_scan(x), storage),
-            not storage.contains(sums),
-        ),
-        ("an exclusive scan", lambda x: np.pad(_scan(x), ((0, 0), (1, 0)))[:, :-1], True),
-        (_FLUSHED, lambda x: flushed(_scan(flushed(x))), not arithmetic.flush),
-    ]
-    noisy = [name for name, _, _ in listed[1:3]]
-    return [
-        Fault(name, as_function(compute, storage), _CAUSES.get(name, name), name in noisy)
-        for name, compute, applies in listed
-        if applies
-    ]
+    def fault(name: str, compute: Callable[[Floats], Floats], is_noise: bool = False) -> Fault:
+        return Fault(name, as_function(compute, storage), _CAUSES.get(name, name), is_noise)
+
+    found = [fault("no fault", _scan)]
+    if sums.precision > half.precision:
+        found.append(fault("sums kept in 16 bits", in_16_bits, is_noise=True))
+        rounded_carry = functools.partial(_tiled, carried=half.round)
+        found.append(fault("a carry rounded to 16 bits", rounded_carry, is_noise=True))
+    found.append(fault("a lost carry", lambda x: _tiled(x, np.zeros_like)))
+    found.append(fault("one skipped element", _skipping))
+    if not storage.contains(sums):
+        found.append(fault("a store that truncates", lambda x: _truncated(_scan(x), storage)))
+    found.append(fault("an exclusive scan", lambda x: np.pad(_scan(x), ((0, 0), (1, 0)))[:, :-1]))
+    if not arithmetic.flush:
+        found.append(fault(_FLUSHED, lambda x: flushed(_scan(flushed(x)))))
+    return found

@@ -32,9 +32,10 @@ def fit(model: Model, times: Sequence[Time]) -> dict[str, list[float]]:
     Weights are equal by shape, then by type, then by recipe. A residual counts over the general
     kernel's time at its shape, averaged over the types.
     """
-    general = collections.defaultdict[tuple[int, int], list[float]](list)
+    general: dict[tuple[int, int], list[float]] = {(t.rows, t.width): [] for t in times}
     for time in times:
-        general[time.rows, time.width] += [time.microseconds] * (time.recipe == GENERAL.name)
+        if time.recipe == GENERAL.name:
+            general[time.rows, time.width].append(time.microseconds)
     if not general or not all(general.values()):
         raise InputError("a fit needs the general kernel's time at each shape")
     found = {}

@@ -83,7 +83,7 @@ def _scored(chosen: Recipe, count: int, model: ModelUsed) -> str:
     else:
         outcome = f"scores no recipe below {MARGIN} of it" if count > 1 else "can score no recipe"
     elsewhere = f" (it was named, but it was fitted on {model.device}, and NOT ON THIS DEVICE)"
-    return f"the model {model.name} {outcome}" + elsewhere * (not model.is_this_device)
+    return f"the model {model.name} {outcome}" + ("" if model.is_this_device else elsewhere)
 
 
 def explain(plan: ScanPlan) -> list[str]:
@@ -91,12 +91,11 @@ def explain(plan: ScanPlan) -> list[str]:
     for recipe in RECIPES:
         score = f"{plan.scores[recipe.key]:.6f}" if recipe.key in plan.scores else ""
         why = f"excluded: {plan.excluded[recipe.key]}" if recipe.key in plan.excluded else ""
-        table.append([recipe.name, score, why or "chosen" * (recipe.name == plan.kernel)])
+        table.append([recipe.name, score, why or ("chosen" if recipe.name == plan.kernel else "")])
     if not plan.model:
         return [*columns(table), "", "`verify calibrate scan` makes a model for a GPU."]
-    about = (
-        f"Scores are estimates for {plan.model.device}. The model's hash is {plan.model.sha256}."
-    )
+    device, digest = plan.model.device, plan.model.sha256
+    about = f"Scores are estimates for {device}. The model's hash is {digest}."
     return [*columns(table), "", about]
 
 

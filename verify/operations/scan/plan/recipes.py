@@ -22,7 +22,7 @@ class Operand(NamedTuple):
     @classmethod
     def laid_out(cls, layout: Layout, rows: int, width: int, itemsize: int) -> "Operand":
         """In a new buffer."""
-        pitch = layout.pitch(width) * itemsize * (rows > 1)
+        pitch = layout.pitch(width) * itemsize if rows > 1 else 0
         return cls(layout.offset * itemsize, pitch, layout.step * itemsize, itemsize)
 
     def refusal(self, name: str) -> str | None:
@@ -43,7 +43,7 @@ class Build(NamedTuple):
     general: bool = False
 
     def __str__(self) -> str:
-        tile = f"x{self.groups}{'+' * self.loops}" * (self.function == "sweep")
+        tile = f"x{self.groups}{'+' if self.loops else ''}" if self.function == "sweep" else ""
         return f"{self.function}-{self.threads}{tile}"
 
     def macros(self, arithmetic: Arithmetic) -> dict[str, int]:

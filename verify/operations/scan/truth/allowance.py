@@ -31,7 +31,8 @@ class _Constants(NamedTuple):
 def _constants(arithmetic: Arithmetic) -> _Constants:
     storage, sums = arithmetic.storage, arithmetic.accumulate
     limits = (kind.largest * (1 + kind.unit / 4) for kind in (sums, storage))
-    return _Constants(sums.unit, sums.tiny * arithmetic.flush, *arithmetic.storing(), *limits)
+    flushed = sums.tiny if arithmetic.flush else 0.0
+    return _Constants(sums.unit, flushed, *arithmetic.storing(), *limits)
 
 
 def input_losses(x: Floats, arithmetic: Arithmetic, is_stored: bool) -> Floats:
@@ -40,9 +41,10 @@ def input_losses(x: Floats, arithmetic: Arithmetic, is_stored: bool) -> Floats:
     if is_stored and arithmetic.accumulate.contains(arithmetic.storage) and not arithmetic.flush:
         return np.empty((len(x), 0))
     size, moved = np.abs(x), np.logical_or.reduce([kind.round(x) != x for kind in kinds])
-    relative = sum(kind.unit for kind in kinds) + (len(kinds) - 1) * kinds[0].unit * kinds[-1].unit
+    second_order = kinds[0].unit * kinds[1].unit if len(kinds) == 2 else 0.0
+    relative = sum(kind.unit for kind in kinds) + second_order
     loss = moved * above(above(relative * size) + sum(kind.eta for kind in kinds))
-    flushed = size < arithmetic.flush * max(kind.tiny for kind in kinds)
+    flushed = size < (max(kind.tiny for kind in kinds) if arithmetic.flush else 0.0)
     found: Floats = np.where(flushed, np.maximum(loss, size), loss)
     return found
 
@@ -90,16 +92,13 @@ def _allow(
                 bound = (error + max(store * power, least_store)) * (1 + 4 * UNIT)
             allowance[row, j] = bound if reach == reach else np.inf
 
-            if (
-                not max(reach, (mass + error) * growth) < min(sum_limit, store_limit)
-                or high != high
-            ):
-                slack = reach - abs(high)
-                up = not ((rising + error) * growth < sum_limit and high + 2 * slack < store_limit)
-                down = not (
-                    (falling + error) * growth < sum_limit and 2 * slack - high < store_limit
-                )
-                overflow_signs[row, j] = UPWARD * up + DOWNWARD * down
+            peak = max(reach, (mass + error) * growth)
+            if not peak < min(sum_limit, store_limit) or high != high:
+                slack = 2 * (reach - abs(high))
+                if not ((rising + error) * growth < sum_limit and high + slack < store_limit):
+                    overflow_signs[row, j] |= UPWARD
+                if not ((falling + error) * growth < sum_limit and slack - high < store_limit):
+                    overflow_signs[row, j] |= DOWNWARD
 
 
 def allowance(

@@ -77,15 +77,13 @@ def summarised(runs: Sequence[Sequence[Timed]]) -> list[Summary]:
             if all(pair(timed)[1] for timed in run):
                 each = [median(top) / median(bottom) for top, bottom in map(pair, run)]
                 held = [ratio for ratio, timed in zip(each, run, strict=True) if timed.is_held_out]
-                ratios[name] = Spread(
-                    *(round(r, 4) for r in (geometric_mean(held), geometric_mean(each), max(each)))
-                )
+                means = geometric_mean(held), geometric_mean(each), max(each)
+                ratios[name] = Spread(*(round(mean, 4) for mean in means))
         controls = [(t, control) for t in run for control in (t.before, t.after)]
+        held_out = [t for t in run if t.is_held_out]
         gains = (
-            geometric_mean(
-                median(t.chosen) / median(getattr(t, side)) for t in run if t.is_held_out
-            )
-            for side in ("before", "after")
+            geometric_mean(median(t.chosen) / median(t.before) for t in held_out),
+            geometric_mean(median(t.chosen) / median(t.after) for t in held_out),
         )
         gates = {
             f"held out, the mean is at most {_GAIN} of each control": max(gains) <= _GAIN,
@@ -106,52 +104,29 @@ def summarised(runs: Sequence[Sequence[Timed]]) -> list[Summary]:
     return found
 
 
+def _times_table(run: Sequence[Timed]) -> list[str]:
+    timed = ["auto", "not overlapped", "general", "torch.compile", "pass", "overlapped"]
+    table = [["case", "", *timed, "chosen"]]
+    for t in run:
+        scans = (t.chosen, t.unoverlapped, t.before, _best(t.compiled))
+        times = [f"{median(s):.2f}" if s else "" for s in (*scans, t.plain_pass, t.overlapped_pass)]
+        table.append([t.case, "held out" if t.is_held_out else "", *times, t.dispatch])
+    return columns(table)
+
+
 def lines(trial: Trial) -> list[str]:
-    elsewhere = f"; it was fitted on {trial.fitted_on}, and NOT ON THIS DEVICE"
-    found = [
-        f"the model {trial.model} on {trial.device}" + elsewhere * (trial.fitted_on != trial.device)
-    ]
+    found = [f"the model {trial.model} on {trial.device}"]
+    if trial.fitted_on != trial.device:
+        found[0] += f"; it was fitted on {trial.fitted_on}, and NOT ON THIS DEVICE"
     for number, (run, summary) in enumerate(zip(trial.runs, trial.summaries, strict=True), 1):
-        table = [
-            [
-                "case",
-                "",
-                "auto",
-                "not overlapped",
-                "general",
-                "torch.compile",
-                "pass",
-                "overlapped",
-                "chosen",
-            ]
-        ]
-        for t in run:
-            each = (
-                t.chosen,
-                t.unoverlapped,
-                t.before,
-                _best(t.compiled),
-                t.plain_pass,
-                t.overlapped_pass,
-            )
-            times = [f"{median(samples):.2f}" if samples else "" for samples in each]
-            table.append([t.case, "held out" * t.is_held_out, *times, t.dispatch])
         means = [["geometric means", "held out", "all", "worst case"]]
         means += [
             [n, f"{s.held_out:.3f}", f"{s.every_case:.3f}", f"{s.worst:.3f}"]
             for n, s in summary.ratios.items()
         ]
-        found += [
-            "",
-            f"run {number} of {len(trial.runs)}, in microseconds",
-            *columns(table),
-            "",
-            *columns(means),
-            "",
-        ]
-        found += [
-            f"{'met' if holds else 'MISSED'}: {gate}" for gate, holds in summary.gates.items()
-        ]
+        found += ["", f"run {number} of {len(trial.runs)}, in microseconds", *_times_table(run)]
+        found += ["", *columns(means), ""]
+        found += [f"{'met' if met else 'MISSED'}: {gate}" for gate, met in summary.gates.items()]
         planning, guarding = median(t.planning for t in run), median(t.guarding for t in run)
         found.append(
             f"on the host, choosing takes {planning:.0f} us once, "

@@ -41,10 +41,8 @@ def _references(
         yield "tile squares", squares, squares * relative + size * sums.eta
         yield "scales", scales[:, None], (scales * grown(bounds.scale_error))[:, None]
     # An element's allowance covers its exponential's error and a whole row's additions.
-    weights, planes = (
-        np.ldexp(totals, -balls.scale)[:, None],
-        (balls.high, truth.references[0].allowance),
-    )
+    weights = np.ldexp(totals, -balls.scale)[:, None]
+    planes = balls.high, truth.references[0].allowance
     exact, allowed = (host(_by_tile(plane, size).sum(axis=2)) * weights for plane in planes)
     yield "tile sums", exact, allowed
     yield "denominators", totals[:, None], (totals * grown(bounds.shared))[:, None]

@@ -29,10 +29,8 @@ def inspect(problem: Softmax, gpu: Gpu, kernels: Collection[str]) -> Iterator[In
         yield from _traced(problem, truth, Memory(gpu), kernel, 0)
         yield Inspection("stress", kernel, *stress.run(Dispatcher(problem, kernel, Memory(gpu))))
     for flaw, number in FLAWS.items():
-        name, apply = (
-            f"{_FLAWED} with {flaw}",
-            Dispatcher(problem, _FLAWED, Memory(gpu), build={"flaw": number}),
-        )
+        name = f"{_FLAWED} with {flaw}"
+        apply = Dispatcher(problem, _FLAWED, Memory(gpu), build={"flaw": number})
         try:
             launches = apply.route(resident_input(problem, Memory(gpu)), None).launches
         except CannotRunError:  # No megakernel takes so wide a row.
@@ -47,10 +45,8 @@ def _traced(
     problem: Softmax, truth: SoftmaxTruth, memory: Memory, kernel: str, flaw: int
 ) -> Iterator[Inspection]:
     """The second call is traced, so that it finds what the first has left."""
-    x, apply = (
-        resident_input(problem, memory),
-        Dispatcher(problem, kernel, memory, build={"traced": 1, "flaw": flaw}),
-    )
+    x = resident_input(problem, memory)
+    apply = Dispatcher(problem, kernel, memory, build={"traced": 1, "flaw": flaw})
     launches = apply.route(x, None).launches
     assert launches
     apply(x, None)

@@ -35,9 +35,8 @@ class Stress:
         for n in range(INPUTS):
             changed = np.roll(x, n * (problem.width // 11 + 1), axis=1) * (1 - n / 16)
             stored = host(problem.storage.round(changed))
-            self._truths.append(
-                SoftmaxTruth(replace(problem, given_input=stored, is_stored=True), gpu)
-            )
+            other = replace(problem, given_input=stored, is_stored=True)
+            self._truths.append(SoftmaxTruth(other, gpu))
             self._inputs.append(gpu.upload(stored.astype(problem.storage.dtype)))
 
     def _verdict(self, which: int, y: Resident) -> Verdict:

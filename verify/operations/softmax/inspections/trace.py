@@ -54,8 +54,7 @@ def checked(stamps: NDArray[Any], listed: list[Phase]) -> tuple[Verdict, str, di
         early = spans[phase][..., 0] < (ready.max(1, keepdims=True) if phase.needs_row else ready)
         if early.any():
             row, tile = np.argwhere(early)[0]
-            reason = (
-                f"phase {phase.name} of row {row}, tile {tile} began before {before.name} ended"
-            )
-            return "fail", f"{reason} ({int(early.sum()):,} such)", figures
+            place = f"phase {phase.name} of row {row}, tile {tile}"
+            reason = f"{place} began before {before.name} ended ({int(early.sum()):,} such)"
+            return "fail", reason, figures
     return "pass", f"{int(due.sum()):,} phases of tiles ran once each, and in order", figures

@@ -43,11 +43,13 @@ class Dispatcher(Router):
         operands = Operands(tuple(stride // size for stride in strides), is_packed)
         name, tile, refusal = self._chosen(operands)
         launches = self._launches(name, tile, operands)
-        words = f"{name} in place of cluster: {refusal}" if refusal else name
-        words += f"; {counted(launches.tiles, 'tile')} of {tile} in a row"
-        words += f"; in {len(launches.queue)} launches" * (len(launches.queue) > 1)
-        words += "; elements move one by one, as rows are not whole aligned packs" * (not is_packed)
-        return Route(launches, words, launches)
+        description = f"{name} in place of cluster: {refusal}" if refusal else name
+        description += f"; {counted(launches.tiles, 'tile')} of {tile} in a row"
+        if len(launches.queue) > 1:
+            description += f"; in {len(launches.queue)} launches"
+        if not is_packed:
+            description += "; elements move one by one, as rows are not whole aligned packs"
+        return Route(launches, description, launches)
 
     def _launches(self, name: str, tile: Tile, operands: Operands) -> Launches:
         return Launches(self._problem, VARIANTS[name], tile, operands, self._memory, self._build)
@@ -75,4 +77,5 @@ class Dispatcher(Router):
 
 def _is_packed(array: Resident) -> bool:
     (pitch, step), size = array.strides, min(PACK * array.itemsize, ALIGNMENT)
-    return bool(step == array.itemsize and not (array.data.ptr | pitch * (len(array) > 1)) % size)
+    is_aligned = array.data.ptr % size == 0 and (len(array) == 1 or pitch % size == 0)
+    return bool(step == array.itemsize and is_aligned)

@@ -64,16 +64,19 @@ def faults(problem: Softmax) -> list[Fault]:
                 x /= np.sqrt(np.square(x).mean(axis=1, keepdims=True) + added)
             return np.asarray(compute(x), np.float64)
 
-        return Fault(name, as_function(scaled_first, storage), name * (name != "no fault"))
+        return Fault(name, as_function(scaled_first, storage), name)
 
     def in_float16(x: Any) -> Any:
         return _over_sum(FLOAT16.round(_exponentials(x).astype(np.float64)))
 
-    is_wider = problem.arithmetic.accumulate.precision > FLOAT16.precision
-    return [
-        fault("no fault", _softmax),
+    found = [
+        fault("no fault", _softmax)._replace(cause=""),
         fault(f"{_TILE} terms missing from the denominator", _missing_terms),
-        *[fault("exponentials in float16", in_float16)._replace(is_noise=True)] * is_wider,
+    ]
+    if problem.arithmetic.accumulate.precision > FLOAT16.precision:
+        found.append(fault("exponentials in float16", in_float16)._replace(is_noise=True))
+    return [
+        *found,
         fault("no epsilon", _softmax, 0.0) if epsilon else fault("NaN from a masked tile", _online),
         fault("a missed tail", _missed_tail),
         fault("all zeros", np.zeros_like)._replace(cause=""),

@@ -24,13 +24,8 @@ _MOST_KEPT = 64
 def macros(problem: Softmax, tile: Tile, fit: int) -> dict[str, int]:
     """`fit` is as in kernels/softmax/tile.cuh."""
     types = {"precision": problem.storage.precision, "wide": problem.arithmetic.is_wide}
-    return types | {
-        "rms": bool(problem.epsilon),
-        "packs": tile.packs,
-        "fit": fit,
-        "traced": 0,
-        "flaw": 0,
-    }
+    shape = {"rms": bool(problem.epsilon), "packs": tile.packs, "fit": fit}
+    return types | shape | {"traced": 0, "flaw": 0}
 
 
 class Operands(NamedTuple):
@@ -43,10 +38,8 @@ class Scratch:
 
     def __init__(self, launches: "Launches") -> None:
         problem, variant, memory = launches.problem, launches.variant, launches.memory
-        sums, shape = (
-            np.dtype("f8" if problem.arithmetic.is_wide else "f4"),
-            (problem.rows, launches.tiles),
-        )
+        sums = np.dtype("f8" if problem.arithmetic.is_wide else "f4")
+        shape = (problem.rows, launches.tiles)
 
         def taken(name: str, shape: tuple[int, ...], kind: Any, is_needed: bool) -> Resident:
             if not is_needed:
@@ -62,9 +55,8 @@ class Scratch:
         self.held_rows = (self.held.data.ptr, problem.width, 1) if holds else None
         self.notes = taken("its partial results", (len(NOTES), *shape), sums, talks)
         self.arrivals = taken("its barriers", (problem.rows,), np.uint64, variant.is_cooperative)
-        self.trace = taken(
-            "its trace", (1 + 3 * PHASES * shape[0] * shape[1],), np.uint64, is_traced
-        )
+        stamps = 3 * PHASES * problem.rows * launches.tiles
+        self.trace = taken("its trace", (1 + stamps,), np.uint64, is_traced)
         pointers = (0 if a is None else a.data.ptr for a in (self.notes, self.arrivals, self.trace))
         self.members = (*pointers, problem.rows, problem.width, launches.tiles)
         self.kept = dict[tuple[int, int], list[Callable[[], object]]]()  # By x's and y's addresses.
@@ -86,7 +78,7 @@ class Launches:
         self._gpu = gpu = cast(Gpu, memory.backend)
         self.steps = [step for step in variant.steps if problem.epsilon or not step.is_of_rms]
         self._strides, is_packed = operands
-        fit = is_packed + (is_packed and not problem.width % tile.size)
+        fit = 0 if not is_packed else 1 if problem.width % tile.size else 2  # As in tile.cuh.
         own = macros(problem, tile, fit) | dict(build)
         own |= {"blocks": self.tiles} if variant.source == "cluster" else {}
         source = f"softmax/{variant.source}.cu"

@@ -43,15 +43,16 @@ def decide(problem: Softmax) -> SoftmaxPlan:
 
 def claims(problem: Softmax) -> str:
     rescales = counted(problem.orders[0][1], "rescale")
-    rescales += " to pass, and one at each addition to fail" * (problem.rescales is None)
+    if problem.rescales is None:
+        rescales += " to pass, and one at each addition to fail"
     return f"{problem.depths.describe()}; {rescales}; exp within {problem.exp_ulps} ulps"
 
 
 def explain(plan: SoftmaxPlan, width: int) -> list[str]:
     table = [["kernel", "threads", "elements each", "tiles a row", ""]]
     for name, (threads, items) in plan.tiles.items():
-        count = -(-width // (threads * items))
-        table.append([name, str(threads), str(items), f"{count:,}", "auto" * (name == plan.kernel)])
+        count, mark = -(-width // (threads * items)), "auto" if name == plan.kernel else ""
+        table.append([name, str(threads), str(items), f"{count:,}", mark])
     return columns(table)
 
 

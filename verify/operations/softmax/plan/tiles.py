@@ -43,17 +43,14 @@ def tile_for(variant: str, rows: int, width: int, is_wide: bool, is_packed: bool
     tile = Tile(threads, min(packs, 4 if is_wide or not is_packed else 8))
     while tile.size >= 2 * width and tile != (32, 1):
         is_long = tile.packs > 2 or tile.threads == 32
-        tile = (
-            Tile(tile.threads, tile.packs // 2) if is_long else Tile(tile.threads // 2, tile.packs)
-        )
+        threads, packs = tile
+        tile = Tile(threads, packs // 2) if is_long else Tile(threads // 2, packs)
     return grown(tile, width, MOST_BLOCKS, is_wide) if variant == "cluster" else tile
 
 
 def grown(tile: Tile, width: int, blocks: int, is_wide: bool) -> Tile:
     """Until so many cover the width, or a block can hold no more."""
     while tile.count(width) > blocks and tile != (_MOST_THREADS, 4 if is_wide else 8):
-        can_widen = tile.threads < _MOST_THREADS
-        tile = (
-            Tile(2 * tile.threads, tile.packs) if can_widen else Tile(tile.threads, 2 * tile.packs)
-        )
+        threads, packs = tile
+        tile = Tile(2 * threads, packs) if threads < _MOST_THREADS else Tile(threads, 2 * packs)
     return tile

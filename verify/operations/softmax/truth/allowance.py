@@ -60,7 +60,9 @@ def row_bounds(problem: Softmax, found: Enclosure, order: Order) -> RowBounds:
     of_exp, underflow = of_exp / (1 - of_exp), arithmetic.underflow(sums)
     # Before its argument is formed, x moves by at most `moved` |x| + `nudged`.
     is_held = problem.is_stored and sums.contains(arithmetic.storage)
-    moved = sum(kind.unit / (1 - kind.unit) for kind in arithmetic.formats) * (not is_held)
+    moved = 0.0 if is_held else sum(kind.unit / (1 - kind.unit) for kind in arithmetic.formats)
+    may_underflow = arithmetic.flush or not is_held
+    nudged = sum(map(arithmetic.underflow, arithmetic.formats)) if may_underflow else 0.0
     nudged = sum(map(arithmetic.underflow, arithmetic.formats)) * (arithmetic.flush or not is_held)
 
     scale_error = np.zeros_like(s)

@@ -19,7 +19,6 @@ from verify.checking.protocol.truth import (
 )
 from verify.numerics.arrays import Floats, Indices, beside, host, row_blocks
 from verify.numerics.jit import over_blocks
-from verify.numerics.outward import INFINITY
 from verify.operations.rowwise.trials import by_rows
 from verify.operations.softmax.problem import Order, Softmax
 from verify.operations.softmax.truth import allowance
@@ -43,9 +42,7 @@ class SoftmaxTruth(Truth):
         reference = ReferenceOutput(
             self.enclosure.balls,
             planes[0],
-            INFINITY,
-            False,
-            _COARSE,
+            overflow_reason=_COARSE,
             any_order=AnyOrder(planes[1], self._needed) if len(planes) > 1 else None,
             is_distribution=True,
             unshared=unshared,
@@ -57,12 +54,9 @@ class SoftmaxTruth(Truth):
                 f"{problem.arithmetic.accumulate.name}, so its error has no bound; no other row "
                 "fails; use a wider type, or an input and an epsilon nearer 1"
             )
-            overflow_signs = np.repeat(
-                (UPWARD | DOWNWARD) * overflows.astype(np.int8)[:, None], problem.width, axis=1
-            )
-            reference = reference._replace(
-                overflow_signs=beside(overflow_signs, x), overflow_reason=reason
-            )
+            both = np.where(overflows, UPWARD | DOWNWARD, 0).astype(np.int8)
+            signs = beside(np.repeat(both[:, None], problem.width, axis=1), x)
+            reference = reference._replace(overflow_signs=signs, overflow_reason=reason)
         self.references = [reference]
 
     def row_bounds(self, order: Order) -> RowBounds:
@@ -136,9 +130,8 @@ class SoftmaxTruth(Truth):
         def block(rows: slice) -> None:
             with np.errstate(all="ignore"):
                 mean = np.square(x[rows]).mean(axis=1, keepdims=True) + float(epsilon or 0)
-                found[rows] = scipy.special.softmax(
-                    x[rows] / np.sqrt(mean) if epsilon else x[rows], 1
-                )
+                scaled = x[rows] / np.sqrt(mean) if epsilon else x[rows]
+                found[rows] = scipy.special.softmax(scaled, 1)
 
         over_blocks(block, row_blocks(x), x)
         return [found]

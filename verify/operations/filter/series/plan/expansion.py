@@ -90,9 +90,8 @@ def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Ex
     finest = goal / (max(weight) * growth.gauge.kappa)
     shift = max(8 - math.floor(finest.adjusted() * math.log2(10)), 0)
     exact = [Fraction(n, 1 << shift) for n in _numerators(function, growth, degree, shift)]
-    tops, bottoms = (
-        np.array(part, object) for part in zip(*(c.as_integer_ratio() for c in exact), strict=True)
-    )
+    tops = np.array([c.numerator for c in exact], object)
+    bottoms = np.array([c.denominator for c in exact], object)
     remainder = weight * two_to(-shift) + _beyond(function, growth, degree)
     return Expansion(Polynomial(tops[:, None, None], bottoms), remainder)
 

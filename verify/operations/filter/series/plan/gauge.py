@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from verify.numerics.arrays import Floats, Sparse, beside, sparse
-from verify.numerics.outward import INFINITY, ONE, above, frobenius, gamma, root, two_to
+from verify.numerics.outward import INFINITY, ONE, ZERO, above, frobenius, gamma, root, two_to
 from verify.operations.filter.plan.majorant import Majorant, normalised
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.
@@ -54,7 +54,7 @@ class Gauge:
         """Bounds the norm of its absolute values."""
         if self.weights is not None:
             unit, exponent = self.similar(matrix)
-            dust = two_to(DUST + SPREAD) * bool(matrix.data.any())
+            dust = two_to(DUST + SPREAD) if matrix.data.any() else ZERO
             return two_to(exponent) * (Majorant.of(unit, factor=1 + gamma(3)).norm() + dust)
         majorant = Majorant.of(matrix)
         if self.order == "2":

@@ -41,16 +41,14 @@ class Growth:
     def describe(self) -> str:
         """What it rests on."""
         if region := self.region:
-            dust = max(map(abs, region)) / 2**40  # For a person, an end so near 0 is there.
-            low, high, height = (shown(end * (abs(end) > dust)) for end in region)
-            across = f" x [-{height}, {height}] i" * (
-                region.height * 2**40 > region.high - region.low
-            )
+            negligible = max(map(abs, region)) / 2**40  # A smaller end is shown as 0.
+            low, high, height = (shown(end) if abs(end) > negligible else "0" for end in region)
+            is_flat = region.height * 2**40 <= region.high - region.low
+            across = "" if is_flat else f" x [-{height}, {height}] i"
             return f"a numerical range in [{low}, {high}]{across}"
         size, centre = Fraction(self.radius) * self.basis.scale / 2, self.basis.centre
-        return f"{'an' if self.name[0] == 'i' else 'a'} {self.name} of {shown(size)}" + (
-            f" about {shown(centre)}" * bool(centre)
-        )
+        about = f" about {shown(centre)}" if centre else ""
+        return f"{'an' if self.name[0] == 'i' else 'a'} {self.name} of {shown(size)}{about}"
 
     def bounds(self, degree: int) -> Objects:
         """[0, k] >= |P_k| and [1, k] >= |dP_k / dtheta|.

@@ -141,10 +141,8 @@ def _no_bound(problem: Series, tried: list[tuple[Growth, Choice | str]]) -> str:
         )
     if problem.function.key == "t":
         sign = ", or check its sign (heat on a Laplacian has t < 0)"
-        return (
-            f"no bound keeps exp(t A) within the range of binary64: {where}; bring t nearer 0"
-            + sign * (problem.function.parameter > 0)
-        )
+        advice = "bring t nearer 0" + (sign if problem.function.parameter > 0 else "")
+        return f"no bound keeps exp(t A) within the range of binary64: {where}; {advice}"
     pole = shown(1 / problem.function.parameter)
     is_walk = problem.graph and problem.graph.transform == "random-walk"
     walk = ', or normalise the graph, as by transform = "random-walk"'

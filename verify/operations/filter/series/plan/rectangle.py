@@ -37,7 +37,7 @@ class Range:
         height = Fraction(0 if self.is_symmetric else Majorant.of(skew).radius() * (1 + gamma(2)))
         (low, high), size = _discs(self._doubled, hints)
         self._slack = Fraction(gamma(2)) * size
-        blur = Fraction(2) ** (DUST + SPREAD) * bool(matrix.nnz)
+        blur = Fraction(2) ** (DUST + SPREAD) if matrix.nnz else Fraction(0)
         if gauge.weights is not None:
             blur += 2 * Fraction(gamma(3) * Majorant.of(unit).norm())
         self._slack, self._height = self._slack + blur, height + blur

@@ -84,9 +84,8 @@ def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growt
         region = Rectangle(region.low + min(ends), region.high + max(ends), height)
 
     def growth(name: str, basis: Basis) -> Growth:
-        return Growth(
-            name, basis, gauge, max(basis.radius(region), two_to(-_BITS)), ONE, along, region
-        )
+        radius = max(basis.radius(region), two_to(-_BITS))
+        return Growth(name, basis, gauge, radius, ONE, along, region)
 
     if problem.basis:
         yield growth("ellipse", problem.basis)
@@ -124,7 +123,7 @@ def _prove_room(found: Range, basis: Basis) -> None:
 
 def _excess(found: Range, sign: int, end: Fraction) -> Fraction:
     """How far the low (1) or the high (-1) end sticks out beyond this."""
-    return sign * (end - found.rectangle[sign < 0])
+    return sign * (end - (found.rectangle.low if sign > 0 else found.rectangle.high))
 
 
 def _fit_function(found: Range, function: Function) -> None:

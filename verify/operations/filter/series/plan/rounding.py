@@ -44,7 +44,7 @@ class Step(NamedTuple):
 def step_of(problem: Series, growth: Growth, width: int) -> Step:
     arithmetic, basis, gauge = problem.judged_arithmetic, growth.basis, growth.gauge
     sums = int(problem.roundings().max()) + width + 2 + _STEP
-    stores = _STEP + _DIRECTION_STORES * (problem.parts - 1) + problem.stores_of_repeats
+    stores = _STEP + (_DIRECTION_STORES if problem.parts == 2 else 0) + problem.stores_of_repeats
     terms, slope = problem.magnitudes, growth.slope
     if problem.has_repeats and terms.direction is not None:
         slope = gauge.of_matrix(terms.direction) * rounded(1 / basis.scale)
@@ -61,17 +61,14 @@ def step_of(problem: Series, growth: Growth, width: int) -> Step:
     cancelled = _cancelled(problem, stores) * (1 + whole)
     pencil = terms.pencil.envelope(problem.reach)
     dust = raised * gauge.of_pattern(pencil)
-    envelope = pair(
-        gauge.of_matrix(pencil) * inverse + diagonal + dust + cancelled / whole,
-        (slope + dust) * (problem.parts - 1),
-    )
+    of_value = gauge.of_matrix(pencil) * inverse + diagonal + dust + cancelled / whole
+    envelope = pair(of_value, slope + dust if problem.parts == 2 else ZERO)
     # With the series in absolute values P, an element errs by (1 + G) P(envelope + cancelled) -
     # P(envelope), where G >= (degree + 2) g. P is convex, so that is within G P(envelope + this).
     if cancelled:
         diagonal += cancelled + cancelled / whole / (problem.polynomial.degree + 2)
-    return Step(
-        whole, raised, diagonal, envelope, loss, (2 * sums + stores) * loss * gain * (1 + whole)
-    )
+    step_loss = (2 * sums + stores) * loss * gain * (1 + whole)
+    return Step(whole, raised, diagonal, envelope, loss, step_loss)
 
 
 def _cancelled(problem: Series, stores: int) -> Decimal:
@@ -140,7 +137,8 @@ def execution(
 ) -> Execution:
     """For the stages run in turn, each as far as its norms go or less far."""
     kappa, x = growth.gauge.kappa, problem.input_norm.high
-    ones = kappa * root(Decimal(problem.input.size)) * pair(ONE, ONE * (problem.parts - 1))
+    each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
+    ones = kappa * root(Decimal(problem.input.size)) * each_part
     size, encoding, rounding, underflow, peak = pair(kappa), pair(), pair(), pair(), ZERO
     for polynomial, norms in stages:
         count = len(norms.signed)

@@ -48,7 +48,6 @@ class Absolute:
             if len(moved) == 2:
                 moved[1] += self._e @ self.state[0] + self._raised * self.state[0]
             parts = zip(moved, self._older, terms, strict=True)
-            sums = [
-                ((2 if k else 1) * m + o + t) * self._inflation + self._least for m, o, t in parts
-            ]
+            factor = 2 if k else 1
+            sums = [(factor * m + o + t) * self._inflation + self._least for m, o, t in parts]
         self._older, self.state = self.state, sums

@@ -44,9 +44,9 @@ def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Calla
     """The result's calls give planes (high, low, radius) around the truth times 2**scale."""
     problem, growth, balls = decision.problem, decision.growth, program(decision, theta)
     shape, local = (problem.parts, *problem.input.shape), np.full((2, balls.degree + 1), ZERO)
-    sums = (
-        absolute.Absolute(decision, theta, problem.pencil) if absolute.is_useful(decision) else None
-    )
+    sums = None
+    if absolute.is_useful(decision):
+        sums = absolute.Absolute(decision, theta, problem.pencil)
 
     def watch(k: int, state: Resident) -> None:
         errors = state[2].reshape(shape)

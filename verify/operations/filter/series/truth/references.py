@@ -90,10 +90,8 @@ def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> l
                 if along:
                     moved[1] += along(state[0])
                 factor, back = (2 / scale, float(basis.delta)) if k > 1 else (1 / scale, 0.0)
-                older, state = (
-                    state,
-                    [factor * m - back * o for m, o in zip(moved, older, strict=True)],
-                )
+                moved = [factor * m - back * o for m, o in zip(moved, older, strict=True)]
+                older, state = state, moved
             for total, y in zip(totals, state, strict=True):
                 total += y * c[0, 0] if len(c) == 1 else y @ c.T
     return totals
