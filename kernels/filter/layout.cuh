@@ -1,12 +1,12 @@
-// What the arithmetics (the .cu files) and the schedules (steps.cuh, tiles.cuh) have in common.
+// What the step functions (the .cu files) and the schedules (steps.cuh, tiles.cuh) have in common.
 //
-// An arithmetic defines one Horner step on LANES adjacent channels of one row, and then includes
+// A .cu file defines one Horner step on LANES adjacent channels of one row, and then includes
 // a schedule, which decides who runs it and where the state lies. It defines:
 //
 //   PLANES         of a state; ROUGH_PLANES, those that a rough step reads and writes;
 //                  RESULT_PLANES, those that the step of C_0 writes
 //   WORDS          of a coefficient
-//   PHASED         whether the steps of C_k for k >= `fine` are rough, and so differ from the rest
+//   PHASED         whether the steps of C_k for k >= `fine` are rough: less precise than the rest
 //   Weight         an entry as a step uses it, from weight(entries, index)
 //   Total          a sum in progress, which starts as {}
 //   add_entry, add_part, add_term, finish
@@ -39,7 +39,7 @@ DEVICE Lanes load(const double* __restrict__ array, long long index) {
   return *reinterpret_cast<const Lanes*>(array + index);
 }
 
-// Through the cache for data that no launch writes, unless it lies in shared memory.
+// Loads through the read-only cache, unless the data lies in shared memory.
 DEVICE Lanes load_constant(const double* array, long long index) {
 #if !STAGED
   Lanes lanes;
@@ -58,7 +58,7 @@ DEVICE void store(double* __restrict__ array, long long index, Lanes lanes) {
   *reinterpret_cast<Lanes*>(array + index) = lanes;
 }
 
-// With BALANCED, what is read so gives way to the state in the caches.
+// With BALANCED, this is a streaming load, so that it does not evict the state from the caches.
 template <typename T>
 DEVICE T read_once(const T* address) {
   return BALANCED ? __ldcs(address) : __ldg(address);

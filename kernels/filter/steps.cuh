@@ -43,7 +43,7 @@ DEVICE State sum(Unit unit, int channel, Gather gather, Entries entries, const d
   const auto& [indices, from, plane] = gather;
   Total total = {};
   if (JOINING) {
-    // The parts were written first and have left the cache, so all are called before one is read.
+    // The parts were written early and have left the cache, so all are prefetched.
     const long long start = static_cast<long long>(unit.start) * CHANNELS + channel;
     for (int n = 0; n < unit.count; ++n) EACH(p, Fine ? PLANES : ROUGH_PLANES) {
       asm volatile("prefetch.global.L2 [%0];" ::"l"(from + p * plane + start + n * CHANNELS));

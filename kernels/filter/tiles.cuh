@@ -17,7 +17,7 @@ constexpr int BAND = THREADS / GROUPS, CAPACITY = OWNED * BAND;
 // A thread keeps its own lanes of X where those are all that it needs; else a narrow row.
 constexpr bool OWN_LANES = SCALAR || DENSE == 2, WHOLE_ROW = !OWN_LANES && CHANNELS <= 16;
 
-// Adjacent threads touch adjacent pieces, so adjacent rows meet in no bank.
+// Adjacent threads touch adjacent pieces, so adjacent rows cause no bank conflict.
 constexpr int PIECE = LANES % 2 ? 1 : 2, PIECES = LANES / PIECE;
 struct alignas(8 * PIECE) Piece {
   double at[PIECE];

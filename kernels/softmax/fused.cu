@@ -49,7 +49,7 @@ KERNEL(quotients_loaded) {
   phase_c(job, place, items, [&] { return row_sum(job, place.row); });
 }
 
-// Of the whole row, by this block alone. A term meets one more addition for each tile.
+// Reduces the whole row in this block alone. A term meets one more addition for each tile.
 template <class V, class Part>
 __device__ __forceinline__ V over_row(const Job& job, long long row, V none, Part part) {
   for (int tile = 0; tile < job.tiles; ++tile) {

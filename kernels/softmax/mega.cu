@@ -1,4 +1,4 @@
-// All three phases in one cooperative launch. A tile stays in registers, unless a switch says not.
+// All three phases in one cooperative launch. A tile stays in registers, unless a switch is set.
 //
 // FLAW plants a fault, to show that the trace and the stress find it.
 #include "softmax/phases.cuh"

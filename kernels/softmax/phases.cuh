@@ -10,7 +10,7 @@
 #include "softmax/trace.cuh"
 
 enum Phase { A, B, C };
-// What tiles tell each other. The last three are of a row, and lie at its first tile.
+// The intermediate results that tiles exchange. The last three belong to a row, at its first tile.
 enum Note { TILE_MAXIMUM, TILE_SQUARES, TILE_SUM, MAXIMUM, SCALE, DENOMINATOR };
 
 struct alignas(2 * sizeof(Sum)) Extent {
@@ -33,7 +33,7 @@ __device__ __forceinline__ Extent swapped(Extent own, int span) {
   return {swapped(own.maximum, span), RMS ? swapped(own.squares, span) : 0};
 }
 
-// Over each run of LANES lanes. All 32 call together.
+// Reduces each run of LANES lanes. All 32 call together.
 template <int LANES = 32, class V>
 __device__ __forceinline__ V over_warp(V own) {
 #pragma unroll
@@ -52,7 +52,7 @@ __device__ __forceinline__ V over_block(V own) {
   return over_warp<WARPS>(of_warps[threadIdx.x % WARPS]);
 }
 
-// Over part(0) to part(count - 1), by each warp for itself.
+// Reduces part(0) to part(count - 1). Each warp does so for itself.
 template <class V, class Part>
 __device__ __forceinline__ V over_parts(V none, int count, Part part) {
 #pragma unroll 4
@@ -107,7 +107,7 @@ __device__ __forceinline__ Sum noted(const Job& job, Note note, long long row, i
   return __ldcg(note_at(job, note, row) + tile);
 }
 
-// The block's first thread writes it; of a row's note, that of the row's first block.
+// A block's first thread writes the note. For a row's note, only the row's first block does.
 __device__ __forceinline__ void write_note(const Job& job, Note note, Place place, Sum value) {
   if (!threadIdx.x && (note < MAXIMUM || !place.tile)) note_at(job, note, place.row)[place.tile] = value;
 }
@@ -136,7 +136,7 @@ __device__ __forceinline__ Shift noted_shift(const Job& job, long long row) {
   return {noted(job, MAXIMUM, row), RMS ? noted(job, SCALE, row) : 1};
 }
 
-// The three phases, as tiles that talk through global memory run them.
+// The three phases, for tiles that exchange their results through global memory.
 __device__ __forceinline__ void phase_a(const Job& job, Place place, Items& x) {
   start_phase(job, A, place);
   load_input(job, place, x);

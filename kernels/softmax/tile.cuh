@@ -56,7 +56,7 @@ __device__ __forceinline__ int column_of(int item) {
              : item * THREADS + threadIdx.x;
 }
 
-// Items past the row's end are `padding`. Loads pass L1 by, which may be stale in a launch that
+// Items past the row's end are `padding`. Loads bypass L1, which may be stale in a launch that
 // overlaps another.
 template <class T>
 __device__ __forceinline__ void load(const Job& job, Rows<T> rows, Place place, Items& items,

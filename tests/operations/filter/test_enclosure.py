@@ -37,7 +37,7 @@ def test_holds_the_truth_and_keeps_95_bits(backend, family, scale):
                 assert (radii <= size / 2**95 + max(floor, Fraction(1, 2**1100))).all()
 
 
-def test_holds_the_truth_where_it_has_no_room_to_scale(backend):
+def test_holds_the_truth_where_it_has_no_headroom_to_scale(backend):
     """One huge element keeps the scale at zero while the others underflow."""
     random = np.random.default_rng(1)
     a, e = random.normal(size=(2, 5, 5)) / 3

@@ -13,7 +13,7 @@ from verify.backends.memory import GuardedMemory
 from verify.errors import DefectError
 from verify.numerics.arrays import host
 from verify.operations.filter.candidates import OURS
-from verify.operations.filter.plan.schedule import PLAINLY, Schedule
+from verify.operations.filter.plan.schedule import UNTILED, Schedule
 from verify.operations.filter.plan.tiling import VACANT, Pattern, tile
 from verify.operations.filter.plan.units import interleaved, units_of
 from verify.operations.filter.truth.enclosure import prepare_enclosure
@@ -110,7 +110,7 @@ def test_tiles_on_the_cpu_change_no_bit(cpu, layout, monkeypatch):
     job = as_case(patterned(*layout)).plan().job
     for kernel in ("fma", "compensated"):
         tiled, plain = (
-            _run(kernel, job._replace(schedule=s), cpu) for s in (job.schedule, PLAINLY)
+            _run(kernel, job._replace(schedule=s), cpu) for s in (job.schedule, UNTILED)
         )
         assert job.schedule.tiling and tiled.tobytes() == plain.tobytes()
 
@@ -122,7 +122,7 @@ def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout, monkeypatch):
     monkeypatch.setattr("verify.operations.filter.dispatch._FEW_TILES", 128 * (layout[1] % 3 == 0))
     problem = patterned(*layout)
     job = as_case(problem).plan().job
-    schedules = [PLAINLY]
+    schedules = [UNTILED]
     if tiling := job.schedule.tiling:
         schedules += [job.schedule, Schedule(tiling_of(problem, 2, tiling.capacity), "")]
     for kernel, profile in OURS.items():

@@ -121,7 +121,7 @@ def test_a_wrong_enclosure_is_a_defect(monkeypatch):
 
 def test_growth_bounds_the_exponential():
     t = np.array([0, 1e-30, 1e-3, 0.5, 1, 1.01, 30, 682, 700, np.inf])
-    found = allowance.grown(t)
+    found = allowance.expm1_above(t)
     assert all(arb(bound) >= arb(n).expm1() for n, bound in zip(t[:-2], found, strict=False))
     assert found[2] < 1.002e-3 and found[-2] == found[-1] == math.inf
 

@@ -14,7 +14,7 @@ from verify.operations.filter.kernels import controls
 from verify.operations.filter.kernels.job import Applied, Apply, Job, Recurrent
 from verify.operations.filter.kernels.nearest import Nearest
 from verify.operations.filter.kernels.profiles import PROFILES, Profile
-from verify.operations.filter.plan.schedule import Survey
+from verify.operations.filter.plan.schedule import TileCosts
 from verify.operations.filter.problem import Filter, Theta
 
 OURS: dict[str, Profile | Nearest] = {**PROFILES, "correctly-rounded": Nearest()}
@@ -27,7 +27,7 @@ class RecurrencePlan(KernelPlan, Generic[J]):
 
     problem: Filter
     job: J
-    tile_costs: Survey
+    tile_costs: TileCosts
 
     @abstractmethod
     def _compile(self, kernel: str, job: J, memory: Memory) -> Apply:
@@ -61,7 +61,7 @@ class RecurrencePlan(KernelPlan, Generic[J]):
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
         schedules = [self.job.schedule]
         if isinstance(backend, Gpu):
-            schedules += self.tile_costs.rivals(self.job.schedule)
+            schedules += self.tile_costs.alternatives(self.job.schedule)
         for name in OURS:
             # The correctly rounded kernel runs to another degree, so it makes its own tiles.
             for schedule in schedules if name in PROFILES else schedules[:1]:

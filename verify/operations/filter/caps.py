@@ -2,7 +2,7 @@
 
 CHANNELS = 64
 DEGREE = 2048
-# Of the series that the planner makes for a function, and of that for its truth.
+# The highest degree of the series that a kernel runs for a function, and of the one for its truth.
 FUNCTION_DEGREE = 8192
 TRUTH_DEGREE = 3 * FUNCTION_DEGREE
 # The numbers in all the coefficients of one polynomial: degree 255 at 64 channels.
@@ -11,5 +11,5 @@ COEFFICIENTS = 1 << 20
 STAGE_PRODUCTS = 1 << 30
 STAGES = 256
 THETAS = 64
-# Of the common denominator of one coefficient.
+# The bits in the common denominator of one coefficient.
 DENOMINATOR_BITS = 1 << 17

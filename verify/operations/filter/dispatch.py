@@ -1,4 +1,4 @@
-"""Launches one of the arithmetics of kernels/filter/ under a schedule."""
+"""Launches a step function of kernels/filter/ on a GPU: once for each degree, or in tiles."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
@@ -12,7 +12,7 @@ from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.plan.units import interleaved, units_of
 
-# run(X, p, q) gives the planes of the result, or its one plane. See `Entries` for p and q.
+# run(X, p, q) gives the planes of the result, or its one plane. Each .cu file defines p and q.
 Run = Callable[[Resident, float, float], Resident]
 # term(X, k) stands in for X in the step of C_k.
 Term = Callable[[Resident, int], Resident]
@@ -20,12 +20,12 @@ Term = Callable[[Resident, int], Resident]
 Watch = Callable[[int, Resident], None]
 
 STEP_THREADS = 128
-_FEW_TILES = 128  # They leave multiprocessors idle, so more threads finish sooner.
-_MOST_STAGED = 12 << 10  # Bytes of coefficients, which every block copies.
+_FEW_TILES = 128  # Fewer tiles leave multiprocessors idle, so each tile gets more threads.
+_MOST_STAGED = 12 << 10  # The most bytes of coefficients that a block copies to shared memory.
 
 
 class Program(NamedTuple):
-    """An arithmetic with its data. kernels/filter/layout.cuh explains the terms."""
+    """A step function with its data. kernels/filter/layout.cuh explains the terms."""
 
     source: str
     switches: Mapping[str, int]
@@ -37,9 +37,9 @@ class Program(NamedTuple):
     words: Floats  # Degrees by words by the two sides of C_k.
     numbers: Floats  # Degrees by 2.
     shape: tuple[int, int]  # Of X.
-    fine: int | None = None  # None if no step is rough.
-    apart: bool = False  # Whether a tile sums X C^T apart.
-    recurrent: bool = False
+    fine: int | None = None  # Steps from this degree up are less precise. None if all are alike.
+    apart: bool = False  # Whether a tile sums X C^T separately from the sparse products.
+    recurrent: bool = False  # Whether the steps are Clenshaw's.
 
     @property
     def degree(self) -> int:
@@ -57,13 +57,13 @@ class Program(NamedTuple):
         return {**layout, "recurrent": self.recurrent, **self.switches, **more}
 
     def upload(self, memory: Memory) -> list[Any]:
-        """The members of `Common`."""
+        """Upload the data, and return the members of the CUDA structure `Common`."""
         entries = [memory.input(f"word {n} of the entries", w) for n, w in enumerate(self.entries)]
         fine = self.degree + 1 if self.fine is None else self.fine
         return [*entries, memory.input("C", self.table()), self.rows, self.shape[0], fine]
 
     def shapes(self) -> tuple[tuple[int, ...], ...]:
-        """Of a state, and of the result. One plane is a matrix."""
+        """The shapes of a state and of the result. A single plane has no leading axis."""
         plane = (self.rows, self.shape[1])
         return tuple(plane if n == 1 else (n, *plane) for n in (self.planes, self.result_planes))
 
@@ -128,7 +128,7 @@ def step_macros(program: Program, lanes: int, balanced: bool, joining: bool) -> 
 
 
 def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
-    """None if this GPU has too little shared memory."""
+    """Run several degrees in each launch. None if this GPU has too little shared memory."""
     gpu = cast(Gpu, memory.backend)
     threads, macros = tile_macros(program, tiling, gpu.has_fp64_tensor_cores)
     shared = 8 * macros["buffers"] * program.planes * tiling.capacity * program.shape[1]
@@ -168,7 +168,7 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
     groups = 4 if on_tensor_cores else groups_of(channels)
     lengths, (in_total, in_weight) = np.diff(indptr), program.registers
 
-    # A sample of the rows settles what is only a matter of speed.
+    # These choices affect only speed, so a sample of the rows is enough.
     sample = np.arange(0, program.rows, 1 + program.rows // 4099)
     held = max(min(int(np.quantile(lengths[sample], 0.95, method="higher")), 12 // in_weight), 1)
     on_diagonal = [

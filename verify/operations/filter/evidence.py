@@ -24,7 +24,7 @@ def labels(certificate: Certificate[Any]) -> list[str]:
 def evidence(
     problem: Filter, decision: Decision, wanted: list[list[int]]
 ) -> tuple[dict[str, Any], list[int]]:
-    """With the rows of the input that it needs."""
+    """The planner's terms and the cones, and the rows of the input that the cones read."""
     table, needed = cones(problem, wanted)
     planned = {
         "norms": list(map(str, decision.sizes)),
@@ -41,7 +41,7 @@ def evidence(
 def cones(
     problem: Filter, wanted: list[list[int]], slowness: float = 1
 ) -> tuple[dict[str, Any], list[int]]:
-    """The coefficients, and the entries of the rows that the caps afford for each theta."""
+    """The coefficients, and for each theta the cones of as many wanted rows as the caps allow."""
     stages = problem.stages if len(problem.stages) > 1 else ()
     polynomials = [polynomial.lines() for polynomial in (problem.polynomial, *stages)]
     fits = sum(len(line) for lines in polynomials for line in lines) <= COEFFICIENT_BYTES
@@ -70,7 +70,7 @@ def cones(
 
 
 def _cone(problem: Filter, rows: list[int], held: Indices, cost: ConeCost) -> Indices | None:
-    """None if it is past a cap. The rows that are held already count against that on numbers."""
+    """The cone of these rows, or None if it exceeds a cap. Rows already `held` count too."""
     indptr = problem.pencil.indptr
 
     def size(some: Indices) -> tuple[int, int]:

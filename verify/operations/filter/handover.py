@@ -13,13 +13,13 @@ from verify.operations.filter.problem import Filter
 
 
 def planned_coefficients(problem: Filter, degree: int) -> Floats:
-    """In binary64, as degree + 1 matrices."""
+    """The coefficients up to this degree, as binary64 matrices of the input's width."""
     high = problem.polynomial.words.high[: degree + 1]
     return high if high.shape[1] == problem.channels else high * np.eye(problem.channels) + 0.0
 
 
 def calls(problem: Filter, c: Floats | None, **more: Argument) -> list[dict[str, Argument]]:
-    """With the planned coefficients `c`, if there are any. There is one call for each theta."""
+    """The arguments of a user's function at each theta. `c` is None if it gets no C."""
     shared = {**problem.inputs, **({} if c is None else {"C": Input(c, problem.storage)}), **more}
     if problem.direction is None:
         return [shared]
@@ -27,7 +27,7 @@ def calls(problem: Filter, c: Floats | None, **more: Argument) -> list[dict[str,
 
 
 def exported(problem: Filter, c: Floats | None) -> tuple[dict[str, object], dict[str, Any]]:
-    """`c` holds the planned coefficients, or is None."""
+    """The keys and files of an exported case. `c` holds the planned coefficients, or is None."""
     arithmetic, x = problem.arithmetic, problem.given_input
     keys: dict[str, object] = {
         "operator": "A.mtx",
@@ -68,6 +68,6 @@ def _listed(polynomial: Polynomial) -> list[object]:
 
 
 def number(value: Fraction) -> str | float:
-    """The shorter of its exact forms."""
+    """Write a rational exactly: as a float or as a fraction, whichever is shorter."""
     text, near = str(value), float(value)
     return near if near == value and len(repr(near)) < len(text) else text

@@ -1,4 +1,4 @@
-"""What a Horner step is on both backends: its order of sums, and its factors."""
+"""What a Horner step shares between the CPU and the GPU: its order of sums, and its factors."""
 
 import math
 from pathlib import Path
@@ -16,7 +16,7 @@ _LEAST_SEGMENT = 32
 
 
 def segment_lengths(lengths: Indices) -> Indices:
-    """Of long rows. With the square root, no thread has a long sum, however long the row."""
+    """The segment length for each long row. Near the square root, no thread has a long sum."""
     return np.maximum(np.sqrt(lengths).astype(np.int64) + 1, _LEAST_SEGMENT)
 
 
@@ -31,7 +31,7 @@ def transposed(coefficients: Floats) -> Floats:
 
 
 def groups_of(channels: int) -> int:
-    """The threads that share a row of a tile."""
+    """The number of threads that share one row of a tile."""
     return channels // next(lanes for lanes in (4, 3, 2, 1) if channels % lanes == 0)
 
 

@@ -1,4 +1,4 @@
-"""The filter behind the protocol of `checking/protocol`."""
+"""The registry's entry for filters and series."""
 
 from verify.checking.protocol.operation import Operation
 from verify.operations.filter.candidates import OURS

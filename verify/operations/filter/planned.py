@@ -1,4 +1,4 @@
-"""A polynomial in powers behind the protocol of `checking/protocol`."""
+"""The plan of a filter that is a polynomial in powers of the operator."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -20,14 +20,16 @@ from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
 from verify.operations.filter.plan.planner import decide
-from verify.operations.filter.plan.schedule import PLAINLY, survey_of
+from verify.operations.filter.plan.schedule import UNTILED, tile_costs_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth, baseline
 from verify.operations.filter.truth.system import system
 
-_LEAST_TILED_TRUTH = 1 << 15  # Elements. Below that, compiling for the pattern is not repaid.
+_LEAST_TILED_TRUTH = (
+    1 << 15
+)  # With fewer elements, compiling for the tiles costs more than it saves.
 _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
@@ -53,7 +55,7 @@ class Planned(RecurrencePlan[Job]):
 
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
-        self.tile_costs = survey_of(problem, self.decision.degree)
+        self.tile_costs = tile_costs_of(problem, self.decision.degree)
         self.job = Job(problem, self.decision, self.decision.degree, self.tile_costs.best())
         self.record = record.record(problem, self.decision, self.job.schedule)
 
@@ -88,15 +90,15 @@ class Planned(RecurrencePlan[Job]):
             chosen_by.setdefault(choice.degree, []).append(name)
         for degree, names in sorted(chosen_by.items(), reverse=True):
             row = f"{kernel} at degree {degree} ({', '.join(names)})"
-            schedules = {row: survey_of(self.problem, degree).best()}
+            schedules = {row: tile_costs_of(self.problem, degree).best()}
             if isinstance(backend, Gpu) and schedules[row].tiling:
-                schedules[f"{row}, unfused"] = PLAINLY
+                schedules[f"{row}, unfused"] = UNTILED
             for name, schedule in schedules.items():
                 job = self.job._replace(degree=degree, schedule=schedule)
                 yield self._candidate(kernel, job, backend)._replace(kernel=name, is_aside=True)
 
     def _truth_tiling(self) -> Tiling | None:
-        """With a direction the enclosure has another pattern, not worth tiling for one use."""
+        """The tiles for the enclosure. With a direction it has another pattern, so it gets none."""
         pays = self.problem.parts == 1 and self.problem.input.size >= _LEAST_TILED_TRUTH
         return self.job.schedule.tiling if pays else None
 

@@ -20,7 +20,7 @@ from verify.operations.filter import caps
 
 Matrix = Sequence[Sequence[Fraction]] | Objects
 
-_REDUCTION_COST = 16  # Of bringing a fraction to lowest terms, in multiplications.
+_REDUCTION_COST = 16  # Reducing a fraction to lowest terms costs this many multiplications.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Polynomial:
         return [top * Fraction(1, bottom) for top, bottom in pairs]
 
     def scaled_words(self, exponents: Indices) -> Words:
-        """Of each coefficient times 2 to its own exponent."""
+        """Split each coefficient, times 2 to its own exponent, into binary64 words."""
         scaled = self.numerators << exponents.astype(object)[:, None, None]
         return split_all(scaled, self.denominators[:, None, None])
 

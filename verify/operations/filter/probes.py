@@ -54,7 +54,7 @@ def probes(
 
 
 def drawn(problem: Filter, named: Collection[str]) -> Iterator[tuple[str, Filter]]:
-    """Of each kind, one that is not exact."""
+    """One probe of each kind, on numbers that round."""
     for kind, random in _kinds(problem, named):
         yield kind.name, _draw(problem, kind, random, whole=False)
 
@@ -88,22 +88,22 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
     # Integers have two to a row and column of C, so that their sums stay small.
     terms = numbers(kind.degree + 1, channels, channels)
     terms = terms * (np.eye(channels) + np.eye(channels, k=1)) if whole else terms / channels
-    sloped, strides = problem.direction is not None, problem.as_stored.strides
+    has_derivative, strides = problem.direction is not None, problem.as_stored.strides
     return replace(
         problem,
         operator=matrix(2),
         given_input=problem.storage.round(numbers(size, channels)),
         stages=(Polynomial.of([[list(map(Fraction, row)) for row in c] for c in terms]),),
         truncation=Fraction(0),
-        direction=matrix(1) if sloped else None,
-        thetas=(_WHOLE_THETA if whole else _REAL_THETA,) if sloped else problem.thetas,
+        direction=matrix(1) if has_derivative else None,
+        thetas=(_WHOLE_THETA if whole else _REAL_THETA,) if has_derivative else problem.thetas,
         graph=None,
         as_stored=AsStored(strides=strides and strides.for_any_shape()),
     )
 
 
 def _exact(problem: Filter, kind: _Kind, limit: int, random: np.random.Generator) -> Filter | None:
-    """Integers so small that no sum rounds, in any order. A narrow type gets a smaller probe."""
+    """A probe on integers so small that no sum rounds. It shrinks to fit, or is None."""
     while _peak(probe := _draw(problem, kind, random, whole=True)) > limit:
         if kind.degree > 1:
             kind = kind._replace(degree=kind.degree - 1)
@@ -115,7 +115,7 @@ def _exact(problem: Filter, kind: _Kind, limit: int, random: np.random.Generator
 
 
 def _peak(problem: Filter) -> float:
-    """Of every Horner state and every power, in absolute values."""
+    """The largest element of any Horner state or power, evaluated in absolute values."""
     b, x = abs(problem.operator), np.abs(problem.input)
     e = 0 * b if problem.direction is None else abs(problem.direction)
     b = b + problem.reach * e
@@ -128,7 +128,7 @@ def _peak(problem: Filter) -> float:
 
 
 def _as_built(probe: Filter, problem: Filter, decision: Decision) -> Filter:
-    """With the case's own coefficients, on an operator whose powers grow about as the case's do."""
+    """Give a probe the case's coefficients, and scale its powers to grow about as the case's."""
     degree = decision.degree
     rate = float(decision.chosen.growth.powers[0, degree]) ** (1 / degree) if degree else 1.0
     largest = max(float(problem.pencil.envelope(problem.reach).data.max(initial=0)), 1.0)
@@ -148,7 +148,7 @@ def allowing_tail(probe: Filter, tails: list[Objects]) -> Filter:
 
 
 def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
-    """None has a larger sum in absolute values, or a larger tail."""
+    """Problems with a term, channels or rows removed. That raises no magnitude and no tail."""
     terms, size = problem.polynomial.matrices(), problem.rows
     if "C" in named:
         if len(terms) > 1:

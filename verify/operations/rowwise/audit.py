@@ -1,4 +1,4 @@
-"""Holds three evaluations of some elements against each other."""
+"""Checks that three high-precision evaluations of some elements agree."""
 
 from fractions import Fraction
 from typing import TypeAlias
@@ -10,7 +10,7 @@ Spans: TypeAlias = list[list[Span]]
 
 
 def compared(narrow: Spans, wide: Spans, second: Spans, sizes: list[list[Fraction]]) -> AuditedRows:
-    """Arb's at both precisions, and mpmath's of the leading rows."""
+    """Compare Arb's results at both precisions with mpmath's, which has the leading rows."""
     apart = difference(narrow, wide, sizes, "Arb's two precisions")
     difference(second, wide[: len(second)], sizes[: len(second)], "Arb and mpmath")
     return AuditedRows(wide, list(BITS), proved_bits(wide, sizes), apart, len(second))

@@ -1,4 +1,4 @@
-"""An elementwise pass over a problem's bytes, against which its kernels are measured."""
+"""The bandwidth reference: an elementwise pass that moves the same bytes as a kernel."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -19,12 +19,12 @@ _SHAPES = ((128, 1), (256, 1), (256, 2), (256, 4))  # Threads, and 16-byte words
 def candidates(problem: RowProblem, gpu: Gpu) -> Iterator[Candidate]:
     for overlap in (False, True) if gpu.has_clusters else (False,):
         for threads, words in _SHAPES:
-            build = functools.partial(_bound, problem, threads, words, overlap)
+            build = functools.partial(_bind, problem, threads, words, overlap)
             name = OVERLAPPED if overlap else NAME
             yield Candidate(name, f"{threads} threads x {words}", build, is_bandwidth=True)
 
 
-def _bound(
+def _bind(
     problem: RowProblem, threads: int, words: int, overlap: bool, memory: Memory
 ) -> Callable[[], list[Resident]]:
     count = -(-problem.input.size * problem.storage.itemsize // 16)

@@ -26,7 +26,7 @@ class Control:
 
     library: str
     writer: Writer
-    mode: str | None = None  # Of torch.compile.
+    mode: str | None = None  # The mode of torch.compile, if it is used.
 
     @property
     def backends(self) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ class Control:
 
 
 def controls(in_numpy: Writer, in_torch: Writer) -> dict[str, Control]:
-    """torch.compile's other modes add only a CUDA graph, which every candidate is given."""
+    """The controls by name. torch.compile's other modes only add a CUDA graph, as we do."""
     return {
         "numpy": Control("numpy", in_numpy),
         "cupy": Control("cupy", in_numpy),

@@ -14,7 +14,7 @@ Family = Callable[[Random, Shape, Format], Floats]
 
 
 def in_turn(first: Family, *others: Family) -> Family:
-    """Each family gives one row, and then again."""
+    """A family whose rows are drawn from each of these families in turn."""
 
     def mixed(random: Random, shape: Shape, storage: Format) -> Floats:
         x = first(random, shape, storage)

@@ -18,7 +18,7 @@ class Depths(NamedTuple):
     """The most additions that a term may pass through."""
 
     passing: int
-    outer: int | None  # If the depth is not declared: an error fails only past this one's bound.
+    outer: int | None  # With no declared depth, an error fails only past the bound at this depth.
 
     def describe(self) -> str:
         if self.outer is None:
@@ -69,7 +69,7 @@ class RowProblem(Problem):
 
     @property
     def depths(self) -> Depths:
-        """Undeclared, it is that of two serial levels over the square root: any blocked sum."""
+        """With none declared, the passing depth is 2 sqrt(width), which any blocked sum meets."""
         serial = self.width - 1
         if self.depth is not None:
             return Depths(serial if self.depth == "any" else min(self.depth, serial), None)
@@ -77,7 +77,7 @@ class RowProblem(Problem):
         return Depths(blocked, serial) if blocked < serial else Depths(serial, None)
 
     def fields(self) -> dict[str, Any]:
-        """For the problem of one operation, which adds its own."""
+        """The fields by name, from which one operation builds its own problem."""
         return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
 
     def describe(self) -> str:

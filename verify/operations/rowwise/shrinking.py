@@ -24,7 +24,7 @@ def smaller(problem: P) -> Iterator[P]:
 
 
 def shaped_like(problem: RowProblem, rows: int, width: int) -> tuple[int, ...]:
-    """With as many axes as the problem's input, and a first one above 1 if the rows divide."""
+    """A shape with as many axes as the input has. Its first is above 1 if the rows divide."""
     axes = len(problem.shape)
     if axes < 3:
         return (rows, width)[-axes:]
@@ -33,7 +33,7 @@ def shaped_like(problem: RowProblem, rows: int, width: int) -> tuple[int, ...]:
 
 
 def on_other_input(problem: P, x: Floats) -> P:
-    """For a probe. A declared depth is of the case's width, and a layout's gaps are kept small."""
+    """Make a probe. It drops the declared depth, which was for another width."""
     x = x[: 1 if len(problem.shape) == 1 else None].reshape(shaped_like(problem, *x.shape))
     layout = Layout(problem.layout.offset % 64, min(problem.layout.step, 7))
     strides = problem.given_strides and problem.given_strides.for_any_shape()

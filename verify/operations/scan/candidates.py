@@ -61,7 +61,7 @@ class Job(NamedTuple):
         return min(scored, key=lambda r: scores[r.key], default=usual_sweep(self.problem.width))
 
     def dispatcher(self, kernel: str, memory: Memory, overlap: bool = True) -> Dispatcher:
-        """`kernel` may also name any recipe."""
+        """`kernel` is the name of one of our kernels, or of any recipe."""
         model = self.model if kernel == "auto" else None
         return Dispatcher(self.problem, self.recipe(kernel), model, memory, overlap)
 

@@ -1,4 +1,4 @@
-"""The scan behind the protocol of `checking/protocol`."""
+"""The plan of a scan, and the registry's entry for it."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any

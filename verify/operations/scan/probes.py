@@ -53,9 +53,9 @@ def probes(problem: Scan, result: Format) -> list[Probe]:
 def _integers(
     random: np.random.Generator, shape: tuple[int, int], whole: int, largest: float
 ) -> Floats:
-    """From -3 to 3. In each row their sizes add up to at most `whole`, and no sum passes `largest`.
+    """Integers from -3 to 3, whose sizes sum to at most `whole` in each row.
 
-    Most are positive, so that the sums outgrow a 16-bit significand as soon as they can.
+    No running sum passes `largest`. Most are positive, so that sums soon outgrow 16-bit precision.
     """
     x: Floats = random.integers(1, 4, shape) * random.choice([-1.0, 1.0], shape, p=[0.125, 0.875])
     x[:, random.permutation(shape[1])[whole // 3 :]] = 0.0

@@ -1,4 +1,4 @@
-"""`softmax` and `rms-softmax` behind the protocol of `checking/protocol`."""
+"""The plan of a softmax, and the registry's entries for `softmax` and `rms-softmax`."""
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -82,7 +82,7 @@ class Planned(RowPlan):
         return {"enclosure": functools.partial(enclose, x, self.problem.epsilon, backend)}
 
     def inspections(self, backend: Backend, kernels: Collection[str]) -> Iterable[Inspection]:
-        from verify.operations.softmax.inspections.round import inspect
+        from verify.operations.softmax.inspections.suite import inspect
 
         return inspect(self.problem, backend, kernels) if isinstance(backend, Gpu) else ()
 

@@ -26,7 +26,7 @@ _WIDEST = 1 << 20
 
 
 def probes(problem: Softmax) -> list[Probe]:
-    """Each has its own allowance. None is exact, since even exp(0) may be off by some ulps."""
+    """Each probe has its own allowance. None is exact, since even exp(0) may be off."""
     listed, storage, random = dict(_PROBES), problem.storage, np.random.default_rng(0)
     if problem.epsilon:
         del listed["masked tiles"]
@@ -35,7 +35,7 @@ def probes(problem: Softmax) -> list[Probe]:
     found, declared = [], problem.rescales or 0
     for name, (family, rows, width) in listed.items():
         x = storage.round(FAMILIES[family](random, (rows, width), storage))
-        # At another width a kernel may rescale more often, and at none need it do so less.
+        # At another width a kernel may rescale more often, so a large declared count is raised.
         rescales = declared + width if declared > EMPTY_MERGES else None
         found.append(Probe(name, on_other_input(replace(problem, rescales=rescales), x), None))
     return found

@@ -26,7 +26,7 @@ class _Sizes(NamedTuple):
 
     magnitude: list[Vector]  # M
     reach: list[Vector]  # M + R, where R leaves out underflow.
-    underflow: Vector  # For all channels at once, and more than the prover charges.
+    underflow: Vector  # One bound for all channels. It is above what the prover charges.
 
 
 class Recursion:
@@ -36,13 +36,13 @@ class Recursion:
         self.stores = 7 if cone.parts == 2 else 3 if evidence["input_is_stored"] else 4
         flush, kinds = settings["flush"] == "true", (self.storage, self.accumulate)
         self.least = self.storage.underflow(flush) / 2
-        self.peak = Decimal(0)  # Of all that a correct kernel may hold on the way to these rows.
+        self.peak = Decimal(0)  # Bounds every number that a correct kernel forms for these rows.
         with decimal.localcontext(UPWARD):
-            spill = max(kind.underflow(flush) / kind.unit for kind in kinds)
-            self.spill = as_decimal(spill * max(Fraction(1), bound(evidence["gain"])))
+            step_unit = max(kind.underflow(flush) / kind.unit for kind in kinds)
+            self.underflow_unit = as_decimal(step_unit * max(Fraction(1), bound(evidence["gain"])))
 
     def _cost(self, sums: int, stores: int) -> tuple[Decimal, Decimal]:
-        """gamma, and a bound on the underflow of so many roundings, over `spill`."""
+        """gamma, and a bound on the underflow of so many roundings, over `underflow_unit`."""
         extra = 0 if self.accumulate.contains(self.storage) else 2
         with decimal.localcontext(PRECISE):
             growth = (1 + as_decimal(self.accumulate.unit)) ** (sums + extra)
@@ -60,7 +60,7 @@ class Recursion:
     def sizes(
         self, polynomial: Coefficients, x: _Sizes, offset: int, degree: int
     ) -> tuple[_Sizes, list[Vector]]:
-        """After one polynomial, within `offset` of the rows; and the terms above `degree`.
+        """Bound one polynomial on the nodes within `offset` of the rows, and its dropped tail.
 
         A state is M, then M + R, which is (1 + g) (P (M + R) + |X| |C|^T), then the tail.
         Above `degree` the tail is M itself, and is left out.
@@ -77,11 +77,13 @@ class Recursion:
                 term = times_coefficient(polynomial, k, lambda n: Decimal(abs(n)))
                 largest = max(abs(n) for row in polynomial.numerators[k] for n in row)
                 row_sum = Decimal(width * largest) / polynomial.denominators[k]
-                spill = self.spill * (1 + later) if self.by_powers else self.spill
+                step_unit = (
+                    self.underflow_unit * (1 + later) if self.by_powers else self.underflow_unit
+                )
                 peaks = [max(lanes[q : 2 * q]) for lanes in state]
                 if k == degree:
                     state = [lanes + lanes[:q] for lanes in state]
-                out, spilled = [], []
+                out, lost_next = [], []
                 for index, (roundings, links) in enumerate(
                     self.cone.nodes[: self.cone.ends[k + offset + 1]]
                 ):
@@ -90,14 +92,14 @@ class Recursion:
                     lanes = fresh + held if k > degree else fresh + held + zeros
                     under = x.underflow[index] * (row_sum + width * loss)
                     under += loss * (width * tops[index] + 2 * (len(links) + width + 2))
-                    for source, _, envelope, slip in links if state else ():
+                    for source, _, envelope, entry_loss in links if state else ():
                         lanes = [t + envelope * y for t, y in zip(lanes, state[source])]  # noqa: B905
-                        under += (envelope + slip) * lost[source] + slip * peaks[source]
+                        under += (envelope + entry_loss) * lost[source] + entry_loss * peaks[source]
                     growth = growths[roundings]
                     lanes[q : 2 * q] = [growth * y for y in lanes[q : 2 * q]]
                     out.append(lanes)
-                    spilled.append(growth * under + costs[roundings][1] * spill)
-                state, lost, later = out, spilled, later + 2 * row_sum
+                    lost_next.append(growth * under + costs[roundings][1] * step_unit)
+                state, lost, later = out, lost_next, later + 2 * row_sum
                 self.peak = max(self.peak, max(map(max, state)) + max(lost))
 
             count = polynomial.degree + 1
@@ -106,7 +108,7 @@ class Recursion:
                 summed, charge = self._cost(count * width + 2, count + 3)
             growth = 1 + summed
             reach = [[growth * y for y in lanes[q : 2 * q]] for lanes in state]
-            lost = [growth * under + charge * self.spill + loss for under in lost]
+            lost = [growth * under + charge * self.underflow_unit + loss for under in lost]
             self.peak = max(self.peak * growth, max(map(max, reach)) + max(lost))
             if self.by_powers:
                 step = max(growths[n] * sum(link[2] for link in ls) for n, ls in self.cone.nodes)
@@ -168,7 +170,7 @@ def recompute_rows(
     polynomials: list[Coefficients],
     dropped: list[Fraction],
 ) -> Nodes:
-    """At the theta of one call. `polynomials` has the whole one, and then any stages."""
+    """Recompute the rows at one theta. `polynomials` has the whole one, and then any stages."""
     settings, evidence, (whole, *stages) = certificate["settings"], witness["evidence"], polynomials
     rows, degree = evidence["rows"][call], certificate["plan"]["degree"]
     depth = max(whole.degree, sum(stage.degree for stage in stages))

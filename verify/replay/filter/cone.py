@@ -33,7 +33,7 @@ def cone_levels(evidence: Json, rows: list[int], depth: int) -> list[list[int]]:
 
 
 class _Node(NamedTuple):
-    roundings: int  # That its sparse products can add to a term.
+    roundings: int  # The most that its sparse products can add to a term.
     links: list[tuple[int, Decimal, Decimal, Decimal]]  # Source, weight, envelope, underflow.
 
 
@@ -87,7 +87,9 @@ class Cone:
                     along.append((places[column], moved, UPWARD.abs(moved), 2 * self.loss))
         if self.parts == 1:
             return [_Node(len(a), value)]
-        slope = [(source + 1, weight, size, slip) for source, weight, size, slip in value]
+        slope = [
+            (source + 1, weight, size, entry_loss) for source, weight, size, entry_loss in value
+        ]
         return [_Node(len(a) + len(e) + 3, value), _Node(len(a) + 2 * len(e) + 3, slope + along)]
 
     def require_affordable(

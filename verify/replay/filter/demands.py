@@ -1,4 +1,4 @@
-"""A filter's witness may leave out only what could be past a cap.
+"""Checks that a filter's witness leaves out only what could exceed a cap.
 
 The size of what it leaves out is unknown, so that is taken at its largest: a row of the operator
 that it does not hold has an entry in every column.
@@ -20,7 +20,7 @@ from verify.replay.spans import rational
 
 
 def demand_coefficients(certificate: Json, evidence: Json, log: Log) -> None:
-    """Of a witness without them. It then holds no cones either."""
+    """Check that a witness may leave out its coefficients. It must then hold no cones."""
     stages = max(sum(name.startswith("stage ") for name in certificate["inputs"]), 1)
     degree, settings = certificate["plan"]["full_degree"], certificate["settings"]
     width = 1 if "function" in settings else int(settings["columns"])
@@ -38,7 +38,7 @@ def demand_cones(
     region: SeriesRegion | None,
     log: Log,
 ) -> None:
-    """For each theta it holds the most wanted rows, up to the first whose cone may not fit."""
+    """Check that it holds the most wanted rows, up to the first whose cone may not fit."""
     evidence, (whole, *stages) = witness["evidence"], polynomials
     matrices = [m for m in (evidence["operator"], evidence["direction"]) if m is not None]
     links = {int(row): {j for m in matrices for j in m[row][0]} for row in evidence["operator"]}
@@ -58,7 +58,7 @@ def demand_cones(
 def _surely_fits(
     level: set[int], held: set[int], links: dict[int, set[int]], height: int, cost: ConeCost
 ) -> bool:
-    """Whether the cone of these rows does, beside the rows that earlier cones hold."""
+    """Whether the cone of these rows must fit the caps, beside the rows already held."""
 
     def size(rows: Collection[int]) -> tuple[int, int]:
         return len(rows), sum(len(links[row]) if row in links else height for row in rows)

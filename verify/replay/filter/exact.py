@@ -36,7 +36,7 @@ class Coefficients(NamedTuple):
 
 
 def read_coefficients(lines: Json) -> tuple[Coefficients, str]:
-    """With their hash. In hexadecimal: the width, then each denominator with its numerators."""
+    """Read and hash hexadecimal lines: the width, then each denominator with its numerators."""
     (width,), *rows = ([int(word, 16) for word in line.split()] for line in lines)
     if not rows or any(len(row) != 1 + width**2 or row[0] < 1 for row in rows):
         raise ValueError("the coefficients have the wrong shape")

@@ -1,4 +1,4 @@
-"""A filter's certificate against its witness."""
+"""Rechecks a filter's certificate against its witness."""
 
 import hashlib
 import itertools
@@ -77,7 +77,7 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
 
 
 def _allow_for_repeats(found: Recomputed) -> None:
-    """The formula on the summed entries then bounds each allowance from below only."""
+    """With repeated entries, the formula on their sums bounds each allowance only from below."""
     found.peak.clear()
     for spans in found.allowance.values():
         spans[:] = (Span(span.low, BEYOND) for span in spans)
@@ -85,12 +85,13 @@ def _allow_for_repeats(found: Recomputed) -> None:
 
 def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
     plan, settings = certificate["plan"], certificate["settings"]
-    sloped = "direction" in certificate["inputs"]
+    has_derivative = "direction" in certificate["inputs"]
     log.require(
         all(plan[key] == settings[key] for key in ("storage", "accumulate", "order"))
         and plan["flush"] is (settings["flush"] == "true")
         and plan["budget"] == settings["truncation"]
-        and sloped == (plan["derivative"] is not None) == (evidence["direction"] is not None),
+        and has_derivative == (plan["derivative"] is not None)
+        and has_derivative == (evidence["direction"] is not None),
         "the plan is for other settings than the case's",
     )
 
@@ -105,7 +106,7 @@ def _require_matrices(evidence: Json, height: int) -> None:
 
 
 def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficients]:
-    """The whole one, and then any stages."""
+    """Read the whole polynomial and then any stages, and check their hashes."""
     inputs, found = certificate["inputs"], []
     names = ["coefficients", *(name for name in inputs if name.startswith("stage "))]
     for name, lines in zip(names, evidence["polynomials"], strict=True):
@@ -119,7 +120,7 @@ def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficien
 
 
 def _hashes(certificate: Json, witness: Json, log: Log) -> None:
-    """Of the inputs that the witness holds whole."""
+    """Check the hash of each input that the witness holds whole."""
     evidence, height, found = witness["evidence"], int(certificate["settings"]["rows"]), {}
     if len(witness["input"]) == height:
         x = [number for row in range(height) for number in witness["input"][str(row)]]
@@ -142,7 +143,7 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
 
 
 def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
-    """The two facts of the allowance that need all of an input, where the witness has it."""
+    """Check `input_is_stored` and `gain`, if the witness holds all of the input they need."""
     settings, evidence = certificate["settings"], witness["evidence"]
     height, storage, e = int(settings["rows"]), GRIDS[settings["storage"]], evidence["direction"]
     if len(witness["input"]) == height:

@@ -22,7 +22,7 @@ Links = list[list[tuple[int, Decimal]]]  # For each node, the sources and weight
 
 
 def is_foreign_function(certificate: Json) -> bool:
-    """Such a result has no allowance."""
+    """Whether this is a user's result for exp or a resolvent, which has no allowance."""
     is_external = certificate["function"] or not certificate["kernel"]
     return bool(is_external and "function" in certificate["settings"])
 
@@ -90,7 +90,7 @@ def series_truth(
     polynomial: Coefficients,
     region: SeriesRegion,
 ) -> tuple[Cone, list[list[Span]]]:
-    """Of the nearest nodes.
+    """Enclose the truth of the cone's nearest nodes.
 
     No state of the sum in absolute values exceeds max |X| sum |C_k| g^degree, where g is what one
     step can gain. The precision is raised by that power, and n roundings cost 2 n u of it.
@@ -131,16 +131,16 @@ def series_truth(
 def series_magnitudes(
     cone: Cone, polynomial: Coefficients, region: SeriesRegion, numbers: list[Decimal]
 ) -> list[Vector]:
-    """`numbers` are what the prover adds to each coefficient, each entry and the diagonal."""
+    """Sum in absolute values. `numbers` raise each coefficient, each entry and the diagonal."""
     lifted, raised, diagonal = numbers
     with decimal.localcontext(UPWARD):
         inverse, links = as_decimal(1 / region.scale), []
         for index, node in enumerate(cone.nodes):
             first = index - index % cone.parts
             places = [first, *(link[0] for link in cone.nodes[first].links)]
-            dust = [(at + part, raised) for at in places for part in range(index - first + 1)]
+            raises = [(at + part, raised) for at in places for part in range(index - first + 1)]
             links.append([(link[0], link[2] * inverse) for link in node.links])
-            links[-1] += [*dust, (index, diagonal)]
+            links[-1] += [*raises, (index, diagonal)]
 
         def term(k: int) -> Callable[[Vector], Vector]:
             bottom = polynomial.denominators[k]

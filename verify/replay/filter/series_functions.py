@@ -1,4 +1,4 @@
-"""That the witness's polynomial is within its remainder of exp, or of the resolvent."""
+"""Checks that the witness's polynomial is within its remainder of exp, or of the resolvent."""
 
 import decimal
 import math
@@ -45,8 +45,8 @@ def recheck_function(
         beyond = (region.radius * region.lead, region.slope * (degree + 1) ** 2 * (1 + x) / gap**2)
         claims = read_sizes(evidence["remainder"])
         for row, factor, claim in zip(powers, beyond, claims, strict=True):
-            due = sum(e * b for e, b in zip(errors, row, strict=True)) + first * factor / gap
-            holds = due <= claim * (1 + Decimal("1e-30"))
+            expected = sum(e * b for e, b in zip(errors, row, strict=True)) + first * factor / gap
+            holds = expected <= claim * (1 + Decimal("1e-30"))
             log.require(holds, "the polynomial is not within its remainder of the function")
 
 

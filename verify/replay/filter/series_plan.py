@@ -36,15 +36,15 @@ class SeriesRegion(NamedTuple):
 def recheck_series_plan(
     certificate: Json, evidence: Json, parts: int, log: Log
 ) -> tuple[SeriesRegion, list[Decimal]]:
-    """With the bound on the dropped tail over the norm of X, for each part."""
+    """Return the region, and for each part a bound on the dropped tail over the norm of X."""
     plan, settings = certificate["plan"], certificate["settings"]
     named = (plan["bound"], plan["balanced"])
     (claim,) = (b for b in plan["bounds"] if (b["name"], b["balanced"]) == named)
     region = _series_region(claim, evidence, log)
     if "interval" in settings:
         low, high = map(rational, settings["interval"].split())
-        due = ((low + high) / 2, (high - low) / 2, Fraction(1))
-        log.require(region[:3] == due, "the basis is not the interval's")
+        expected = ((low + high) / 2, (high - low) / 2, Fraction(1))
+        log.require(region[:3] == expected, "the basis is not the interval's")
     if region.delta > 0:
         half = region.scale * point(region.delta).root().low
         ends = [float(region.centre - half), float(region.centre + half)]

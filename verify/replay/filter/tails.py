@@ -40,7 +40,7 @@ def recheck_plan(plan: Json, evidence: Json, parts: int, log: Log) -> list[Decim
 def recheck_degree(
     claim: Json, tails: list[list[Decimal]], budget: Fraction, parts: int, log: Log
 ) -> str:
-    """That it is the least within the budget. Returns the bound's name."""
+    """Check that the claimed degree is the least within the budget. Return the bound's name."""
     name = f"the {'balanced ' if claim['balanced'] else ''}{claim['name']} bound"
     degree = claim["degree"]
     worst = [bound(max(at)) for at in zip(*tails, strict=True)]
@@ -68,7 +68,7 @@ def norm_allowance(total: Json, size: Span) -> Span | None:
 
 
 def published_span(claim: Json) -> Span:
-    """Around the number that was rounded up to this binary64."""
+    """A span that holds any number that was rounded up to this binary64."""
     value = bound(claim)
     least = min(value, Fraction(2**1024)) * (1 - Fraction(1, 2**52)) - Fraction(1, 2**1074)
     return Span(max(least, Fraction(0)), value)
@@ -102,12 +102,13 @@ def _follows_its_law(claim: Json, kappa: Json, powers: list[Decimal]) -> bool:
         # The certificate holds kappa rounded up, and it is a power of two.
         spread = 2 ** (int(kappa).bit_length() - 1) if claim["balanced"] else 1
         factor = constants[claim["name"]] * spread
-        due = itertools.accumulate([powers[1] / factor] * (len(powers) - 1), operator.mul)
+        expected = itertools.accumulate([powers[1] / factor] * (len(powers) - 1), operator.mul)
         return (
             powers[0] == 1
             and (not claim["balanced"] or spread <= kappa <= spread * (1 + 2.0**-52))
             and all(
-                abs(factor * r - b) <= b.scaleb(-30) for r, b in zip(due, powers[1:], strict=True)
+                abs(factor * r - b) <= b.scaleb(-30)
+                for r, b in zip(expected, powers[1:], strict=True)
             )
         )
 

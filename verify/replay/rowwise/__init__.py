@@ -1,1 +1,1 @@
-"""Their shared part of the replay, on the standard library alone."""
+"""What the replays of all operations along rows share, on the standard library alone."""

@@ -25,15 +25,15 @@ def _unpacked(text: str, kind: str, width: int) -> list[float]:
 
 
 def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[float]]:
-    """Held against the witnessed columns, and against the input's hash if they are all of it."""
+    """Unpack the rows. Check them against the witnessed columns, and the hash if all are here."""
     settings, evidence = certificate["settings"], witness["evidence"]
     height, width = int(settings["rows"]), int(settings["columns"])
     require_rows(evidence["rows"], height)
     rows = {
         int(r): _unpacked(text, evidence["type"], width) for r, text in evidence["rows"].items()
     }
-    due = {row for wanted in witness["wanted"] for row in wanted[: packed_room(width)]}
-    log.require(rows.keys() == due, "the whole rows are not the most wanted ones")
+    expected = {row for wanted in witness["wanted"] for row in wanted[: packed_room(width)]}
+    log.require(rows.keys() == expected, "the whole rows are not the most wanted ones")
     columns = witness.get("columns") or range(width)
     shown = {r: list(map(float, witness["input"][str(r)])) for r in rows}
     agree = all(shown[r] == [row[j] for j in columns] for r, row in rows.items())
@@ -53,7 +53,7 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
 
 
 def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
-    """That within which an error passes; and, if it is another, that past which it fails."""
+    """The depth within which an error passes, and any larger one past which it fails."""
     settings, plan = certificate["settings"], certificate["plan"]
     serial, declared = int(settings["columns"]) - 1, settings["depth"]
     if declared == "undeclared":
@@ -67,7 +67,7 @@ def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
 
 
 def gamma_span(unit: Fraction, count: int) -> Span:
-    """Around (1 + unit)^count - 1. The power has 80 digits, of which a few dozen are needed."""
+    """A span around (1 + unit)^count - 1. The power has 80 digits, well above what is needed."""
     context = Context(80)
     base = context.add(1, context.divide(unit.numerator, Decimal(unit.denominator)))
     return point(bound(context.subtract(context.power(base, count), 1))).padded(SUMMED**4)

@@ -1,4 +1,4 @@
-"""A scan's certificate against its witness."""
+"""Rechecks a scan's certificate against its witness."""
 
 import itertools
 import math

@@ -15,12 +15,12 @@ from verify.replay.spans import BEYOND, NOTHING, TWO, exponent_of, power_of_two,
 _PUSH = 1 + TWO**-40
 
 
-def _grown(t: Fraction) -> Fraction:
+def _expm1_above(t: Fraction) -> Fraction:
     return t + t * t if t <= 1 else TWO ** math.ceil(3 * t / 2) if t <= 682 else BEYOND
 
 
 def _short(number: Fraction, is_high: bool) -> Fraction:
-    """To 60 bits, so that the rationals stay small."""
+    """Round outward to 60 bits, so that the rationals stay small."""
     if not 0 < number < BEYOND:
         return min(number, BEYOND)
     unit = power_of_two(exponent_of(number) - 60)
@@ -49,21 +49,21 @@ class SoftmaxBound:
         underflow, tiny = sums.underflow(flush), sums.underflow(True) / 2
         of_exp = 2 * rational(settings["exp_ulps"]) * sums.unit
         of_exp, is_held = of_exp / (1 - of_exp), is_stored and sums.contains(storage)
-        moved = NOTHING if is_held else sum((g.unit / (1 - g.unit) for g in grids), NOTHING)
-        nudged = sum(g.underflow(flush) for g in grids) if flush or not is_held else NOTHING
+        moved_rel = NOTHING if is_held else sum((g.unit / (1 - g.unit) for g in grids), NOTHING)
+        moved_abs = sum(g.underflow(flush) for g in grids) if flush or not is_held else NOTHING
         scale_error = NOTHING
         if "epsilon" in settings:
-            scale_error = (Fraction(depth + 6, 2) + 8) * one + moved
-            scale_error += 2 * s * nudged + 2 * (width + 2) * s * s * underflow
-            moved += 5 * one
-        self._slope = slope = self._grown(scale_error + 3 * one + 2 * moved)
-        offset = 2 * (1 + slope) * s * (moved * abs(maximum) + nudged) + 4 * underflow
+            scale_error = (Fraction(depth + 6, 2) + 8) * one + moved_rel
+            scale_error += 2 * s * moved_abs + 2 * (width + 2) * s * s * underflow
+            moved_rel += 5 * one
+        self._slope = slope = self._expm1_above(scale_error + 3 * one + 2 * moved_rel)
+        offset = 2 * (1 + slope) * s * (moved_rel * abs(maximum) + moved_abs) + 4 * underflow
         again = min(rescales, 1)
         self._own = self._end(offset + (1 + again) * of_exp + (5 + again) * one)
         spread = Fraction(0.7) * (exponent_of(self._end(width / denominator)) + 1)
         shared = offset + slope * spread + (1 + rescales) * of_exp + (depth + rescales) * one
         lost = 2 * (1 + rescales) * width * tiny / denominator
-        lost = self._end(lost * (1 + self._grown(shared)) ** 2)
+        lost = self._end(lost * (1 + self._expm1_above(shared)) ** 2)
         most = self._end(4 * width * max(1 / (s * s), Fraction(1)))
         self.may_overflow = most >= sums.largest
         self.is_bounded = 4 * slope <= 1 and 2 * lost <= 1 and not self.may_overflow
@@ -73,15 +73,15 @@ class SoftmaxBound:
     def _end(self, number: Fraction) -> Fraction:
         return _short(number, self._is_high)
 
-    def _grown(self, t: Fraction) -> Fraction:
-        return self._end(_grown(self._end(t)))
+    def _expm1_above(self, t: Fraction) -> Fraction:
+        return self._end(_expm1_above(self._end(t)))
 
     def at(self, size: Fraction, distance: Fraction) -> tuple[Fraction, Fraction]:
-        """The whole and the unshared, for a truth of this size and an argument this far below 0."""
+        """The whole and the unshared allowance, given the truth and its argument's size."""
         own = self._slope * min(distance, Fraction(1000)) + self._own
-        relative = self._grown(own + self._shared)
+        relative = self._expm1_above(own + self._shared)
         if not self.is_bounded or relative >= BEYOND:
             return BEYOND, BEYOND
-        floor, factor = self._floor * (1 + relative), 1 + self._grown(self._shared)
-        whole, unshared = size * relative + floor, size * self._grown(own) * factor + floor
+        floor, factor = self._floor * (1 + relative), 1 + self._expm1_above(self._shared)
+        whole, unshared = size * relative + floor, size * self._expm1_above(own) * factor + floor
         return self._end(whole), self._end(unshared)

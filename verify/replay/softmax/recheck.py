@@ -1,4 +1,4 @@
-"""A softmax's certificate against its witness."""
+"""Rechecks a softmax's certificate against its witness."""
 
 import decimal
 import math
@@ -15,8 +15,8 @@ from verify.replay.spans import BEYOND, NOTHING, SUMMED, TWO, Span, point, ratio
 
 # Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
-_DOUBT = Fraction(1, 10**34)
-_FARTHEST, _FAINT = 1100, TWO**-1500
+_RELATIVE_ERROR = Fraction(1, 10**34)
+_FARTHEST, _NEGLIGIBLE = 1100, TWO**-1500
 
 
 class _TrueRow(NamedTuple):
@@ -73,7 +73,7 @@ def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:
 
 def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _TrueRow:
     def around(number: Decimal) -> Span:
-        return point(Fraction(number)).padded(_DOUBT)
+        return point(Fraction(number)).padded(_RELATIVE_ERROR)
 
     with decimal.localcontext(ROW_CONTEXT):
         numbers, scale = list(map(Decimal, x)), Decimal(1)
@@ -84,7 +84,9 @@ def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _
         distances = [min((top - number) * scale, far) for number in numbers]
         terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
         total = sum(terms, Decimal(0))
-        negligible = {j: Span(NOTHING, NOTHING if x[j] == -math.inf else _FAINT) for j in columns}
+        negligible = {
+            j: Span(NOTHING, NOTHING if x[j] == -math.inf else _NEGLIGIBLE) for j in columns
+        }
         truth = [around(terms[j] / total) if terms[j] else negligible[j] for j in columns]
         shown = [around(distances[j]) for j in columns]
         return _TrueRow(truth, shown, around(scale), around(total))

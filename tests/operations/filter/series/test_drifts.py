@@ -43,8 +43,8 @@ def test_no_number_bounds_the_second_kind_at_either_end(ends):
 
 
 @pytest.mark.parametrize("value", [0.25, -0.875, 0.984375, 1.0])
-def test_the_worst_slips_come_near_the_bound_and_stay_within_it(value):
-    """Each step slips as far as it may, in the direction that moves the last one most."""
+def test_the_worst_errors_come_near_the_bound_and_stay_within_it(value):
+    """Each step errs as far as it may, in the direction that moves the last one most."""
     degree, s = 40, Fraction(value)
     arithmetic = Arithmetic(FORMATS["float32"], FORMATS["float32"], False)
     problem = series.decaying(csr([[value]]), np.ones((1, 1)), degree, -1, 1)
@@ -55,9 +55,9 @@ def test_the_worst_slips_come_near_the_bound_and_stay_within_it(value):
     carried = second_kind(np.array([[s]]), degree)
     true, computed = [s, Fraction(1)], [s, Fraction(1)]  # T_(-1) = T_1.
     for k in range(1, degree + 1):
-        slip = g * (2 * envelope * abs(computed[-1]) + abs(computed[-2]) if k > 1 else envelope)
-        slip *= np.sign(carried[degree - k].item())
-        moved = 2 * s * computed[-1] - computed[-2] + slip
+        error = g * (2 * envelope * abs(computed[-1]) + abs(computed[-2]) if k > 1 else envelope)
+        error *= np.sign(carried[degree - k].item())
+        moved = 2 * s * computed[-1] - computed[-2] + error
         computed.append(Fraction(round(moved * 2**200), 2**200))
         true.append(2 * s * true[-1] - true[-2])
         assert abs(computed[-1] - true[-1]) <= bounds[k]

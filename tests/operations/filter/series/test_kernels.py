@@ -17,7 +17,7 @@ from verify.backends.memory import GuardedMemory
 from verify.numerics.arrays import host
 from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.profiles import PROFILES
-from verify.operations.filter.plan.schedule import PLAINLY, Schedule
+from verify.operations.filter.plan.schedule import UNTILED, Schedule
 from verify.operations.filter.plan.tiling import Pattern, tile
 from verify.resources import PACKAGE
 
@@ -56,10 +56,10 @@ def test_every_schedule_gives_the_bits_of_the_cpus_steps(backend, cpu, monkeypat
         job = plan.job._replace(schedule=schedule)
         return [host(y).tobytes() for y in plan.bind(kernel, job, GuardedMemory(on))()]
 
-    pattern, schedules = Pattern(*plan.job.problem.pencil[:2]), [PLAINLY]
+    pattern, schedules = Pattern(*plan.job.problem.pencil[:2]), [UNTILED]
     for depth in () if layout[0] == "hubs" else (1, 3):
         schedules.append(Schedule(tile(pattern, depth, 256, SIZE), ""))
-    due = run(cpu, PLAINLY)
+    due = run(cpu, UNTILED)
     assert all(run(backend, schedule) == due for schedule in schedules)
 
 

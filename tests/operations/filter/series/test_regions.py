@@ -12,9 +12,9 @@ from tests.support import exact, series
 from tests.support.problems import as_case, csr
 from verify.io.entries import Entries
 from verify.numerics.outward import upward
-from verify.operations.filter.series.plan.definite import Profile
-from verify.operations.filter.series.plan.gauge import Gauge
-from verify.operations.filter.series.plan.rectangle import Range
+from verify.operations.filter.series.plan.definite import Skyline
+from verify.operations.filter.series.plan.norm import StateNorm
+from verify.operations.filter.series.plan.rectangle import NumericalRange
 
 
 def is_semidefinite(rest):
@@ -26,15 +26,15 @@ def is_semidefinite(rest):
     return True
 
 
-def weighted(matrix, gauge):
-    weights = exact.fractions(np.ones(len(matrix)) if gauge.weights is None else gauge.weights)
+def weighted(matrix, norm):
+    weights = exact.fractions(np.ones(len(matrix)) if norm.weights is None else norm.weights)
     return matrix * weights[:, None] / weights
 
 
-def norm_is_at_most(matrix, gauge, bound):
-    if gauge.order == "2":
-        return exact.norm_is_at_most(weighted(matrix, gauge), bound)
-    return abs(matrix).sum(axis=0 if gauge.order == "1" else 1).max() <= Fraction(bound)
+def norm_is_at_most(matrix, norm, bound):
+    if norm.order == "2":
+        return exact.norm_is_at_most(weighted(matrix, norm), bound)
+    return abs(matrix).sum(axis=0 if norm.order == "1" else 1).max() <= Fraction(bound)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +48,14 @@ def test_every_region_holds_the_range_and_bounds_the_polynomials(family, name):
         b, e = exact.matrices(problem, problem.thetas[0].value)
         one, (centre, scale, _) = np.eye(len(b), dtype=object), growth.basis
         if region := growth.region:
-            own = weighted(b, growth.gauge)
+            own = weighted(b, growth.norm)
             assert is_semidefinite((own + own.T) / 2 - region.low * one)
             assert is_semidefinite(region.high * one - (own + own.T) / 2)
             assert exact.norm_is_at_most((own - own.T) / 2, region.height)
         s, e = (b - centre * one) / scale, e / scale
         older, state = (one, 0 * one), (s, e)
         for k in range(1, 6):
-            assert all(map(norm_is_at_most, state, [growth.gauge] * 2, bounds[:, k]))
+            assert all(map(norm_is_at_most, state, [growth.norm] * 2, bounds[:, k]))
             moved = (s @ state[0], s @ state[1] + e @ state[0])
             pairs = zip(moved, older, strict=True)
             older, state = state, [2 * m - growth.basis.delta * o for m, o in pairs]
@@ -66,9 +66,9 @@ def test_a_factorisation_proves_a_floor_just_below_the_least_eigenvalue_and_none
     random = np.random.default_rng(seed)
     a = random.uniform(-1, 1, (19, 19)) * (random.random((19, 19)) < 0.1 * (1 + seed))
     a, sign = a + a.T, (-1) ** seed
-    least, profile = np.linalg.eigvalsh(sign * a)[0], Profile(csr(a))
-    assert profile.floor(sign, least + 1e-12) is None
-    floors = [profile.floor(sign, least + n * 2e-16) for n in (-5000, *range(-12, 13, 2))]
+    least, skyline = np.linalg.eigvalsh(sign * a)[0], Skyline(csr(a))
+    assert skyline.floor(sign, least + 1e-12) is None
+    floors = [skyline.floor(sign, least + n * 2e-16) for n in (-5000, *range(-12, 13, 2))]
     best = max(floor for floor in floors if floor is not None)
     assert best > least - 1e-11
     assert is_semidefinite(sign * exact.fractions(a) - best * np.eye(19, dtype=object))
@@ -79,7 +79,7 @@ def test_signed_entries_need_the_factorisation():
     a, gain = a + a.T, Fraction(1, 1000)
     ends = np.linalg.eigvalsh(a)[[0, -1]]
     with upward():
-        found = Range(csr(a), Gauge())
+        found = NumericalRange(csr(a), StateNorm())
         assert found.rectangle.high > 5 * ends[1]
         for sign in (1, -1):
             found.tighten(sign, gain, True)
@@ -88,8 +88,8 @@ def test_signed_entries_need_the_factorisation():
 
 
 @pytest.mark.parametrize(("seen", "proved"), [(0.9, 0.901), (0.85, 0.926), (0.5, 1)])
-def test_room_is_proved_even_where_its_estimate_is_short(monkeypatch, seen, proved):
-    monkeypatch.setattr(Range, "estimated", lambda _: (-Fraction(seen), Fraction(seen)))
+def test_a_margin_is_proved_even_where_its_estimate_is_short(monkeypatch, seen, proved):
+    monkeypatch.setattr(NumericalRange, "estimated", lambda _: (-Fraction(seen), Fraction(seen)))
     problem = series.decaying(csr(series.gaussian(60, 0.9)), np.ones((60, 1)), 30, -1, 1)
     low, high, _ = as_case(problem).plan().decision.growth.region
     assert 0.9 < max(-low, high) == pytest.approx(proved, abs=1e-3)
@@ -119,7 +119,7 @@ def test_stored_columns_may_sum_above_one():
         assert (
             1
             < sum(column)
-            <= Gauge.by_rows("1", 10).of_matrix(csr(np.full((10, 10), 0.1)))
+            <= StateNorm.by_rows("1", 10).of_matrix(csr(np.full((10, 10), 0.1)))
             < 1 + 1e-14
         )
 

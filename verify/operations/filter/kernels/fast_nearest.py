@@ -1,4 +1,4 @@
-"""The two uses of kernels/filter/nearest.cu, whose claim the bounds here rest on."""
+"""The two fast stages of correct rounding. Their bounds rest on the claim in nearest.cu."""
 
 import functools
 import math
@@ -16,34 +16,34 @@ from verify.operations.filter.dispatch import Program, Run, on_gpu
 from verify.operations.filter.kernels.job import Job
 from verify.operations.filter.layout import LONG_ROW, segment_lengths
 from verify.operations.filter.plan.majorant import Majorant
-from verify.operations.filter.plan.schedule import Survey
+from verify.operations.filter.plan.schedule import TileCosts
 from verify.operations.filter.plan.tiling import Pattern
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.system import System, system
 
-# Rough steps and dropped terms may each cost an ulp of the whole over this, times the number of
-# elements. On normal data, about one run in thirty then leaves an element for the next stage.
+# One-word ("rough") steps and dropped terms may each cost an ulp of the largest result, divided by
+# this and by the number of elements. About one run in thirty then leaves an element unproved.
 _MARGIN = 1 << 14
 _HEADROOM = 1.5  # Other inputs may be this much larger than the planned one, at no cost.
 _THREADS = 256
 
 
 class Design(NamedTuple):
-    degree: int  # That the uniform stage runs to.
-    fine: int  # How many steps are.
-    terms: int  # The most in any sum.
+    degree: int  # The uniform stage drops the terms above it.
+    fine: int  # The steps below this degree run in two words.
+    terms: int  # The most terms in any sum.
     # No element of the uniform stage is off by more than gain max|X| + underflow.
     gain: float
     underflow: float
 
 
 def costs(terms: int) -> tuple[float, float]:
-    """g of a fine step and of a rough one, exactly."""
+    """The relative error g of a two-word step and of a one-word step. Both are exact floats."""
     return 2 * (terms + 3) ** 2 * UNIT**2, (terms + 2) * UNIT
 
 
 def _envelope(words: Words) -> Floats:
-    """At least the size of each number, and so large that `rest` is within u^2 of it."""
+    """An upper bound on each number's size, raised so that `rest` is within u^2 of it."""
     if not words.low.size:
         return np.abs(words.high)
     with np.errstate(over="ignore"):
@@ -106,23 +106,23 @@ def program(problem: Filter, stacked: System, plan: Design, radii: bool) -> Prog
 
 
 class FastStages:
-    """At one theta. Each gives the stacked parts, with NaN for what it cannot prove."""
+    """Both stages at one theta. Each gives the stacked parts, with NaN where it has no proof."""
 
     def __init__(self, job: Job, theta: Theta, memory: Memory) -> None:
         self._problem, self._memory, self._tiling = job.problem, memory, job.schedule.tiling
         self._stacked = system(job.problem, theta)
         self._design = design(job.problem, self._stacked)
         first = program(job.problem, self._stacked, self._design, radii=False)
-        if self._tiling:  # For its own degree, and with a direction its own pattern.
-            survey = Survey(first.pattern, first.degree, job.problem.channels, 1)
-            self._tiling = survey.best().tiling
+        if self._tiling:  # This stage has its own degree and pattern, so it needs its own tiles.
+            costs = TileCosts(first.pattern, first.degree, job.problem.channels, 1)
+            self._tiling = costs.best().tiling
         self._uniform = on_gpu(first, self._tiling, memory)
         self._expected = float(np.abs(job.problem.input).max()) * _HEADROOM
         gpu = cast(Gpu, memory.backend)
         self._find_largest = gpu.kernel("largest.cu", "largest", _THREADS)
 
     def __call__(self, x: Resident) -> tuple[Resident, bool]:
-        """With whether it is whole. X's size is checked afterwards, which saves waiting for it."""
+        """The result, and whether all is proved. To save a wait, max|X| is checked afterwards."""
         y = self.uniformly(x, self._expected)
         largest, in_y = self._largest(x, y)
         was_too_wide = math.isnan(in_y) and _HEADROOM**2 * largest < self._expected
@@ -141,7 +141,7 @@ class FastStages:
         return sizes
 
     def uniformly(self, x: Resident, largest: float) -> Resident:
-        """By one bound for all elements, which is too wide for those far below the largest."""
+        """Round by one bound for all elements. It is too wide for those far below the largest."""
         gain, underflow = self._design[-2:]
         return self._uniform(x, float(above(cast(Floats, gain * largest + underflow))), 0.0)
 

@@ -26,7 +26,7 @@ def horner(
     theta: float,
     hold: Callable[[Floats], Floats] = np.asarray,
 ) -> Outputs:
-    """`hold` is what happens to a state before it is multiplied."""
+    """The correct computation. `hold` rounds a state before it is multiplied."""
     b = a if e is None else a + theta * e
     y, slope = np.zeros(x.shape), np.zeros(x.shape)
     for term in c[::-1]:

@@ -59,7 +59,7 @@ class Nearest:
                 y, is_whole = fast(x) if fast else (xp.full(shape, np.nan), False)
                 y = y.reshape(shape)
                 if not is_whole:
-                    _settle(y, *_about(job, host(x)), theta, Memory(memory.backend))
+                    _fill_unproved(y, *_planned_for(job, host(x)), theta, Memory(memory.backend))
                 outputs += list(y)
             return outputs
 
@@ -67,8 +67,8 @@ class Nearest:
 
 
 @default_modes()
-def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
-    """The enclosure's scales are planned for one input."""
+def _planned_for(job: Job, x: Floats) -> tuple[Filter, Decision]:
+    """The problem and its plan for this input, since the enclosure's scales depend on it."""
     if np.array_equal(x, job.problem.input):
         return job.problem, job.decision
     if not np.isfinite(x).all():
@@ -78,13 +78,15 @@ def _about(job: Job, x: Floats) -> tuple[Filter, Decision]:
 
 
 @default_modes()
-def _settle(y: Resident, problem: Filter, decision: Decision, theta: Theta, memory: Memory) -> None:
-    """Replaces each NaN."""
+def _fill_unproved(
+    y: Resident, problem: Filter, decision: Decision, theta: Theta, memory: Memory
+) -> None:
+    """Replace each NaN in y, using the enclosure, then Arb, then exact rationals."""
     enclose = prepare_enclosure(problem, system(problem, theta), decision.scales[0], memory)
     left = np.isnan(y)
     high, low, radius = host(enclose().reshape(3, *y.shape)[:, left])
     found = nearest_in(high, low, radius, decision.scale)
-    if (open_ := np.isnan(found)).any() and (step := granule(problem, theta)) is not None:
+    if (open_ := np.isnan(found)).any() and (step := common_exponent(problem, theta)) is not None:
         found[open_] = on_grid(high[open_], low[open_], radius[open_], decision.scale, step)
     y[left] = beside(found, y)
 
@@ -117,7 +119,7 @@ def nearest_in(high: Floats, low: Floats, radius: Floats, scale: int) -> Floats:
         return np.where((least == most) & np.isfinite(high + low + radius), least + 0.0, np.nan)
 
 
-def granule(problem: Filter, theta: Theta) -> int | None:
+def common_exponent(problem: Filter, theta: Theta) -> int | None:
     """An e such that each true element is a multiple of 2^e, if all numbers are dyadic."""
     polynomial, pencil = problem.polynomial, problem.pencil
     if any(d & (d - 1) for d in (*polynomial.denominators, theta.value.denominator)):
@@ -136,7 +138,7 @@ def granule(problem: Filter, theta: Theta) -> int | None:
 
 
 def on_grid(high: Floats, low: Floats, radius: Floats, scale: int, step: int) -> Floats:
-    """The same, for a truth that is a multiple of 2^step, as the ties of a 0/1 operator are.
+    """As `nearest_in`, for a truth that is a multiple of 2^step. This settles exact ties.
 
     A ball narrower than a quarter of that holds one multiple. In units of the step, `first` is an
     integer, and the rest is exact or rounded by far less than a quarter; so the sum is the truth,

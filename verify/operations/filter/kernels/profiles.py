@@ -25,7 +25,7 @@ class Profile:
 
     compensate_value: bool
     compensate_derivative: bool
-    # X C^T is a dense product apart, and only the last step is compensated.
+    # X C^T is a separate dense product, and only the last step is compensated.
     wide: bool = False
 
     @property
@@ -44,16 +44,17 @@ class Profile:
         return [here, *shared, here.parent.with_name("layout.py"), here.with_name("step.py")]
 
     def program(self, job: Job | Recurrent) -> Program:
-        problem, words, sloped = job.problem, job.problem.polynomial.words, job.problem.parts == 2
-        value, slope = self.compensate_value, sloped and self.compensate_derivative
+        problem, words = job.problem, job.problem.polynomial.words
+        has_derivative = problem.parts == 2
+        value, slope = self.compensate_value, has_derivative and self.compensate_derivative
         switches = {"compensate_value": value, "compensate_derivative": slope}
-        # A compensated sum has a second word. So has a weight, of a + theta e, beside e itself.
+        # A compensated sum has a second word. A weight is a, or a + theta e and e in two or four.
         in_total = problem.parts + sum((value, slope))
-        in_weight = 1 if not sloped else 4 if slope or self.wide else 2
+        in_weight = 1 if not has_derivative else 4 if slope or self.wide else 2
         numbers = np.tile([1.0, 0.0], (job.degree + 1, 1)) if job.numbers is None else job.numbers
         return Program(
             source="filter/horner.cu",
-            switches={"derivative": sloped, "compensate_fine": self.wide, **switches},
+            switches={"derivative": has_derivative, "compensate_fine": self.wide, **switches},
             planes=problem.parts,
             result_planes=problem.parts,
             registers=(in_total, in_weight),

@@ -43,7 +43,7 @@ def _rows(
     first: bool,
     on_value: bool,
     on_slope: bool,
-    sloped: bool,
+    has_derivative: bool,
     channels: int,
     width: int,
 ) -> None:
@@ -61,7 +61,7 @@ def _rows(
                 while entry < limit:
                     source = item(indices, entry) * channels + channel
                     y, w = load(state, source, count), (splat(item(a, entry)), zero)
-                    if sloped:
+                    if has_derivative:
                         along, dy = splat(item(e, entry)), load(state, below + source, count)
                         v = _accumulate(on_slope, w, theta[0], theta[1], along)
                         w = _accumulate(on_value, w, theta[0], theta[1], along)
@@ -85,7 +85,7 @@ def _rows(
             if back:
                 value = _accumulate(on_value, value, splat(back), zero, load(out, target, count))
             store(out, target, count, _round_once(on_value, value) * splat(scale))
-            if sloped:
+            if has_derivative:
                 if back:
                     older = load(out, below + target, count)
                     slope = _accumulate(on_slope, slope, splat(back), zero, older)
@@ -118,15 +118,15 @@ def horner_step(
     step also adds `back` times what `out` holds, and multiplies by `scale`.
     """
     given = (start, stop, indptr, indices, a, e, theta_high, theta_low, x, c, state, out)
-    sloped, channels, width = len(out) == 2, x.shape[1], c.shape[1]
-    is_plain = channels == WIDTH and not (sloped or on_value)
+    has_derivative, channels, width = len(out) == 2, x.shape[1], c.shape[1]
+    is_plain = channels == WIDTH and not (has_derivative or on_value)
     # With constants in their place, the compiler drops every test from the innermost loops.
     if is_plain and width == WIDTH and scale == 1 and not back:
         _rows(*given, 1.0, 0.0, first, False, False, False, WIDTH, WIDTH)
     elif is_plain and width == 1:
         _rows(*given, scale, back, first, False, False, False, WIDTH, 1)
     else:
-        _rows(*given, scale, back, first, on_value, on_slope, sloped, channels, width)
+        _rows(*given, scale, back, first, on_value, on_slope, has_derivative, channels, width)
 
 
 @inlined
@@ -153,7 +153,7 @@ def horner_pass(
     state: Floats,
     out: Floats,
     first: bool,
-    sloped: bool,
+    has_derivative: bool,
     on_value: bool,
     on_slope: bool,
 ) -> None:
@@ -164,7 +164,7 @@ def horner_pass(
     Clenshaw's steps have twice the planes in `state` and `out`: the older state follows.
     """
     (rows, channels), (_, longest, capacity) = x.shape, sources.shape
-    planes = 2 if sloped else 1
+    planes = 2 if has_derivative else 1
     indptr, indices = np.zeros(capacity + 1, np.int32), np.empty(capacity * longest, np.int32)
     own_a, own_e = np.empty(len(indices)), np.empty(len(indices) * (planes - 1))
     own_x, ends = np.empty((capacity, channels)), np.empty(256, np.int64)

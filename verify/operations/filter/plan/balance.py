@@ -41,7 +41,7 @@ def _off_diagonal(indptr: Indices, indices: Indices, data: Floats) -> Floats:
 
 @compiled
 def _sums(indptr: Indices, indices: Indices, given: Floats, scaled: Floats) -> Floats:
-    """Of each row and of each column; both are 1 where either is empty."""
+    """The sum of each row and of each column. Both are set to 1 where either is empty."""
     sums = np.zeros((2, len(indptr) - 1))
     for row in range(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):

@@ -44,7 +44,7 @@ def spectral_norms(matrices: Floats) -> Objects:
 
 
 def coefficient_norms(polynomial: Polynomial, arithmetic: Arithmetic) -> Norms:
-    """They hold far outside the range of binary64, since each matrix is scaled as integers."""
+    """Bound the norms. Each matrix is scaled as integers, so binary64's range is no limit."""
     nearest, scales = [], []
     for matrix, denominator in zip(polynomial.numerators, polynomial.denominators, strict=True):
         shift = int(np.abs(matrix).max()).bit_length() - denominator.bit_length()
@@ -59,7 +59,7 @@ def coefficient_norms(polynomial: Polynomial, arithmetic: Arithmetic) -> Norms:
 
 
 def _encoding_errors(polynomial: Polynomial, arithmetic: Arithmetic) -> Floats:
-    """Bounds on the errors of the coefficients' entries, but for one rounding of their own."""
+    """Bound the error of storing each entry. The caller covers this bound's own rounding."""
     high, low, rest = polynomial.words
     errors, inexact = np.abs(low) + rest, (low != 0) | (rest != 0)
     if arithmetic == Arithmetic():

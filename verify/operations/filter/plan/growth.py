@@ -38,19 +38,19 @@ class Growth(NamedTuple):
     disc: Decimal | None  # The norm or the numerical radius, if the bound is a power of it.
 
 
-class Geometry(NamedTuple):
+class PowerBounds(NamedTuple):
     growths: list[Growth]
     kappa: Decimal  # The condition number of the balancing.
     step: Objects  # Bounds on the 2-norms of |A| + |theta| |E| and of |E|.
 
     def least(self, name: str | None = None) -> Objects:
-        """The best bound on each power, of this kind or of any."""
+        """The best bound on each power, among the bounds with this name or among all."""
         kinds = [growth.powers for growth in self.growths if name in (None, growth.name)]
         least: Objects = np.minimum.reduce(kinds)
         return least
 
 
-def survey(problem: Filter, degree: int) -> Geometry:
+def bound_powers(problem: Filter, degree: int) -> PowerBounds:
     envelope = problem.pencil.envelope(problem.reach)
     exponents = balance(envelope)
     spread = int(exponents.max() - exponents.min())
@@ -64,11 +64,11 @@ def survey(problem: Filter, degree: int) -> Geometry:
         carried_back = powers * kappa
         carried_back[0, 0] = ONE
         growths.append(Growth(name, True, carried_back, balanced_discs.get(name)))
-    return Geometry(growths, kappa, step)
+    return PowerBounds(growths, kappa, step)
 
 
 def step_norms(problem: Filter) -> Objects:
-    """`Geometry.step` alone."""
+    """Bound the 2-norms of |A| + |theta| |E| and of |E|, as in `PowerBounds.step`."""
     matrices = (problem.pencil.envelope(problem.reach), problem.direction)
     return np.array([ZERO if m is None else Majorant.of(m).norm() for m in matrices], dtype=object)
 

@@ -84,7 +84,7 @@ class Majorant:
 
     @classmethod
     def of(cls, matrix: Sparse, balance: Indices | None = None, factor: Decimal = ONE) -> Self:
-        """Of factor * D^-1 matrix D."""
+        """The majorant of factor * D^-1 matrix D, where D = diag(2^balance)."""
         unit, exponent = normalised(matrix, balance)
         np.abs(unit.data, out=unit.data)
         np.maximum(unit.data, _FLOOR, out=unit.data, where=matrix.data != 0)
@@ -124,7 +124,7 @@ class Majorant:
 
 
 def _spectral_radius(factors: list[Majorant]) -> Decimal:
-    """Of the product P of majorants, the first rightmost.
+    """Bound the spectral radius of the product P of these majorants, the first applied first.
 
     Collatz and Wielandt: it is at most max_i (P v)_i / v_i, for any v > 0. So the iteration that
     chooses v needs no analysis. It is damped, or it would never settle on a bipartite graph.

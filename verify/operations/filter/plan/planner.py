@@ -8,7 +8,7 @@ import numpy as np
 from verify.numerics.arrays import Indices, Objects
 from verify.numerics.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, suffix_sums
-from verify.operations.filter.plan.growth import Growth, step_norms, survey
+from verify.operations.filter.plan.growth import Growth, bound_powers, step_norms
 from verify.operations.filter.plan.rounding import Errors, execution_errors
 from verify.operations.filter.plan.scales import schedules
 from verify.operations.filter.problem import Filter
@@ -16,7 +16,7 @@ from verify.operations.filter.problem import Filter
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """What one bound alone would choose."""
+    """The degree that one bound on the powers would choose, with its tails."""
 
     growth: Growth
     degree: int
@@ -35,8 +35,8 @@ class Decision:
     sizes: Objects  # Bounds on the coefficients' norms.
     tails: Objects  # By the best bound on each power.
     errors: Errors
-    norm_allowances: Objects  # A pair: the total, not divided by the norm of X.
-    scales: list[Indices]  # For each step of the product, and then of each stage run in turn.
+    norm_allowances: Objects  # The total for value and derivative, not divided by the norm of X.
+    scales: list[Indices]  # The truth's exponent at each step: of the product, then of each stage.
 
     @property
     def scale(self) -> int:
@@ -55,21 +55,21 @@ def decide(problem: Filter) -> Decision:
         if len(problem.stages) > 1:
             ways.append([(s, coefficient_norms(s, problem.arithmetic)) for s in problem.stages])
         # A stage of zeros leaves a product of lower degree than the other stages.
-        geometry = survey(problem, max(p.degree for way in ways for p, _ in way))
-        sizes, least = ways[0][0][1].signed, geometry.least()
+        bounds = bound_powers(problem, max(p.degree for way in ways for p, _ in way))
+        sizes, least = ways[0][0][1].signed, bounds.least()
 
-        choices = [_choose(problem, growth, sizes) for growth in geometry.growths]
+        choices = [_choose(problem, growth, sizes) for growth in bounds.growths]
         chosen = min(choices, key=lambda choice: (choice.degree, max(choice.tail)))
         tails = suffix_sums(least[:, : len(sizes)] * sizes)
 
         terms = problem.magnitudes
-        step = step_norms(terms) if problem.has_repeats else geometry.step
+        step = step_norms(terms) if problem.has_repeats else bounds.step
         found = [execution_errors(terms, way, least, step) for way in ways]
         errors = Errors(*(np.maximum.reduce(kind) for kind in zip(*found, strict=True)))
         relative = tails[:, chosen.degree] + errors.encoding + errors.rounding
         allowances = relative * problem.input_norm.high + errors.underflow
-        scales = schedules(problem, ways, geometry.least("power"))
-    return Decision(choices, chosen, geometry.kappa, sizes, tails, errors, allowances, scales)
+        scales = schedules(problem, ways, bounds.least("power"))
+    return Decision(choices, chosen, bounds.kappa, sizes, tails, errors, allowances, scales)
 
 
 def _choose(problem: Filter, growth: Growth, sizes: Objects) -> Choice:

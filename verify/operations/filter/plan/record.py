@@ -49,7 +49,7 @@ class FilterPlan(Totals, frozen=True):
     kappa: float | None
     derivative: Totals | None
     bounds: list[Bound]
-    schedule: str  # Of our kernels on a GPU, and why.
+    schedule: str  # How our kernels run on a GPU, and why.
 
 
 def full_name(name: str, balanced: bool) -> str:

@@ -14,7 +14,11 @@ from verify.numerics.arrays import Objects, sparse
 from verify.numerics.outward import ONE, ZERO, frobenius, root
 from verify.operations.filter.plan.coefficients import Norms
 from verify.operations.filter.plan.majorant import Majorant
-from verify.operations.filter.plan.underflow import Spills, entry_losses, spills
+from verify.operations.filter.plan.underflow import (
+    UnderflowCharges,
+    entry_losses,
+    underflow_charges,
+)
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 
@@ -33,7 +37,7 @@ def inner(a: Objects, b: Objects) -> Objects:
 
 
 class Errors(NamedTuple):
-    """Pairs."""
+    """Each is a pair: a bound for the value, and one for the derivative."""
 
     encoding: Objects  # Over the norm of X.
     rounding: Objects  # Over the norm of X.
@@ -44,18 +48,18 @@ class _Stage(NamedTuple):
     """What one polynomial's evaluation depends on."""
 
     powers: Objects
-    slip: Objects  # The error of a product with the operator, over the norm of its other factor.
+    product_error: Objects  # Of a product with the operator, over the norm of the other factor.
     signed: Objects  # These two bound the exact coefficients and the rounded ones.
     absolute: Objects
     g: Decimal
     summed: Decimal  # Gamma of the sum over all powers.
-    spills: Spills
+    charges: UnderflowCharges
 
 
 def execution_errors(
     problem: Filter, stages: Sequence[tuple[Polynomial, Norms]], powers: Objects, step: Objects
 ) -> Errors:
-    """For the stages run in turn, each to any degree and in any order that the problem allows."""
+    """Bound the errors of the stages run in turn, to any degree and in any allowed order."""
     x, longest = problem.input_norm.high, int(problem.roundings().max())
     each_element = root(Decimal(problem.input.size)) * pair(
         ONE, ONE if problem.parts == 2 else ZERO
@@ -74,16 +78,16 @@ def execution_errors(
             norms.absolute + norms.encoding,
             g,
             summed.gamma,
-            spills(problem, polynomial, max(held * x + underflow)),
+            underflow_charges(problem, polynomial, max(held * x + underflow)),
         )
         relative = _horner(stage, ONE, pair())
         absolute = spread * _horner(stage, ZERO, each_element)
         if problem.order == "horner-or-powers":
             relative = np.maximum(relative, _ascending(stage, ONE, pair()))
-            spilled = max(spread, summed.spread) * _ascending(stage, ZERO, each_element)
-            absolute = np.maximum(absolute, spilled)
+            in_powers = max(spread, summed.spread) * _ascending(stage, ZERO, each_element)
+            absolute = np.maximum(absolute, in_powers)
         gain, encoded = own @ norms.signed, own @ norms.encoding
-        lost = pair() + (own * stage.signed)[:, stage.spills.live :].sum(axis=1)
+        lost = pair() + (own * stage.signed)[:, stage.charges.live :].sum(axis=1)
 
         carried = times(gain + encoded + relative + lost, underflow)
         underflow = carried + times(lost, held * x) + absolute + stored
@@ -108,8 +112,8 @@ def _horner(stage: _Stage, x: Decimal, elements: Objects) -> Objects:
     deltas, sources = np.full((2, count), ZERO), np.full((2, count), ZERO)
     state = pair()
     for k in reversed(range(count)):
-        fresh = pair(stage.absolute[k] * x) + (1 + stage.g) * stage.spills.horner[k] * elements
-        deltas[:, k] = times(stage.slip, state) + stage.g * fresh
+        fresh = pair(stage.absolute[k] * x) + (1 + stage.g) * stage.charges.horner[k] * elements
+        deltas[:, k] = times(stage.product_error, state) + stage.g * fresh
         sources[:, k] = pair(stage.signed[k] * x) + deltas[:, k]
         state = inner(stage.powers[:, : count - k], sources[:, k:])
     return inner(stage.powers, deltas)
@@ -118,10 +122,10 @@ def _horner(stage: _Stage, x: Decimal, elements: Objects) -> Objects:
 def _ascending(stage: _Stage, x: Decimal, elements: Objects) -> Objects:
     """Forming B^k X adds an error delta_k, which reaches B^j X through B^(j - k)."""
     deltas, power = np.full((2, len(stage.signed)), ZERO), pair(x)
-    spill = stage.spills.anywhere * elements
-    total = stage.summed * (stage.absolute[0] * power + (1 + stage.summed) * spill)
+    charge = stage.charges.anywhere * elements
+    total = stage.summed * (stage.absolute[0] * power + (1 + stage.summed) * charge)
     for k in range(1, len(stage.signed)):
-        deltas[:, k] = times(stage.slip, power) + stage.g * (1 + stage.g) * spill
+        deltas[:, k] = times(stage.product_error, power) + stage.g * (1 + stage.g) * charge
         error = inner(stage.powers[:, :k], deltas[:, k:0:-1])
         power = stage.powers[:, k] * x + error
         total += stage.signed[k] * error + stage.summed * stage.absolute[k] * power

@@ -13,11 +13,11 @@ from verify.operations.filter.plan.tiling import DEEPEST, Pattern, Tiling, tile
 from verify.operations.filter.problem import Filter
 
 _CAPACITIES = (64, 128, 256, 512, 1024)
-_MOST_PLACES = 1024  # Of a tile, times the threads that share a row.
+_MOST_PLACES = 1024  # The limit on a tile's rows times the threads that share a row.
 _PASSES = (1, 2, 3, 4, 6, 8, 12, 16)
-_SAMPLE = 48  # Tiles, from which a shape's cost is estimated.
+_SAMPLE = 48  # A shape's cost is estimated from this many tiles.
 _ON_CHIP = 8  # How much faster shared memory is than the device's.
-_NEARLY = 1.1  # A smaller tile leaves a GPU more blocks to overlap, which is worth this much.
+_NEARLY = 1.1  # A smaller tile may cost this factor more, since a GPU can overlap more blocks.
 
 
 class Schedule(NamedTuple):
@@ -31,7 +31,7 @@ class Schedule(NamedTuple):
         return f"tiles of {self.tiling.capacity}, depth {self.tiling.depth}"
 
 
-PLAINLY = Schedule(None, "it was asked for")
+UNTILED = Schedule(None, "it was asked for")
 
 
 class _Shape(NamedTuple):
@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
     redundancy: float
 
 
-class Survey:
+class TileCosts:
     """What tiles of each capacity would cost, each at its best depth."""
 
     def __init__(self, pattern: Pattern, degree: int, channels: int, planes: int) -> None:
@@ -69,7 +69,7 @@ class Survey:
         return _Shape(float(cost), tiling.capacity, tiling.depth, tiling.redundancy)
 
     def _built(self, shape: _Shape) -> Schedule | None:
-        """None if the rest of the pattern is far worse than the sample."""
+        """Tile the whole pattern. None if that turns out far worse than the sample suggested."""
         rows = len(self._pattern.indptr) - 1
         most = math.ceil(3 * shape.redundancy * rows / shape.capacity) + _SAMPLE
         tiling = tile(self._pattern, shape.depth, shape.capacity, most)
@@ -92,13 +92,13 @@ class Survey:
         why = "cones swell too fast for tiles" if self._degree else "there is only one step"
         return Schedule(None, why if self._capacities else "a row is too wide for tiles")
 
-    def rivals(self, chosen: Schedule) -> list[Schedule]:
-        """The others, for a benchmark."""
+    def alternatives(self, chosen: Schedule) -> list[Schedule]:
+        """The other schedules that a benchmark should time."""
         if chosen.tiling is None:
             return []
         others = [shape for shape in self._shapes if shape.capacity != chosen.tiling.capacity]
-        return [*filter(None, map(self._built, others)), PLAINLY]
+        return [*filter(None, map(self._built, others)), UNTILED]
 
 
-def survey_of(problem: Filter, degree: int) -> Survey:
-    return Survey(Pattern(*problem.pencil[:2]), degree, problem.channels, problem.parts)
+def tile_costs_of(problem: Filter, degree: int) -> TileCosts:
+    return TileCosts(Pattern(*problem.pencil[:2]), degree, problem.channels, problem.parts)

@@ -1,4 +1,4 @@
-"""A bound on the 2-norm that sees signs, which a majorant cannot. Call inside `upward()`."""
+"""A bound on the 2-norm that gains from cancelling signs. Call inside `upward()`."""
 
 from decimal import Decimal
 from typing import Any
@@ -43,7 +43,7 @@ def signed_norm(matrix: Sparse, balance: Indices | None, known: Decimal) -> Deci
 
 
 def _estimate(matrix: Sparse, sufficient: float) -> float:
-    """Of the norm, from below, by the power method."""
+    """Estimate the norm from below, by the power method."""
     vector, estimate = np.random.default_rng(0).random(matrix.shape[0]) - 0.5, 0.0
     for _ in range(_ESTIMATES):
         image: Any = matrix @ vector

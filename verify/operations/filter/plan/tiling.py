@@ -43,7 +43,7 @@ class Tiling:
 
     @property
     def redundancy(self) -> float:
-        """Places for each row."""
+        """The places in all tiles, divided by the rows that the tiles own."""
         return self.keys.size / self.covered
 
     def passes(self, degree: int) -> list[tuple[int, int]]:
@@ -53,7 +53,7 @@ class Tiling:
 
     @functools.cached_property
     def tables(self) -> Tables:
-        """Checked apart from the search that made them, since the enclosure rests on them too."""
+        """Build the tables, and check them apart from the search: the enclosure relies on them."""
         keys, (indptr, indices) = np.sort(self.keys, axis=1), self.pattern
         levels, rows, lengths = keys >> 32, keys.astype(np.int32), np.diff(indptr)
         lengths = np.where(levels <= self.depth, lengths[rows], 0) * (levels < self.depth)
@@ -66,7 +66,7 @@ class Tiling:
 
 
 def tile(pattern: Pattern, depth: int, capacity: int, most: int) -> Tiling | None:
-    """The first `most` tiles. None if the cone of one row is past the capacity."""
+    """Make the first `most` tiles. None if the cone of one row does not fit the capacity."""
     keys = np.empty((most, capacity), np.int64)
     count, covered = _cover(*pattern, depth, keys)
     return Tiling(pattern, depth, keys[:count], covered) if count else None

@@ -13,16 +13,18 @@ from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter, Theta
 
 
-class Spills(NamedTuple):
-    """Both factors of a step's cost, times one of these, bounds the underflow of that step."""
+class UnderflowCharges(NamedTuple):
+    """A step's underflow is at most one of these, times both factors of the step's `Cost`."""
 
     horner: Objects  # For each step.
     powers: Objects  # For forming each power, times the coefficients that then multiply it.
     anywhere: Decimal
-    live: int  # The steps from here up may be lost whole.
+    live: int  # The terms from this degree up may underflow to zero entirely.
 
 
-def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> Spills:
+def underflow_charges(
+    problem: Filter, polynomial: Polynomial, largest_input: Decimal
+) -> UnderflowCharges:
     """Above some step, a whole row of products |C| |X| stays under half the least subnormal.
 
     There a state in that format holds only zeros. Those terms are lost whole, which is far less
@@ -39,22 +41,22 @@ def spills(problem: Filter, polynomial: Polynomial, largest_input: Decimal) -> S
         gain = underflow_gain(problem)
         horner, anywhere = np.full(len(rows), ZERO), ZERO
         for kind in arithmetic.formats:
-            spill, live = arithmetic.underflow_scale(kind) * gain, slice(live_in(kind))
-            horner[live] = [max(charged, spill) for charged in horner[live]]
-            anywhere = max(anywhere, spill)
+            charge, live = arithmetic.underflow_scale(kind) * gain, slice(live_in(kind))
+            horner[live] = [max(charged, charge) for charged in horner[live]]
+            anywhere = max(anywhere, charge)
         powers = suffix_sums(rows) * (ZERO if problem.order == "horner" else anywhere)
-    return Spills(horner, powers, anywhere, min(map(live_in, arithmetic.formats)))
+    return UnderflowCharges(horner, powers, anywhere, min(map(live_in, arithmetic.formats)))
 
 
 def underflow_gain(problem: Filter) -> Decimal:
-    """What underflows in E Y is then multiplied by theta, and in theta Y by E."""
+    """Bound what later multiplies an underflow: theta for one in E Y, and E in theta Y."""
     if not problem.reach:
         return ONE
     return max(ONE, Decimal(problem.reach), Decimal(np.abs(problem.pencil.e).max(initial=0)))
 
 
 def entry_losses(problem: Filter, theta: Theta) -> tuple[Floats, Floats] | None:
-    """The parts of the errors in a + theta e and in e that are not relative, on the pencil."""
+    """Bound the absolute part of the error of each entry of A + theta E, and of E."""
     arithmetic, (_, _, a, e) = problem.arithmetic, problem.pencil
     in_b, in_e = (np.zeros(len(v)) if (x := arithmetic.loss(v)) is None else x for v in (a, e))
     if theta.value and len(e):

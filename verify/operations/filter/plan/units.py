@@ -16,7 +16,7 @@ _LEAST_ENTRIES = 1 << 18  # With fewer, the launches take longer than their work
 
 
 class Units(NamedTuple):
-    """Each is a start, a count and a target."""
+    """A unit of work is one sum: where its terms start, how many there are, and its target."""
 
     sums: Indices  # Segments of the long rows, the longest first; then the other rows.
     joins: Indices  # The long rows.
@@ -24,7 +24,7 @@ class Units(NamedTuple):
 
 
 def units_of(indptr: Indices) -> Units:
-    """There are none if a thread may as well take each row as it lies."""
+    """Split the rows into units. There are none if one thread for each row does as well."""
     lengths, none = np.diff(indptr), np.empty((0, 3), np.int32)
     if lengths.max() <= LONG_ROW and indptr[-1] < max(_LEAST_ENTRIES, 3 * len(lengths)):
         return Units(none, none, 0)
@@ -45,7 +45,7 @@ def units_of(indptr: Indices) -> Units:
 def interleaved(
     units: Indices, arrays: Sequence[NDArray[Any]]
 ) -> tuple[Indices, list[NDArray[Any]]]:
-    """Arrays over the entries, laid out by slices of units; and the units with their new starts."""
+    """Interleave the entries of each slice of units. Returns the moved units and arrays."""
     places = np.arange(len(units))
     sizes = _SLICE * np.maximum.reduceat(units[:, 1], places[::_SLICE]).astype(np.int64)
     moved = units.copy()

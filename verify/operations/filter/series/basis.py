@@ -35,7 +35,7 @@ class Basis(NamedTuple):
 
     @property
     def interval(self) -> tuple[Fraction, Fraction]:
-        """Between real foci. P_k is focus^k times its Chebyshev polynomial."""
+        """The interval between real foci. P_k is focus^k times its Chebyshev polynomial."""
         return self.centre - self.scale * self.focus, self.centre + self.scale * self.focus
 
     def reach(self, radius: Fraction) -> Fraction:

@@ -12,7 +12,7 @@ from verify.replay.shapes import series_slowness
 
 def evidence(decision: Decision, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
     growth, step, factors = decision.growth, decision.step, by_element(decision)
-    numbers = {"radius": growth.radius, "kappa": growth.gauge.kappa, "along": growth.along}
+    numbers = {"radius": growth.radius, "kappa": growth.norm.kappa, "along": growth.along}
     degree = decision.whole.polynomial.degree
     with upward():  # The replay's precision rises with what a step can gain.
         digits = degree * float((2 * step.envelope.sum() + 1).log10())

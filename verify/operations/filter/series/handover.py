@@ -15,7 +15,7 @@ from verify.operations.filter.series.plan.planner import Decision
 
 
 def _planned(decision: Decision) -> tuple[Floats | None, dict[str, tuple[float, float]]]:
-    """The coefficients, and their `interval` unless they are of powers. Some series have none."""
+    """The coefficients that a user's function gets, if any, and their Chebyshev `interval`."""
     problem, basis = decision.problem, decision.growth.basis
     interval = (float(basis.interval[0]), float(basis.interval[1]))
     if problem.function is None:

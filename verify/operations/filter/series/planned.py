@@ -1,4 +1,4 @@
-"""A series behind the protocol of `checking/protocol`."""
+"""The plan of a Chebyshev series, or of a function of the operator."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator
@@ -15,7 +15,7 @@ from verify.numerics.formats import Format
 from verify.operations.filter.candidates import RecurrencePlan
 from verify.operations.filter.kernels.job import Apply, Recurrent
 from verify.operations.filter.kernels.profiles import PROFILES
-from verify.operations.filter.plan.schedule import survey_of
+from verify.operations.filter.plan.schedule import tile_costs_of
 from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series import handover, probes
@@ -51,7 +51,7 @@ class PlannedSeries(RecurrencePlan[Recurrent]):
         self.problem, self.decision = problem, decide(problem)
         terms, degree = as_horner(self.decision), self.decision.degree
         numbers = folded.numbers(self.decision.growth.basis, degree)
-        self.tile_costs = survey_of(terms, degree)
+        self.tile_costs = tile_costs_of(terms, degree)
         self.job = Recurrent(terms, degree, self.tile_costs.best(), numbers)
         self.record = record.record(self.decision, self.job.schedule)
 

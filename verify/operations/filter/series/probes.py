@@ -16,14 +16,14 @@ from verify.operations.filter.series.problem import Series
 
 
 def probes(decision: Decision, named: Collection[str]) -> list[Probe]:
-    """A function may rest on the symmetry of its operator, so its probes keep that."""
+    """The filter's probes, moved into the case's interval, and symmetric if the case is."""
     problem, basis = decision.problem, decision.growth.basis
     if problem.function:
         raise NoProbes("an algorithm for a function has no allowance")
     is_symmetric = decision.plain.is_symmetric
 
     def placed(matrix: Sparse, centre: Fraction, share: float) -> Sparse:
-        """Its norm is a share of the interval's half width."""
+        """Shift it to the centre, with a norm of this share of the interval's half width."""
         own = matrix + matrix.T if is_symmetric else matrix
         size = max(abs(own).sum(axis=0).max(), abs(own).sum(axis=1).max(), 1.0)
         moved = own * (share * float(basis.scale) / size) + float(centre) * eye_array(own.shape[0])
@@ -47,6 +47,6 @@ def probes(decision: Decision, named: Collection[str]) -> list[Probe]:
 
 
 def smaller(problem: Series, named: Collection[str]) -> Iterator[Filter]:
-    """A principal submatrix has no larger numerical range. With a built-in tail, nothing goes."""
+    """The filter's shrinking, which widens no numerical range. None if a tail is built in."""
     if "C" in named or not problem.truncation:
         yield from shared.smaller(problem, named)

@@ -12,7 +12,7 @@ from verify.operations.filter.series.functions import Function
 
 @dataclass(frozen=True, eq=False)
 class Series(Filter):
-    """It has stages in a `basis`, or a `function` and no stages."""
+    """A series has either `stages` in a `basis`, or a `function` and no stages."""
 
     basis: Basis | None = None
     function: Function | None = None
@@ -23,7 +23,7 @@ class Series(Filter):
 
     @property
     def judged_arithmetic(self) -> Arithmetic:
-        """Of a function only built-in kernels have an allowance, and they work in binary64."""
+        """For a function, only built-in kernels have an allowance, and they work in binary64."""
         return Arithmetic() if self.function else self.arithmetic
 
     def with_terms(self, polynomial: Polynomial) -> Filter:

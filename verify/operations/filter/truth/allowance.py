@@ -15,7 +15,7 @@ from verify.numerics.lanes import WIDTH, fma, item, load, splat, store
 from verify.numerics.outward import LARGEST, UNIT, above, float_above, two_to, upward
 from verify.operations.filter.layout import coefficient_factor, input_factor, transposed
 from verify.operations.filter.plan.planner import Decision
-from verify.operations.filter.plan.underflow import spills
+from verify.operations.filter.plan.underflow import underflow_charges
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.enclosure import shrinks, underflow_floor
@@ -73,10 +73,10 @@ def _evaluate(
     x: Floats,
     x_error: Floats,
 ) -> _Planes:
-    """One polynomial cut at `degree`, on an input of at most `x` that is held within `x_error`."""
+    """Bound one polynomial, cut at `degree`, for an input of at most `x` +- `x_error`."""
     largest = float(np.fmin(above(x.max() + x_error.max(initial=0.0)), LARGEST))
-    spilled = spills(problem, polynomial, Decimal(largest))
-    coefficients = transposed(_coefficient_planes(problem, polynomial, scales, spilled.live))
+    charges = underflow_charges(problem, polynomial, Decimal(largest))
+    coefficients = transposed(_coefficient_planes(problem, polynomial, scales, charges.live))
 
     counts = problem.roundings()
     costs = np.zeros((counts.max() + 1, 2))
@@ -87,8 +87,8 @@ def _evaluate(
     state, out = (np.empty((3, len(counts), problem.channels)) for _ in range(2))
     overflow = False
     for k in track(range(polynomial.degree, -1, -1), "Deriving the allowance"):
-        spill = float_above((spilled.horner[k] + spilled.powers[k]) * two_to(scales[k]))
-        numbers = (spill, factors[k], _alarm(problem, int(scales[k])))
+        charge = float_above((charges.horner[k] + charges.powers[k]) * two_to(scales[k]))
+        numbers = (charge, factors[k], _overflow_factor(problem, int(scales[k])))
         varying = (coefficients[k], *numbers, state, out, k == polynomial.degree, k > degree)
         overflow |= any(over_rows(_step, system.indptr, 2 * problem.channels, *fixed, *varying))
         state, out = out, state
@@ -97,9 +97,9 @@ def _evaluate(
     magnitude, error, tail = state
     if problem.order == "horner-or-powers":
         summed, spread = problem.sum_cost(polynomial)
-        spill = float_above((1 + summed) * spread * spilled.anywhere * two_to(scales[0]))
+        charge = float_above((1 + summed) * spread * charges.anywhere * two_to(scales[0]))
         overflow |= _powers_overflow(problem, system, polynomial.degree, largest, costs[counts, 0])
-        error = above(error + float_above(summed) * (magnitude + error + spill))
+        error = above(error + float_above(summed) * (magnitude + error + charge))
     return _Planes(magnitude, error, tail, overflow)
 
 
@@ -123,7 +123,7 @@ def _powers_overflow(problem: Filter, system: System, degree: int, x: float, g: 
     return False
 
 
-def _alarm(problem: Filter, scale: int) -> float:
+def _overflow_factor(problem: Filter, scale: int) -> float:
     """A scaled state times this overflows binary64 if the state is past the kernel's range."""
     return max(math.ldexp(LARGEST / problem.arithmetic.largest, -scale), 1.0)
 
@@ -153,9 +153,9 @@ def _step(
     x_error: Floats,
     floor: float,
     c: Floats,
-    spill: float,
+    charge: float,
     shrink: float,
-    alarm: float,
+    overflow_factor: float,
     state: Floats,
     out: Floats,
     first: bool,
@@ -167,12 +167,12 @@ def _step(
     roundings, which `growth` makes good, and `least` covers the products that underflow.
     """
     channels, width, zero = x.shape[1], c.shape[1], splat(0.0)
-    plane, witness = out.shape[1] * channels, zero
+    plane, sentinel = out.shape[1] * channels, zero
     for row in range(start, stop):
         begin = item(indptr, row)
         end = begin if first else item(indptr, row + 1)
         terms, cost = end - begin + width, 2 * item(counts, row)
-        g, spilled = splat(item(costs, cost)), splat(spill * item(costs, cost + 1))
+        g, underflow = splat(item(costs, cost)), splat(charge * item(costs, cost + 1))
         growth, least = splat((1 + (6 * terms + 16) * UNIT) * shrink), splat((terms + 1) * floor)
         for channel in range(0, channels, WIDTH):
             count = channels - channel
@@ -194,9 +194,9 @@ def _step(
                     off = input_factor(x_error, row, channel, j, width)
                     carried = fma(off, size, fma(off, lost, carried))
             magnitude = magnitude + fresh
-            error = fma(g, fma(g, spilled, magnitude + carried + spilled), carried)
-            # A NaN, once the sum is past the range.
-            witness = fma((magnitude + error) * splat(alarm), zero, witness)
+            error = fma(g, fma(g, underflow, magnitude + carried + underflow), carried)
+            # Infinity times zero makes this NaN once a sum is past the kernel's range.
+            sentinel = fma((magnitude + error) * splat(overflow_factor), zero, sentinel)
             magnitude, error = fma(magnitude, growth, least), fma(error, growth, least)
             target = row * channels + channel
             store(out, target, count, magnitude)
@@ -204,5 +204,5 @@ def _step(
             tail = fma(tail + fresh if dropped else tail, growth, least)
             store(out, 2 * plane + target, count, tail)
     lanes = np.empty(WIDTH)
-    store(lanes, 0, WIDTH, witness)
+    store(lanes, 0, WIDTH, sentinel)
     return bool(np.isnan(lanes).any())

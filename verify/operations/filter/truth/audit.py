@@ -22,10 +22,10 @@ _MPMATH_COST = 5
 _REFINED_COST = 2
 _QUOTIENT_COST = 2
 _INTEGER_COST = 1 / 8
-_SLOW_BITS = 2048  # So many more double the cost.
+_SLOW_BITS = 2048  # This many extra bits of precision double the cost.
 _BALL_COST = 40  # Of turning a refined element into words.
 
-# Enough to carry the largest binary64 down to below the least, with room for the roundings.
+# Enough to carry the largest binary64 down to below the least, with a margin for the roundings.
 _REFINED_BITS = 2304
 
 
@@ -103,7 +103,7 @@ def audit(
 def _second_opinion(
     problem: Filter, theta: Theta, rows: Indices, degree: int, budget: float, rule: Rule
 ) -> Objects:
-    """The leading rows in mpmath: all of them, or half, and so on, as the budget affords."""
+    """Evaluate the leading rows in mpmath, halving their number until the budget suffices."""
     count = len(rows)
     while count:
         levels = _cone(problem, rows[:count], degree, budget)
@@ -136,7 +136,7 @@ def refine(
     rule: Rule = HORNER,
     beyond: Sequence[Fraction] = (Fraction(0), Fraction(0)),
 ) -> list[Balls] | None:
-    """Balls around these rows that no cancellation has widened. Each part grows by `beyond`."""
+    """Narrow balls for these rows, from Arb, or None if over budget. Radii grow by `beyond`."""
     degree = problem.polynomial.degree
     left = budget - _BALL_COST * len(rows) * problem.channels * problem.parts
     window = affordable_window(problem, rows, left / _REFINED_COST / _slowness(rule, degree))

@@ -40,7 +40,7 @@ class Window(NamedTuple):
 
     @classmethod
     def checked(cls, pencil: Pencil, levels: list[Indices]) -> Self:
-        """The proof: no row is in two levels, and no level reads beyond the next."""
+        """Build the window, and check that no row is in two levels and none reads past the next."""
         rows = np.concatenate(levels)
         row_ends = np.cumsum([len(level) for level in levels]).tolist()
         position = np.full(len(pencil.indptr) - 1, len(rows))

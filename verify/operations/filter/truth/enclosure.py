@@ -26,7 +26,7 @@ from verify.progress import track
 
 
 def underflow_floor(scale: int) -> float:
-    """What a radius gains for each term: at least 4 ETA, and normal where the scale has room."""
+    """What a radius gains for each term: at least 4 ETA, and normal if the scale allows."""
     return math.ldexp(1.0, min(scale // 2, 100) - 1072)
 
 
@@ -53,7 +53,7 @@ def program(problem: Filter, system: System, scales: Indices) -> Program:
 def prepare_enclosure(
     problem: Filter, system: System, scales: Indices, memory: Memory, tiling: Tiling | None = None
 ) -> Callable[[], Resident]:
-    """The result's calls give planes (high, low, radius) around the truth times 2**scales[0].
+    """Return a function that gives (high, low, radius) around the truth times 2**scales[0].
 
     `tiling` is of the system's pattern. It changes no bit.
     """

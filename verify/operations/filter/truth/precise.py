@@ -60,7 +60,7 @@ def in_arb(
 def in_mpmath(
     problem: Filter, theta: Theta, window: Window, degree: int, bits: int, rule: Rule
 ) -> Objects:
-    """The same in rounded arithmetic: each span holds only the computed number."""
+    """As `in_arb`, but rounded: each span holds only the computed number."""
     bits += rule.guard(degree)
 
     def quotients(top: Objects, bottom: int) -> Objects:
@@ -82,7 +82,7 @@ def in_mpmath(
 
 
 def exactly(problem: Filter, theta: Theta, window: Window, degree: int) -> Objects:
-    """The same in rationals: each span is a point."""
+    """As `in_arb`, but in rationals: each span is a point."""
     library = Library(
         "exact rationals",
         lambda top, bottom: np.frompyfunc(lambda n: fmpq(n, bottom), 1, 1)(top),

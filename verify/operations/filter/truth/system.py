@@ -64,7 +64,7 @@ def arrangement(indptr: Indices, indices: Indices, e: Sparse) -> tuple[Indices, 
 
 
 def entries_at(pencil: Pencil, theta: Theta) -> Words:
-    """a + theta e as balls, whose radius is zero where two words hold it plainly."""
+    """Enclose each a + theta e in a ball. Its radius is zero where two words hold it exactly."""
     out = np.empty((3, len(pencil.a)))
     words = theta.words()
     _add_along(pencil.a, pencil.e, *words, out)

@@ -21,7 +21,7 @@ def compile_build(gpu: Gpu, build: Build, arithmetic: Arithmetic) -> Launch:
 
 
 def usable_blocks(launch: Launch) -> int:
-    """On each multiprocessor; 0 if it spills registers, or cannot be launched."""
+    """The blocks that a multiprocessor holds; 0 if it spills registers or cannot be launched."""
     return 0 if launch.resources().local_bytes else launch.resident_blocks
 
 
@@ -67,7 +67,7 @@ class Dispatcher(Router):
         return compile_build(gpu, recipe.build(self._shape[1]), self._arithmetic)
 
     def _staleness(self, model: Model, gpu: Gpu, kernel: Launch) -> str:
-        """A device's name does not settle its size, nor a compiler's use of registers."""
+        """A note if this GPU's size, or the kernel's occupancy, is not what the model recorded."""
         blocks = model.blocks(self._recipe, self._shape[1], self.kind.name)
         frozen = model.device.multiprocessors, blocks or kernel.resident_blocks
         found = gpu.multiprocessors, kernel.resident_blocks

@@ -16,7 +16,7 @@ _CAUSES = {"no fault": "", _FLUSHED: f"{_FLUSHED} (if that is meant, declare flu
 
 
 def _tiled(x: Floats, carried: Callable[[Floats], Floats]) -> Floats:
-    """`carried` is what happens to the carry between tiles."""
+    """Scan tile by tile. `carried` changes the carry that passes from one to the next."""
     y, carry = np.empty(x.shape), np.zeros((len(x), 1))
     for start in range(0, x.shape[1], _TILE):
         y[:, start : start + _TILE] = carry + np.cumsum(x[:, start : start + _TILE], axis=1)
@@ -25,7 +25,7 @@ def _tiled(x: Floats, carried: Callable[[Floats], Floats]) -> Floats:
 
 
 def _scan(x: Floats) -> Floats:
-    """In long doubles where there are any, so that it is correct for binary64 at any depth."""
+    """Scan in long doubles, where they exist, so that it passes for binary64 at any depth."""
     return np.cumsum(x, axis=1, dtype=np.longdouble).astype(np.float64)
 
 

@@ -23,7 +23,7 @@ def _double(totals: NDArray[Any], first: int) -> None:
 
 @compiled
 def _sweep(start: int, stop: int, sums: NDArray[Any]) -> None:
-    """In place. What lies past a row's end reaches no element of it."""
+    """Scan in place. Stale totals past a row's end affect none of its elements."""
     groups, spans = np.zeros(_LANES * _LANES, sums.dtype), np.zeros(_LANES, sums.dtype)
     zero = spans[0]
     for row in range(start, stop):

@@ -55,14 +55,14 @@ def leave_one_shape_out(model: Model) -> list[LeftOut]:
     found = []
     for case in dict.fromkeys((t.rows, t.width, t.storage) for t in model.times):
         others = [t for t in model.times if (t.rows, t.width) != case[:2]]
-        blind = replace(model, coefficients=fit(model, others))
+        refitted = replace(model, coefficients=fit(model, others))
         own = {
             t.recipe: t.microseconds for t in model.times if (t.rows, t.width, t.storage) == case
         }
         if GENERAL.name not in own:
             raise InputError("a fit needs the general kernel's time at each shape")
-        known = (r for r in RECIPES if r.name in own and r.family in blind.coefficients)
-        scores = {recipe: blind.score(recipe, *case) for recipe in known}
+        known = (r for r in RECIPES if r.name in own and r.family in refitted.coefficients)
+        scores = {recipe: refitted.score(recipe, *case) for recipe in known}
         chosen, fastest = choose(scores).name, min(own, key=own.__getitem__)
         ratios = own[chosen] / own[fastest], own[chosen] / own[GENERAL.name]
         miss = max(abs(score / own[recipe.name] - 1) for recipe, score in scores.items())

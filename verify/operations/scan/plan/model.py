@@ -17,7 +17,7 @@ from verify.replay.files import sealed
 FORMAT = 1
 MARGIN = 0.95  # A recipe must score below this share of the general kernel's score.
 ITEMSIZES = {"float16": 2, "bfloat16": 2, "float32": 4}
-TERMS = {"general": 3, "cub": 4, "sweep": 5}  # Of each family's formula.
+TERMS = {"general": 3, "cub": 4, "sweep": 5}  # The coefficients in each family's formula.
 
 Count = Annotated[int, Meta(ge=1, le=1 << 31)]
 
@@ -39,7 +39,7 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int = FORMAT
     operation: str = "scan"
     name: str
-    source: str  # Of its times.
+    source: str  # Where its times came from.
     device: Device
     # By storage type and build, the blocks that a multiprocessor holds. 0 if it spills registers
     # or cannot be launched.
@@ -78,14 +78,14 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         )
 
     def frozen(self) -> bytes:
-        """Its file, whose last field is the hash of the others."""
+        """The bytes of its file, whose last field is the hash of the others."""
         table = msgspec.to_builtins(self)
         del table["sha256"]
         return sealed(table)
 
 
 def choose(scores: dict[Recipe, float]) -> Recipe:
-    """Of scores in the order of `RECIPES`."""
+    """Pick the kernel. `scores` must be in the order of `RECIPES`, which breaks ties."""
     best = min(scores, key=scores.__getitem__)
     return best if scores[best] < MARGIN * scores[GENERAL] else GENERAL
 
@@ -123,6 +123,6 @@ def shipped() -> dict[str, Path]:
 
 @functools.cache
 def for_device(device: str) -> Model | None:
-    """The shipped one that was fitted on it, with our own kernel among its choices."""
+    """The shipped model that was fitted on this device and can choose `sweep`, if any."""
     each = map(read_model, shipped().values())
     return next((m for m in each if m.device.name == device and "sweep" in m.coefficients), None)

@@ -18,7 +18,7 @@ from verify.text import columns
 class ModelUsed(Struct, frozen=True):
     name: str
     sha256: str
-    device: str  # That it was fitted on.
+    device: str  # The one that it was fitted on.
     is_this_device: bool
 
 
@@ -34,12 +34,12 @@ class ScanPlan(Struct, frozen=True):
 
 
 def model_for(problem: Scan, device: str) -> Model | None:
-    """A model is used on another device only if it is named. None knows binary64 sums."""
+    """The model that the case names, or this device's. No model covers binary64 sums."""
     return None if problem.arithmetic.is_wide else problem.model or for_device(device)
 
 
 def refusal(problem: Scan, recipe: Recipe) -> str | None:
-    """Why its guards do not let it run on the case's own input."""
+    """Why this recipe cannot run on the case's own input, or None if it can."""
     shape = (problem.rows, problem.width, problem.storage.itemsize)
     x, y = (Operand.laid_out(layout, *shape) for layout in (problem.layout, Layout()))
     if recipe == GENERAL:

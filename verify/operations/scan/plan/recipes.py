@@ -12,7 +12,7 @@ _GENERAL_THREADS, _GENERAL_GROUPS = 512, 2
 
 
 class Operand(NamedTuple):
-    """Where rows lie, in bytes."""
+    """The position of an array's rows in memory, in bytes."""
 
     address: int
     pitch: int  # 0 for a single row.
@@ -21,7 +21,7 @@ class Operand(NamedTuple):
 
     @classmethod
     def laid_out(cls, layout: Layout, rows: int, width: int, itemsize: int) -> "Operand":
-        """In a new buffer."""
+        """The position that this layout gives in a newly allocated buffer."""
         pitch = layout.pitch(width) * itemsize if rows > 1 else 0
         return cls(layout.offset * itemsize, pitch, layout.step * itemsize, itemsize)
 
@@ -34,7 +34,7 @@ class Operand(NamedTuple):
 
 
 class Build(NamedTuple):
-    """One compilation, but for its types."""
+    """The parameters of one compilation, apart from the number types."""
 
     function: str  # In the file of that name in kernels/scan/.
     threads: int
@@ -61,7 +61,7 @@ class Recipe(NamedTuple):
 
     @property
     def key(self) -> str:
-        """In a plan's scores. The published recipes go by their threads."""
+        """Its key in a plan's scores. A CUB recipe's key is its number of threads."""
         return self.name.removeprefix("cub-")
 
     def refusal(self, width: int) -> str | None:
@@ -95,7 +95,7 @@ BY_NAME = {recipe.name: recipe for recipe in RECIPES}
 
 
 def builds() -> list[Build]:
-    """All that a recipe other than the general kernel can need."""
+    """Every build that a recipe other than the general kernel can need."""
     widths = [GROUP << n for n in range(14)]
     return list(dict.fromkeys(r.build(w) for r in RECIPES[1:] for w in widths if not r.refusal(w)))
 

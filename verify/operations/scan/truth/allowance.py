@@ -16,7 +16,7 @@ from verify.numerics.jit import compiled, over_range
 from verify.numerics.outward import ETA, TINY, UNIT, above
 
 _EXPONENT_BITS = 0x7FF << 52
-_VAST = 2.0**64
+_SHRINK = 2.0**64
 
 
 class _Constants(NamedTuple):
@@ -74,17 +74,17 @@ def _allow(
                 gamma += unit + gamma * unit
             rising, falling = rising + max(x[row, j], 0.0), falling - min(x[row, j], 0.0)
             moved += losses[row, j] if losses.shape[1] else 0.0
-            growth, spilt = 1 + (8 * j + 32) * UNIT, j * flushed
-            mass = rising + falling + moved + spilt
-            shrunk += abs(x[row, j]) / _VAST if abs(x[row, j]) > 1 else 0.0
+            growth, flush_loss = 1 + (8 * j + 32) * UNIT, j * flushed
+            mass = rising + falling + moved + flush_loss
+            shrunk += abs(x[row, j]) / _SHRINK if abs(x[row, j]) > 1 else 0.0
             summed = gamma * mass if mass and gamma else 0.0
             if mass == np.inf:  # What `shrunk` leaves out is far below one rounding.
-                summed = gamma * (shrunk + (moved + spilt) / _VAST) * _VAST
-            error = (moved + spilt + summed) * growth
+                summed = gamma * (shrunk + (moved + flush_loss) / _SHRINK) * _SHRINK
+            error = (moved + flush_loss + summed) * growth
             if error < 2 * TINY and (moved or (mass and gamma)):
                 error += 2 * ETA
-            high, doubt = truth[0][row, j], abs(truth[1][row, j]) + truth[2][row, j] + error
-            reach = (abs(high) + doubt) * growth
+            high, spread = truth[0][row, j], abs(truth[1][row, j]) + truth[2][row, j] + error
+            reach = (abs(high) + spread) * growth
 
             bound = error
             if store:
@@ -104,7 +104,7 @@ def _allow(
 def allowance(
     x: Floats, losses: Floats, truth: Balls, arithmetic: Arithmetic, depth: int
 ) -> tuple[Floats, NDArray[np.int8]]:
-    """With the infinities that a correct kernel may give, as in `overflow_signs`."""
+    """The allowance, and the infinities that a correct kernel may give (`overflow_signs`)."""
     found = np.empty(x.shape), np.zeros(x.shape, np.int8)
     over_range(_allow, len(x), x, losses, truth[:3], depth, tuple(_constants(arithmetic)), *found)
     return found

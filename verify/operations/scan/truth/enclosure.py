@@ -39,7 +39,7 @@ def enclose(x: Floats) -> Balls:
 
 
 def refine(x: Floats, rows: Indices, budget: int) -> Balls | None:
-    """From exact integers. None if that would exceed the budget."""
+    """Balls for these rows, from exact integers. None if that would exceed the budget."""
     if _REFINED_COST * len(rows) * x.shape[1] > budget:
         return None
     planes = np.empty((3, len(rows), x.shape[1]))

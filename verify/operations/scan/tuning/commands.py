@@ -40,10 +40,12 @@ def examine(path: Path) -> Findings:
     for family, frozen in model.coefficients.items():
         for name, own in (("frozen", frozen), ("refitted", refit.get(family, []))):
             fits.append([family, name, "  ".join(f"{c:.6g}" for c in own)])
-    blind = [["left out", "chosen", "fastest", "over fastest", "over general", "worst miss"]]
+    predictions = [["left out", "chosen", "fastest", "over fastest", "over general", "worst miss"]]
     for row in left_out:
         ratios = f"{row.regret:.3f}", f"{row.over_general:.3f}", f"{row.worst_miss:.0%}"
-        blind.append([f"{row.rows}x{row.width} {row.storage}", row.chosen, row.fastest, *ratios])
+        predictions.append(
+            [f"{row.rows}x{row.width} {row.storage}", row.chosen, row.fastest, *ratios]
+        )
     lines = [
         f"{model.name}: {model.device.name}, {model.device.multiprocessors} multiprocessors",
         f"sha256 {model.sha256}",
@@ -51,6 +53,6 @@ def examine(path: Path) -> Findings:
         "",
         *columns(fits),
         "",
-        *columns(blind),
+        *columns(predictions),
     ]
     return Findings(lines, {"model": model, "refit": refit, "left_out": left_out})

@@ -1,4 +1,4 @@
-"""The published cases, and the published way to time a kernel on one."""
+"""The cases of the LuisaCompute study, and its way of timing a kernel on one."""
 
 import time
 from collections.abc import Callable

@@ -27,7 +27,7 @@ _RUNS, _DECISIONS = 2, 101
 
 
 def trial(model: Model, gpu: Gpu) -> Trial:
-    """The repeat starts after the first run has ended, with new plans, memory and graphs."""
+    """Time every case twice. The second run has new plans, memory and graphs."""
     names = case_ids(CALIBRATION + HELD_OUT)
     runs = [
         [_timed(name, model, gpu) for name in track(names, f"Run {run + 1} of {_RUNS}")]

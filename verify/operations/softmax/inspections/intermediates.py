@@ -1,4 +1,4 @@
-"""Holds a kernel's tile maxima, tile sums, scales and denominators against the enclosure.
+"""Checks a kernel's tile maxima, tile sums, scales and denominators against the enclosure.
 
 It is for binary32 sums: the references here are binary64 sums over a tile, within `_SLACK`.
 """
@@ -13,7 +13,7 @@ from verify.checking.certificate import Verdict
 from verify.numerics.arrays import Floats, beside, host
 from verify.operations.softmax.kernels.launches import NOTES
 from verify.operations.softmax.problem import Softmax
-from verify.operations.softmax.truth.allowance import grown
+from verify.operations.softmax.truth.allowance import expm1_above
 from verify.operations.softmax.truth.references import SoftmaxTruth
 
 _SLACK = 2.0**-36  # Above gamma(32,768 + 20), of the largest tile.
@@ -27,7 +27,7 @@ def _by_tile(plane: Floats, size: int, padding: float = 0.0) -> Floats:
 def _references(
     problem: Softmax, truth: SoftmaxTruth, size: int
 ) -> Iterator[tuple[str, Floats, Floats | float]]:
-    """Each note's truth, and its allowance."""
+    """For each intermediate result in `NOTES`: its name, its truth and its allowance."""
     (balls, _, scales, totals), order = truth.enclosure, problem.orders[0]
     bounds, sums = truth.row_bounds(order), problem.arithmetic.accumulate
     x = problem.input if problem.is_stored else problem.storage.round(problem.input)
@@ -37,39 +37,41 @@ def _references(
     yield "maxima", tile_maxima.max(axis=1, keepdims=True), 0.0
     if problem.epsilon:
         squares = host(_by_tile(x * x, size).sum(axis=2))
-        relative = grown(np.array([(order.depth + 1) * sums.unit]))
+        relative = expm1_above(np.array([(order.depth + 1) * sums.unit]))
         yield "tile squares", squares, squares * relative + size * sums.eta
-        yield "scales", scales[:, None], (scales * grown(bounds.scale_error))[:, None]
+        yield "scales", scales[:, None], (scales * expm1_above(bounds.scale_error))[:, None]
     # An element's allowance covers its exponential's error and a whole row's additions.
     weights = np.ldexp(totals, -balls.scale)[:, None]
     planes = balls.high, truth.references[0].allowance
     exact, allowed = (host(_by_tile(plane, size).sum(axis=2)) * weights for plane in planes)
     yield "tile sums", exact, allowed
-    yield "denominators", totals[:, None], (totals * grown(bounds.shared))[:, None]
+    yield "denominators", totals[:, None], (totals * expm1_above(bounds.shared))[:, None]
 
 
 def checked(
     problem: Softmax, truth: SoftmaxTruth, notes: NDArray[Any], size: int, redoes: int
 ) -> tuple[Verdict, str, dict[str, Any]]:
-    """Its figures are each note's largest error over its allowance. A tile that redoes a whole
-    row's reduction has no note of its own for it."""
+    """The figures are each intermediate result's largest error over its allowance.
+
+    A tile that redoes a whole row's reduction records no tile result for it.
+    """
     absent, ratios = ((), NOTES[2:3], NOTES[:3])[redoes], dict[str, float | None]()
     verdict: Verdict = "pass"
     reason = ""
     with np.errstate(all="ignore"):
-        for name, due, allowed in _references(problem, truth, size):
+        for name, expected, allowed in _references(problem, truth, size):
             if name in absent:
                 continue
-            found = notes[NOTES.index(name), :, : due.shape[1]].astype(np.float64)
-            error = np.where(found == due, 0.0, np.abs(found - due))
-            doubt = (np.abs(due) + allowed) * _SLACK if np.ndim(allowed) else 0.0
+            found = notes[NOTES.index(name), :, : expected.shape[1]].astype(np.float64)
+            error = np.where(found == expected, 0.0, np.abs(found - expected))
+            slack = (np.abs(expected) + allowed) * _SLACK if np.ndim(allowed) else 0.0
             ratio = float(np.where(error == 0, 0.0, error / allowed).max())
             ratios[name] = ratio if np.isfinite(ratio) else None
             is_bounded = np.isfinite(allowed)
-            if len(wrong := np.argwhere(is_bounded & ~(error - doubt <= allowed))):
+            if len(wrong := np.argwhere(is_bounded & ~(error - slack <= allowed))):
                 row, tile = wrong[0]
-                sizes = f"is {found[row, tile]:.9g}, and the truth {due[row, tile]:.9g}"
+                sizes = f"is {found[row, tile]:.9g}, and the truth {expected[row, tile]:.9g}"
                 return "fail", f"of the {name}, that of row {row}, tile {tile} {sizes}", ratios
-            if not (is_bounded & (error + doubt <= allowed)).all():
+            if not (is_bounded & (error + slack <= allowed)).all():
                 verdict, reason = "undecided", f"the {name} are not proved within their allowance"
     return verdict, reason or f"{', '.join(ratios)}: within their allowances", ratios

@@ -23,9 +23,9 @@ REPLAYS, INPUTS = 1000, 8
 
 class Stress:
     def __init__(self, problem: Softmax, gpu: Gpu) -> None:
-        """Each input is the case's, turned and shrunk, so that every partial result differs.
+        """Each input is the case's, rotated and scaled, so that every partial result differs.
 
-        Our kernels keep to the order that passes, so here an error past it fails.
+        Our kernels keep to the passing depth, so it is declared here, and an error past it fails.
         """
         depth, rescales = problem.orders[0]
         problem = replace(problem, depth=max(depth, 1), rescales=rescales)
@@ -67,7 +67,7 @@ class Stress:
             if (verdict := check(which)) != "pass":
                 return verdict, f"replay {count}, on input {which}: {verdict}", {"replays": count}
         bits[-1, int(bits[-1].argmax())] ^= 1 << (self._problem.storage.precision - 1)
-        control = check(which)  # Of a largest element, halved or doubled.
+        control = check(which)  # That halved or doubled a largest element, so it must fail.
         figures = {"replays": REPLAYS, "inputs": INPUTS, "spoiled": control}
         if control != "fail":
             return "undecided", "a spoiled output did not fail", figures

@@ -28,10 +28,10 @@ def phases(variant: Variant, is_rms: bool) -> list[Phase]:
 
 def checked(stamps: NDArray[Any], listed: list[Phase]) -> tuple[Verdict, str, dict[str, Any]]:
     """`stamps` has a count, a start and an end, by phase, row and tile."""
-    due = np.zeros(stamps.shape[:3], bool)
+    expected = np.zeros(stamps.shape[:3], bool)
     spans = {}
     for phase in listed:
-        due[phase.number, :, : 1 if phase.is_of_rows else None] = True
+        expected[phase.number, :, : 1 if phase.is_of_rows else None] = True
         spans[phase] = stamps[phase.number, :, : 1 if phase.is_of_rows else None, 1:]
     names = {phase.number: phase.name for phase in listed}
     figures: dict[str, Any] = {
@@ -42,11 +42,11 @@ def checked(stamps: NDArray[Any], listed: list[Phase]) -> tuple[Verdict, str, di
         for phase, own in spans.items()
     }
     counts, starts, ends = np.moveaxis(stamps, -1, 0)
-    if len(wrong := np.argwhere(counts != due)):
+    if len(wrong := np.argwhere(counts != expected)):
         number, row, tile = wrong[0]
         place = f"phase {names.get(number, number)} of row {row}, tile {tile}"
         return "fail", f"{place} ran {counts[number, row, tile]} times", figures
-    if len(wrong := np.argwhere(due & (ends <= starts))):
+    if len(wrong := np.argwhere(expected & (ends <= starts))):
         number, row, tile = wrong[0]
         return "fail", f"phase {names[number]} of row {row}, tile {tile} did not end", figures
     for before, phase in itertools.pairwise(listed):
@@ -57,4 +57,4 @@ def checked(stamps: NDArray[Any], listed: list[Phase]) -> tuple[Verdict, str, di
             place = f"phase {phase.name} of row {row}, tile {tile}"
             reason = f"{place} began before {before.name} ended ({int(early.sum()):,} such)"
             return "fail", reason, figures
-    return "pass", f"{int(due.sum()):,} phases of tiles ran once each, and in order", figures
+    return "pass", f"{int(expected.sum()):,} phases of tiles ran once each, and in order", figures

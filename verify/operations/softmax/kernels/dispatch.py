@@ -11,7 +11,7 @@ from verify.numerics.arrays import Resident
 from verify.operations.rowwise.routing import Route, Router, sharing
 from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.launches import Launches, Operands
-from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, Tile, grown, tile_for
+from verify.operations.softmax.plan.tiles import MOST_BLOCKS, PACK, Tile, enlarged, tile_for
 from verify.operations.softmax.plan.variants import FALLBACK, VARIANTS
 from verify.operations.softmax.problem import Softmax
 from verify.text import counted
@@ -55,7 +55,7 @@ class Dispatcher(Router):
         return Launches(self._problem, VARIANTS[name], tile, operands, self._memory, self._build)
 
     def _chosen(self, operands: Operands) -> tuple[str, Tile, str | None]:
-        """With the reason, if it is a fallback."""
+        """The variant and tile to run, and the reason if it is a fallback."""
         is_packed = operands.are_packed
         (rows, width), is_wide = self._shape, self._problem.arithmetic.is_wide
         name = "cluster" if self._name == "auto" else self._name
@@ -70,7 +70,7 @@ class Dispatcher(Router):
             refusal = f"this GPU cannot run a cluster of {blocks} blocks"
         else:
             return name, tile, None
-        if (whole := grown(tile, width, 1, is_wide)).count(width) == 1:
+        if (whole := enlarged(tile, width, 1, is_wide)).count(width) == 1:
             return name, whole, None
         return FALLBACK, tile_for(FALLBACK, rows, width, is_wide, is_packed), refusal
 

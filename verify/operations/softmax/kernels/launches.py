@@ -16,6 +16,7 @@ from verify.operations.softmax.plan.tiles import Tile
 from verify.operations.softmax.plan.variants import Variant
 from verify.operations.softmax.problem import Softmax
 
+# The intermediate results that tiles pass to each other in global memory: `Note` in phases.cuh.
 NOTES = ("tile maxima", "tile squares", "tile sums", "maxima", "scales", "denominators")
 PHASES = 9  # The most that a trace holds.
 _MOST_KEPT = 64
@@ -34,7 +35,7 @@ class Operands(NamedTuple):
 
 
 class Scratch:
-    """What tiles share. Launches on one stream follow each other, so they can share it too."""
+    """The memory that tiles share. Launches on one stream run in turn, so they reuse it."""
 
     def __init__(self, launches: "Launches") -> None:
         problem, variant, memory = launches.problem, launches.variant, launches.memory
@@ -49,11 +50,14 @@ class Scratch:
                 array.fill(0)
             return array
 
-        is_traced, holds = launches.is_traced, variant.holds and sums != problem.storage.dtype
-        talks = variant.source != "cluster" or is_traced
+        is_traced, holds = (
+            launches.is_traced,
+            variant.stores_exponentials and sums != problem.storage.dtype,
+        )
+        needs_notes = variant.source != "cluster" or is_traced
         self.held = taken("its exponentials", problem.input.shape, sums, holds)
         self.held_rows = (self.held.data.ptr, problem.width, 1) if holds else None
-        self.notes = taken("its partial results", (len(NOTES), *shape), sums, talks)
+        self.notes = taken("its partial results", (len(NOTES), *shape), sums, needs_notes)
         self.arrivals = taken("its barriers", (problem.rows,), np.uint64, variant.is_cooperative)
         stamps = 3 * PHASES * problem.rows * launches.tiles
         self.trace = taken("its trace", (1 + stamps,), np.uint64, is_traced)
@@ -100,40 +104,40 @@ class Launches:
         return [(kernel.over(grid), 0) for kernel, grid in zip(self.kernels, grids, strict=True)]
 
     def _split(self, kernel: Launch) -> list[tuple[Gridded, int]]:
-        """Into as few launches as let all blocks of each run at once."""
-        rows, room = self.problem.rows, kernel.resident_blocks * self._gpu.multiprocessors
-        if room < self.tiles:
+        """Split the rows over as few launches as let all blocks of each launch run at once."""
+        rows, capacity = self.problem.rows, kernel.resident_blocks * self._gpu.multiprocessors
+        if capacity < self.tiles:
             raise CannotRunError(
-                f"a row needs {self.tiles:,} blocks at once, and this GPU holds {room:,}: "
+                f"a row needs {self.tiles:,} blocks at once, and this GPU holds {capacity:,}: "
                 "a megakernel cannot take it; use another kernel"
             )
-        each = -(-rows // -(-rows // (room // self.tiles)))
+        each = -(-rows // -(-rows // (capacity // self.tiles)))
         over = functools.cache(
             lambda count: kernel.over(Grid(count * self.tiles, cooperative=True))
         )
         return [(over(min(each, rows - first)), first) for first in range(0, rows, each)]
 
     def scratch(self) -> Scratch:
-        """Of this thread and its current stream."""
+        """The scratch memory of this thread and its current stream."""
         own, stream = cast("dict[int, Scratch]", vars(self._of_threads)), self._gpu.stream()
         return own.get(stream) or own.setdefault(stream, Scratch(self))
 
-    def _bound(self, x: int, y: int, own: Scratch) -> list[Callable[[], object]]:
+    def _bind(self, x: int, y: int, own: Scratch) -> list[Callable[[], object]]:
         operands = (x, *self._strides[:2], y, *self._strides[2:])
         members = (*operands, *(own.held_rows or operands[3:]), *own.members)
         return [one.bound(*members, first, *self._tail) for one, first in self.queue]
 
     def graph(self, x: int, y: int) -> Callable[[], object]:
-        """For x and y at these addresses. It works in this stream's scratch."""
+        """Capture the launches for x and y at these addresses, with this stream's scratch."""
         own = self.scratch()
-        return self._gpu.graph(lambda: [launch() for launch in self._bound(x, y, own)])
+        return self._gpu.graph(lambda: [launch() for launch in self._bind(x, y, own)])
 
     def __call__(self, x: Resident, y: Resident) -> None:
         own, key = self.scratch(), (x.data.ptr, y.data.ptr)
         if (launches := own.kept.get(key)) is None:
             if len(own.kept) >= _MOST_KEPT:
                 own.kept.clear()
-            launches = [self.graph(*key)] if self.variant.is_graph else self._bound(*key, own)
+            launches = [self.graph(*key)] if self.variant.is_graph else self._bind(*key, own)
             own.kept[key] = launches
         for launch in launches:
             launch()

@@ -31,13 +31,13 @@ class Tile(NamedTuple):
 
 @functools.cache
 def _frozen() -> dict[str, dict[str, list[int]]]:
-    """By variant, and by the elements of the pilot's shape."""
+    """The tuned tiles, by variant and by the number of elements that they were timed on."""
     found: dict[str, dict[str, list[int]]] = json.loads(FROZEN.read_bytes())
     return found
 
 
 def tile_for(variant: str, rows: int, width: int, is_wide: bool, is_packed: bool) -> Tile:
-    """That of the pilot's shape with the nearest size, fitted to the row and to the registers."""
+    """The tuned tile of the nearest size, fitted to this width and to the registers."""
     piloted = _frozen()[VARIANTS[variant].pilot]
     threads, packs = piloted[min(piloted, key=lambda n: abs(math.log(int(n) / (rows * width))))]
     tile = Tile(threads, min(packs, 4 if is_wide or not is_packed else 8))
@@ -45,11 +45,11 @@ def tile_for(variant: str, rows: int, width: int, is_wide: bool, is_packed: bool
         is_long = tile.packs > 2 or tile.threads == 32
         threads, packs = tile
         tile = Tile(threads, packs // 2) if is_long else Tile(threads // 2, packs)
-    return grown(tile, width, MOST_BLOCKS, is_wide) if variant == "cluster" else tile
+    return enlarged(tile, width, MOST_BLOCKS, is_wide) if variant == "cluster" else tile
 
 
-def grown(tile: Tile, width: int, blocks: int, is_wide: bool) -> Tile:
-    """Until so many cover the width, or a block can hold no more."""
+def enlarged(tile: Tile, width: int, blocks: int, is_wide: bool) -> Tile:
+    """Double the tile until `blocks` of them cover the width, or a block can hold no more."""
     while tile.count(width) > blocks and tile != (_MOST_THREADS, 4 if is_wide else 8):
         threads, packs = tile
         tile = Tile(2 * threads, packs) if threads < _MOST_THREADS else Tile(threads, 2 * packs)

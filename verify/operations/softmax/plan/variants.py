@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-# Of the megakernel, as in kernels/softmax/mega.cu.
+# The megakernel's switches, as in kernels/softmax/mega.cu.
 GRID_WIDE, RELOAD, SPILL = 1, 2, 4
 
 
@@ -17,8 +17,8 @@ class Step(NamedTuple):
 class Variant(NamedTuple):
     source: str  # In kernels/softmax/.
     steps: tuple[Step, ...]
-    pilot: str  # Whose tiles it has.
-    holds: bool = False  # Whether its exponentials pass through global memory.
+    pilot: str  # The variant whose tuned tiles it uses.
+    stores_exponentials: bool = False  # Whether its exponentials pass through global memory.
     switches: int = 0
     is_graph: bool = False
     redoes: int = 0  # The reductions of a whole row that each tile does for itself.
@@ -51,14 +51,14 @@ _NINE = (
     Step("denominators", is_of_rows=True),
     Step("quotients"),
 )
-_UNFUSED = Variant("unfused", _NINE, "unfused", holds=True)
+_UNFUSED = Variant("unfused", _NINE, "unfused", stores_exponentials=True)
 
 VARIANTS = {
     "unfused": _UNFUSED,
     "graph": _UNFUSED._replace(is_graph=True),
     "materialise": _fused(
         "materialise", "extents", "sums_and_exponentials", "quotients_loaded"
-    )._replace(holds=True),
+    )._replace(stores_exponentials=True),
     "recompute": _fused("recompute", "extents", "sums", "quotients_recomputed"),
     "two-kernel": _fused("two-kernel", "extents", "rest")._replace(redoes=1),
     "one-kernel": _fused("one-kernel", "whole")._replace(redoes=2),

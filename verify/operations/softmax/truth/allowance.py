@@ -21,7 +21,7 @@ _SCALED = math.ldexp(1.0, SCALE)
 _LOG_2 = 0.7  # Or less.
 
 
-def grown(t: Floats) -> Floats:
+def expm1_above(t: Floats) -> Floats:
     """At least exp(t) - 1, for t >= 0. It is t + t^2 up to 1, and then a power of two."""
     found: Floats = (t + t * t) * _UP
     if not t.max() <= 1:
@@ -31,7 +31,7 @@ def grown(t: Floats) -> Floats:
 
 
 class RowBounds(NamedTuple):
-    """For each row. An element whose true argument is z errs by slope |z| + own + shared."""
+    """Bounds for each row. An element of true argument z errs by slope |z| + own + shared."""
 
     slope: Floats
     own: Floats
@@ -44,7 +44,7 @@ class RowBounds(NamedTuple):
 
 
 def may_overflow(problem: Softmax, found: Enclosure) -> NDArray[np.bool_]:
-    """For each row: whether a correct kernel's sum of squares, scale or denominator may."""
+    """For each row, whether a correct kernel's squares, scale or denominator may overflow."""
     arithmetic, squared = problem.arithmetic, found.scales**2
     vanishes = 4 * problem.width * squared * arithmetic.underflow(arithmetic.accumulate) >= 1
     fits = 4 * problem.width * np.maximum(1 / squared, 1) < arithmetic.accumulate.largest
@@ -58,27 +58,29 @@ def row_bounds(problem: Softmax, found: Enclosure, order: Order) -> RowBounds:
     one = sums.unit / (1 - sums.unit)  # A rounding.
     of_exp = 2 * float(problem.exp_ulps) * sums.unit
     of_exp, underflow = of_exp / (1 - of_exp), arithmetic.underflow(sums)
-    # Before its argument is formed, x moves by at most `moved` |x| + `nudged`.
+    # Before its argument is formed, x moves by at most `moved_rel` |x| + `moved_abs`.
     is_held = problem.is_stored and sums.contains(arithmetic.storage)
-    moved = 0.0 if is_held else sum(kind.unit / (1 - kind.unit) for kind in arithmetic.formats)
+    moved_rel = 0.0 if is_held else sum(kind.unit / (1 - kind.unit) for kind in arithmetic.formats)
     may_underflow = arithmetic.flush or not is_held
-    nudged = sum(map(arithmetic.underflow, arithmetic.formats)) if may_underflow else 0.0
-    nudged = sum(map(arithmetic.underflow, arithmetic.formats)) * (arithmetic.flush or not is_held)
+    moved_abs = sum(map(arithmetic.underflow, arithmetic.formats)) if may_underflow else 0.0
+    moved_abs = sum(map(arithmetic.underflow, arithmetic.formats)) * (
+        arithmetic.flush or not is_held
+    )
 
     scale_error = np.zeros_like(s)
     if problem.epsilon:
-        scale_error += ((depth + 6) / 2 + 8) * one + moved
-        scale_error += 2 * s * nudged + 2 * (width + 2) * s * s * underflow
-        moved += 5 * one
-    slope = grown((scale_error + 3 * one + 2 * moved) * _UP)
-    offset = 2 * (1 + slope) * s * (moved * np.abs(found.maxima) + nudged) + 4 * underflow
+        scale_error += ((depth + 6) / 2 + 8) * one + moved_rel
+        scale_error += 2 * s * moved_abs + 2 * (width + 2) * s * s * underflow
+        moved_rel += 5 * one
+    slope = expm1_above((scale_error + 3 * one + 2 * moved_rel) * _UP)
+    offset = 2 * (1 + slope) * s * (moved_rel * np.abs(found.maxima) + moved_abs) + 4 * underflow
     again = min(rescales, 1)
     own = offset + (1 + again) * of_exp + (5 + again) * one
 
     spread = _LOG_2 * np.frexp(width / found.denominators * _UP)[1]
     shared = offset + slope * spread + (1 + rescales) * of_exp + (depth + rescales) * one
     lost = 2 * (1 + rescales) * width * sums.tiny / found.denominators
-    lost = lost * (1 + grown(shared * _UP)) ** 2 * _UP
+    lost = lost * (1 + expm1_above(shared * _UP)) ** 2 * _UP
     is_bounded = (slope <= 1 / 4) & (lost <= 1 / 2) & ~may_overflow(problem, found)
     shared = np.where(is_bounded, shared + 2 * lost, np.inf)
     floor = 4 * sums.tiny * _SCALED / found.denominators + 2 * underflow * _SCALED
@@ -102,13 +104,13 @@ class Allowed(NamedTuple):
     """Scaled like the balls."""
 
     whole: Floats
-    unshared: Floats | None  # Beside the row's factor.
+    unshared: Floats | None  # What is left once the factor that a row shares is taken out.
 
 
 def allowed(problem: Softmax, elements: Elements, rows: RowBounds, apart: bool = False) -> Allowed:
-    """The rows' figures are broadcast over the elements."""
+    """The allowance of these elements. The rows' bounds are broadcast over them."""
     own = (rows.slope * elements.distance + rows.own) * _UP
-    relative = grown((own + rows.shared) * _UP)
+    relative = expm1_above((own + rows.shared) * _UP)
     floor = rows.floor * (1 + relative)
     error = (elements.size + rows.floor) * relative + rows.floor  # Never zero times infinity.
     step, least = problem.arithmetic.storing()
@@ -119,5 +121,5 @@ def allowed(problem: Softmax, elements: Elements, rows: RowBounds, apart: bool =
         error, floor = error + stored, floor + stored
     if not apart:
         return Allowed(error * _UP, None)
-    unshared = (elements.size * grown(own) * (1 + grown(rows.shared)) + floor) * _UP
+    unshared = (elements.size * expm1_above(own) * (1 + expm1_above(rows.shared)) + floor) * _UP
     return Allowed(error * _UP, np.where(unshared == unshared, unshared, np.inf))

@@ -27,7 +27,7 @@ Pair = tuple[float, float]
 
 
 def pair_of(number: Fraction) -> Pair:
-    """Within u^2."""
+    """The pair that is within a relative u^2 of this number."""
     return split(*number.as_integer_ratio())[:2]
 
 
@@ -42,7 +42,7 @@ def exp_table() -> Floats:
 
 @inlined
 def pair_sum(a: Pair, b: Pair) -> Pair:
-    """Of two that are not negative, within 4 u^2: the two roundings cost u^2 and 2 u^2."""
+    """Add two non-negative pairs, within 4 u^2: the two roundings cost u^2 and 2 u^2."""
     high, low = two_sum(a[0], b[0])
     return two_sum(high, (a[1] + b[1]) + low)
 

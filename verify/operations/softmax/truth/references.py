@@ -64,7 +64,7 @@ class SoftmaxTruth(Truth):
             return allowance.row_bounds(self._problem, self.enclosure, order)
 
     def _allowances(self, x: Floats) -> tuple[list[Floats], Floats | None]:
-        """One for each of the problem's orders; then, of a plain softmax, the unshared one."""
+        """The allowance for each of the problem's orders, and a plain softmax's unshared one."""
         problem, (balls, *figures, _) = self._problem, self.enclosure
         maxima, scales = (beside(figure[:, None], x) for figure in figures)
         bounds = [

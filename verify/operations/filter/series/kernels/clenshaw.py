@@ -24,7 +24,10 @@ _BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # For the elements that the enclosur
 
 def as_horner(decision: Decision) -> Filter:
     """The filter that the kernels' steps see. Its operator is M, with each entry rounded once."""
-    problem, matrix = decision.problem, folded.Folded(decision.problem, decision.growth.basis)
+    problem, matrix = (
+        decision.problem,
+        folded.ScaledOperator(decision.problem, decision.growth.basis),
+    )
 
     def rounded(entries: Words) -> Sparse:
         indptr, indices = matrix.pencil[:2]

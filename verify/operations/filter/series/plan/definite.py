@@ -16,14 +16,14 @@ from verify.numerics.jit import compiled
 from verify.numerics.lanes import WIDTH, fma, item, load, splat, store
 from verify.numerics.outward import gamma
 
-MOST_PRODUCTS = 1 << 33  # Of one factorisation: a few seconds.
+MOST_PRODUCTS = 1 << 33  # The limit on one factorisation, which then takes a few seconds.
 _MOST_STORED = 1 << 26
 _LANCZOS_STEPS = 300
 _LANCZOS_PRODUCTS = 1 << 28
 
 
-class Profile:
-    """A matrix with entries below 2, reordered so that its factor is cheap."""
+class Skyline:
+    """A symmetric matrix with entries below 2, reordered for a cheap skyline factorisation."""
 
     def __init__(self, matrix: Sparse) -> None:
         self._matrix, self._order = matrix, reverse_cuthill_mckee(matrix, symmetric_mode=True)
@@ -57,7 +57,7 @@ class Profile:
         return Fraction(shift) - error
 
     def estimates(self) -> tuple[float, float]:
-        """Of the least and the greatest eigenvalue, from inside, by Lanczos' method."""
+        """Estimate the least and the greatest eigenvalue from inside, by Lanczos' method."""
         matrix, size = self._matrix, self._matrix.shape[0]
         vector = np.random.default_rng(0).random(size) - 0.5
         previous, diagonal, beside = np.zeros(size), [], [0.0]

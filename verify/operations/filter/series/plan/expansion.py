@@ -23,21 +23,21 @@ from verify.operations.filter.series.functions import Ball, Function
 from verify.operations.filter.series.plan.growth import Growth
 
 _BITS = 128  # For bounds.
-_VAST = 1 << 26  # Bounds are kept between 2 to this power and its inverse.
+_EXPONENT_LIMIT = 1 << 26  # Bounds are kept between 2 to this power and its inverse.
 _FINEST = 1400  # Bits after the point. What is smaller vanishes from any binary64 result.
 _MOST_BITS = 1 << 18
 
 
 class Expansion(NamedTuple):
     polynomial: Polynomial
-    remainder: Objects  # A pair, in the gauge and over N(X).
+    remainder: Objects  # Bounds what it leaves out of value and derivative: N of that, over N(X).
 
 
 def _upper(number: Ball) -> Decimal:
-    if not number < arb(2) ** _VAST:
+    if not number < arb(2) ** _EXPONENT_LIMIT:
         return INFINITY
-    if number < arb(2) ** -_VAST:
-        return two_to(-_VAST)
+    if number < arb(2) ** -_EXPONENT_LIMIT:
+        return two_to(-_EXPONENT_LIMIT)
     mantissa, exponent = number.upper().man_exp()
     return int(mantissa) * two_to(int(exponent))
 
@@ -64,16 +64,16 @@ def _beyond(function: Function, growth: Growth, degree: int) -> Objects:
 
 
 def degree_for(function: Function, growth: Growth, goal: Decimal, most: int) -> int | None:
-    """One up to `most` at which the majorant's tails are within the goal, over the norm of X."""
+    """A degree up to `most` at which the majorant's tails, over |X|, are within the goal."""
 
     def suffices(degree: int) -> bool:
-        return bool(max(_beyond(function, growth, degree)) * growth.gauge.kappa <= goal)
+        return bool(max(_beyond(function, growth, degree)) * growth.norm.kappa <= goal)
 
     return bisect.bisect(range(most), False, key=suffices) if suffices(most) else None
 
 
 def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Expansion | None:
-    """Far within the budget, and within 2^-bits of the function's peak if the limit allows.
+    """Expand to far within the budget, and to 2^-bits of the peak if the degree's cap allows.
 
     None if the function has no bound in the region, or needs too high a degree.
     """
@@ -87,7 +87,7 @@ def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Ex
             return None
         degree = caps.TRUTH_DEGREE
     weight = growth.bounds(degree).sum(axis=1)
-    finest = goal / (max(weight) * growth.gauge.kappa)
+    finest = goal / (max(weight) * growth.norm.kappa)
     shift = max(8 - math.floor(finest.adjusted() * math.log2(10)), 0)
     exact = [Fraction(n, 1 << shift) for n in _numerators(function, growth, degree, shift)]
     tops = np.array([c.numerator for c in exact], object)
@@ -97,7 +97,7 @@ def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Ex
 
 
 def _numerators(function: Function, growth: Growth, degree: int, shift: int) -> list[int]:
-    """Each is within 1 of its coefficient times 2^shift."""
+    """Integers that are each within 1 of a coefficient times 2^shift."""
     precision = 256
     while precision <= _MOST_BITS:
         with arb_precision(precision):

@@ -10,7 +10,7 @@ from verify.numerics.arrays import Objects
 from verify.numerics.outward import DOWN, INFINITY, LARGEST, ONE, ZERO, power, root, rounded
 from verify.operations.filter.plan.rounding import pair
 from verify.operations.filter.series.basis import Basis, Rectangle
-from verify.operations.filter.series.plan.gauge import Gauge
+from verify.operations.filter.series.plan.norm import StateNorm
 
 
 def shown(value: Fraction) -> str:
@@ -20,11 +20,11 @@ def shown(value: Fraction) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Growth:
-    """In the gauge, |P_k| <= lead radius^k for k >= 1; and radius^2 >= |delta|."""
+    """A region that proves |P_k| <= lead radius^k in `norm`, for k >= 1. radius^2 >= |delta|."""
 
     name: str
     basis: Basis
-    gauge: Gauge
+    norm: StateNorm
     radius: Decimal
     lead: Decimal  # 1 by Beckermann's theorem, and 1/2 for powers in a norm.
     along: Decimal  # At least the norm of |E|.
@@ -32,14 +32,14 @@ class Growth:
 
     @property
     def balanced(self) -> bool:
-        return self.gauge.weights is not None
+        return self.norm.weights is not None
 
     @property
     def slope(self) -> Decimal:
         return self.along * rounded(1 / self.basis.scale)
 
     def describe(self) -> str:
-        """What it rests on."""
+        """The fact about the operator that this bound rests on, in words."""
         if region := self.region:
             negligible = max(map(abs, region)) / 2**40  # A smaller end is shown as 0.
             low, high, height = (shown(end) if abs(end) > negligible else "0" for end in region)

@@ -19,7 +19,7 @@ from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.expansion import Expansion, expand, peak
 from verify.operations.filter.series.plan.growth import Growth, shown
-from verify.operations.filter.series.plan.rectangle import Range
+from verify.operations.filter.series.plan.rectangle import NumericalRange
 from verify.operations.filter.series.plan.regions import AMPLIFICATION, regions
 from verify.operations.filter.series.plan.rounding import Step, execution, step_of
 from verify.operations.filter.series.problem import Series
@@ -30,7 +30,7 @@ _LARGEST_SCALE = 900
 
 
 class Choice(NamedTuple):
-    """What one region alone would choose."""
+    """The degree that one region would choose, with its tails."""
 
     growth: Growth
     expansion: Expansion
@@ -43,9 +43,9 @@ class Choice(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Decision:
     problem: Series
-    tried: list[tuple[Growth, Choice | str]]  # Or why a region gives no bound.
+    tried: list[tuple[Growth, Choice | str]]  # Each region, and its choice or why it has none.
     chosen: Choice
-    plain: Range
+    plain: NumericalRange  # Of A, without balancing.
     step: Step
     errors: Errors
     norm_allowances: Objects
@@ -119,7 +119,7 @@ def _choose(problem: Series, growth: Growth) -> Choice | str:
     else:
         expansion = Expansion(problem.polynomial, pair())
     polynomial: Polynomial = expansion.polynomial
-    norms, kappa = coefficient_norms(polynomial, problem.judged_arithmetic), growth.gauge.kappa
+    norms, kappa = coefficient_norms(polynomial, problem.judged_arithmetic), growth.norm.kappa
     terms = growth.bounds(polynomial.degree) * norms.signed
     tails = (suffix_sums(terms) + expansion.remainder[:, None]) * kappa
     degree = next(m for m in range(terms.shape[1]) if max(tails[:, m]) <= problem.truncation)

@@ -12,8 +12,8 @@ from verify.operations.filter.series.plan.growth import Growth, shown
 from verify.operations.filter.series.plan.planner import Choice, Decision
 from verify.text import columns, upper
 
-_HARMLESS = 1000  # So much growth in T_k is not worth a warning.
-_COARSE = Decimal("0.01")  # Nor is an allowance below this share of the series.
+_HARMLESS = 1000  # T_k may grow by this factor without a warning.
+_COARSE = Decimal("0.01")  # Rounding errors may reach this share of the series without one.
 
 
 class Region(Struct, frozen=True):
@@ -37,7 +37,7 @@ class Region(Struct, frozen=True):
 
 class SeriesPlan(shared.Totals, frozen=True):
     degree: int
-    full_degree: int  # Of a function, that of the truth.
+    full_degree: int  # For a function, the degree of the truth's polynomial.
     function: str | None
     interval: tuple[float, float] | None  # If the planned series is Chebyshev's.
     budget: str
@@ -79,7 +79,7 @@ def _region(growth: Growth, found: Choice | str, parts: int) -> Region:
         str(basis.scale),
         str(basis.delta),
         published(growth.radius),
-        published(growth.gauge.kappa),
+        published(growth.norm.kappa),
         rectangle,
         shared.tail_curve(found.tails, found.degree) if isinstance(found, Choice) else None,
     )
@@ -97,7 +97,7 @@ def record(decision: Decision, schedule: Schedule) -> SeriesPlan:
         interval=(low, high) if growth.basis.focus > 0 else None,
         bound=growth.name,
         balanced=growth.balanced,
-        kappa=published(growth.gauge.kappa),
+        kappa=published(growth.norm.kappa),
         bounds=[_region(*tried, problem.parts) for tried in decision.tried],
         warning=warning(decision),
     )

@@ -14,21 +14,21 @@ from verify.numerics.arrays import Floats, Sparse, sparse
 from verify.numerics.outward import gamma
 from verify.operations.filter.plan.majorant import Majorant
 from verify.operations.filter.series.basis import Rectangle
-from verify.operations.filter.series.plan.definite import MOST_PRODUCTS, Profile
-from verify.operations.filter.series.plan.gauge import DUST, SPREAD, Gauge
+from verify.operations.filter.series.plan.definite import MOST_PRODUCTS, Skyline
+from verify.operations.filter.series.plan.norm import SPREAD, UNDERFLOW_EXPONENT, StateNorm
 
 _MOST_ITERATIONS = 30
-_LEAST_GAIN = 1e-3  # Of the matrix's size. An iteration that gains less is the last.
+_LEAST_GAIN = 1e-3  # An iteration that gains less than this share of the matrix's size is the last.
 _LEAST_COMPONENT = 2.0**-200
-_MARGINS = (2.0**-32, 2.0**-20, 2.0**-13, 2.0**-8, 2.0**-4)  # Of the size, beyond an estimate.
-_CHEAP = 1 << 28  # Products of a factorisation that is made even where it only saves degrees.
+_MARGINS = (2.0**-32, 2.0**-20, 2.0**-13, 2.0**-8, 2.0**-4)  # Past an estimate, over the size.
+_CHEAP = 1 << 28  # A factorisation of this many products is made even if it only saves degrees.
 
 
-class Range:
-    """`hints` are positive vectors that may be near H's extreme eigenvectors, but for signs."""
+class NumericalRange:
+    """`hints` are positive vectors that may be near H's extreme eigenvectors, up to signs."""
 
-    def __init__(self, matrix: Sparse, gauge: Gauge, hints: Sequence[Floats] = ()) -> None:
-        unit, exponent = gauge.similar(matrix)
+    def __init__(self, matrix: Sparse, norm: StateNorm, hints: Sequence[Floats] = ()) -> None:
+        unit, exponent = norm.similar(matrix)
         mirror = unit.T.tocsr()
         # Twice each part. An entry is rounded once, and not at all if the matrix is symmetric.
         self._doubled, skew = unit + mirror, unit - mirror
@@ -37,10 +37,10 @@ class Range:
         height = Fraction(0 if self.is_symmetric else Majorant.of(skew).radius() * (1 + gamma(2)))
         (low, high), size = _discs(self._doubled, hints)
         self._slack = Fraction(gamma(2)) * size
-        blur = Fraction(2) ** (DUST + SPREAD) if matrix.nnz else Fraction(0)
-        if gauge.weights is not None:
-            blur += 2 * Fraction(gamma(3) * Majorant.of(unit).norm())
-        self._slack, self._height = self._slack + blur, height + blur
+        perturbation = Fraction(2) ** (UNDERFLOW_EXPONENT + SPREAD) if matrix.nnz else Fraction(0)
+        if norm.weights is not None:
+            perturbation += 2 * Fraction(gamma(3) * Majorant.of(unit).norm())
+        self._slack, self._height = self._slack + perturbation, height + perturbation
         self._floors, self._size = {1: low, -1: -high}, float(size)  # Of H, and of -H.
 
     @property
@@ -49,25 +49,25 @@ class Range:
         return Rectangle(low * self._unit, high * self._unit, self._height * self._unit)
 
     @functools.cached_property
-    def _profile(self) -> Profile:
-        return Profile(self._doubled)
+    def _skyline(self) -> Skyline:
+        return Skyline(self._doubled)
 
     @functools.cached_property
     def _estimates(self) -> dict[int, float]:
-        low, high = self._profile.estimates()
+        low, high = self._skyline.estimates()
         return {1: low, -1: -high}
 
     def estimated(self) -> tuple[Fraction, Fraction]:
-        """The real ends, from inside. They are no bounds."""
+        """Estimate the real ends from inside. These are not bounds."""
         low, high = (sign * Fraction(self._estimates[sign]) * self._unit for sign in (1, -1))
         return low, high
 
     @property
     def is_affordable(self) -> bool:
-        return self._profile.products <= MOST_PRODUCTS
+        return self._skyline.products <= MOST_PRODUCTS
 
     def _try(self, sign: int, shift: float) -> bool:
-        if (floor := self._profile.floor(sign, shift)) is not None and floor > self._floors[sign]:
+        if (floor := self._skyline.floor(sign, shift)) is not None and floor > self._floors[sign]:
             self._floors[sign] = floor
         return floor is not None
 
@@ -77,8 +77,8 @@ class Range:
         return self.is_affordable and self._try(sign, shift - _MARGINS[0] * self._size)
 
     def tighten(self, sign: int, gain: Fraction, is_needed: bool) -> None:
-        """Move an end near its estimate, if that gains so much and the work is affordable."""
-        if not self._size or self._profile.products > (MOST_PRODUCTS if is_needed else _CHEAP):
+        """Move an end near its estimate, if that gains at least `gain` and is affordable."""
+        if not self._size or self._skyline.products > (MOST_PRODUCTS if is_needed else _CHEAP):
             return
         step = math.ldexp(_MARGINS[0], math.frexp(self._size)[1])
         estimate = round(self._estimates[sign] / step) * step

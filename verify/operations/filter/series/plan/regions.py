@@ -18,27 +18,28 @@ from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.series.basis import Basis, Rectangle
 from verify.operations.filter.series.functions import Exp, Function
 from verify.operations.filter.series.plan.expansion import degree_for, peak
-from verify.operations.filter.series.plan.gauge import SPREAD, Gauge
 from verify.operations.filter.series.plan.growth import Growth
-from verify.operations.filter.series.plan.rectangle import Range
+from verify.operations.filter.series.plan.norm import SPREAD, StateNorm
+from verify.operations.filter.series.plan.rectangle import NumericalRange
 from verify.operations.filter.series.problem import Series
 
-_BITS = 30  # Of a chosen basis' numbers.
+_BITS = 30  # A chosen basis' centre and scale have this many bits.
 # How far an ellipse extends beyond its rectangle, over the rectangle's half width.
 _OVERSHOOTS = [m * Fraction(2) ** e for e in range(-24, 5) for m in (1, Fraction(3, 2))]
-_ROOM_STEPS = 4096  # In half an interval. With less room than one, U_k is bounded by 45 at best.
-AMPLIFICATION = 1024  # A lower degree is not worth rounding errors that are so much larger.
+# A margin is a multiple of the half width over this. With less, U_k is bounded by 45 at best.
+_MARGIN_STEPS = 4096
+AMPLIFICATION = 1024  # A lower degree is not worth rounding errors larger by this factor.
 
 
-def regions(problem: Series) -> tuple[list[Growth], Range]:
+def regions(problem: Series) -> tuple[list[Growth], NumericalRange]:
     """The regions to try, and the numerical range of A without balancing."""
-    plain = Range(problem.operator, Gauge(), _hints(problem))
-    growths = list(_around_range(problem, Gauge(), plain))
+    plain = NumericalRange(problem.operator, StateNorm(), _hints(problem))
+    growths = list(_around_range(problem, StateNorm(), plain))
     e = problem.direction
-    # Of a symmetric matrix, the numerical range is the least region that there is.
+    # For a symmetric matrix, no other region can be smaller than the numerical range.
     if not (plain.is_symmetric and (e is None or is_symmetric(e))):
-        for gauge in _balancings(problem):
-            growths += _around_range(problem, gauge, Range(problem.operator, gauge))
+        for norm in _balancings(problem):
+            growths += _around_range(problem, norm, NumericalRange(problem.operator, norm))
         growths += _discs(problem, problem.function) if problem.function else ()
     return growths, plain
 
@@ -55,29 +56,29 @@ def _hints(problem: Series) -> list[Floats]:
     return [np.sqrt(_degrees(problem))] if is_normalised else []
 
 
-def _balancings(problem: Series) -> Iterator[Gauge]:
-    """The walk on an undirected graph is symmetric under the roots of its degrees."""
+def _balancings(problem: Series) -> Iterator[StateNorm]:
+    """Weighted norms to try. A random walk on an undirected graph is symmetric in one."""
     graph = problem.graph
     if graph and graph.transform == "random-walk" and is_symmetric(graph.weights):
-        yield Gauge.weighted(1 / np.sqrt(_degrees(problem)))
+        yield StateNorm.weighted(1 / np.sqrt(_degrees(problem)))
         return
     exponents = balance(problem.pencil.envelope(problem.reach))
     if exponents.min() < exponents.max():
-        yield Gauge.weighted(np.ldexp(1.0, np.minimum(exponents.max() - exponents, SPREAD)))
+        yield StateNorm.weighted(np.ldexp(1.0, np.minimum(exponents.max() - exponents, SPREAD)))
 
 
-def _along(problem: Series, gauge: Gauge) -> Decimal:
-    return ZERO if problem.direction is None else gauge.of_matrix(problem.direction)
+def _along(problem: Series, norm: StateNorm) -> Decimal:
+    return ZERO if problem.direction is None else norm.of_matrix(problem.direction)
 
 
-def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growth]:
+def _around_range(problem: Series, norm: StateNorm, found: NumericalRange) -> Iterator[Growth]:
     if problem.basis:
         _fit_interval(found, problem.basis, problem.polynomial.degree)
     elif problem.function:
         _fit_function(found, problem.function)
-    region, along = found.rectangle, _along(problem, gauge)
+    region, along = found.rectangle, _along(problem, norm)
     if problem.direction is not None and problem.reach:  # W(A + theta E) lies in W(A) + theta W(E).
-        moved = Range(problem.direction, gauge).rectangle
+        moved = NumericalRange(problem.direction, norm).rectangle
         thetas = [theta.value for theta in problem.thetas]
         ends = [theta * end for theta in (min(thetas), max(thetas)) for end in moved[:2]]
         height = region.height + Fraction(problem.reach) * moved.height
@@ -85,7 +86,7 @@ def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growt
 
     def growth(name: str, basis: Basis) -> Growth:
         radius = max(basis.radius(region), two_to(-_BITS))
-        return Growth(name, basis, gauge, radius, ONE, along, region)
+        return Growth(name, basis, norm, radius, ONE, along, region)
 
     if problem.basis:
         yield growth("ellipse", problem.basis)
@@ -96,38 +97,43 @@ def _around_range(problem: Series, gauge: Gauge, found: Range) -> Iterator[Growt
             yield growth("disc", _disc(region))
 
 
-def _fit_interval(found: Range, basis: Basis, degree: int) -> None:
-    """An end that sticks out by scale / (32 degree^2) costs a factor of 1.3.
+def _fit_interval(found: NumericalRange, basis: Basis, degree: int) -> None:
+    """Try to prove that the interval holds the numerical range.
 
-    Where the discs fit, |A| is small, and room is not worth a factorisation.
+    An end that sticks out by scale / (32 degree^2) costs only a factor of 1.3. Where Gershgorin's
+    discs already fit, |A| is small, so proving a margin is not worth a factorisation.
     """
     harmless = basis.scale / (32 * max(degree, 1) ** 2)
     if basis.corner(found.rectangle)[0] > 1 + harmless / basis.scale and found.is_affordable:
-        _prove_room(found, basis)
+        _prove_margin(found, basis)
     for sign, end in zip((1, -1), basis.interval, strict=True):
         if _excess(found, sign, end) > harmless and not found.prove(sign, end):
             found.tighten(sign, harmless, True)
 
 
-def _prove_room(found: Range, basis: Basis) -> None:
-    """Just under what the spectrum seems to leave at both ends, where U_k would grow like k."""
-    (low, high), (least, most), step = basis.interval, found.estimated(), basis.scale / _ROOM_STEPS
-    room = (round(min(least - low, high - most) / step) - 1) * step
-    if room <= 0:
+def _prove_margin(found: NumericalRange, basis: Basis) -> None:
+    """Prove most of the estimated margin at both ends. With no margin, U_k grows like k."""
+    (low, high), (least, most), step = (
+        basis.interval,
+        found.estimated(),
+        basis.scale / _MARGIN_STEPS,
+    )
+    margin = (round(min(least - low, high - most) / step) - 1) * step
+    if margin <= 0:
         return
     for sign, end in ((1, low), (-1, high)):
-        for inner in (end + sign * room, end + sign * room / 2):  # The estimate may be short.
+        for inner in (end + sign * margin, end + sign * margin / 2):  # The estimate may be short.
             if _excess(found, sign, inner) <= 0 or found.prove(sign, inner):
                 break
 
 
-def _excess(found: Range, sign: int, end: Fraction) -> Fraction:
+def _excess(found: NumericalRange, sign: int, end: Fraction) -> Fraction:
     """How far the low (1) or the high (-1) end sticks out beyond this."""
     return sign * (end - (found.rectangle.low if sign > 0 else found.rectangle.high))
 
 
-def _fit_function(found: Range, function: Function) -> None:
-    """One end decides how large the function may be. The other only costs degrees."""
+def _fit_function(found: NumericalRange, function: Function) -> None:
+    """Tighten both ends. One decides how large the function may be; the other, the degree."""
     (low, high, _), parameter = found.rectangle, function.parameter
     if not parameter:
         return
@@ -143,7 +149,7 @@ def _fit_function(found: Range, function: Function) -> None:
 
 
 def _short(value: Fraction, size: Fraction) -> Fraction:
-    """Rounded to so many bits of the size."""
+    """Round the value to `_BITS` bits, relative to `size`."""
     step = Fraction(2) ** (size.numerator.bit_length() - size.denominator.bit_length() - _BITS)
     return round(value / step) * step
 
@@ -153,14 +159,14 @@ def _least_size(*sizes: Fraction) -> Fraction:
 
 
 def _basis(centre: Fraction, across: Fraction, up: Fraction) -> Basis:
-    """Whose ellipse of r = 1 has about these half axes."""
+    """The basis whose ellipse of r = 1 has about these half axes."""
     delta = (across - up) / (across + up)
     focus = Fraction(round(math.sqrt(abs(delta)) * 2**20), 2**20) * (1 if delta > 0 else -1)
     return Basis(_short(centre, across + up), _short(across + up, across + up), focus)
 
 
 def _ellipses(region: Rectangle) -> list[Basis]:
-    """Through the corners. A flat region is a segment, and so is a narrow one."""
+    """Ellipses through the rectangle's corners, or one segment if the rectangle is thin."""
     centre, half = (region.low + region.high) / 2, (region.high - region.low) / 2
     if region.height <= max(half / 2**40, least := _least_size(*region)):
         return [_basis(centre, max(half, least), Fraction(0))]
@@ -181,7 +187,7 @@ def _disc(region: Rectangle) -> Basis:
 
 
 def _best(function: Function, growths: list[Growth], budget: Decimal) -> Growth:
-    """That of the least estimated degree, among those on which the function stays small."""
+    """The region of least estimated degree, among those on which the function stays small."""
     if len(growths) == 1:
         return growths[0]
     peaks = [(top, growth) for growth in growths if (top := peak(function, growth)) is not None]
@@ -197,27 +203,27 @@ def _best(function: Function, growths: list[Growth], budget: Decimal) -> Growth:
 
 
 def _discs(problem: Series, function: Function) -> Iterator[Growth]:
-    """About 0, or the middle of Gershgorin's discs. Shifting rounds each diagonal entry once."""
+    """Discs in three norms, about 0 or Gershgorin's middle. A shift rounds the diagonal once."""
     a, rows = problem.operator, problem.rows
     diagonal, sizes = a.diagonal(), abs(a)
-    gauges = {
-        "norm": Gauge(),
-        "1-norm": Gauge.by_rows("1", rows),
-        "infinity-norm": Gauge.by_rows("infinity", rows),
+    norms = {
+        "norm": StateNorm(),
+        "1-norm": StateNorm.by_rows("1", rows),
+        "infinity-norm": StateNorm.by_rows("infinity", rows),
     }
-    for name, gauge in gauges.items():
+    for name, norm in norms.items():
         with np.errstate(all="ignore"):
-            sums: Floats = sizes.sum(axis=0 if gauge.order == "1" else 1)
+            sums: Floats = sizes.sum(axis=0 if norm.order == "1" else 1)
             radii = sums - np.abs(diagonal)
             low, high = float((diagonal - radii).min()), float((diagonal + radii).max())
-        centres, along, found = {Fraction(0)}, _along(problem, gauge), []
+        centres, along, found = {Fraction(0)}, _along(problem, norm), []
         if 0 < high - low < LARGEST / 4 and abs(low + high) < LARGEST / 4:
             centres.add(Fraction(float(_short(Fraction(low + high) / 2, Fraction(high - low)))))
         for centre in sorted(centres, key=abs):
             shifted = (a - float(centre) * eye_array(rows)).tocsr() if centre else a
-            norm = gauge.of_matrix(shifted) * (1 + gamma(2)) + Decimal(problem.reach) * along
-            size = max(Fraction(norm), _least_size(centre, Fraction(norm)))
+            bound = norm.of_matrix(shifted) * (1 + gamma(2)) + Decimal(problem.reach) * along
+            size = max(Fraction(bound), _least_size(centre, Fraction(bound)))
             basis = Basis(centre, 2 * _short(size, size), Fraction(0))
             radius = rounded(2 * size / basis.scale)
-            found.append(Growth(name, basis, gauge, radius, Decimal("0.5"), along))
+            found.append(Growth(name, basis, norm, radius, Decimal("0.5"), along))
         yield _best(function, found, rounded(problem.truncation))

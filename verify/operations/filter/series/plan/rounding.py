@@ -38,31 +38,31 @@ class Step(NamedTuple):
     diagonal: Decimal
     envelope: Objects  # A pair of bounds on its norm, and on that of its derivative.
     loss: Decimal  # The most that one operation loses to underflow.
-    spill: Decimal  # And an element in one step.
+    step_loss: Decimal  # The most that one element loses to underflow in a whole step.
 
 
 def step_of(problem: Series, growth: Growth, width: int) -> Step:
-    arithmetic, basis, gauge = problem.judged_arithmetic, growth.basis, growth.gauge
+    arithmetic, basis, norm = problem.judged_arithmetic, growth.basis, growth.norm
     sums = int(problem.roundings().max()) + width + 2 + _STEP
     stores = _STEP + (_DIRECTION_STORES if problem.parts == 2 else 0) + problem.stores_of_repeats
     terms, slope = problem.magnitudes, growth.slope
     if problem.has_repeats and terms.direction is not None:
-        slope = gauge.of_matrix(terms.direction) * rounded(1 / basis.scale)
+        slope = norm.of_matrix(terms.direction) * rounded(1 / basis.scale)
     g, inverse = arithmetic.gamma(sums, stores), rounded(1 / basis.scale)
     loss = Decimal(max(map(arithmetic.underflow, arithmetic.formats)))
     gain = max(ONE, 2 * inverse) * underflow_gain(terms)
 
     # The centre and the scale are made from rounded ends, and 1 / scale may underflow.
     moved = Fraction(0) if problem.function else _moved(problem) + Fraction(loss)
-    blur = rounded(moved / (basis.scale - moved)) + 2 * loss * rounded(basis.scale)
-    whole = (1 + g) * (1 + blur) - 1
+    map_error = rounded(moved / (basis.scale - moved)) + 2 * loss * rounded(basis.scale)
+    whole = (1 + g) * (1 + map_error) - 1
     raised = 4 * loss * gain * (1 + whole) / whole
-    diagonal = rounded(abs(basis.centre)) * inverse + (1 + whole) * blur / whole
+    diagonal = rounded(abs(basis.centre)) * inverse + (1 + whole) * map_error / whole
     cancelled = _cancelled(problem, stores) * (1 + whole)
     pencil = terms.pencil.envelope(problem.reach)
-    dust = raised * gauge.of_pattern(pencil)
-    of_value = gauge.of_matrix(pencil) * inverse + diagonal + dust + cancelled / whole
-    envelope = pair(of_value, slope + dust if problem.parts == 2 else ZERO)
+    raised_norm = raised * norm.of_pattern(pencil)
+    of_value = norm.of_matrix(pencil) * inverse + diagonal + raised_norm + cancelled / whole
+    envelope = pair(of_value, slope + raised_norm if problem.parts == 2 else ZERO)
     # With the series in absolute values P, an element errs by (1 + G) P(envelope + cancelled) -
     # P(envelope), where G >= (degree + 2) g. P is convex, so that is within G P(envelope + this).
     if cancelled:
@@ -72,7 +72,7 @@ def step_of(problem: Series, growth: Growth, width: int) -> Step:
 
 
 def _cancelled(problem: Series, stores: int) -> Decimal:
-    """What S's diagonal loses as (A - a) / scale - 1, beyond what it loses about the centre.
+    """The extra error on S's diagonal if it is formed as (A - a) / scale - 1.
 
     The larger terms are added to a finished sum, so they meet only the step's own roundings.
     """
@@ -102,13 +102,17 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums. Where one
     number bounds every U_n, a value's drift is also within that times the sum of the steps' errors.
     """
-    r, delta, slip = growth.radius, rounded(abs(growth.basis.delta)), 2 * step.g * step.envelope
+    r, delta, step_error = (
+        growth.radius,
+        rounded(abs(growth.basis.delta)),
+        2 * step.g * step.envelope,
+    )
     found, twice, slope = np.full((2, exact.shape[1] + 1), ZERO), 2 * growth.lead * r, growth.slope
     held = [pair(), exact[:, 0]]  # A column of zeros stands last in `found`, for k = -1.
     once, double, triple, before = pair(), ZERO, ZERO, ZERO
     drifts, level, summed = found[:, :-1].copy(), growth.second_kind(exact.shape[1]), ZERO
     for k in range(1, exact.shape[1]):
-        fresh = times(slip, held[1]) + step.g * delta * held[0]
+        fresh = times(step_error, held[1]) + step.g * delta * held[0]
         found[:, k] = fresh + twice * once + delta * found[:, k - 2]
         found[1, k] += 2 * slope * (triple + r * before)
         once = r * once + fresh
@@ -135,8 +139,8 @@ def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
 def execution(
     problem: Series, growth: Growth, step: Step, stages: Sequence[tuple[Polynomial, Norms]]
 ) -> Execution:
-    """For the stages run in turn, each as far as its norms go or less far."""
-    kappa, x = growth.gauge.kappa, problem.input_norm.high
+    """Bound the errors of the stages run in turn, each to the length of its norms or less."""
+    kappa, x = growth.norm.kappa, problem.input_norm.high
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
     ones = kappa * root(Decimal(problem.input.size)) * each_part
     size, encoding, rounding, underflow, peak = pair(kappa), pair(), pair(), pair(), ZERO
@@ -153,11 +157,11 @@ def execution(
         reached = np.cumsum(computed, axis=1)
         spread = reached[:, -1] + pair(Decimal(count))
         spread += (1 + term) * (reached @ (absolute * (3 * np.arange(1, count + 1, dtype=object))))
-        spilled = times(spread, step.spill * (1 + term) * ones)
+        lost = times(spread, step.step_loss * (1 + term) * ones)
         states = (1 + term) * (1 + absolute.sum()) * times(2 * reached[:, -1], held * x + underflow)
-        peak = max(peak, max(states + 2 * count * spilled))
+        peak = max(peak, max(states + 2 * count * lost))
 
-        underflow = times(gain + encoded + relative, underflow) + spilled
+        underflow = times(gain + encoded + relative, underflow) + lost
         encoding = times(gain, encoding) + times(encoded, held)
         rounding = times(gain, rounding) + times(relative, held)
         size = times(gain, size)

@@ -17,8 +17,8 @@ def is_useful(decision: Decision) -> bool:
     return len(problem.stages) == 1 and problem.polynomial.degree <= _HIGHEST_DEGREE
 
 
-class Absolute:
-    """Take the steps from the degree down to 0. Each makes good its own roundings."""
+class AbsoluteClenshaw:
+    """Call `step` from the degree down to 0. Each step is inflated to cover its roundings."""
 
     def __init__(self, decision: Decision, theta: Theta, pencil: Pencil) -> None:
         problem, step = decision.problem, decision.step
@@ -40,7 +40,7 @@ class Absolute:
         self._older = self._zeros
 
     def step(self, k: int, terms: list[Floats]) -> None:
-        """With a term for each part."""
+        """Advance the state. `terms` has this step's term for each part."""
         if k == self._degree:
             self.state = self._older = self._zeros
         with np.errstate(all="ignore"):

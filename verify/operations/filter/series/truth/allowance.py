@@ -35,7 +35,7 @@ def by_element(decision: Decision) -> ByElement | None:
 
 
 def allowance(decision: Decision, theta: Theta) -> Floats:
-    """Parts by rows by channels."""
+    """The allowance of each element, as parts by rows by channels."""
     problem, factors = decision.problem, by_element(decision)
     found = np.empty((problem.parts, *problem.input.shape))
     with upward(), np.errstate(all="ignore"):
@@ -54,7 +54,10 @@ def _magnitudes(decision: Decision, theta: Theta, factors: ByElement) -> list[Fl
     problem, polynomial = decision.problem, decision.problem.polynomial
     words = polynomial.scaled_words(np.full(polynomial.degree + 1, decision.scale))
     sizes = above(words.magnitude() + float_above(factors.lifted * two_to(decision.scale)))
-    x, sums = np.abs(problem.input), absolute.Absolute(decision, theta, problem.magnitudes.pencil)
+    x, sums = (
+        np.abs(problem.input),
+        absolute.AbsoluteClenshaw(decision, theta, problem.magnitudes.pencil),
+    )
     for k in range(polynomial.degree, -1, -1):
         term = x * sizes[k, 0, 0] if polynomial.width == 1 else x @ sizes[k].T
         sums.step(k, [term, np.zeros_like(x)][: problem.parts])

@@ -27,7 +27,7 @@ from verify.operations.filter.truth.cone import Window
 from verify.operations.filter.truth.precise import Library, Rule, weights_of
 from verify.progress import track
 
-_REFINED_BITS = (1200, 300)  # Below a function's peak, as far as the budget goes.
+_REFINED_BITS = (1200, 300)  # Accuracies to try, below a function's peak, best first.
 # Below any binary64 at any scale. A far smaller remainder would be a fraction of millions of bits.
 _NEGLIGIBLE = two_to(-2400)
 _MOST_TERMS = 400_000  # For `require_solved`: about a second. It skips rows that would exceed this.
@@ -45,7 +45,7 @@ def audit(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[
     problem, count = decision.problem, decision.whole.polynomial.degree + 1
     with upward():  # Of every term, even where the basis' polynomials shrink.
         chosen = decision.chosen
-        size = chosen.gain[0] + chosen.norms.absolute.sum() * decision.growth.gauge.kappa
+        size = chosen.gain[0] + chosen.norms.absolute.sum() * decision.growth.norm.kappa
         sizes = [size, chosen.gain[1] + size * count**2 * decision.step.envelope[1]]
         unit = problem.input_norm.high * two_to(decision.scale)
         scaled = [min(max(float_above(s * unit), ETA), np.finfo(float).max) for s in sizes]
@@ -62,7 +62,7 @@ def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list
         with upward():
             longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
             assert longer
-            size = decision.growth.gauge.kappa * problem.input_norm.high
+            size = decision.growth.norm.kappa * problem.input_norm.high
             # At a parameter of 0 the function is the constant 1, which the series holds exactly.
             rests = longer.remainder * (size if problem.function.parameter else 0)
             beyond = [Fraction(rest and max(rest, _NEGLIGIBLE)) for rest in rests]
@@ -81,7 +81,7 @@ def _forward(
     extra: int,
     library: Library,
 ) -> Objects:
-    """P_k X is needed only on the levels that the later steps can still carry to the first."""
+    """The forward recurrence. P_k X is computed only on the levels that later steps read."""
     polynomial, add, multiply = problem.polynomial, library.add, library.multiply
     constants = (2 / basis.scale, -2 * basis.centre / basis.scale, -basis.delta, Fraction(1, 2))
     factor, shift, back, half = (

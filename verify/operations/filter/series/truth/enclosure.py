@@ -24,7 +24,7 @@ from verify.operations.filter.truth.system import System, arrangement
 
 def program(decision: Decision, theta: Theta) -> Program:
     problem, basis, none = decision.problem, decision.growth.basis, np.empty(0)
-    matrix, degree = folded.Folded(problem, basis), decision.whole.polynomial.degree
+    matrix, degree = folded.ScaledOperator(problem, basis), decision.whole.polynomial.degree
     (indptr, indices, _, e), entries = matrix.pencil, matrix.at(theta.value)
     if problem.direction is not None:
         lower = sparse(e.copy(), indices.copy(), indptr.copy())
@@ -41,24 +41,24 @@ def program(decision: Decision, theta: Theta) -> Program:
 
 
 def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Callable[[], Resident]:
-    """The result's calls give planes (high, low, radius) around the truth times 2**scale."""
+    """Return a function that gives (high, low, radius) around the truth times 2**scale."""
     problem, growth, balls = decision.problem, decision.growth, program(decision, theta)
     shape, local = (problem.parts, *problem.input.shape), np.full((2, balls.degree + 1), ZERO)
     sums = None
     if absolute.is_useful(decision):
-        sums = absolute.Absolute(decision, theta, problem.pencil)
+        sums = absolute.AbsoluteClenshaw(decision, theta, problem.pencil)
 
     def watch(k: int, state: Resident) -> None:
         errors = state[2].reshape(shape)
         with upward():
-            local[: problem.parts, k] = list(map(growth.gauge.of_array, errors))
+            local[: problem.parts, k] = list(map(growth.norm.of_array, errors))
         if sums:
             sums.step(k, list(host(errors)))
 
     floor = enclosure.underflow_floor(decision.scale)
     run = enclosure.prepare_balls(balls, problem.input, floor, memory, watch=watch)
     with upward():
-        bounds, size = growth.bounds(balls.degree), problem.input_norm.high * growth.gauge.kappa
+        bounds, size = growth.bounds(balls.degree), problem.input_norm.high * growth.norm.kappa
         left_out = decision.chosen.expansion.remainder * size * two_to(decision.scale)
 
     def enclose() -> Resident:

@@ -19,10 +19,10 @@ from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter, Pencil
 from verify.operations.filter.series.basis import Basis
 
-_NORMAL = 2.0**-1000  # A radius is raised to this where that is lost in it: subnormals are slow.
+_NORMAL = 2.0**-1000  # Beside a far larger entry, a radius is raised to this: subnormals are slow.
 
 
-class Folded:
+class ScaledOperator:
     """M's entries, on the pencil's pattern and, unless the centre is 0, the diagonal."""
 
     def __init__(self, problem: Filter, basis: Basis) -> None:
@@ -45,7 +45,7 @@ class Folded:
         return self._combined(self._factor, self._factor * theta, self._shift)
 
     def along(self) -> Words:
-        """Of dM / dtheta."""
+        """The entries of dM / dtheta."""
         return self._combined(Fraction(0), self._factor, Fraction(0))
 
     def _combined(self, *factors: Fraction) -> Words:

@@ -1,4 +1,4 @@
-"""Every inspection of some kernels, and of two with planted flaws, which should be caught."""
+"""Runs every inspection on some kernels, and on two planted flaws that should be caught."""
 
 from collections.abc import Collection, Iterator
 
@@ -44,7 +44,7 @@ def inspect(problem: Softmax, gpu: Gpu, kernels: Collection[str]) -> Iterator[In
 def _traced(
     problem: Softmax, truth: SoftmaxTruth, memory: Memory, kernel: str, flaw: int
 ) -> Iterator[Inspection]:
-    """The second call is traced, so that it finds what the first has left."""
+    """Trace the second call, so that state left over from the first can show."""
     x = resident_input(problem, memory)
     apply = Dispatcher(problem, kernel, memory, build={"traced": 1, "flaw": flaw})
     launches = apply.route(x, None).launches

@@ -15,14 +15,15 @@ from verify.numerics.outward import INFINITY, ONE, ZERO, above, frobenius, gamma
 from verify.operations.filter.plan.majorant import Majorant, normalised
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.
-DUST = -700  # What underflows in a weighted matrix has a norm below 2^DUST of its largest entry.
+# What underflows in a weighted matrix has a norm below its largest entry times 2 to this power.
+UNDERFLOW_EXPONENT = -700
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
-    """`2`: the Frobenius norm, after each row is multiplied by its weight.
+class StateNorm:
+    """A norm N on states. Order `2` is the Frobenius norm, after each row is weighted.
 
-    `1` and `infinity`: the sum of the rows' norms, and the largest of them times sqrt(rows).
+    Order `1` is the sum of the rows' norms, and `infinity` the largest of them times sqrt(rows).
     """
 
     order: Literal["1", "2", "infinity"] = "2"
@@ -30,11 +31,11 @@ class Gauge:
     weights: Floats | None = None
 
     @classmethod
-    def by_rows(cls, order: Literal["1", "infinity"], rows: int) -> "Gauge":
+    def by_rows(cls, order: Literal["1", "infinity"], rows: int) -> "StateNorm":
         return cls(order, root(Decimal(rows)))
 
     @classmethod
-    def weighted(cls, weights: Floats) -> "Gauge":
+    def weighted(cls, weights: Floats) -> "StateNorm":
         clipped = np.clip(weights / weights.min(), 1.0, 2.0**SPREAD)
         return cls("2", Decimal(float(clipped.max())), clipped)
 
@@ -51,28 +52,28 @@ class Gauge:
         return unit, exponent + more
 
     def of_matrix(self, matrix: Sparse) -> Decimal:
-        """Bounds the norm of its absolute values."""
+        """Bound the operator norm of the matrix's absolute values."""
         if self.weights is not None:
             unit, exponent = self.similar(matrix)
-            dust = two_to(DUST + SPREAD) if matrix.data.any() else ZERO
-            return two_to(exponent) * (Majorant.of(unit, factor=1 + gamma(3)).norm() + dust)
+            underflow = two_to(UNDERFLOW_EXPONENT + SPREAD) if matrix.data.any() else ZERO
+            return two_to(exponent) * (Majorant.of(unit, factor=1 + gamma(3)).norm() + underflow)
         majorant = Majorant.of(matrix)
         if self.order == "2":
             return majorant.norm()
         return (majorant.transpose if self.order == "1" else majorant).row_sums_of_powers(1)[1]
 
     def of_array(self, sizes: Floats) -> Decimal:
-        """Bounds N of numbers that are not negative, on any device."""
+        """Bound N of an array of non-negative numbers, on any device."""
         with np.errstate(over="ignore"):
             if self.order == "1":
                 total = float(sizes.sum())
                 return Decimal(total) * (1 + gamma(2 * sizes.size)) if total >= 0 else INFINITY
             if self.weights is not None:
                 sizes = above(sizes * beside(self.weights, sizes)[:, None])
-        norm = frobenius(sizes).high
-        return norm * self.kappa if self.order == "infinity" else norm
+        plain = frobenius(sizes).high
+        return plain * self.kappa if self.order == "infinity" else plain
 
     def of_pattern(self, matrix: Sparse) -> Decimal:
-        """Bounds the norm of ones at its entries and on the diagonal."""
+        """Bound the operator norm of a matrix of ones at these entries and on the diagonal."""
         longest = max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices, minlength=1).max())
         return 1 + int(longest) * (self.kappa if self.order == "2" else ONE)
