@@ -20,7 +20,7 @@ from verify.operations.filter.plan.tiling import tile
 from verify.operations.filter.series.truth import enclosure as series_enclosure
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
-from verify.operations.scan.operation import Planned
+from verify.operations.scan.planned import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
 from verify.operations.softmax.plan import tiles
@@ -85,10 +85,10 @@ def scans(gpu):
     problems += [scan(np.ones((3, 8 << n)), "float32") for n in range(14)]
     count = 0
     for problem in problems:
-        job = Planned(problem).job
+        plan = Planned(problem)
         for recipe in RECIPES:
             if not refusal(problem, recipe):
-                run = job.bind(recipe.name, Memory(gpu))
+                run = plan.prepare(recipe.name, Memory(gpu))
                 run(), run()  # The second overlaps the first.
                 count += 1
     return count

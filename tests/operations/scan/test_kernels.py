@@ -10,9 +10,9 @@ from verify.backends.memory import GuardedMemory
 from verify.checking import checks
 from verify.numerics.arrays import host
 from verify.operations import cases, catalogue
-from verify.operations.scan.operation import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.scan.planned import Planned
 from verify.resources import PACKAGE
 
 FROZEN = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
@@ -43,11 +43,11 @@ def test_whole_numbers_are_summed_exactly_and_no_zero_is_negative(backend, width
 @pytest.mark.parametrize("width", [1, 250, 1032, 2048, 8200, 40008])
 def test_every_sweep_has_the_bits_of_the_twin(cpu, gpu, storage, width):
     problem = scan(drawn("mixed", (5, width), storage))
-    job = Planned(problem).job
-    (due,) = job.bind("sweep", GuardedMemory(cpu))()
+    plan = Planned(problem)
+    (due,) = plan.prepare("sweep", GuardedMemory(cpu))()
     for recipe in RECIPES:
         if recipe.family != "cub" and not refusal(problem, recipe):
-            (y,) = job.bind(recipe.name, memory := GuardedMemory(gpu))()
+            (y,) = plan.prepare(recipe.name, memory := GuardedMemory(gpu))()
             assert np.array_equal(bits(y), bits(due)) and not memory.breaches(), recipe
 
 

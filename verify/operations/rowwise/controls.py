@@ -3,7 +3,7 @@
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ import numpy as np
 from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES, torch_compiled
 from verify.backends.memory import Memory
-from verify.checking.protocol.kernels import Candidate
 from verify.operations.rowwise.problem import RowProblem
 
 # Given the problem, the library and its type for sums: the operation, as a function of x.
@@ -58,12 +57,3 @@ def controls(in_numpy: Writer, in_torch: Writer) -> dict[str, Control]:
         "torch-compile": Control("torch", in_torch, "default"),
         "torch-max-autotune": Control("torch", in_torch, "max-autotune-no-cudagraphs"),
     }
-
-
-def control_candidates(
-    offered: Mapping[str, Control], problem: RowProblem, backend: Backend
-) -> Iterator[Candidate]:
-    for name, control in offered.items():
-        if backend.name in control.backends:
-            build = functools.partial(control.bind, problem)
-            yield Candidate(name, control.mode or "eager", build, control.library, is_control=True)

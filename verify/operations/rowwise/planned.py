@@ -1,20 +1,46 @@
 """What the plans of all operations along rows have in common."""
 
 import base64
-from collections.abc import Collection, Iterator
-from typing import Any
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-from verify.checking.protocol.kernels import KernelPlan
+from verify.backends.base import Backend
+from verify.backends.memory import Memory
+from verify.checking.protocol.kernels import Candidate, KernelPlan
+from verify.numerics.arrays import Resident
 from verify.numerics.formats import BFLOAT16, FLOAT64
 from verify.operations.rowwise import shrinking
+from verify.operations.rowwise.controls import Control
 from verify.operations.rowwise.problem import RowProblem
+from verify.operations.rowwise.routing import Router
 from verify.replay.shapes import packed_room
 
 
 class RowPlan(KernelPlan):
     problem: RowProblem
+    controls: ClassVar[Mapping[str, Control]]
+
+    @abstractmethod
+    def dispatcher(self, kernel: str, memory: Memory) -> Router:
+        """Make one of our kernels a function of any input."""
+
+    def applier(self, kernel: str, backend: Backend) -> Router:
+        return self.dispatcher(kernel, Memory(backend))
+
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+        if kernel in self.controls:
+            return self.controls[kernel].bind(self.problem, memory)
+        return self.dispatcher(kernel, memory).bind()
+
+    def _control_candidates(self, backend: Backend) -> Iterator[Candidate]:
+        for name, own in self.controls.items():
+            if backend.name in own.backends:
+                build = functools.partial(self.prepare, name)
+                yield Candidate(name, own.mode or "eager", build, own.library, is_control=True)
 
     def least_bytes(self) -> int:
         return 2 * self.problem.input.size * self.problem.storage.itemsize

@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,28 +12,47 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.certificate import Inspection
-from verify.checking.protocol.kernels import Applier, Batch, Candidate
+from verify.checking.protocol.kernels import Batch, Candidate
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
-from verify.numerics.arrays import Resident
 from verify.numerics.formats import Format
+from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.planned import RowPlan
 from verify.operations.rowwise.problem import RowProblem
-from verify.operations.softmax import candidates, probes
+from verify.operations.softmax import probes
+from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
-from verify.operations.softmax.plan.record import plot_data
+from verify.operations.softmax.plan.variants import VARIANTS
 from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.resources import data_folder
+
+
+class Ours(NamedTuple):
+    backends: tuple[str, ...]
+    is_control: bool = False
+    has_twin: bool = False  # A GPU's exp has its own bits.
+
+    def sources(self, backend: Backend) -> list[Path]:
+        if not isinstance(backend, Gpu):
+            return [Path(controls.__file__)]
+        folder = data_folder("kernels")
+        own = sorted(path for path in folder.glob("softmax/*") if path.stem != "enclose")
+        return [folder / "overlap.cuh", folder / "storage.cuh", *own]
+
+
+OURS = {"auto": Ours(("cpu", "cuda"))} | dict.fromkeys(VARIANTS, Ours(("cuda",)))
 
 
 class Planned(RowPlan):
     problem: Softmax
     record: record.SoftmaxPlan
+    controls = CONTROLS
 
     def __init__(self, problem: Softmax) -> None:
         self.problem, self.record = problem, record.decide(problem)
@@ -65,14 +85,24 @@ class Planned(RowPlan):
             "arguments' errors do to the denominator.",
         ]
 
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
-        return candidates.bind(self.problem, kernel, memory)
-
-    def applier(self, kernel: str, backend: Backend) -> Applier:
-        return Dispatcher(self.problem, kernel, Memory(backend))
+    def dispatcher(self, kernel: str, memory: Memory) -> Dispatcher:
+        return Dispatcher(self.problem, kernel, memory)
 
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
-        return candidates.candidates(self.problem, self.record, backend)
+        how = self.record.kernel if isinstance(backend, Gpu) else "the CPU kernel"
+        yield Candidate("auto", how, functools.partial(self.prepare, "auto"))
+        for name, variant in VARIANTS.items() if isinstance(backend, Gpu) else ():
+            is_switched = variant.is_cooperative and variant.pilot != name
+            yield Candidate(
+                name,
+                "{} threads x {}".format(*self.record.tiles[variant.pilot]),
+                functools.partial(self.prepare, name),
+                uncapturable="it is a graph already" if variant.is_graph else None,
+                baseline=variant.pilot if is_switched else None,
+            )
+        yield from self._control_candidates(backend)
+        if isinstance(backend, Gpu):
+            yield from bandwidth.candidates(self.problem, backend)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         yield SoftmaxTruth(self.problem, backend)
@@ -105,11 +135,11 @@ OPERATION = Operation(
     SoftmaxKeys,
     load,
     Planned,
-    kernels={**candidates.OURS, **CONTROLS},
+    kernels={**OURS, **CONTROLS},
     records=(record.SoftmaxPlan,),
     batches=(Batch(32, in_one_graph=False), Batch(100, in_one_graph=True)),
     rows_share_errors=True,
     labels=lambda _: ["value"],
-    plot_data=plot_data,
+    plot_data=record.plot_data,
 )
 WITH_RMS = replace(OPERATION, name="rms-softmax")

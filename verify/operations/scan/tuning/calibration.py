@@ -10,12 +10,12 @@ from verify.backends.base import Gpu
 from verify.checking import pipeline
 from verify.numerics.formats import FLOAT32, FORMATS, Arithmetic
 from verify.operations import cases
-from verify.operations.scan.candidates import Job
 from verify.operations.scan.kernels.dispatch import compile_build, usable_blocks
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.fit import fit
 from verify.operations.scan.plan.model import ITEMSIZES, Device, Model, Time
 from verify.operations.scan.plan.recipes import GENERAL, RECIPES, builds
+from verify.operations.scan.planned import Planned
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.tuning.stopwatch import CALIBRATION, CALLS, SAMPLES, Stopwatch, case_ids
 from verify.progress import track
@@ -43,11 +43,11 @@ def calibrate(gpu: Gpu, name: str) -> Model:
     times = []
     for case in map(cases.load, track(case_ids(CALIBRATION), "Calibrating")):
         problem, watch = cast(Scan, case.problem), Stopwatch(case, gpu)
-        job, storage = Job(problem, planner.decide(problem, ""), None), problem.storage.name
+        plan, storage = Planned(problem, gpu.device), problem.storage.name
         for recipe in RECIPES:
             runs = recipe == GENERAL or model.blocks(recipe, problem.width, storage)
             if runs and not planner.refusal(problem, recipe):
-                graph = watch.graph(functools.partial(job.bind, recipe.name))
+                graph = watch.graph(functools.partial(plan.prepare, recipe.name))
                 median = statistics.median(watch.samples(graph))
                 watch.require_pass(recipe.name, graph)
                 times.append(Time(problem.rows, problem.width, storage, recipe.name, median))

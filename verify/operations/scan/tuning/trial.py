@@ -14,10 +14,10 @@ from verify.errors import CannotRunError
 from verify.operations import cases
 from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.routing import resident_input
-from verify.operations.scan.candidates import CONTROLS, Job
 from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.model import Model
 from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.scan.planned import CONTROLS, Planned
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.tuning.gates import Timed, Trial, summarised
 from verify.operations.scan.tuning.stopwatch import CALIBRATION, HELD_OUT, Stopwatch, case_ids
@@ -42,10 +42,10 @@ def trial(model: Model, gpu: Gpu) -> Trial:
 def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
     case = cases.load(name)
     problem, watch = replace(cast(Scan, case.problem), model=model), Stopwatch(case, gpu)
-    job = Job(problem, planner.decide(problem, gpu.device), model)
-    ours = ["auto", *(recipe.name for recipe in RECIPES if recipe.key in job.record.scores)]
-    graphs = {kernel: watch.graph(functools.partial(job.bind, kernel)) for kernel in ours}
-    graphs["unoverlapped"] = watch.graph(functools.partial(job.bind, "auto", overlap=False))
+    plan = Planned(problem, gpu.device)
+    ours = ["auto", *(recipe.name for recipe in RECIPES if recipe.key in plan.record.scores)]
+    graphs = {kernel: watch.graph(functools.partial(plan.prepare, kernel)) for kernel in ours}
+    graphs["unoverlapped"] = watch.graph(plan.unoverlapped)
     before, chosen, after = (watch.samples(graphs[k]) for k in ("general", "auto", "general"))
     others = {kernel: watch.samples(graph) for kernel, graph in graphs.items() if kernel != "auto"}
     for kernel, graph in graphs.items():
@@ -55,7 +55,9 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
     for kernel, control in CONTROLS.items():
         if control.mode:
             try:
-                graphs[kernel] = watch.graph(functools.partial(job.bind, kernel), control.library)
+                graphs[kernel] = watch.graph(
+                    functools.partial(plan.prepare, kernel), control.library
+                )
             except (CannotRunError, RuntimeError) as error:
                 unavailable[kernel] = " ".join(str(error).split())[:300]
                 continue
@@ -72,7 +74,7 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
             passes.get(candidate.kernel, samples), samples, key=statistics.median
         )
 
-    dispatcher, x = job.dispatcher("auto", Memory(gpu)), resident_input(problem, Memory(gpu))
+    dispatcher, x = plan.dispatcher("auto", Memory(gpu)), resident_input(problem, Memory(gpu))
     return Timed(
         case=name,
         is_held_out=(problem.rows, problem.width) in HELD_OUT,
