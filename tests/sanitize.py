@@ -20,9 +20,9 @@ from verify.operations.filter.plan.tiling import tile
 from verify.operations.filter.series.truth import enclosure as series_enclosure
 from verify.operations.filter.truth import enclosure
 from verify.operations.filter.truth.system import system
-from verify.operations.scan.planned import Planned
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
+from verify.operations.scan.planned import Planned
 from verify.operations.softmax.plan import tiles
 from verify.operations.softmax.plan.variants import VARIANTS
 
