@@ -114,8 +114,8 @@ class FastStages:
         self._design = design(job.problem, self._stacked)
         first = program(job.problem, self._stacked, self._design, radii=False)
         if self._tiling:  # This stage has its own degree and pattern, so it needs its own tiles.
-            costs = TileCosts(first.pattern, first.degree, job.problem.channels, 1)
-            self._tiling = costs.best().tiling
+            tile_costs = TileCosts(first.pattern, first.degree, job.problem.channels, 1)
+            self._tiling = tile_costs.best().tiling
         self._uniform = on_gpu(first, self._tiling, memory)
         self._expected = float(np.abs(job.problem.input).max()) * _HEADROOM
         gpu = cast(Gpu, memory.backend)

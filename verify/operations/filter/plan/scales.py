@@ -27,7 +27,7 @@ Way = Sequence[tuple[Polynomial, Norms]]
 
 
 def schedules(problem: Filter, ways: Sequence[Way], powers: Objects) -> list[Indices]:
-    """For each polynomial of each way, the exponent of each Horner step.
+    """Choose the exponent of each Horner step, for each polynomial of each way.
 
     `powers` bounds those of absolute values. Exponents never rise as k falls, and all end at one.
     Any choice gives valid bounds: a poor one can only make them wide or infinite.

@@ -41,9 +41,9 @@ class Exp:
         return 2 * self.peak(basis, wider), 1 / ball(wider)
 
     def coefficients(self, basis: Basis, degree: int) -> list[Ball]:
-        """That of w^k is (tau / 2)^k 0F1(k + 1; delta tau^2 / 4) / k!, a Bessel function.
+        """The coefficient of w^k is (tau / 2)^k 0F1(k + 1; delta tau^2 / 4) / k!.
 
-        Their recurrence runs downward. Balls swell on the way only if delta is negative.
+        These are Bessel functions. Their recurrence runs downward, and widens balls if delta < 0.
         """
         tau, delta = ball(self.parameter * basis.scale), ball(basis.delta)
         found = [arb(0)] * (degree + 1) + [arb(1)]

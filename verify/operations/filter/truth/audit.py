@@ -35,7 +35,7 @@ def _slowness(rule: Rule, degree: int) -> float:
 
 
 def _levels_and_work(problem: Filter, rows: Indices) -> Iterator[tuple[Indices, float]]:
-    """Each level, with the work of evaluating to the degree that is its distance."""
+    """Yield each level d of the cone, with the work of evaluating to degree d."""
     pencil, per_entry = problem.pencil, 2 * problem.parts - 1
     per_row = _QUOTIENT_COST + _INTEGER_COST * problem.polynomial.width
     step = work = entries = 0.0

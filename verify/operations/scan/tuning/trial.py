@@ -54,10 +54,9 @@ def _timed(name: str, model: Model, gpu: Gpu) -> Timed:
     compiled, unavailable = dict[str, list[float]](), dict[str, str]()
     for kernel, control in CONTROLS.items():
         if control.mode:
+            build = functools.partial(plan.prepare, kernel)
             try:
-                graphs[kernel] = watch.graph(
-                    functools.partial(plan.prepare, kernel), control.library
-                )
+                graphs[kernel] = watch.graph(build, control.library)
             except (CannotRunError, RuntimeError) as error:
                 unavailable[kernel] = " ".join(str(error).split())[:300]
                 continue

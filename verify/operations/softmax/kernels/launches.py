@@ -50,10 +50,8 @@ class Scratch:
                 array.fill(0)
             return array
 
-        is_traced, holds = (
-            launches.is_traced,
-            variant.stores_exponentials and sums != problem.storage.dtype,
-        )
+        is_traced = launches.is_traced
+        holds = variant.stores_exponentials and sums != problem.storage.dtype
         needs_notes = variant.source != "cluster" or is_traced
         self.held = taken("its exponentials", problem.input.shape, sums, holds)
         self.held_rows = (self.held.data.ptr, problem.width, 1) if holds else None

@@ -63,9 +63,6 @@ def row_bounds(problem: Softmax, found: Enclosure, order: Order) -> RowBounds:
     moved_rel = 0.0 if is_held else sum(kind.unit / (1 - kind.unit) for kind in arithmetic.formats)
     may_underflow = arithmetic.flush or not is_held
     moved_abs = sum(map(arithmetic.underflow, arithmetic.formats)) if may_underflow else 0.0
-    moved_abs = sum(map(arithmetic.underflow, arithmetic.formats)) * (
-        arithmetic.flush or not is_held
-    )
 
     scale_error = np.zeros_like(s)
     if problem.epsilon:

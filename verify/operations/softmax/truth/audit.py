@@ -42,7 +42,7 @@ def _in_arb(row: Floats, epsilon: Fraction | None, columns: Iterable[int], bits:
 
 
 def _in_mpmath(row: Floats, epsilon: Fraction | None, columns: Iterable[int]) -> list[Span]:
-    """Its exp is slow, so an argument is cut into pieces that recur, and their results are kept."""
+    """mpmath's exp is slow, so each argument is split into recurring pieces, which are cached."""
     bits, scale, top = BITS[0], libmp.fone, float(row.max())
     if epsilon:
         ratios = list(map(float.as_integer_ratio, row.tolist()))

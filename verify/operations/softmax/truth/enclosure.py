@@ -58,7 +58,7 @@ def relative_radius(width: int) -> float:
 def _row_sums(
     start: int, stop: int, high: Floats, low: Floats, are_squared: bool, sums: Floats
 ) -> None:
-    """Of high + low, or of the squares of high."""
+    """Sum each row of high + low, or of the squares of high, into a pair."""
     width = high.shape[1]
     highs, lows = np.empty(min(LANES, width)), np.empty(min(LANES, width))
     for row in range(start, stop):

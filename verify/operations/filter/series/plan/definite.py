@@ -76,7 +76,7 @@ class Skyline:
 
 @compiled
 def _factorise(factor: Floats, ends: Indices, widths: Indices) -> bool:
-    """In place, row by row. Returns whether every pivot was positive."""
+    """Cholesky's factorisation in place, row by row. Returns whether all pivots were positive."""
     lanes = np.empty(WIDTH)
     for row in range(len(ends)):
         start = ends[row] - widths[row]

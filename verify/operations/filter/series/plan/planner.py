@@ -66,7 +66,7 @@ class Decision:
 
     @functools.cached_property
     def whole(self) -> Filter:
-        """With the coefficients of the truth, in the chosen basis."""
+        """The problem with all the coefficients of the truth, in the chosen basis."""
         return self.problem.with_terms(self.chosen.expansion.polynomial)
 
 
