@@ -65,7 +65,7 @@ def test_the_worst_errors_come_near_the_bound_and_stay_within_it(value):
 
 
 @pytest.mark.long
-def test_a_correct_kernel_that_errs_by_more_than_1e_10_passes(cpu):
+def test_a_correct_kernel_that_errs_by_more_than_1e_10_is_within_its_allowance(cpu):
     """Summed in descending order, a row rises to 8.5, loses 744 tiny terms whole, and falls to 1.
 
     The blocks are orthogonal, and the tiny entries have a norm below 2^-40. So the interval holds
@@ -88,5 +88,7 @@ def test_a_correct_kernel_that_errs_by_more_than_1e_10_passes(cpu):
         older, state = state, 2 * times(state) - older
     found = certify(series.decaying(csr(a), x[:, None], 200, -end, end), cpu, [total[:, None]])
     (output,) = found.outputs
-    assert found.verdict == "pass" and output.frobenius[0] > 1.24e-10
+    assert output.violations == 0 and output.frobenius[0] > 1.24e-10
+    # No trial run sums in so contrived an order, so the error is far past the expected one.
+    assert found.verdict == "suspect" and "the worst case allows it" in found.reason
     assert found.plan.total < 3 * output.frobenius[0]
