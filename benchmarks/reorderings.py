@@ -161,7 +161,7 @@ def judged(trial: Trial, y: Array) -> Run:
 
 def is_red(trial: Trial, baseline: Run, today: Run) -> bool:
     freedom = functools.partial(degrees_of_freedom, trial.case)
-    return any(shortfall.cause == "accuracy" for shortfall in compare(baseline, today, freedom))
+    return any(regression.cause == "accuracy" for regression in compare(baseline, today, freedom))
 
 
 def reorderings(trial: Trial) -> list[bool]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from verify.numerics.arrays import Resident, Sparse
+from verify.numerics.arrays import DeviceArray, Sparse
 
 
 class Resources(Struct, frozen=True):
@@ -61,10 +61,10 @@ class Backend(Protocol):
 
     def versions(self) -> dict[str, str]: ...
 
-    def upload(self, array: NDArray[Any]) -> Resident:
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
         """The array where this backend works; on the CPU it is not copied."""
 
-    def upload_sparse(self, matrix: Sparse) -> Resident:
+    def upload_sparse(self, matrix: Sparse) -> DeviceArray:
         """The matrix as SciPy's or CuPy's CSR type."""
 
     def synchronize(self) -> None: ...
@@ -82,7 +82,7 @@ class Gpu(Backend, Protocol):
     ) -> Launch:
         """Compile a function of a file in `kernels/`. A block has `threads`, and `shared` bytes."""
 
-    def packed(self, *members: Resident | int) -> object:
+    def packed(self, *members: DeviceArray | int) -> object:
         """A structure of pointers and `long long`s, as one argument, which is faster to launch.
 
         It does not keep the arrays alive.

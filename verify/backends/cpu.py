@@ -8,7 +8,7 @@ import llvmlite.binding
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.numerics.arrays import Resident, Sparse
+from verify.numerics.arrays import DeviceArray, Sparse
 from verify.numerics.jit import THREADS
 from verify.text import counted
 
@@ -26,10 +26,10 @@ class Cpu:
     def versions(self) -> dict[str, str]:
         return {}
 
-    def upload(self, array: NDArray[Any]) -> Resident:
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
         return np.ascontiguousarray(array)
 
-    def upload_sparse(self, matrix: Sparse) -> Resident:
+    def upload_sparse(self, matrix: Sparse) -> DeviceArray:
         return matrix
 
     def synchronize(self) -> None:

@@ -14,7 +14,7 @@ from verify.backends import nvrtc
 from verify.backends.base import Grid, Launch, Resources, definitions
 from verify.backends.grids import Launcher, enter_context
 from verify.errors import CannotRunError
-from verify.numerics.arrays import Resident, Sparse
+from verify.numerics.arrays import DeviceArray, Sparse
 
 
 class Cuda:
@@ -43,10 +43,10 @@ class Cuda:
             "cuda-driver": f"{number // 1000}.{number % 1000 // 10}",
         }
 
-    def upload(self, array: NDArray[Any]) -> Resident:
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
         return cupy.asarray(np.ascontiguousarray(array))
 
-    def upload_sparse(self, matrix: Sparse) -> Resident:
+    def upload_sparse(self, matrix: Sparse) -> DeviceArray:
         from cupyx.scipy.sparse import csr_matrix
 
         parts = (self.upload(matrix.data), self.upload(matrix.indices), self.upload(matrix.indptr))
@@ -64,7 +64,7 @@ class Cuda:
         module = _module(source, macros, self._architecture, cupy.cuda.Device().id)
         return _Launch(function, module.get_function(function), threads, shared)
 
-    def packed(self, *members: Resident | int) -> object:
+    def packed(self, *members: DeviceArray | int) -> object:
         words = np.array([m.data.ptr if isinstance(m, cupy.ndarray) else m for m in members], "u8")
         return words.view(f"V{words.nbytes}")
 

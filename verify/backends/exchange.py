@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from verify.errors import InputError
-from verify.numerics.arrays import Resident, host, in_rows
+from verify.numerics.arrays import DeviceArray, host, in_rows
 from verify.numerics.formats import BFLOAT16, FORMATS, Format, format_of
 
 _THREADS = 256
@@ -77,7 +77,7 @@ def is_lent(value: Any) -> bool:
     return lends and library_of(value) != "jax"
 
 
-def adopt(value: Any) -> tuple[Resident, Format]:
+def adopt(value: Any) -> tuple[DeviceArray, Format]:
     """A view of any library's array, and its format.
 
     Floats on the current GPU give a CuPy array (of uint16, for bfloat16), and all else NumPy's.
@@ -101,7 +101,7 @@ def as_list(value: Any) -> Any:
     return to_host(value).tolist() if is_array(value) else value
 
 
-def widened(array: Resident, kind: Format) -> Resident:
+def widened(array: DeviceArray, kind: Format) -> DeviceArray:
     """A contiguous binary64 copy, on the GPU, of a vector or a matrix from `adopt`."""
     from verify.backends.cuda import Cuda
 
@@ -146,7 +146,7 @@ def _type_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
+def _from_host(value: Any, **options: str) -> tuple[DeviceArray, bool]:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value), False
     exporter: Any = _Exporter(value)
@@ -160,7 +160,7 @@ def _from_host(value: Any, **options: str) -> tuple[Resident, bool]:
     return array, exporter.relabelled
 
 
-def _from_gpu(value: Any) -> tuple[Resident, bool]:
+def _from_gpu(value: Any) -> tuple[DeviceArray, bool]:
     """Waits for the whole device, since DLPack waits only for the producer's current stream."""
     try:
         import cupy

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from verify.backends.base import Backend, Launch
-from verify.numerics.arrays import Resident, host
+from verify.numerics.arrays import DeviceArray, host
 
 _BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
 # All ones is a NaN as a float of any width, and -1 as an index: a stray read spoils the result.
@@ -24,11 +24,13 @@ class Memory:
         self.launches.append(launch)
         return launch
 
-    def input(self, name: str, array: NDArray[Any]) -> Resident:
+    def input(self, name: str, array: NDArray[Any]) -> DeviceArray:
         """The array, where the kernel can read it."""
         return self.backend.upload(array)
 
-    def output(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
+    def output(
+        self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64
+    ) -> DeviceArray:
         """Storage that the kernel must write before it reads."""
         return self.backend.xp.ndarray(shape, dtype)
 
@@ -38,20 +40,22 @@ class GuardedMemory(Memory):
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend)
-        self._blocks: list[tuple[str, Resident, NDArray[Any] | None]] = []
+        self._blocks: list[tuple[str, DeviceArray, NDArray[Any] | None]] = []
 
-    def _block(self, name: str, size: int, content: NDArray[Any] | None) -> Resident:
+    def _block(self, name: str, size: int, content: NDArray[Any] | None) -> DeviceArray:
         block = self.backend.xp.full(size + 2 * _BAND, _POISON, np.uint8)
         self._blocks.append((name, block, content))
         return block[_BAND : _BAND + size]
 
-    def input(self, name: str, array: NDArray[Any]) -> Resident:
+    def input(self, name: str, array: NDArray[Any]) -> DeviceArray:
         content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         inside = self._block(name, content.size, content)
         inside[:] = self.backend.upload(content)
         return inside.view(array.dtype).reshape(array.shape)
 
-    def output(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
+    def output(
+        self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64
+    ) -> DeviceArray:
         size = np.dtype(dtype).itemsize * math.prod(shape)
         return self._block(name, size, None).view(dtype).reshape(shape)
 

@@ -14,7 +14,7 @@ from verify.bench import figures, launches
 from verify.bench.clock import Clock, Work
 from verify.bench.launches import Call
 from verify.bench.report import CONDITIONS, CandidateRecord, Pair, Report, Run
-from verify.bench.validator import Ruled, Validator
+from verify.bench.validator import Validation, Validator
 from verify.checking import pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import worst_verdict
@@ -40,7 +40,7 @@ class Choice(NamedTuple):
 
 class _Timed(NamedTuple):
     work: Work
-    judge: Callable[[], Ruled] | None = None  # Makes one more call, and rules on its result.
+    judge: Callable[[], Validation] | None = None  # Makes one more call, and rules on its result.
 
 
 Trial = tuple[CandidateRecord, _Timed | None]
@@ -49,8 +49,8 @@ Trial = tuple[CandidateRecord, _Timed | None]
 def measure(case: Case, backend: Backend, choice: Choice) -> Report:
     case = case.on(backend.device)
     plan, planning = case.kernel_plan(), case.planned[1]
-    contest = _Contest(case, backend, choice)
-    runs = [contest.run(seed) for seed in range(choice.runs)]
+    benchmark = _Benchmark(case, backend, choice)
+    runs = [benchmark.run(seed) for seed in range(choice.runs)]
     verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
     if not any(verdicts):
         raise CannotRunError(f"no kernel can run: {runs[0].candidates[0].reason}")
@@ -66,7 +66,7 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
         gates=figures.GATES,
         planning=planning,
         least_bytes=plan.least_bytes(),
-        copy_bytes=contest.clock.copy_bytes,
+        copy_bytes=benchmark.clock.copy_bytes,
         inputs=case.problem.hashes(),
         versions=pipeline.versions(backend),
         runs=runs,
@@ -74,7 +74,7 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
     )
 
 
-class _Contest:
+class _Benchmark:
     def __init__(self, case: Case, backend: Backend, choice: Choice) -> None:
         self._case, self._backend, self._choice = case, backend, choice
         self.clock, self._validator = Clock(backend), Validator(case, backend)
@@ -166,7 +166,7 @@ class _Contest:
                 trial = _unavailable(graph, error), None
             yield trial
 
-    def _guarded(self, candidate: Candidate) -> Ruled:
+    def _guarded(self, candidate: Candidate) -> Validation:
         """Not for controls, whose libraries allocate for themselves."""
         memory = GuardedMemory(self._backend)
         return self._rule(candidate.build(memory)(), memory.breaches())
@@ -181,13 +181,13 @@ class _Contest:
         if candidate.is_bandwidth:
             return record, _Timed(work)
 
-        def judge() -> Ruled:
+        def judge() -> Validation:
             each = [self._rule(way(), []) for way in (run, *(way for way, _ in batches.values()))]
             return next((ruled for ruled in each if ruled.verdict != "pass"), each[0])
 
         return _admitted(record, work, judge)
 
-    def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Ruled:
+    def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Validation:
         faults = [f"the kernel {breach}" for breach in breaches]
         stored = as_stored(self._case.problem, outputs)
         return self._validator.rule(Results(stored, faults))
@@ -204,12 +204,14 @@ class _Contest:
         if ruled.verdict == "pass" and self._choice.probes:
             probes = probe(case, caller, self._backend.name)
             if failure := probes.failure:
-                ruled = Ruled("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
+                ruled = Validation(
+                    "fail", f"the probe '{failure.name}' fails: {failure.reason}", []
+                )
         if ruled.verdict != "pass":
             return _barred(record, ruled)
         run, scope = caller.resident(case.plan())
 
-        def judge() -> Ruled:
+        def judge() -> Validation:
             with scope():
                 returned = run()
             try:
@@ -218,7 +220,7 @@ class _Contest:
                     for pair in zip(itertools.cycle(case.problem.outputs), returned)
                 ]
             except (InputError, WrongResult) as wrong:
-                return Ruled("fail", f"on a later call: {wrong}", [])
+                return Validation("fail", f"on a later call: {wrong}", [])
             return self._validator.rule(Results(outputs, [], is_external=True))
 
         # Its work may be on any stream, which events would miss.
@@ -226,7 +228,7 @@ class _Contest:
         return _admitted(record, Work(run, conditions, scope), judge)
 
 
-def _admitted(record: CandidateRecord, work: Work, judge: Callable[[], Ruled]) -> Trial:
+def _admitted(record: CandidateRecord, work: Work, judge: Callable[[], Validation]) -> Trial:
     """The call that is timed is judged on its second use, and again after its last."""
     with work.scope():
         work.run()
@@ -234,7 +236,7 @@ def _admitted(record: CandidateRecord, work: Work, judge: Callable[[], Ruled]) -
     return _barred(record, ruled)[0], _Timed(work, judge) if ruled.verdict == "pass" else None
 
 
-def _barred(record: CandidateRecord, ruled: Ruled) -> Trial:
+def _barred(record: CandidateRecord, ruled: Validation) -> Trial:
     return replace(record, **ruled._asdict()), None
 
 

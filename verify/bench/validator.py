@@ -15,7 +15,7 @@ from verify.checking.results import Results
 from verify.numerics.arrays import beside
 
 
-class Ruled(NamedTuple):
+class Validation(NamedTuple):
     verdict: Verdict
     reason: str
     errors: list[Errors]
@@ -28,13 +28,13 @@ class Validator:
             truth = copy.copy(group.truth)
             truth.references = list(truth.references)
             self._groups.append(group._replace(truth=truth))
-        self._last: tuple[Results, Ruled] | None = None
+        self._last: tuple[Results, Validation] | None = None
 
-    def rule(self, results: Results) -> Ruled:
+    def rule(self, results: Results) -> Validation:
         if results.faults:
-            return Ruled("fail", results.faults[0], [])
+            return Validation("fail", results.faults[0], [])
         if len(results.outputs) != len(self._problem.outputs):
-            return Ruled("fail", "it gave the wrong number of outputs", [])
+            return Validation("fail", "it gave the wrong number of outputs", [])
         if (
             self._last
             and self._last[0].is_external == results.is_external
@@ -53,7 +53,7 @@ class Validator:
             Errors(f.tally.error_squares.root().over(size).published(), f.tally.max_abs.published())
             for f in findings
         ]
-        self._last = results, Ruled(verdict, "" if verdict == "pass" else reason, errors)
+        self._last = results, Validation(verdict, "" if verdict == "pass" else reason, errors)
         return self._last[1]
 
 

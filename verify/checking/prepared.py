@@ -11,7 +11,7 @@ from verify.backends.libraries import jax_with_64_bits
 from verify.checking.case import Case
 from verify.checking.results import shapes_of
 from verify.errors import InputError
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import BFLOAT16, Format
 
 
@@ -41,7 +41,7 @@ class Prepared:
         """What that call would run, and the reason for any fallback."""
         return self._apply.explain(*self._operands(X, out))
 
-    def _operands(self, x: Any, out: Any) -> tuple[Resident, Resident | None]:
+    def _operands(self, x: Any, out: Any) -> tuple[DeviceArray, DeviceArray | None]:
         if out is None:
             return self._matrix(x, "X"), None
         if type(out) is not self._backend.xp.ndarray and not exchange.is_lent(out):
@@ -51,7 +51,7 @@ class Prepared:
             )
         return self._matrix(x, "X"), self._matrix(out, "out")
 
-    def _matrix(self, array: Any, name: str) -> Resident:
+    def _matrix(self, array: Any, name: str) -> DeviceArray:
         xp = self._backend.xp
         if type(array) is not xp.ndarray:
             array = self._adopted(array, name)
@@ -68,7 +68,7 @@ class Prepared:
             _require_writable(array)
         return array if array.shape == self._shape else array.reshape(self._shape)
 
-    def _adopted(self, value: Any, name: str) -> Resident:
+    def _adopted(self, value: Any, name: str) -> DeviceArray:
         if not exchange.is_array(value) or exchange.is_on_gpu(value) != (self._device is not None):
             where = "the CPU" if self._device is None else "the GPU"
             raise InputError(
@@ -82,7 +82,7 @@ class Prepared:
         return array.view(self._dtype) if kind is BFLOAT16 else array
 
 
-def _require_writable(out: Resident) -> None:
+def _require_writable(out: DeviceArray) -> None:
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out must be writable")
     if out.ndim > 2 and not out.flags.c_contiguous:
@@ -94,7 +94,7 @@ def _require_writable(out: Resident) -> None:
         reach += stride * (count - 1)
 
 
-def _handed_back(library: str, array: Resident, kind: Format) -> Any:
+def _handed_back(library: str, array: DeviceArray, kind: Format) -> Any:
     """bfloat16 crosses DLPack as its bits."""
     module = importlib.import_module(library)
     bits = array.view(np.int16) if kind is BFLOAT16 else array

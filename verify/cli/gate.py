@@ -10,7 +10,7 @@ from verify.errors import InputError, VerifyError, within
 from verify.evidence.gate import reports
 from verify.evidence.gate.causes import red_causes
 from verify.evidence.gate.reports import Writer
-from verify.evidence.gate.rerun import Gated, Overrides, gate
+from verify.evidence.gate.rerun import GateResult, Overrides, gate
 from verify.evidence.packets.manifest import Stored
 from verify.io.paths import located
 from verify.runtime.placement import Placement
@@ -81,7 +81,7 @@ def _check(folder: Path, paths: list[Path]) -> None:
             raise InputError(f"{path} is inside the packet, where the gate never writes")
 
 
-def _write(files: Mapping[Writer, Path], outcome: Gated | VerifyError) -> None:
+def _write(files: Mapping[Writer, Path], outcome: GateResult | VerifyError) -> None:
     try:
         for writer, path in files.items():
             with within(path):

@@ -14,7 +14,7 @@ from verify.numerics.formats import format_of
 from verify.numerics.outward import UNIT
 
 
-class Listing(NamedTuple):
+class StoredMatrix(NamedTuple):
     matrix: Sparse  # Each row's entries in their order, with any repeats and zeros.
     is_csr: bool  # Whether the user gave exactly this CSR matrix, rather than coordinates.
     has_repeats: bool  # Among the entries that are not zero.
@@ -56,7 +56,7 @@ class Listing(NamedTuple):
 
 class Matrix(NamedTuple):
     canonical: Sparse
-    listing: Listing | None
+    listing: StoredMatrix | None
 
 
 def is_same_matrix(before: Sequence[NDArray[Any]], after: Sequence[NDArray[Any]]) -> bool:
@@ -75,7 +75,7 @@ def is_same_matrix(before: Sequence[NDArray[Any]], after: Sequence[NDArray[Any]]
         change = abs(now.square() - canonical)
     except ValueError:  # The arrays no longer form a valid matrix.
         return False
-    if listing := Listing.of(was, canonical):
+    if listing := StoredMatrix.of(was, canonical):
         terms = listing.repeats().multiply(listing.magnitudes())
         return bool((change - 2 * format_of(before[0]).unit * terms).max() <= 0)
     return False

@@ -16,7 +16,7 @@ from verify.errors import InputError, within
 from verify.io import edges, matrix_market, mirror, npy, tables
 from verify.io.entries import Entries, require_square
 from verify.io.keys import Keys, convert
-from verify.io.listing import Listing, Matrix
+from verify.io.listing import Matrix, StoredMatrix
 from verify.io.matlab import read_mat
 from verify.io.npz import read_npz
 from verify.io.printed import as_printed
@@ -181,4 +181,4 @@ def _square(found: NDArray[Any] | Entries) -> Matrix:
         rows, columns = np.nonzero(values := npy.real_floats(found))
         limits.require(len(rows), limits.ENTRIES, "entries")
         found = Entries((len(found), len(found)), rows, columns, values[rows, columns])
-    return Matrix(canonical := found.square(), Listing.of(found, canonical))
+    return Matrix(canonical := found.square(), StoredMatrix.of(found, canonical))

@@ -15,7 +15,7 @@ Objects: TypeAlias = NDArray[Any]
 # Canonical, unless it is said not to be: sorted 32-bit indices, no duplicates, no stored zeros.
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 # A backend's own array: NumPy's or CuPy's.
-Resident: TypeAlias = Any
+DeviceArray: TypeAlias = Any
 
 
 def is_symmetric(matrix: Sparse) -> bool:
@@ -35,22 +35,22 @@ def in_rows(size: int, rows: Indices, columns: Indices, values: NDArray[Any]) ->
     return sparse(values[order], columns[order], np.append(0, ends))
 
 
-def host(array: Resident) -> NDArray[Any]:
+def host(array: DeviceArray) -> NDArray[Any]:
     """A GPU's array copied to the host, or the host's own."""
     return np.asarray(array if isinstance(array, np.ndarray | np.generic) else array.get())
 
 
-def beside(array: Resident, other: Resident) -> Resident:
+def beside(array: DeviceArray, other: DeviceArray) -> DeviceArray:
     """The array, moved to the device that holds `other`."""
     return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
 
 
-def block_size(array: Resident) -> int:
+def block_size(array: DeviceArray) -> int:
     """How many elements to work on at once: what fits a CPU's cache, or fills a GPU."""
     return 1 << (15 if isinstance(array, np.ndarray) else 21)
 
 
-def row_blocks(array: Resident) -> list[slice]:
+def row_blocks(array: DeviceArray) -> list[slice]:
     """Slices of whole rows, each with about `block_size` elements and at least one row."""
     step = max(block_size(array) // array.shape[1], 1)
     return [slice(start, start + step) for start in range(0, len(array), step)]
@@ -61,7 +61,7 @@ def unmasked(x: Floats) -> Floats:
     return np.where(x == -np.inf, 0.0, x) if x.min() == -np.inf else x
 
 
-def digest(*arrays: Resident) -> str:
+def digest(*arrays: DeviceArray) -> str:
     """SHA-256 of the arrays' bytes in C order, one after another."""
     state = hashlib.sha256()
     for array in arrays:

@@ -131,9 +131,8 @@ class Arithmetic:
         """The most that storing a sum to nearest moves it: over the power of two below it, and
         below the normal range. From binary64 to a short format it may pass through binary32."""
         storage, sums = self.storage, self.accumulate
-        twice = 1 + FLOAT32.unit / storage.unit * (
-            sums is FLOAT64 and storage.precision < FLOAT32.precision
-        )
+        is_twice = sums is FLOAT64 and storage.precision < FLOAT32.precision
+        twice = 1 + FLOAT32.unit / storage.unit if is_twice else 1.0
         least = storage.tiny if self.flush else twice * storage.eta / 2
         return (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
 

@@ -1,20 +1,20 @@
 """The figures of an output's audited rows."""
 
-from verify.replay.cells import Cell, Measure, Subject, View, gathered
-from verify.replay.spans import (
-    BEYOND,
-    NOTHING,
+from verify.replay.elements import Element, ErrorBounds, Measure, WitnessedOutput, gathered
+from verify.replay.intervals import (
+    INF,
     SUMMED,
-    Span,
+    ZERO,
+    Interval,
+    interval_max,
+    interval_sum,
     is_enclosure,
     is_upper,
-    span_max,
-    span_sum,
 )
 from verify.replay.sums import input_squares
 
 
-def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
+def recheck_audit(subject: WitnessedOutput, elements: list[Element]) -> None:
     claims = subject.claims["audit"]
     rows, columns = set(claims["rows"]), set(claims.get("columns") or range(subject.width))
     subject.agrees(
@@ -29,31 +29,33 @@ def recheck_audit(subject: Subject, cells: list[Cell]) -> None:
     )
     if not rows <= set(subject.rows):
         subject.agrees(subject.shown["capped"], "audit.rows")
-        subject.leave("the audit's figures, whose rows the witness has no room for")
+        subject.leave("the audit's figures, whose rows do not fit in the witness")
         return
 
-    def floor(_: Cell, view: View) -> Span:
-        """The distance to the grid moves no faster than the truth."""
+    def floor(_: Element, view: ErrorBounds) -> Interval:
+        """The distance to the format's numbers moves no faster than the truth."""
         low, high = view.truth
-        miss = subject.grid.miss((low + high) / 2)
-        return Span(max(miss - (high - low), NOTHING), miss + 2 * (high - low))
+        miss = subject.kind.miss((low + high) / 2)
+        return Interval(max(miss - (high - low), ZERO), miss + 2 * (high - low))
 
-    audited = [cell for cell in cells if cell.row in rows and cell.column in columns]
+    audited = [element for element in elements if element.row in rows and element.column in columns]
     size = (
         subject.input_norm
         if subject.input is None
         else input_squares(subject, rows, columns).root()
     )
 
-    def figures(measure: Measure) -> dict[str, tuple[Span, Span]]:
-        squares = gathered(audited, span_sum, lambda cell, view: measure(cell, view).squared())
+    def figures(measure: Measure) -> dict[str, tuple[Interval, Interval]]:
+        squares = gathered(
+            audited, interval_sum, lambda element, view: measure(element, view).squared()
+        )
         found = {
-            "frobenius": [span.root().over(size) for span in squares],
-            "max_abs": list(gathered(audited, span_max, measure)),
+            "frobenius": [interval.root().over(size) for interval in squares],
+            "max_abs": list(gathered(audited, interval_max, measure)),
         }
-        wider = subject.claims["refined_rows"] and Span(NOTHING, BEYOND)  # As the audit saw them.
+        wider = subject.claims["refined_rows"] and Interval(ZERO, INF)  # As the audit saw them.
         return {
-            field: (Span(min(sharp.low, BEYOND), sharp.high), wider or loose)
+            field: (Interval(min(sharp.low, INF), sharp.high), wider or loose)
             for field, (sharp, loose) in found.items()
         }
 

@@ -4,34 +4,36 @@ import collections
 import math
 from fractions import Fraction
 
-from verify.replay.cells import Cell, Recomputed, Subject, gathered, narrowed
-from verify.replay.spans import (
-    BEYOND,
-    NOTHING,
+from verify.replay.elements import Element, Recomputed, WitnessedOutput, gathered, narrowed
+from verify.replay.intervals import (
+    INF,
     SUMMED,
     TWO,
-    Span,
+    ZERO,
+    Interval,
     bounds,
+    interval_max,
+    interval_sum,
     is_enclosure,
     point,
-    span_max,
-    span_sum,
 )
 
 
-def recheck_distributions(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
+def recheck_distributions(
+    subject: WitnessedOutput, elements: list[Element], found: Recomputed
+) -> str:
     """The verdict of the common factor alone."""
     l1, factor = subject.claims.get("row_l1"), subject.claims.get("common_factor")
     subject.agrees((l1 is not None) == found.is_distribution, "row_l1")
     has_factor = found.unshared is not None and not subject.accept
     subject.agrees((factor is not None) == has_factor, "common_factor")
     rows = collections.defaultdict(list)
-    for cell in cells if l1 else ():
-        rows[cell.row].append(cell)
+    for element in elements if l1 else ():
+        rows[element.row].append(element)
     if l1:
-        sums = [gathered(own, span_sum, lambda _, view: view.error) for own in rows.values()]
-        sharp, loose = (span_max(pair[side] for pair in sums) for side in (0, 1))
-        is_all = len(cells) == subject.height * subject.width and sharp.high < TWO**400
+        sums = [gathered(own, interval_sum, lambda _, view: view.error) for own in rows.values()]
+        sharp, loose = (interval_max(pair[side] for pair in sums) for side in (0, 1))
+        is_all = len(elements) == subject.height * subject.width and sharp.high < TWO**400
         holds = is_enclosure(l1, sharp, loose, SUMMED) if is_all else sharp.low <= bounds(l1).high
         most = bounds(subject.claims["max_abs"]).high * subject.width
         subject.agrees(holds and bounds(l1).low <= most, "row_l1")
@@ -40,10 +42,10 @@ def recheck_distributions(subject: Subject, cells: list[Cell], found: Recomputed
 
     inside = all(0 <= column < subject.width for column in factor["columns"])
     subject.agrees(inside and 0 <= factor["row"] < subject.height, "common_factor")
-    own = _unshared(subject, cells, found, found.unshared)
+    own = _unshared(subject, elements, found, found.unshared)
     clashes = {row: _clashes(members, own) for row, members in rows.items()}
     if factor["fits"] is False:
-        pair = [cell for cell in rows[factor["row"]] if cell.column in factor["columns"]]
+        pair = [element for element in rows[factor["row"]] if element.column in factor["columns"]]
         subject.agrees(_clashes(pair, own), "common_factor")
     elif factor["fits"] is not None:
         subject.agrees(factor["fits"] is True and not any(clashes.values()), "common_factor")
@@ -51,31 +53,34 @@ def recheck_distributions(subject: Subject, cells: list[Cell], found: Recomputed
 
 
 def _unshared(
-    subject: Subject, cells: list[Cell], found: Recomputed, derived: dict[int, list[Span]]
+    subject: WitnessedOutput,
+    elements: list[Element],
+    found: Recomputed,
+    derived: dict[int, list[Interval]],
 ) -> dict[tuple[int, int], Fraction]:
     """The finite ones, by row and column."""
     places = [(row, column) for row in subject.rows for column in subject.columns]
     unit, at = TWO ** -subject.shown["scale"], {j: n for n, j in enumerate(subject.columns)}
     pairs = zip(places, subject.plane("unshared"), strict=True)
     stated = {place: Fraction(x) * unit for place, x in pairs if x != math.inf}
-    for cell in (cell for cell in cells if cell.row in derived):
-        row, own = cell.row, derived[cell.row][at[cell.column]]
-        outer = (found.outer or found.allowance)[row][at[cell.column]]
-        ends = zip(own, narrowed(subject, outer, cell.loose.size, 1), outer, strict=True)
-        due = Span(*(min(a + (wide - plain), BEYOND) for a, wide, plain in ends))
-        due = Span(own.low, due.high * (1 + SUMMED))
-        if not due.meets(point(stated.get((row, cell.column), BEYOND))):
+    for element in (element for element in elements if element.row in derived):
+        row, own = element.row, derived[element.row][at[element.column]]
+        outer = (found.outer or found.allowance)[row][at[element.column]]
+        ends = zip(own, narrowed(subject, outer, element.loose.size, 1), outer, strict=True)
+        due = Interval(*(min(a + (wide - plain), INF) for a, wide, plain in ends))
+        due = Interval(own.low, due.high * (1 + SUMMED))
+        if not due.meets(point(stated.get((row, element.column), INF))):
             subject.require(False, f"the unshared allowance in row {row} is not its formula's")
             break
     return stated
 
 
-def _clashes(cells: list[Cell], own: dict[tuple[int, int], Fraction]) -> bool:
+def _clashes(elements: list[Element], own: dict[tuple[int, int], Fraction]) -> bool:
     """Whether no factor fits them, wherever their truths lie."""
-    least, most = NOTHING - BEYOND, BEYOND
-    for cell in cells:
-        truth, slack = cell.sharp.truth, own.get((cell.row, cell.column))
+    least, most = ZERO - INF, INF
+    for element in elements:
+        truth, slack = element.sharp.truth, own.get((element.row, element.column))
         if slack is not None and truth.low > 0:
-            least = max(least, min((cell.value - slack) / end for end in truth))
-            most = min(most, max((cell.value + slack) / end for end in truth))
+            least = max(least, min((element.value - slack) / end for end in truth))
+            most = min(most, max((element.value + slack) / end for end in truth))
     return least > most

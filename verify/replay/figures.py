@@ -6,22 +6,29 @@ import struct
 from fractions import Fraction
 
 from verify.replay.audited import recheck_audit
-from verify.replay.cells import Cell, Measure, Recomputed, Subject, View, gathered
-from verify.replay.log import Json
-from verify.replay.shapes import is_placed
-from verify.replay.spans import (
-    BEYOND,
+from verify.replay.elements import (
+    Element,
+    ErrorBounds,
+    Measure,
+    Recomputed,
+    WitnessedOutput,
+    gathered,
+)
+from verify.replay.intervals import (
+    INF,
     LARGEST,
-    NOTHING,
     ROUNDED,
     SUMMED,
+    ZERO,
     bound,
     bounds,
+    interval_max,
     is_enclosure,
     is_upper,
     point,
-    span_max,
 )
+from verify.replay.log import Json
+from verify.replay.shapes import is_placed
 from verify.replay.sums import recheck_in_norm, recheck_sums
 
 
@@ -29,19 +36,21 @@ def floats_hash(numbers: list[float]) -> str:
     return hashlib.sha256(struct.pack(f"<{len(numbers)}d", *numbers)).hexdigest()
 
 
-def is_bounded(subject: Subject, cells: list[Cell]) -> bool:
+def is_bounded(subject: WitnessedOutput, elements: list[Element]) -> bool:
     """Whether the output and its truth are finite throughout."""
-    witnessed = len(cells) == len(subject.rows) * len(subject.columns)
-    return witnessed and bounds(subject.shown["error_squares"]).high < BEYOND
+    witnessed = len(elements) == len(subject.rows) * len(subject.columns)
+    return witnessed and bounds(subject.shown["error_squares"]).high < INF
 
 
-def recheck_figures(subject: Subject, cells: list[Cell], found: Recomputed) -> None:
-    _counts(subject, cells)
+def recheck_figures(subject: WitnessedOutput, elements: list[Element], found: Recomputed) -> None:
+    _counts(subject, elements)
     if len(found.peak) == subject.height and 4 * max(found.peak.values()) < subject.range:
-        _without_overflow(subject, cells)
-    elif not (is_bounded(subject, cells) and all(cell.allowance < BEYOND for cell in cells)):
+        _without_overflow(subject, elements)
+    elif not (
+        is_bounded(subject, elements) and all(element.allowance < INF for element in elements)
+    ):
         subject.leave("whether overflow excuses what is not finite, or leaves it without a bound")
-    if not is_bounded(subject, cells):
+    if not is_bounded(subject, elements):
         subject.leave("the figures of an output that is not finite, or whose truth is not")
         return
     if not subject.is_whole:
@@ -50,90 +59,94 @@ def recheck_figures(subject: Subject, cells: list[Cell], found: Recomputed) -> N
         )
     elif (values := subject.plane("values")) and all(map(math.isfinite, values)):
         subject.agrees(floats_hash(values) == subject.claims["sha256"], "sha256")
-    _extremes(subject, cells)
-    recheck_sums(subject, cells)
+    _extremes(subject, elements)
+    recheck_sums(subject, elements)
     recheck_in_norm(subject, found)
-    _worst(subject, cells)
+    _worst(subject, elements)
     if subject.claims["audit"] is not None:
-        recheck_audit(subject, cells)
+        recheck_audit(subject, elements)
 
 
-def _without_overflow(subject: Subject, cells: list[Cell]) -> None:
+def _without_overflow(subject: WitnessedOutput, elements: list[Element]) -> None:
     """Nothing can overflow, so every bound is finite, and a value that is not fails."""
     spoiled = sum(not math.isfinite(value) for value in subject.plane("values"))
-    bounded = sum(cell.allowance < BEYOND for cell in cells)
+    bounded = sum(element.allowance < INF for element in elements)
     subject.agrees(
         bounded + spoiled == len(subject.rows) * len(subject.columns), "an unbounded element"
     )
     subject.agrees(spoiled <= subject.claims["violations"], "violations")
 
 
-def _covers(claim: Json, cells: list[Cell], measure: Measure, attained: bool) -> bool:
-    """Of a maximum. Unless it is attained in these cells, they give only a lower bound."""
-    sharp, loose = gathered(cells, span_max, measure)
+def _covers(claim: Json, elements: list[Element], measure: Measure, attained: bool) -> bool:
+    """Of a maximum. Unless it is attained in these elements, they give only a lower bound."""
+    sharp, loose = gathered(elements, interval_max, measure)
     if not attained:
         return sharp.low <= bounds(claim).high
     return is_enclosure(claim, sharp, loose, SUMMED)
 
 
-def _counts(subject: Subject, cells: list[Cell]) -> None:
+def _counts(subject: WitnessedOutput, elements: list[Element]) -> None:
     claims, nearest = subject.claims, subject.shown["nearest"]
     count, outside, unsettled = claims["elements"], claims["violations"], claims["undecided"]
     subject.agrees(count == subject.height * subject.width, "elements")
     subject.agrees(is_placed(claims["worst"], claims["shape"]), "worst.index")
     subject.agrees(0 <= claims["refined_rows"] <= subject.height, "refined_rows")
     subject.agrees(min(outside, unsettled) >= 0 and outside + unsettled <= count, "violations")
-    unseen, held = count - len(cells), cells if subject.by_element else []
+    unseen, held = count - len(elements), elements if subject.by_element else []
 
-    def beyond(view: View) -> bool:
+    def beyond(view: ErrorBounds) -> bool:
         return view.error.low > view.outer.high
 
-    def inside(view: View) -> bool:
-        return view.error.high <= view.limit.low < BEYOND
+    def inside(view: ErrorBounds) -> bool:
+        return view.error.high <= view.limit.low < INF
 
-    def widened(view: View) -> View:
+    def widened(view: ErrorBounds) -> ErrorBounds:
         return view._replace(error=view.error.padded(8 * ROUNDED))
 
-    surely_out = sum(beyond(widened(cell.loose)) for cell in held)
-    maybe_out = sum(not cell.sharp.error.high <= cell.sharp.outer.low < BEYOND for cell in held)
+    surely_out = sum(beyond(widened(element.loose)) for element in held)
+    maybe_out = sum(
+        not element.sharp.error.high <= element.sharp.outer.low < INF for element in held
+    )
     subject.agrees(surely_out <= outside <= maybe_out + unseen, "violations")
-    past = sum(cell.sharp.error.low > cell.sharp.limit.high for cell in held)
+    past = sum(element.sharp.error.low > element.sharp.limit.high for element in held)
     subject.agrees(past <= outside + unsettled, "violations")
     if not subject.accept:  # An unbounded allowance proves nothing.
-        subject.agrees(sum(c.allowance == BEYOND for c in held) <= outside + unsettled, "undecided")
+        subject.agrees(sum(c.allowance == INF for c in held) <= outside + unsettled, "undecided")
     maybe_open = sum(not (beyond(v) or inside(v)) for v in (widened(c.loose) for c in held))
     subject.agrees(unsettled <= maybe_open + unseen, "undecided")
-    if not outside + unsettled and not all(inside(cell.sharp) for cell in held):
+    if not outside + unsettled and not all(inside(element.sharp) for element in held):
         subject.leave("elements that lie nearer their limit than the replay's precision")
 
-    def gap(cell: Cell, inward: Fraction) -> Fraction:
-        return subject.grid.ulp(abs(cell.value) * (1 - inward))
+    def gap(element: Element, inward: Fraction) -> Fraction:
+        return subject.kind.ulp(abs(element.value) * (1 - inward))
 
-    def may_be_nearest(cell: Cell) -> bool:
-        twice, wide = 2 * cell.sharp.error.low, gap(cell, NOTHING)
-        return twice < wide or (twice == wide and not cell.value / wide % 2)
+    def may_be_nearest(element: Element) -> bool:
+        twice, wide = 2 * element.sharp.error.low, gap(element, ZERO)
+        return twice < wide or (twice == wide and not element.value / wide % 2)
 
-    least = sum(2 * widened(cell.loose).error.high < gap(cell, ROUNDED) for cell in cells)
-    most = sum(map(may_be_nearest, cells)) + unseen
+    least = sum(
+        2 * widened(element.loose).error.high < gap(element, ROUNDED) for element in elements
+    )
+    most = sum(map(may_be_nearest, elements)) + unseen
     share = claims["correctly_rounded"]
     subject.agrees(least <= nearest <= most and share == nearest / count, "correctly_rounded")
 
 
-def _extremes(subject: Subject, cells: list[Cell]) -> None:
+def _extremes(subject: WitnessedOutput, elements: list[Element]) -> None:
     """The witness holds the rows in which each of these is largest, unless it says otherwise."""
     attained = subject.shown["extremes"] or subject.is_whole
     if not attained:
-        subject.leave("the largest errors, whose rows the witness has no room for")
+        subject.leave("the largest errors, whose rows do not fit in the witness")
     figures: dict[str, Measure] = {
         "max_abs": lambda _, view: view.error,
         "max_ulp": lambda _, view: view.error.over(view.ulp),
     }
-    if all(cell.allowance < BEYOND for cell in cells):
+    if all(element.allowance < INF for element in elements):
         figures["error_over_allowance"] = lambda _, view: view.error.over(view.limit)
     for name, measure in figures.items():
-        subject.agrees(_covers(subject.claims[name], cells, measure, attained), name)
+        subject.agrees(_covers(subject.claims[name], elements, measure, attained), name)
 
-    largest = span_max(point(cell.allowance) for cell in cells)
+    largest = interval_max(point(element.allowance) for element in elements)
     limit = bound(subject.shown["norm_allowance"])
     most = point(min(largest.high, limit))
     claim = subject.claims["max_abs_allowance"]
@@ -141,23 +154,25 @@ def _extremes(subject: Subject, cells: list[Cell]) -> None:
     subject.agrees(holds, "max_abs_allowance")
 
 
-def _worst(subject: Subject, cells: list[Cell]) -> None:
+def _worst(subject: WitnessedOutput, elements: list[Element]) -> None:
     claim = subject.claims["worst"]
     place = (claim["row"], claim["column"])
-    cell = next((cell for cell in cells if (cell.row, cell.column) == place), None)
-    if cell is None:
+    element = next(
+        (element for element in elements if (element.row, element.column) == place), None
+    )
+    if element is None:
         subject.agrees(not (subject.shown["extremes"] or subject.is_whole), "worst")
         return
-    subject.agrees(claim["value"] == cell.value, "worst.value")
-    subject.agrees(claim["truth"] == float(cell.centre), "worst.truth")
-    subject.agrees(is_upper(claim["allowance"], point(cell.allowance)), "worst.allowance")
+    subject.agrees(claim["value"] == element.value, "worst.value")
+    subject.agrees(claim["truth"] == float(element.centre), "worst.truth")
+    subject.agrees(is_upper(claim["allowance"], point(element.allowance)), "worst.allowance")
     # An estimate, made at no scale, so that each word may have underflowed.
-    error = cell.loose.error.padded(SUMMED, 2 * Fraction(1, 2**1074))
-    ulp = subject.grid.ulp(abs(Fraction(float(cell.centre))))
+    error = element.loose.error.padded(SUMMED, 2 * Fraction(1, 2**1074))
+    ulp = subject.kind.ulp(abs(Fraction(float(element.centre))))
     ulps = error.over(point(ulp)).padded(SUMMED, Fraction(1, 2**1074))
     holds = (
         ulps.high > LARGEST if claim["ulps"] is None else ulps.meets(point(bound(claim["ulps"])))
     )
     subject.agrees(holds, "worst.ulps")
-    ratio = cell.loose.error.over(cell.loose.limit).padded(SUMMED, Fraction(1, 2**1068))
+    ratio = element.loose.error.over(element.loose.limit).padded(SUMMED, Fraction(1, 2**1068))
     subject.agrees(bounds(subject.claims["error_over_allowance"]).low <= ratio.high, "worst")

@@ -118,13 +118,13 @@ def require_witness(certificate: Json, witness: Json) -> None:
             if columns != sorted({j for j in columns if type(j) is int and 0 <= j < width}):
                 raise ValueError("the witnessed columns are repeated or out of range")
             if width <= UNSAMPLED_COLUMNS or is_whole:
-                raise ValueError("the witness leaves out columns that it has room for")
+                raise ValueError("the witness leaves out columns that the caps allow")
             width = len(columns)
         if width > UNSAMPLED_COLUMNS and not is_whole:  # No sample is larger.
-            raise ValueError("the witness spends on columns the room that its rows need")
+            raise ValueError("the witness holds too many columns, in place of rows")
         rows, most = shown["rows"], WITNESSED_ELEMENTS // (width * len(outputs))
         if rows != sorted({row for row in rows if type(row) is int and 0 <= row < height}):
             raise ValueError("the witnessed rows are repeated or out of range")
         is_short = shown["capped"] or not shown["extremes"]
         if (is_short or is_whole) and len(rows) < min(height, most):
-            raise ValueError("the witness leaves out rows that it has room for")
+            raise ValueError("the witness leaves out rows that the caps allow")

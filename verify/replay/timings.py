@@ -5,8 +5,8 @@ import itertools
 import statistics
 from fractions import Fraction
 
+from verify.replay.intervals import bound
 from verify.replay.log import Json, Log
-from verify.replay.spans import bound
 
 UNTIMED = "that the timed samples were measured, and the errors of the timed kernels"
 _MAIN = "host"

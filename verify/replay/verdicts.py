@@ -1,12 +1,12 @@
 """One certificate's verdicts, from its witness."""
 
-from verify.replay.cells import Cell, Recomputed, Subject, read_cells
 from verify.replay.distributions import recheck_distributions
+from verify.replay.elements import Element, Recomputed, WitnessedOutput, read_elements
 from verify.replay.figures import is_bounded, recheck_figures
+from verify.replay.intervals import Interval, bound, bounds, point
 from verify.replay.log import Json, Log
 from verify.replay.operations import RECHECKS
 from verify.replay.shapes import require_aligned, require_witness
-from verify.replay.spans import Span, bound, bounds, point
 
 SEVERITY = ("fail", "suspect", "undecided", "pass")
 NEVER_RECHECKED = (
@@ -32,14 +32,14 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
 
     verdicts = ["fail"] if witness["faults"] or (function and function["probes"]["failure"]) else []
     for index in range(len(outputs)):
-        subject = Subject(certificate, witness, index, log)
-        cells = read_cells(subject, found[index])
+        subject = WitnessedOutput(certificate, witness, index, log)
+        elements = read_elements(subject, found[index])
         log.rows += len(found[index].truth.keys() & set(subject.rows))
         if recheck and not found[index].truth.keys() >= set(subject.rows):
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
-        recheck_figures(subject, cells, found[index])
-        of_rows = recheck_distributions(subject, cells, found[index])
-        verdicts.append(min(_ruling(subject, cells, found[index]), of_rows, key=SEVERITY.index))
+        recheck_figures(subject, elements, found[index])
+        of_rows = recheck_distributions(subject, elements, found[index])
+        verdicts.append(min(_ruling(subject, elements, found[index]), of_rows, key=SEVERITY.index))
         stated = subject.claims["verdict"]
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
@@ -57,14 +57,14 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     log.leave("the precision that Arb and mpmath reached, and how many rows Arb narrowed")
 
 
-def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
+def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed) -> str:
     """The rule of docs/verdicts.md. Norms are compared by their squares."""
     shown, claims = subject.shown, subject.claims
     error, truth = bounds(shown["error_squares"]), bounds(shown["truth_squares"])
     allowed = bound(shown["norm_allowance"]) ** 2
     sizes = {"frobenius": subject.input_norm.squared(), "relative": truth}
     limits = [
-        Span(*(subject.accept[name] ** 2 * end for end in size))
+        Interval(*(subject.accept[name] ** 2 * end for end in size))
         for name, size in sizes.items()
         if name in subject.accept
     ]
@@ -74,10 +74,10 @@ def _ruling(subject: Subject, cells: list[Cell], found: Recomputed) -> str:
         return "fail"
     shows_something = (
         (subject.accept and (2 * error.high < truth.low or not found.must_beat_zeros))
-        or 2 * bounds(shown["largest_truth"]).high <= min(subject.grid.eta, subject.storage.eta)
+        or 2 * bounds(shown["largest_truth"]).high <= min(subject.kind.eta, subject.storage.eta)
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
     )
-    proved = is_bounded(subject, cells) and all(error.high <= limit.low for limit in limits)
+    proved = is_bounded(subject, elements) and all(error.high <= limit.low for limit in limits)
     if ratios := claims["error_over_expected"]:  # Estimates, which can only withhold a pass.
         subject.agrees(not subject.accept, "error_over_expected")
         if max(bounds(ratios[name]).high for name in ("rms", "peak")) > 1:

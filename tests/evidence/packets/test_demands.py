@@ -68,7 +68,7 @@ def nothing(evidence):
 def test_a_filters_witness_cannot_be_emptied(name, cut):
     certificate, witness = copy.deepcopy(_honest(name))
     cut(witness["evidence"])
-    assert "has room for" in str(rechecked(certificate, witness).faults)
+    assert "the caps allow" in str(rechecked(certificate, witness).faults)
 
 
 def test_the_audit_cannot_be_dropped():
@@ -97,7 +97,7 @@ def test_rows_cannot_be_crowded_out_by_columns(build, columns):
     planes = {"rows", "values", "high", "low", "radius", "allowance", "outer", "unshared"}
     shown |= {name: [] for name in planes & shown.keys()} | {"capped": True, "extremes": False}
     certificate["outputs"][0]["audit"]["columns"] = columns
-    assert "the room that its rows need" in str(rechecked(certificate, witness).faults)
+    assert "too many columns" in str(rechecked(certificate, witness).faults)
 
 
 def test_a_full_replay_demands_the_cones_of_a_large_operator(verify, certify):

@@ -171,7 +171,7 @@ def test_a_small_case_cannot_be_witnessed_in_part():
         shown |= {"capped": True, "extremes": False}
         for name in ("rows", "values", "high", "low", "radius", "allowance"):
             shown[name].pop()
-    assert "has room for" in str(rechecked(certificate, witness).faults)
+    assert "the caps allow" in str(rechecked(certificate, witness).faults)
 
 
 def test_a_nan_cannot_be_called_undecided_where_nothing_overflows():

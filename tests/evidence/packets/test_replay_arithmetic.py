@@ -9,9 +9,9 @@ import flint
 import numpy as np
 import pytest
 
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import Interval, exact_sum, exponent_of
 from verify.replay.softmax.decay import ROW_CONTEXT, decay
-from verify.replay.spans import Span, exact_sum, exponent_of
 
 
 def fractions(count):
@@ -56,15 +56,15 @@ def test_an_exponent_is_the_floor_of_the_logarithm():
 def test_padding_is_exact(relative, absolute):
     for low in fractions(50):
         due = max(low * (1 - relative) - absolute, 0), (low + 1) * (1 + relative) + absolute
-        assert Span(low, low + 1).padded(relative, absolute) == due
+        assert Interval(low, low + 1).padded(relative, absolute) == due
 
 
 @pytest.mark.parametrize("name", ["float16", "float32", "float64"])
 def test_a_grid_is_numpys(name):
-    grid, limits = GRIDS[name], np.finfo(name)
+    kind, limits = FORMATS[name], np.finfo(name)
     tiny, largest = limits.smallest_normal, Fraction(float(limits.max))
     for number in np.array([0, limits.smallest_subnormal, tiny / 2, tiny, 2 * tiny, 1, 3], name):
         size, ulp = Fraction(float(number)), Fraction(float(np.spacing(number)))
-        assert grid.ulp(size) == ulp
-        assert grid.miss(size) == 0 and grid.miss(-size - ulp / 3) == ulp / 3
-    assert grid.miss(largest) == 0 and grid.miss(3 * largest) == 2 * largest
+        assert kind.ulp(size) == ulp
+        assert kind.miss(size) == 0 and kind.miss(-size - ulp / 3) == ulp / 3
+    assert kind.miss(largest) == 0 and kind.miss(3 * largest) == 2 * largest

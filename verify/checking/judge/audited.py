@@ -12,15 +12,7 @@ from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.errors import DefectError
 from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Format
-from verify.numerics.outward import (
-    DOWN,
-    INFINITY,
-    UP,
-    ZERO,
-    Interval,
-    published,
-    rounded,
-)
+from verify.numerics.outward import DOWN, INFINITY, UP, ZERO, Interval, published, rounded
 
 _FIRST, _LAST, _RANDOM = 16, 4, 4
 _ELEMENT_COST = 75  # In Arb multiply-adds, for each element of a wide row: three evaluations.
@@ -52,7 +44,7 @@ def sample_columns(width: int, wanted: Iterable[int]) -> Indices:
 def measure(
     size: Interval,
     output: Floats,
-    grid: Format,
+    kind: Format,
     balls: Balls,
     rows: Indices,
     columns: Indices,
@@ -62,7 +54,7 @@ def measure(
 
     Norms are given over `size`.
     """
-    errors, floors, top = [], [], Fraction(grid.largest)
+    errors, floors, top = [], [], Fraction(kind.largest)
     sampled = np.stack([host(p[rows])[:, columns] for p in (output, *balls[:3])], axis=-1).tolist()
     for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
         for column, span, (value, *ball) in zip(columns.tolist(), spans, elements, strict=True):
@@ -72,9 +64,9 @@ def measure(
                     f"Arb and the enclosure are disjoint at row {row}, column {column}"
                 )
             errors.append(_distance(value, low, high))
-            # The grid's nearest number to the truth is no farther from it than this one.
+            # The format's nearest number to the truth is no farther from it than this one.
             middle = float(min(max((low + high) / 2, -top), top))
-            floors.append(_distance(grid.round(np.array([middle]))[0], low, high))
+            floors.append(_distance(kind.round(np.array([middle]))[0], low, high))
     return Audit(
         rows=rows.tolist(),
         bits=list(found.bits),

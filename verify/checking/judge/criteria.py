@@ -72,7 +72,7 @@ class Accept(Keys, eq=False):
 
 
 class Criterion(NamedTuple):
-    grid: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
+    kind: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
     accept: Accept | None
     spec: OutputSpec
 

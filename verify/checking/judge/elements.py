@@ -156,14 +156,14 @@ def _block(
     shape: tuple[int, ...],
 ) -> Tally:
     """Where it is `excused`, a correct result may be this infinity or NaN."""
-    grid, accept, scale = criterion.grid, criterion.accept, balls.scale
+    kind, accept, scale = criterion.kind, criterion.accept, balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
     difference, error = distance(scaled, balls)
     truth = _size(balls)
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if unbounded := y.size - int(np.count_nonzero(known & finite)):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
-    ulp = _both(lambda size: ulp_of(size, grid, scale), truth)
+    ulp = _both(lambda size: ulp_of(size, kind, scale), truth)
 
     least = most = allowance
     if accept and accept.by_element:
@@ -185,7 +185,7 @@ def _block(
 
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
-    gap = ulp_of(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), grid, scale)
+    gap = ulp_of(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), kind, scale)
     nearest = 2 * error[1] < gap
     if (ties := (2 * error[0] == gap) & (error[0] == error[1])).any():
         halved = scaled[ties] / gap[ties] / 2
@@ -226,10 +226,10 @@ def _block(
     )
 
 
-def ulp_of(size: Floats, grid: Format, scale: int) -> Floats:
-    """The gap from the grid's number at or below a scaled size to the next, also scaled."""
+def ulp_of(size: Floats, kind: Format, scale: int) -> Floats:
+    """The gap from the format's number at or below a scaled size to the next, also scaled."""
     power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-    return np.maximum(power * (2 * grid.unit), math.ldexp(grid.eta, scale))
+    return np.maximum(power * (2 * kind.unit), math.ldexp(kind.eta, scale))
 
 
 def _places(marked: NDArray[np.bool_]) -> Indices:

@@ -10,7 +10,7 @@ from verify.checking.certificate import Audit, OverExpected
 from verify.checking.judge import audited, trials
 from verify.checking.judge.criteria import Accept, Criterion, covering, narrowed
 from verify.checking.judge.elements import Tally, tally
-from verify.checking.judge.rows import Survey, survey
+from verify.checking.judge.rows import RowStats, row_stats
 from verify.checking.judge.ruling import Ruling, rule
 from verify.checking.protocol.problem import OutputSpec, Problem
 from verify.checking.protocol.truth import Balls, ReferenceOutput, Trials, Truth
@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     criterion: Criterion
     reference: ReferenceOutput
     tally: Tally
-    survey: Survey
+    row_stats: RowStats
     ruling: Ruling
     refined_rows: int = 0
     error_over_expected: OverExpected | None = None
@@ -62,14 +62,14 @@ class Judge(NamedTuple):
     def examine(self, result: Result, reference: ReferenceOutput) -> Finding:
         """Rule on one output by the enclosure alone."""
         result = result._replace(values=beside(result.values, reference.allowance))
-        grid = _judged_as(result, self._declared)
-        reference = narrowed(covering(reference, self.is_external), self._spec, grid)
-        return self._ruled(result, Criterion(grid, self.accept, self._spec), reference)
+        kind = _judged_as(result, self._declared)
+        reference = narrowed(covering(reference, self.is_external), self._spec, kind)
+        return self._ruled(result, Criterion(kind, self.accept, self._spec), reference)
 
     def _ruled(self, result: Result, criterion: Criterion, reference: ReferenceOutput) -> Finding:
         with working("Judging every element"):
             found = tally(result.values, reference, criterion)
-            rows = survey(result.values, reference, not criterion.accept)
+            rows = row_stats(result.values, reference, not criterion.accept)
         size = self.problem.input_norm
         ruling = rule(result.values, reference, found, rows.factor, criterion, size)
         if ruling.verdict == "undecided" and reference.advice:
@@ -158,7 +158,7 @@ class Judge(NamedTuple):
         parts = zip(findings, truth.references, truth.audit(*sample, self.budget), strict=True)
         return [
             audited.measure(
-                size, f.result.values, f.criterion.grid, reference.balls, *sample, found
+                size, f.result.values, f.criterion.kind, reference.balls, *sample, found
             )
             for f, reference, found in parts
         ]

@@ -49,7 +49,7 @@ def record(
         theta=spec.theta,
         shape=list(spec.shape),
         axes=list(spec.axes),
-        dtype=finding.criterion.grid.name,
+        dtype=finding.criterion.kind.name,
         verdict=verdict,
         reason=finding.ruling.reason,
         elements=output.size,
@@ -62,8 +62,8 @@ def record(
         relative=error.over(truth).published(),
         max_abs=max_abs.published(),
         max_ulp=max_ulp.published(),
-        row_l1=finding.survey.l1 and finding.survey.l1.published(),
-        common_factor=finding.survey.factor,
+        row_l1=finding.row_stats.l1 and finding.row_stats.l1.published(),
+        common_factor=finding.row_stats.factor,
         frobenius_allowance=published(Interval(passable, passable).over(size).high),
         relative_allowance=published(Interval(passable, passable).over(truth).high),
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
@@ -86,7 +86,7 @@ def _bias(upward: float, outward: float, ulps: float) -> Bias | None:
 def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Diagnosis:
     output, balls, found = host(finding.result.values), finding.reference.balls, finding.tally
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
-    leading = leading or finding.survey.clash(output.shape[1])
+    leading = leading or finding.row_stats.clash(output.shape[1])
     truth, spec = np.ldexp(host(balls.high), -balls.scale), finding.criterion.spec
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],
@@ -99,11 +99,11 @@ def _element(finding: Finding, index: int) -> Element:
     def finite(value: float) -> float | None:
         return value if math.isfinite(value) else None
 
-    output, balls, grid = finding.result.values, finding.reference.balls, finding.criterion.grid
+    output, balls, kind = finding.result.values, finding.reference.balls, finding.criterion.kind
     place = divmod(index, output.shape[1])
     value, allowance = float(output[place]), float(finding.reference.allowance[place])
     high, low = (math.ldexp(float(plane[place]), -balls.scale) for plane in balls[:2])
-    ulp = max(math.ldexp(grid.unit, math.frexp(high)[1]) if high else 0.0, grid.eta)
+    ulp = max(math.ldexp(kind.unit, math.frexp(high)[1]) if high else 0.0, kind.eta)
     return Element(
         index=finding.criterion.spec.index_of(index),
         row=place[0],

@@ -14,7 +14,7 @@ from verify.numerics.jit import over_blocks
 from verify.numerics.outward import DOWN, LARGEST, ONE, UP, Interval, above, gamma
 
 
-class Survey(NamedTuple):
+class RowStats(NamedTuple):
     l1: Interval | None = None  # The largest over the rows.
     factor: CommonFactor | None = None
 
@@ -32,9 +32,9 @@ class _Fit(NamedTuple):
     all_fit: bool
 
 
-def survey(output: Floats, reference: ReferenceOutput, with_factor: bool) -> Survey:
+def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> RowStats:
     if not reference.is_distribution:
-        return Survey()
+        return RowStats()
     unshared, (*planes, scale) = reference.unshared if with_factor else None, reference.balls
 
     def block(rows: slice) -> tuple[float, float, _Fit | None]:
@@ -57,10 +57,10 @@ def survey(output: Floats, reference: ReferenceOutput, with_factor: bool) -> Sur
         UP.multiply(Decimal(high), UP.add(ONE, slack)),
     ).scaled(-scale)
     if unshared is None:
-        return Survey(l1)
+        return RowStats(l1)
     worst = max(each)
     fits = False if worst.misfit > 0 else True if all(fit.all_fit for fit in each) else None
-    return Survey(l1, CommonFactor(fits, -worst.minus_row, worst.columns))
+    return RowStats(l1, CommonFactor(fits, -worst.minus_row, worst.columns))
 
 
 def _fit(difference: Floats, doubt: Floats, balls: Balls, unshared: Floats, rows: slice) -> _Fit:

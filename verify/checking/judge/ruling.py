@@ -57,9 +57,9 @@ def rule(
             reference.balls,
         )
         truth = math.ldexp(float(balls.high[row, column]), -balls.scale)
-        if criterion.grid.largest < abs(truth) < math.inf:
+        if criterion.kind.largest < abs(truth) < math.inf:
             how = f"is {value}, and its truth {truth:.6g} is beyond the range of "
-            how += criterion.grid.name
+            how += criterion.kind.name
         elif not math.isfinite(value):
             how = f"is {value}".replace("nan", "NaN")
         elif times < _COUNTABLE:
@@ -125,8 +125,8 @@ def rule(
         return Ruling("undecided", _AS_ZEROS, every_row)
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
-    grid = criterion.grid
-    narrow = "" if grid.contains(criterion.spec.format) else f", as a {grid.name} result"
+    kind = criterion.kind
+    narrow = "" if kind.contains(criterion.spec.format) else f", as a {kind.name} result"
     norm = ", and the norm," if reference.norm_allowance.is_finite() else ""
     return Ruling("pass", f"every element{norm} is proved within its allowance{narrow}")
 
@@ -164,7 +164,7 @@ def _norms(
 
 def _half_eta(criterion: Criterion) -> Fraction:
     """A truth up to this rounds to zero."""
-    return Fraction(min(criterion.grid.eta, criterion.spec.format.eta)) / 2
+    return Fraction(min(criterion.kind.eta, criterion.spec.format.eta)) / 2
 
 
 def _beats_zeros(found: Tally, criterion: Criterion) -> bool:

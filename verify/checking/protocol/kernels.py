@@ -9,7 +9,7 @@ from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.checking.certificate import Inspection
 from verify.checking.protocol.plan import Plan
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import Format
 
 
@@ -58,16 +58,16 @@ class Applier(Protocol):
 
     kind: Format  # Of its input and its results.
 
-    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
+    def __call__(self, x: DeviceArray, out: DeviceArray | None) -> list[DeviceArray]:
         """In `out`, or in new memory."""
 
-    def explain(self, x: Resident, out: Resident | None) -> str:
+    def explain(self, x: DeviceArray, out: DeviceArray | None) -> str:
         """What such a call runs, and why."""
 
 
 class KernelPlan(Plan):
     @abstractmethod
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[DeviceArray]]:
         """Make the inputs resident. Each call of the result computes every output anew."""
 
     @abstractmethod

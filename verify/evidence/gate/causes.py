@@ -28,7 +28,7 @@ CAUSES = {
 _GREEN_BY_DEFAULT = ("bits", "new")
 
 
-class Shortfall(NamedTuple):
+class Regression(NamedTuple):
     cause: str
     detail: str
     status: int = 1  # Of the command, if it is red. With 0 it never is.
@@ -54,16 +54,16 @@ class Run(NamedTuple):
     timing: Report | None
 
 
-def unless_passed(certificate: Certificate[Any]) -> Iterator[Shortfall]:
+def unless_passed(certificate: Certificate[Any]) -> Iterator[Regression]:
     if certificate.verdict == "fail":
-        yield Shortfall("outside", certificate.reason)
+        yield Regression("outside", certificate.reason)
     elif certificate.verdict != "pass":
-        yield Shortfall(certificate.verdict, certificate.reason, 3)
+        yield Regression(certificate.verdict, certificate.reason, 3)
 
 
 def compare(
     baseline: Run, today: Run, freedom: Callable[[int], float], is_overridden: bool = False
-) -> Iterator[Shortfall]:
+) -> Iterator[Regression]:
     """`is_overridden` says that the user asked for another kernel than the baseline's.
 
     `freedom` gives an output's degrees of freedom. That is slow, so it is asked only of a loss.
@@ -72,14 +72,14 @@ def compare(
     yield from unless_passed(new)
     if not is_overridden and not _is_same_kernel(old.kernel, new.kernel):
         ran, certified = (c.kernel or "a saved output" for c in (new, old))
-        yield Shortfall("kernel", f"the case file now has {ran} judged, in place of {certified}")
+        yield Regression("kernel", f"the case file now has {ran} judged, in place of {certified}")
     if lost := _lost_probes(old, new, is_overridden):
-        yield Shortfall("probes", lost)
+        yield Regression("probes", lost)
     if changes := changed(*(definition(c.inputs, c.settings, c.accept) for c in (old, new))):
-        yield Shortfall("inputs", "; ".join(changes))
+        yield Regression("inputs", "; ".join(changes))
     degrees = [certificate.plan.get("degree", 0) for certificate in (old, new)]
     if degrees[1] > degrees[0]:
-        yield Shortfall("degree", f"{degrees[1]}, and was {degrees[0]}")
+        yield Regression("degree", f"{degrees[1]}, and was {degrees[0]}")
 
     labels = [[(o.label, o.matrix) for o in c.outputs] for c in (old, new)]
     same_truth = not changed(old.inputs, new.inputs) and labels[0] == labels[1]
@@ -99,21 +99,21 @@ def compare(
             continue
         if by_design or rows or not is_amplified_chance(was, now, baseline.shares[n], freedom(n)):
             label = f"{now.label}: " if len(new.outputs) > 1 else ""
-            yield Shortfall("accuracy", label + found)
+            yield Regression("accuracy", label + found)
     if moved:
-        yield Shortfall(
+        yield Regression(
             "bits", f"{len(moved)} of {len(new.outputs)} outputs changed{_why(old, new)}"
         )
     if today.repeatable is False:
-        yield Shortfall("bits", "two runs gave different bits")
+        yield Regression("bits", "two runs gave different bits")
     if baseline.timing and today.timing and same_truth:
         devices = baseline.timing.device, today.timing.device
         timed = (baseline.timing, str(old.kernel), today.timing, str(new.kernel))
         if devices[0] != devices[1]:
             why = f"not compared: the baseline was timed on {devices[0]}, and this is {devices[1]}"
-            yield Shortfall("slower", why, 0)
+            yield Regression("slower", why, 0)
         elif found := slowdown(*timed):
-            yield Shortfall("slower", found)
+            yield Regression("slower", found)
 
 
 def _is_same_kernel(was: str | None, now: str | None) -> bool:

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from xml.etree import ElementTree
 
 from verify.errors import VerifyError
-from verify.evidence.gate.causes import CAUSES, Shortfall
-from verify.evidence.gate.rerun import Gated, Judged
+from verify.evidence.gate.causes import CAUSES, Regression
+from verify.evidence.gate.rerun import GatedCase, GateResult
 from verify.io.paths import text_without_home
 from verify.text import columns, counted, printable
 
-Writer = Callable[[Gated | VerifyError], str]
+Writer = Callable[[GateResult | VerifyError], str]
 
 _ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
 
 
-def headline(gated: Gated) -> str:
+def headline(gated: GateResult) -> str:
     total = counted(len(gated.cases), "certificate")
     if red := [case for case in gated.cases if case.red]:
         causes = dict.fromkeys(CAUSES[s.cause] for case in red for s in case.red)
@@ -24,47 +24,47 @@ def headline(gated: Gated) -> str:
     return f"GREEN: {total}, " + (f"{allowed} with allowed changes" if allowed else "no change")
 
 
-def _state(case: Judged) -> str:
+def _state(case: GatedCase) -> str:
     return "RED" if case.red else "allowed" if case.allowed else "green"
 
 
-def _name(case: Judged) -> str:
+def _name(case: GatedCase) -> str:
     return f"{case.kernel} on {case.backend}"
 
 
-def _ran(case: Judged) -> str:
+def _ran(case: GatedCase) -> str:
     """The baseline's name, and what ran if that is another."""
     new = case.certificate
     ran = f"{new.kernel or 'saved output'} on {new.backend}" if new else _name(case)
     return ran if ran == _name(case) else f"{_name(case)}, now {ran}"
 
 
-def _shortfalls(case: Judged) -> Iterator[tuple[str, Shortfall]]:
+def _regressions(case: GatedCase) -> Iterator[tuple[str, Regression]]:
     for kind, found in (("", case.red), (" (allowed)", case.allowed)):
-        for shortfall in found:
-            yield f"{shortfall.cause}{kind}", shortfall
+        for regression in found:
+            yield f"{regression.cause}{kind}", regression
 
 
-def _accept(gated: Gated) -> str | None:
+def _accept(gated: GateResult) -> str | None:
     """A new baseline would mend neither a failure nor a case that cannot run."""
     found = [s for case in gated.cases for s in (*case.red, *case.allowed)]
     helps = any(s.status == 1 and s.cause != "outside" for s in found)
     return gated.accept if helps else None
 
 
-def lines(gated: Gated) -> list[str]:
+def lines(gated: GateResult) -> list[str]:
     found = [headline(gated), ""]
     rows = columns([[_state(case), case.case, _ran(case)] for case in gated.cases])
     for case, row in zip(gated.cases, rows, strict=True):
-        found += [row, *(f"  {label}: {s.detail}" for label, s in _shortfalls(case))]
+        found += [row, *(f"  {label}: {s.detail}" for label, s in _regressions(case))]
     return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
 
 
-def table(gated: Gated) -> dict[str, object]:
-    def entry(case: Judged) -> dict[str, object]:
+def table(gated: GateResult) -> dict[str, object]:
+    def entry(case: GatedCase) -> dict[str, object]:
         found = [
             {"cause": s.cause, "detail": s.detail, "red": s in case.red}
-            for _, s in _shortfalls(case)
+            for _, s in _regressions(case)
         ]
         names = {"case": case.case, "kernel": case.kernel, "backend": case.backend}
         return {**names, "red": bool(case.red), "causes": found, "certificate": case.certificate}
@@ -85,7 +85,7 @@ def writer_of(content: bytes) -> Writer | None:
     return markdown if content.startswith(b"## verify gate: ") else None
 
 
-def junit(outcome: Gated | VerifyError) -> str:
+def junit(outcome: GateResult | VerifyError) -> str:
     """What was not proved, and is allowed, is skipped rather than passed."""
     suite = ElementTree.Element("testsuite", name="verify gate")
 
@@ -102,9 +102,9 @@ def junit(outcome: Gated | VerifyError) -> str:
             "error",
             message=text_without_home(str(outcome)),
         )
-    for case in outcome.cases if isinstance(outcome, Gated) else ():
+    for case in outcome.cases if isinstance(outcome, GateResult) else ():
         test = add(suite, "testcase", classname=case.case, name=_name(case))
-        text = "\n".join(printable(f"{label}: {s.detail}") for label, s in _shortfalls(case))
+        text = "\n".join(printable(f"{label}: {s.detail}") for label, s in _regressions(case))
         causes = list(dict.fromkeys(s.cause for s in case.red or case.allowed))
         message = "; ".join(CAUSES[cause] for cause in causes)
         if case.red:
@@ -128,13 +128,13 @@ def junit(outcome: Gated | VerifyError) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def markdown(outcome: Gated | VerifyError) -> str:
+def markdown(outcome: GateResult | VerifyError) -> str:
     if isinstance(outcome, VerifyError):
         return f"## verify gate: RED\n\n{_literal(text_without_home(str(outcome)))}\n"
     found = [f"## verify gate: {headline(outcome)}", ""]
     for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
         found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")
-        found += [f"  - {label}: {_literal(s.detail)}" for label, s in _shortfalls(case)]
+        found += [f"  - {label}: {_literal(s.detail)}" for label, s in _regressions(case)]
     if command := _accept(outcome):
         found += ["", _ACCEPT, "", f"    {printable(command)}"]
     return "\n".join(found) + "\n"

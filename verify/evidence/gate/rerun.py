@@ -19,7 +19,7 @@ from verify.errors import (
     WrongWhenTimedError,
     first_status,
 )
-from verify.evidence.gate.causes import Run, Shortfall, compare, unless_passed
+from verify.evidence.gate.causes import Regression, Run, compare, unless_passed
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
@@ -41,12 +41,12 @@ class Overrides(NamedTuple):
     placement: tuple[str, ...] = ()  # The flags that say where the cases run.
 
 
-class Judged(NamedTuple):
+class GatedCase(NamedTuple):
     case: str
     kernel: str  # These two are the baseline's, if there is one.
     backend: str
-    red: list[Shortfall]
-    allowed: list[Shortfall]
+    red: list[Regression]
+    allowed: list[Regression]
     certificate: Certificate[Any] | None
 
     @property
@@ -54,8 +54,8 @@ class Judged(NamedTuple):
         return self.certificate is not None and self.certificate.verdict == "pass"
 
 
-class Gated(NamedTuple):
-    cases: list[Judged]
+class GateResult(NamedTuple):
+    cases: list[GatedCase]
     uncertified: list[str]
     accept: str | None  # The command that makes today's results the baseline.
 
@@ -64,7 +64,7 @@ class Gated(NamedTuple):
         return first_status(s.status for case in self.cases for s in case.red)
 
 
-def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor) -> Gated:
+def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor) -> GateResult:
     if overrides.kernel == ALL_KERNELS:
         raise InputError("the gate's --kernel names one kernel to run in place of each baseline's")
     manifest = stored.manifest
@@ -111,7 +111,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         names = entry.case, old.kernel or "saved output", entry.backend
         cases.append(_judged(*names, found, new, red))
     cases += [_new(*key, result, red) for key, result in results.items() if key[0] in uncertified]
-    return Gated(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
+    return GateResult(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
 
 
 def _degrees_of_freedom(case: str, output: int) -> float:
@@ -126,27 +126,27 @@ def _judged(
     case: str,
     kernel: str,
     backend: str,
-    found: list[Shortfall],
+    found: list[Regression],
     certificate: Certificate[Any] | None,
     red: set[str],
-) -> Judged:
+) -> GatedCase:
     found = [s._replace(detail=text_without_home(s.detail)) for s in found]
     reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
     names = path_without_home(case), text_without_home(kernel), backend
-    return Judged(*names, reds, [s for s in found if s not in reds], certificate)
+    return GatedCase(*names, reds, [s for s in found if s not in reds], certificate)
 
 
-def _not_run(error: VerifyError, backend: Backend) -> Shortfall:
+def _not_run(error: VerifyError, backend: Backend) -> Regression:
     no_device = isinstance(error, CannotRunError) and backend == "cuda"
     cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
-    return Shortfall(cause, str(error), error.exit_code, always_red=no_device)
+    return Regression(cause, str(error), error.exit_code, always_red=no_device)
 
 
 def _new(
     case: str, backend: Backend, kernel: str | None, result: Certified | VerifyError, red: set[str]
-) -> Judged:
+) -> GatedCase:
     """A case with no baseline has only its verdict."""
-    is_new = Shortfall("new", "the packet has no certificate to compare it with")
+    is_new = Regression("new", "the packet has no certificate to compare it with")
     if isinstance(result, VerifyError):
         found = [_not_run(result, backend), is_new]
         return _judged(case, kernel or "its own kernel", backend, found, None, red)
@@ -176,12 +176,12 @@ def _backend(manifest: Manifest, overrides: Overrides) -> Backend:
     return "cuda" if all(on_gpu) else "auto" if any(on_gpu) else "cpu"
 
 
-def _obstacle(entry: Entry, overrides: Overrides) -> Shortfall | None:
+def _obstacle(entry: Entry, overrides: Overrides) -> Regression | None:
     if (entry.backend, overrides.backend) == ("cuda", "cpu"):
-        return Shortfall("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
+        return Regression("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
     if entry.case not in catalogue.bundled() and not os.path.lexists(located(entry.case)):
         where = "paths start at the working directory, so run the gate where the packet was made"
-        return Shortfall("missing", f"there is no such case; {where}")
+        return Regression("missing", f"there is no such case; {where}")
     return None
 
 

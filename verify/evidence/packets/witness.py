@@ -35,7 +35,7 @@ class Witness:
     def __call__(self, findings: Sequence[Finding], records: Sequence[Output]) -> None:
         problem = self._case.problem
         (height, width), count, columns = records[0].matrix, len(problem.outputs), None
-        places = [n for f in findings for n in f.survey.clash(width)]
+        places = [n for f in findings for n in f.row_stats.clash(width)]
         places += [n for f in findings for n in f.tally.extremes()]
         audits = [record.audit for record in records if record.audit]
         is_whole = sum(math.prod(output.shape) for output in problem.outputs) <= WHOLE_ELEMENTS

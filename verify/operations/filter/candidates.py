@@ -9,7 +9,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import Product, plain
 from verify.checking.protocol.kernels import Candidate, KernelPlan
-from verify.numerics.arrays import Floats, Resident
+from verify.numerics.arrays import DeviceArray, Floats
 from verify.operations.filter.kernels import controls
 from verify.operations.filter.kernels.job import Applied, Apply, Job, Recurrent
 from verify.operations.filter.kernels.nearest import Nearest
@@ -34,17 +34,17 @@ class RecurrencePlan(KernelPlan, Generic[J]):
         """Make one of our kernels a function of X."""
 
     @abstractmethod
-    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]: ...
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]: ...
 
     @abstractmethod
     def _baseline(self, theta: Theta, product: Product) -> list[Floats]: ...
 
-    def bind(self, kernel: str, job: J, memory: Memory) -> Callable[[], list[Resident]]:
+    def bind(self, kernel: str, job: J, memory: Memory) -> Callable[[], list[DeviceArray]]:
         """Bind one of our kernels to the problem's own input."""
         apply = self._compile(kernel, job, memory)
         return functools.partial(apply, memory.input("X", job.problem.input))
 
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[DeviceArray]]:
         if kernel in controls.CONTROLS:
             return controls.CONTROLS[kernel].bind(self.job, memory)
         return self.bind(kernel, self.job, memory)

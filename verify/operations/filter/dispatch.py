@@ -7,17 +7,17 @@ import numpy as np
 
 from verify.backends.base import Gpu, Launch
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Floats, Resident
+from verify.numerics.arrays import DeviceArray, Floats
 from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.plan.units import interleaved, units_of
 
 # run(X, p, q) gives the planes of the result, or its one plane. Each .cu file defines p and q.
-Run = Callable[[Resident, float, float], Resident]
+Run = Callable[[DeviceArray, float, float], DeviceArray]
 # term(X, k) stands in for X in the step of C_k.
-Term = Callable[[Resident, int], Resident]
+Term = Callable[[DeviceArray, int], DeviceArray]
 # watch(k, state) sees the result of the step of C_k.
-Watch = Callable[[int, Resident], None]
+Watch = Callable[[int, DeviceArray], None]
 
 STEP_THREADS = 128
 _FEW_TILES = 128  # Fewer tiles leave multiprocessors idle, so each tile gets more threads.
@@ -103,7 +103,7 @@ def by_steps(
     ]
     state_shape, result_shape = program.shapes()
 
-    def run(x: Resident, p: float, q: float, _alive: object = (fixed, work)) -> Resident:
+    def run(x: DeviceArray, p: float, q: float, _alive: object = (fixed, work)) -> DeviceArray:
         parts = memory.output("its parts", (program.planes, part_rows, channels))
         state, spare = (memory.output("its state", state_shape) for _ in range(2))
         for k in range(program.degree, -1, -1):
@@ -146,7 +146,7 @@ def by_tiles(program: Program, tiling: Tiling, memory: Memory) -> Run | None:
         steps = gpu.packed(*fixed, top, bottom, top == program.degree)
         passes.append((steps, state_shape if bottom else result_shape))
 
-    def run(x: Resident, p: float, q: float, _alive: object = fixed) -> Resident:
+    def run(x: DeviceArray, p: float, q: float, _alive: object = fixed) -> DeviceArray:
         state = x
         for steps, shape in passes:
             out = memory.output("its output", shape)

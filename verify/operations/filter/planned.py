@@ -10,7 +10,7 @@ from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.kernels import Candidate
 from verify.checking.protocol.plan import Argument, Fault, Probe
 from verify.checking.protocol.truth import Truth
-from verify.numerics.arrays import Floats, Resident
+from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.formats import Format
 from verify.operations.filter import handover, probes
 from verify.operations.filter.candidates import OURS, RecurrencePlan
@@ -110,7 +110,7 @@ class Planned(RecurrencePlan[Job]):
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.problem, self.decision, wanted)
 
-    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]:
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]:
         stacked, scales = system(self.problem, theta), self.decision.scales[0]
         return prepare_enclosure(self.problem, stacked, scales, memory, self._truth_tiling())
 

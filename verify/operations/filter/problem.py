@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from verify.backends.layout import Layout, Strides
+from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.io.listing import Listing
+from verify.io.listing import StoredMatrix
 from verify.numerics.arrays import Floats, Indices, Sparse, digest, sparse
 from verify.numerics.formats import Arithmetic, Cost, Format
 from verify.numerics.outward import above, float_above
@@ -65,8 +66,8 @@ class Graph(NamedTuple):
 class AsStored(NamedTuple):
     """How the user holds the operands, where not canonically. The truth is the same."""
 
-    operator: Listing | None = None
-    direction: Listing | None = None
+    operator: StoredMatrix | None = None
+    direction: StoredMatrix | None = None
     strides: Strides | None = None
 
 
@@ -93,7 +94,7 @@ class Filter(Problem):
 
     @property
     def inputs(self) -> dict[str, Input]:
-        def matrix(values: Sparse, given: Listing | None) -> Input:
+        def matrix(values: Sparse, given: StoredMatrix | None) -> Input:
             """A function takes CSR, so it gets the user's own matrix only if that is CSR."""
             return Input(
                 values, self.storage, as_given=given.matrix if given and given.is_csr else None
@@ -154,6 +155,10 @@ class Filter(Problem):
         """Whether an entry is stored more than once. A kernel may then round each of its terms."""
         return any(listing and listing.has_repeats for listing in self.as_stored[:2])
 
+    def usable(self, cache: Cache) -> Cache:
+        """A cache knows a problem by its values, and not by the terms that they are stored as."""
+        return NO_CACHE if self.has_repeats else cache
+
     def as_handed(self) -> Self:
         """Repeated entries are summed first, unless the user's matrix is CSR."""
         if not self.has_repeats:
@@ -190,7 +195,7 @@ class Filter(Problem):
         A row of A and one of E may be summed apart, and theta, theta e and a + theta e rounded.
         A row of the derivative sums E Y as well.
         """
-        lengths = _lengths(self.operator, self.as_stored.operator) + _REPEATS * self.has_repeats
+        lengths = _lengths(self.operator, self.as_stored.operator) + self.stores_of_repeats
         if self.direction is None:
             return lengths
         along = _lengths(self.direction, self.as_stored.direction)
@@ -232,8 +237,10 @@ class Filter(Problem):
             "1 entry" if self.operator.nnz == 1 else f"{self.operator.nnz:,} entries",
             self._kind(),
         ]
-        facts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
-        facts += ["with derivative"] * (self.parts - 1)
+        if len(self.stages) > 1:
+            facts.append(f"{len(self.stages)} stages")
+        if self.direction is not None:
+            facts.append("with derivative")
         return ", ".join([*facts, self.arithmetic.describe()])
 
     def hashes(self) -> dict[str, str]:
@@ -262,5 +269,5 @@ class Filter(Problem):
         return [int(np.diff(self.pencil.indptr).argmax())]
 
 
-def _lengths(matrix: Sparse, listing: Listing | None) -> Indices:
+def _lengths(matrix: Sparse, listing: StoredMatrix | None) -> Indices:
     return listing.lengths() if listing else np.diff(matrix.indptr)

@@ -9,7 +9,7 @@ import numpy as np
 from verify.backends.base import Gpu, Grid
 from verify.backends.memory import Memory
 from verify.checking.protocol.kernels import Candidate
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.operations.rowwise.problem import RowProblem
 
 NAME, OVERLAPPED = "elementwise pass", "elementwise pass, overlapped"
@@ -26,13 +26,13 @@ def candidates(problem: RowProblem, gpu: Gpu) -> Iterator[Candidate]:
 
 def _bind(
     problem: RowProblem, threads: int, words: int, overlap: bool, memory: Memory
-) -> Callable[[], list[Resident]]:
+) -> Callable[[], list[DeviceArray]]:
     count = -(-problem.input.size * problem.storage.itemsize // 16)
     x = memory.input("x", np.random.default_rng(0).integers(1 << 62, size=(count, 2)))
     kernel = cast(Gpu, memory.backend).kernel("copy.cu", "copy", threads, words=words)
     launch = memory.kernel(kernel).over(Grid(-(-count // (threads * words)), overlap))
 
-    def run() -> list[Resident]:
+    def run() -> list[DeviceArray]:
         y = memory.output("its output", x.shape, x.dtype)
         launch(x.data.ptr, y.data.ptr, count)
         return [y]

@@ -11,7 +11,7 @@ import numpy as np
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.checking.protocol.kernels import Candidate, KernelPlan
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import BFLOAT16, FLOAT64
 from verify.operations.rowwise import shrinking
 from verify.operations.rowwise.controls import Control
@@ -31,7 +31,7 @@ class RowPlan(KernelPlan):
     def applier(self, kernel: str, backend: Backend) -> Router:
         return self.dispatcher(kernel, Memory(backend))
 
-    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[Resident]]:
+    def prepare(self, kernel: str, memory: Memory) -> Callable[[], list[DeviceArray]]:
         if kernel in self.controls:
             return self.controls[kernel].bind(self.problem, memory)
         return self.dispatcher(kernel, memory).bind()

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from verify.backends.base import Gpu
 from verify.backends.layout import ALIGNMENT
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.operations.rowwise.problem import RowProblem
 
 
 class Route(NamedTuple):
-    run: Callable[[Resident, Resident], None]
+    run: Callable[[DeviceArray, DeviceArray], None]
     description: str
     launches: Any = None  # For an inspection.
 
@@ -30,21 +30,21 @@ class Router(abc.ABC):
         self._only = None if isinstance(memory.backend, Gpu) else on_cpu
         self._routes: dict[object, Route] = {}
 
-    def __call__(self, x: Resident, out: Resident | None) -> list[Resident]:
+    def __call__(self, x: DeviceArray, out: DeviceArray | None) -> list[DeviceArray]:
         y = self._memory.output("its output", self._shape, self._dtype) if out is None else out
         self.route(x, out).run(x, y)
         return [y]
 
-    def explain(self, x: Resident, out: Resident | None) -> str:
+    def explain(self, x: DeviceArray, out: DeviceArray | None) -> str:
         return self.route(x, out).description
 
-    def bind(self) -> Callable[[], list[Resident]]:
+    def bind(self) -> Callable[[], list[DeviceArray]]:
         """Bind it to the problem's own input, in the problem's layout."""
         x = resident_input(self._problem, self._memory)
         self._memory.dispatch = self.explain(x, None)
         return functools.partial(self, x, None)
 
-    def route(self, x: Resident, out: Resident | None) -> Route:
+    def route(self, x: DeviceArray, out: DeviceArray | None) -> Route:
         if self._only:
             return self._only
         key: tuple[object, ...] = (x.strides, x.data.ptr % ALIGNMENT)
@@ -55,16 +55,16 @@ class Router(abc.ABC):
         return route
 
     @abc.abstractmethod
-    def _guarded(self, x: Resident, out: Resident | None) -> Route:
+    def _guarded(self, x: DeviceArray, out: DeviceArray | None) -> Route:
         """Choose the GPU's route for all operands with these strides, alignments and overlap."""
 
 
-def resident_input(problem: RowProblem, memory: Memory) -> Resident:
+def resident_input(problem: RowProblem, memory: Memory) -> DeviceArray:
     stored = problem.storage.store(problem.input)
     return problem.layout.placed(stored, functools.partial(memory.input, "x"))
 
 
-def sharing(x: Resident, y: Resident) -> str:
+def sharing(x: DeviceArray, y: DeviceArray) -> str:
     """How much memory x and y share: "none", "all" (element for element), or perhaps "some"."""
     if (x.data.ptr, x.strides) == (y.data.ptr, y.strides):
         return "all"
@@ -72,7 +72,7 @@ def sharing(x: Resident, y: Resident) -> str:
     return "some" if x_start < y_stop and y_start < x_stop else "none"
 
 
-def _extent(array: Resident) -> tuple[int, int]:
+def _extent(array: DeviceArray) -> tuple[int, int]:
     reaches = [step * (count - 1) for step, count in zip(array.strides, array.shape, strict=True)]
     start = array.data.ptr + sum(min(reach, 0) for reach in reaches)
     return start, start + sum(map(abs, reaches)) + array.itemsize

@@ -13,7 +13,7 @@ from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.kernels import Candidate
 from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import Format
 from verify.operations.rowwise import bandwidth, casefile
 from verify.operations.rowwise.controls import controls
@@ -106,7 +106,7 @@ class Planned(RowPlan):
         model = plan._model if kernel == "auto" else None
         return Dispatcher(self.problem, plan._recipe(kernel), model, memory, overlap)
 
-    def unoverlapped(self, memory: Memory) -> Callable[[], list[Resident]]:
+    def unoverlapped(self, memory: Memory) -> Callable[[], list[DeviceArray]]:
         """Prepare `auto` so that a launch does not overlap the one before it."""
         return self.dispatcher("auto", memory, overlap=False).bind()
 

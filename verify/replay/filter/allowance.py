@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from verify.replay.filter.cone import Cone, Vector, cone_levels, times_coefficient
 from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import Interval, bound, rational
 from verify.replay.log import Json
-from verify.replay.spans import Span, bound, rational
 
 # The prover inflates each step by its own roundings. Over a witness's work they stay below this.
 _INFLATION = Fraction(1, 2**22)
 # By row and part: the truth, the allowance, and a bound on every number on the way.
-Nodes = dict[tuple[int, int], tuple[list[Span], list[Span], Fraction]]
+Nodes = dict[tuple[int, int], tuple[list[Interval], list[Interval], Fraction]]
 
 
 class _Sizes(NamedTuple):
@@ -32,7 +32,10 @@ class _Sizes(NamedTuple):
 class Recursion:
     def __init__(self, cone: Cone, settings: Json, evidence: Json) -> None:
         self.cone, self.by_powers = cone, settings["order"] != "horner"
-        self.storage, self.accumulate = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+        self.storage, self.accumulate = (
+            FORMATS[settings["storage"]],
+            FORMATS[settings["accumulate"]],
+        )
         self.stores = 7 if cone.parts == 2 else 3 if evidence["input_is_stored"] else 4
         flush, kinds = settings["flush"] == "true", (self.storage, self.accumulate)
         self.least = self.storage.underflow(flush) / 2
@@ -122,7 +125,7 @@ class Recursion:
         stages: list[Coefficients],
         degree: int,
         dropped: list[Fraction],
-    ) -> list[tuple[list[Span], list[Span]]]:
+    ) -> list[tuple[list[Interval], list[Interval]]]:
         """Truth and allowance for each nearest node. `dropped` bounds each part's tail in norm."""
         self.cone.require_affordable(polynomial, 0)
         centres, error = self.cone.centres(polynomial)
@@ -141,14 +144,14 @@ class Recursion:
         for node, row in enumerate(centres):
             radii = [error * bound(size) for size in whole.magnitude[node]]
             signed = [bound(y.copy_abs()) * (-1 if y < 0 else 1) for y in row]
-            truth = [Span(y - r, y + r) for y, r in zip(signed, radii, strict=True)]
+            truth = [Interval(y - r, y + r) for y, r in zip(signed, radii, strict=True)]
             tail = [min(bound(size), dropped[node % self.cone.parts]) for size in tails[node]]
             allowed, under = list(map(add, rounding(whole, node), tail)), whole.underflow[node]
             if stages:
                 allowed = list(map(max, allowed, rounding(staged, node)))
                 under = max(under, staged.underflow[node])
-            spans = [Span(a + self.least, a + self.least + bound(under)) for a in allowed]
-            found.append((truth, [span.padded(_INFLATION) for span in spans]))
+            intervals = [Interval(a + self.least, a + self.least + bound(under)) for a in allowed]
+            found.append((truth, [interval.padded(_INFLATION) for interval in intervals]))
         return found
 
 

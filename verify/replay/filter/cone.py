@@ -11,10 +11,10 @@ from operator import mul
 from typing import NamedTuple
 
 from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import TINY_SLACK
 from verify.replay.log import Json
 from verify.replay.shapes import CONE_PRODUCTS
-from verify.replay.spans import DUST
 
 _MOST_PRODUCTS = 8 * CONE_PRODUCTS
 
@@ -54,7 +54,9 @@ class Cone:
         self.channels = int(settings["columns"])
         flush, kinds = settings["flush"] == "true", (settings["storage"], settings["accumulate"])
         with decimal.localcontext(UPWARD):  # More than one operation can lose to underflow.
-            self.loss = as_decimal(max(GRIDS[kind].underflow(flush) for kind in kinds) + DUST)
+            self.loss = as_decimal(
+                max(FORMATS[kind].underflow(flush) for kind in kinds) + TINY_SLACK
+            )
 
         levels = cone_levels(evidence, rows, depth)
         order = [row for level in levels for row in level]

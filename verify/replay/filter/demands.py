@@ -13,10 +13,10 @@ from fractions import Fraction
 from verify.replay.filter.cone import cone_levels
 from verify.replay.filter.exact import UPWARD, Coefficients, as_decimal
 from verify.replay.filter.series_plan import SeriesRegion
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import rational
 from verify.replay.log import Json, Log
 from verify.replay.shapes import ConeCost, has_few_coefficients, series_slowness
-from verify.replay.spans import rational
 
 
 def demand_coefficients(certificate: Json, evidence: Json, log: Log) -> None:
@@ -27,7 +27,7 @@ def demand_coefficients(certificate: Json, evidence: Json, log: Log) -> None:
     has_cones = evidence["operator"] or any(evidence["rows"])
     log.require(
         not (has_cones or has_few_coefficients(degree, stages, width)),
-        "the witness leaves out coefficients that it has room for",
+        "the witness leaves out coefficients that the caps allow",
     )
 
 
@@ -45,7 +45,7 @@ def demand_cones(
     thetas, degrees = len(settings["theta"].split()), [p.degree for p in stages or [whole]]
     slowness = series_slowness(whole.degree * step_digits(settings, region)) if region else 1
     cost = ConeCost(thetas, len(matrices), int(settings["columns"]), whole.width, degrees, slowness)
-    held, fault = set[int](), "the witness leaves out a cone that it has room for"
+    held, fault = set[int](), "the witness leaves out a cone that the caps allow"
     for rows, wanted in zip(evidence["rows"], witness["wanted"] or [[]] * thetas, strict=True):
         log.require(rows == sorted(wanted[: len(rows)]), "the cones are not the most wanted ones")
         if len(rows) < len(wanted):
@@ -89,7 +89,7 @@ def step_digits(settings: Json, region: SeriesRegion) -> float:
     are demanded, and no bound rests on it.
     """
     height = int(settings["rows"])
-    unit = max(GRIDS[settings[key]].unit for key in ("storage", "accumulate"))
+    unit = max(FORMATS[settings[key]].unit for key in ("storage", "accumulate"))
     with decimal.localcontext(UPWARD):
         theta = as_decimal(max(abs(rational(text)) for text in settings["theta"].split()))
         centre = as_decimal(abs(region.centre) / region.scale)

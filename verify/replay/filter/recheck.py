@@ -5,7 +5,7 @@ import itertools
 import struct
 from fractions import Fraction
 
-from verify.replay.cells import Recomputed
+from verify.replay.elements import Recomputed
 from verify.replay.figures import floats_hash
 from verify.replay.filter.allowance import recompute_rows
 from verify.replay.filter.cone import cone_levels
@@ -15,10 +15,10 @@ from verify.replay.filter.series import is_foreign_function, recompute_series
 from verify.replay.filter.series_functions import recheck_function
 from verify.replay.filter.series_plan import recheck_series_plan
 from verify.replay.filter.tails import norm_allowance, recheck_norms, recheck_plan
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import INF, ROUNDED, Interval, bound, bounds, point, rational
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_floats, require_rows
-from verify.replay.spans import BEYOND, ROUNDED, Span, bound, bounds, point, rational
 
 
 def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
@@ -37,7 +37,7 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
         tails = recheck_plan(plan, evidence, parts, log)
     is_external = is_foreign_function(certificate)
     totals = [part["total"] for part in (plan, plan["derivative"]) if part] * len(thetas)
-    limits = [point(BEYOND) if is_external else norm_allowance(total, size) for total in totals]
+    limits = [point(INF) if is_external else norm_allowance(total, size) for total in totals]
     found = [
         Recomputed({}, {}, {}, limit, must_beat_zeros=is_external, is_enclosed_in_norm=bool(region))
         for limit in limits
@@ -79,8 +79,8 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
 def _allow_for_repeats(found: Recomputed) -> None:
     """With repeated entries, the formula on their sums bounds each allowance only from below."""
     found.peak.clear()
-    for spans in found.allowance.values():
-        spans[:] = (Span(span.low, BEYOND) for span in spans)
+    for intervals in found.allowance.values():
+        intervals[:] = (Interval(interval.low, INF) for interval in intervals)
 
 
 def _declarations(certificate: Json, evidence: Json, log: Log) -> None:
@@ -145,10 +145,10 @@ def _hashes(certificate: Json, witness: Json, log: Log) -> None:
 def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
     """Check `input_is_stored` and `gain`, if the witness holds all of the input they need."""
     settings, evidence = certificate["settings"], witness["evidence"]
-    height, storage, e = int(settings["rows"]), GRIDS[settings["storage"]], evidence["direction"]
+    height, storage, e = int(settings["rows"]), FORMATS[settings["storage"]], evidence["direction"]
     if len(witness["input"]) == height:
         x = itertools.chain(*witness["input"].values())
-        stored = storage == GRIDS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
+        stored = storage == FORMATS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
         log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")
     if e is None:
         log.require(bound(evidence["gain"]) == 1, "the underflow's gain is too large")

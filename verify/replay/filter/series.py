@@ -5,14 +5,14 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from verify.replay.cells import Recomputed
+from verify.replay.elements import Recomputed
 from verify.replay.filter.cone import Cone, Vector, times_coefficient
 from verify.replay.filter.exact import UPWARD, Coefficients, as_decimal, decimals
 from verify.replay.filter.series_plan import SeriesRegion
 from verify.replay.filter.tails import published_span, read_sizes
+from verify.replay.intervals import INF, TINY_SLACK, ZERO, Interval, bound, bounds, rational
 from verify.replay.log import Json
 from verify.replay.shapes import SERIES_DIGITS
-from verify.replay.spans import BEYOND, DUST, NOTHING, Span, bound, bounds, rational
 
 _OWN_ROUNDINGS = Fraction(1, 2**22)  # Of the prover's sum in absolute values.
 _KEPT_DIGITS = 95
@@ -46,18 +46,18 @@ def recompute_series(
 
     for part, (output, totals) in enumerate(zip(outputs, (plan, plan["derivative"]), strict=False)):
         beyond = bound(evidence["remainder"][part]) * bound(region.kappa) * size.high
-        limit = (output.norm_allowance or Span(NOTHING, BEYOND)).padded(NOTHING, DUST)
+        limit = (output.norm_allowance or Interval(ZERO, INF)).padded(ZERO, TINY_SLACK)
         tail, under = (published_span(totals[name]) for name in ("truncation", "underflow"))
-        rest = Span(*(x * (t + u) for x, t, u in zip(size, tail, under, strict=True)))
+        rest = Interval(*(x * (t + u) for x, t, u in zip(size, tail, under, strict=True)))
         for place, row in enumerate(rows):
             node = place * len(outputs) + part
-            output.truth[row] = [Span(y.low - beyond, y.high + beyond) for y in truths[node]]
+            output.truth[row] = [Interval(y.low - beyond, y.high + beyond) for y in truths[node]]
             output.allowance[row] = [limit] * cone.channels
             if magnitudes and size.low:
                 sizes = (bound(growth) * bound(m) for m in magnitudes[node])
-                own = (Span(m + rest.low, m + rest.high) for m in sizes)
-                own = (span.padded(_OWN_ROUNDINGS, DUST) for span in own)
-                output.allowance[row] = [Span(*map(min, span, limit)) for span in own]
+                own = (Interval(m + rest.low, m + rest.high) for m in sizes)
+                own = (interval.padded(_OWN_ROUNDINGS, TINY_SLACK) for interval in own)
+                output.allowance[row] = [Interval(*map(min, interval, limit)) for interval in own]
 
 
 def _clenshaw(
@@ -89,7 +89,7 @@ def series_truth(
     theta: Fraction,
     polynomial: Coefficients,
     region: SeriesRegion,
-) -> tuple[Cone, list[list[Span]]]:
+) -> tuple[Cone, list[list[Interval]]]:
     """Enclose the truth of the cone's nearest nodes.
 
     No state of the sum in absolute values exceeds max |X| sum |C_k| g^degree, where g is what one
@@ -125,7 +125,7 @@ def series_truth(
     roundings = (degree + 1) * (max(map(len, links)) + polynomial.width + 12)
     error = 2 * roundings * size / 10 ** (_KEPT_DIGITS - 1)
     signed = ([bound(y.copy_abs()) * (-1 if y < 0 else 1) for y in row] for row in centres)
-    return cone, [[Span(y - error, y + error) for y in row] for row in signed]
+    return cone, [[Interval(y - error, y + error) for y in row] for row in signed]
 
 
 def series_magnitudes(

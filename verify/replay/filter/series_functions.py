@@ -8,8 +8,8 @@ from fractions import Fraction
 from verify.replay.filter.exact import FINELY_UPWARD, Coefficients, as_decimal, decimals
 from verify.replay.filter.series_plan import SeriesRegion
 from verify.replay.filter.tails import read_sizes
+from verify.replay.intervals import bound, rational
 from verify.replay.log import Json, Log
-from verify.replay.spans import bound, rational
 
 _MOST_DIGIT_PRODUCTS = 10**11
 # With fewer than 1e9 roundings of a term, these keep its error below 1e-40 of a numerator's unit.

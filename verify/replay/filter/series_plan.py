@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from verify.replay.filter.exact import FINELY_UPWARD, as_decimal
 from verify.replay.filter.tails import read_sizes, recheck_degree, recheck_totals, tail_sums
+from verify.replay.intervals import LARGEST, ROUNDED, bound, is_upper, point, rational
 from verify.replay.log import Json, Log
-from verify.replay.spans import LARGEST, ROUNDED, bound, is_upper, point, rational
 
 
 class SeriesRegion(NamedTuple):

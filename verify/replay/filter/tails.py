@@ -7,8 +7,17 @@ from decimal import Decimal
 from fractions import Fraction
 
 from verify.replay.filter.exact import FINELY_UPWARD, PRECISE, Coefficients
+from verify.replay.intervals import (
+    INF,
+    ROUNDED,
+    Interval,
+    bound,
+    interval_sum,
+    is_upper,
+    point,
+    rational,
+)
 from verify.replay.log import Json, Log
-from verify.replay.spans import BEYOND, ROUNDED, Span, bound, is_upper, point, rational, span_sum
 
 _NEAR = Fraction(1, 10**30)  # The planner's own sums have 40 digits.
 _PARTS = ("truncation", "encoding", "rounding", "underflow")
@@ -56,22 +65,22 @@ def recheck_degree(
 def recheck_totals(plan: Json, dropped: list[Decimal], log: Log) -> None:
     for totals, tail in zip((plan, plan["derivative"]), dropped, strict=False):
         log.require(_is_sum(totals["truncation"], tail), "a truncation is not its tail sum")
-        total = span_sum(published_span(totals[name]) for name in _PARTS)
+        total = interval_sum(published_span(totals[name]) for name in _PARTS)
         log.require(is_upper(totals["total"], total), "a total is not the sum of its parts")
 
 
-def norm_allowance(total: Json, size: Span) -> Span | None:
-    if not size.low or bound(total) == BEYOND:
+def norm_allowance(total: Json, size: Interval) -> Interval | None:
+    if not size.low or bound(total) == INF:
         return None
     low, high = published_span(total)
-    return Span(low * size.low, high * size.high).padded(ROUNDED)
+    return Interval(low * size.low, high * size.high).padded(ROUNDED)
 
 
-def published_span(claim: Json) -> Span:
-    """A span that holds any number that was rounded up to this binary64."""
+def published_span(claim: Json) -> Interval:
+    """A interval that holds any number that was rounded up to this binary64."""
     value = bound(claim)
     least = min(value, Fraction(2**1024)) * (1 - Fraction(1, 2**52)) - Fraction(1, 2**1074)
-    return Span(max(least, Fraction(0)), value)
+    return Interval(max(least, Fraction(0)), value)
 
 
 def read_sizes(texts: Json) -> list[Decimal]:

@@ -7,10 +7,10 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from verify.replay.figures import floats_hash
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import SUMMED, Interval, bound, point
 from verify.replay.log import Json, Log
 from verify.replay.shapes import packed_room, require_rows
-from verify.replay.spans import SUMMED, Span, bound, point
 
 _CODES = {"float64": "d", "float32": "f", "float16": "e"}
 
@@ -66,27 +66,27 @@ def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
     return passing, outer
 
 
-def gamma_span(unit: Fraction, count: int) -> Span:
-    """A span around (1 + unit)^count - 1. The power has 80 digits, well above what is needed."""
+def gamma_bounds(unit: Fraction, count: int) -> Interval:
+    """A interval around (1 + unit)^count - 1. The power has 80 digits, well above what is needed."""
     context = Context(80)
     base = context.add(1, context.divide(unit.numerator, Decimal(unit.denominator)))
     return point(bound(context.subtract(context.power(base, count), 1))).padded(SUMMED**4)
 
 
-def stored_step(error: Span, size: Span, settings: Json) -> Span:
+def stored_step(error: Interval, size: Interval, settings: Json) -> Interval:
     """Half an ulp of the storage type, for a sum with this error and a truth of this size."""
-    storage, sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+    storage, sums = FORMATS[settings["storage"]], FORMATS[settings["accumulate"]]
     if storage.contains(sums):
         return point(Fraction(0))
     half = Fraction(1, 2)
     if sums.precision == 53 and storage.precision < 24:  # It may be rounded to float32 first.
-        half *= 1 + GRIDS["float32"].unit / storage.unit
+        half *= 1 + FORMATS["float32"].unit / storage.unit
     least = storage.underflow(True) / 2 if settings["flush"] == "true" else Fraction(0)
     reaches = size.low + error.low, (size.high + error.high) * (1 + SUMMED)
-    return Span(*(max(half * storage.ulp(reach), least) for reach in reaches))
+    return Interval(*(max(half * storage.ulp(reach), least) for reach in reaches))
 
 
-def once_stored(error: Span, size: Span, settings: Json) -> Span:
+def once_stored(error: Interval, size: Interval, settings: Json) -> Interval:
     step = stored_step(error, size, settings)
     most = (error.high + step.high) * (1 + SUMMED) if step.high else error.high
-    return Span(error.low + step.low, most)
+    return Interval(error.low + step.low, most)

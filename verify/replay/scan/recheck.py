@@ -4,12 +4,12 @@ import itertools
 import math
 from fractions import Fraction
 
-from verify.replay.cells import Recomputed
-from verify.replay.grids import GRIDS, Grid
+from verify.replay.elements import Recomputed
+from verify.replay.formats import FORMATS, Format
+from verify.replay.intervals import INF, SUMMED, TINY_SLACK, ZERO, Interval, point
 from verify.replay.log import Json, Log
-from verify.replay.rowwise.rows import gamma_span, once_stored, sum_depths, whole_rows
+from verify.replay.rowwise.rows import gamma_bounds, once_stored, sum_depths, whole_rows
 from verify.replay.scan.choice import recheck_choice
-from verify.replay.spans import BEYOND, DUST, NOTHING, SUMMED, Span, point
 
 
 def recheck_scan(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
@@ -17,9 +17,9 @@ def recheck_scan(certificate: Json, witness: Json, log: Log) -> list[Recomputed]
     recheck_choice(certificate, witness["evidence"]["model"], log)
     columns = witness.get("columns") or list(range(int(settings["columns"])))
     bounds_of = _ScanBounds(settings)
-    found = Recomputed({}, {}, {}, point(BEYOND), None if outer is None else {})
+    found = Recomputed({}, {}, {}, point(INF), None if outer is None else {})
     for row, x in whole_rows(certificate, witness, log).items():
-        moves = bounds_of.moves(x, GRIDS[witness["evidence"]["type"]])
+        moves = bounds_of.moves(x, FORMATS[witness["evidence"]["type"]])
         totals, (*masses, mass) = _running(x, columns), _running(list(map(abs, x)), [*columns, -1])
         sums = list(zip(columns, totals, masses, (moves[j] for j in columns), strict=True))
         found.truth[row] = list(map(point, totals))
@@ -42,36 +42,36 @@ class _ScanBounds:
     """The formulas of docs/scan.md."""
 
     def __init__(self, settings: Json) -> None:
-        self.storage, self.sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
+        self.storage, self.sums = FORMATS[settings["storage"]], FORMATS[settings["accumulate"]]
         self.flush: bool = settings["flush"] == "true"
         self.settings = settings
-        self.gammas: dict[int, Span] = {}
+        self.gammas: dict[int, Interval] = {}
 
-    def moves(self, x: list[float], given: Grid) -> list[Fraction]:
+    def moves(self, x: list[float], given: Format) -> list[Fraction]:
         """Running sums of how far terms move before they are added."""
-        grids = list({self.storage, self.sums})
-        if all(grid.contains(given) for grid in grids) and not self.flush:
-            return [NOTHING] * len(x)
-        relative = math.prod(1 + grid.unit for grid in grids) - 1
-        absolute = sum(grid.eta for grid in grids)
-        normal = max(grid.underflow(True) for grid in grids) / 2 if self.flush else NOTHING
+        kinds = list({self.storage, self.sums})
+        if all(kind.contains(given) for kind in kinds) and not self.flush:
+            return [ZERO] * len(x)
+        relative = math.prod(1 + kind.unit for kind in kinds) - 1
+        absolute = sum(kind.eta for kind in kinds)
+        normal = max(kind.underflow(True) for kind in kinds) / 2 if self.flush else ZERO
 
         def move(size: Fraction) -> Fraction:
-            is_rounded = any(not grid.contains(given) and grid.miss(size) for grid in grids)
-            rounding = relative * size + absolute if is_rounded else NOTHING
+            is_rounded = any(not kind.contains(given) and kind.miss(size) for kind in kinds)
+            rounding = relative * size + absolute if is_rounded else ZERO
             return max(rounding, size) if size < normal else rounding
 
         return list(itertools.accumulate(move(abs(Fraction(number))) for number in x))
 
     def allowance(
         self, depth: int, column: int, total: Fraction, mass: Fraction, moved: Fraction
-    ) -> Span:
+    ) -> Interval:
         sums, count = self.sums, min(depth, column)
         if count not in self.gammas:
-            self.gammas[count] = gamma_span(sums.unit, count)
-        flushed = column * sums.underflow(True) / 2 if self.flush else NOTHING
+            self.gammas[count] = gamma_bounds(sums.unit, count)
+        flushed = column * sums.underflow(True) / 2 if self.flush else ZERO
         lost, gamma = moved + flushed, self.gammas[count]
         least = lost + gamma.low * (mass + lost)
-        most = lost + (column + 1) * DUST
+        most = lost + (column + 1) * TINY_SLACK
         most = (most + gamma.high * (mass + most)) * (1 + SUMMED)
-        return once_stored(Span(least, most), point(abs(total)), self.settings)
+        return once_stored(Interval(least, most), point(abs(total)), self.settings)

@@ -8,21 +8,21 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from verify.replay.grids import GRIDS
+from verify.replay.formats import FORMATS
+from verify.replay.intervals import INF, TWO, ZERO, exponent_of, power_of_two, rational
 from verify.replay.log import Json
-from verify.replay.spans import BEYOND, NOTHING, TWO, exponent_of, power_of_two, rational
 
 _PUSH = 1 + TWO**-40
 
 
 def _expm1_above(t: Fraction) -> Fraction:
-    return t + t * t if t <= 1 else TWO ** math.ceil(3 * t / 2) if t <= 682 else BEYOND
+    return t + t * t if t <= 1 else TWO ** math.ceil(3 * t / 2) if t <= 682 else INF
 
 
 def _short(number: Fraction, is_high: bool) -> Fraction:
     """Round outward to 60 bits, so that the rationals stay small."""
-    if not 0 < number < BEYOND:
-        return min(number, BEYOND)
+    if not 0 < number < INF:
+        return min(number, INF)
     unit = power_of_two(exponent_of(number) - 60)
     return (number * _PUSH // unit + 1) * unit if is_high else number // unit * unit
 
@@ -42,16 +42,16 @@ class SoftmaxBound:
     def __init__(
         self, settings: Json, is_stored: bool, row: SoftmaxRow, order: tuple[int, int]
     ) -> None:
-        storage, sums = GRIDS[settings["storage"]], GRIDS[settings["accumulate"]]
-        flush, width, grids = settings["flush"] == "true", int(settings["columns"]), {storage, sums}
+        storage, sums = FORMATS[settings["storage"]], FORMATS[settings["accumulate"]]
+        flush, width, kinds = settings["flush"] == "true", int(settings["columns"]), {storage, sums}
         (depth, rescales), (s, maximum, denominator, self._is_high) = order, row
         one = sums.unit / (1 - sums.unit)
         underflow, tiny = sums.underflow(flush), sums.underflow(True) / 2
         of_exp = 2 * rational(settings["exp_ulps"]) * sums.unit
         of_exp, is_held = of_exp / (1 - of_exp), is_stored and sums.contains(storage)
-        moved_rel = NOTHING if is_held else sum((g.unit / (1 - g.unit) for g in grids), NOTHING)
-        moved_abs = sum(g.underflow(flush) for g in grids) if flush or not is_held else NOTHING
-        scale_error = NOTHING
+        moved_rel = ZERO if is_held else sum((g.unit / (1 - g.unit) for g in kinds), ZERO)
+        moved_abs = sum(g.underflow(flush) for g in kinds) if flush or not is_held else ZERO
+        scale_error = ZERO
         if "epsilon" in settings:
             scale_error = (Fraction(depth + 6, 2) + 8) * one + moved_rel
             scale_error += 2 * s * moved_abs + 2 * (width + 2) * s * s * underflow
@@ -80,8 +80,8 @@ class SoftmaxBound:
         """The whole and the unshared allowance, given the truth and its argument's size."""
         own = self._slope * min(distance, Fraction(1000)) + self._own
         relative = self._expm1_above(own + self._shared)
-        if not self.is_bounded or relative >= BEYOND:
-            return BEYOND, BEYOND
+        if not self.is_bounded or relative >= INF:
+            return INF, INF
         floor, factor = self._floor * (1 + relative), 1 + self._expm1_above(self._shared)
         whole, unshared = size * relative + floor, size * self._expm1_above(own) * factor + floor
         return self._end(whole), self._end(unshared)

@@ -6,12 +6,12 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from verify.replay.cells import Recomputed
+from verify.replay.elements import Recomputed
+from verify.replay.intervals import INF, SUMMED, TWO, ZERO, Interval, point, rational
 from verify.replay.log import Json, Log
 from verify.replay.rowwise.rows import stored_step, sum_depths, whole_rows
 from verify.replay.softmax.allowance import SoftmaxBound, SoftmaxRow
 from verify.replay.softmax.decay import ROW_CONTEXT, decay
-from verify.replay.spans import BEYOND, NOTHING, SUMMED, TWO, Span, point, rational
 
 # Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
@@ -20,10 +20,10 @@ _FARTHEST, _NEGLIGIBLE = 1100, TWO**-1500
 
 
 class _TrueRow(NamedTuple):
-    truth: list[Span]
-    distances: list[Span]
-    scale: Span
-    denominator: Span
+    truth: list[Interval]
+    distances: list[Interval]
+    scale: Interval
+    denominator: Interval
 
 
 def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
@@ -32,10 +32,10 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
     log.require(is_rms == ("epsilon" in settings), "epsilon is not its operation's")
     log.leave("the tiles, which change no bound")
     columns = witness.get("columns") or list(range(int(settings["columns"])))
-    planes: list[dict[int, list[Span]]] = [{} for _ in orders]
-    unshared: dict[int, list[Span]] = {}
+    planes: list[dict[int, list[Interval]]] = [{} for _ in orders]
+    unshared: dict[int, list[Interval]] = {}
     outer = planes[1] if len(orders) > 1 else None
-    found = Recomputed({}, planes[0], {}, point(BEYOND), outer, True, None if is_rms else unshared)
+    found = Recomputed({}, planes[0], {}, point(INF), outer, True, None if is_rms else unshared)
     is_stored = evidence["type"] == settings["storage"]
     for row, x in whole_rows(certificate, witness, log).items():
         true = _true_row(x, columns, rational(settings["epsilon"]) if is_rms else None)
@@ -49,14 +49,14 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
             plane[row], unshared[row] = [], []
             for size, distance in zip(true.truth, true.distances, strict=True):
                 pairs = low.at(size.low, distance.low), high.at(size.high, distance.high)
-                whole, own = (Span(*pair) for pair in zip(*pairs, strict=True))
+                whole, own = (Interval(*pair) for pair in zip(*pairs, strict=True))
                 step = stored_step(whole, size, settings)
-                for target, span in ((plane, whole), (unshared, own)):
-                    most = (span.high + step.high) * (1 + SUMMED)
-                    target[row].append(Span(min(span.low + step.low, BEYOND), most))
+                for target, interval in ((plane, whole), (unshared, own)):
+                    most = (interval.high + step.high) * (1 + SUMMED)
+                    target[row].append(Interval(min(interval.low + step.low, INF), most))
             if plane is planes[0]:
-                is_bounded = all(span.high < TWO**500 for span in plane[row])
-                found.peak[row] = Fraction(1) if is_bounded else BEYOND
+                is_bounded = all(interval.high < TWO**500 for interval in plane[row])
+                found.peak[row] = Fraction(1) if is_bounded else INF
     return [found]
 
 
@@ -72,7 +72,7 @@ def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:
 
 
 def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _TrueRow:
-    def around(number: Decimal) -> Span:
+    def around(number: Decimal) -> Interval:
         return point(Fraction(number)).padded(_RELATIVE_ERROR)
 
     with decimal.localcontext(ROW_CONTEXT):
@@ -85,7 +85,7 @@ def _true_row(x: list[float], columns: list[int], epsilon: Fraction | None) -> _
         terms = [decay(distance) if distance < far else Decimal(0) for distance in distances]
         total = sum(terms, Decimal(0))
         negligible = {
-            j: Span(NOTHING, NOTHING if x[j] == -math.inf else _NEGLIGIBLE) for j in columns
+            j: Interval(ZERO, ZERO if x[j] == -math.inf else _NEGLIGIBLE) for j in columns
         }
         truth = [around(terms[j] / total) if terms[j] else negligible[j] for j in columns]
         shown = [around(distances[j]) for j in columns]

@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Floats, Resident, sparse
+from verify.numerics.arrays import DeviceArray, Floats, sparse
 from verify.numerics.outward import ETA, UNIT, ZERO, above, float_above, upward
 from verify.numerics.words import Words
 from verify.operations.filter.dispatch import Program, Run, on_gpu
@@ -121,7 +121,7 @@ class FastStages:
         gpu = cast(Gpu, memory.backend)
         self._find_largest = gpu.kernel("largest.cu", "largest", _THREADS)
 
-    def __call__(self, x: Resident) -> tuple[Resident, bool]:
+    def __call__(self, x: DeviceArray) -> tuple[DeviceArray, bool]:
         """The result, and whether all is proved. To save a wait, max|X| is checked afterwards."""
         y = self.uniformly(x, self._expected)
         largest, in_y = self._largest(x, y)
@@ -134,13 +134,13 @@ class FastStages:
             in_y = self._largest(x, y)[1]
         return y, not math.isnan(in_y)
 
-    def _largest(self, x: Resident, y: Resident) -> list[float]:
+    def _largest(self, x: DeviceArray, y: DeviceArray) -> list[float]:
         found, blocks = self._memory.backend.xp.zeros(2), min(y.size // (8 * _THREADS) + 1, 1024)
         self._find_largest(2 * blocks * _THREADS, x, x.size, y, y.size, found)
         sizes: list[float] = found.tolist()
         return sizes
 
-    def uniformly(self, x: Resident, largest: float) -> Resident:
+    def uniformly(self, x: DeviceArray, largest: float) -> DeviceArray:
         """Round by one bound for all elements. It is too wide for those far below the largest."""
         gain, underflow = self._design[-2:]
         return self._uniform(x, float(above(cast(Floats, gain * largest + underflow))), 0.0)
@@ -150,5 +150,5 @@ class FastStages:
         balls = program(self._problem, self._stacked, self._design, radii=True)
         return on_gpu(balls, self._tiling, self._memory)
 
-    def with_radii(self, x: Resident) -> Resident:
+    def with_radii(self, x: DeviceArray) -> DeviceArray:
         return self._with_radii(x, 2 * self._design.terms * ETA, 0.0)

@@ -20,7 +20,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
 from verify.errors import CannotRunError, InputError
-from verify.numerics.arrays import Floats, Resident, beside, host
+from verify.numerics.arrays import DeviceArray, Floats, beside, host
 from verify.numerics.outward import TINY
 from verify.numerics.precise import Span
 from verify.operations.filter.kernels.fast_nearest import FastStages
@@ -53,8 +53,8 @@ class Nearest:
         shape, on_gpu = (problem.parts, *problem.input.shape), isinstance(memory.backend, Gpu)
         calls = [(t, FastStages(job, t, memory) if on_gpu else None) for t in problem.thetas]
 
-        def apply(x: Resident) -> list[Resident]:
-            outputs: list[Resident] = []
+        def apply(x: DeviceArray) -> list[DeviceArray]:
+            outputs: list[DeviceArray] = []
             for theta, fast in calls:
                 y, is_whole = fast(x) if fast else (xp.full(shape, np.nan), False)
                 y = y.reshape(shape)
@@ -79,7 +79,7 @@ def _planned_for(job: Job, x: Floats) -> tuple[Filter, Decision]:
 
 @default_modes()
 def _fill_unproved(
-    y: Resident, problem: Filter, decision: Decision, theta: Theta, memory: Memory
+    y: DeviceArray, problem: Filter, decision: Decision, theta: Theta, memory: Memory
 ) -> None:
     """Replace each NaN in y, using the enclosure, then Arb, then exact rationals."""
     enclose = prepare_enclosure(problem, system(problem, theta), decision.scales[0], memory)

@@ -7,7 +7,7 @@ import numpy as np
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Floats, Resident
+from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.jit import over_range, over_rows
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
 from verify.operations.filter.kernels.job import Apply, Job, Recurrent
@@ -91,7 +91,7 @@ class Profile:
         coefficients = memory.input("C", transposed(program.words))
         shape = (2 * program.planes if program.recurrent else program.planes, *program.shape)
 
-        def run(x: Resident, high: float, low: float) -> Resident:
+        def run(x: DeviceArray, high: float, low: float) -> DeviceArray:
             state, out = (memory.output(name, shape) for name in ("its state", "its output"))
             for top, bottom in tiling.passes(program.degree):
                 steps = slice(bottom, top + 1)
@@ -110,7 +110,7 @@ class Profile:
         coefficients = list(memory.input("C", transposed(program.words)))
         shape = (program.planes, *program.shape)
 
-        def run(x: Resident, high: float, low: float) -> Resident:
+        def run(x: DeviceArray, high: float, low: float) -> DeviceArray:
             state, out = (memory.output(name, shape) for name in ("its state", "its output"))
             for k in range(program.degree, -1, -1):
                 arrays = (term(x, k) if term else x, coefficients[k], state, out)
@@ -127,7 +127,7 @@ def _library_product(words: Floats, memory: Memory) -> Term:
     xp, factors = memory.backend.xp, list(memory.input("C^T", transposed(words[:, 0])))
     product = xp.multiply if words.shape[-1] == 1 else xp.matmul
 
-    def term(x: Resident, k: int) -> Resident:
+    def term(x: DeviceArray, k: int) -> DeviceArray:
         with np.errstate(all="ignore"):
             return product(x, factors[k])
 

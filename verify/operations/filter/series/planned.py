@@ -10,7 +10,7 @@ from verify.backends.products import Product
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Argument, Fault, Probe
 from verify.checking.protocol.truth import Truth
-from verify.numerics.arrays import Floats, Resident
+from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.formats import Format
 from verify.operations.filter.candidates import RecurrencePlan
 from verify.operations.filter.kernels.job import Apply, Recurrent
@@ -92,12 +92,15 @@ class PlannedSeries(RecurrencePlan[Recurrent]):
         return functools.partial(correctly_rounded, self.decision, memory.backend)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
-        return (SeriesTruth(self.decision, theta, backend, cache) for theta in self.problem.thetas)
+        return (
+            SeriesTruth(self.decision, theta, backend, self.problem.usable(cache))
+            for theta in self.problem.thetas
+        )
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         return evidence(self.decision, wanted)
 
-    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], Resident]:
+    def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]:
         return prepare_enclosure(self.decision, theta, memory)
 
     def _baseline(self, theta: Theta, product: Product) -> list[Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Floats, Indices, Resident
+from verify.numerics.arrays import DeviceArray, Floats, Indices
 from verify.numerics.balls import add_product, add_remainder, finish
 from verify.numerics.jit import compiled, inlined, over_rows
 from verify.numerics.lanes import WIDTH, item, load, splat, store
@@ -52,7 +52,7 @@ def program(problem: Filter, system: System, scales: Indices) -> Program:
 
 def prepare_enclosure(
     problem: Filter, system: System, scales: Indices, memory: Memory, tiling: Tiling | None = None
-) -> Callable[[], Resident]:
+) -> Callable[[], DeviceArray]:
     """Return a function that gives (high, low, radius) around the truth times 2**scales[0].
 
     `tiling` is of the system's pattern. It changes no bit.
@@ -68,7 +68,7 @@ def prepare_balls(
     memory: Memory,
     tiling: Tiling | None = None,
     watch: Watch | None = None,
-) -> Callable[[], Resident]:
+) -> Callable[[], DeviceArray]:
     x = memory.input("X", given)
     if isinstance(memory.backend, Gpu):
         run = by_steps(balls, memory, None, watch) if watch else on_gpu(balls, tiling, memory)
@@ -78,7 +78,7 @@ def prepare_balls(
     indptr, *fixed = (memory.input(f"array {n}", array) for n, array in arrays)
     coefficients = list(memory.input("C", transposed(balls.words)))
 
-    def enclose() -> Resident:
+    def enclose() -> DeviceArray:
         shape = (3, balls.rows, balls.shape[1])
         state, out = (memory.output(name, shape) for name in ("state", "balls"))
         for k in track(range(balls.degree, -1, -1), "Enclosing every element"):

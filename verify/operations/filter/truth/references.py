@@ -49,12 +49,11 @@ class FilterTruth(Truth):
             of_terms = system(terms, theta) if problem.has_repeats else stacked()
             return list(map(np.asarray, allowance(terms, decision, of_terms)))
 
-        # The cache knows a problem by its values, and not by the terms that they are stored as.
-        self._cache = NO_CACHE if problem.has_repeats else cache
+        self._cache = problem.usable(cache)
         error, magnitude, overflows = self._cache.arrays(f"allowance at {theta.text}", allow)
         self._magnitude, errors = magnitude.reshape(shape), backend.upload(error.reshape(shape))
         # A GPU encloses in less time than a disk takes to read the result.
-        keeper = NO_CACHE if isinstance(backend, Gpu) else cache
+        keeper = NO_CACHE if isinstance(backend, Gpu) else self._cache
         (balls,) = keeper.arrays(f"enclosure at {theta.text}", enclose)
         high, low, radius = balls.reshape(3, *shape)
         self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))

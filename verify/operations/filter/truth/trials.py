@@ -74,7 +74,8 @@ class _Run:
         """The input is scaled, so that even a tiny problem rounds differently in each run."""
         problem, stored = self._problem, self._machine.stored
         is_forward = self._number % 2 == 1 and problem.order != "horner"
-        factor = 1.0 if _sums_integers(problem) else 1 - scattered(self._number - is_forward) / 2
+        pair = self._number - 1 if is_forward else self._number  # Both ways share a scale.
+        factor = 1.0 if _sums_integers(problem) else 1 - scattered(pair) / 2
         state = np.zeros((problem.parts * problem.rows, problem.channels))
         state[: problem.rows] = stored(stored(problem.input) * factor)
         for coefficients in stages:

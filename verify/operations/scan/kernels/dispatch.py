@@ -6,7 +6,7 @@ from typing import cast
 from verify.backends.base import Gpu, Grid, Launch
 from verify.backends.layout import Layout
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import Arithmetic
 from verify.operations.rowwise.routing import Route, Router, sharing
 from verify.operations.scan.kernels import twin
@@ -40,7 +40,7 @@ class Dispatcher(Router):
         self._arithmetic, self._recipe = problem.arithmetic, recipe
         self._model, self._overlap = model, overlap
 
-    def _guarded(self, x: Resident, out: Resident | None) -> Route:
+    def _guarded(self, x: DeviceArray, out: DeviceArray | None) -> Route:
         shared = "none" if out is None else sharing(x, out)
         if shared == "some":
             return self._guarded(x.copy("C"), out).on_a_copy()
@@ -77,6 +77,6 @@ class Dispatcher(Router):
         return f"; the model has {counts(*frozen)}, and here there are {counts(*found)}"
 
 
-def _operand(array: Resident) -> Operand:
+def _operand(array: DeviceArray) -> Operand:
     pitch, step = array.strides
     return Operand(array.data.ptr, pitch if len(array) > 1 else 0, step, array.itemsize)

@@ -13,7 +13,7 @@ from verify.backends.base import Gpu
 from verify.checking.certificate import Verdict
 from verify.checking.judge.outputs import Judge
 from verify.checking.results import as_stored
-from verify.numerics.arrays import Resident, host
+from verify.numerics.arrays import DeviceArray, host
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.problem import Softmax
 from verify.operations.softmax.truth.references import SoftmaxTruth
@@ -30,7 +30,7 @@ class Stress:
         depth, rescales = problem.orders[0]
         problem = replace(problem, depth=max(depth, 1), rescales=rescales)
         self._problem = problem
-        self._inputs, self._truths = list[Resident](), list[SoftmaxTruth]()
+        self._inputs, self._truths = list[DeviceArray](), list[SoftmaxTruth]()
         x = gpu.upload(problem.input)
         for n in range(INPUTS):
             changed = np.roll(x, n * (problem.width // 11 + 1), axis=1) * (1 - n / 16)
@@ -39,14 +39,14 @@ class Stress:
             self._truths.append(SoftmaxTruth(other, gpu))
             self._inputs.append(gpu.upload(stored.astype(problem.storage.dtype)))
 
-    def _verdict(self, which: int, y: Resident) -> Verdict:
+    def _verdict(self, which: int, y: DeviceArray) -> Verdict:
         (reference,), (result,) = self._truths[which].references, as_stored(self._problem, [y])
         return Judge(self._problem, None, 0).examine(result, reference).ruling.verdict
 
     def run(self, apply: Dispatcher) -> tuple[Verdict, str, dict[str, Any]]:
         """A result is judged by the enclosure, unless it has the bits of one that has passed."""
         x = self._inputs[0].copy()
-        y, passed = np.empty_like(x), dict[int, Resident]()
+        y, passed = np.empty_like(x), dict[int, DeviceArray]()
         bits, launches = y.view(f"u{y.itemsize}"), apply.route(x, y).launches
         assert launches
         replay = launches.graph(x.data.ptr, y.data.ptr)

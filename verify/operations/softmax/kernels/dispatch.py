@@ -7,7 +7,7 @@ from typing import cast
 from verify.backends.base import Gpu
 from verify.backends.layout import ALIGNMENT
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.operations.rowwise.routing import Route, Router, sharing
 from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.launches import Launches, Operands
@@ -33,7 +33,7 @@ class Dispatcher(Router):
         super().__init__(problem, memory, Route(run, "the CPU kernel"))
         self._name, self._tile, self._build = name, tile, build or {}
 
-    def _guarded(self, x: Resident, out: Resident | None) -> Route:
+    def _guarded(self, x: DeviceArray, out: DeviceArray | None) -> Route:
         if out is not None and sharing(x, out) != "none":
             return self._guarded(x.copy("C"), out).on_a_copy()
 
@@ -75,7 +75,7 @@ class Dispatcher(Router):
         return FALLBACK, tile_for(FALLBACK, rows, width, is_wide, is_packed), refusal
 
 
-def _is_packed(array: Resident) -> bool:
+def _is_packed(array: DeviceArray) -> bool:
     (pitch, step), size = array.strides, min(PACK * array.itemsize, ALIGNMENT)
     is_aligned = array.data.ptr % size == 0 and (len(array) == 1 or pitch % size == 0)
     return bool(step == array.itemsize and is_aligned)

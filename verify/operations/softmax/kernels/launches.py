@@ -11,7 +11,7 @@ import numpy as np
 from verify.backends.base import Gpu, Grid, Gridded, Launch
 from verify.backends.memory import Memory
 from verify.errors import CannotRunError
-from verify.numerics.arrays import Resident
+from verify.numerics.arrays import DeviceArray
 from verify.operations.softmax.plan.tiles import Tile
 from verify.operations.softmax.plan.variants import Variant
 from verify.operations.softmax.problem import Softmax
@@ -42,7 +42,7 @@ class Scratch:
         sums = np.dtype("f8" if problem.arithmetic.is_wide else "f4")
         shape = (problem.rows, launches.tiles)
 
-        def taken(name: str, shape: tuple[int, ...], kind: Any, is_needed: bool) -> Resident:
+        def taken(name: str, shape: tuple[int, ...], kind: Any, is_needed: bool) -> DeviceArray:
             if not is_needed:
                 return None
             array = memory.output(name, shape, kind)
@@ -130,7 +130,7 @@ class Launches:
         own = self.scratch()
         return self._gpu.graph(lambda: [launch() for launch in self._bind(x, y, own)])
 
-    def __call__(self, x: Resident, y: Resident) -> None:
+    def __call__(self, x: DeviceArray, y: DeviceArray) -> None:
         own, key = self.scratch(), (x.data.ptr, y.data.ptr)
         if (launches := own.kept.get(key)) is None:
             if len(own.kept) >= _MOST_KEPT:

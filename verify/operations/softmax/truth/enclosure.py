@@ -18,7 +18,7 @@ import numpy as np
 
 from verify.backends.base import Backend, Gpu
 from verify.checking.protocol.truth import Balls
-from verify.numerics.arrays import Floats, Resident, host
+from verify.numerics.arrays import DeviceArray, Floats, host
 from verify.numerics.balls import two_product, two_sum
 from verify.numerics.jit import compiled, over_range
 from verify.operations.softmax.truth.exponential import (
@@ -129,16 +129,16 @@ def _to_reciprocals(sums: Floats) -> None:
 
 
 class _OnCpu:
-    def __init__(self, x: Resident) -> None:
+    def __init__(self, x: DeviceArray) -> None:
         self.x = x
         self.high, self.low, self.radius = (np.empty_like(x) for _ in range(3))
 
-    def sums(self, high: Resident, are_squared: bool) -> Floats:
+    def sums(self, high: DeviceArray, are_squared: bool) -> Floats:
         found = np.empty((len(high), 2))
         over_range(_row_sums, len(high), high, self.low, are_squared, found)
         return found
 
-    def exponentiate(self, maxima: Resident, scales: Floats) -> None:
+    def exponentiate(self, maxima: DeviceArray, scales: Floats) -> None:
         rest = (maxima, scales, exp_table(), self.high, self.low)
         over_range(_exponentials, len(self.x), self.x, *rest)
 
@@ -148,14 +148,14 @@ class _OnCpu:
 
 
 class _OnGpu(_OnCpu):
-    def __init__(self, x: Resident, gpu: Gpu) -> None:
+    def __init__(self, x: DeviceArray, gpu: Gpu) -> None:
         super().__init__(x)
         self._gpu = gpu
 
     def _launch(self, function: str, threads: int, *arguments: object) -> None:
         self._gpu.kernel(SOURCE, function, LANES, **MACROS)(threads, *arguments)
 
-    def sums(self, high: Resident, are_squared: bool) -> Floats:
+    def sums(self, high: DeviceArray, are_squared: bool) -> Floats:
         found, (rows, width) = self._gpu.xp.empty((len(high), 2)), high.shape
         self._launch("row_sums", LANES * rows, high, self.low, int(are_squared), width, found)
         return host(found)
@@ -163,7 +163,7 @@ class _OnGpu(_OnCpu):
     def _elementwise(self, function: str, *arguments: object) -> None:
         self._launch(function, self.x.size, self.x, self.x.size, self.x.shape[1], *arguments)
 
-    def exponentiate(self, maxima: Resident, scales: Floats) -> None:
+    def exponentiate(self, maxima: DeviceArray, scales: Floats) -> None:
         tables = map(self._gpu.upload, (scales, exp_table()))
         self._elementwise("exponentials", maxima, *tables, self.high, self.low)
 
@@ -172,7 +172,7 @@ class _OnGpu(_OnCpu):
         self._elementwise("quotients", self._gpu.upload(reciprocals), relative, BELOW_CUT, *planes)
 
 
-def enclose(x: Resident, epsilon: Fraction | None, backend: Backend) -> Enclosure:
+def enclose(x: DeviceArray, epsilon: Fraction | None, backend: Backend) -> Enclosure:
     """x is resident and contiguous."""
     stages = _OnGpu(x, backend) if isinstance(backend, Gpu) else _OnCpu(x)
     (rows, width), maxima = x.shape, x.max(axis=1)

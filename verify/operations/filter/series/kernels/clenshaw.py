@@ -10,7 +10,7 @@ from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
 from verify.errors import CannotRunError, InputError
-from verify.numerics.arrays import Resident, Sparse, beside, host, sparse
+from verify.numerics.arrays import DeviceArray, Sparse, beside, host, sparse
 from verify.numerics.words import Words
 from verify.operations.filter.kernels.nearest import nearest_in
 from verify.operations.filter.problem import Filter
@@ -41,7 +41,7 @@ def as_horner(decision: Decision) -> Filter:
 
 
 @default_modes()
-def correctly_rounded(decision: Decision, backend: Backend, x: Resident) -> list[Resident]:
+def correctly_rounded(decision: Decision, backend: Backend, x: DeviceArray) -> list[DeviceArray]:
     """Round what the enclosure decides, and the rest by Arb. Another input needs a new plan."""
     if not np.array_equal(given := host(x), decision.problem.input):
         if not np.isfinite(given).all():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from verify.backends.memory import Memory
-from verify.numerics.arrays import Resident, beside, host, sparse
+from verify.numerics.arrays import DeviceArray, beside, host, sparse
 from verify.numerics.outward import ZERO, float_above, two_to, upward
 from verify.numerics.words import Words
 from verify.operations.filter.dispatch import Program
@@ -40,7 +40,9 @@ def program(decision: Decision, theta: Theta) -> Program:
     )._replace(numbers=folded.numbers(basis, degree), recurrent=True)
 
 
-def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Callable[[], Resident]:
+def prepare_enclosure(
+    decision: Decision, theta: Theta, memory: Memory
+) -> Callable[[], DeviceArray]:
     """Return a function that gives (high, low, radius) around the truth times 2**scale."""
     problem, growth, balls = decision.problem, decision.growth, program(decision, theta)
     shape, local = (problem.parts, *problem.input.shape), np.full((2, balls.degree + 1), ZERO)
@@ -48,7 +50,7 @@ def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Calla
     if absolute.is_useful(decision):
         sums = absolute.AbsoluteClenshaw(decision, theta, problem.pencil)
 
-    def watch(k: int, state: Resident) -> None:
+    def watch(k: int, state: DeviceArray) -> None:
         errors = state[2].reshape(shape)
         with upward():
             local[: problem.parts, k] = list(map(growth.norm.of_array, errors))
@@ -61,7 +63,7 @@ def prepare_enclosure(decision: Decision, theta: Theta, memory: Memory) -> Calla
         bounds, size = growth.bounds(balls.degree), problem.input_norm.high * growth.norm.kappa
         left_out = decision.chosen.expansion.remainder * size * two_to(decision.scale)
 
-    def enclose() -> Resident:
+    def enclose() -> DeviceArray:
         state = run()
         with upward():
             is_finite = all(error.is_finite() for error in local.flat)

@@ -3,10 +3,10 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from verify.replay.spans import exponent_of, power_of_two
+from verify.replay.intervals import exponent_of, power_of_two
 
 
-class Grid(NamedTuple):
+class Format(NamedTuple):
     precision: int
     top: int  # The largest exponent.
 
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
         """Twice the most that one operation can lose to underflow."""
         return power_of_two(2 - self.top) if flush else self.eta
 
-    def contains(self, other: "Grid") -> bool:
+    def contains(self, other: "Format") -> bool:
         return self.precision >= other.precision and self.top >= other.top
 
     def ulp(self, size: Fraction) -> Fraction:
@@ -41,10 +41,10 @@ class Grid(NamedTuple):
         return size - largest if size > largest else min(size % ulp, -size % ulp)
 
 
-GRIDS = {
-    "float64": Grid(53, 1023),
-    "float32": Grid(24, 127),
-    "TF32": Grid(11, 127),
-    "float16": Grid(11, 15),
-    "bfloat16": Grid(8, 127),
+FORMATS = {
+    "float64": Format(53, 1023),
+    "float32": Format(24, 127),
+    "TF32": Format(11, 127),
+    "float16": Format(11, 15),
+    "bfloat16": Format(8, 127),
 }

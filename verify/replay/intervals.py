@@ -11,61 +11,61 @@ from typing import NamedTuple
 from verify.replay.log import Json
 
 TWO = Fraction(2)
-NOTHING = Fraction(0)
+ZERO = Fraction(0)
 LARGEST = Fraction(sys.float_info.max)
 _REACH = 4000
-BEYOND = Fraction(10) ** _REACH  # Stands for infinity: every finite figure lies far below it.
+INF = Fraction(10) ** _REACH  # Stands for infinity: every finite figure lies far below it.
 
 # A bound is never accepted on the wrong side of its number. These limit only how much wider than
 # necessary it may be, relatively: once rounded to binary64, and once summed over many elements.
 ROUNDED = TWO**-50
 SUMMED = TWO**-26
-DUST = TWO**-1068  # The same, absolutely, for underflow in the prover.
+TINY_SLACK = TWO**-1068  # The same, absolutely, for underflow in the prover.
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     low: Fraction
     high: Fraction
 
-    def meets(self, other: "Span") -> bool:
+    def meets(self, other: "Interval") -> bool:
         return self.low <= other.high and other.low <= self.high
 
-    def padded(self, relative: Fraction, absolute: Fraction = NOTHING) -> "Span":
+    def padded(self, relative: Fraction, absolute: Fraction = ZERO) -> "Interval":
         """Of a number that is not negative, as are all below."""
         low, high = self
         if relative:
             low, high = low * (1 - relative), high * (1 + relative)
         if absolute:
             low, high = low - absolute, high + absolute
-        return Span(max(low, NOTHING), high)
+        return Interval(max(low, ZERO), high)
 
-    def over(self, other: "Span") -> "Span":
+    def over(self, other: "Interval") -> "Interval":
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
-            return top / bottom if bottom else BEYOND if top else NOTHING
+            return top / bottom if bottom else INF if top else ZERO
 
-        return Span(quotient(self.low, other.high), quotient(self.high, other.low))
+        return Interval(quotient(self.low, other.high), quotient(self.high, other.low))
 
-    def squared(self) -> "Span":
-        return Span(self.low**2, self.high**2)
+    def squared(self) -> "Interval":
+        return Interval(self.low**2, self.high**2)
 
-    def root(self) -> "Span":
-        return Span(_roots(self.low).low, _roots(self.high).high)
+    def root(self) -> "Interval":
+        return Interval(_roots(self.low).low, _roots(self.high).high)
 
 
-def _roots(square: Fraction) -> Span:
-    unit = TWO ** (exponent_of(square) // 2 - 200) if square else NOTHING
+def _roots(square: Fraction) -> Interval:
+    unit = TWO ** (exponent_of(square) // 2 - 200) if square else ZERO
     whole = math.isqrt(square // unit**2) if square else 0
-    return Span(whole * unit, (whole + ((whole * unit) ** 2 != square)) * unit)
+    return Interval(whole * unit, (whole + ((whole * unit) ** 2 != square)) * unit)
 
 
-def point(value: Fraction) -> Span:
-    return Span(value, value)
+def point(value: Fraction) -> Interval:
+    return Interval(value, value)
 
 
-def distance(value: Fraction, span: Span) -> Span:
-    """From the value to any number in the span."""
-    under, over = span.low - value, value - span.high
-    return Span(max(under, over, NOTHING), -min(under, over))
+def distance(value: Fraction, interval: Interval) -> Interval:
+    """From the value to any number in the interval."""
+    under, over = interval.low - value, value - interval.high
+    return Interval(max(under, over, ZERO), -min(under, over))
 
 
 def exact_sum(numbers: Iterable[Fraction]) -> Fraction:
@@ -74,16 +74,16 @@ def exact_sum(numbers: Iterable[Fraction]) -> Fraction:
     for number in numbers:
         top, bottom = number.as_integer_ratio()
         tops[bottom] = tops.get(bottom, 0) + top
-    return sum((Fraction(top, bottom) for bottom, top in tops.items()), NOTHING)
+    return sum((Fraction(top, bottom) for bottom, top in tops.items()), ZERO)
 
 
-def span_sum(spans: Iterable[Span]) -> Span:
-    lows, highs = zip(point(NOTHING), *spans, strict=True)
-    return Span(exact_sum(lows), exact_sum(highs))
+def interval_sum(intervals: Iterable[Interval]) -> Interval:
+    lows, highs = zip(point(ZERO), *intervals, strict=True)
+    return Interval(exact_sum(lows), exact_sum(highs))
 
 
-def span_max(spans: Iterable[Span]) -> Span:
-    return Span(*map(max, zip(point(NOTHING), *spans, strict=True)))
+def interval_max(intervals: Iterable[Interval]) -> Interval:
+    return Interval(*map(max, zip(point(ZERO), *intervals, strict=True)))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -103,15 +103,15 @@ def bound(value: Json) -> Fraction:
     if number.is_nan() or number < 0 or isinstance(value, bool):
         raise ValueError(f"{value!r} is no bound")
     if number.is_infinite() or (number and number.adjusted() >= _REACH):
-        return BEYOND
-    return Fraction(number) if number.adjusted() > -_REACH else 1 / BEYOND if number else NOTHING
+        return INF
+    return Fraction(number) if number.adjusted() > -_REACH else 1 / INF if number else ZERO
 
 
-def bounds(pair: Json) -> Span:
+def bounds(pair: Json) -> Interval:
     low, high = map(bound, pair)
     if low > high:
         raise ValueError(f"the ends of {pair!r} are in the wrong order")
-    return Span(low, high)
+    return Interval(low, high)
 
 
 def rational(text: str) -> Fraction:
@@ -122,16 +122,16 @@ def rational(text: str) -> Fraction:
 
 
 def is_upper(
-    claim: Json, sharp: Span, loose: Span | None = None, slack: Fraction = ROUNDED
+    claim: Json, sharp: Interval, loose: Interval | None = None, slack: Fraction = ROUNDED
 ) -> bool:
     """Whether the claim can bound a number in `sharp`, and is no wider than `loose` explains."""
-    most = (loose or sharp).padded(slack, DUST).high
+    most = (loose or sharp).padded(slack, TINY_SLACK).high
     return most > LARGEST if claim is None else sharp.low <= bound(claim) <= most
 
 
 def is_enclosure(
-    claim: Json, sharp: Span, loose: Span | None = None, slack: Fraction = ROUNDED
+    claim: Json, sharp: Interval, loose: Interval | None = None, slack: Fraction = ROUNDED
 ) -> bool:
     """The same for a pair of bounds."""
-    least = min((loose or sharp).padded(slack, DUST).low, LARGEST * (1 - slack))
+    least = min((loose or sharp).padded(slack, TINY_SLACK).low, LARGEST * (1 - slack))
     return least <= bounds(claim).low <= sharp.high and is_upper(claim[1], sharp, loose, slack)
