@@ -36,9 +36,8 @@ def test_every_fault_is_caught_by_the_verdict_or_a_probe(verify, ring):
     assert (control["verdict"], control["probes"], control["allclose"]) == ("pass", "pass", False)
     assert rows.keys() >= REQUIRED
     assert {row["probes"] for row in rows.values()} == {"fail"}
-    assert [name for name, row in rows.items() if row["verdict"] != "fail"] == [
-        "a dropped last term"
-    ]
+    missed = {name: row["verdict"] for name, row in rows.items() if row["verdict"] != "fail"}
+    assert missed == {"a dropped last term": "pass"}
     assert rows["a dropped last term"]["error_over_allowance"][1] < 1
     assert not rows["float32 coefficients"]["assert_close"]
     assert not rows["one wrong row far from the start"]["sample"]
@@ -55,9 +54,8 @@ def test_in_float32_a_fixed_threshold_rejects_the_correct_result(verify, ring):
 def test_on_a_real_matrix(verify, data):
     path = data / "matrices/west0067.mtx"
     _, rows = survey(verify, write_case(path, ["1", "1/7", "1/49", "1/343"]), "--no-probes")
-    assert [name for name, row in rows.items() if row["verdict"] != "fail"] == [
-        "transposed coefficients"
-    ]
+    missed = {name: row["verdict"] for name, row in rows.items() if row["verdict"] != "fail"}
+    assert missed == {"transposed coefficients": "pass"}
 
 
 def test_the_table_counts_what_each_rule_caught(verify, case):

@@ -67,7 +67,7 @@ def sum_depths(certificate: Json, log: Log) -> tuple[int, int | None]:
 
 
 def gamma_bounds(unit: Fraction, count: int) -> Interval:
-    """A interval around (1 + unit)^count - 1. The power has 80 digits, well above what is needed."""
+    """Around (1 + unit)^count - 1, computed to 80 digits, which is far more than is needed."""
     context = Context(80)
     base = context.add(1, context.divide(unit.numerator, Decimal(unit.denominator)))
     return point(bound(context.subtract(context.power(base, count), 1))).padded(SUMMED**4)
