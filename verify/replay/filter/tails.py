@@ -77,7 +77,7 @@ def norm_allowance(total: Json, size: Interval) -> Interval | None:
 
 
 def published_span(claim: Json) -> Interval:
-    """A interval that holds any number that was rounded up to this binary64."""
+    """An interval that holds any number that was rounded up to this binary64."""
     value = bound(claim)
     least = min(value, Fraction(2**1024)) * (1 - Fraction(1, 2**52)) - Fraction(1, 2**1074)
     return Interval(max(least, Fraction(0)), value)
