@@ -1,7 +1,10 @@
-"""Where the package's data and its caches are."""
+"""Where the package's data and its caches are, and how a file is replaced safely."""
 
 import functools
 import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -24,6 +27,19 @@ def own_source(path: Path) -> bytes:
 def cache_folder(name: str) -> Path:
     """A folder for compiled code or references, which can be deleted at any time."""
     return platformdirs.user_cache_path("verify-numerics") / name
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, and then rename it, so that `path` is replaced whole or not at all.
+
+    A symbolic link is followed. Any other file that `path` was a hard link to is left alone.
+    """
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        draft = Path(scratch, f"draft{path.suffix}")
+        yield draft
+        draft.replace(target)
 
 
 @functools.cache

@@ -4,7 +4,6 @@ CuPy's own compilation appends -ftz=true to the caller's options, so NVRTC is ca
 """
 
 import hashlib
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import cupy
 from cupy.cuda import nvrtc
 
 from verify.errors import CannotRunError
-from verify.resources import cache_folder, data_folder
+from verify.resources import cache_folder, data_folder, replacing
 
 FLAGS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # CuPy carries CUB, and what that includes.
@@ -51,8 +50,6 @@ def cached_cubin(source: str, macros: Mapping[str, int], architecture: str) -> P
     path = cache_folder("cuda") / f"{state.hexdigest()}.cubin"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch) / path.name
+        with replacing(path) as draft:
             draft.write_bytes(compile_cubin(source, macros, architecture))
-            draft.replace(path)
     return path

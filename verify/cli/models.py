@@ -9,6 +9,7 @@ from verify.checking.protocol.kernels import Findings
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, within
 from verify.operations import models
+from verify.resources import replacing
 
 
 def calibrate(operation: str, out: Path, json: bool) -> Reply:
@@ -17,16 +18,14 @@ def calibrate(operation: str, out: Path, json: bool) -> Reply:
     with within(f"--out {out}"):
         if out.suffix != ".json":
             raise InputError("the name must end in .json")
-        scratch = tempfile.TemporaryDirectory(dir=target.parent)
-    with scratch, progress.shown():
-        if target.exists():
-            with within("--out would replace"):
-                models.read_table(out)
-        draft = Path(scratch.name) / "draft.json"
+        tempfile.TemporaryFile(dir=target.parent).close()  # Fail now, not after the timing.
+    if target.exists():
+        with within("--out would replace"):
+            models.read_table(out)
+    with progress.shown():
         model = own.calibrate(open_backend("cuda"), out.stem)
-        with within(f"--out {out}"):
-            draft.write_bytes(model)
-            draft.replace(target)
+    with within(f"--out {out}"), replacing(out) as draft:
+        draft.write_bytes(model)
     return _reply(own.examine(out), json)
 
 

@@ -1,6 +1,5 @@
 """`verify report`."""
 
-import tempfile
 from pathlib import Path
 
 from verify import progress
@@ -8,6 +7,7 @@ from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError, file_error, within
 from verify.evidence.report.page import page
 from verify.evidence.report.source import read
+from verify.resources import replacing
 
 _MOST_FAULTS = 8
 
@@ -21,13 +21,10 @@ def answer(path: Path, out: Path, with_replay: bool, json: bool) -> Reply:
         except OSError as error:
             raise file_error(error.filename or path, error) from None
         made = page(source, path.resolve().name)
-    # A rename replaces it whole, and leaves alone any file that it was a hard link to.
     with within(f"--out {out}"):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            draft = Path(scratch, "draft")
+        with replacing(target) as draft:
             draft.write_bytes(made.html)
-            draft.replace(target)
     is_damaged = made.state == "damaged"
     verdict = "fail" if is_damaged else made.state
     if json:

@@ -9,6 +9,7 @@ from verify.checking.functions.export import write_array
 from verify.checking.judge.outputs import Result
 from verify.checking.results import require_each_output
 from verify.errors import InputError, within
+from verify.resources import replacing
 
 
 def check(case: Case, paths: Sequence[Path]) -> None:
@@ -30,8 +31,5 @@ def check(case: Case, paths: Sequence[Path]) -> None:
 
 def save(case: Case, paths: Sequence[Path], outputs: Sequence[Result]) -> None:
     for path, spec, (values, kind) in zip(paths, case.problem.outputs, outputs, strict=True):
-        target = path.resolve()
-        with within(f"--save {path}"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            draft = Path(scratch) / "draft.npy"
+        with within(f"--save {path}"), replacing(path) as draft:
             write_array(draft, kind.store(values).reshape(spec.users_shape))
-            draft.replace(target)
