@@ -1,7 +1,7 @@
 """Progress bars: shown on a terminal, inside `shown()`, and nowhere else."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -39,30 +39,23 @@ def silenced() -> Iterator[None]:
         _display.reset(token)
 
 
+@contextmanager
+def working(label: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
+    """Show a bar, and yield the function that advances it. With no `steps` it only pulses."""
+    display = _display.get()
+    if display is None:
+        yield lambda: None
+        return
+    task = display.add_task(label, total=steps)
+    try:
+        yield lambda: display.advance(task)
+    finally:
+        display.remove_task(task)
+
+
 def track(items: Collection[T], label: str) -> Iterator[T]:
     """Yield the items under a bar that fills."""
-    display = _display.get()
-    if display is None:
-        yield from items
-        return
-    task = display.add_task(label, total=len(items))
-    try:
+    with working(label, len(items)) as advance:
         for item in items:
             yield item
-            display.advance(task)
-    finally:
-        display.remove_task(task)
-
-
-@contextmanager
-def working(label: str) -> Iterator[None]:
-    """Show a pulsing bar during work of unknown length."""
-    display = _display.get()
-    if display is None:
-        yield
-        return
-    task = display.add_task(label, total=None)
-    try:
-        yield
-    finally:
-        display.remove_task(task)
+            advance()

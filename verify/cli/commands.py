@@ -90,15 +90,8 @@ def _plan(case: Case, backend: Backend = "auto", model: Model = None, json: Json
         plan = loaded.plan().on(device)
     if json:
         return json_reply({"plan": plan.record})
-    return Reply(
-        [
-            f"{case}: {loaded.problem.describe()}",
-            *loaded.notes,
-            plan.headline(),
-            "",
-            *plan.explain(),
-        ]
-    )
+    heading = [f"{case}: {loaded.problem.describe()}", *loaded.notes, plan.headline()]
+    return Reply([*heading, "", *plan.explain()])
 
 
 @app.command("case")
@@ -174,16 +167,8 @@ def _export(
     if json:
         return json_reply({"case": str(file), "plan": loaded.plan().record, "command": command})
     advice = "Save your results as .npy, .mtx, .csv or .mat, and have them judged:"
-    return Reply(
-        [
-            f"{file}: {loaded.problem.describe()}",
-            *loaded.notes,
-            loaded.plan().headline(),
-            "",
-            advice,
-            command,
-        ]
-    )
+    heading = [f"{file}: {loaded.problem.describe()}", *loaded.notes, loaded.plan().headline()]
+    return Reply([*heading, "", advice, command])
 
 
 @app.command("faults")
@@ -199,11 +184,9 @@ def _faults(
     with progress.shown():
         rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)
     status = STATUS[rows[0].verdict]
-    return (
-        json_reply({"case": case, "faults": rows, "totals": faults.totals(rows)}, status)
-        if json
-        else Reply(faults.table(rows), status)
-    )
+    if json:
+        return json_reply({"case": case, "faults": rows, "totals": faults.totals(rows)}, status)
+    return Reply(faults.table(rows), status)
 
 
 @app.command("bench")

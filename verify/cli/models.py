@@ -12,6 +12,7 @@ from verify.operations import models
 from verify.resources import replacing
 
 
+@progress.shown()
 def calibrate(operation: str, out: Path, json: bool) -> Reply:
     """The file is replaced whole or not at all, and only if it is a model."""
     own, target = models.of(operation), out.resolve()
@@ -22,8 +23,7 @@ def calibrate(operation: str, out: Path, json: bool) -> Reply:
     if target.exists():
         with within("--out would replace"):
             models.read_table(out)
-    with progress.shown():
-        model = own.calibrate(open_backend("cuda"), out.stem)
+    model = own.calibrate(open_backend("cuda"), out.stem)
     with within(f"--out {out}"), replacing(out) as draft:
         draft.write_bytes(model)
     return _reply(own.examine(out), json)

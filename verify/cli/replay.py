@@ -10,18 +10,18 @@ from verify.replay.command import replay
 from verify.replay.log import Unreadable
 
 
+@progress.shown()
 def answer(folder: Path, full: bool, json: bool) -> Reply:
-    with progress.shown():
-        try:
-            with within(folder):
-                found = replay(folder, functools.partial(progress.track, label="Replaying"))
-        except Unreadable as error:
-            raise InputError(str(error)) from None
-        if full and not found.is_damaged:
-            from verify.evidence.packets.full import replay_fully
-            from verify.evidence.packets.manifest import Stored
+    try:
+        with within(folder):
+            found = replay(folder, functools.partial(progress.track, label="Replaying"))
+    except Unreadable as error:
+        raise InputError(str(error)) from None
+    if full and not found.is_damaged:
+        from verify.evidence.packets.full import replay_fully
+        from verify.evidence.packets.manifest import Stored
 
-            replay_fully(Stored(folder, found.packet), found.entries)
+        replay_fully(Stored(folder, found.packet), found.entries)
     status = STATUS[found.verdict]
     if json:
         about = {"verdict": found.verdict, "damaged": found.is_damaged}

@@ -12,15 +12,15 @@ from verify.resources import replacing
 _MOST_FAULTS = 8
 
 
+@progress.shown()
 def answer(path: Path, out: Path, with_replay: bool, json: bool) -> Reply:
     with within(f"--out {out}"):
         target = _target(out, path)
-    with progress.shown():
-        try:
-            source = read(path, with_replay)
-        except OSError as error:
-            raise file_error(error.filename or path, error) from None
-        made = page(source, path.resolve().name)
+    try:
+        source = read(path, with_replay)
+    except OSError as error:
+        raise file_error(error.filename or path, error) from None
+    made = page(source, path.resolve().name)
     with within(f"--out {out}"):
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as draft:
