@@ -4,7 +4,7 @@ import functools
 import glob
 import os
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import ValidationError, convert
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from verify.errors import (
 )
 from verify.evidence.gate.causes import Regression, Run, compare, unless_passed
 from verify.evidence.packets.dispatch import perform
-from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, grouped
+from verify.evidence.packets.jobs import ALL_KERNELS, BackendChoice, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
 from verify.evidence.packets.selection import identity, matches, recorded_kernel, select
 from verify.io.paths import located, path_without_home, shell_word, text_without_home
@@ -31,11 +31,9 @@ from verify.replay.files import Packet
 from verify.replay.log import MALFORMED
 from verify.runtime import Executor
 
-Backend = Literal["auto", "cpu", "cuda"]
-
 
 class Overrides(NamedTuple):
-    backend: Backend = "auto"  # That is, each baseline's own.
+    backend: BackendChoice = "auto"  # That is, each baseline's own.
     kernel: str | None = None
     arrays: str | None = None
     placement: tuple[str, ...] = ()  # The flags that say where the cases run.
@@ -71,11 +69,11 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     kernel = overrides.kernel and recorded_kernel(overrides.kernel)
     settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)
 
-    def task(entry: Entry) -> tuple[str, Backend, str | None]:
+    def task(entry: Entry) -> tuple[str, BackendChoice, str | None]:
         on_gpu = "cuda" in (entry.backend, overrides.backend)
         return entry.case, "cuda" if on_gpu else "cpu", entry.kernel if kernel is None else kernel
 
-    wanted: dict[tuple[str, Backend], list[str | None]] = {}
+    wanted: dict[tuple[str, BackendChoice], list[str | None]] = {}
     for entry in manifest.entries:
         if not _obstacle(entry, overrides):
             wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
@@ -89,9 +87,9 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         for group in grouped(kernels)
     ]
     results = {
-        (outcome.case, jobs[index].backend, outcome.kernel): outcome.result
+        (jobs[index].case, jobs[index].backend, name): result
         for index, outcomes in sorted(perform(jobs, executor), key=lambda ended: ended[0])
-        for outcome in outcomes
+        for name, result in outcomes.items()
     }
 
     if not any(isinstance(results.get(task(entry)), Certified) for entry in manifest.entries):
@@ -136,14 +134,18 @@ def _judged(
     return GatedCase(*names, reds, [s for s in found if s not in reds], certificate)
 
 
-def _not_run(error: VerifyError, backend: Backend) -> Regression:
+def _not_run(error: VerifyError, backend: BackendChoice) -> Regression:
     no_device = isinstance(error, CannotRunError) and backend == "cuda"
     cause = "outside" if isinstance(error, WrongWhenTimedError) else "missing"
     return Regression(cause, str(error), error.exit_code, always_red=no_device)
 
 
 def _new(
-    case: str, backend: Backend, kernel: str | None, result: Certified | VerifyError, red: set[str]
+    case: str,
+    backend: BackendChoice,
+    kernel: str | None,
+    result: Certified | VerifyError,
+    red: set[str],
 ) -> GatedCase:
     """A case with no baseline has only its verdict."""
     is_new = Regression("new", "the packet has no certificate to compare it with")
@@ -170,7 +172,7 @@ def _uncertified(manifest: Manifest) -> list[str]:
     return [name for key, name in found.items() if key not in known]
 
 
-def _backend(manifest: Manifest, overrides: Overrides) -> Backend:
+def _backend(manifest: Manifest, overrides: Overrides) -> BackendChoice:
     """That of a new case, and of a new baseline."""
     on_gpu = ["cuda" in (entry.backend, overrides.backend) for entry in manifest.entries]
     return "cuda" if all(on_gpu) else "auto" if any(on_gpu) else "cpu"

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from verify.checking.certificate import Certificate, read_certificate
 from verify.errors import CannotRunError, InputError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.folder import Draft, drafting
-from verify.evidence.packets.jobs import Certified, Job, Outcome, grouped
+from verify.evidence.packets.jobs import BackendChoice, Certified, Job, Outcomes, grouped
 from verify.evidence.packets.manifest import Manifest, Settings
 from verify.evidence.packets.origin import origin
 from verify.runtime import Executor
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 def certify(
     patterns: Sequence[str],
     kernels: Sequence[str],
-    backend: Literal["auto", "cpu", "cuda"],
+    backend: BackendChoice,
     settings: Settings,
     folder: Path,
     executor: Executor,
@@ -44,10 +44,11 @@ def certify(
                 for own in [tuple(entry for entry in earlier if entry.case == name)]
                 for group in grouped(kernels or [None])
             ]
-            outcomes = _run_and_save(jobs, draft, executor)
-            rows = [_row(outcome, draft) for outcome in outcomes]
-            entries = [o.result.entry for o in outcomes if isinstance(o.result, Certified)]
-            if len(entries) == len(outcomes):
+            rows, entries = [], []
+            for job, outcomes in zip(jobs, _run_and_save(jobs, draft, executor), strict=True):
+                rows += [_row(job.case, kernel, made, draft) for kernel, made in outcomes.items()]
+                entries += [made.entry for made in outcomes.values() if isinstance(made, Certified)]
+            if len(entries) == len(rows):
                 manifest = Manifest(
                     provenance=provenance,
                     cases=list(map(selection.recorded, patterns)),
@@ -65,19 +66,18 @@ def certify(
     return rows
 
 
-def _run_and_save(jobs: Sequence[Job], draft: Draft, executor: Executor) -> list[Outcome]:
+def _run_and_save(jobs: Sequence[Job], draft: Draft, executor: Executor) -> list[Outcomes]:
     """Save each certificate as soon as it is made, and return the outcomes in the jobs' order."""
     found = {}
     for index, outcomes in perform(jobs, executor):
         found[index] = outcomes
-        for _, _, result in outcomes:
+        for result in outcomes.values():
             if isinstance(result, Certified) and result.files:
                 draft.keep(*result)
-    return [outcome for index in sorted(found) for outcome in found[index]]
+    return [found[index] for index in range(len(jobs))]
 
 
-def _row(outcome: Outcome, draft: Draft) -> Row:
-    case, kernel, result = outcome
+def _row(case: str, kernel: str | None, result: Certified | VerifyError, draft: Draft) -> Row:
     if not isinstance(result, Certified):
         return Row(case, kernel, result)
     name = result.entry.certificate

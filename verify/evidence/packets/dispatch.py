@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from verify.errors import CannotRunError, VerifyError
 from verify.evidence.packets import uploads
-from verify.evidence.packets.jobs import Job, Outcome
+from verify.evidence.packets.jobs import Job, Outcomes
 from verify.progress import track
 from verify.runtime import Executor
 
@@ -17,7 +17,7 @@ class JobTask(NamedTuple):
     job: Job
     libraries: tuple[tuple[str, str], ...] = ()  # Installed modules, with the hashes they need.
 
-    def __call__(self) -> list[Outcome]:
+    def __call__(self) -> Outcomes:
         from verify.evidence.packets.making import make
 
         for module, expected in self.libraries:
@@ -34,10 +34,10 @@ class JobTask(NamedTuple):
         return self._replace(libraries=tuple(uploads.installed_kernels(self.job)))
 
 
-def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, list[Outcome]]]:
+def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, Outcomes]]:
     """Yield each job's index and outcomes, as it ends."""
     ended = executor.run([JobTask(job) for job in jobs])
     for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
         if isinstance(found, VerifyError):
-            found = [Outcome(jobs[index].case, name, found) for name in jobs[index].kernels]
+            found = dict.fromkeys(jobs[index].kernels, found)
         yield index, found

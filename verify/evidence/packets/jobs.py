@@ -8,11 +8,13 @@ from verify.evidence.packets.manifest import Entry, Settings
 
 ALL_KERNELS = "all"
 
+BackendChoice = Literal["auto", "cpu", "cuda"]
+
 
 class Job(NamedTuple):
     case: str
     kernels: tuple[str | None, ...]  # None stands for whatever the case itself names.
-    backend: Literal["auto", "cpu", "cuda"]
+    backend: BackendChoice
     settings: Settings
     commit: str | None = None
     earlier: tuple[Entry, ...] = ()  # Entries of earlier runs, kept if they are still valid.
@@ -23,10 +25,7 @@ class Certified(NamedTuple):
     files: dict[str, bytes]  # By their names in the packet. Empty if an earlier entry was kept.
 
 
-class Outcome(NamedTuple):
-    case: str
-    kernel: str | None
-    result: Certified | VerifyError
+Outcomes = dict[str | None, Certified | VerifyError]  # Of one job, by kernel.
 
 
 def grouped(kernels: Sequence[str | None]) -> list[tuple[str | None, ...]]:

@@ -5,7 +5,7 @@ import gzip
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -23,7 +23,7 @@ from verify.checking.functions.address import Address
 from verify.checking.functions.modules import is_users
 from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
 from verify.evidence.packets.folder import member_name
-from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, Outcome
+from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, Outcomes
 from verify.evidence.packets.manifest import Entry
 from verify.evidence.packets.origin import file_hash, recorded_path
 from verify.evidence.packets.witness import Witness
@@ -36,48 +36,45 @@ from verify.resources import cache_folder, code_hash
 from verify.runtime.process import picklable
 
 
-def make(job: Job) -> list[Outcome]:
-    started, outcomes = time.time_ns(), []
+def make(job: Job) -> Outcomes:
+    started = time.time_ns()
     try:
         backend = open_backend(job.backend)
     except CannotRunError as error:
-        return [Outcome(job.case, name, error) for name in job.kernels]
+        return dict.fromkeys(job.kernels, error)
     machine = (backend.name, backend.device, Cpu().device, pipeline.versions(backend))
     context = content_hash(ascii((job.commit, code_hash(), machine, job.settings)).encode())
-    load: Callable[[], Case] = functools.cache(
-        lambda: cases.load(job.case, job.settings.model, True)
-    )
+    load = functools.cache(lambda: cases.load(job.case, job.settings.model, True))
+    outcomes: Outcomes = {}
     for name in _kernels(job, backend):
         if entry := _still_valid(job, name, context):
-            outcomes.append(Outcome(job.case, name, Certified(entry, {})))
+            outcomes[name] = Certified(entry, {})
             continue
         try:
-            outcomes.append(Outcome(job.case, name, _make(job, load(), name, context, started)))
+            outcomes[name] = _make(job, load(), name, context, started)
         except (InputError, CannotRunError) as error:
-            outcomes.append(Outcome(job.case, name, picklable(error)))
-    return _with_timings(job, load, backend, outcomes) if job.settings.timing else outcomes
+            outcomes[name] = picklable(error)
+    new = {name: o for name, o in outcomes.items() if isinstance(o, Certified) and o.files}
+    if job.settings.timing and new:
+        outcomes |= _with_timings(job, load(), backend, new)
+    return outcomes
 
 
 def _with_timings(
-    job: Job, load: Callable[[], Case], backend: Backend, outcomes: list[Outcome]
-) -> list[Outcome]:
-    """Add one benchmark to the job's new certificates, for the kernels that passed."""
+    job: Job, case: Case, backend: Backend, new: dict[str | None, Certified]
+) -> Outcomes:
+    """Time the kernels that passed in one benchmark, and return their outcomes with its report."""
     from verify.bench.engine import Choice, measure
 
-    names = {}
-    for index, (_, _, made) in enumerate(outcomes):
-        if isinstance(made, Certified) and made.files:
-            certificate = json.loads(made.files[made.entry.certificate])
-            name, known = certificate["kernel"], load().operation.kernels
-            if (
-                name
-                and certificate["verdict"] == "pass"
-                and not (name in known and known[name].is_control)
-            ):
-                names[index] = name
+    controls = [name for name, kernel in case.operation.kernels.items() if kernel.is_control]
+    names = {}  # From the job's name for a kernel to the certificate's.
+    for key, made in new.items():
+        certificate = json.loads(made.files[made.entry.certificate])
+        if certificate["verdict"] == "pass" and certificate["kernel"] not in (None, *controls):
+            names[key] = certificate["kernel"]
     if not names:
-        return outcomes
-    case, ours = load(), [name for name in names.values() if ":" not in name]
+        return {}
+    ours = [name for name in names.values() if ":" not in name]
     folder = case.folder if job.kernels == (None,) else Path()
     functions = [
         checks.caller_of(case, Address.parse(name, folder), job.settings.arrays, backend)
@@ -87,11 +84,11 @@ def _with_timings(
     report = measure(case, backend, Choice(ours, functions, probes=False, runs=2))
     content = gzip.compress(msgspec.json.encode(report), mtime=0)
     file = member_name("timings", job.case, "bench", content)
-    for index, name in names.items():
-        if isinstance(made := outcomes[index].result, Certified):
-            entry = replace(made.entry, timing=file)
-            timed = made._replace(entry=entry, files=made.files | {file: content})
-            outcomes[index] = outcomes[index]._replace(result=_timing_error(report, name) or timed)
+    outcomes: Outcomes = {}
+    for key, name in names.items():
+        entry, files = new[key]
+        timed = Certified(replace(entry, timing=file), files | {file: content})
+        outcomes[key] = _timing_error(report, name) or timed
     return outcomes
 
 
@@ -129,15 +126,15 @@ def _still_valid(job: Job, kernel: str | None, context: str) -> Entry | None:
     return None
 
 
-def reference_cache(case: Case, backend: Backend) -> DiskCache:
+def _reference_cache(case: Case) -> DiskCache:
     problem = (case.operation.name, case.problem.hashes(), case.settings())
-    identity = (problem, code_hash(), Cpu().device, pipeline.versions(backend))
+    identity = (problem, code_hash(), Cpu().device, pipeline.versions(Cpu()))
     return DiskCache(cache_folder("references"), ascii(identity))
 
 
 def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Certified:
     arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
-    cache = reference_cache(case, Cpu())
+    cache = _reference_cache(case)
     options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
     # The first file is the case's own. A bundled one is covered by the hash of verify's sources.
     used = set(case.files[1:] if job.case in catalogue.bundled() else case.files)
