@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from verify.errors import VerifyError
 from verify.runtime.process import Worker, wait_for_any
@@ -13,24 +13,24 @@ R = TypeVar("R")
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class Local:
-    def __init__(self, use_gpus: bool, timeout: float, jobs: int = 1) -> None:
-        """`jobs` is the number of processes for each device."""
-        self._use_gpus, self._timeout, self._jobs = use_gpus, timeout, jobs
+class Local(NamedTuple):
+    use_gpus: bool
+    timeout: float
+    jobs: int = 1  # The number of processes for each device.
 
     def run(self, tasks: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R | VerifyError]]:
         with ExitStack() as stack:
 
             def new_worker(environment: dict[str, str]) -> Worker:
-                return stack.enter_context(closing(Worker(self._timeout, environment)))
+                return stack.enter_context(closing(Worker(self.timeout, environment)))
 
             first = new_worker({})
-            gpus = first.call(visible_gpus) if self._use_gpus and len(tasks) > 1 else []
+            gpus = first.call(visible_gpus) if self.use_gpus and len(tasks) > 1 else []
             if len(gpus) > 1:
                 first.close()
-                idle = [new_worker({VISIBLE: gpu}) for gpu in gpus[::-1] * self._jobs]
+                idle = [new_worker({VISIBLE: gpu}) for gpu in gpus[::-1] * self.jobs]
             else:
-                idle = [*(new_worker({}) for _ in range(1, self._jobs)), first]
+                idle = [*(new_worker({}) for _ in range(1, self.jobs)), first]
             waiting, busy = list(enumerate(tasks))[::-1], dict[Worker, int]()
             while waiting or busy:
                 while waiting and idle:

@@ -51,7 +51,7 @@ class Draft:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._work = folder, folder / UNFINISHED
-        self._earlier, self.finished = _earlier_manifest(folder), False
+        self._earlier = _earlier_manifest(folder)
 
     def earlier_entries(self) -> list[Entry]:
         """The entries of the earlier packet and of unfinished runs, if their files are intact."""
@@ -111,7 +111,7 @@ class Draft:
         for name in members(self._folder):
             if name not in files:
                 (self._folder / name).unlink()
-        self.finished = True
+        shutil.rmtree(self._work, ignore_errors=True)
 
     def _staged(self, name: str) -> Path:
         return self._work / name.replace("/", "-")
@@ -119,7 +119,7 @@ class Draft:
 
 @contextlib.contextmanager
 def drafting(folder: Path) -> Iterator[Draft]:
-    """Lock the folder. The work folder is removed afterwards only if the packet was finished."""
+    """Lock the folder. Unless the draft is finished, its work stays there for a later run."""
     work = folder / UNFINISHED
     with within(folder):
         _earlier_manifest(folder)
@@ -133,10 +133,7 @@ def drafting(folder: Path) -> Iterator[Draft]:
     except filelock.Timeout:
         raise InputError(f"{folder}: another `verify certify` is writing there") from None
     with lock:
-        draft = Draft(folder)
-        yield draft
-        if draft.finished:
-            shutil.rmtree(work, ignore_errors=True)
+        yield Draft(folder)
 
 
 def _earlier_manifest(folder: Path) -> Manifest | None:
