@@ -15,32 +15,32 @@ from verify.bench.report import CONDITIONS
 from verify.progress import silenced, track
 
 BLOCKS = 5
-_PILOT, _ROUNDS = 7, 21
-# The samples in a block of the first condition and of the others; and the nanoseconds past which
-# slow work gets fewer.
+_PILOT_SAMPLES, _PAIRED_ROUNDS = 7, 21
+# These two are for a block of the main condition, and for a block of any other.
 _SAMPLES = (31, 7)
-_PATIENCE = (10**9, 10**8)
+_BLOCK_TIME = (10**9, 10**8)  # In nanoseconds. Work that would take longer gets fewer samples.
 
 
 class Work(NamedTuple):
     run: Callable[[], object]
     conditions: Sequence[str]
     scope: Callable[[], AbstractContextManager[object]] = nullcontext  # Around each block.
-    batches: Mapping[str, tuple[Callable[[], object], int]] = {}  # With the calls that each makes.
+    batches: Mapping[str, tuple[Callable[[], object], int]] = {}  # Each with its number of calls.
 
 
 class Clock:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._ballast = backend.xp.ones((2, 2 * backend.cache_bytes // 8), np.float64)
+        self._buffers = backend.xp.ones((2, 2 * backend.cache_bytes // 8), np.float64)
         self.conditions = [c for c in CONDITIONS if isinstance(backend, Gpu) or "event" not in c]
-        self.copy_bytes: int = self._ballast.nbytes  # Read and written.
+        self.copy_bytes: int = self._buffers.nbytes  # Read and written.
 
     def copy(self) -> None:
-        """Of far more than the cache holds. It measures the bandwidth, and evicts all else."""
-        self._ballast[0] = self._ballast[1]
+        """Copy far more than the cache holds. This measures the bandwidth, and evicts the cache."""
+        self._buffers[0] = self._buffers[1]
 
     def block(self, work: Work, condition: str, count: int) -> list[int]:
+        """Take `count` samples in a row, with garbage collection off."""
         was_collecting = gc.isenabled()
         gc.disable()
         try:
@@ -62,14 +62,14 @@ class Clock:
         if "event" in condition and isinstance(backend, Gpu):
             return max(backend.interval(run), 1)
         start = time.perf_counter_ns()
-        _kept = run()
+        _kept = run()  # Freeing the result is not part of the time.
         synchronize()
         return max(time.perf_counter_ns() - start, 1)
 
     def pilot(self, work: Work) -> list[int]:
-        """After a call that only warms up."""
+        """Take a few samples to choose candidates by, after one call that only warms up."""
         (first,) = self.block(work, CONDITIONS[0], 1)
-        return self.block(work, CONDITIONS[0], min(_PILOT, 1 + _PATIENCE[0] // first))
+        return self.block(work, CONDITIONS[0], min(_PILOT_SAMPLES, 1 + _BLOCK_TIME[0] // first))
 
     def confirm(
         self, works: Mapping[int, Work], pilots: Mapping[int, list[int]], seed: int
@@ -81,19 +81,19 @@ class Clock:
             shuffler.shuffle(order)
             for n in order:
                 each = round(statistics.median(pilots[n]))
-                if each < _PATIENCE[1]:  # The first call after other work finds the caches cold.
+                if each < _BLOCK_TIME[1]:  # Warm the caches, which other work left cold.
                     self.block(works[n], CONDITIONS[0], 1)
                 for condition, blocks in found[n].items():
                     other = condition != CONDITIONS[0]
                     calls = works[n].batches.get(condition, (None, 1))[1]
-                    count = min(_SAMPLES[other], 1 + _PATIENCE[other] // (each * calls))
+                    count = min(_SAMPLES[other], 1 + _BLOCK_TIME[other] // (each * calls))
                     blocks.append(self.block(works[n], condition, count))
         return found
 
     def paired(self, work: Work, baseline: Work, condition: str, seed: int) -> list[int]:
-        """Differences within rounds. Each sample follows a warm call, and the order is shuffled."""
+        """Each round's time less the baseline's, in a shuffled order and after a warming call."""
         found, order, shuffler = [], [(1, work), (-1, baseline)], random.Random(seed)
-        for _ in range(_ROUNDS):
+        for _ in range(_PAIRED_ROUNDS):
             shuffler.shuffle(order)
             found.append(sum(sign * self.block(own, condition, 2)[1] for sign, own in order))
         return found

@@ -27,30 +27,30 @@ from verify.progress import track, working
 
 # What a library raises when it lacks memory, or a layout, or cannot be captured.
 _UNAVAILABLE = (CannotRunError, MemoryError, RuntimeError)
-_COPY = -1
+_COPY = -1  # Among the indices of candidates, this stands for the copy that measures bandwidth.
 
 
-class Choice(NamedTuple):
-    kernels: Collection[str] | None = None  # Of ours. None is all of them.
-    functions: Sequence[Caller] = ()
+class Options(NamedTuple):
+    kernels: Collection[str] | None = None  # The built-in kernels to time. None is all of them.
+    functions: Sequence[Caller] = ()  # The user's kernels.
     probes: bool = True
-    by_bound: bool = False
+    by_bound: bool = False  # Also time the degree that each of the planner's bounds would choose.
     runs: int = 1
 
 
 class _Timed(NamedTuple):
     work: Work
-    judge: Callable[[], Validation] | None = None  # Makes one more call, and rules on its result.
+    judge: Callable[[], Validation] | None = None  # Makes one more call, and judges its result.
 
 
-Trial = tuple[CandidateRecord, _Timed | None]
+Trial = tuple[CandidateRecord, _Timed | None]  # With None, the candidate is not to be timed.
 
 
-def measure(case: Case, backend: Backend, choice: Choice) -> Report:
+def measure(case: Case, backend: Backend, options: Options) -> Report:
     case = case.on(backend.device)
     plan, planning = case.kernel_plan(), case.planned[1]
-    benchmark = _Benchmark(case, backend, choice)
-    runs = [benchmark.run(seed) for seed in range(choice.runs)]
+    benchmark = _Benchmark(case, backend, options)
+    runs = [benchmark.run(seed) for seed in range(options.runs)]
     verdicts = [c.verdict for run in runs for c in run.candidates if c.role == "kernel"]
     if not any(verdicts):
         raise CannotRunError(f"no kernel can run: {runs[0].candidates[0].reason}")
@@ -75,25 +75,23 @@ def measure(case: Case, backend: Backend, choice: Choice) -> Report:
 
 
 class _Benchmark:
-    def __init__(self, case: Case, backend: Backend, choice: Choice) -> None:
-        self._case, self._backend, self._choice = case, backend, choice
+    def __init__(self, case: Case, backend: Backend, options: Options) -> None:
+        self._case, self._backend, self._options = case, backend, options
         self.clock, self._validator = Clock(backend), Validator(case, backend)
         self._candidates = [
             candidate
-            for candidate in case.kernel_plan().candidates(backend, choice.by_bound)
-            if choice.kernels is None
-            or candidate.kernel in choice.kernels
+            for candidate in case.kernel_plan().candidates(backend, options.by_bound)
+            if options.kernels is None
+            or candidate.kernel in options.kernels
             or candidate.is_control
             or candidate.is_aside
             or candidate.is_bandwidth
         ]
 
     def run(self, seed: int) -> Run:
-        """It shares only the truth with other runs. A kernel has a row for each kind of launch."""
-        records, chosen = (
-            list[CandidateRecord](),
-            dict[tuple[str, str], tuple[float, int, _Timed]](),
-        )
+        """Time the fastest candidate of each kernel and kind of launch. Runs share the truth."""
+        records: list[CandidateRecord] = []
+        chosen: dict[tuple[str, str], tuple[float, int, _Timed]] = {}  # A median, and an index.
         for record, timed in self._trials():
             if timed:
                 record = replace(record, pilot=self.clock.pilot(timed.work))
@@ -107,9 +105,9 @@ class _Benchmark:
         pilots[_COPY] = self.clock.pilot(works[_COPY])
         samples = self.clock.confirm(works, pilots, seed)
         for _, index, (_, judge) in chosen.values():
-            if judge and (ruled := judge()).verdict != "pass":
-                reason = f"after it was timed: {ruled.reason}"
-                records[index] = replace(records[index], verdict=ruled.verdict, reason=reason)
+            if judge and (judged := judge()).verdict != "pass":
+                reason = f"after it was timed: {judged.reason}"
+                records[index] = replace(records[index], verdict=judged.verdict, reason=reason)
                 del samples[index]
         copy = figures.summarised(samples.pop(_COPY)[CONDITIONS[0]])
         least_time = copy.median * self._case.kernel_plan().least_bytes() / self.clock.copy_bytes
@@ -118,6 +116,7 @@ class _Benchmark:
         return Run(records, rows, copy, list(self._pairs(shown, seed)))
 
     def _pairs(self, rows: Sequence[tuple[CandidateRecord, Work]], seed: int) -> Iterator[Pair]:
+        """Time each row in turns with its baseline, if it has one."""
         baselines = {candidate.kernel: candidate.baseline for candidate in self._candidates}
         places = {(own.kernel, own.launch): n for n, (own, _) in enumerate(rows)}
         for n, (own, work) in enumerate(rows):
@@ -127,7 +126,7 @@ class _Benchmark:
                     yield Pair(n, base, condition, statistics.median(found), found)
 
     def _trials(self) -> Iterator[Trial]:
-        for caller in self._choice.functions:
+        for caller in self._options.functions:
             yield self._function(caller)
         for candidate in track(self._candidates, "Verifying, and taking pilots"):
             yield from self._candidate(candidate)
@@ -146,12 +145,11 @@ class _Benchmark:
             self._backend.synchronize()
             spent, used = time.perf_counter_ns() - start, [k.resources() for k in memory.launches]
             direct = replace(direct, preparation=spent, resources=list(dict.fromkeys(used)))
-            ruled = None if role in ("control", "bandwidth") else self._guarded(candidate)
-            trial = (
-                _barred(direct, ruled)
-                if ruled and ruled.verdict != "pass"
-                else self._tried(direct, candidate, run)
-            )
+            judged = None if role in ("control", "bandwidth") else self._run_guarded(candidate)
+            if judged and judged.verdict != "pass":
+                trial: Trial = _with_verdict(direct, judged), None
+            else:
+                trial = self._trial(direct, candidate, run)
         except _UNAVAILABLE as error:
             trial = _unavailable(direct, error), None
         yield trial
@@ -161,17 +159,17 @@ class _Benchmark:
             try:
                 if candidate.uncapturable:
                     raise CannotRunError(candidate.uncapturable)
-                trial = self._tried(graph, candidate, run)
+                trial = self._trial(graph, candidate, run)
             except _UNAVAILABLE as error:
                 trial = _unavailable(graph, error), None
             yield trial
 
-    def _guarded(self, candidate: Candidate) -> Validation:
-        """Not for controls, whose libraries allocate for themselves."""
+    def _run_guarded(self, candidate: Candidate) -> Validation:
+        """Judge one run in guarded memory. A control cannot, as its library allocates its own."""
         memory = GuardedMemory(self._backend)
         return self._rule(candidate.build(memory)(), memory.breaches())
 
-    def _tried(self, record: CandidateRecord, candidate: Candidate, call: Call) -> Trial:
+    def _trial(self, record: CandidateRecord, candidate: Candidate, call: Call) -> Trial:
         run, batches = call, dict[str, tuple[Call, int]]()
         if isinstance(self._backend, Gpu):
             run, batches = launches.on_gpu(
@@ -183,9 +181,9 @@ class _Benchmark:
 
         def judge() -> Validation:
             each = [self._rule(way(), []) for way in (run, *(way for way, _ in batches.values()))]
-            return next((ruled for ruled in each if ruled.verdict != "pass"), each[0])
+            return next((judged for judged in each if judged.verdict != "pass"), each[0])
 
-        return _admitted(record, work, judge)
+        return _timed_if_passing(record, work, judge)
 
     def _rule(self, outputs: Sequence[Any], breaches: list[str]) -> Validation:
         faults = [f"the kernel {breach}" for breach in breaches]
@@ -200,15 +198,12 @@ class _Benchmark:
         record = CandidateRecord(
             caller.name, "kernel", caller.library.name, "direct", preparation=spent
         )
-        ruled = self._validator.rule(results)
-        if ruled.verdict == "pass" and self._choice.probes:
-            probes = probe(case, caller, self._backend.name)
-            if failure := probes.failure:
-                ruled = Validation(
-                    "fail", f"the probe '{failure.name}' fails: {failure.reason}", []
-                )
-        if ruled.verdict != "pass":
-            return _barred(record, ruled)
+        judged = self._validator.rule(results)
+        needs_probes = judged.verdict == "pass" and self._options.probes
+        if needs_probes and (failure := probe(case, caller, self._backend.name).failure):
+            judged = Validation("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
+        if judged.verdict != "pass":
+            return _with_verdict(record, judged), None
         run, scope = caller.resident(case.plan())
 
         def judge() -> Validation:
@@ -223,21 +218,23 @@ class _Benchmark:
                 return Validation("fail", f"on a later call: {wrong}", [])
             return self._validator.rule(Results(outputs, [], is_external=True))
 
-        # Its work may be on any stream, which events would miss.
+        # A user's function may work on any stream, which events would miss.
         conditions = [c for c in self.clock.conditions if "event" not in c]
-        return _admitted(record, Work(run, conditions, scope), judge)
+        return _timed_if_passing(record, Work(run, conditions, scope), judge)
 
 
-def _admitted(record: CandidateRecord, work: Work, judge: Callable[[], Validation]) -> Trial:
-    """The call that is timed is judged on its second use, and again after its last."""
+def _timed_if_passing(
+    record: CandidateRecord, work: Work, judge: Callable[[], Validation]
+) -> Trial:
+    """Judge the second call of the work. `run` judges it again after the last sample."""
     with work.scope():
         work.run()
-    ruled = judge()
-    return _barred(record, ruled)[0], _Timed(work, judge) if ruled.verdict == "pass" else None
+    judged = judge()
+    return _with_verdict(record, judged), _Timed(work, judge) if judged.verdict == "pass" else None
 
 
-def _barred(record: CandidateRecord, ruled: Validation) -> Trial:
-    return replace(record, **ruled._asdict()), None
+def _with_verdict(record: CandidateRecord, judged: Validation) -> CandidateRecord:
+    return replace(record, **judged._asdict())
 
 
 def _unavailable(record: CandidateRecord, error: Exception) -> CandidateRecord:

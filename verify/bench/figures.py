@@ -23,7 +23,7 @@ def summarised(blocks: Blocks) -> Timing:
 
 
 def interval(control: Blocks, ours: Blocks) -> tuple[float, float]:
-    """Of the ratio of medians, over every way to draw the blocks anew, in pairs."""
+    """A 95% bootstrap interval of the ratio of medians, over all resamplings of paired blocks."""
     draws = np.array(list(itertools.product(range(len(ours)), repeat=len(ours))))
     medians = [
         np.median(np.array(b)[draws].reshape(len(draws), -1), axis=1) for b in (control, ours)
@@ -47,7 +47,10 @@ def rows(
     samples: Mapping[int, Mapping[str, Blocks]],
     least_time: float,
 ) -> list[Row]:
-    """`samples` is by candidate and condition. `least_time` is that of copying the least bytes."""
+    """The table's rows, from the samples of each candidate under each condition.
+
+    `least_time` is how long a plain copy would take to move each input and output once.
+    """
     indices, main = list(samples), CONDITIONS[0]
     timings = [{name: summarised(b) for name, b in samples[index].items()} for index in indices]
     controls = [n for n, index in enumerate(indices) if candidates[index].role == "control"]

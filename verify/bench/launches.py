@@ -11,7 +11,7 @@ Call = Callable[[], list[Any]]
 def on_gpu(
     call: Call, candidate: Candidate, launch: str, batches: Sequence[Batch]
 ) -> tuple[Call, dict[str, tuple[Call, int]]]:
-    """One call that owns its results; and by name each batch, with the calls that it makes."""
+    """Return one call that owns its results, and each batch by name with its number of calls."""
     from verify.backends.graphs import captured, replayed
 
     single = owning = call
@@ -24,15 +24,13 @@ def on_gpu(
         if not batch.in_one_graph:
             found[str(batch)] = repeated(single, batch.calls), batch.calls
         elif launch == "direct" and not candidate.uncapturable:
-            found[str(batch)] = (
-                replayed(repeated(call, batch.calls), candidate.library),
-                batch.calls,
-            )
+            graph = replayed(repeated(call, batch.calls), candidate.library)
+            found[str(batch)] = graph, batch.calls
     return owning, found
 
 
 def repeated(call: Call, count: int) -> Call:
-    """Each result is let go before the next call, so all use the same memory."""
+    """Call `count` times. Each result is freed before the next call, so all reuse its memory."""
 
     def run() -> list[Any]:
         for _ in range(count - 1):

@@ -5,12 +5,12 @@ from msgspec import Struct
 from verify.backends.base import Resources
 from verify.checking.certificate import FORMAT, Bounds, Inspection, Verdict
 
-# The published gates are about the first.
+# How a sample is timed. The first is the main condition, which the speed gates use.
 CONDITIONS = ("host", "event", "host, evicted", "event, evicted")
 
 
 class Errors(Struct, frozen=True):
-    """Of one output, as in a certificate."""
+    """The proved errors of one output, as in a certificate."""
 
     frobenius: Bounds
     max_abs: Bounds
@@ -47,7 +47,7 @@ class Ratio(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True):
-    """A candidate that its pilot chose."""
+    """The figures of a candidate whose pilot samples were the fastest of its kernel."""
 
     candidate: int  # An index of the run's candidates.
     timings: dict[str, Timing]
@@ -58,7 +58,7 @@ class Row(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
-    """In each round, a row's time less that of the row which differs from it in one switch."""
+    """A row's time less its baseline's in each round. The two kernels differ in one switch."""
 
     row: int  # Indices of the run's rows.
     baseline: int

@@ -18,19 +18,21 @@ from verify.numerics.arrays import beside
 class Validation(NamedTuple):
     verdict: Verdict
     reason: str
-    errors: list[Errors]
+    errors: list[Errors]  # Of each output.
 
 
 class Validator:
     def __init__(self, case: Case, backend: Backend) -> None:
         self._problem, self._groups = case.problem, list[pipeline.Group]()
-        for group in pipeline.groups(case, backend):  # It lets go of each truth's references.
+        # The pipeline frees each truth's references as it moves on, so keep a copy of the list.
+        for group in pipeline.groups(case, backend):
             truth = copy.copy(group.truth)
             truth.references = list(truth.references)
             self._groups.append(group._replace(truth=truth))
         self._last: tuple[Results, Validation] | None = None
 
     def rule(self, results: Results) -> Validation:
+        """Judge the results. The same bits as last time get the same verdict at once."""
         if results.faults:
             return Validation("fail", results.faults[0], [])
         if len(results.outputs) != len(self._problem.outputs):

@@ -34,7 +34,9 @@ def answer(request: Request) -> Reply:
     ]
     offered = case.operation.kernels
     ours = [k for k in named if isinstance(k, str) and not offered[k].is_control]
-    choice = engine.Choice(ours or None, functions, request.probes, request.by_bound, request.runs)
-    report = engine.measure(case, backend, choice)
+    options = engine.Options(
+        ours or None, functions, request.probes, request.by_bound, request.runs
+    )
+    report = engine.measure(case, backend, options)
     status = STATUS[report.verdict]
     return json_reply(report, status) if request.json else Reply(table.lines(report), status)

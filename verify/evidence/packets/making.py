@@ -64,7 +64,7 @@ def _with_timings(
     job: Job, case: Case, backend: Backend, new: dict[str | None, Certified]
 ) -> Outcomes:
     """Time the kernels that passed in one benchmark, and return their outcomes with its report."""
-    from verify.bench.engine import Choice, measure
+    from verify.bench.engine import Options, measure
 
     controls = [name for name, kernel in case.operation.kernels.items() if kernel.is_control]
     names = {}  # From the job's name for a kernel to the certificate's.
@@ -81,7 +81,7 @@ def _with_timings(
         for name in names.values()
         if name not in ours
     ]
-    report = measure(case, backend, Choice(ours, functions, probes=False, runs=2))
+    report = measure(case, backend, Options(ours, functions, probes=False, runs=2))
     content = gzip.compress(msgspec.json.encode(report), mtime=0)
     file = member_name("timings", job.case, "bench", content)
     outcomes: Outcomes = {}
