@@ -80,7 +80,7 @@ class Filter(Problem):
             "accept": accept,
         }
         _require_array("A", A)
-        super().__init__(*_given("filter", X, arrays, keys))
+        super().__init__(*_new_case("filter", X, arrays, keys))
 
 
 class Scan(Problem):
@@ -102,7 +102,7 @@ class Scan(Problem):
         arrays: Arrays | None = None,
     ) -> None:
         keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
-        super().__init__(*_given("scan", x, arrays, keys | {"layout": layout, "model": model}))
+        super().__init__(*_new_case("scan", x, arrays, keys | {"layout": layout, "model": model}))
 
 
 class Softmax(Problem):
@@ -127,11 +127,11 @@ class Softmax(Problem):
         keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
         keys |= {"epsilon": epsilon, "layout": layout}
         operation = "softmax" if epsilon is None else "rms-softmax"
-        super().__init__(*_given(operation, x, arrays, keys))
+        super().__init__(*_new_case(operation, x, arrays, keys))
 
 
 def _require_array(name: str, value: Any) -> None:
-    """Neither a graph nor numbers keyed by its nodes say which node is which row."""
+    """Refuse None, a NetworkX graph and a dict by node. The last two give no order of rows."""
     if value is None:
         raise InputError(f"{name}: expected an array or a path, found None")
     if hasattr(value, "is_multigraph"):
@@ -145,10 +145,10 @@ def _require_array(name: str, value: Any) -> None:
 
 
 @default_modes()
-def _given(
+def _new_case(
     operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
 ) -> tuple[Case, bool]:
-    """The case, and whether its input is a framework's tensor on the host."""
+    """Build the case, and say whether its input is a PyTorch or JAX array on the CPU."""
     _require_array("input", x)
     library = exchange.library_of(x)
     table = {"operation": operation, "input": x, "arrays": arrays or library, **keys}
@@ -209,7 +209,7 @@ def check(
     if not isinstance(budget, int) or budget < 1:
         raise InputError("the budget is a whole number of millions, and at least 1")
     if backend == "auto" and problem._on_host and arrays is None and callable(y):
-        backend = "cpu"  # The function gets tensors where the user's own lie.
+        backend = "cpu"  # So the function gets tensors on the same device as the user's own.
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
     audited = None if listed is None else parse_rows(listed, case.problem.rows)
     try:
@@ -236,7 +236,7 @@ def _checked(case: Case, y: Any, options: checks.Options) -> Certificate[Any]:
 
 
 def _outputs(y: Any) -> list[Any]:
-    """Tuples and lists of outputs are opened. A list of numbers is one output."""
+    """Flatten nested tuples and lists of outputs. A list of numbers is one output."""
 
     def is_output(item: Any) -> bool:
         if isinstance(item, tuple | list):
@@ -245,7 +245,7 @@ def _outputs(y: Any) -> list[Any]:
 
     if isinstance(y, tuple | list) and is_output(y):
         return [output for item in y for output in _outputs(item)]
-    if isinstance(y, Mapping):  # Whatever else is no array is a wrong result, and fails.
+    if isinstance(y, Mapping):  # Any other value that is not an array is judged, and fails.
         _require_array("y", y)
     return [y]
 

@@ -16,7 +16,7 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
     status = first_status(
         [*(e.exit_code for _, e in errors), *(STATUS[c.verdict] for _, c in made)]
     )
-    problems = list(dict.fromkeys(_complaint(row, error) for row, error in errors))
+    problems = list(dict.fromkeys(_with_case(row, error) for row, error in errors))
     problems += [
         f"{row.case} ({c.kernel or 'saved output'}): {c.reason}"
         for row, c in made
@@ -58,5 +58,5 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
     return Reply([headline, "", *columns(table), *(["", *problems] if problems else [])], status)
 
 
-def _complaint(row: Row, error: VerifyError) -> str:
+def _with_case(row: Row, error: VerifyError) -> str:
     return str(error) if str(error).startswith(row.case) else f"{row.case}: {error}"

@@ -16,7 +16,7 @@ from verify.io.paths import located
 from verify.runtime.placement import Placement
 
 _UNFINISHED = VerifyError("the gate did not finish")
-_HEAD_BYTES = 128  # By which a report is known.
+_HEAD_BYTES = 128  # Enough of a file to tell whether it is a report of the gate.
 
 
 def withdraw_reports(arguments: Iterable[str]) -> None:

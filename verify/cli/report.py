@@ -35,7 +35,7 @@ def answer(path: Path, out: Path, with_replay: bool, json: bool) -> Reply:
 
 
 def _target(out: Path, path: Path) -> Path:
-    """No file of a packet ends in .html, so none can be lost."""
+    """Resolve --out. It must end in .html, so that it cannot replace a file of a packet."""
     try:
         target = out.resolve()
     except RuntimeError:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from verify.checking.certificate import Bounds, Output
 from verify.text import lower, upper
 
-_DEVIATIONS = 4
-_FACTOR = 4  # By which the largest error may rise.
+_DEVIATIONS = 4  # A rise of so many standard deviations is not put down to chance.
+_FACTOR = 4  # The largest error may rise so many times.
 _GROSS = 64  # So large a rise is never put down to chance.
 _FEW = 16  # Independent errors: with fewer, the shares are too much a matter of chance themselves.
 _VISIBLE = 1.001  # Where truncation or the last rounding is most of an error, order moves it less.
@@ -25,10 +25,11 @@ def loss(
     by_design: bool,
     rows: int | None,
 ) -> str | None:
-    """`then` and `today` are the shares of the squared error in each block of elements.
+    """Describe how the output has lost accuracy, or return None if it has not.
 
-    `rows` is their number if the elements of a row share their errors, so that only whole rows
-    are independent. It is None if each element is.
+    `then` and `today` are the shares of the squared error in each block of elements. With
+    `by_design`, no rise in the error's norm is put down to chance. `rows` is the number of rows if
+    only whole rows have independent errors, and None if each element has.
     """
     if rows:
         then, today = _by_rows(then, rows), _by_rows(today, rows)
@@ -70,13 +71,9 @@ def _rise(before: Bounds, after: Bounds) -> float:
 
 def _risen(name: str, before: Bounds, after: Bounds) -> str:
     rise = _rise(before, after)
-    times = (
-        f" (up {lower(100 * (rise - 1))}%)"
-        if rise < 2
-        else f" ({lower(rise)} times)"
-        if rise < 1e6
-        else ""
-    )
+    times = f" ({lower(rise)} times)" if 2 <= rise < 1e6 else ""
+    if rise < 2:
+        times = f" (up {lower(100 * (rise - 1))}%)"
     return f"{name} is at least {lower(after[0])}, and was at most {upper(before[1])}{times}"
 
 
@@ -92,7 +89,7 @@ def _by_rows(shares: Sequence[float], rows: int) -> list[float]:
 def _rose_throughout(
     rise: float, then: Sequence[float], today: Sequence[float], evenly: bool
 ) -> bool:
-    """Sees a slight loss in many blocks.
+    """Whether the error rose in too many blocks for chance, even if only slightly.
 
     If each block were as likely to gain as to lose, the sum of the changes d in the squared error
     would pass t |d|_2 with a probability below exp(-t^2 / 2), by Hoeffding's inequality. That
@@ -107,7 +104,7 @@ def _rose_throughout(
 
 
 def _chance_factor(shares: Sequence[float], are_rows: bool) -> float:
-    """By which chance may multiply the error's norm. A gross loss in a few blocks is past it.
+    """The most that chance may multiply the error's norm by. A gross local loss exceeds it.
 
     A sum of independent squared errors deviates by about the 2-norm of its terms at most, and a
     difference of two such sums by sqrt(2) times that. Rows may be too few for a normal law, since

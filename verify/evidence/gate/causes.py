@@ -31,12 +31,12 @@ _GREEN_BY_DEFAULT = ("bits", "new")
 class Regression(NamedTuple):
     cause: str
     detail: str
-    status: int = 1  # Of the command, if it is red. With 0 it never is.
+    status: int = 1  # The exit status if this is red. With 0 it is only a remark, and never red.
     always_red: bool = False
 
 
 def red_causes(allow: Sequence[str], fail_on: Sequence[str]) -> set[str]:
-    """Each item may list several, between commas."""
+    """The causes that turn the gate red. Each option may list several, between commas."""
     allowed, failing = (
         {name.strip() for item in items for name in item.split(",")} for items in (allow, fail_on)
     )
@@ -48,6 +48,8 @@ def red_causes(allow: Sequence[str], fail_on: Sequence[str]) -> set[str]:
 
 
 class Run(NamedTuple):
+    """What is compared of one case and kernel: the baseline's, or today's."""
+
     certificate: Certificate[Any]
     shares: list[list[float]]  # Each output's `error_shares`.
     repeatable: bool | None
@@ -66,7 +68,8 @@ def compare(
 ) -> Iterator[Regression]:
     """`is_overridden` says that the user asked for another kernel than the baseline's.
 
-    `freedom` gives an output's degrees of freedom. That is slow, so it is asked only of a loss.
+    `freedom` gives an output's degrees of freedom. It is slow, so it is called only for an
+    output that seems less accurate.
     """
     old, new = baseline.certificate, today.certificate
     yield from unless_passed(new)
@@ -101,9 +104,8 @@ def compare(
             label = f"{now.label}: " if len(new.outputs) > 1 else ""
             yield Regression("accuracy", label + found)
     if moved:
-        yield Regression(
-            "bits", f"{len(moved)} of {len(new.outputs)} outputs changed{_why(old, new)}"
-        )
+        why = _other_changes(old, new)
+        yield Regression("bits", f"{len(moved)} of {len(new.outputs)} outputs changed{why}")
     if today.repeatable is False:
         yield Regression("bits", "two runs gave different bits")
     if baseline.timing and today.timing and same_truth:
@@ -128,7 +130,10 @@ def _is_same_kernel(was: str | None, now: str | None) -> bool:
 
 
 def _lost_probes(old: Certificate[Any], new: Certificate[Any], is_overridden: bool) -> str:
-    """A failure stops the probes, and is red already. Another kernel may be given other probes."""
+    """Describe the probes that passed in the baseline, and do not pass now.
+
+    A failure stops the probes, and is red already. Another kernel may be given other probes.
+    """
     if old.function is None or new.function is None or new.verdict == "fail":
         return ""
     probes = new.function.probes
@@ -144,8 +149,8 @@ def _lost_probes(old: Certificate[Any], new: Certificate[Any], is_overridden: bo
     return "; ".join(f"{fate}: {', '.join(map(repr, own))}" for fate, own in fates.items() if own)
 
 
-def _why(old: Certificate[Any], new: Certificate[Any]) -> str:
-    """What else is different."""
+def _other_changes(old: Certificate[Any], new: Certificate[Any]) -> str:
+    """Up to three other changes that may explain why the bits changed."""
 
     def facts(certificate: Certificate[Any]) -> dict[str, str]:
         origin = certificate.provenance

@@ -46,7 +46,7 @@ def _regressions(case: GatedCase) -> Iterator[tuple[str, Regression]]:
 
 
 def _accept(gated: GateResult) -> str | None:
-    """A new baseline would mend neither a failure nor a case that cannot run."""
+    """The command for a new baseline, if that helps. It mends no failure, and no missing run."""
     found = [s for case in gated.cases for s in (*case.red, *case.allowed)]
     helps = any(s.status == 1 and s.cause != "outside" for s in found)
     return gated.accept if helps else None
@@ -79,7 +79,7 @@ def table(gated: GateResult) -> dict[str, object]:
 
 
 def writer_of(content: bytes) -> Writer | None:
-    """Whichever wrote a file that starts so, if it is a report of the gate."""
+    """The writer of the report that starts with these bytes, or None for any other file."""
     if content.startswith(b"<?xml") and b'<testsuites name="verify gate"' in content:
         return junit
     return markdown if content.startswith(b"## verify gate: ") else None
@@ -97,11 +97,8 @@ def junit(outcome: GateResult | VerifyError) -> str:
         return child
 
     if isinstance(outcome, VerifyError):
-        add(
-            add(suite, "testcase", classname="verify gate", name="baseline"),
-            "error",
-            message=text_without_home(str(outcome)),
-        )
+        test = add(suite, "testcase", classname="verify gate", name="baseline")
+        add(test, "error", message=text_without_home(str(outcome)))
     for case in outcome.cases if isinstance(outcome, GateResult) else ():
         test = add(suite, "testcase", classname=case.case, name=_name(case))
         text = "\n".join(printable(f"{label}: {s.detail}") for label, s in _regressions(case))
@@ -141,7 +138,7 @@ def markdown(outcome: GateResult | VerifyError) -> str:
 
 
 def _literal(text: str) -> str:
-    """A code span: there, unlike after a backslash, no link, mention or emoji is made."""
+    """Quote as a code span. Backslashes would not stop links, mentions and emoji."""
     text = printable(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text or not text else f"{fence}{text}{fence}"

@@ -1,4 +1,4 @@
-"""Runs a packet's cases again, and holds each against its baseline."""
+"""Runs a packet's cases again, and compares each with its baseline."""
 
 import functools
 import glob
@@ -33,7 +33,7 @@ from verify.runtime import Executor
 
 
 class Overrides(NamedTuple):
-    backend: BackendChoice = "auto"  # That is, each baseline's own.
+    backend: BackendChoice = "auto"  # auto takes each baseline's own.
     kernel: str | None = None
     arrays: str | None = None
     placement: tuple[str, ...] = ()  # The flags that say where the cases run.
@@ -69,14 +69,14 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     kernel = overrides.kernel and recorded_kernel(overrides.kernel)
     settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)
 
-    def task(entry: Entry) -> tuple[str, BackendChoice, str | None]:
+    def key(entry: Entry) -> tuple[str, BackendChoice, str | None]:
+        """The case, backend and kernel that run in this entry's place."""
         on_gpu = "cuda" in (entry.backend, overrides.backend)
         return entry.case, "cuda" if on_gpu else "cpu", entry.kernel if kernel is None else kernel
 
     wanted: dict[tuple[str, BackendChoice], list[str | None]] = {}
-    for entry in manifest.entries:
-        if not _obstacle(entry, overrides):
-            wanted.setdefault(task(entry)[:2], []).append(task(entry)[2])
+    for case, backend, name in (key(e) for e in manifest.entries if not _obstacle(e, overrides)):
+        wanted.setdefault((case, backend), []).append(name)
     uncertified = _uncertified(manifest)
     usual = _backend(manifest, overrides) if overrides.backend == "auto" else overrides.backend
     for case in uncertified:
@@ -92,24 +92,28 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         for name, result in outcomes.items()
     }
 
-    if not any(isinstance(results.get(task(entry)), Certified) for entry in manifest.entries):
+    if not any(isinstance(results.get(key(entry)), Certified) for entry in manifest.entries):
         red = red | {"missing"}  # A gate that compared nothing has shown nothing.
     cases = []
     for entry, old in zip(manifest.entries, stored.certificates, strict=True):
-        result, new = results.get(task(entry)), None
+        result, new = results.get(key(entry)), None
         if obstacle := _obstacle(entry, overrides):
             found = [obstacle]
         elif isinstance(result, Certified):
-            today = _run(Packet(None, result.files), result.entry)
-            baseline, new = _run(stored.packet, entry), today.certificate
+            today = _read_run(Packet(None, result.files), result.entry)
+            baseline, new = _read_run(stored.packet, entry), today.certificate
             freedom = functools.partial(_degrees_of_freedom, entry.case)
             found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
         else:
-            found = [_not_run(result or VerifyError("it was not run"), task(entry)[1])]
+            found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
-        cases.append(_judged(*names, found, new, red))
-    cases += [_new(*key, result, red) for key, result in results.items() if key[0] in uncertified]
-    return GateResult(cases, uncertified, _accepting(stored, overrides._replace(kernel=kernel)))
+        cases.append(_gated_case(*names, found, new, red))
+    cases += [
+        _new_case(*ran, result, red) for ran, result in results.items() if ran[0] in uncertified
+    ]
+    return GateResult(
+        cases, uncertified, _accept_command(stored, overrides._replace(kernel=kernel))
+    )
 
 
 def _degrees_of_freedom(case: str, output: int) -> float:
@@ -120,7 +124,7 @@ def _degrees_of_freedom(case: str, output: int) -> float:
     return degrees_of_freedom(cases.load(case), output)
 
 
-def _judged(
+def _gated_case(
     case: str,
     kernel: str,
     backend: str,
@@ -128,6 +132,7 @@ def _judged(
     certificate: Certificate[Any] | None,
     red: set[str],
 ) -> GatedCase:
+    """Sort a case's regressions into the red and the allowed."""
     found = [s._replace(detail=text_without_home(s.detail)) for s in found]
     reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
     names = path_without_home(case), text_without_home(kernel), backend
@@ -140,7 +145,7 @@ def _not_run(error: VerifyError, backend: BackendChoice) -> Regression:
     return Regression(cause, str(error), error.exit_code, always_red=no_device)
 
 
-def _new(
+def _new_case(
     case: str,
     backend: BackendChoice,
     kernel: str | None,
@@ -151,10 +156,10 @@ def _new(
     is_new = Regression("new", "the packet has no certificate to compare it with")
     if isinstance(result, VerifyError):
         found = [_not_run(result, backend), is_new]
-        return _judged(case, kernel or "its own kernel", backend, found, None, red)
-    made = _run(Packet(None, result.files), result.entry).certificate
+        return _gated_case(case, kernel or "its own kernel", backend, found, None, red)
+    made = _read_run(Packet(None, result.files), result.entry).certificate
     found = [*unless_passed(made), is_new]
-    return _judged(case, made.kernel or "saved output", made.backend, found, made, red)
+    return _gated_case(case, made.kernel or "saved output", made.backend, found, made, red)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:
@@ -173,12 +178,13 @@ def _uncertified(manifest: Manifest) -> list[str]:
 
 
 def _backend(manifest: Manifest, overrides: Overrides) -> BackendChoice:
-    """That of a new case, and of a new baseline."""
+    """The backend for a new case, and for the command that makes a new baseline."""
     on_gpu = ["cuda" in (entry.backend, overrides.backend) for entry in manifest.entries]
     return "cuda" if all(on_gpu) else "auto" if any(on_gpu) else "cpu"
 
 
 def _obstacle(entry: Entry, overrides: Overrides) -> Regression | None:
+    """Why an entry cannot be run again here, if it cannot."""
     if (entry.backend, overrides.backend) == ("cuda", "cpu"):
         return Regression("missing", "its baseline is a GPU's, and --backend is cpu", 4, True)
     if entry.case not in catalogue.bundled() and not os.path.lexists(located(entry.case)):
@@ -187,7 +193,7 @@ def _obstacle(entry: Entry, overrides: Overrides) -> Regression | None:
     return None
 
 
-def _run(packet: Packet, entry: Entry) -> Run:
+def _read_run(packet: Packet, entry: Entry) -> Run:
     try:
         certificate = read_certificate(packet.read(entry.certificate))
         each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
@@ -198,10 +204,10 @@ def _run(packet: Packet, entry: Entry) -> Run:
     return Run(certificate, shares, entry.repeatable, timing)
 
 
-def _accepting(stored: Stored, overrides: Overrides) -> str | None:
-    """None if none of the baseline's cases is left."""
+def _accept_command(stored: Stored, overrides: Overrides) -> str | None:
+    """The `verify certify` that makes a new baseline, or None if all the cases are gone."""
     manifest, settings = stored.manifest, stored.manifest.settings
-    patterns = list(_present(manifest))
+    patterns = list(_remaining_patterns(manifest))
     if manifest.cases and not patterns:
         return None
     kernels = manifest.kernels if overrides.kernel is None else [overrides.kernel]
@@ -227,7 +233,8 @@ def _option(word: str) -> str:
     return f"{flag} {shell_word(value)}" if value.partition("/")[0] == "~" else shell_word(word)
 
 
-def _present(manifest: Manifest) -> Iterator[str]:
+def _remaining_patterns(manifest: Manifest) -> Iterator[str]:
+    """The packet's patterns of cases, without those whose files are gone."""
     for pattern in manifest.cases:
         try:
             select([pattern])

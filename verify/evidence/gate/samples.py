@@ -8,11 +8,11 @@ from verify.backends import open_backend
 from verify.checking.case import Case
 from verify.checking.protocol.truth import Trials
 
-_PAIRS = 4  # Of runs. The two of a pair evaluate in the same way, and round differently.
+_PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
 
 
 def degrees_of_freedom(case: Case, output: int) -> float:
-    """Those of the chi-square that the squared norm of its rounding error follows."""
+    """Estimate n, taking the squared norm of an output's rounding error as a chi-square(n)."""
     each = (own for truth in case.plan().truths(open_backend("cpu")) for own in truth.trials())
     return _freedom(next(itertools.islice(each, output, None)))
 

@@ -4,11 +4,11 @@ import statistics
 
 from verify.bench.report import CONDITIONS, Report
 
-_LEAST = 1.1  # The difference that the published gates count as one.
+_SLOWER = 1.1  # The least ratio of times that counts, as in the benchmark's gates.
 
 
 def _block_medians(report: Report, kernel: str | None) -> list[float]:
-    """Over all runs: of the kernel's fastest row, or with None of the fastest control's."""
+    """The median of each block of the kernel's fastest row. None takes the fastest control."""
     found = list[float]()
     for run in report.runs:
         timings = [
@@ -23,12 +23,16 @@ def _block_medians(report: Report, kernel: str | None) -> list[float]:
 
 
 def slowdown(old: Report, was: str, new: Report, now: str) -> str | None:
-    """The blocks' spread is the noise. One block at each end may be an accident."""
+    """Describe how much slower the kernel `now` is than `was`, or return None if it is not.
+
+    All of today's blocks must be slower than all of the baseline's, but for one outlier in each.
+    If the controls are slower too, that much is put down to the machine.
+    """
     then, today = sorted(_block_medians(old, was)), sorted(_block_medians(new, now))
-    controls, lost = [_block_medians(report, None) for report in (old, new)], 1.0
+    controls, machine = [_block_medians(report, None) for report in (old, new)], 1.0
     if all(controls):
-        lost = max(statistics.median(controls[1]) / statistics.median(controls[0]), 1)
-    if today[1] <= then[-2] * _LEAST * lost:
+        machine = max(statistics.median(controls[1]) / statistics.median(controls[0]), 1)
+    if today[1] <= then[-2] * _SLOWER * machine:
         return None
     before, after = statistics.median(then), statistics.median(today)
     times = f"{after / 1000:,.1f} microseconds, and took {before / 1000:,.1f}"

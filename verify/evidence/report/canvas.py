@@ -45,7 +45,7 @@ def power(base: int, exponent: int) -> str:
 
 
 def is_drawable(value: float | None) -> bool:
-    """On a logarithmic scale."""
+    """Whether the value has a place on a logarithmic scale."""
     return value is not None and 0 < value < math.inf
 
 
@@ -78,7 +78,7 @@ class Scale(NamedTuple):
         return self.start + min(max(share, 0.0), 1.0) * (self.end - self.start)
 
     def ticks(self, whole: bool = False) -> list[tuple[float, str]]:
-        """About five, at round numbers, each with its place."""
+        """The place and label of about five ticks, at round numbers."""
         rough = (self.high - self.low) / 5
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times >= rough)

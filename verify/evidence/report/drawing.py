@@ -20,8 +20,8 @@ from verify.evidence.report.canvas import (
 )
 
 _COLOURS = 5
-_MOST_DECADES = 24  # Of bars. A bound on underflow would otherwise leave no room for the rest.
-_EXTENT = (1e-290, 1e290)  # Of a plane that can be drawn.
+_MOST_DECADES = 24  # On a bar chart. Otherwise a tiny bound on underflow would squash the rest.
+_EXTENT = (1e-290, 1e290)  # The smallest and largest sizes that can be drawn in the complex plane.
 
 
 class BarChart(NamedTuple):

@@ -23,11 +23,11 @@ from verify.evidence.report.canvas import (
 )
 from verify.text import counted, percent
 
-_MOST_LEVELS = 140  # Of a cone that are drawn.
+_MOST_LEVELS = 140  # About so many levels of a cone are drawn.
 
 
 def plots(output: Output, limit: str) -> list[Plot]:
-    """`limit` is what an element is held to, in a word."""
+    """`limit` is the word for an element's bound: "limit" or "allowance"."""
     profile, audit, (height, width) = output.profile, output.audit, output.matrix
     rows = audit.rows if audit else []
     found = [_along(output, "row", height, profile.rows if profile else None, rows, limit)]
@@ -97,7 +97,7 @@ def _along(
 
 
 def _ulps(bin_: int) -> str:
-    """Where a bin ends."""
+    """The upper end of a bin of the histogram, as a label."""
     return "½" if not bin_ else str(2 ** (bin_ - 1)) if bin_ < 11 else power(2, bin_ - 1)
 
 

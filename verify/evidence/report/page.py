@@ -13,7 +13,7 @@ from markupsafe import Markup
 from verify import __version__
 from verify.checking.certificate import SEVERITY
 from verify.evidence.report import canvas
-from verify.evidence.report.sections import Section, sections
+from verify.evidence.report.sections import sections
 from verify.evidence.report.source import Source
 from verify.io.paths import text_without_home
 from verify.text import counted, percent, printable, upper
@@ -54,12 +54,8 @@ def page(source: Source, name: str) -> Page:
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
     )
-    faults = [*source.files.faults, *_faults(ranked)]
-    return Page(text_without_home(html).encode(), state, headline, faults)
-
-
-def _faults(ranked: list[Section]) -> list[str]:
-    return [f"{s.certificate.case}: {fault}" for s in ranked for fault in s.faults]
+    faults = [f"{s.certificate.case}: {fault}" for s in ranked for fault in s.faults]
+    return Page(text_without_home(html).encode(), state, headline, source.files.faults + faults)
 
 
 def _headline(source: Source, state: str, counts: collections.Counter[str]) -> str:
@@ -72,7 +68,7 @@ def _headline(source: Source, state: str, counts: collections.Counter[str]) -> s
 
 
 def _visible(value: object) -> object:
-    """Escaping leaves what reorders or hides text, and what UTF-8 cannot encode."""
+    """Escape what HTML escaping leaves: characters that reorder or hide text, or have no UTF-8."""
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
     return printable(str(value)) if is_plain and not str(value).isprintable() else value
 

@@ -24,7 +24,7 @@ from verify.numerics.outward import float_above
 from verify.replay.log import MALFORMED, in_words
 from verify.text import upper
 
-_MOST_PLOTTED = 6  # Outputs of one certificate.
+_MOST_PLOTTED = 6  # So many outputs of one certificate get plots.
 _METER = Scale(-4, 2, 0, 100, is_logarithmic=True)  # The limit lies at two thirds of it.
 
 
@@ -37,7 +37,7 @@ class Section(NamedTuple):
     anchor: str
     certificate: Certificate[Any]
     faults: list[str]
-    limit: str  # What an element is held to, in a word.
+    limit: str  # The word for an element's bound: "limit" or "allowance".
     plotted: list[Plotted]  # The worst output is the first.
     plot_data: list[Plot | BarChart | Facts]
     timed_in: str | None  # The anchor of the section that shows its benchmark.

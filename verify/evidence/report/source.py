@@ -1,4 +1,4 @@
-"""Reads what a page is about, and finds how far it can be believed."""
+"""Reads the packet or certificate that a page shows, and checks it for damage."""
 
 import functools
 from pathlib import Path
@@ -27,12 +27,12 @@ class Item(NamedTuple):
 
 class Source(NamedTuple):
     items: list[Item]
-    files: Log
+    files: Log  # Damage to the packet's files, rather than to one certificate.
     timings: dict[str, Report]
     is_packet: bool
     is_replayed: bool
     manifest: Manifest | None = None
-    seal: str = ""
+    seal: str = ""  # The manifest's own SHA-256.
 
 
 def read(path: Path, with_replay: bool) -> Source:
@@ -45,7 +45,7 @@ def read(path: Path, with_replay: bool) -> Source:
     certificate = _certificate(path)
     if with_replay:
         raise InputError(f"{path}: --replay needs a packet; a certificate alone has no witness")
-    return Source([Item(certificate, _examined(certificate))], Log(""), {}, False, False)
+    return Source([Item(certificate, _examined(certificate, Log("")))], Log(""), {}, False, False)
 
 
 def _certificate(path: Path) -> Certificate[Any]:
@@ -56,18 +56,16 @@ def _certificate(path: Path) -> Certificate[Any]:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is larger than any certificate")
     try:
-        table = Packet(None, {"it": path.read_bytes()}).read("it")
-        certificate = read_certificate(table)
+        return read_certificate(Packet(None, {"it": path.read_bytes()}).read("it"))
     except Unreadable:
         raise InputError(f"{path} has a newer format than {FORMAT}; upgrade verify") from None
     except (*MALFORMED, msgspec.ValidationError) as error:
         raise InputError(f"{path} is not a certificate: {in_words(error)}") from None
-    return certificate
 
 
-def _examined(certificate: Certificate[Any], log: Log | None = None) -> Log:
+def _examined(certificate: Certificate[Any], log: Log) -> Log:
+    """Add to the log whatever the certificate says that contradicts itself."""
     operations.find(certificate.operation)  # An unknown one is bad input, and no damage.
-    log = log or Log("")
     try:
         log.faults += contradictions(certificate)
     except MALFORMED as error:

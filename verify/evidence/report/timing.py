@@ -9,7 +9,7 @@ from verify.bench.report import CONDITIONS, Report, Row, Run
 from verify.evidence.report.canvas import Mark, Scale, mark
 
 _BINS = 125
-_SPAN, _TALL = 1000, 20  # The view box of a strip.
+_SPAN, _TALL = 1000, 20  # The width and height of a strip's view box.
 _CONDITION = CONDITIONS[0]
 
 
@@ -20,7 +20,7 @@ class Strip(NamedTuple):
     marks: list[Mark]
     median: str
     speedup: str
-    missed: list[str] | None  # The gates, if it has any.
+    missed: list[str] | None  # The speed gates that it missed, or None if none applies.
 
 
 class RunChart(NamedTuple):
