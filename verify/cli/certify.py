@@ -34,7 +34,7 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
         listed = [
             {
                 "case": r.case,
-                "kernel": r.kernel,
+                "kernel": c.kernel,
                 "verdict": c.verdict,
                 "file": r.file,
                 "kept": r.kept,

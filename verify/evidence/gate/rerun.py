@@ -87,8 +87,8 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         for group in grouped(kernels)
     ]
     results = {
-        (jobs[index].case, jobs[index].backend, name): result
-        for index, outcomes in sorted(perform(jobs, executor), key=lambda ended: ended[0])
+        (job.case, job.backend, name): result
+        for job, outcomes in perform(jobs, executor)
         for name, result in outcomes.items()
     }
 
@@ -108,12 +108,9 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
         cases.append(_gated_case(*names, found, new, red))
-    cases += [
-        _new_case(*ran, result, red) for ran, result in results.items() if ran[0] in uncertified
-    ]
-    return GateResult(
-        cases, uncertified, _accept_command(stored, overrides._replace(kernel=kernel))
-    )
+    cases += [_new_case(*ran, made, red) for ran, made in results.items() if ran[0] in uncertified]
+    accept = _accept_command(stored, overrides._replace(kernel=kernel))
+    return GateResult(cases, uncertified, accept)
 
 
 def _degrees_of_freedom(case: str, output: int) -> float:

@@ -10,7 +10,7 @@ from verify.errors import CannotRunError, InputError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.folder import Draft, drafting
-from verify.evidence.packets.jobs import BackendChoice, Certified, Job, Outcomes, grouped
+from verify.evidence.packets.jobs import BackendChoice, Certified, Job, grouped
 from verify.evidence.packets.manifest import Manifest, Settings
 from verify.evidence.packets.origin import origin
 from verify.runtime import Executor
@@ -18,7 +18,6 @@ from verify.runtime import Executor
 
 class Row(NamedTuple):
     case: str
-    kernel: str | None
     result: Certificate[Any] | VerifyError
     file: str | None = None
     kept: bool = False  # From an earlier run.
@@ -44,10 +43,10 @@ def certify(
                 for own in [tuple(entry for entry in earlier if entry.case == name)]
                 for group in grouped(kernels or [None])
             ]
-            rows, entries = [], []
-            for job, outcomes in zip(jobs, _run_and_save(jobs, draft, executor), strict=True):
-                rows += [_row(job.case, kernel, made, draft) for kernel, made in outcomes.items()]
-                entries += [made.entry for made in outcomes.values() if isinstance(made, Certified)]
+            done = perform(jobs, executor, draft.keep)
+            results = [(job.case, made) for job, outcomes in done for made in outcomes.values()]
+            rows = [_row(case, made, draft) for case, made in results]
+            entries = [made.entry for _, made in results if isinstance(made, Certified)]
             if len(entries) == len(rows):
                 manifest = Manifest(
                     provenance=provenance,
@@ -66,20 +65,9 @@ def certify(
     return rows
 
 
-def _run_and_save(jobs: Sequence[Job], draft: Draft, executor: Executor) -> list[Outcomes]:
-    """Save each certificate as soon as it is made, and return the outcomes in the jobs' order."""
-    found = {}
-    for index, outcomes in perform(jobs, executor):
-        found[index] = outcomes
-        for result in outcomes.values():
-            if isinstance(result, Certified) and result.files:
-                draft.keep(*result)
-    return [found[index] for index in range(len(jobs))]
-
-
-def _row(case: str, kernel: str | None, result: Certified | VerifyError, draft: Draft) -> Row:
+def _row(case: str, result: Certified | VerifyError, draft: Draft) -> Row:
     if not isinstance(result, Certified):
-        return Row(case, kernel, result)
+        return Row(case, result)
     name = result.entry.certificate
     certificate = read_certificate(json.loads(draft.content(name) or b""))
-    return Row(case, certificate.kernel, certificate, name, kept=not result.files)
+    return Row(case, certificate, name, kept=not result.files)

@@ -1,12 +1,12 @@
 """Hands jobs to an executor. The command's own process imports neither NumPy nor Numba here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from verify.errors import CannotRunError, VerifyError
 from verify.evidence.packets import uploads
-from verify.evidence.packets.jobs import Job, Outcomes
+from verify.evidence.packets.jobs import Certified, Job, Outcomes
 from verify.progress import track
 from verify.runtime import Executor
 
@@ -34,10 +34,16 @@ class JobTask(NamedTuple):
         return self._replace(libraries=tuple(uploads.installed_kernels(self.job)))
 
 
-def perform(jobs: Sequence[Job], executor: Executor) -> Iterator[tuple[int, Outcomes]]:
-    """Yield each job's index and outcomes, as it ends."""
-    ended = executor.run([JobTask(job) for job in jobs])
-    for _, (index, found) in zip(track(jobs, "Checking cases"), ended, strict=True):
-        if isinstance(found, VerifyError):
-            found = dict.fromkeys(jobs[index].kernels, found)
-        yield index, found
+def perform(
+    jobs: Sequence[Job], executor: Executor, keep: Callable[[Certified], None] = lambda _: None
+) -> list[tuple[Job, Outcomes]]:
+    """Run the jobs, and return them in order. `keep` gets each new certificate as its job ends."""
+    ended, found = executor.run([JobTask(job) for job in jobs]), dict[int, Outcomes]()
+    for _, (index, outcomes) in zip(track(jobs, "Checking cases"), ended, strict=True):
+        if isinstance(outcomes, VerifyError):
+            outcomes = dict.fromkeys(jobs[index].kernels, outcomes)
+        found[index] = outcomes
+        for made in outcomes.values():
+            if isinstance(made, Certified) and made.files:
+                keep(made)
+    return [(job, found[index]) for index, job in enumerate(jobs)]

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from verify.checking.certificate import as_json
 from verify.errors import InputError, within
+from verify.evidence.packets.jobs import Certified
 from verify.evidence.packets.manifest import Entry, Manifest
 from verify.evidence.packets.script import FIRST_LINE, script
 from verify.replay.files import (
@@ -72,8 +73,9 @@ class Draft:
                     return content
         return None
 
-    def keep(self, entry: Entry, files: dict[str, bytes]) -> None:
+    def keep(self, made: Certified) -> None:
         """Save an entry in the work folder, where a later run can find it."""
+        entry, files = made
         for name, content in files.items():
             _write(self._staged(name), content)
         body = as_json(msgspec.structs.asdict(entry)).encode()
