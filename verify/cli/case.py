@@ -1,7 +1,7 @@
 """`verify case`."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from verify import progress
 from verify.cli.reply import STATUS, Reply, json_reply
@@ -10,60 +10,52 @@ from verify.io.toml import read_table
 from verify.operations import catalogue
 
 
-class Request(NamedTuple):
-    """The options, as one value that can be sent to the process that runs a user's code."""
-
-    case: str
-    backend: Literal["auto", "cpu", "cuda"]
-    kernel: str | None
-    arrays: str | None
-    output: list[Path]
-    save: list[Path]
-    rows: str | None
-    model: str | None
-    budget: int
-    probes: bool
-    json: bool
-
-    def runs_users_code(self) -> bool:
-        if self.output:
-            return False
-        path = catalogue.locate(self.case)
-        with within(self.case):
-            kernel = read_table(path).get("kernel") if self.kernel is None else self.kernel
-        return ":" in str(kernel)
+def runs_users_code(name: str, kernel: str | None) -> bool:
+    path = catalogue.locate(name)
+    with within(name):
+        return ":" in str(read_table(path).get("kernel") if kernel is None else kernel)
 
 
 @progress.shown()
-def answer(request: Request) -> Reply:
+def answer(
+    name: str,
+    backend: Literal["auto", "cpu", "cuda"],
+    kernel: str | None,
+    arrays: str | None,
+    output: list[Path],
+    save: list[Path],
+    rows: str | None,
+    model: str | None,
+    budget: int,
+    probes: bool,
+    json: bool,
+) -> Reply:
     from verify.checking import checks, summary
     from verify.checking.case import find_kernel
     from verify.cli import saving
     from verify.io.rows import parse_rows
     from verify.operations import cases
 
-    if request.output and request.kernel is not None:
+    if output and kernel is not None:
         raise InputError("give --kernel or --output, not both")
-    case = cases.load(request.case, request.model)
-    rows = None if request.rows is None else parse_rows(request.rows, case.problem.rows)
-    options = checks.Options(request.backend, request.arrays, request.probes, rows, request.budget)
-    if request.kernel is None and (request.output or case.outputs):
-        if request.save or request.arrays:
+    case = cases.load(name, model)
+    audited = None if rows is None else parse_rows(rows, case.problem.rows)
+    options = checks.Options(backend, arrays, probes, audited, budget)
+    if kernel is None and (output or case.outputs):
+        if save or arrays:
             raise InputError(
                 "--save and --arrays are for a kernel, but saved outputs are being judged"
             )
-        saved, folder = (request.output, Path()) if request.output else (case.outputs, case.folder)
+        saved, folder = (output, Path()) if output else (case.outputs, case.folder)
         certificate = checks.check_outputs(case, saved, folder, options).certificate
     else:
-        kernel = case.default_kernel
-        if request.kernel is not None:
-            kernel = find_kernel(case.operation, request.kernel, Path())
-        if request.save:
-            saving.check(case, request.save)
-        certificate, results, *_ = checks.check_kernel(case, kernel, options)
-        if request.save and results.outputs:
-            saving.save(case, request.save, results.outputs)
+        run = case.default_kernel if kernel is None else find_kernel(case.operation, kernel, Path())
+        if save:
+            saving.check(case, save)
+        certificate, results, *_ = checks.check_kernel(case, run, options)
+        if save and results.outputs:
+            saving.save(case, save, results.outputs)
     status = STATUS[certificate.verdict]
-    if request.json:
+    if json:
         return json_reply(certificate, status)
     return Reply(summary.lines(case, certificate), status)

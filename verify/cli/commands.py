@@ -125,24 +125,14 @@ def _case(
     json: Json = False,
 ) -> Reply:
     """Plan, run, enclose every element, audit and judge."""
-    from verify.cli.case import Request, answer
+    from verify.cli.case import answer, runs_users_code
     from verify.runtime.process import supervised
 
-    request = Request(
-        case,
-        backend,
-        kernel,
-        arrays,
-        output or [],
-        save or [],
-        rows,
-        model,
-        budget,
-        not no_probes,
-        json,
+    output, save, probes = output or [], save or [], not no_probes
+    task = functools.partial(
+        answer, case, backend, kernel, arrays, output, save, rows, model, budget, probes, json
     )
-    task = functools.partial(answer, request)
-    return supervised(task, timeout) if request.runs_users_code() else task()
+    return supervised(task, timeout) if not output and runs_users_code(case, kernel) else task()
 
 
 @app.command("export")
@@ -210,12 +200,14 @@ def _bench(
     json: Json = False,
 ) -> Reply:
     """Verify kernels and library controls, and time those that pass."""
-    from verify.cli.bench import Request, answer
+    from verify.cli.bench import answer
     from verify.runtime.process import supervised
 
-    request = Request(case, backend, kernel or [], arrays, not no_probes, bounds, runs, model, json)
-    task = functools.partial(answer, request)
-    return supervised(task, timeout) if any(":" in name for name in request.kernels) else task()
+    kernels = kernel or []
+    task = functools.partial(
+        answer, case, backend, kernels, arrays, not no_probes, bounds, runs, model, json
+    )
+    return supervised(task, timeout) if any(":" in name for name in kernels) else task()
 
 
 @app.command("certify")
