@@ -25,8 +25,8 @@ def _block_medians(report: Report, kernel: str | None) -> list[float]:
 def slowdown(old: Report, was: str, new: Report, now: str) -> str | None:
     """Describe how much slower the kernel `now` is than `was`, or return None if it is not.
 
-    All of today's blocks must be slower than all of the baseline's, but for one outlier in each.
-    If the controls are slower too, that much is put down to the machine.
+    Each of today's blocks must take `_SLOWER` times as long as any of the baseline's, but for one
+    outlier on each side. If the controls are slower too, that much is put down to the machine.
     """
     then, today = sorted(_block_medians(old, was)), sorted(_block_medians(new, now))
     controls, machine = [_block_medians(report, None) for report in (old, new)], 1.0
