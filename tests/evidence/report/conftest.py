@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.evidence.packets.conftest import _quickly, cache, certify  # noqa: F401
+
 
 @pytest.fixture
 def report(verify):
