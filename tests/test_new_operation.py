@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from tests.support import toy
+from verify import InputError, check, load
+from verify.errors import DefectError
+from verify.numerics.formats import FLOAT8_E4M3FN, Arithmetic
 
 KERNEL = "def project(x, w):\n    y = x.astype('f4') @ w.astype('f4')\n    {}\n    return y\n"
 
@@ -49,3 +52,32 @@ def test_it_is_checked_certified_gated_and_reported(verify, kernel):
     kernel("y += 0.002")
     (gated,) = verify("gate", "packet", "--json").json["cases"]
     assert (gated["causes"][0]["cause"], gated["causes"][0]["red"]) == ("suspect", True)
+
+
+def test_a_saved_output_is_certified(verify, kernel):
+    kernel()
+    assert verify("case", "case.toml", "--save=y.npy").status == 0
+    text = Path("case.toml").read_text().replace('kernel = "mine.py:project"', 'output = "y.npy"')
+    Path("case.toml").write_text(text)
+    assert verify("certify", "case.toml", "--out=packet").status == 0
+
+
+def test_a_scalar_is_handed_over_and_defines_the_case(verify, kernel, monkeypatch):
+    monkeypatch.setattr("toy_projection.Projection.scalars", {"gain": 1.0})
+
+    def project(x, w, gain):
+        return x.astype("f4") @ w.astype("f4") * np.float32(gain)
+
+    certificate = check(load("case.toml"), project, backend="cpu")
+    assert (certificate.verdict, certificate.settings["gain"]) == ("pass", "1.0")
+
+
+def test_a_declaration_that_cannot_be_judged_gets_no_verdict(kernel, monkeypatch):
+    y = load("case.toml")._case.problem.outputs[0]
+    monkeypatch.setattr("toy_projection.Projection.outputs", [y._replace(shape=(2, 96), axes=())])
+    with pytest.raises(DefectError, match="one shape and arithmetic"):
+        check(load("case.toml"), np.ones((2, 96)), backend="cpu")
+    in_fp8 = y._replace(arithmetic=Arithmetic(FLOAT8_E4M3FN))
+    monkeypatch.setattr("toy_projection.Projection.outputs", [in_fp8])
+    with pytest.raises(InputError, match="float8_e4m3fn cannot be judged"):
+        load("case.toml")

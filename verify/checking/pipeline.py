@@ -17,6 +17,7 @@ from verify.checking.judge.records import record
 from verify.checking.protocol.plan import Fault
 from verify.checking.protocol.truth import Truth
 from verify.checking.results import Results
+from verify.errors import DefectError
 from verify.numerics.arrays import Floats, Indices
 from verify.progress import track
 
@@ -45,6 +46,10 @@ def groups(
     count, start = len(case.problem.outputs), 0
     for truth in case.plan().truths(backend, cache):
         size = len(truth.references)
+        specs = case.problem.outputs[start : start + size]
+        shapes = {spec.matrix for spec in specs} | {own.allowance.shape for own in truth.references}
+        if len(shapes) > 1 or len({spec.arithmetic for spec in specs}) > 1:
+            raise DefectError("the outputs of one truth must be matrices of one shape and arithmetic")
         share = budget * 10**6 * size // count
         judge = Judge(case.problem, case.accept, share, result=case.result, first=start)
         yield Group(slice(start, start := start + size), truth, judge)

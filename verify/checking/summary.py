@@ -184,6 +184,6 @@ def _audit(audit: Audit) -> list[str]:
         _fact("audit", f"{rows}: {found}"),
         _fact(
             "floor",
-            f"there error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",
+            f"on those rows error/|X| is {upper(error)}; correct rounding gives {upper(floor)}",
         ),
     ]

@@ -20,7 +20,7 @@ def recheck_audit(subject: WitnessedOutput, elements: list[Element]) -> None:
     subject.agrees(
         claims["rows"] == sorted(rows)
         and columns <= set(subject.columns)
-        and (claims["bits"] == [256, 384] or (not claims["bits"] and subject.input is None))
+        and claims["bits"] in ([256, 384], [])
         and 0 <= claims["proved_bits"] <= 384
         and 0 <= claims["window_difference"] <= 1e-65
         and 0 <= claims["mpmath_rows"] <= len(rows)

@@ -40,7 +40,7 @@ class Replay(NamedTuple):
         if self.verdict == "pass":
             return f"PASS: {state}"
         count = sum(log.verdict == self.verdict for log in self.entries)
-        return f"{self.verdict.upper()}: {state}; but {count} of its verdicts are '{self.verdict}'"
+        return f"{self.verdict.upper()}: {state}; but {count} of its entries are '{self.verdict}'"
 
     def details(self) -> list[str]:
         lines = [f"  {fault}" for fault in self.files.faults]

@@ -4,13 +4,13 @@ from verify.replay.log import Json
 
 
 def upgraded(table: Json) -> Json:
-    """Verdicts stay as they were stored, so none becomes `suspect`."""
+    """Its `format` and its verdicts stay as they were stored, so none becomes `suspect`."""
     if "settings" in table and "outputs" in table:
         for output in table["outputs"]:
             _output(output, table)
         if table["function"]:
             table["function"]["probes"]["suspect"] = []
-        return {"dispatch": None} | table | {"format": 2, "truth": "proved"}
+        return {"dispatch": None} | table | {"truth": "proved"}
     for run in table.get("runs", ()):
         for candidate in run["candidates"]:
             if candidate["role"] == "yardstick":
@@ -20,6 +20,8 @@ def upgraded(table: Json) -> Json:
 
 def _output(output: Json, certificate: Json) -> None:
     """Every output was a matrix, and had a theta and a cone whether or not it was a filter's."""
+    if "error_over_expected" in output:
+        raise ValueError("it claims format 1, but has the fields of a later one")
     shape = [int(certificate["settings"][key]) for key in ("rows", "columns")]
     output |= {"shape": shape, "axes": [], "error_over_expected": None}
     for element in [output["worst"], *(output["diagnosis"] or {}).get("worst", ())]:

@@ -44,7 +44,6 @@ class Format(NamedTuple):
 FORMATS = {
     "float64": Format(53, 1023),
     "float32": Format(24, 127),
-    "TF32": Format(11, 127),
     "float16": Format(11, 15),
     "bfloat16": Format(8, 127),
 }

@@ -93,6 +93,8 @@ def require_aligned(certificate: Json, witness: Json) -> None:
     outputs, wanted = witness["outputs"], witness["wanted"]
     if any(matrix_of(output["shape"]) != (height, width) for output in certificate["outputs"]):
         raise ValueError("an output's shape is not the case's")
+    if any(output["audit"] and not output["audit"]["bits"] for output in certificate["outputs"]):
+        raise ValueError("an audit does not name Arb's precisions")
     require_rows(witness["input"], height)
     for row in witness["input"].values():
         count = len(witness.get("columns") or range(width))

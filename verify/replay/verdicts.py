@@ -41,6 +41,8 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         of_rows = recheck_distributions(subject, elements, found[index])
         verdicts.append(min(_ruling(subject, elements, found[index]), of_rows, key=SEVERITY.index))
         stated = subject.claims["verdict"]
+        if stated == "pass" and not subject.accept and certificate["format"] > 1:
+            subject.require(subject.claims["error_over_expected"], "it passes with one limit only")
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")

@@ -92,6 +92,7 @@ def test_a_row_does_not_hide_behind_one_that_drifts():
     assert checked(problem, y).verdict == "pass"
     y[1, -1] += 0.5
     assert suspected(problem, y) == "row 1"
+    assert checked(problem, y).outputs[0].diagnosis.worst[0].index == [1, 49_999]
 
 
 @pytest.mark.parametrize("epsilon", [None, "1e-5"])

@@ -61,7 +61,11 @@ def test_a_declared_result(verify, certify, case):
     assert "result is float16, and was float32" in verify("gate", "packet").out
 
 
-def test_an_error_far_above_the_trial_runs(verify, certify):
+@pytest.mark.parametrize(
+    ("at_the_top", "in_the_output"),
+    [({}, {}), ({"format": 1}, {}), ({}, {"error_over_expected": None})],
+)
+def test_an_error_far_above_the_trial_runs(verify, certify, at_the_top, in_the_output):
     x = np.random.default_rng(0).normal(size=5000).astype("f4")
     np.save("x.npy", x)
     np.save("y.npy", x.cumsum() + np.float32(0.01) * (np.arange(5000) > 4900))
@@ -73,7 +77,8 @@ def test_an_error_far_above_the_trial_runs(verify, certify):
     assert verify("gate", "packet", "--allow=suspect").status == 0
 
     def to_a_pass(certificate):
-        certificate["verdict"] = certificate["outputs"][0]["verdict"] = "pass"
+        certificate.update(at_the_top, verdict="pass")
+        certificate["outputs"][0].update(in_the_output, verdict="pass", diagnosis=None)
 
     forge("packet", "certificate", to_a_pass)
     assert verify("replay", "packet", "--json").json["damaged"]

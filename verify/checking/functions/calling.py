@@ -200,7 +200,8 @@ def _require_one_argument(function: Function) -> None:
 
 def _described(returned: object) -> str:
     if isinstance(returned, tuple | list):
-        return f"a {type(returned).__name__} of {len(returned)} items"
+        kinds = ", ".join(type(item).__name__ for item in returned[:8])
+        return f"a {type(returned).__name__} of {len(returned)} items ({kinds})"
     return "None" if returned is None else f"one {type(returned).__name__}"
 
 

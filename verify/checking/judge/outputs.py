@@ -36,6 +36,7 @@ class Finding(NamedTuple):
     ruling: Ruling
     refined_rows: int = 0
     error_over_expected: OverExpected | None = None
+    suspect_line: Indices | None = None  # The flat indices of the row or column that is suspect.
 
     def advised(self, advice: str) -> "Finding":
         reason = f"{self.ruling.reason}; {advice}"
@@ -102,7 +103,9 @@ class Judge(NamedTuple):
                 "though the worst case allows it; look for a fault, declare the [arithmetic], or "
                 "set limits in [accept]"
             )
-            finding = finding._replace(ruling=Ruling("suspect", reason))
+            height, width = output.shape
+            flat = line * width + np.arange(width) if runs.axis else line + width * np.arange(height)
+            finding = finding._replace(ruling=Ruling("suspect", reason), suspect_line=flat)
         return finding._replace(error_over_expected=ratios)
 
     def _with_type(self, finding: Finding) -> Finding:

@@ -39,9 +39,8 @@ def record(
     if baseline is not None:
         with np.errstate(all="ignore"):
             difference = published(frobenius(output - beside(baseline, output)).over(size).high)
-    # Where only the order of the sums is in doubt, the reason already names the cause.
     verdict = finding.ruling.verdict
-    needs_cause = verdict == "fail" or (verdict == "suspect" and not len(found.between))
+    needs_cause = verdict == "fail" or finding.suspect_line is not None
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
     return Output(
@@ -88,6 +87,9 @@ def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Dia
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
     leading = leading or finding.row_stats.clash(output.shape[1])
     truth, spec = np.ldexp(host(balls.high), -balls.scale), finding.criterion.spec
+    if (line := finding.suspect_line) is not None:
+        errors = np.abs(output.flat[line] - truth.flat[line])
+        leading = line[np.argsort(-errors, kind="stable")[:_WORST_LISTED]].tolist()
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],
         clusters=diagnosis.clusters(found.outside, spec),

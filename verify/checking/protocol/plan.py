@@ -87,7 +87,7 @@ class Plan(ABC):
 
         An only argument is handed over by position, whatever the function calls it.
         """
-        return [self.problem.inputs]
+        return [{**self.problem.inputs, **self.problem.scalars}]
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         """For a function that takes these arguments and returns this type."""

@@ -74,6 +74,11 @@ class Problem(ABC):
         """In the order in which a function returns them."""
 
     @property
+    def scalars(self) -> Mapping[str, float]:
+        """Further arguments of a function, which are numbers."""
+        return {}
+
+    @property
     def aligned_input(self) -> Floats | None:
         """An input with the rows and columns of every output, if there is one.
 
@@ -101,6 +106,7 @@ class Problem(ABC):
     def settings(self) -> dict[str, str]:
         """With the hashes, all that defines it. The gate is red when any of it changes."""
         found = {f"{name}.type": _described(own) for name, own in self.inputs.items()}
+        found |= {name: repr(value) for name, value in self.scalars.items()}
         for output in self.outputs:
             found |= {f"{output.name}.{k}": v for k, v in output.arithmetic.settings().items()}
         return found

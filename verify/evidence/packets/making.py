@@ -138,8 +138,8 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
     # The first file is the case's own. A bundled one is covered by the hash of verify's sources.
     used = set(case.files[1:] if job.case in catalogue.bundled() else case.files)
-    kernel = case.default_kernel if name is None else find_kernel(case.operation, name, Path())
-    if name is None and case.outputs:
+    kernel = None if name is None else find_kernel(case.operation, name, Path())
+    if kernel is None and case.outputs:
         checked = checks.check_outputs(case, case.outputs, case.folder, options)
     elif isinstance(kernel, Address):
         before = set(sys.modules)

@@ -50,7 +50,8 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
         yield "a count is negative"
     if output.correctly_rounded > 1:
         yield "more than all its elements are correctly rounded"
-    if not is_placed(msgspec.structs.asdict(output.worst), output.shape):
+    named = [output.worst, *(output.diagnosis.worst if output.diagnosis else ())]
+    if not all(is_placed(msgspec.structs.asdict(own), output.shape) for own in named):
         yield "its worst element lies outside it"
     for name in ("error_over_allowance", "frobenius", "relative", "max_abs", "max_ulp"):
         low, high = getattr(output, name)
@@ -64,6 +65,8 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
     if (output.verdict == "suspect") != bool(ratios and ratios.most > 1):
         yield f"its verdict is {output.verdict}, which error_over_expected contradicts"
     if output.verdict == "pass":
+        if not (ratios or certificate.accept or certificate.format == 1):
+            yield "it passes with one limit only"
         yield from _of_pass(output, certificate.accept)
     if profile := output.profile:
         if sum(map(int, profile.ulps.split())) + profile.unbounded != output.elements:
