@@ -3,7 +3,6 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
@@ -11,7 +10,7 @@ from verify.backends.products import Product, plain
 from verify.checking.protocol.kernels import Candidate, KernelPlan
 from verify.numerics.arrays import DeviceArray, Floats
 from verify.operations.filter.kernels import controls
-from verify.operations.filter.kernels.job import Applied, Apply, Job, Recurrent
+from verify.operations.filter.kernels.job import Applied, Apply, Job
 from verify.operations.filter.kernels.nearest import Nearest
 from verify.operations.filter.kernels.profiles import PROFILES, Profile
 from verify.operations.filter.plan.schedule import TileCosts
@@ -19,19 +18,13 @@ from verify.operations.filter.problem import Filter, Theta
 
 OURS: dict[str, Profile | Nearest] = {**PROFILES, "correctly-rounded": Nearest()}
 
-J = TypeVar("J", Job, Recurrent)
 
-
-class RecurrencePlan(KernelPlan, Generic[J]):
+class RecurrencePlan(KernelPlan):
     """What the plans for Horner's rule and for Clenshaw's have in common."""
 
     problem: Filter
-    job: J
+    job: Job
     tile_costs: TileCosts
-
-    @abstractmethod
-    def _compile(self, kernel: str, job: J, memory: Memory) -> Apply:
-        """Make one of our kernels a function of X."""
 
     @abstractmethod
     def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]: ...
@@ -39,7 +32,11 @@ class RecurrencePlan(KernelPlan, Generic[J]):
     @abstractmethod
     def _baseline(self, theta: Theta, product: Product) -> list[Floats]: ...
 
-    def bind(self, kernel: str, job: J, memory: Memory) -> Callable[[], list[DeviceArray]]:
+    def _compile(self, kernel: str, job: Job, memory: Memory) -> Apply:
+        """Make one of our kernels a function of X."""
+        return OURS[kernel].prepare(job, memory)
+
+    def bind(self, kernel: str, job: Job, memory: Memory) -> Callable[[], list[DeviceArray]]:
         """Bind one of our kernels to the problem's own input."""
         apply = self._compile(kernel, job, memory)
         return functools.partial(apply, memory.input("X", job.problem.input))
@@ -52,7 +49,7 @@ class RecurrencePlan(KernelPlan, Generic[J]):
     def applier(self, kernel: str, backend: Backend) -> Applied:
         return Applied(self._compile(kernel, self.job, Memory(backend)), kernel)
 
-    def _candidate(self, kernel: str, job: J, backend: Backend) -> Candidate:
+    def _candidate(self, kernel: str, job: Job, backend: Backend) -> Candidate:
         follows_schedule = isinstance(backend, Gpu) and kernel in PROFILES
         how = job.schedule.name if follows_schedule else "as planned"
         build = functools.partial(self.bind, kernel, job)
@@ -71,7 +68,8 @@ class RecurrencePlan(KernelPlan, Generic[J]):
             yield Candidate(name, control.describe(), build, control.library, is_control=True)
 
     def least_bytes(self) -> int:
-        return self.problem.least_bytes()
+        dense = self.problem.input.nbytes * (1 + len(self.problem.outputs))
+        return dense + sum(array.nbytes for array in self.problem.pencil)
 
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         thetas = self.problem.thetas

@@ -16,7 +16,7 @@ from verify.operations.filter import handover, probes
 from verify.operations.filter.candidates import OURS, RecurrencePlan
 from verify.operations.filter.evidence import evidence
 from verify.operations.filter.kernels.faults import faults
-from verify.operations.filter.kernels.job import Apply, Job
+from verify.operations.filter.kernels.job import Job
 from verify.operations.filter.plan import record
 from verify.operations.filter.plan.growth import THEOREMS
 from verify.operations.filter.plan.planner import decide
@@ -50,13 +50,13 @@ REPEATS = (
 )
 
 
-class Planned(RecurrencePlan[Job]):
+class Planned(RecurrencePlan):
     record: record.FilterPlan
 
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
         self.tile_costs = tile_costs_of(problem, self.decision.degree)
-        self.job = Job(problem, self.decision, self.decision.degree, self.tile_costs.best())
+        self.job = Job(problem, self.decision.degree, self.tile_costs.best(), self.decision)
         self.record = record.record(problem, self.decision, self.job.schedule)
 
     def headline(self) -> str:
@@ -78,9 +78,6 @@ class Planned(RecurrencePlan[Job]):
 
     def theorems(self) -> list[str]:
         return [*THEOREMS.values(), COLLATZ, ERROR_FREE]
-
-    def _compile(self, kernel: str, job: Job, memory: Memory) -> Apply:
-        return OURS[kernel].prepare(job, memory)
 
     def candidates(self, backend: Backend, by_bound: bool) -> Iterator[Candidate]:
         yield from super().candidates(backend, by_bound)

@@ -224,10 +224,6 @@ class Filter(Problem):
         count = polynomial.degree + 1
         return self.arithmetic.cost(count * polynomial.width + 2, count + 3)
 
-    def least_bytes(self) -> int:
-        dense = self.input.nbytes * (1 + len(self.outputs))
-        return dense + sum(array.nbytes for array in self.pencil)
-
     def _kind(self) -> str:
         return f"degree {self.polynomial.degree}"
 

@@ -12,7 +12,7 @@ from verify.backends.base import Backend
 from verify.backends.libraries import LIBRARIES
 from verify.backends.memory import Memory
 from verify.numerics.arrays import Sparse
-from verify.operations.filter.kernels.job import Job, Recurrent
+from verify.operations.filter.kernels.job import Job
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Control:
     def sources(self, backend: Backend) -> list[Path]:
         return [Path(__file__)]
 
-    def bind(self, job: Job | Recurrent, memory: Memory) -> Callable[[], list[Any]]:
+    def bind(self, job: Job, memory: Memory) -> Callable[[], list[Any]]:
         problem, degree, numbers = job.problem, job.degree, job.numbers
         backs = [0.0] * degree if numbers is None else numbers[-2::-1, 1].tolist()
         library, e = LIBRARIES[self.library](memory.backend), problem.direction

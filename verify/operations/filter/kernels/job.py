@@ -17,23 +17,13 @@ Apply = Callable[[DeviceArray], list[DeviceArray]]
 
 
 class Job(NamedTuple):
-    problem: Filter
-    decision: Decision
-    degree: int
-    schedule: Schedule
-
-    @property
-    def numbers(self) -> None:
-        return None
-
-
-class Recurrent(NamedTuple):
-    """Clenshaw's rule, as Horner's on `problem` with one more term. See layout.cuh."""
+    """Horner's rule on `problem`. With `numbers` it is Clenshaw's: see layout.cuh."""
 
     problem: Filter
     degree: int
     schedule: Schedule
-    numbers: Floats  # For each step: what scales its sum, and the factor of the older state.
+    decision: Decision | None = None  # For correct rounding. A series does that in its own way.
+    numbers: Floats | None = None  # For each step: its sum's scale, and the older state's factor.
 
 
 class Applied:

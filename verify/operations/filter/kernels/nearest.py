@@ -69,7 +69,7 @@ class Nearest:
 @default_modes()
 def _planned_for(job: Job, x: Floats) -> tuple[Filter, Decision]:
     """The problem and its plan for this input, since the enclosure's scales depend on it."""
-    if np.array_equal(x, job.problem.input):
+    if job.decision and np.array_equal(x, job.problem.input):
         return job.problem, job.decision
     if not np.isfinite(x).all():
         raise InputError("an input that is not finite has no correctly rounded result")

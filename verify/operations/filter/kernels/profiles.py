@@ -10,7 +10,7 @@ from verify.backends.memory import Memory
 from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.jit import over_range, over_rows
 from verify.operations.filter.dispatch import Program, Run, Term, by_steps, by_tiles
-from verify.operations.filter.kernels.job import Apply, Job, Recurrent
+from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.kernels.step import horner_pass, horner_step
 from verify.operations.filter.layout import cuda_sources, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
@@ -43,7 +43,7 @@ class Profile:
         shared = [PACKAGE / "numerics" / name for name in ("balls.py", "lanes.py")]
         return [here, *shared, here.parent.with_name("layout.py"), here.with_name("step.py")]
 
-    def program(self, job: Job | Recurrent) -> Program:
+    def program(self, job: Job) -> Program:
         problem, words = job.problem, job.problem.polynomial.words
         has_derivative = problem.parts == 2
         value, slope = self.compensate_value, has_derivative and self.compensate_derivative
@@ -68,7 +68,7 @@ class Profile:
             recurrent=job.numbers is not None,
         )
 
-    def prepare(self, job: Job | Recurrent, memory: Memory) -> Apply:
+    def prepare(self, job: Job, memory: Memory) -> Apply:
         program, tiling = self.program(job), job.schedule.tiling
         on_gpu = isinstance(memory.backend, Gpu)
         tiled = by_tiles if on_gpu else self._cpu_tiles

@@ -13,7 +13,7 @@ from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.formats import Format
 from verify.operations.filter.candidates import RecurrencePlan
-from verify.operations.filter.kernels.job import Apply, Recurrent
+from verify.operations.filter.kernels.job import Apply, Job
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.schedule import tile_costs_of
 from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
@@ -43,7 +43,7 @@ _RANGE = (
 )
 
 
-class PlannedSeries(RecurrencePlan[Recurrent]):
+class PlannedSeries(RecurrencePlan):
     problem: Series
     record: record.SeriesPlan
 
@@ -52,7 +52,7 @@ class PlannedSeries(RecurrencePlan[Recurrent]):
         terms, degree = as_horner(self.decision), self.decision.degree
         numbers = folded.numbers(self.decision.growth.basis, degree)
         self.tile_costs = tile_costs_of(terms, degree)
-        self.job = Recurrent(terms, degree, self.tile_costs.best(), numbers)
+        self.job = Job(terms, degree, self.tile_costs.best(), numbers=numbers)
         self.record = record.record(self.decision, self.job.schedule)
 
     def headline(self) -> str:
@@ -86,9 +86,9 @@ class PlannedSeries(RecurrencePlan[Recurrent]):
             found.append("Cauchy's estimate bounds the coefficients of the tail.")
         return [*found, COLLATZ, ERROR_FREE]
 
-    def _compile(self, kernel: str, job: Recurrent, memory: Memory) -> Apply:
+    def _compile(self, kernel: str, job: Job, memory: Memory) -> Apply:
         if kernel in PROFILES:
-            return PROFILES[kernel].prepare(job, memory)
+            return super()._compile(kernel, job, memory)
         return functools.partial(correctly_rounded, self.decision, memory.backend)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
