@@ -51,7 +51,7 @@ def test_ties_go_to_even_and_what_is_nearly_one_does_not(backend, step):
 
 @pytest.mark.parametrize("size", [1, 2.0**-900, 2.0**900])
 def test_the_ties_and_zeros_of_a_stencil_need_no_exact_work(backend, size, monkeypatch):
-    monkeypatch.setattr(nearest, "_BUDGET", 1)
+    monkeypatch.setattr(nearest, "BUDGET", 1)
     shift, x = np.roll(np.eye(24), 1, 1), np.random.default_rng(0).normal(size=(24, 3)) * size
     x[:, 0] = x[0, 0]
     more = {"direction": csr(shift), "thetas": thetas("3/4", "0")}
@@ -65,7 +65,7 @@ def test_zeros_of_cancellation_are_exact(backend):
 
 
 def test_too_much_exact_work_is_refused(backend, monkeypatch):
-    monkeypatch.setattr(nearest, "_BUDGET", 1)
+    monkeypatch.setattr(nearest, "BUDGET", 1)
     with pytest.raises(CannotRunError, match="too much work"):
         outputs_of(simple([[3]], [[0.7]], "1/7", "-1/21"), NAME, backend)
 

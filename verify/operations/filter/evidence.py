@@ -21,10 +21,9 @@ def labels(certificate: Certificate[Any]) -> list[str]:
     return [label_of(name, theta) for theta in thetas for name in names]
 
 
-def evidence(
-    problem: Filter, decision: Decision, wanted: list[list[int]]
-) -> tuple[dict[str, Any], list[int]]:
+def evidence(decision: Decision, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
     """The planner's terms and the cones, and the rows of the input that the cones read."""
+    problem = decision.problem
     table, needed = cones(problem, wanted)
     planned = {
         "norms": list(map(str, decision.sizes)),

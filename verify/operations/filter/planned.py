@@ -27,9 +27,8 @@ from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.references import FilterTruth, baseline
 from verify.operations.filter.truth.system import system
 
-_LEAST_TILED_TRUTH = (
-    1 << 15
-)  # With fewer elements, compiling for the tiles costs more than it saves.
+# With fewer elements, compiling for the tiles costs more than it saves.
+_LEAST_TILED_TRUTH = 1 << 15
 _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
@@ -57,7 +56,7 @@ class Planned(RecurrencePlan):
         self.problem, self.decision = problem, decide(problem)
         self.tile_costs = tile_costs_of(problem, self.decision.degree)
         self.job = Job(problem, self.decision.degree, self.tile_costs.best(), self.decision)
-        self.record = record.record(problem, self.decision, self.job.schedule)
+        self.record = record.record(self.decision, self.job.schedule)
 
     def headline(self) -> str:
         return record.headline(self.problem, self.record)
@@ -102,10 +101,10 @@ class Planned(RecurrencePlan):
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         tiling = self._truth_tiling()
         for theta in self.problem.thetas:
-            yield FilterTruth(self.problem, self.decision, theta, backend, cache, tiling)
+            yield FilterTruth(self.decision, theta, backend, cache, tiling)
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
-        return evidence(self.problem, self.decision, wanted)
+        return evidence(self.decision, wanted)
 
     def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]:
         stacked, scales = system(self.problem, theta), self.decision.scales[0]
@@ -124,7 +123,7 @@ class Planned(RecurrencePlan):
         return handover.exported(self.problem, self._coefficients())
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
-        return probes.probes(self.problem, self.decision, named, result)
+        return probes.probes(self.decision, named, result)
 
     def smaller(self, named: Collection[str]) -> Iterator[Filter]:
         return probes.smaller(self.problem, named)

@@ -38,17 +38,15 @@ _KINDS = (
 _REAL_THETA, _WHOLE_THETA = Theta("-3/8", Fraction(-3, 8)), Theta("-2", Fraction(-2))
 
 
-def probes(
-    problem: Filter, decision: Decision, named: Collection[str], result: Format
-) -> list[Probe]:
+def probes(decision: Decision, named: Collection[str], result: Format) -> list[Probe]:
     """A function that is not handed C keeps the case's coefficients, and gets no exact probes."""
+    problem, found = decision.problem, []
     whole = 2 ** min(kind.precision for kind in (*problem.arithmetic.formats, result))
-    found = []
     for kind, random in _kinds(problem, named):
         if "C" in named and (exact := _exact(problem, kind, whole, random)):
             found.append(Probe(f"{kind.name}, exact", exact, {"max_abs": 0}))
         real = _draw(problem, kind, random, whole=False)
-        real = real if "C" in named else _as_built(real, problem, decision)
+        real = real if "C" in named else _as_built(real, decision)
         found.append(Probe(kind.name, real, None))
     return found
 
@@ -127,9 +125,9 @@ def _peak(problem: Filter) -> float:
     return peak
 
 
-def _as_built(probe: Filter, problem: Filter, decision: Decision) -> Filter:
+def _as_built(probe: Filter, decision: Decision) -> Filter:
     """Give a probe the case's coefficients, and scale its powers to grow about as the case's."""
-    degree = decision.degree
+    problem, degree = decision.problem, decision.degree
     rate = float(decision.chosen.growth.powers[0, degree]) ** (1 / degree) if degree else 1.0
     largest = max(float(problem.pencil.envelope(problem.reach).data.max(initial=0)), 1.0)
     factor = min(rate, largest) / 2 or 0.5

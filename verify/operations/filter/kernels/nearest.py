@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,8 +33,10 @@ from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.precise import HORNER, exactly, in_arb
 from verify.operations.filter.truth.system import system
 
-_BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # Of multiply-adds, for the elements that are left.
+BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # Of multiply-adds, for the elements that are left.
 _BITS = 384
+
+P = TypeVar("P", bound=Filter)
 
 
 class Nearest:
@@ -59,7 +61,7 @@ class Nearest:
                 y, is_whole = fast(x) if fast else (xp.full(shape, np.nan), False)
                 y = y.reshape(shape)
                 if not is_whole:
-                    _fill_unproved(y, *_planned_for(job, host(x)), theta, Memory(memory.backend))
+                    _fill_unproved(y, _planned_for(job, host(x)), theta, Memory(memory.backend))
                 outputs += list(y)
             return outputs
 
@@ -67,21 +69,23 @@ class Nearest:
 
 
 @default_modes()
-def _planned_for(job: Job, x: Floats) -> tuple[Filter, Decision]:
-    """The problem and its plan for this input, since the enclosure's scales depend on it."""
+def _planned_for(job: Job, x: Floats) -> Decision:
+    """The plan for this input, since the enclosure's scales depend on it."""
     if job.decision and np.array_equal(x, job.problem.input):
-        return job.problem, job.decision
+        return job.decision
+    return decide(with_input(job.problem, x))
+
+
+def with_input(problem: P, x: Floats) -> P:
     if not np.isfinite(x).all():
         raise InputError("an input that is not finite has no correctly rounded result")
-    problem = dataclasses.replace(job.problem, given_input=x)
-    return problem, decide(problem)
+    return dataclasses.replace(problem, given_input=x)
 
 
 @default_modes()
-def _fill_unproved(
-    y: DeviceArray, problem: Filter, decision: Decision, theta: Theta, memory: Memory
-) -> None:
+def _fill_unproved(y: DeviceArray, decision: Decision, theta: Theta, memory: Memory) -> None:
     """Replace each NaN in y, using the enclosure, then Arb, then exact rationals."""
+    problem = decision.problem
     enclose = prepare_enclosure(problem, system(problem, theta), decision.scales[0], memory)
     left = np.isnan(y)
     high, low, radius = host(enclose().reshape(3, *y.shape)[:, left])
@@ -96,7 +100,7 @@ def _fill_unproved(
     for evaluate in precisely:
         if not len(rows := host(np.flatnonzero(np.isnan(y).any(axis=(0, 2))))):
             return
-        if (window := affordable_window(problem, rows, _BUDGET)) is None:
+        if (window := affordable_window(problem, rows, BUDGET)) is None:
             raise CannotRunError(
                 f"{len(rows):,} rows hold ties, or terms that cancel, and settling them exactly is "
                 "too much work; the kernel 'compensated' has no such limit"

@@ -29,6 +29,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
+    problem: Filter
     choices: list[Choice]
     chosen: Choice
     kappa: Decimal
@@ -69,7 +70,9 @@ def decide(problem: Filter) -> Decision:
         relative = tails[:, chosen.degree] + errors.encoding + errors.rounding
         allowances = relative * problem.input_norm.high + errors.underflow
         scales = schedules(problem, ways, bounds.least("power"))
-    return Decision(choices, chosen, bounds.kappa, sizes, tails, errors, allowances, scales)
+    return Decision(
+        problem, choices, chosen, bounds.kappa, sizes, tails, errors, allowances, scales
+    )
 
 
 def _choose(problem: Filter, growth: Growth, sizes: Objects) -> Choice:

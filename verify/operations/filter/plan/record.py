@@ -86,7 +86,8 @@ def common_fields(
     }
 
 
-def record(problem: Filter, decision: Decision, schedule: Schedule) -> FilterPlan:
+def record(decision: Decision, schedule: Schedule) -> FilterPlan:
+    problem = decision.problem
     return FilterPlan(
         **common_fields(problem, decision.errors, decision.tails[:, decision.degree], schedule),
         degree=decision.degree,

@@ -28,21 +28,16 @@ _OVERFLOW = (
 
 class FilterTruth(Truth):
     def __init__(
-        self,
-        problem: Filter,
-        decision: Decision,
-        theta: Theta,
-        backend: Backend,
-        cache: Cache,
-        tiling: Tiling | None,
+        self, decision: Decision, theta: Theta, backend: Backend, cache: Cache, tiles: Tiling | None
     ) -> None:
-        self._problem, self._decision, self._theta = problem, decision, theta
+        self._problem = problem = decision.problem
+        self._decision, self._theta = decision, theta
         shape = (problem.parts, *problem.input.shape)
         stacked = functools.cache(lambda: system(problem, theta))
 
         def enclose() -> list[Floats]:
             scales = decision.scales[0]
-            return [prepare_enclosure(problem, stacked(), scales, Memory(backend), tiling)()]
+            return [prepare_enclosure(problem, stacked(), scales, Memory(backend), tiles)()]
 
         def allow() -> list[Floats]:
             terms = problem.magnitudes

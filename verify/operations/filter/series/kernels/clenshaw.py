@@ -5,21 +5,18 @@ from fractions import Fraction
 
 import numpy as np
 
-from verify import limits
 from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
-from verify.errors import CannotRunError, InputError
+from verify.errors import CannotRunError
 from verify.numerics.arrays import DeviceArray, Sparse, beside, host, sparse
 from verify.numerics.words import Words
-from verify.operations.filter.kernels.nearest import nearest_in
+from verify.operations.filter.kernels.nearest import BUDGET, nearest_in, with_input
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
 from verify.operations.filter.series.truth import folded
 from verify.operations.filter.series.truth.audit import refine
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
-
-_BUDGET = 30 * limits.AUDIT_BUDGET * 10**6  # For the elements that the enclosure cannot round.
 
 
 def as_horner(decision: Decision) -> Filter:
@@ -44,16 +41,14 @@ def as_horner(decision: Decision) -> Filter:
 def correctly_rounded(decision: Decision, backend: Backend, x: DeviceArray) -> list[DeviceArray]:
     """Round what the enclosure decides, and the rest by Arb. Another input needs a new plan."""
     if not np.array_equal(given := host(x), decision.problem.input):
-        if not np.isfinite(given).all():
-            raise InputError("an input that is not finite has no correctly rounded result")
-        decision = decide(replace(decision.problem, given_input=given))
+        decision = decide(with_input(decision.problem, given))
     outputs = []
     for theta in decision.problem.thetas:
         balls = host(prepare_enclosure(decision, theta, Memory(backend))())
         high, low, radius = balls.reshape(3, -1, *x.shape)
         y = nearest_in(high, low, radius, decision.scale)
         if len(rows := np.flatnonzero(np.isnan(y).any(axis=(0, 2)))):
-            for part, narrower in enumerate(refine(decision, theta, rows, _BUDGET) or ()):
+            for part, narrower in enumerate(refine(decision, theta, rows, BUDGET) or ()):
                 known = y[part, rows]
                 y[part, rows] = np.where(np.isnan(known), nearest_in(*narrower), known)
         if left := int(np.isnan(y).sum()):
