@@ -103,7 +103,7 @@ def test_arb_and_mpmath_hold_the_truth(cpu, family, epsilon):
     x, rows = drawn(family, (3, 600), "float64"), np.arange(3)
     eps = epsilon and Fraction(epsilon)
     assert_encloses(enclose(x, eps, cpu).balls, x, epsilon, 2.0**-77)
-    assert_encloses(refine(x, eps, rows, 512, 10**6), x, epsilon, 2.0**-104)
+    assert_encloses(refine(x, eps, rows, 512, 10**6)[0], x, epsilon, 2.0**-104)
     found = audit(x, eps, rows, np.arange(600), 10**6)
     assert found.mpmath_rows == 3 and found.proved_bits > 350
     for (low, high), (least, most) in zip(found.bounds[2], true_spans(x[2], epsilon), strict=True):

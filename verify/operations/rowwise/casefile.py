@@ -82,22 +82,6 @@ def read_rows(
     return RowProblem(x, arithmetic, depth, layout, is_stored, strides)
 
 
-def exported(problem: RowProblem) -> tuple[dict[str, Any], dict[str, Any]]:
-    """As `Plan.export`."""
-    arithmetic, x = problem.arithmetic, problem.given_input
-    claims = {"accumulate": arithmetic.accumulate.name, "flush": arithmetic.flush}
-    keys = {
-        "input": "x.npy",
-        "storage": problem.storage.name,
-        "arithmetic": claims | ({} if problem.depth is None else {"depth": problem.depth}),
-        **({} if problem.layout == Layout() else {"layout": problem.layout._asdict()}),
-    }
-    return keys, {
-        "x.npy": problem.storage.store(x) if problem.is_stored else x,
-        "x.mtx": problem.input,
-    }
-
-
 def _require_shape(shape: tuple[int, ...], layout: Layout) -> None:
     if not shape or min(shape) < 1:
         raise InputError(f"the shape is {shape}, but there must be at least one row and one column")

@@ -2,13 +2,16 @@
 
 import base64
 import functools
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, ClassVar
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from verify.backends.base import Backend
+from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.checking.protocol.kernels import Candidate, KernelPlan
 from verify.numerics.arrays import DeviceArray
@@ -18,6 +21,24 @@ from verify.operations.rowwise.controls import Control
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.rowwise.routing import Router
 from verify.replay.shapes import packed_room
+from verify.resources import data_folder
+
+
+class Ours(NamedTuple):
+    """One of our kernels."""
+
+    folder: str  # Of its CUDA sources, in kernels/.
+    on_cpu: ModuleType
+    backends: tuple[str, ...] = ("cpu", "cuda")
+    has_twin: bool = False
+    is_control: bool = False
+
+    def sources(self, backend: Backend) -> list[Path]:
+        if not isinstance(backend, Gpu):
+            return [Path(inspect.getfile(self.on_cpu))]
+        root = data_folder("kernels")
+        own = sorted(path for path in root.glob(f"{self.folder}/*") if path.stem != "enclose")
+        return [root / "overlap.cuh", root / "storage.cuh", *own]
 
 
 class RowPlan(KernelPlan):
@@ -44,6 +65,9 @@ class RowPlan(KernelPlan):
 
     def least_bytes(self) -> int:
         return 2 * self.problem.input.size * self.problem.storage.itemsize
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        return self.problem.exported()
 
     def smaller(self, named: Collection[str]) -> Iterator[RowProblem]:
         return shrinking.smaller(self.problem)

@@ -98,3 +98,18 @@ class RowProblem(Problem):
         layout = {key: str(value) for key, value in self.layout._asdict().items()}
         depth = "undeclared" if self.depth is None else str(self.depth)
         return {**self.arithmetic.settings(), "depth": depth, **layout}
+
+    def exported(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """As `Plan.export`."""
+        arithmetic, x = self.arithmetic, self.given_input
+        claims = {"accumulate": arithmetic.accumulate.name, "flush": arithmetic.flush}
+        keys = {
+            "input": "x.npy",
+            "storage": self.storage.name,
+            "arithmetic": claims | ({} if self.depth is None else {"depth": self.depth}),
+            **({} if self.layout == Layout() else {"layout": self.layout._asdict()}),
+        }
+        return keys, {
+            "x.npy": self.storage.store(x) if self.is_stored else x,
+            "x.mtx": self.input,
+        }

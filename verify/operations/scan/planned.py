@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,9 +14,9 @@ from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import DeviceArray
 from verify.numerics.formats import Format
-from verify.operations.rowwise import bandwidth, casefile
+from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.controls import controls
-from verify.operations.rowwise.planned import RowPlan
+from verify.operations.rowwise.planned import Ours, RowPlan
 from verify.operations.scan import probes
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.kernels.dispatch import Dispatcher
@@ -27,7 +26,6 @@ from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.truth.references import ScanTruth
-from verify.resources import data_folder
 
 
 def _in_numpy(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:
@@ -41,20 +39,9 @@ def _in_torch(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:
 CONTROLS = controls(_in_numpy, _in_torch)
 
 
-class Ours(NamedTuple):
-    has_twin: bool  # CUB has an order of its own, and `auto` may choose it.
-    backends: tuple[str, ...] = ("cpu", "cuda")
-    is_control: bool = False
-
-    def sources(self, backend: Backend) -> list[Path]:
-        if not isinstance(backend, Gpu):
-            return [Path(twin.__file__)]
-        folder = data_folder("kernels")
-        return [folder / "overlap.cuh", folder / "storage.cuh", *sorted(folder.glob("scan/*"))]
-
-
-OURS = {"auto": Ours(False), "sweep": Ours(True), "general": Ours(True)}
-OURS |= {recipe.name: Ours(False, ("cuda",)) for recipe in CUB}
+_OURS = Ours("scan", twin)  # No twin: CUB has its own order, and `auto` may choose it.
+OURS = {"auto": _OURS} | dict.fromkeys(("sweep", "general"), _OURS._replace(has_twin=True))
+OURS |= {recipe.name: _OURS._replace(backends=("cuda",)) for recipe in CUB}
 
 
 class Planned(RowPlan):
@@ -133,9 +120,6 @@ class Planned(RowPlan):
         model = msgspec.json.decode(self._model.frozen()) if self._model else None
         rows, needed = super().evidence(wanted)
         return rows | {"model": model}, needed
-
-    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
-        return casefile.exported(self.problem)
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem, result)

@@ -3,8 +3,6 @@
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from verify.checking.protocol.plan import Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.formats import Format
 from verify.operations.rowwise import bandwidth
-from verify.operations.rowwise.planned import RowPlan
+from verify.operations.rowwise.planned import Ours, RowPlan
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax import probes
 from verify.operations.softmax.kernels import controls
@@ -30,23 +28,9 @@ from verify.operations.softmax.plan.variants import VARIANTS
 from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
 from verify.operations.softmax.truth.enclosure import enclose
 from verify.operations.softmax.truth.references import SoftmaxTruth
-from verify.resources import data_folder
 
-
-class Ours(NamedTuple):
-    backends: tuple[str, ...]
-    is_control: bool = False
-    has_twin: bool = False  # A GPU's exp has its own bits.
-
-    def sources(self, backend: Backend) -> list[Path]:
-        if not isinstance(backend, Gpu):
-            return [Path(controls.__file__)]
-        folder = data_folder("kernels")
-        own = sorted(path for path in folder.glob("softmax/*") if path.stem != "enclose")
-        return [folder / "overlap.cuh", folder / "storage.cuh", *own]
-
-
-OURS = {"auto": Ours(("cpu", "cuda"))} | dict.fromkeys(VARIANTS, Ours(("cuda",)))
+_AUTO = Ours("softmax", controls)  # No twin: a GPU's exp has its own bits.
+OURS = {"auto": _AUTO} | dict.fromkeys(VARIANTS, _AUTO._replace(backends=("cuda",)))
 
 
 class Planned(RowPlan):
@@ -115,9 +99,6 @@ class Planned(RowPlan):
         from verify.operations.softmax.inspections.suite import inspect
 
         return inspect(self.problem, backend, kernels) if isinstance(backend, Gpu) else ()
-
-    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
-        return self.problem.exported()
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         return probes.probes(self.problem)

@@ -62,7 +62,7 @@ class Softmax(RowProblem):
         return super().settings() | own | ({"epsilon": str(self.epsilon)} if self.epsilon else {})
 
     def exported(self) -> tuple[dict[str, object], dict[str, Any]]:
-        keys, arrays = casefile.exported(self)
+        keys, arrays = super().exported()
         keys["arithmetic"]["exp_ulps"] = str(self.exp_ulps)
         keys["arithmetic"] |= {} if self.rescales is None else {"rescales": self.rescales}
         return ({"epsilon": str(self.epsilon)} if self.epsilon else {}) | keys, arrays

@@ -38,7 +38,7 @@ def enclose(x: Floats) -> Balls:
     return Balls(high, low, radius, 0)
 
 
-def refine(x: Floats, rows: Indices, budget: int) -> Balls | None:
+def refine(x: Floats, rows: Indices, budget: int) -> list[Balls] | None:
     """Balls for these rows, from exact integers. None if that would exceed the budget."""
     if _REFINED_COST * len(rows) * x.shape[1] > budget:
         return None
@@ -49,4 +49,4 @@ def refine(x: Floats, rows: Indices, budget: int) -> Balls | None:
             top, bottom = value.as_integer_ratio()
             total += (top << _FINEST) // bottom
             planes[:, index, column] = split(total, 1 << _FINEST)
-    return Balls(planes[0], planes[1], planes[2], 0)
+    return [Balls(planes[0], planes[1], planes[2], 0)]

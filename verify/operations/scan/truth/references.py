@@ -75,8 +75,7 @@ class ScanTruth(Truth):
         )
 
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
-        found = refine(self._problem.input, rows, budget)
-        return None if found is None else [found]
+        return refine(self._problem.input, rows, budget)
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         return [audit(self._problem.input, rows, columns, budget)]

@@ -88,7 +88,7 @@ def audit(
 
 def refine(
     x: Floats, epsilon: Fraction | None, rows: Indices, scale: int, budget: int
-) -> Balls | None:
+) -> list[Balls] | None:
     """Arb's balls in two words. None if that would exceed the budget."""
     if _REFINED_COST * len(rows) * x.shape[1] > budget:
         return None
@@ -97,4 +97,4 @@ def refine(
         for column, (low, high) in enumerate(_in_arb(x[row], epsilon, range(x.shape[1]), BITS[0])):
             *words, rest = split(*((low + high) * 2 ** (scale - 1)).as_integer_ratio())
             planes[:, index, column] = *words, float_above((high - low) * 2**scale + Fraction(rest))
-    return Balls(planes[0], planes[1], planes[2], scale)
+    return [Balls(planes[0], planes[1], planes[2], scale)]

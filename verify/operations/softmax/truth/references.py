@@ -114,8 +114,7 @@ class SoftmaxTruth(Truth):
         )
 
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
-        found = refine(self._problem.input, self._problem.epsilon, rows, SCALE, budget)
-        return None if found is None else [found]
+        return refine(self._problem.input, self._problem.epsilon, rows, SCALE, budget)
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         return [audit(self._problem.input, self._problem.epsilon, rows, columns, budget)]
