@@ -1,4 +1,4 @@
-"""The bundled cases. StoredMatrix them imports nothing heavy."""
+"""The bundled cases. Listing them imports nothing heavy."""
 
 import os
 from pathlib import Path

@@ -74,12 +74,10 @@ class Polynomial:
 
     @functools.cached_property
     def words(self) -> Words:
-        if beyond := [k for k in range(self.degree + 1) if self._overflows(k)]:
-            raise InputError(f"C_{beyond[0]} is larger than binary64 holds")
+        for k, (top, bottom) in enumerate(zip(self.numerators, self.denominators, strict=True)):
+            if np.abs(top).max() > int(LARGEST) * bottom:
+                raise InputError(f"C_{k} is larger than binary64 holds")
         return split_all(self.numerators, self.denominators[:, None, None])
-
-    def _overflows(self, k: int) -> bool:
-        return bool(np.abs(self.numerators[k]).max() > int(LARGEST) * self.denominators[k])
 
     def lines(self) -> list[str]:
         """The width, and then each denominator with its numerators, in hexadecimal."""

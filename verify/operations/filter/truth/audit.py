@@ -1,7 +1,7 @@
 """Sampled rows in high precision, within a budget of work. See docs/truth.md."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -34,29 +34,23 @@ def _slowness(rule: Rule, degree: int) -> float:
     return 1 + math.pow(rule.guard(degree) / _SLOW_BITS, 1.5)
 
 
-def _levels_and_work(problem: Filter, rows: Indices) -> Iterator[tuple[Indices, float]]:
-    """Yield each level d of the cone, with the work of evaluating to degree d."""
-    pencil, per_entry = problem.pencil, 2 * problem.parts - 1
-    per_row = _QUOTIENT_COST + _INTEGER_COST * problem.polynomial.width
-    step = work = entries = 0.0
-    for level in search(pencil, rows):
-        step += problem.channels * (per_row * len(level) + per_entry * entries)
-        work += step
-        yield level, work
-        entries = float((pencil.indptr[level + 1] - pencil.indptr[level]).sum())
-
-
 def _cone(
     problem: Filter, rows: Indices, depth: int, budget: float, least: int = 0
 ) -> list[Indices]:
     """The levels up to `depth` that the budget affords, and at least `least` of them."""
+    pencil, per_entry = problem.pencil, 2 * problem.parts - 1
+    per_row = _QUOTIENT_COST + _INTEGER_COST * problem.polynomial.width
     levels: list[Indices] = []
-    for level, work in _levels_and_work(problem, rows):
+    step = work = entries = 0.0  # At level d, `work` is that of evaluating to degree d.
+    for level in search(pencil, rows):
+        step += problem.channels * (per_row * len(level) + per_entry * entries)
+        work += step
         if work > budget and len(levels) >= least:
             break
         levels.append(level)
         if len(levels) > depth:
             break
+        entries = float((pencil.indptr[level + 1] - pencil.indptr[level]).sum())
     return levels
 
 

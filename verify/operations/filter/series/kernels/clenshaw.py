@@ -9,8 +9,7 @@ from verify.backends.base import Backend
 from verify.backends.memory import Memory
 from verify.backends.modes import default_modes
 from verify.errors import CannotRunError
-from verify.numerics.arrays import DeviceArray, Sparse, beside, host, sparse
-from verify.numerics.words import Words
+from verify.numerics.arrays import DeviceArray, beside, host
 from verify.operations.filter.kernels.nearest import BUDGET, nearest_in, with_input
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
@@ -21,20 +20,12 @@ from verify.operations.filter.series.truth.enclosure import prepare_enclosure
 
 def as_horner(decision: Decision) -> Filter:
     """The filter that the kernels' steps see. Its operator is M, with each entry rounded once."""
-    problem, matrix = (
-        decision.problem,
-        folded.ScaledOperator(decision.problem, decision.growth.basis),
-    )
-
-    def rounded(entries: Words) -> Sparse:
-        indptr, indices = matrix.pencil[:2]
-        found = sparse(entries.high.copy(), indices.copy(), indptr.copy())
-        found.eliminate_zeros()
-        return found
-
+    problem = decision.problem
+    matrix = folded.ScaledOperator(problem, decision.growth.basis)
     terms = problem.with_terms(folded.terms(decision.whole.polynomial, decision.degree))
-    direction = None if problem.direction is None else rounded(matrix.along())
-    return replace(terms, operator=rounded(matrix.at(Fraction(0))), direction=direction)
+    operator = matrix.without_zeros(matrix.at(Fraction(0)).high)
+    direction = None if problem.direction is None else matrix.without_zeros(matrix.along().high)
+    return replace(terms, operator=operator, direction=direction)
 
 
 @default_modes()

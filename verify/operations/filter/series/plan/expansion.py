@@ -26,6 +26,7 @@ _BITS = 128  # For bounds.
 _EXPONENT_LIMIT = 1 << 26  # Bounds are kept between 2 to this power and its inverse.
 _FINEST = 1400  # Bits after the point. What is smaller vanishes from any binary64 result.
 _MOST_BITS = 1 << 18
+PAST_LIMIT = "the degree is past its limit"
 
 
 class Expansion(NamedTuple):
@@ -72,19 +73,20 @@ def degree_for(function: Function, growth: Growth, goal: Decimal, most: int) -> 
     return bisect.bisect(range(most), False, key=suffices) if suffices(most) else None
 
 
-def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Expansion | None:
+def expand(function: Function, growth: Growth, budget: Decimal, bits: int) -> Expansion | str:
     """Expand to far within the budget, and to 2^-bits of the peak if the degree's cap allows.
 
-    None if the function has no bound in the region, or needs too high a degree.
+    If the function has no bound in the region, or needs too high a degree, return the reason.
     """
-    top = peak(function, growth)
-    if top is None or top > Decimal(LARGEST) / 4:
-        return None
+    if (top := peak(function, growth)) is None:
+        return "it holds the pole"
+    if top > Decimal(LARGEST) / 4:
+        return "the function overflows there"
     goal = min(budget * two_to(-20), max(top * two_to(-bits), two_to(-_FINEST)))
     degree = degree_for(function, growth, goal, caps.TRUTH_DEGREE)
     if degree is None:
         if degree_for(function, growth, budget * two_to(-20), caps.TRUTH_DEGREE) is None:
-            return None
+            return PAST_LIMIT
         degree = caps.TRUTH_DEGREE
     weight = growth.bounds(degree).sum(axis=1)
     finest = goal / (max(weight) * growth.norm.kappa)

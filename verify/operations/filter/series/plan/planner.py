@@ -15,9 +15,8 @@ from verify.operations.filter import caps
 from verify.operations.filter.plan.coefficients import Norms, coefficient_norms, suffix_sums
 from verify.operations.filter.plan.rounding import Errors, pair
 from verify.operations.filter.plan.scales import exponent_for
-from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
-from verify.operations.filter.series.plan.expansion import Expansion, expand, peak
+from verify.operations.filter.series.plan.expansion import PAST_LIMIT, Expansion, expand
 from verify.operations.filter.series.plan.growth import Growth, shown
 from verify.operations.filter.series.plan.rectangle import NumericalRange
 from verify.operations.filter.series.plan.regions import AMPLIFICATION, regions
@@ -108,23 +107,19 @@ def _require_range(problem: Series, growth: Growth) -> None:
 
 
 def _choose(problem: Series, growth: Growth) -> Choice | str:
-    if function := problem.function:
-        if (top := peak(function, growth)) is None:
-            return "it holds the pole"
-        if top > Decimal(LARGEST) / 4:
-            return "the function overflows there"
-        expansion = expand(function, growth, rounded(problem.truncation), TRUTH_BITS)
-        if expansion is None:
-            return "the degree is past its limit"
+    if problem.function:
+        expansion = expand(problem.function, growth, rounded(problem.truncation), TRUTH_BITS)
     else:
         expansion = Expansion(problem.polynomial, pair())
-    polynomial: Polynomial = expansion.polynomial
+    if isinstance(expansion, str):
+        return expansion
+    polynomial = expansion.polynomial
     norms, kappa = coefficient_norms(polynomial, problem.judged_arithmetic), growth.norm.kappa
     terms = growth.bounds(polynomial.degree) * norms.signed
     tails = (suffix_sums(terms) + expansion.remainder[:, None]) * kappa
     degree = next(m for m in range(terms.shape[1]) if max(tails[:, m]) <= problem.truncation)
     if problem.function and degree > caps.FUNCTION_DEGREE:
-        return "the degree is past its limit"
+        return PAST_LIMIT
     return Choice(growth, expansion, norms, degree, tails, tails[:, 0] + terms[:, 0] * kappa)
 
 
@@ -133,7 +128,7 @@ def _no_bound(problem: Series, tried: list[tuple[Growth, Choice | str]]) -> str:
     reasons = {reason for _, reason in tried}
     extents = dict.fromkeys(growth.describe() for growth, _ in tried if not growth.balanced)
     where = f"what is proved of the operator is {'; '.join(extents)}"
-    if "the degree is past its limit" in reasons:
+    if PAST_LIMIT in reasons:
         change = "bring t nearer 0" if problem.function.key == "t" else "move the pole 1/alpha away"
         return (
             "no bound keeps the tail within the truncation at a degree of "

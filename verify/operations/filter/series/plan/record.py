@@ -61,28 +61,18 @@ def _above(value: Fraction) -> float | None:
 
 
 def _region(growth: Growth, found: Choice | str, parts: int) -> Region:
-    tails: list[float | None] = [None, None]
     rectangle, basis = None, growth.basis
-    if isinstance(found, Choice):
-        tails[:parts] = map(published, found.tails[:parts, found.degree])
     if growth.region:
         low = _above(-growth.region.low)
         rectangle = low and -low, _above(growth.region.high), _above(growth.region.height)
-    return Region(
-        growth.name,
-        growth.balanced,
-        found.degree if isinstance(found, Choice) else None,
-        "" if isinstance(found, Choice) else found,
-        tails[0],
-        tails[1],
-        str(basis.centre),
-        str(basis.scale),
-        str(basis.delta),
-        published(growth.radius),
-        published(growth.norm.kappa),
-        rectangle,
-        shared.tail_curve(found.tails, found.degree) if isinstance(found, Choice) else None,
-    )
+    numbers = (str(basis.centre), str(basis.scale), str(basis.delta))
+    shape = (*numbers, published(growth.radius), published(growth.norm.kappa), rectangle)
+    if isinstance(found, str):
+        return Region(growth.name, growth.balanced, None, found, None, None, *shape)
+    value, slope = map(published, found.tails[:, found.degree])
+    slope = slope if parts == 2 else None
+    curve = shared.tail_curve(found.tails, found.degree)
+    return Region(growth.name, growth.balanced, found.degree, "", value, slope, *shape, curve)
 
 
 def record(decision: Decision, schedule: Schedule) -> SeriesPlan:

@@ -61,7 +61,7 @@ def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list
     for bits in _REFINED_BITS:
         with upward():
             longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
-            assert longer
+            assert not isinstance(longer, str)
             size = decision.growth.norm.kappa * problem.input_norm.high
             # At a parameter of 0 the function is the constant 1, which the series holds exactly.
             rests = longer.remainder * (size if problem.function.parameter else 0)

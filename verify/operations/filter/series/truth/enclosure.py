@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from verify.backends.memory import Memory
-from verify.numerics.arrays import DeviceArray, beside, host, sparse
+from verify.numerics.arrays import DeviceArray, beside, host
 from verify.numerics.outward import ZERO, float_above, two_to, upward
 from verify.numerics.words import Words
 from verify.operations.filter.dispatch import Program
@@ -27,10 +27,8 @@ def program(decision: Decision, theta: Theta) -> Program:
     matrix, degree = folded.ScaledOperator(problem, basis), decision.whole.polynomial.degree
     (indptr, indices, _, e), entries = matrix.pencil, matrix.at(theta.value)
     if problem.direction is not None:
-        lower = sparse(e.copy(), indices.copy(), indptr.copy())
-        lower.eliminate_zeros()
         moved = e != 0
-        indptr, indices, source = arrangement(indptr, indices, lower)
+        indptr, indices, source = arrangement(indptr, indices, matrix.without_zeros(e))
         pairs = zip(entries, matrix.along(), strict=True)
         entries = Words(*(np.concatenate([own, along[moved]])[source] for own, along in pairs))
     return enclosure.program(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import eye_array
 
-from verify.numerics.arrays import Floats, sparse
+from verify.numerics.arrays import Floats, Sparse, sparse
 from verify.numerics.balls import add_product, finish
 from verify.numerics.jit import compiled, over_range
 from verify.numerics.lanes import WIDTH, load, splat, store
@@ -47,6 +47,12 @@ class ScaledOperator:
     def along(self) -> Words:
         """The entries of dM / dtheta."""
         return self._combined(Fraction(0), self._factor, Fraction(0))
+
+    def without_zeros(self, entries: Floats) -> Sparse:
+        """A new matrix of these entries."""
+        found = sparse(entries.copy(), self.pencil.indices.copy(), self.pencil.indptr.copy())
+        found.eliminate_zeros()
+        return found
 
     def _combined(self, *factors: Fraction) -> Words:
         ratios = np.array([factor.as_integer_ratio() for factor in factors], object)
