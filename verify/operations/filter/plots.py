@@ -115,15 +115,10 @@ def _shapes(region: Region, family: int) -> Iterator[Shape]:
 
 def _decision(plan: FilterPlan | SeriesPlan, settings: dict[str, str]) -> Facts:
     keys = ("transform", "basis", "interval", "function", "t", "alpha")
-    facts = [
-        *((key, settings[key]) for key in keys if key in settings),
-        (
-            "degree",
-            f"{plan.degree}" + ("" if "function" in settings else f" of {plan.full_degree}"),
-        ),
-        ("bound", full_name(plan.bound, plan.balanced)),
-        ("on a GPU", plan.schedule),
-    ]
+    facts = [(key, settings[key]) for key in keys if key in settings]
+    of = "" if "function" in settings else f" of {plan.full_degree}"
+    facts += [("degree", f"{plan.degree}{of}"), ("bound", full_name(plan.bound, plan.balanced))]
+    facts.append(("on a GPU", plan.schedule))
     if isinstance(plan, SeriesPlan):
         unbounded = (region for region in plan.bounds if region.degree is None)
         facts += [(full_name(r.name, r.balanced), f"no bound: {r.reason}") for r in unbounded]

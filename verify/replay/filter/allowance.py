@@ -10,7 +10,7 @@ from operator import add
 from typing import NamedTuple
 
 from verify.replay.filter.cone import Cone, Vector, cone_levels, times_coefficient
-from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal
+from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal, signed
 from verify.replay.formats import FORMATS
 from verify.replay.intervals import Interval, bound, rational
 from verify.replay.log import Json
@@ -32,10 +32,8 @@ class _Sizes(NamedTuple):
 class Recursion:
     def __init__(self, cone: Cone, settings: Json, evidence: Json) -> None:
         self.cone, self.by_powers = cone, settings["order"] != "horner"
-        self.storage, self.accumulate = (
-            FORMATS[settings["storage"]],
-            FORMATS[settings["accumulate"]],
-        )
+        self.storage = FORMATS[settings["storage"]]
+        self.accumulate = FORMATS[settings["accumulate"]]
         self.stores = 7 if cone.parts == 2 else 3 if evidence["input_is_stored"] else 4
         flush, kinds = settings["flush"] == "true", (self.storage, self.accumulate)
         self.least = self.storage.underflow(flush) / 2
@@ -80,16 +78,13 @@ class Recursion:
                 term = times_coefficient(polynomial, k, lambda n: Decimal(abs(n)))
                 largest = max(abs(n) for row in polynomial.numerators[k] for n in row)
                 row_sum = Decimal(width * largest) / polynomial.denominators[k]
-                step_unit = (
-                    self.underflow_unit * (1 + later) if self.by_powers else self.underflow_unit
-                )
+                step_unit = self.underflow_unit * (1 + later if self.by_powers else 1)
                 peaks = [max(lanes[q : 2 * q]) for lanes in state]
                 if k == degree:
                     state = [lanes + lanes[:q] for lanes in state]
                 out, lost_next = [], []
-                for index, (roundings, links) in enumerate(
-                    self.cone.nodes[: self.cone.ends[k + offset + 1]]
-                ):
+                nodes = self.cone.nodes[: self.cone.ends[k + offset + 1]]
+                for index, (roundings, links) in enumerate(nodes):
                     fresh = term(x.magnitude[index]) if tops[index] else zeros
                     held = fresh if x.reach is x.magnitude else term(x.reach[index])
                     lanes = fresh + held if k > degree else fresh + held + zeros
@@ -143,8 +138,7 @@ class Recursion:
         found = []
         for node, row in enumerate(centres):
             radii = [error * bound(size) for size in whole.magnitude[node]]
-            signed = [bound(y.copy_abs()) * (-1 if y < 0 else 1) for y in row]
-            truth = [Interval(y - r, y + r) for y, r in zip(signed, radii, strict=True)]
+            truth = [Interval(y - r, y + r) for y, r in zip(map(signed, row), radii, strict=True)]
             tail = [min(bound(size), dropped[node % self.cone.parts]) for size in tails[node]]
             allowed, under = list(map(add, rounding(whole, node), tail)), whole.underflow[node]
             if stages:

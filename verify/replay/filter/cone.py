@@ -53,11 +53,9 @@ class Cone:
         self.parts = 1 if evidence["direction"] is None else 2
         self.channels = int(settings["columns"])
         flush, kinds = settings["flush"] == "true", (settings["storage"], settings["accumulate"])
+        underflow = max(FORMATS[kind].underflow(flush) for kind in kinds)
         with decimal.localcontext(UPWARD):  # More than one operation can lose to underflow.
-            self.loss = as_decimal(
-                max(FORMATS[kind].underflow(flush) for kind in kinds) + TINY_SLACK
-            )
-
+            self.loss = as_decimal(underflow + TINY_SLACK)
         levels = cone_levels(evidence, rows, depth)
         order = [row for level in levels for row in level]
         self.ends = [0]  # The nodes within distance d are the first ends[d + 1].
@@ -89,9 +87,7 @@ class Cone:
                     along.append((places[column], moved, UPWARD.abs(moved), 2 * self.loss))
         if self.parts == 1:
             return [_Node(len(a), value)]
-        slope = [
-            (source + 1, weight, size, entry_loss) for source, weight, size, entry_loss in value
-        ]
+        slope = [(source + 1, weight, size, lost) for source, weight, size, lost in value]
         return [_Node(len(a) + len(e) + 3, value), _Node(len(a) + 2 * len(e) + 3, slope + along)]
 
     def require_affordable(

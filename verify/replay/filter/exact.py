@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from verify.replay.intervals import bound
 from verify.replay.log import Json
 
 
@@ -21,6 +22,10 @@ FINELY_UPWARD = decimals(95, decimal.ROUND_CEILING)
 def as_decimal(value: Fraction) -> Decimal:
     """Rounded in the current context."""
     return Decimal(value.numerator) / value.denominator
+
+
+def signed(value: Decimal) -> Fraction:
+    return bound(value.copy_abs()) * (-1 if value < 0 else 1)
 
 
 class Coefficients(NamedTuple):

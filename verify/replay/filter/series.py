@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from verify.replay.elements import Recomputed
 from verify.replay.filter.cone import Cone, Vector, times_coefficient
-from verify.replay.filter.exact import UPWARD, Coefficients, as_decimal, decimals
+from verify.replay.filter.exact import UPWARD, Coefficients, as_decimal, decimals, signed
 from verify.replay.filter.series_plan import SeriesRegion
 from verify.replay.filter.tails import published_span, read_sizes
 from verify.replay.intervals import INF, TINY_SLACK, ZERO, Interval, bound, bounds, rational
@@ -124,8 +124,7 @@ def series_truth(
         size = bound(total * max(abs(x) for row in cone.x for x in row))
     roundings = (degree + 1) * (max(map(len, links)) + polynomial.width + 12)
     error = 2 * roundings * size / 10 ** (_KEPT_DIGITS - 1)
-    signed = ([bound(y.copy_abs()) * (-1 if y < 0 else 1) for y in row] for row in centres)
-    return cone, [[Interval(y - error, y + error) for y in row] for row in signed]
+    return cone, [[Interval(y - error, y + error) for y in map(signed, row)] for row in centres]
 
 
 def series_magnitudes(

@@ -84,9 +84,3 @@ def stored_step(error: Interval, size: Interval, settings: Json) -> Interval:
     least = storage.underflow(True) / 2 if settings["flush"] == "true" else Fraction(0)
     reaches = size.low + error.low, (size.high + error.high) * (1 + SUMMED)
     return Interval(*(max(half * storage.ulp(reach), least) for reach in reaches))
-
-
-def once_stored(error: Interval, size: Interval, settings: Json) -> Interval:
-    step = stored_step(error, size, settings)
-    most = (error.high + step.high) * (1 + SUMMED) if step.high else error.high
-    return Interval(error.low + step.low, most)

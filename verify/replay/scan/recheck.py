@@ -8,7 +8,7 @@ from verify.replay.elements import Recomputed
 from verify.replay.formats import FORMATS, Format
 from verify.replay.intervals import INF, SUMMED, TINY_SLACK, ZERO, Interval, point
 from verify.replay.log import Json, Log
-from verify.replay.rowwise.rows import gamma_bounds, once_stored, sum_depths, whole_rows
+from verify.replay.rowwise.rows import gamma_bounds, stored_step, sum_depths, whole_rows
 from verify.replay.scan.choice import recheck_choice
 
 
@@ -74,4 +74,5 @@ class _ScanBounds:
         least = lost + gamma.low * (mass + lost)
         most = lost + (column + 1) * TINY_SLACK
         most = (most + gamma.high * (mass + most)) * (1 + SUMMED)
-        return once_stored(Interval(least, most), point(abs(total)), self.settings)
+        step = stored_step(Interval(least, most), point(abs(total)), self.settings)
+        return Interval(least + step.low, (most + step.high) * (1 + SUMMED) if step.high else most)

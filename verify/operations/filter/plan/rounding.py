@@ -61,9 +61,8 @@ def execution_errors(
 ) -> Errors:
     """Bound the errors of the stages run in turn, to any degree and in any allowed order."""
     x, longest = problem.input_norm.high, int(problem.roundings().max())
-    each_element = root(Decimal(problem.input.size)) * pair(
-        ONE, ONE if problem.parts == 2 else ZERO
-    )
+    each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
+    each_element = root(Decimal(problem.input.size)) * each_part
     stored = each_element * Decimal(problem.arithmetic.underflow(problem.storage))
     in_x, in_operator = problem.arithmetic.loss(problem.input), _operator_loss(problem)
     size, encoding, rounding = pair(ONE), pair(), pair()

@@ -113,11 +113,8 @@ def _fit_interval(found: NumericalRange, basis: Basis, degree: int) -> None:
 
 def _prove_margin(found: NumericalRange, basis: Basis) -> None:
     """Prove most of the estimated margin at both ends. With no margin, U_k grows like k."""
-    (low, high), (least, most), step = (
-        basis.interval,
-        found.estimated(),
-        basis.scale / _MARGIN_STEPS,
-    )
+    (low, high), (least, most) = basis.interval, found.estimated()
+    step = basis.scale / _MARGIN_STEPS
     margin = (round(min(least - low, high - most) / step) - 1) * step
     if margin <= 0:
         return

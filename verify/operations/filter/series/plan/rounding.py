@@ -102,11 +102,8 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums. Where one
     number bounds every U_n, a value's drift is also within that times the sum of the steps' errors.
     """
-    r, delta, step_error = (
-        growth.radius,
-        rounded(abs(growth.basis.delta)),
-        2 * step.g * step.envelope,
-    )
+    r, delta = growth.radius, rounded(abs(growth.basis.delta))
+    step_error = 2 * step.g * step.envelope
     found, twice, slope = np.full((2, exact.shape[1] + 1), ZERO), 2 * growth.lead * r, growth.slope
     held = [pair(), exact[:, 0]]  # A column of zeros stands last in `found`, for k = -1.
     once, double, triple, before = pair(), ZERO, ZERO, ZERO

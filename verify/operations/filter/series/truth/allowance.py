@@ -54,10 +54,8 @@ def _magnitudes(decision: Decision, theta: Theta, factors: ByElement) -> list[Fl
     problem, polynomial = decision.problem, decision.problem.polynomial
     words = polynomial.scaled_words(np.full(polynomial.degree + 1, decision.scale))
     sizes = above(words.magnitude() + float_above(factors.lifted * two_to(decision.scale)))
-    x, sums = (
-        np.abs(problem.input),
-        absolute.AbsoluteClenshaw(decision, theta, problem.magnitudes.pencil),
-    )
+    x = np.abs(problem.input)
+    sums = absolute.AbsoluteClenshaw(decision, theta, problem.magnitudes.pencil)
     for k in range(polynomial.degree, -1, -1):
         term = x * sizes[k, 0, 0] if polynomial.width == 1 else x @ sizes[k].T
         sums.step(k, [term, np.zeros_like(x)][: problem.parts])
