@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from verify.numerics.outward import UNIT, float_nearest
 from verify.text import counted
 
 Transform = Literal["laplacian", "normalized-laplacian", "normalized-adjacency", "random-walk"]
-TRANSFORMS = get_args(Transform)
-
 _SAFE_RANGE = 2.0**200  # Weights within this factor of 1 cause no underflow or overflow.
 
 

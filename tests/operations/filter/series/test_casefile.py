@@ -1,6 +1,7 @@
 """The keys of a series, and the transforms of a graph."""
 
 from fractions import Fraction
+from typing import get_args
 
 import mpmath
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 from tests.support import exact
 from tests.support.problems import csr
-from verify.operations.filter.graphs import TRANSFORMS, transformed
+from verify.operations.filter.graphs import Transform, transformed
 
 EXP = {"coefficients": None, "function": '"exp"', "t": 1}
 CHEBYSHEV = {"basis": '"chebyshev"'}
@@ -62,7 +63,7 @@ def _defined(w, name):
     return found
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("name", get_args(Transform))
 @pytest.mark.parametrize("spread", [0, 1, 60, 1000])
 def test_each_entry_is_the_exact_one_rounded_once(name, spread):
     random = np.random.default_rng(spread)
@@ -77,7 +78,7 @@ def test_each_entry_is_the_exact_one_rounded_once(name, spread):
     assert ("not symmetric" in notes[-1]) == (name != "random-walk")
 
 
-@pytest.mark.parametrize("name", TRANSFORMS[1:])
+@pytest.mark.parametrize("name", get_args(Transform)[1:])
 def test_a_negative_weight_cannot_be_normalised(verify, case, name):
     np.save("w.npy", [[0, 1], [-0.5, 0]])
     ran = verify("case", case(operator='"w.npy"', transform=f'"{name}"'))

@@ -87,16 +87,15 @@ def decide(problem: Series) -> Decision:
         if len(problem.stages) > 1:
             ways.append([(s, coefficient_norms(s, problem.arithmetic)) for s in problem.stages])
         step = step_of(problem, growth, polynomial.width)
-        found = [execution(problem, growth, step, way) for way in ways]
-        errors = Errors(*map(np.maximum.reduce, zip(*(f.errors for f in found), strict=True)))
+        found, peaks = zip(*(execution(problem, growth, step, way) for way in ways), strict=True)
+        errors = Errors(*map(np.maximum.reduce, zip(*found, strict=True)))
         relative = chosen.tails[:, chosen.degree] + errors.encoding + errors.rounding
         allowances = relative * problem.input_norm.high + errors.underflow
-        top = max(f.peak for f in found)
-        may_overflow = top > Decimal(problem.arithmetic.largest)
+        may_overflow = max(peaks) > Decimal(problem.arithmetic.largest)
 
         size = Decimal(np.append(chosen.gain, chosen.norms.absolute.sum()).max())
         states = 4 * (polynomial.degree + 1) ** 2 * size * max(problem.input_norm.high, ONE)
-        scale = min(exponent_for(max(top, states)), _LARGEST_SCALE)
+        scale = min(exponent_for(max(*peaks, states)), _LARGEST_SCALE)
     return Decision(problem, tried, chosen, plain, step, errors, allowances, may_overflow, scale)
 
 

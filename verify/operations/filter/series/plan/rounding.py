@@ -121,11 +121,6 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     return drifts
 
 
-class Execution(NamedTuple):
-    errors: Errors
-    peak: Decimal  # No correct kernel holds a larger number.
-
-
 def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
     """The relative error of a term C_k P_k X beyond its P_k's."""
     if problem.order == "horner" or problem.function:
@@ -135,8 +130,11 @@ def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
 
 def execution(
     problem: Series, growth: Growth, step: Step, stages: Sequence[tuple[Polynomial, Norms]]
-) -> Execution:
-    """Bound the errors of the stages run in turn, each to the length of its norms or less."""
+) -> tuple[Errors, Decimal]:
+    """Bound the errors of the stages run in turn, each to the length of its norms or less.
+
+    Also returns the peak: no correct kernel holds a larger number.
+    """
     kappa, x = growth.norm.kappa, problem.input_norm.high
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
     ones = kappa * root(Decimal(problem.input.size)) * each_part
@@ -171,4 +169,4 @@ def execution(
     scale = rounded(growth.basis.scale)
     factors = max(ONE, scale) * (2 + 4 * sum(step.envelope)) * underflow_gain(problem.magnitudes)
     peak = max(max(peak, ONE) * factors, 4 / scale)
-    return Execution(Errors(encoding, rounding, underflow), peak)
+    return Errors(encoding, rounding, underflow), peak
