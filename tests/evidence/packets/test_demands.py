@@ -119,7 +119,7 @@ def test_an_honest_witness_is_whole_under_any_caps(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_replay_expects_no_fewer_digits_of_a_series_than_the_prover(seed, monkeypatch):
     pick, digits = random.Random(seed).choice, []
-    for module in ("operations.filter.series.evidence", "replay.filter.demands"):
+    for module in ("operations.filter.series.planned", "replay.filter.demands"):
         name = f"verify.{module}.series_slowness"
         monkeypatch.setattr(name, lambda found: digits.append(found) or 2)
     kinds = [pick(list(FORMATS.values())) for _ in range(2)]
