@@ -102,11 +102,8 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     U_(k-j). Since U_n = 2 P_n + delta U_(n-2), that convolution is three running sums. Where one
     number bounds every U_n, a value's drift is also within that times the sum of the steps' errors.
     """
-    r, delta, step_error = (
-        growth.radius,
-        rounded(abs(growth.basis.delta)),
-        2 * step.g * step.envelope,
-    )
+    r, delta = growth.radius, rounded(abs(growth.basis.delta))
+    step_error = 2 * step.g * step.envelope
     found, twice, slope = np.full((2, exact.shape[1] + 1), ZERO), 2 * growth.lead * r, growth.slope
     held = [pair(), exact[:, 0]]  # A column of zeros stands last in `found`, for k = -1.
     once, double, triple, before = pair(), ZERO, ZERO, ZERO
@@ -124,11 +121,6 @@ def _drifts(growth: Growth, step: Step, exact: Objects) -> Objects:
     return drifts
 
 
-class Execution(NamedTuple):
-    errors: Errors
-    peak: Decimal  # No correct kernel holds a larger number.
-
-
 def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
     """The relative error of a term C_k P_k X beyond its P_k's."""
     if problem.order == "horner" or problem.function:
@@ -138,8 +130,11 @@ def summing(problem: Series, step: Step, polynomial: Polynomial) -> Decimal:
 
 def execution(
     problem: Series, growth: Growth, step: Step, stages: Sequence[tuple[Polynomial, Norms]]
-) -> Execution:
-    """Bound the errors of the stages run in turn, each to the length of its norms or less."""
+) -> tuple[Errors, Decimal]:
+    """Bound the errors of the stages run in turn, each to the length of its norms or less.
+
+    Also returns the peak: no correct kernel holds a larger number.
+    """
     kappa, x = growth.norm.kappa, problem.input_norm.high
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
     ones = kappa * root(Decimal(problem.input.size)) * each_part
@@ -174,4 +169,4 @@ def execution(
     scale = rounded(growth.basis.scale)
     factors = max(ONE, scale) * (2 + 4 * sum(step.envelope)) * underflow_gain(problem.magnitudes)
     peak = max(max(peak, ONE) * factors, 4 / scale)
-    return Execution(Errors(encoding, rounding, underflow), peak)
+    return Errors(encoding, rounding, underflow), peak
