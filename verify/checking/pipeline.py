@@ -49,7 +49,7 @@ def groups(
         specs = case.problem.outputs[start : start + size]
         shapes = {spec.matrix for spec in specs} | {own.allowance.shape for own in truth.references}
         if len(shapes) > 1 or len({spec.arithmetic for spec in specs}) > 1:
-            raise DefectError("the outputs of one truth must be matrices of one shape and arithmetic")
+            raise DefectError("a truth's outputs must be matrices of one shape and arithmetic")
         share = budget * 10**6 * size // count
         judge = Judge(case.problem, case.accept, share, result=case.result, first=start)
         yield Group(slice(start, start := start + size), truth, judge)

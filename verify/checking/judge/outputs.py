@@ -104,7 +104,9 @@ class Judge(NamedTuple):
                 "set limits in [accept]"
             )
             height, width = output.shape
-            flat = line * width + np.arange(width) if runs.axis else line + width * np.arange(height)
+            flat = (
+                line * width + np.arange(width) if runs.axis else line + width * np.arange(height)
+            )
             finding = finding._replace(ruling=Ruling("suspect", reason), suspect_line=flat)
         return finding._replace(error_over_expected=ratios)
 

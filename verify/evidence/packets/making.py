@@ -141,7 +141,7 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     kernel = None if name is None else find_kernel(case.operation, name, Path())
     if kernel is None and case.outputs:
         checked = checks.check_outputs(case, case.outputs, case.folder, options)
-    elif isinstance(kernel, Address):
+    elif isinstance(kernel := kernel or case.default_kernel, Address):
         before = set(sys.modules)
         checked = checks.check_kernel(case, kernel, options._replace(arrays=arrays))
         used |= {*checked.sources, *_users_modules(set(sys.modules) - before)}
