@@ -61,10 +61,14 @@ FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def add(a: Centre, b: Centre) -> Rounded:
-    """The error is exact (Knuth's two-sum), so that sums of integers stay exact."""
+    """The error is exact (Knuth's two-sum), so that sums of integers stay exact.
+
+    Its steps can overflow if b is the largest finite number. The usual bound then takes its place.
+    """
     total = a.high + b.high
     from_b = total - a.high
-    return Centre(total), np.abs((a.high - (total - from_b)) + (b.high - from_b))
+    error = np.abs((a.high - (total - from_b)) + (b.high - from_b))
+    return Centre(total), np.fmin(error, UNIT * np.abs(total))
 
 
 def multiply(a: Centre, b: Centre) -> Rounded:
