@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from verify.replay.formats import FORMATS, Format
+from verify.replay.formats import FORMATS, REFERENCE_FORMATS, Format
 from verify.replay.intervals import (
     INF,
     LARGEST,
@@ -42,6 +42,8 @@ class Recomputed(NamedTuple):
     )
     must_beat_zeros: bool = False  # Even within [accept].
     is_enclosed_in_norm: bool = False  # So a radius may pass its own element's allowance.
+    # In place of whole rows and their allowances: the truth of single elements, by row and column.
+    elements: dict[tuple[int, int], Interval] | None = None
 
 
 class ErrorBounds(NamedTuple):
@@ -82,9 +84,12 @@ class WitnessedOutput:
     def __init__(self, certificate: Json, witness: Json, index: int, log: Log) -> None:
         self.claims, self.shown = certificate["outputs"][index], witness["outputs"][index]
         settings, self._log = certificate["settings"], log
-        self.kind: Format = FORMATS[self.claims["dtype"]]
+        self.is_reference = certificate["operation"] == "reference"
+        self.is_estimated = certificate["truth"] == "estimated"
+        formats = REFERENCE_FORMATS if self.is_reference else FORMATS
+        self.kind: Format = formats[self.claims["dtype"]]
         own = "" if "storage" in settings else f"{self.claims['name']}."  # If outputs may differ.
-        self.storage, sums = (FORMATS[settings[own + key]] for key in ("storage", "accumulate"))
+        self.storage, sums = (formats[settings[own + key]] for key in ("storage", "accumulate"))
         self.range = TWO ** min(kind.top for kind in (self.kind, self.storage, sums))
         self.flush: bool = settings[f"{own}flush"] == "true"
         self.height, self.width = matrix_of(self.claims["shape"])
@@ -128,6 +133,7 @@ def read_elements(subject: WitnessedOutput, found: Recomputed) -> list[Element]:
         max(unit, TWO ** (exponent_of(Fraction(largest_value or 1)) - 1018)), 1
     )
     in_norm = found.norm_allowance.high if found.is_enclosed_in_norm and found.norm_allowance else 0
+    singles = found.elements or {}
     for index, (*words, allowed, most) in enumerate(zip(*planes, strict=True)):
         if not all(map(math.isfinite, words)):
             continue
@@ -141,12 +147,13 @@ def read_elements(subject: WitnessedOutput, found: Recomputed) -> list[Element]:
             radius >= 0 and outer >= allowance and not subject.kind.miss(value),
             "a witness is impossible",
         )
+        place = f"row {row}, column {column}"
+        truth = found.truth[row][at] if row in found.truth else singles.get((row, column))
+        if truth and truth.meets(ball):
+            sharp = Interval(max(truth.low, ball.low), min(truth.high, ball.high))
+        elif truth:
+            faults.append(f"the truth at {place} lies outside the prover's enclosure")
         if row in found.truth:
-            truth, place = found.truth[row][at], f"row {row}, column {column}"
-            if truth.meets(ball):
-                sharp = Interval(max(truth.low, ball.low), min(truth.high, ball.high))
-            else:
-                faults.append(f"the truth at {place} lies outside the prover's enclosure")
             derived = found.allowance[row][at]
             due = narrowed(subject, derived, distance(ZERO, ball), 1)
             if radius > max(derived.high, in_norm):

@@ -15,6 +15,9 @@ CONE_PRODUCTS = 6_000_000  # In recomputing the truth: some seconds of Python.
 COEFFICIENT_BYTES = 2_000_000
 FEW_COEFFICIENTS = 1024  # So many numbers are held whatever their length.
 SERIES_DIGITS = 4000  # That a series' truth may need beyond the usual ones.
+GRAPH_WORK = 1 << 22  # In recomputing a reference, in the units of `reference.walk`: some seconds.
+# What a stored number and a stored node count for, so there are at most 65,536 and 16,384.
+GRAPH_LEAF_WORK, GRAPH_NODE_WORK = 64, 256
 
 
 def packed_room(width: int) -> int:

@@ -18,9 +18,11 @@ NEVER_RECHECKED = (
 
 def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     outputs, function = certificate["outputs"], certificate["function"]
+    is_reference = certificate["operation"] == "reference"
     require_witness(certificate, witness)
     if recheck := RECHECKS.get(certificate["operation"]):
-        require_aligned(certificate, witness)
+        if not is_reference:
+            require_aligned(certificate, witness)
         found = recheck(certificate, witness, log)
     else:
         found = [Recomputed({}, {}, {}, None) for _ in outputs]
@@ -35,7 +37,8 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         subject = WitnessedOutput(certificate, witness, index, log)
         elements = read_elements(subject, found[index])
         log.rows += len(found[index].truth.keys() & set(subject.rows))
-        if recheck and not found[index].truth.keys() >= set(subject.rows):
+        log.rows += len({row for row, _ in found[index].elements or ()})
+        if recheck and not (is_reference or found[index].truth.keys() >= set(subject.rows)):
             log.leave("the truth and allowance of rows whose cones the witness does not hold")
         recheck_figures(subject, elements, found[index])
         of_rows = recheck_distributions(subject, elements, found[index])
@@ -46,7 +49,10 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
-    log.require(certificate["truth"] == "proved", "its truth is proved, but it says otherwise")
+    if is_reference and certificate["truth"] == "estimated":
+        log.leave("the radii of an estimated truth, except at the recomputed elements")
+    else:
+        log.require(certificate["truth"] == "proved", "its truth is proved, but it says otherwise")
     if not recheck:
         log.verdict = min(verdict, "undecided", key=SEVERITY.index)
         log.leave(f"the truth and the allowance: the replay has no {certificate['operation']!r}")

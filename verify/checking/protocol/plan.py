@@ -77,6 +77,7 @@ class Plan(ABC):
         """JSON from which a replay recomputes the plan, and the wanted rows of each truth.
 
         Rows come the most wanted first. Also returns the rows of the aligned input that they need.
+        If no input is aligned, `wanted` has the flat indices of elements in place of rows.
         """
         return {}, []
 

@@ -21,7 +21,7 @@ Table = dict[str, Any]
 
 
 class _Call(NamedTuple):
-    rows: list[int]  # The most wanted first.
+    wanted: list[int]  # As `Plan.evidence` takes them.
     outputs: list[Table]
 
 
@@ -53,16 +53,19 @@ class Witness:
             facts["columns"] = columns
         rows = wanted[:most_rows]
         outputs = [_output(f, sorted(rows), columns) | facts for f in findings]
+        if problem.aligned_input is None:
+            flats = [row * width + column for row in rows for column in columns or range(width)]
+            rows = _unique([*(index for index in places if index // width in rows), *flats])
         self._calls.append(_Call(rows, outputs))
 
     def table(self, faults: list[str]) -> Table:
         outputs = [output for call in self._calls for output in call.outputs]
-        about = problem_table(self._case, [call.rows for call in self._calls], self._columns)
+        about = problem_table(self._case, [call.wanted for call in self._calls], self._columns)
         return {"format": FORMAT, "faults": faults, **about, "outputs": outputs}
 
 
 def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None) -> Table:
-    """The part that no kernel's output enters. `wanted` has rows for each truth, or is empty."""
+    """The part that no kernel's output enters. `wanted` is as `Plan.evidence` takes it."""
     problem = case.problem
     evidence, needed = case.plan().evidence(wanted)
     table: Table = {

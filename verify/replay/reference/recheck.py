@@ -1,0 +1,62 @@
+"""Rechecks a reference's certificate against its witness. See docs/reference-audit.md."""
+
+import math
+
+from verify.replay.elements import Recomputed
+from verify.replay.figures import floats_hash
+from verify.replay.intervals import Interval
+from verify.replay.log import Json, Log
+from verify.replay.reference.choice import Choice
+from verify.replay.reference.stored import StoredGraph
+from verify.replay.shapes import matrix_of
+
+
+def recheck_reference(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
+    outputs, evidence, found = certificate["outputs"], witness["evidence"], []
+    graph = StoredGraph(evidence)
+    if outputs and len(outputs) != len(evidence["outputs"]):
+        raise ValueError("its outputs are not the graph's")
+    if "input" in witness or "columns" in witness:
+        raise ValueError("the witness holds an aligned input, which no reference has")
+    each = zip(outputs, witness["outputs"], witness["wanted"], evidence["outputs"], strict=False)
+    for claims, shown, wanted, output in each:
+        height, width = matrix_of(claims["shape"])
+        if matrix_of(graph.node(output).shape) != (height, width):
+            raise ValueError("an output's shape is not the graph's")
+        _require_wanted(claims, shown, wanted, width)
+        truths = Choice(graph.node, graph.read, output, wanted, len(outputs)).truths()
+        known = {divmod(flat, width): Interval(*span) for flat, span in truths.items() if span}
+        if not truths:
+            log.leave("the truth of a whole output, as not even its worst element's cone fits")
+        elif len(truths) < len(wanted):
+            log.leave("the truth of witnessed elements whose cones do not fit in the witness")
+        if len(known) < len(truths):
+            log.leave("the truth of elements on which the replay's own intervals grew too wide")
+        if claims["audit"] and claims["audit"]["cone"]:
+            log.leave("the enclosure's balls at which the audit cut its cones")
+        found.append(Recomputed({}, {}, {}, None, elements=known))
+    _recheck_inputs(certificate, graph, log)
+    log.leave("a reference's allowance and expected error, which are taken as stated")
+    log.leave("that the stored graph is the one that the reference's code gives")
+    return found
+
+
+def _require_wanted(claims: Json, shown: Json, wanted: Json, width: int) -> None:
+    """They are the witnessed elements, with the worst one first."""
+    columns = shown.get("columns") or range(width)
+    if sorted(wanted) != [row * width + column for row in shown["rows"] for column in columns]:
+        raise ValueError("the wanted elements are not the witnessed ones")
+    if wanted and wanted[0] != claims["worst"]["row"] * width + claims["worst"]["column"]:
+        raise ValueError("the worst element is not the most wanted")
+
+
+def _recheck_inputs(certificate: Json, graph: StoredGraph, log: Log) -> None:
+    for number, held in graph.leaves.items():
+        if (node := graph.node(number)).primitive != "input":
+            continue
+        (name,), size = node.options, math.prod(node.shape)
+        if len(held) == size:
+            holds = certificate["inputs"][name] == floats_hash([held[n] for n in range(size)])
+            log.require(holds, f"inputs.{name} is not the hash of the witness's")
+        else:
+            log.leave("the hashes of inputs that the witness holds only in part")
