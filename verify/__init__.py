@@ -7,7 +7,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from verify.api import Filter, Problem, Scan, Softmax, assert_accurate, check, load, prepare
+    from verify.api import (
+        Filter,
+        Problem,
+        Reference,
+        Scan,
+        Softmax,
+        assert_accurate,
+        check,
+        load,
+        prepare,
+    )
     from verify.checking.certificate import Certificate
     from verify.errors import CannotRunError, InputError
 
@@ -18,6 +28,7 @@ __all__ = [
     "Filter",
     "InputError",
     "Problem",
+    "Reference",
     "Scan",
     "Softmax",
     "assert_accurate",

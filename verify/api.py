@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
-from verify import limits
+from verify import limits, operations
 from verify.backends import Choice, exchange
 from verify.backends.modes import default_modes
 from verify.checking import checks, summary
@@ -24,7 +24,7 @@ class Problem:
     """What is to be computed, exactly. It holds its own copy of the data, and can be reused."""
 
     def __init__(self, case: Case, on_host: bool = False) -> None:
-        """Not for users: see `Filter`, `Scan`, `Softmax` and `load`."""
+        """Not for users: see `Reference`, `Filter`, `Scan`, `Softmax` and `load`."""
         self._case, self._on_host = case, on_host
 
     def __repr__(self) -> str:
@@ -130,6 +130,39 @@ class Softmax(Problem):
         super().__init__(*_new_case(operation, x, arrays, keys))
 
 
+class Reference(Problem):
+    """What a PyTorch function or module gives for these arguments, in real numbers.
+
+    Its types say where a kernel may round. With `backward`, which is True or the cotangents, the
+    gradients are judged too. `result` is the type of a kernel's outputs, if it is not the
+    reference's. It runs the function once, and raises `InputError` on what cannot be traced.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        backward: Any = False,
+        arithmetic: Mapping[str, Any] | None = None,
+        accept: Mapping[str, Any] | None = None,
+        result: Any = None,
+    ) -> None:
+        keys = {"arithmetic": arithmetic, "accept": accept, "result": result}
+        with default_modes():
+            case = operations.reference_case(function, args, kwargs, backward, keys)
+        calls = case.plan().own_calls()
+        assert calls
+        super().__init__(case, on_host=not calls.is_on_gpu)
+        self._calls = calls
+
+    @property
+    def cotangents(self) -> tuple[Any, ...]:
+        """A copy of the cotangent of each output that has one, for gradients that you compute."""
+        return tuple(self._calls.cotangents())
+
+
 def _require_array(name: str, value: Any) -> None:
     """Refuse None, a NetworkX graph and a dict by node. The last two give no order of rows."""
     if value is None:
@@ -180,7 +213,8 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
 def _case_of(problem: Problem, backend: Choice) -> Case:
     if not isinstance(problem, Problem):
         raise InputError(
-            f"expected a problem from Filter, Scan, Softmax or load, found {type(problem).__name__}"
+            "expected a problem from Reference, Filter, Scan, Softmax or load, "
+            f"found {type(problem).__name__}"
         )
     if backend not in get_args(Choice):
         raise unknown("backend", str(backend), get_args(Choice))
@@ -232,6 +266,9 @@ def _checked(case: Case, y: Any, options: checks.Options) -> Certificate[Any]:
     ):
         kernel = find_kernel(case.operation, y, Path())
         return checks.check_kernel(case, kernel, options).certificate
+    is_saved = isinstance(y[0] if isinstance(y, tuple | list) and y else y, str | os.PathLike)
+    if (own := case.plan().own_calls()) and not is_saved:
+        return checks.check_tree(case, own, y, options).certificate
     return checks.check_outputs(case, _outputs(y), Path(), options).certificate
 
 

@@ -10,7 +10,7 @@ from verify.bench.report import Errors
 from verify.checking import pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import Verdict, worst_verdict
-from verify.checking.judge.outputs import Result
+from verify.checking.protocol.problem import Result
 from verify.checking.results import Results
 from verify.numerics.arrays import beside
 

@@ -17,7 +17,7 @@ from verify.errors import InputError, unknown, within
 from verify.io.arithmetic import read_format
 from verify.io.keys import Keys, convert, filled_list
 from verify.io.sources import FileKeys, Sources, names_a_file
-from verify.numerics.formats import FORMATS, Format
+from verify.numerics.formats import RESULT_FORMATS, Format
 
 Kernel: TypeAlias = str | Address  # One of ours by name, or where a user's function is.
 
@@ -101,7 +101,7 @@ def read_case(operation: Operation, name: str, table: Mapping[str, object], fold
                 sources.file(entry, FileKeys)
     result, problem = read_format("result", keys.result), operation.load(keys, sources)
     for output in problem.outputs:
-        if output.format.name not in FORMATS:
+        if output.format.name not in RESULT_FORMATS:
             raise InputError(f"{output.name}: results in {output.format.name} cannot be judged")
     return Case(
         name,

@@ -46,8 +46,9 @@ def place_of(index: Sequence[int], axes: Sequence[str]) -> str:
         return ", ".join(f"{axis} {at}" for axis, at in zip(axes, index, strict=True))
     if len(index) > 2:
         return f"index {list(index)}"
-    row, column = [0, 0, *index][-2:]
-    return f"row {row}, column {column}"
+    if len(index) < 2:
+        return f"element {index[0]}" if index else "the value"
+    return f"row {index[0]}, column {index[1]}"
 
 
 def limits_each_element(accept: dict[str, str] | None) -> bool:

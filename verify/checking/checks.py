@@ -22,7 +22,8 @@ from verify.checking.certificate import Certificate, FunctionRecord, Probes
 from verify.checking.functions import probing
 from verify.checking.functions.address import Address, Function
 from verify.checking.functions.calling import Caller
-from verify.checking.results import Results, read_results, run_kernel
+from verify.checking.protocol.plan import OwnCalls
+from verify.checking.results import Results, WrongResult, read_results, run_kernel
 from verify.errors import InputError, unknown
 from verify.io import mirror
 from verify.io.paths import path_without_home, text_without_home
@@ -63,6 +64,15 @@ def check_outputs(case: Case, outputs: Sequence[object], folder: Path, options: 
     notes = [*found.certificate.notes, *map(text_without_home, sources.notes)]
     files = [path_without_home(mirror.at_home(file)) for file in sources.files]
     return found.amended(notes=notes, output_files=files)
+
+
+def check_tree(case: Case, own: OwnCalls, tree: object, options: Options) -> Checked:
+    """Results in memory, for an operation that reads its own."""
+    try:
+        results = Results(own.read(tree), [], is_external=True)
+    except WrongResult as wrong:
+        results = Results([], [f"the kernel {wrong}"], is_external=True)
+    return _judge(case, open_backend(options.backend), results, options)
 
 
 def as_handed(case: Case) -> Case:
@@ -132,6 +142,10 @@ def caller_of(
 ) -> Caller:
     """This imports the user's code."""
     name = arrays or case.arrays or {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    if own := case.plan().own_calls():
+        if (arrays or case.arrays or own.name) != own.name:
+            raise InputError(f"arrays: a kernel gets the reference's own, which are {own.name}")
+        name = own.name
     if name not in LIBRARIES:
         raise unknown("library of arrays", name, LIBRARIES)
     return Caller(kernel, LIBRARIES[name](backend), case)

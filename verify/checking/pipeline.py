@@ -74,10 +74,10 @@ def certify(
     observer: Observer | None = None,
 ) -> Certificate[Any]:
     """It names no kernel: the caller knows where the results came from."""
-    plan, records = case.plan(), list[Output]()
+    plan, records, is_estimated = case.plan(), list[Output](), False
     for group in groups(case, backend, budget, cache) if results.outputs else ():
         explain = not any(earlier.diagnosis for earlier in records)
-        findings = group.settle(results)
+        findings, is_estimated = group.settle(results), is_estimated or group.truth.is_estimated
         records += _records(case, group, findings, rows, explain)
         if observer:
             observer(findings, records[group.parts])
@@ -90,6 +90,7 @@ def certify(
         dispatch="; ".join(filter(None, (backend.fallback, results.dispatch))) or None,
         verdict="fail" if results.faults else worst_verdict(r.verdict for r in records),
         reason="; ".join(results.faults) or _reason(records),
+        truth="estimated" if is_estimated else "proved",
         criterion="accept" if case.accept else "derived",
         accept=case.accept.table() if case.accept else None,
         plan=plan.record,

@@ -10,9 +10,8 @@ import numpy as np
 from verify.backends import exchange
 from verify.backends.base import Backend
 from verify.backends.memory import GuardedMemory
-from verify.checking.judge.outputs import Result
 from verify.checking.protocol.kernels import KernelPlan
-from verify.checking.protocol.problem import OutputSpec, Problem
+from verify.checking.protocol.problem import OutputSpec, Problem, Result
 from verify.errors import InputError, within
 from verify.io.npy import real_floats
 from verify.io.sources import Sources

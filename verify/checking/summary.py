@@ -24,8 +24,9 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
     where = f"{certificate.backend} ({certificate.provenance.device})"
     files = ", ".join(certificate.output_files) or "the given output"
     ran = f"{certificate.kernel} on" if certificate.kernel else f"no kernel: judged {files} on"
+    basis = ", against an estimated truth" if certificate.truth == "estimated" else ""
     found = [
-        f"{certificate.verdict.upper()}: {certificate.reason}",
+        f"{certificate.verdict.upper()}{basis}: {certificate.reason}",
         "",
         _fact("case", f"{certificate.case}: {case.problem.describe()}"),
         *(_fact("read", note) for note in certificate.notes),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from verify.checking.case import Case
 from verify.checking.functions.export import write_array
-from verify.checking.judge.outputs import Result
+from verify.checking.protocol.problem import Result
 from verify.checking.results import require_each_output
 from verify.errors import InputError, within
 from verify.resources import replacing

@@ -45,14 +45,14 @@ PRIMITIVES = {
     "sort": "x; ; the last axis in ascending order, with NaN at its end",
     "argsort": "x; stable; the indices of that order, with ties in their first order. Unless it "
     "is stable, a kernel may order ties as it likes.",
-    # Sums, in any order. An addend broadcasts, is one more term, and may be absent. `truncates`
-    # says whether tensor cores may do the work, and does not change the value.
+    # Sums, in any order. An addend broadcasts, is one more term, and may be absent. `cores`
+    # names a row of `rounding.TENSOR_CORES`, which may do the work. It does not change the value.
     "sum": "x; *axes; the sum",
     "cumsum": "x; axis; the inclusive running sum",
     "scatter_add": "addend, index, x; axis; the addend, with each element of x added at its index "
     "along the axis. The index broadcasts to x, whose other axes are those of the result.",
-    "matmul": "a, b, addend; truncates; a @ b, for operands of one rank, which is 2 or more",
-    "convolution": "a, b, addend; truncates, *Convolution; see that class",
+    "matmul": "a, b, addend; cores; a @ b, for operands of one rank, which is 2 or more",
+    "convolution": "a, b, addend; cores, *Convolution; see that class",
 }
 
 

@@ -9,7 +9,7 @@ rounded or fused products in some order, and that its other functions err by und
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -43,7 +43,8 @@ class Sum(NamedTuple):
 
 def _sigmoid(x: Floats) -> Floats:
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1.0) / (1 + small)
+    found: Floats = np.where(x < 0, small, 1.0) / (1 + small)
+    return found
 
 
 FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -104,6 +105,5 @@ def total(form: Sum, operands: list[Centre], mass: Floats) -> Rounded:
     return Centre(form.apply(*(x.high for x in operands))), np.where(mass == 0, 0.0, error)
 
 
-def _is_short(x: Floats) -> Floats:
-    found: Floats = x.view(np.int64) & ((1 << 27) - 1) == 0
-    return found
+def _is_short(x: Floats) -> Any:
+    return x.view(np.int64) & ((1 << 27) - 1) == 0

@@ -45,6 +45,13 @@ def beside(array: DeviceArray, other: DeviceArray) -> DeviceArray:
     return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
 
 
+def strided(flat: DeviceArray, shape: tuple[int, ...], strides: tuple[int, ...]) -> DeviceArray:
+    """A view of a contiguous vector. The strides are in elements, and none is negative."""
+    steps = tuple(stride * flat.itemsize for stride in strides)
+    buffer = flat if isinstance(flat, np.ndarray) else flat.data
+    return type(flat)(shape, flat.dtype, buffer, strides=steps)
+
+
 def block_size(array: DeviceArray) -> int:
     """How many elements to work on at once: what fits a CPU's cache, or fills a GPU."""
     return 1 << (15 if isinstance(array, np.ndarray) else 21)

@@ -90,8 +90,12 @@ FLOAT16 = Format("float16", 11, -14, 65504.0, 2)
 BFLOAT16 = Format("bfloat16", 8, -126, (2 - 2.0**-7) * 2.0**127, 2)
 FLOAT8_E4M3FN = Format("float8_e4m3fn", 4, -6, 448.0, 1, has_infinity=False)
 FLOAT8_E5M2 = Format("float8_e5m2", 3, -14, 57344.0, 1)
-# Those that a case file may name, and that a result may come in.
+# Integers and truth values of any type. They are this format's subnormal numbers: its ulp is 1.
+INTEGER = Format("integer", 53, 52, 2.0**53 - 1, 8, held_in="int64")
+# Those that a case file may name as its storage.
 FORMATS = {kind.name: kind for kind in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
+# Those that a result may come in.
+RESULT_FORMATS = FORMATS | {kind.name: kind for kind in (FLOAT8_E4M3FN, FLOAT8_E5M2, INTEGER)}
 # What a file of bfloat16 is read as, so that judging one does not load ml_dtypes.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
 

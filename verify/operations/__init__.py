@@ -2,11 +2,12 @@
 
 import pkgutil
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from verify.errors import unknown
 
 if TYPE_CHECKING:
+    from verify.checking.case import Case
     from verify.checking.protocol.operation import Operation
 
 BUILT_IN = {
@@ -14,6 +15,7 @@ BUILT_IN = {
     "scan": "verify.operations.scan.operation:OPERATION",
     "softmax": "verify.operations.softmax.operation:OPERATION",
     "rms-softmax": "verify.operations.softmax.operation:WITH_RMS",
+    "reference": "verify.operations.reference.operation:OPERATION",
 }
 
 
@@ -25,3 +27,10 @@ def find(name: str) -> "Operation":
         raise unknown("operation", name, known)
     operation: Operation = pkgutil.resolve_name(known[name])
     return operation
+
+
+def reference_case(*arguments: Any) -> "Case":
+    """For `verify.Reference`. See `reference.operation.case_of`."""
+    from verify.operations.reference.operation import case_of
+
+    return case_of(*arguments)

@@ -7,7 +7,8 @@ from scipy.linalg import hadamard
 
 from tests.support import exact
 from tests.support.problems import as_case, certify, csr, simple
-from verify.checking.judge.outputs import Judge, Result
+from verify.checking.judge.outputs import Judge
+from verify.checking.protocol.problem import Result
 from verify.checking.results import run_kernel
 from verify.operations import cases
 

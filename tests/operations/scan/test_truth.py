@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support.scans import ORDERS, drawn, exact_sums, in_sums, scan, serial
-from verify.checking.judge.outputs import Judge, Result
+from verify.checking.judge.outputs import Judge
+from verify.checking.protocol.problem import Result
 from verify.errors import DefectError
 from verify.numerics.formats import FORMATS
 from verify.operations.scan.families import FAMILIES

@@ -20,9 +20,8 @@ from verify.backends.modes import Modes
 from verify.checking.case import Case
 from verify.checking.functions import watch
 from verify.checking.functions.address import Address, Function, source_file
-from verify.checking.judge.outputs import Result
 from verify.checking.protocol.plan import Argument, Plan
-from verify.checking.protocol.problem import Input, OutputSpec, Problem
+from verify.checking.protocol.problem import Input, OutputSpec, Problem, Result
 from verify.checking.results import Results, WrongResult, as_result
 from verify.errors import InputError, KernelError, within
 from verify.io.listing import is_same_matrix
@@ -36,6 +35,8 @@ class Caller:
     def __init__(self, kernel: Function | Address, library: Library, case: Case) -> None:
         """For the case and its probes, which have the same arguments and type."""
         self.library, self._modes = library, Modes()
+        # Tensors from Python stay where the user put them. A case file's go to the backend.
+        self._device = library.backend.name if case.files else None
         formats = [own.format for own in case.problem.inputs.values()]
         formats += [own.format for own in case.problem.outputs]
         self._widest = max(formats, key=lambda kind: kind.precision)
@@ -48,14 +49,19 @@ class Caller:
             self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
             self.address, self.source, self._function = Address.of(kernel), None, kernel
         self.source = self.source or source_file(self._function)
-        with within(self.name):
-            self._positional, self.named = _parameters(self._function, offered)
+        self._positional, self.named = list[str](), list[str]()
+        if not case.plan().own_calls():
+            with within(self.name):
+                self._positional, self.named = _parameters(self._function, offered)
 
     def run(self, plan: Plan, occasion: str = "") -> Results:
         """Once for each call that the plan lists."""
         calls, outputs = plan.calls(), list[Result]()
         share = len(plan.problem.outputs) // len(calls)
         try:
+            if own := plan.own_calls():
+                with self._running(occasion):
+                    return Results(own.run(self._function, self._device), [], is_external=True)
             for arguments in calls:
                 outputs += self._call(
                     arguments, plan.problem.outputs[len(outputs) :][:share], occasion
@@ -156,7 +162,7 @@ class Caller:
             with watch.running(activity), self.library.active(self._widest), self._modes.entered():
                 yield
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) or (
+            if isinstance(error, KeyboardInterrupt | WrongResult) or (
                 importing and isinstance(error, InputError)
             ):
                 raise

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.io
 
 from verify.checking.case import Case, read_case
-from verify.checking.judge.outputs import Result
+from verify.checking.protocol.problem import Result
 from verify.errors import DefectError, InputError, within
 from verify.io.toml import read_table
 from verify.numerics.formats import BFLOAT16

@@ -88,7 +88,8 @@ def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> T
                 excused = excused | (part(reference.overflow_signs) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
             balls, fitted = _fitted(y, balls, list(map(part, limits)))
-            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start, output.shape)
+            where = start, output.shape, reference.is_modelled and not criterion.accept
+            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, *where)
             errors = np.ldexp(found.between_errors, scale - balls.scale)
         return found._replace(between_errors=errors)
 
@@ -154,6 +155,7 @@ def _block(
     criterion: Criterion,
     start: int,
     shape: tuple[int, ...],
+    is_modelled: bool,
 ) -> Tally:
     """Where it is `excused`, a correct result may be this infinity or NaN."""
     kind, accept, scale = criterion.kind, criterion.accept, balls.scale
@@ -170,12 +172,16 @@ def _block(
         least, most = accept.element_limits(*ulp, scale)
     ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
     ratio_high = np.where(error[1] > 0, above(error[1] / least), 0.0)
-    ratio_high = np.where(np.isfinite(least), ratio_high, np.inf)
+    has_limit = np.isfinite(error[1] if is_modelled else least)
+    ratio_high = np.where(has_limit, ratio_high, np.inf)
     # Comparisons are exact. Both are written so that a NaN proves nothing.
-    inside, outside = np.isfinite(least) & (error[1] <= least), error[0] > most
+    inside, outside = has_limit & (error[1] <= least), error[0] > most
     if accept and not accept.by_element:
         inside, outside = known & finite, np.zeros_like(finite)
     spoiled = ~(finite | excused | ~known if accept else finite | excused)
+    if unbounded:  # An infinite truth that is exact, and that the result does not have.
+        is_special = ~known & (balls.radius == 0)
+        spoiled = np.where(is_special, np.isinf(balls.high) & (allowance == 0), spoiled)
     ratio_low = excess = np.where(spoiled, np.inf, ratio_low)
     between = np.zeros_like(finite)
     if outer is not allowance and outside.any():

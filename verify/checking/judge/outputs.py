@@ -7,24 +7,22 @@ import numpy as np
 from msgspec.structs import replace
 
 from verify.checking.certificate import Audit, OverExpected
-from verify.checking.judge import audited, trials
+from verify.checking.judge import audited, deviations, trials
 from verify.checking.judge.criteria import Accept, Criterion, covering, narrowed
 from verify.checking.judge.elements import Tally, tally
 from verify.checking.judge.rows import RowStats, row_stats
 from verify.checking.judge.ruling import Ruling, rule
-from verify.checking.protocol.problem import OutputSpec, Problem
-from verify.checking.protocol.truth import Balls, ReferenceOutput, Trials, Truth
+from verify.checking.protocol.problem import OutputSpec, Problem, Result
+from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput, Trials, Truth
 from verify.numerics.arrays import Floats, Indices, beside, unmasked
-from verify.numerics.formats import FLOAT32, FLOAT64, Format
+from verify.numerics.formats import FLOAT32, Format
 from verify.numerics.outward import Interval, frobenius
 from verify.progress import working
 
-
-class Result(NamedTuple):
-    """One output, rows by columns, and the type that it came in."""
-
-    values: Floats
-    kind: Format = FLOAT64
+_NO_LIMIT = (
+    "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
+    "without bound; change the input, or check a part of the reference"
+)
 
 
 class Finding(NamedTuple):
@@ -37,6 +35,7 @@ class Finding(NamedTuple):
     refined_rows: int = 0
     error_over_expected: OverExpected | None = None
     suspect_line: Indices | None = None  # The flat indices of the row or column that is suspect.
+    unexpected: Indices | None = None  # Those past a model's limit on the peak, the worst first.
 
     def advised(self, advice: str) -> "Finding":
         reason = f"{self.ruling.reason}; {advice}"
@@ -63,6 +62,8 @@ class Judge(NamedTuple):
     def examine(self, result: Result, reference: ReferenceOutput) -> Finding:
         """Rule on one output by the enclosure alone."""
         result = result._replace(values=beside(result.values, reference.allowance))
+        if reference.not_finite is not None:
+            result, reference = _with_infinities(result, reference, reference.not_finite)
         kind = _judged_as(result, self._declared)
         reference = narrowed(covering(reference, self.is_external), self._spec, kind)
         return self._ruled(result, Criterion(kind, self.accept, self._spec), reference)
@@ -75,6 +76,8 @@ class Judge(NamedTuple):
         ruling = rule(result.values, reference, found, rows.factor, criterion, size)
         if ruling.verdict == "undecided" and reference.advice:
             ruling = ruling._replace(reason=f"{reference.advice}; {ruling.reason}")
+        elif ruling.verdict == "fail" and reference.is_modelled and reference.advice:
+            ruling = ruling._replace(reason=f"{ruling.reason}; {reference.advice}")
         return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
@@ -82,7 +85,35 @@ class Judge(NamedTuple):
         each = zip(self._proved(truth, results), truth.trials(), strict=True)
         return [self._with_type(self._tried(*pair)) for pair in each]
 
-    def _tried(self, finding: Finding, runs: Trials) -> Finding:
+    def _modelled(self, finding: Finding, model: Deviations) -> Finding:
+        """A failure is compared too, so that it is told against both limits."""
+        if self.accept or finding.tally.error_squares.high.is_infinite():
+            return finding
+        with working("Comparing with the expected error"):
+            found = deviations.compare(
+                finding.result.values, finding.reference, model, self._declared
+            )
+        finding = finding._replace(error_over_expected=found.ratios)
+        if (times := found.ratios.most) <= 1:
+            if found.has_limits or finding.ruling.verdict != "pass":
+                return finding
+            return finding._replace(ruling=Ruling("undecided", _NO_LIMIT), error_over_expected=None)
+        worst_first = found.beyond[np.argsort(-found.excess, kind="stable")]
+        finding = finding._replace(unexpected=worst_first)
+        if finding.ruling.verdict == "fail":
+            return finding
+        size = f"{times:.3g} times" if times < 1e15 else "far beyond"
+        reason = (
+            f"the error is {size} the most that is expected, and is worst at "
+            f"{self._spec.place(int(worst_first[0]))}, though no bound rules it out; look for a "
+            "fault, or declare the kernel's arithmetic"
+        )
+        finding = finding._replace(ruling=Ruling("suspect", reason))
+        return finding.advised(advice) if (advice := finding.reference.advice) else finding
+
+    def _tried(self, finding: Finding, runs: Trials | Deviations) -> Finding:
+        if isinstance(runs, Deviations):
+            return self._modelled(finding, runs)
         if finding.ruling.verdict not in ("pass", "suspect") or self.accept:
             return finding
         arithmetic, output = self._spec.arithmetic, finding.result.values
@@ -167,6 +198,17 @@ class Judge(NamedTuple):
             )
             for f, reference, found in parts
         ]
+
+
+def _with_infinities(
+    result: Result, reference: ReferenceOutput, truth: Floats
+) -> tuple[Result, ReferenceOutput]:
+    """An infinity or a NaN that is as it should be counts as an exact zero."""
+    y, is_special = result.values, truth != 0
+    is_right = is_special & ((y == truth) | (np.isnan(y) & np.isnan(truth)))
+    balls = reference.balls
+    balls = balls._replace(high=np.where(is_special & ~is_right, truth, balls.high))
+    return result._replace(values=np.where(is_right, 0.0, y)), reference._replace(balls=balls)
 
 
 def _judged_as(result: Result, declared: Format) -> Format:

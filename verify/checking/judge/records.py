@@ -40,7 +40,9 @@ def record(
         with np.errstate(all="ignore"):
             difference = published(frobenius(output - beside(baseline, output)).over(size).high)
     verdict = finding.ruling.verdict
-    needs_cause = verdict == "fail" or finding.suspect_line is not None
+    needs_cause = (
+        verdict == "fail" or finding.suspect_line is not None or finding.unexpected is not None
+    )
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
     return Output(
@@ -90,10 +92,16 @@ def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Dia
     if (line := finding.suspect_line) is not None:
         errors = np.abs(output.flat[line] - truth.flat[line])
         leading = line[np.argsort(-errors, kind="stable")[:_WORST_LISTED]].tolist()
+    wrong = found.outside
+    if finding.unexpected is not None:
+        leading = leading or finding.unexpected[:_WORST_LISTED].tolist()
+        assert finding.error_over_expected
+        if (finding.error_over_expected.peak[1] or 0) > 1:
+            wrong = np.union1d(wrong, finding.unexpected)
     return Diagnosis(
         worst=[_element(finding, index) for index in leading or [found.worst]],
-        clusters=diagnosis.clusters(found.outside, spec),
-        causes=diagnosis.causes(output, truth, found.outside, spec.format, planted),
+        clusters=diagnosis.clusters(wrong, spec),
+        causes=diagnosis.causes(output, truth, wrong, spec.format, planted),
     )
 
 

@@ -22,6 +22,10 @@ _EMPTY = (
     "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
 )
 _AS_ZEROS = "it is within [accept], but zeros may be about as near the truth; set a relative limit"
+_NOISE = (
+    "the result is no nearer the truth than zeros are, though rounding could explain that; use an "
+    "input whose terms cancel less"
+)
 _PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
 
 
@@ -104,7 +108,11 @@ def rule(
 
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
-    if not accept and (empty := _emptiness(reference, found, criterion)):
+    if reference.is_modelled:
+        is_telling = _beats_zeros(found, criterion) or not found.truth_squares.low
+        if not (accept or is_telling) and _emptiness(reference, found, criterion):
+            return Ruling("undecided", _NOISE)
+    elif not accept and (empty := _emptiness(reference, found, criterion)):
         # It is still worth settling the other questions, whose answer may be a failure.
         settled = empty == _EMPTY and not unproved and not len(found.unsettled)
         return Ruling("undecided", empty, None if settled or reference.overflow else every_row)
@@ -125,6 +133,8 @@ def rule(
         return Ruling("undecided", _AS_ZEROS, every_row)
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
+    if reference.is_modelled and found.largest_allowance.high.is_infinite():
+        return Ruling("pass", "the error is as expected, though its worst case has no bound")
     kind = criterion.kind
     narrow = "" if kind.contains(criterion.spec.format) else f", as a {kind.name} result"
     norm = ", and the norm," if reference.norm_allowance.is_finite() else ""

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from verify.backends.base import Backend
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.problem import Input, Problem
+from verify.checking.protocol.problem import Input, Problem, Result
 from verify.checking.protocol.truth import Truth
 from verify.errors import InputError
 from verify.numerics.arrays import Floats
@@ -40,6 +40,29 @@ class Probe(NamedTuple):
 
 class NoProbes(Exception):
     """Why a function cannot be tried on other inputs."""
+
+
+class OwnCalls(Protocol):
+    """How an operation calls a function and reads results, if not by name and as plain arrays.
+
+    Both raise `WrongResult` for what fails a kernel whatever its values.
+    """
+
+    @property
+    def name(self) -> str:
+        """Of the library of the arrays."""
+
+    @property
+    def is_on_gpu(self) -> bool: ...
+
+    def cotangents(self) -> list[Any]:
+        """Copies of those for which gradients are judged."""
+
+    def run(self, kernel: Callable[..., Any], device: str | None) -> list[Result]:
+        """On private copies of the arguments: where they are, or on the backend of that name."""
+
+    def read(self, results: Any) -> list[Result]:
+        """From any tree of that library's arrays."""
 
 
 class Plan(ABC):
@@ -89,6 +112,9 @@ class Plan(ABC):
         An only argument is handed over by position, whatever the function calls it.
         """
         return [{**self.problem.inputs, **self.problem.scalars}]
+
+    def own_calls(self) -> OwnCalls | None:
+        return None
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         """For a function that takes these arguments and returns this type."""

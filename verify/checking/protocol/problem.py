@@ -11,7 +11,7 @@ import numpy as np
 from verify.backends.layout import Layout, Strides
 from verify.checking.certificate import label_of, place_of
 from verify.numerics.arrays import Floats, Sparse, digest, unmasked
-from verify.numerics.formats import Arithmetic, Format
+from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.outward import Interval, frobenius, sum_of_squares
 
 
@@ -60,6 +60,13 @@ class OutputSpec(NamedTuple):
         if len(self.shape) <= 2:
             return f"row {row}"
         return f"row [{', '.join(map(str, self.index_of(row * self.shape[-1])[:-1]))}, :]"
+
+
+class Result(NamedTuple):
+    """One output, rows by columns, and the type that it came in."""
+
+    values: Floats
+    kind: Format = FLOAT64
 
 
 class Problem(ABC):

@@ -58,6 +58,10 @@ class ReferenceOutput(NamedTuple):
     unshared: Floats | None = None
     advice: str = ""  # Why a verdict may be undecided here.
     built_in_only: str = ""  # Why the allowance is for built-in kernels alone, if it is.
+    # Whether it has `Deviations`. A pass then needs no finite allowance, since they decide it.
+    is_modelled: bool = False
+    # The elements whose truth is exactly an infinity or a NaN, and 0 elsewhere. Their balls are 0.
+    not_finite: Floats | None = None
 
 
 class Trials(NamedTuple):
@@ -69,6 +73,15 @@ class Trials(NamedTuple):
     run: Callable[[int], Floats]  # The result on the host, from the number of the run.
     runs: int
     axis: int = 1  # Errors are compared in each row (1) or column (0) apart, as sizes may differ.
+
+
+class Deviations(NamedTuple):
+    """Another source of the second limit: a model of each element's error, and runs with noise."""
+
+    deviation: Floats
+    run: Callable[[int], Floats]  # From a seed.
+    own: Floats | None  # A real run in the declared arithmetic, if it is within the allowance.
+    has_steps: bool  # Whether rounding could well turn a comparison on the way.
 
 
 class AuditedRows(NamedTuple):
@@ -87,9 +100,10 @@ class Truth(ABC):
 
     references: list[ReferenceOutput]
     is_finite: bool = True  # If not, no row can be refined or audited.
+    is_estimated: bool = False  # If so, the radii are estimates, and the allowances are infinite.
 
     @abstractmethod
-    def trials(self) -> list[Trials]:
+    def trials(self) -> Sequence[Trials | Deviations]:
         """For each output. No run is made until it is asked for."""
 
     @abstractmethod

@@ -1,0 +1,99 @@
+"""The second limit, where a model gives each element's deviation. See docs/reference-bounds.md.
+
+The deviations give the shape of the expected error, and trial runs give its scale. All of this is
+an estimate. It can make a result suspect, but never fails one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.checking.certificate import OverExpected
+from verify.checking.judge.elements import ulp_of
+from verify.checking.protocol.truth import Deviations, ReferenceOutput
+from verify.numerics.arrays import Floats, Indices, host
+from verify.numerics.formats import INTEGER, Format
+from verify.numerics.outward import LARGEST
+
+RUNS = 8
+# On the largest of each figure in the runs. The figures are the RMS and the peak of the error in
+# deviations, and its plain RMS, which holds even where the model has the wrong shape.
+_FACTORS = np.array([2.0, 3.0, 4.0])
+# On the range of each figure in the runs, which is wide where few roundings decide it.
+_SCATTER = np.array([6.0, 0.0, 6.0])
+_LEAST_PEAK = 4  # The peak's limit, over the RMS's.
+# Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
+# of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
+_OVERSTATED, _MOST = 1 / 64, 8
+
+
+class Comparison(NamedTuple):
+    ratios: OverExpected
+    beyond: Indices  # The flat indices of the elements past the peak's limit, or else the worst.
+    excess: Floats  # For each of those, its error over that limit.
+    has_limits: bool  # Whether every element that errs has one.
+
+
+def compare(
+    output: Floats, reference: ReferenceOutput, model: Deviations, result: Format
+) -> Comparison:
+    """Runs are made until the error is within its limits, which further runs can only widen."""
+    high, low, radius, _ = reference.balls
+
+    def error_of(values: Floats) -> Floats:
+        """A run shows no more than the allowance, and nothing where it overflows."""
+        error: Floats = np.fmin(np.abs(values - high - low), reference.allowance)
+        return np.where(np.isfinite(values) & (error < np.inf), error, 0.0)
+
+    with np.errstate(all="ignore"):
+        error, deviation = np.abs(output - high - low), model.deviation
+        if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
+            scaled = np.where(error > 0, error / deviation, 0.0)
+            return _comparison(np.full(3, float(scaled.max())), scaled, True, True)
+        rounding = np.where(reference.allowance > 0, ulp_of(np.abs(high), result, 0) / 4, 0.0)
+        rounding = np.fmin(rounding, reference.allowance) + radius * (radius < np.inf)
+        deviation = np.fmax(deviation, np.nan_to_num(rounding))
+        count = max(int(np.count_nonzero(deviation)), 1)
+        small = np.count_nonzero(error_of(model.run(0)) < _OVERSTATED * deviation)
+        if not model.has_steps and small > count / 10 and error.any():
+            seen = error_of(model.run(RUNS))
+            for seed in range(RUNS + 1, 2 * RUNS):
+                seen = np.hypot(seen, error_of(model.run(seed)))
+            deviation = np.fmin(deviation, _MOST * seen / math.sqrt(RUNS) + rounding)
+
+        def figures(errors: Floats) -> Floats:
+            scaled = np.where(errors > 0, errors / deviation, 0.0)
+            return np.array([_rms(scaled, count), float(scaled.max()), _rms(errors, count)])
+
+        found, runs = figures(error), list[Floats]()
+        own = figures(error_of(model.own)) if model.own is not None else np.zeros(3)
+        for seed in range(RUNS):
+            runs.append(figures(error_of(model.run(seed))))
+            most, least = np.max(runs, axis=0), np.min(runs, axis=0)
+            limits = np.fmax(_FACTORS * most + _SCATTER * (most - least), _FACTORS * own)
+            limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
+            if ((ratios := np.where(found > 0, found / limits, 0.0)) <= 1).all():
+                break
+        scaled = np.where(error > 0, error / deviation / limits[1], 0.0)
+        has_limits = not ((deviation == np.inf) & (error > 0)).any()
+        return _comparison(ratios, scaled, len(runs) == RUNS, has_limits)
+
+
+def _rms(values: Floats, count: int) -> float:
+    largest = float(values.max())
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(float(np.square(values / largest).sum()) / count)
+
+
+def _comparison(ratios: Floats, scaled: Floats, is_final: bool, has_limits: bool) -> Comparison:
+    rms, peak, plain = np.nan_to_num(ratios, nan=LARGEST, posinf=LARGEST).tolist()
+    pairs = [(high if is_final else 0.0, high) for high in (max(rms, plain), peak)]
+    flat = scaled.reshape(-1)
+    beyond = (
+        np.flatnonzero(flat >= min(float(flat.max()), 1.0))
+        if max(ratios) > 1
+        else np.zeros_like(flat, np.intp, shape=0)
+    )
+    return Comparison(OverExpected(*pairs), host(beyond), host(flat[beyond]), has_limits)

@@ -1,0 +1,119 @@
+"""Builds a graph. It shares equal nodes, and knows which formats hold each node's numbers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from verify import limits
+from verify.errors import InputError
+from verify.graph.nodes import Graph, Node, Shape
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, INTEGER, RESULT_FORMATS, Format
+
+_FLOATS = frozenset(kind for kind in RESULT_FORMATS.values() if kind is not INTEGER)
+_SHARED = 64  # Constants of up to so many elements are compared by value.
+# The operands whose numbers a primitive only passes on, or changes in ways that no format minds.
+_KEPT = {
+    **dict.fromkeys(("view", "update", "negate", "abs", "maximum", "max", "sort"), slice(None)),
+    **dict.fromkeys(("shift", "floor", "rint", "gather"), slice(1)),
+    "where": slice(1, None),
+}
+_TRUTHS = ("less", "equal", "isnan", "is_max")
+
+
+class Facts(NamedTuple):
+    held: frozenset[Format]  # A cast to one of these would change nothing more.
+    is_data: bool = False  # It depends on an input.
+    is_computed: bool = False  # There is arithmetic on the way to it.
+    narrow: Format | None = None  # The least precise 16-bit type on the way to it.
+
+
+def _holding(kind: Format) -> frozenset[Format]:
+    return frozenset(other for other in _FLOATS if other.contains(kind))
+
+
+def narrowest(kinds: Sequence[Format | None]) -> Format | None:
+    """Kernels widen fp8 to bfloat16 to compute with it."""
+    found = {kind for kind in kinds if kind and kind.precision < FLOAT32.precision}
+    return None if not found else FLOAT16 if found == {FLOAT16} else BFLOAT16
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.facts: list[Facts] = []
+        self.has_softmax = False
+        self._data: dict[int, Floats] = {}
+        self._numbers: dict[object, int] = {}
+
+    def input(self, name: str, values: Floats, kind: Format) -> int:
+        facts = Facts(_holding(kind), is_data=True, narrow=narrowest([kind]))
+        number = self._append(Node("input", (), values.shape, kind.name, (name,)), facts)
+        self._data[number] = values
+        return number
+
+    def constant(self, values: Floats) -> int:
+        key = (values.shape, values.tobytes()) if values.size <= _SHARED else object()
+        if key not in self._numbers:
+            held = frozenset(kind for kind in _FLOATS if _holds(kind, values))
+            self._numbers[key] = self._append(Node("constant", (), values.shape), Facts(held))
+            self._data[self._numbers[key]] = values
+        return self._numbers[key]
+
+    def add(
+        self,
+        primitive: str,
+        operands: Sequence[int],
+        shape: Shape,
+        kind: Format | None = None,
+        options: tuple[Any, ...] = (),
+    ) -> int:
+        node = Node(primitive, tuple(operands), tuple(shape), kind.name if kind else None, options)
+        if node not in self._numbers:
+            self._numbers[node] = self._append(node, self._facts_of(node, kind))
+        return self._numbers[node]
+
+    def _facts_of(self, node: Node, kind: Format | None) -> Facts:
+        given = [self.facts[operand] for operand in node.operands]
+        held = _holding(kind) if kind else _FLOATS if node.primitive in _TRUTHS else frozenset()
+        if node.primitive in _KEPT:
+            held = _FLOATS.intersection(*(own.held for own in given[_KEPT[node.primitive]]))
+        is_arithmetic = kind is not None and node.primitive != "cast"
+        return Facts(
+            held,
+            any(own.is_data for own in given),
+            is_arithmetic or any(own.is_computed for own in given),
+            narrowest([kind, *(own.narrow for own in given)]),
+        )
+
+    def _append(self, node: Node, facts: Facts) -> int:
+        if len(self.nodes) >= limits.GRAPH_NODES:
+            raise InputError(f"the reference has over {limits.GRAPH_NODES:,} steps, the limit")
+        limits.require(node.size, limits.GRAPH_ELEMENTS, "elements in one tensor")
+        self.nodes.append(node)
+        self.facts.append(facts)
+        return len(self.nodes) - 1
+
+    def finish(self, outputs: Sequence[int]) -> Graph:
+        """With only the nodes that the outputs need."""
+        kept = Graph(self.nodes, {}, []).needed(outputs)
+        new = {number: at for at, number in enumerate(kept)}
+        nodes = [
+            self._with_cores(node)._replace(operands=tuple(new[own] for own in node.operands))
+            for node in (self.nodes[number] for number in kept)
+        ]
+        data = {new[number]: values for number, values in self._data.items() if number in new}
+        return Graph(nodes, data, [new[number] for number in outputs])
+
+    def _with_cores(self, node: Node) -> Node:
+        """Fused attention makes its float32 products on tensor cores, from three of TF32."""
+        is_plain = (node.primitive, node.format, node.options) == ("matmul", FLOAT32.name, ("",))
+        is_attention = is_plain and self.has_softmax and len(node.shape) > 2
+        return node._replace(options=("3xTF32",)) if is_attention else node
+
+
+def _holds(kind: Format, values: Floats) -> bool:
+    """The first few elements refute most large arrays quickly."""
+    flat = values.reshape(-1)
+    return kind.holds(np.append(flat[:_SHARED], flat[-1])) and kind.holds(flat)

@@ -1,0 +1,252 @@
+"""One rule for sums, scans, scatters, products of matrices and convolutions.
+
+Each adds terms that are elements of one operand, or products of elements of two. So the same map,
+applied to sizes and to bounds, bounds what the operands' errors and the roundings can add.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from verify.graph.one_word import FLOOR, Sum
+from verify.graph.rounding import (
+    RMS,
+    TENSOR_CORES,
+    Step,
+    TensorCores,
+    margin,
+    underflow,
+    with_overflow,
+)
+from verify.graph.rules import casts
+from verify.graph.rules.maps import form_of
+from verify.graph.rules.rule import Noise, Rule
+from verify.graph.values import VAST, Plane, Value, choose, known, or_zero, up
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT32, INTEGER, TF32, Format
+
+_PRODUCTS = ("matmul", "convolution")
+# A computed sum of sizes is short of the exact one by less than this. See `one_word.total`.
+_SUMMED = 1 + 2.0**-19
+
+
+class _Parts(NamedTuple):
+    factors: list[Value]
+    addend: Value | None
+    places: Value | None
+
+
+def _parts(step: Step, operands: Sequence[Value]) -> _Parts:
+    if step.node.primitive == "scatter_add":
+        return _Parts([operands[2]], operands[0], operands[1])
+    return _Parts(list(operands[:2]), operands[2] if len(operands) > 2 else None, None)
+
+
+def _narrowing(step: Step) -> Format | None:
+    """To which a product's float32 operands are declared to be rounded."""
+    is_wide = step.node.primitive in _PRODUCTS and step.node.options[0] in ("", "3xTF32")
+    return step.declared.matmul if is_wide and step.node.format == FLOAT32.name else None
+
+
+def _hardware(step: Step) -> tuple[Format, TensorCores | None]:
+    """The format of the running sum, and the tensor cores that may keep it."""
+    kind = (
+        step.declared.accumulate
+        or step._replace(declared=step.declared._replace(working=None)).format
+    )
+    name = step.node.options[0] if step.node.primitive in _PRODUCTS else ""
+    if narrow := _narrowing(step):
+        name = "TF32" if narrow is TF32 else "16-bit"
+    return kind, TENSOR_CORES.get(name) if kind is FLOAT32 else None
+
+
+def _count(form: Sum, sizes: Sequence[Floats], is_scatter: bool) -> Plane:
+    """Of the terms that may not be zero. Adding zero is exact."""
+    if not is_scatter and all(size.all() for size in sizes):
+        return float(form.terms)
+    return form.apply(*((size != 0).astype(np.float64) for size in sizes))
+
+
+def _spread(form: Sum, sizes: Sequence[Floats], bounds: Sequence[Floats | None]) -> Plane:
+    """For a product, |a' b' - a b| <= r (|b| + s) + |a| s, if a moves by r and b by s."""
+    found: Plane = 0.0
+    if bounds[0] is not None:
+        found = form.apply(bounds[0], *(b + or_zero(bounds[1]) for b in sizes[1:]))
+    if len(sizes) > 1 and bounds[1] is not None:
+        found = found + form.apply(sizes[0], bounds[1])
+    return found
+
+
+def _expected(step: Step, total: Floats, squares: Floats, count: Plane) -> tuple[Plane, Plane]:
+    """The drift and the variance of the kernel's roundings, in a serial sum of shuffled terms.
+
+    After k of n terms, with sum S and sum of squares T, the partial sum's mean square is
+    (k S / n)^2 + (k / n) (1 - k / n) T. Over all k that adds up to n (S^2 / 3 + T / 6).
+    """
+    kind, cores = _hardware(step)
+    additions, is_product = np.maximum(count - 1, 0), step.node.primitive in _PRODUCTS
+    partial = additions * (total**2 / 3 + squares / 6)
+    ends = np.minimum(count if is_product else additions, 1) * 2 * (squares + total**2)
+    variance = (RMS * kind.unit) ** 2 * partial
+    variance = variance + (RMS * max(kind.unit, step.format.unit)) ** 2 * ends
+    if is_product or step.declared.flush:
+        variance = variance + count * underflow(step, kind) ** 2 / 9
+    if cores is None:
+        return 0.0, variance
+    loss = cores.unit * (1 + cores.drift * np.minimum(count, cores.longest))
+    return -loss * total, variance + loss**2 * squares / 3
+
+
+def _of_each_addition(step: Step, x: Floats, total: Floats, squares: Floats) -> Floats:
+    """A scan's variance. Its partial sums are known, and later ones inherit each error."""
+    kind, _ = _hardware(step)
+    return choose(x != 0, (RMS * kind.unit) ** 2 * (total**2 + squares / 2), 0.0)
+
+
+def _worst(step: Step, mass: Floats, size: Floats, count: Plane) -> Plane:
+    """Any order of adding n numbers errs by at most (n - 1) u times the sum of their sizes, and n
+    products by n u times that, with no terms of higher order (Jeannerod and Rump, SIAM J. Matrix
+    Anal. Appl. 34, 2013). The margin lets each addition truncate.
+    """
+    kind, cores = _hardware(step)
+    is_product = step.node.primitive in _PRODUCTS
+    roundings = count if is_product else np.maximum(count - 1, 0)
+    if not kind.contains(step.format):  # Each operand is first rounded to the sum's format.
+        roundings = roundings + (2 if is_product else 1)
+    elif cores is TENSOR_CORES["3xTF32"]:  # It drops parts of each product, and has three of them.
+        roundings = 3 * roundings + 2
+    found = roundings * (cores.unit if cores else kind.unit) * mass
+    if kind is not step.format:
+        found = found + step.format.unit * (size + found)
+    if is_product or step.declared.flush or kind is not step.format:
+        found = found + 2 * count * max(underflow(step, kind), underflow(step, step.format))
+    return found * margin(kind)
+
+
+def _finite(x: Value) -> Value:
+    return x._replace(high=choose(np.isfinite(x.high), x.high, 0.0))
+
+
+def _enclose(step: Step, *operands: Value) -> Value:
+    given, addend, index = _parts(step, operands)
+    if narrow := _narrowing(step):
+        given = [casts.rounded(step, narrow, own) for own in given]
+    form = form_of(step.node, [own.high for own in given], index and index.high)
+    is_finite = all(np.isfinite(own.high).all() for own in operands)
+    factors = given if is_finite else list(map(_finite, given))
+    extra = addend if is_finite or addend is None else _finite(addend)
+
+    sizes = [np.abs(own.high) for own in factors]
+    widest = [size + or_zero(own.reach) for size, own in zip(sizes, factors, strict=True)]
+    if step.declared.flush and len(factors) > 1:  # A subnormal factor may be taken as zero.
+        tiny = step.format.tiny
+        lost = (
+            choose((size < 2 * tiny) | (most > 1.5 * size), np.minimum(most, tiny), 0.0)
+            for size, most in zip(sizes, widest, strict=True)
+        )
+        factors = [
+            f._replace(reach=or_zero(f.reach) + own) for f, own in zip(factors, lost, strict=True)
+        ]
+    count = _count(form, widest, index is not None or step.node.primitive == "cumsum")
+    floor = count * FLOOR if len(factors) > 1 else 0.0
+    mass = form.apply(*sizes) * _SUMMED + floor
+    centre, error = step.words.total(form, [own.centre for own in factors], mass)
+    radius, reach = (
+        (_spread(form, sizes, [own[plane] for own in factors]) + floor) * _SUMMED
+        for plane in (2, 3)
+    )
+    squared = [size**2 for size in sizes]
+    squares = form.apply(*squared)
+    variance = _spread(form, squared, [own.variance for own in factors])
+    if index is not None and index.reach is not None:  # A term in doubt may go anywhere.
+        along = {"axis": step.node.options[0], "keepdims": True}
+        strays = [
+            0.0 if doubt is None else choose(doubt > 0, terms, 0.0).sum(**along) * _SUMMED
+            for doubt, terms in zip(index[2:], (widest[0], widest[0], squared[0]), strict=True)
+        ]
+        radius, reach, variance = (
+            a + b for a, b in zip((radius, reach, variance), strays, strict=True)
+        )
+        count = count + np.broadcast_to(index.reach > 0, sizes[0].shape).sum(**along)
+    if extra is not None:
+        centre, last = step.words.add(centre, extra.centre)
+        size = np.abs(extra.high)
+        error, mass, squares = error + last, mass + size, squares + size**2
+        count = count + (size + or_zero(extra.reach) > 0)
+        radius, reach, variance = (
+            a + b for a, b in zip((radius, reach, variance), extra.filled()[2:], strict=True)
+        )
+
+    high, low = centre
+    if step.format is INTEGER:  # Every partial sum is exact in binary64, or nothing is claimed.
+        error = choose(mass < 2.0**53, 0.0, np.inf)
+        radius, reach, variance = (
+            np.floor(radius + error),
+            np.floor(reach + error),
+            variance + error,
+        )
+    else:
+        size, most = np.abs(high), mass + reach
+        beyond = with_overflow(step, _hardware(step)[0], size, reach + (mass - size), variance)
+        radius, reach = (
+            up(radius + error),
+            up(reach + error + _worst(step, most, size + reach, count)) + beyond,
+        )
+        if step.node.primitive == "cumsum":
+            variance = variance + form.apply(_of_each_addition(step, sizes[0], high, squares))
+        else:
+            drift, own = _expected(step, high, squares, count)
+            variance = variance + own + drift**2
+    found = Value(high, low, known(radius), known(reach), np.fmin(variance, VAST))
+    if not is_finite:
+        found = _with_infinities(form, given, addend, found)
+    return found if np.isfinite(high).all() else _unless_overflowed(found, high)
+
+
+def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest: Value) -> Value:
+    """`rest` is the sum of the finite terms. An infinite one decides, if its sign is certain."""
+    plain = form.apply(*(choose(np.isfinite(x.high), np.sign(x.high), x.high) for x in factors))
+    plain = plain if addend is None else plain + choose(np.isfinite(addend.high), 0, addend.high)
+    is_special, bounds = ~np.isfinite(plain), []
+    for plane in (2, 3):
+        signs = [not (2 * or_zero(x[plane]) > abs(x.high)).any() for x in factors]
+        infinite = [bool(np.isinf(x.high).any()) for x in factors]
+        is_sure = len(factors) == 1 or all(signs[1 - n] for n in (0, 1) if infinite[n])
+        exact = choose(or_zero(rest[plane]) < np.inf, 0.0 if is_sure else np.inf, np.inf)
+        bounds.append(choose(is_special, exact, rest[plane]))
+    low, variance = (
+        None if own is None else choose(is_special, 0.0, own) for own in (rest.low, rest.variance)
+    )
+    return Value(choose(is_special, plain, rest.high), low, bounds[0], bounds[1], variance)
+
+
+def _unless_overflowed(found: Value, total: Floats) -> Value:
+    radius, reach = (choose(np.isfinite(total), or_zero(own), np.inf) for own in found[2:4])
+    return found._replace(radius=radius, reach=reach)
+
+
+def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
+    given, addend, index = _parts(step, [Value(array) for array in arrays])
+    factors = [own.high for own in given]
+    if narrow := _narrowing(step):
+        factors = [casts.perturbed(step._replace(follows=()), noise, narrow, x) for x in factors]
+    form = form_of(step.node, factors, index and index.high)
+    total = form.apply(*factors) + (0.0 if addend is None else addend.high)
+    if step.format is INTEGER:
+        return total
+    squares = form.apply(*(x**2 for x in factors))
+    if step.node.primitive == "cumsum":
+        variance = _of_each_addition(step, factors[0], total, squares)
+        error = form.apply(noise(total, np.sqrt(variance)))
+    else:
+        count = _count(form, factors, index is not None)
+        if addend is not None:
+            count, squares = count + (addend.high != 0), squares + addend.high**2
+        drift, variance = _expected(step, total, squares, count)
+        error = drift + noise(total, np.sqrt(variance))
+    found: Floats = total + choose(np.isfinite(error), error, 0.0)
+    return found
+
+
+RULES = dict.fromkeys(("sum", "cumsum", "scatter_add", *_PRODUCTS), Rule(_enclose, _trial))

@@ -1,0 +1,1 @@
+"""A kernel's specification as the user's own function, traced to a graph."""

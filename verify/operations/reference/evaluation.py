@@ -1,0 +1,98 @@
+"""Encloses all of a reference's outputs at once, in as few words as are enough."""
+
+import functools
+from types import ModuleType
+
+import numpy as np
+
+from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
+from verify.graph import interpreter, one_word, two_words
+from verify.graph.nodes import Graph
+from verify.graph.rounding import RMS, Declared, Doubts
+from verify.graph.values import Value, or_zero
+from verify.numerics.arrays import Floats, beside
+from verify.numerics.formats import FLOAT64
+from verify.numerics.outward import UNIT
+from verify.operations.reference.trace import Trace
+from verify.progress import working
+
+# A ball is narrow enough if its radius is this share of a kernel's expected error.
+_NARROW = 1 / 16
+# A truth's error is estimated as this share of a trial run's. Its own roundings are at least 2^26
+# times as small as that run's.
+_ESTIMATE = 2.0**-16
+# The elements of all nodes together, up to which a second word is tried if one is not enough.
+_AFFORDABLE = {"cpu": 3e8, "cuda": 1e10}
+
+
+def _elements(graph: Graph) -> int:
+    return sum(node.size for node in graph.nodes if node.primitive != "view")
+
+
+class Evaluation:
+    words: ModuleType
+    values: list[Value]
+
+    def __init__(self, trace: Trace, declared: Declared, backend: Backend) -> None:
+        graph = self.graph = trace.graph
+        # A long loop over small tensors would spend a GPU's time on launches.
+        is_loop = len(graph.nodes) > 2000 and _elements(graph) < 10_000 * len(graph.nodes)
+        self.trace, self.declared, self.backend = trace, declared, Cpu() if is_loop else backend
+        self._runs: dict[int, list[Floats]] = {}
+
+        has_float64 = any(node.format == FLOAT64.name for node in graph.nodes)
+        self._enclose(two_words if has_float64 else one_word)
+        is_affordable = _elements(graph) <= _AFFORDABLE[self.backend.name]
+        if not has_float64 and is_affordable and not self._is_narrow():
+            self._enclose(two_words)
+        self.is_estimated = not self._is_narrow()
+        if self.is_estimated:
+            self.values = list(map(self._estimated, range(len(self.values))))
+
+    def _enclose(self, words: ModuleType) -> None:
+        self.words, self.doubts, count = words, Doubts(), len(self.trace.outputs)
+        with working("Enclosing the reference"):
+            values = interpreter.enclose(
+                self.graph, self.backend, self.declared, words, self.doubts
+            )
+        self.values, self.guards = values[:count], values[count:]
+
+    @functools.cached_property
+    def own(self) -> list[Floats]:
+        pairs = zip(self.trace.outputs, self.values, strict=True)
+        return [beside(np.atleast_1d(output.own), value.high) for output, value in pairs]
+
+    def _is_narrow(self) -> bool:
+        """A ball that spans an exact tie cannot be narrowed, and is as wide for any kernel."""
+        for output, value in zip(self.trace.outputs, self.values, strict=True):
+            high, _, radius, reach, variance = value.filled()
+            with np.errstate(all="ignore"):
+                floor = RMS * (output.format.unit * np.abs(high) + output.format.eta)
+                is_small = radius <= _NARROW * np.fmax(np.sqrt(variance), floor) + 2.0**-900
+                if not (
+                    is_small | ((reach < 4 * radius) & (radius < np.inf)) | (radius == 0)
+                ).all():
+                    return False
+        return True
+
+    def _estimated(self, number: int) -> Value:
+        """Where the centre is not finite, it is taken as true if the reference gave the same."""
+        value, own = self.values[number], self.own[number]
+        with np.errstate(all="ignore"):
+            errors = sum(np.abs(self.trial(seed)[number] - value.high) for seed in (0, 2))
+            estimate = _ESTIMATE * (errors + UNIT * np.abs(value.high)) + 2.0**-900
+            if value.low is None:
+                estimate = estimate + 4 * UNIT * np.abs(value.high)
+            is_same = (own == value.high) | (np.isnan(own) & np.isnan(value.high))
+            estimate = np.where(np.isfinite(value.high), estimate, np.where(is_same, 0.0, np.inf))
+        return value._replace(radius=np.fmin(or_zero(value.radius), estimate))
+
+    def trial(self, seed: int) -> list[Floats]:
+        if seed not in self._runs:
+            self._runs[seed] = self.run(self.declared, seed)
+        return self._runs[seed]
+
+    def run(self, declared: Declared, seed: int = 0) -> list[Floats]:
+        outputs = self.graph._replace(outputs=self.graph.outputs[: len(self.values)])
+        return interpreter.trial(outputs, self.backend, declared, self.doubts, seed)

@@ -1,0 +1,103 @@
+"""The plan of a reference. Nothing is chosen before the kernel runs, but the graph is known."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
+from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.protocol.plan import Fault, OwnCalls, Plan
+from verify.graph import interpreter
+from verify.graph.rounding import Declared, Doubts
+from verify.numerics.arrays import Floats, host
+from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
+from verify.operations.reference.evaluation import Evaluation
+from verify.operations.reference.problem import TracedProblem
+from verify.operations.reference.truth import GraphTruth
+from verify.text import counted
+
+_PRODUCTS = {"matmul", "convolution"}
+_SUMS = {"sum", "cumsum", "scatter_add", *_PRODUCTS}
+_FAST = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos"}
+
+
+class GraphRecord(Struct, frozen=True):
+    primitives: dict[str, int]  # How many nodes there are of each.
+
+
+class ReferencePlan(Plan):
+    problem: TracedProblem
+    record: GraphRecord
+
+    def __init__(self, problem: TracedProblem) -> None:
+        super().__init__(problem)
+        counts = Counter(node.primitive for node in problem.trace.graph.nodes)
+        self.record = GraphRecord(dict(sorted(counts.items())))
+        self._backend: Backend = Cpu()
+
+    def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[GraphTruth]:
+        evaluation = Evaluation(self.problem.trace, self.problem.declared, backend)
+        self._backend = evaluation.backend
+        for number, spec in enumerate(self.problem.outputs):
+            yield GraphTruth(evaluation, number, spec)
+
+    def headline(self) -> str:
+        return f"the reference is a graph of {counted(len(self.problem.trace.graph.nodes), 'step')}"
+
+    def explain(self) -> list[str]:
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.record.primitives.items())
+        outputs = (f"{y.name}: {y.format.name}{list(y.shape)}" for y in self.problem.outputs)
+        return [f"{self.headline()}: {counts}", *outputs]
+
+    def assumptions(self) -> list[str]:
+        return [
+            "the reference's formula, in real numbers, is the truth",
+            "the libraries' binary64 functions err by under 16 ulps",
+            "their binary64 products of matrices are sums of products, in some order",
+            "a correct kernel rounds as the reference's types allow, within the stated margins",
+        ]
+
+    def theorems(self) -> list[str]:
+        return ["Jeannerod and Rump (2013): the error of a sum or an inner product, in any order"]
+
+    def own_calls(self) -> OwnCalls:
+        return self.problem.trace.calls
+
+    def faults(self) -> list[Fault]:
+        """The graph in other arithmetic. Those that would change nothing are left out."""
+        declared, graph = self.problem.declared, self.problem.trace.graph
+        in_float32 = {n.primitive for n in graph.nodes if n.format == FLOAT32.name} - {
+            "input",
+            "cast",
+        }
+        others: dict[str, Declared] = {}
+        if in_float32 & _PRODUCTS and not declared.matmul:
+            cause = 'TF32 products{} (if that is meant, declare matmul = "tf32")'
+            others[cause.format("")] = declared._replace(matmul=TF32, cuts=False)
+            others[cause.format(", with truncated operands")] = declared._replace(matmul=TF32)
+        if in_float32 & _FAST and not declared.fast_math:
+            cause = "a fast exp, log, tanh or sine (if that is meant, declare fast_math = true)"
+            others[cause] = declared._replace(fast_math=True)
+        for kind in (FLOAT16, BFLOAT16):
+            if in_float32 & _SUMS and not declared.accumulate:
+                others[f"16-bit sums, as in {kind.name}"] = declared._replace(accumulate=kind)
+            if in_float32 - _SUMS:
+                others[f"16-bit arithmetic where the reference has float32, as in {kind.name}"] = (
+                    declared._replace(working=kind)
+                )
+        found = [Fault("none", self._runner(declared))]
+        return found + [
+            Fault(cause, self._runner(own), cause, True) for cause, own in others.items()
+        ]
+
+    def _runner(self, declared: Declared) -> Callable[..., tuple[Floats, ...]]:
+        def run(**_: Any) -> tuple[Floats, ...]:
+            found = interpreter.trial(
+                self.problem.trace.graph, self._backend, declared, Doubts(), 0
+            )
+            return tuple(map(host, found))
+
+        return run

@@ -1,0 +1,112 @@
+"""A traced reference as a problem, and the keys that declare it."""
+
+import functools
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from verify.checking.protocol.problem import Input, OutputSpec, Problem
+from verify.errors import CannotRunError, unknown, within
+from verify.graph.nodes import Graph
+from verify.graph.rounding import Declared
+from verify.graph.symbols import working
+from verify.io.arithmetic import ArithmeticKeys, read_format
+from verify.numerics.arrays import digest
+from verify.numerics.formats import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    INTEGER,
+    RESULT_FORMATS,
+    TF32,
+    Arithmetic,
+    Format,
+)
+from verify.numerics.outward import Interval, sum_of_squares
+from verify.operations.reference.trace import Trace
+
+_OPERANDS = {"float32": None, "tf32": TF32, "bfloat16": BFLOAT16, "float16": FLOAT16}
+
+
+class DeclaredKeys(ArithmeticKeys):
+    matmul: Any = "float32"
+    fast_math: bool = False
+
+    def declared(self) -> Declared:
+        with within("arithmetic"):
+            if (name := str(self.matmul).removeprefix("torch.").lower()) not in _OPERANDS:
+                raise unknown("matmul", name, _OPERANDS)
+            accumulate = read_format("accumulate", self.accumulate)
+        return Declared(accumulate, _OPERANDS[name], self.flush, self.fast_math)
+
+
+def traced(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    backward: Any,
+    result: Format | None,
+) -> Trace:
+    """This runs the user's code."""
+    require_pytorch()
+    from verify.operations.reference.pytorch.tracing import trace
+
+    return trace(function, args, kwargs, backward, result)
+
+
+def require_pytorch() -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise CannotRunError("a reference is traced with PyTorch; install it: pip install torch")
+
+
+class TracedProblem(Problem):
+    def __init__(self, name: str, trace: Trace, declared: Declared) -> None:
+        self.name, self.trace, self.declared = name, trace, declared
+
+    @functools.cached_property
+    def inputs(self) -> Mapping[str, Input]:
+        """The floats. Integers are constants of the graph."""
+        nodes, data, _ = self.trace.graph
+        return {
+            node.options[0]: Input(data[number], RESULT_FORMATS[str(node.format)])
+            for number, node in enumerate(nodes)
+            if node.primitive == "input"
+        }
+
+    @functools.cached_property
+    def outputs(self) -> Sequence[OutputSpec]:
+        def arithmetic(kind: Format) -> Arithmetic:
+            sums = FLOAT32 if kind is INTEGER else working(kind)
+            return Arithmetic(kind, self.declared.accumulate or sums, self.declared.flush)
+
+        return [OutputSpec(y.name, y.own.shape, arithmetic(y.format)) for y in self.trace.outputs]
+
+    @functools.cached_property
+    def input_norm(self) -> Interval:
+        """Masks do not count."""
+        arrays = (np.asarray(x.values).ravel() for x in self.inputs.values())
+        squares = [sum_of_squares(np.where(np.isfinite(x), x, 0.0)) for x in arrays]
+        return Interval.sum(squares).root() if squares else Interval.of(1.0, 1.0)
+
+    def describe(self) -> str:
+        return f"{self.name} of {self.trace.description}"
+
+    def hashes(self) -> dict[str, str]:
+        return super().hashes() | {"the graph": _hash(self.trace.graph)}
+
+    def settings(self) -> dict[str, str]:
+        matmul = self.declared.matmul or FLOAT32
+        return super().settings() | {
+            "matmul": matmul.name,
+            "fast_math": str(self.declared.fast_math).lower(),
+        }
+
+
+def _hash(graph: Graph) -> str:
+    text = np.frombuffer(
+        ascii(([tuple(node) for node in graph.nodes], graph.outputs)).encode(), np.uint8
+    )
+    constants = (x for n, x in graph.data.items() if graph.nodes[n].primitive == "constant")
+    return digest(text, *constants)

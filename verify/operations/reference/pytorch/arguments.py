@@ -1,0 +1,100 @@
+"""A function's arguments and a module's state, and calls on private copies of them."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from verify.operations.reference.pytorch.tensors import private_copy, require_plain
+
+Function = Callable[..., Any]
+
+
+def named_leaves(name: str, tree: Any) -> dict[str, Any]:
+    return {name + pytree.keystr(path): leaf for path, leaf in pytree.tree_leaves_with_path(tree)}
+
+
+def named_tensors(name: str, tree: Any) -> dict[str, Tensor]:
+    return {k: leaf for k, leaf in named_leaves(name, tree).items() if isinstance(leaf, Tensor)}
+
+
+def state_of(function: Function) -> dict[str, Tensor]:
+    """A module's parameters and buffers. `torch.compile` wraps a module, and renames them."""
+    if not isinstance(function, nn.Module):
+        return {}
+    return dict(function.named_parameters()) | dict(function.named_buffers())
+
+
+class _Intermediate(torch.autograd.Function):
+    """The same memory, but no leaf, so that a function may update it in place."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *gradient: Tensor) -> Tensor:
+        return gradient[0]
+
+
+def _intermediate(leaf: Tensor) -> Tensor:
+    apply: Callable[[Tensor], Tensor] = _Intermediate.apply
+    return apply(leaf) if leaf.requires_grad and leaf.layout == torch.strided else leaf
+
+
+class Handed(NamedTuple):
+    """What one call gets."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    tensors: dict[str, Tensor]  # Those among the arguments.
+    leaves: dict[str, Tensor]  # The same, as autograd's leaves.
+
+    def call(self, function: Function, state: Mapping[str, Tensor]) -> Any:
+        if state:
+            assert isinstance(function, nn.Module)
+            return torch.func.functional_call(function, dict(state), self.args, self.kwargs)
+        return function(*self.args, **self.kwargs)
+
+
+class Arguments:
+    """A copy, so later changes to the user's tensors do not reach it."""
+
+    def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        trees = dict(zip(_names(function, len(args)), args, strict=True)) | dict(kwargs)
+        leaves = {k: v for name, tree in trees.items() for k, v in named_leaves(name, tree).items()}
+        self._structure = pytree.tree_structure((tuple(args), dict(kwargs)))
+        given = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
+        for tensor in given.values():
+            require_plain(tensor)
+        self.tensors = {name: private_copy(tensor) for name, tensor in given.items()}
+        self.requiring = [name for name, tensor in given.items() if tensor.requires_grad]
+        self._leaves = leaves | self.tensors
+
+    def handed(self, requiring: Sequence[str], device: torch.device | None = None) -> Handed:
+        leaves = copies(self.tensors, requiring, device)
+        tensors = {name: _intermediate(leaf) for name, leaf in leaves.items()}
+        args, kwargs = pytree.tree_unflatten((self._leaves | tensors).values(), self._structure)
+        return Handed(args, kwargs, tensors, leaves)
+
+
+def copies(
+    tensors: Mapping[str, Tensor], requiring: Sequence[str], device: torch.device | None = None
+) -> dict[str, Tensor]:
+    return {
+        k: private_copy(own, device).requires_grad_(k in requiring) for k, own in tensors.items()
+    }
+
+
+def _names(function: Function, count: int) -> list[str]:
+    try:
+        signature = inspect.signature(
+            function.forward if isinstance(function, nn.Module) else function
+        )
+    except (TypeError, ValueError):  # One of PyTorch's own has none.
+        signature = inspect.Signature()
+    own = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [*own, *(f"args[{at}]" for at in range(len(own), count))][:count]

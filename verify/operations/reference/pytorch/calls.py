@@ -1,0 +1,164 @@
+"""Calls a kernel as the reference was called, and reads its results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from verify.checking.protocol.problem import Result
+from verify.checking.results import WrongResult
+from verify.errors import InputError
+from verify.numerics.formats import INTEGER
+from verify.operations.reference.pytorch.arguments import Arguments, Function, copies, state_of
+from verify.operations.reference.pytorch.settings import with_autograd, without_autocast
+from verify.operations.reference.pytorch.tensors import format_of, require_plain, values_of
+from verify.text import counted
+
+
+def gradients(
+    outputs: Sequence[Tensor], cotangents: Sequence[Tensor | None], leaves: Mapping[str, Tensor]
+) -> dict[str, Tensor | None]:
+    """None for a leaf on which no output depends."""
+    pairs = [
+        (y, private.to(y.device, y.dtype, copy=True))  # A kernel may overwrite its cotangent.
+        for y, private in zip(outputs, cotangents, strict=True)
+        if private is not None and y.requires_grad
+    ]
+    found: Sequence[Tensor | None] = [None] * len(leaves)
+    if pairs and leaves:
+        ys, seeds = zip(*pairs, strict=True)
+        with without_autocast():
+            found = torch.autograd.grad(ys, list(leaves.values()), seeds, allow_unused=True)
+    return dict(zip(leaves, found, strict=True))
+
+
+@dataclass(frozen=True)
+class Calls:
+    arguments: Arguments
+    state: dict[str, Tensor]  # The user's own, if the reference is a module.
+    returned: dict[str, Tensor]  # By name, on the meta device: what the reference returns.
+    expected: dict[str, Tensor]  # The same, and then changed arguments and gradients.
+    changed: dict[str, int | None]  # Arguments, each with its place if it is returned too.
+    differentiated: list[str]  # Arguments and parameters that have a gradient.
+    seeds: list[Tensor | None]  # The cotangent of each that is returned.
+    is_on_gpu: bool
+    name: str = "torch"
+
+    def cotangents(self) -> list[Tensor]:
+        return [own.clone() for own in self.seeds if own is not None]
+
+    def run(self, kernel: Function, device: str | None) -> list[Result]:
+        target = None if device is None else torch.device(device)
+        with (
+            with_autograd(bool(self.differentiated) or torch.is_grad_enabled()),
+            _undone(self.state),
+        ):
+            requiring = self.differentiated or self.arguments.requiring
+            handed, own = self.arguments.handed(requiring, target), state_of(kernel)
+            names = self._counterparts(own)
+            state = copies(own, [names[k] for k in self.differentiated if k in names], target)
+            outputs = self._listed(handed.call(kernel, state), self.returned)
+            for name, tensor in handed.tensors.items():
+                if name not in self.changed and not same_bits(tensor, self.arguments.tensors[name]):
+                    raise WrongResult(f"changed its input {name}")
+                if self.changed.get(name) is not None and not same_bits(
+                    tensor, outputs[self.changed[name] or 0]
+                ):
+                    raise WrongResult(f"did not change {name} in place, as the reference does")
+            changed = [handed.tensors[name] for name, at in self.changed.items() if at is None]
+            found = _results([*outputs, *changed], self.expected)
+            leaves = (
+                self.state | {name: state[theirs] for name, theirs in names.items()} | handed.leaves
+            )
+            wanted = {name: leaves[name] for name in self.differentiated}
+            made = gradients(
+                outputs, self.seeds, {k: v for k, v in wanted.items() if v.requires_grad}
+            )
+        if missing := [name for name in wanted if made.get(name) is None]:
+            raise WrongResult(f"gives no gradient for {missing[0]}")
+        rest = list(self.expected.items())[len(outputs) + len(changed) :]
+        return found + _results(list(made.values()), dict(rest))
+
+    def _counterparts(self, own: Mapping[str, Tensor]) -> dict[str, str]:
+        """A module's names for the reference's parameters: by identity, name or order."""
+        by_identity = {id(tensor): name for name, tensor in own.items()}
+        by_name = {name.replace("_orig_mod.", ""): name for name in own}
+        mine, theirs = (
+            [name for name, tensor in state.items() if isinstance(tensor, nn.Parameter)]
+            for state in (self.state, own)
+        )
+        found = {k: by_identity.get(id(self.state[k])) or by_name.get(k) for k in mine}
+        if not all(found.values()) and len(mine) == len(theirs):
+            return dict(zip(mine, theirs, strict=True))
+        return {name: other for name, other in found.items() if other}
+
+    def read(self, results: Any) -> list[Result]:
+        with with_autograd(False):
+            return _results(self._listed(results, self.expected), self.expected)
+
+    def _listed(self, tree: Any, expected: Mapping[str, Tensor]) -> list[Tensor]:
+        leaves = [leaf for leaf in pytree.tree_leaves(sorted_keys(tree)) if hasattr(leaf, "shape")]
+        if len(leaves) != len(expected):
+            wanted = f"{len(expected)}: {', '.join(list(expected)[:12])}"
+            raise WrongResult(f"gave {counted(len(leaves), 'tensor')}, not {wanted}")
+        return [leaf if isinstance(leaf, Tensor) else torch.as_tensor(leaf) for leaf in leaves]
+
+
+def sorted_keys(tree: Any) -> Any:
+    """So that the order in which a dict was filled does not matter."""
+
+    def is_table(own: Any) -> bool:
+        return type(own) is dict
+
+    def ordered(own: Any) -> Any:
+        return {k: sorted_keys(own[k]) for k in sorted(own, key=str)} if is_table(own) else own
+
+    return pytree.tree_map(ordered, tree, is_leaf=is_table)
+
+
+def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Result]:
+    found = []
+    for tensor, (name, like) in zip(tensors, expected.items(), strict=False):
+        if tensor.shape != like.shape:
+            raise WrongResult(
+                f"gave {name} the shape {tuple(tensor.shape)}, not {tuple(like.shape)}"
+            )
+        try:
+            require_plain(tensor)
+            kind = format_of(tensor.dtype)
+            if (kind is INTEGER) == like.is_floating_point():
+                raise InputError(f"it is {tensor.dtype}, and the reference's is {like.dtype}")
+            if tensor.numel():
+                values = values_of(tensor)
+                found.append(Result(values.reshape(-1, *values.shape[-1:] or (1,)), kind))
+        except InputError as error:
+            raise WrongResult(f"gave {name} the wrong type: {error}") from None
+    return found
+
+
+def same_bits(now: Tensor, then: Tensor) -> bool:
+    if now.shape != then.shape or now.dtype != then.dtype:
+        return False
+    dense = (own.detach().to_dense().resolve_neg().to(now.device) for own in (now, then))
+    return torch.equal(
+        *(
+            own.clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+            for own in dense
+        )
+    )
+
+
+@contextmanager
+def _undone(state: Mapping[str, Tensor]) -> Iterator[None]:
+    """A function under test may close over the reference's module, and update its buffers."""
+    saved = [(own, own.detach().clone()) for own in state.values()]
+    try:
+        yield
+    finally:
+        for own, old in saved:
+            if not same_bits(own, old):
+                own.data.copy_(old)

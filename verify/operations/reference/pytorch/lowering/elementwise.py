@@ -1,0 +1,222 @@
+"""New tensors, casts, arithmetic, functions and comparisons."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from verify.graph import formulas
+from verify.graph.nodes import FUNCTIONS
+from verify.graph.symbols import Symbol, constant, working
+from verify.operations.reference.pytorch.lowering.table import (
+    Number,
+    lowers,
+    operand,
+    promoted,
+)
+from verify.operations.reference.pytorch.tensors import values_of
+
+if TYPE_CHECKING:
+    from verify.operations.reference.pytorch.tracer import Tracer
+
+
+_UNARY: dict[str, Callable[[Symbol], Symbol]] = {
+    **{name: lambda x, name=name: x.function(name) for name in FUNCTIONS},
+    "neg": lambda x: -x,
+    "abs": abs,
+    "reciprocal": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / x.function("sqrt"),
+    "exp2": lambda x: (x * x.lifted(2).function("log")).function("exp"),
+    "log2": lambda x: x.function("log") / x.lifted(2).function("log"),
+    "log10": lambda x: x.function("log") / x.lifted(10).function("log"),
+    "erfc": lambda x: 1 - x.function("erf"),
+    "tan": lambda x: x.function("sin") / x.function("cos"),
+    "sinh": lambda x: (x.function("expm1") - (-x).function("expm1")) / 2,
+    "cosh": lambda x: (x.function("exp") + (-x).function("exp")) / 2,
+    "atanh": lambda x: (x.function("log1p") - (-x).function("log1p")) / 2,
+    "relu": lambda x: x.maximum(0),
+    "silu": lambda x: x * x.function("sigmoid"),
+    "sign": lambda x: (x > 0) - (x < 0),
+    "sgn": lambda x: (x > 0) - (x < 0),
+    "floor": lambda x: x.apply("floor"),
+    "ceil": lambda x: -(-x).apply("floor"),
+    "trunc": formulas.truncated,
+}
+for _name, _formula in _UNARY.items():
+    lowers(_name)(lambda t, x, formula=_formula: formula(operand(t, x)))
+
+_COMPARISONS: dict[str, Callable[[Symbol, Symbol], Symbol]] = {
+    "lt": lambda a, b: a < b,
+    "gt": lambda a, b: a > b,
+    "le": formulas.at_most,
+    "ge": lambda a, b: formulas.at_most(b, a),
+    "eq": formulas.equal,
+    "ne": lambda a, b: ~formulas.equal(a, b),
+}
+for _name, _comparison in _COMPARISONS.items():
+    lowers(_name)(lambda t, x, other, compare=_comparison: compare(*promoted(t, x, other)))
+
+_LOGIC: dict[str, Callable[..., Symbol]] = {
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "xor": lambda a, b: a.where(~b, b),
+    "not": lambda a: ~a,
+}
+
+
+@lowers(*(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in _LOGIC))
+def logic(t: Tracer, operator: Any, x: Number, other: Number | None = None) -> Any:
+    given = [own for own in (x, other) if own is not None]
+    if t.result.dtype != torch.bool:  # The bits of integers.
+        return _as_run(t, given)
+    combine = _LOGIC[operator.overloadpacket.__name__.partition("_")[2]]
+    return combine(*(operand(t, own) for own in given))
+
+
+@lowers("bitwise_left_shift", "bitwise_right_shift", "__lshift__", "__rshift__")
+def shift(t: Tracer, x: Number, other: Number) -> Any:
+    return _as_run(t, [x, other])
+
+
+def _as_run(t: Tracer, given: Sequence[Number]) -> None:
+    for own in given:
+        if isinstance(own, Tensor):
+            t.fixed(own)
+
+
+@lowers("isnan")
+def isnan(t: Tracer, x: Tensor) -> Symbol:
+    return t(x).isnan()
+
+
+@lowers("signbit")
+def signbit(t: Tracer, x: Tensor) -> Symbol:
+    """Real numbers have one zero."""
+    return t(x) < 0
+
+
+@lowers("round")
+def round_(t: Tracer, x: Tensor, decimals: int = 0) -> Symbol:
+    return (t(x) * 10.0**decimals).apply("rint") / 10.0**decimals
+
+
+@lowers("add", "sub", "rsub")
+def add(t: Tracer, operator: Any, x: Number, other: Number, alpha: float = 1) -> Symbol:
+    name, a, b = operator.overloadpacket.__name__, operand(t, x), operand(t, other)
+    if t.result.dtype == torch.bool:
+        return a | b
+    a, b = (b, a) if name == "rsub" else (a, b)
+    if alpha != 1:  # On a CPU it is rounded to the tensor's type.
+        b = (b * operand(t, alpha)).to(t.format_of(t.result.dtype))
+    return a + b if name == "add" else a - b
+
+
+@lowers("mul")
+def mul(t: Tracer, x: Number, other: Number) -> Symbol:
+    a, b = operand(t, x, wide=True), operand(t, other, wide=True)
+    return a * (other if not isinstance(other, Tensor) and abs(other) == 1 else b)
+
+
+@lowers("div", "floor_divide", "remainder", "fmod")
+def div(
+    t: Tracer, operator: Any, x: Number, other: Number, rounding_mode: str | None = None
+) -> Any:
+    if not t.result.is_floating_point():
+        return _as_run(t, [x, other])
+    name = operator.overloadpacket.__name__
+    mode = {"div": rounding_mode, "fmod": "trunc"}.get(name, "floor")
+    a, b = operand(t, x), operand(t, other, wide=True)
+    if mode is None:
+        return a / b
+    quotient = (a / b).to(t.format_of(t.result.dtype))
+    whole = quotient.apply("floor") if mode == "floor" else formulas.truncated(quotient)
+    return whole if name.endswith(("div", "divide")) else a - whole * operand(t, other)
+
+
+@lowers("pow")
+def pow_(t: Tracer, x: Number, exponent: Number) -> Any:
+    if not t.result.is_floating_point():
+        return _as_run(t, [x, exponent])
+    y = operand(t, exponent) if isinstance(exponent, Tensor) else exponent
+    if not isinstance(y, Symbol) and 2 * y != 2 * y // 1:
+        y = operand(t, y)
+    return formulas.power(operand(t, x), y)
+
+
+@lowers("maximum")
+def maximum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
+    return operand(t, x).maximum(operand(t, other))
+
+
+@lowers("minimum")
+def minimum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
+    return operand(t, x).minimum(operand(t, other))
+
+
+@lowers("clamp", "clamp_min", "clamp_max")
+def clamp(t: Tracer, x: Tensor, min: Number | None = None, max: Number | None = None) -> Symbol:
+    found = operand(t, x)
+    found = found if min is None else found.maximum(operand(t, min))
+    return found if max is None else found.minimum(operand(t, max))
+
+
+@lowers("where")
+def where(t: Tracer, condition: Tensor, x: Number, other: Number) -> Symbol:
+    return t(condition).where(operand(t, x), operand(t, other))
+
+
+@lowers("masked_fill")
+def masked_fill(t: Tracer, x: Tensor, mask: Tensor, value: Number) -> Symbol:
+    return t(mask).where(operand(t, value), t(x))
+
+
+@lowers("_to_copy", "clone")
+def copied(t: Tracer, x: Tensor) -> Symbol:
+    return operand(t, x)
+
+
+@lowers("copy")
+def copy(t: Tracer, src: Tensor) -> Symbol:
+    return operand(t, src)
+
+
+@lowers("full", "full_like", "new_full", "fill", "scalar_tensor")
+def full(
+    t: Tracer, fill_value: float = 0, value: Number | None = None, s: float | None = None
+) -> Any:
+    given = next(own for own in (value, s, fill_value) if own is not None)
+    return operand(t, given) if t.result.is_floating_point() or isinstance(given, Tensor) else None
+
+
+@lowers("zeros", "zeros_like", "new_zeros", "zero", "ones", "ones_like", "new_ones", "eye")
+def zeros_and_ones(t: Tracer, operator: Any) -> Symbol | None:
+    if not t.result.is_floating_point():
+        return None
+    name = operator.overloadpacket.__name__
+    return constant(t.builder, values_of(t.result) if name == "eye" else "ones" in name)
+
+
+@lowers("empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided", "empty_permuted")
+def empty(t: Tracer) -> Symbol | None:
+    """Whatever reads such memory has no truth."""
+    return constant(t.builder, math.nan) if t.result.is_floating_point() else None
+
+
+@lowers("arange")
+def arange(t: Tracer, start: float = 0, step: float = 1) -> Symbol:
+    counts = np.arange(t.result.numel())
+    if start == int(start) and step == int(step):
+        return constant(t.builder, start + step * counts)
+    return constant(t.builder, counts, working(t.format_of(t.result.dtype))) * step + start
+
+
+@lowers("linspace")
+def linspace(t: Tracer, start: Number, end: Number, steps: int) -> Symbol:
+    a, b = operand(t, start), operand(t, end)
+    share = constant(t.builder, np.arange(steps), a.kind) / max(steps - 1, 1)
+    return a + ((b - a) * share).to(t.format_of(t.result.dtype))

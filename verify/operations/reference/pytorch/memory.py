@@ -1,0 +1,83 @@
+"""What each block of PyTorch's memory holds, as symbols.
+
+Views and updates in place need no rules of their own: a tensor is read and written by its strides.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from verify.graph.nodes import Shape
+from verify.graph.symbols import Symbol
+from verify.numerics.arrays import Indices, strided
+
+
+class Place(NamedTuple):
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Place":
+        shape = tuple(tensor.shape)
+        strides = tuple(step * (n > 1) for step, n in zip(tensor.stride(), shape, strict=True))
+        return cls(shape, strides, int(tensor.storage_offset()))
+
+    @property
+    def order(self) -> list[int]:
+        """The axes, from the longest stride to the shortest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+
+    def covers(self, size: int) -> bool:
+        """Whether it has each element of such a block once."""
+        long = [axis for axis in self.order if self.shape[axis] > 1]
+        inner = [math.prod(self.shape[a] for a in long[at + 1 :]) for at in range(len(long))]
+        return math.prod(self.shape) == size and inner == [self.strides[axis] for axis in long]
+
+
+def size_of(tensor: Tensor) -> int:
+    """Of its whole block, in elements."""
+    return tensor.untyped_storage().nbytes() // tensor.element_size()
+
+
+class Block:
+    """A vector, and the writes made to it since. They are merged only when a read needs that, so
+    a loop that fills an output a step at a time does not copy it at each step."""
+
+    def __init__(self, vector: Symbol, itemsize: int) -> None:
+        self.itemsize, self.is_written = itemsize, False
+        self._start(vector)
+
+    def _start(self, vector: Symbol, whole: tuple[Place, Symbol] | None = None) -> None:
+        self._vector, self._whole = vector, whole
+        self._writes: list[tuple[Place, Symbol]] = []
+        self._writers: Indices | None = None  # For each element, the number of its last write.
+
+    def write(self, place: Place, value: Symbol, size: int) -> None:
+        self.is_written = True
+        if place.covers(size):
+            long = [axis for axis in place.order if place.shape[axis] > 1]
+            is_plain = long == sorted(long)
+            self._start(value if is_plain else value.permute(*place.order), (place, value))
+            return
+        if self._writers is None:
+            self._writers = np.zeros(size, np.int32)
+        self._writes.append((place, value))
+        self._marks(place)[...] = len(self._writes)
+
+    def read(self, place: Place) -> Symbol:
+        if self._writes and (last := int((marks := self._marks(place)).max())):
+            if self._writes[last - 1][0] == place and marks.min() == last:
+                return self._writes[last - 1][1]
+            parts = [(value, at.offset, at.strides) for at, value in self._writes]
+            self._start(self._vector.reshape(-1).update(parts))
+        if self._whole and self._whole[0] == place:
+            return self._whole[1]
+        return self._vector.strided(*place)
+
+    def _marks(self, place: Place) -> Indices:
+        assert self._writers is not None
+        marks: Indices = strided(self._writers[place.offset :], place.shape, place.strides)
+        return marks

@@ -1,0 +1,201 @@
+"""From a PyTorch function to a trace of its outputs, changed arguments and gradients."""
+
+import pickle
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from verify.errors import InputError
+from verify.numerics.formats import FLOAT64, INTEGER, Format
+from verify.operations.reference.pytorch.arguments import (
+    Arguments,
+    Function,
+    copies,
+    named_tensors,
+    state_of,
+)
+from verify.operations.reference.pytorch.calls import Calls, gradients, same_bits, sorted_keys
+from verify.operations.reference.pytorch.exits import Exits
+from verify.operations.reference.pytorch.settings import plain_arithmetic, with_autograd
+from verify.operations.reference.pytorch.tensors import format_of, private_copy, values_of
+from verify.operations.reference.pytorch.tracer import Refusal, Tracer
+from verify.operations.reference.trace import Trace, TracedOutput
+from verify.text import counted
+
+_SEED = 0x5EED  # Of the cotangents. It is unlikely to be that of a test's own inputs.
+_DESCRIBED = 4
+
+
+def trace(
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    backward: Any = False,
+    result: Format | None = None,
+) -> Trace:
+    """`result` is the type of the floats that a kernel returns, if it is not the reference's."""
+    with with_autograd(True):
+        arguments, state = Arguments(function, args, kwargs), state_of(function)
+        floats = [
+            own for own in (*arguments.tensors.values(), *state.values()) if own.is_floating_point()
+        ]
+        widest = max(
+            (format_of(own.dtype) for own in floats),
+            key=lambda kind: kind.precision,
+            default=FLOAT64,
+        )
+        tracer, generators = Tracer(widest is FLOAT64), _generators()
+        try:
+            with plain_arithmetic():
+                calls, tensors = traced_part(tracer, function, arguments, state, backward)
+            if _generators() != generators:
+                raise InputError(
+                    "the reference draws random numbers with Python or NumPy; "
+                    "draw them first, and pass them in"
+                )
+            return _finished(tracer, calls, tensors, result, widest)
+        except Refusal as refusal:
+            raise InputError(f"the reference cannot be traced: {refusal}") from None
+        finally:
+            tracer.restore()
+            random.setstate(generators[0])
+            np.random.set_state(pickle.loads(generators[1]))
+
+
+def _generators() -> tuple[Any, bytes]:
+    return random.getstate(), pickle.dumps(np.random.get_state())
+
+
+def _requiring(arguments: Arguments, state: Mapping[str, Tensor], backward: Any) -> list[str]:
+    if backward is False:
+        return arguments.requiring
+    parameters = {name: own for name, own in state.items() if isinstance(own, nn.Parameter)}
+    asked = [*arguments.requiring, *(name for name, own in parameters.items() if own.requires_grad)]
+    return asked or [
+        k for k, own in (arguments.tensors | parameters).items() if own.is_floating_point()
+    ]
+
+
+def traced_part(
+    tracer: Tracer,
+    function: Function,
+    arguments: Arguments,
+    state: dict[str, Tensor],
+    backward: Any,
+) -> tuple[Calls, dict[str, Tensor]]:
+    """A refusal looks for the user's line below a function of this name."""
+    if shared := state.keys() & arguments.tensors.keys():
+        raise InputError(f"{shared.pop()!r} names both an argument and a part of the module")
+    requiring = _requiring(arguments, state, backward)
+    handed, own_state = arguments.handed(requiring), copies(state, requiring)
+    for name, tensor in (handed.tensors | own_state).items():
+        tracer.add_input(name, tensor)
+    with Exits(tracer), tracer:
+        tree = handed.call(function, own_state)
+    returned = named_tensors("output", sorted_keys(tree))
+    if any(
+        isinstance(leaf, float) or hasattr(leaf, "__array__")
+        for leaf in pytree.tree_leaves(tree)
+        if not isinstance(leaf, Tensor)
+    ):
+        raise InputError("the reference must return tensors, and not Python's or NumPy's numbers")
+    changed = {
+        name: next((at for at, y in enumerate(returned.values()) if y is tensor), None)
+        for name, tensor in handed.tensors.items()
+        if tracer.is_written(tensor) or not same_bits(tensor, arguments.tensors[name])
+    }
+    tensors = returned | {name: handed.tensors[name] for name, at in changed.items() if at is None}
+
+    cotangents: list[Tensor | None] = [None] * len(returned)
+    made: dict[str, Tensor] = {}
+    if backward is not False:
+        cotangents = _cotangents(returned, backward)
+        for name, cotangent in zip(returned, cotangents, strict=True):
+            if cotangent is not None:
+                tracer.add_input(f"cotangent of {name}", cotangent)
+        leaves = {name: (handed.leaves | own_state)[name] for name in requiring}
+        with Exits(tracer), tracer:
+            found = gradients(list(returned.values()), cotangents, leaves)
+        if not (made := {name: own for name, own in found.items() if own is not None}):
+            raise InputError("backward is asked for, but no output of the reference has a gradient")
+    tensors |= {f"gradient of {name}": gradient for name, gradient in made.items()}
+    is_on_gpu = any(own.is_cuda for own in (*handed.tensors.values(), *tensors.values()))
+    shapes = (_shapes(returned), _shapes(tensors))
+    return Calls(arguments, state, *shapes, changed, list(made), cotangents, is_on_gpu), tensors
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {k: torch.empty(y.shape, dtype=y.dtype, device="meta") for k, y in tensors.items()}
+
+
+def _cotangents(outputs: Mapping[str, Tensor], given: Any) -> list[Tensor | None]:
+    """They are drawn on the CPU, so that they are the same on every device."""
+    if given is True:
+        generator = torch.Generator().manual_seed(_SEED)
+        drawn = (
+            torch.randn(y.shape, generator=generator, dtype=torch.float64, device="cpu")
+            if y.requires_grad
+            else None
+            for y in outputs.values()
+        )
+        listed: list[Any] = list(drawn)
+    else:
+        listed = pytree.tree_leaves(sorted_keys(given))
+        wanting = [y.requires_grad for y in outputs.values()]
+        if len(listed) == sum(wanting):
+            listed = [listed.pop(0) if wants else None for wants in wanting]
+        if len(listed) != len(outputs) or not all(
+            own is None or isinstance(own, Tensor) for own in listed
+        ):
+            raise InputError(
+                f"backward: expected True, False or {counted(sum(wanting), 'cotangent')}"
+            )
+    found: list[Tensor | None] = []
+    for cotangent, (name, y) in zip(listed, outputs.items(), strict=True):
+        if cotangent is not None and cotangent.shape != y.shape:
+            raise InputError(
+                f"backward: the cotangent of {name} has the shape {tuple(cotangent.shape)}, "
+                f"not {tuple(y.shape)}"
+            )
+        found.append(
+            None if cotangent is None else private_copy(cotangent.detach().to(y.device, y.dtype))
+        )
+    return found
+
+
+def _finished(
+    tracer: Tracer,
+    calls: Calls,
+    tensors: Mapping[str, Tensor],
+    result: Format | None,
+    widest: Format,
+) -> Trace:
+    numbers, outputs = [], []
+    for name, tensor in tensors.items():
+        if not tensor.numel():
+            continue
+        kind = format_of(tensor.dtype)
+        if kind is not INTEGER and name in calls.returned:
+            kind = result or (widest if kind is FLOAT64 else kind)
+        numbers.append(tracer(tensor).to(kind).number)
+        outputs.append(TracedOutput(name, kind, kind.round(values_of(tensor))))
+    if not outputs:
+        raise InputError("the reference gives no tensor that has any elements")
+    graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
+    return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
+
+
+def _described(calls: Calls) -> str:
+    parts = [
+        f"{name} {str(own.dtype).removeprefix('torch.')}{list(own.shape)}"
+        for name, own in (calls.arguments.tensors | calls.state).items()
+    ]
+    more = [f"and {len(parts) - _DESCRIBED} more"] if len(parts) > _DESCRIBED else []
+    return ", ".join([*parts[:_DESCRIBED], *more]) + (
+        ", with gradients" if calls.differentiated else ""
+    )

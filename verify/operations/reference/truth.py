@@ -1,0 +1,92 @@
+"""One output of a reference, as the judge needs it."""
+
+from typing import Any
+
+import numpy as np
+
+from verify.checking.protocol.problem import OutputSpec
+from verify.checking.protocol.truth import (
+    DOWNWARD,
+    UPWARD,
+    AuditedRows,
+    Balls,
+    Deviations,
+    ReferenceOutput,
+    Truth,
+)
+from verify.graph.values import VAST, up
+from verify.numerics.arrays import Floats, Indices
+from verify.operations.reference.evaluation import Evaluation
+
+_NO_TRUTH = (
+    "the reference has no finite value here that can be proved: it divides by what may be zero, "
+    "overflows float64, or reads memory that it never wrote; change the input"
+)
+_OVERFLOW = (
+    "a value is infinite or NaN where the reference's own types may overflow or meet a pole, or "
+    "the reference is NaN and the result is not; change the input, or use a wider type"
+)
+
+
+class GraphTruth(Truth):
+    def __init__(self, evaluation: Evaluation, number: int, spec: OutputSpec) -> None:
+        self._evaluation, self._number, self._spec = evaluation, number, spec
+        self.is_estimated = evaluation.is_estimated
+        with np.errstate(all="ignore"):
+            self.references = [self._reference()]
+        self.is_finite = bool(np.isfinite(self.references[0].balls.radius).all())
+
+    def _matrix(self, plane: Any) -> Floats:
+        like = self._evaluation.values[self._number].high
+        found = np.empty_like(like, order="C")
+        found[...] = plane
+        return found.reshape(self._spec.matrix)
+
+    def _reference(self) -> ReferenceOutput:
+        evaluation = self._evaluation
+        high, low, radius, reach, variance = map(
+            self._matrix, evaluation.values[self._number].filled()
+        )
+        own, reason, advice = self._matrix(evaluation.own[self._number]), _OVERFLOW, ""
+        if not np.isfinite(radius).all() or np.isnan(high).all():
+            radius, reason = np.where(np.isnan(high), np.inf, radius), _NO_TRUTH
+        allowance = up(reach + radius)
+        for guard, place in zip(evaluation.guards, evaluation.trace.guards, strict=True):
+            if guard.reach is not None or guard.high.any():
+                allowance[...] = np.inf
+                advice = f"rounding could change the path that the reference takes ({place})"
+            if guard.radius is not None or guard.high.any():
+                radius[...], reason = np.inf, "it may not have taken the true one; change the input"
+                break
+        if self.is_estimated:
+            allowance[...] = np.inf
+
+        is_special = ~np.isfinite(high) & (radius == 0)
+        is_unbounded = ~(allowance < np.inf)
+        is_excused = is_unbounded & (evaluation.doubts.may_overflow | ~np.isfinite(own))
+        error = np.abs(own - high - low)
+        is_outside = ~(error <= allowance) & ~is_excused & np.isfinite(high)
+        if count := int(np.count_nonzero(is_outside)):
+            advice = f"the reference's own run is outside its allowance too, at {count:,} elements"
+        deviation = np.where(variance < VAST, np.sqrt(variance), np.inf)
+        # The model leaves out an overflow that ends well, as in 1 / (1 + exp(x)).
+        deviation = np.where(is_unbounded & (error < np.inf), np.fmax(deviation, error), deviation)
+        self._own, self._deviation = None if count else own, np.fmin(deviation, allowance)
+        return ReferenceOutput(
+            Balls(np.where(is_special, 0.0, high), low, radius),
+            np.where(is_special & (reach == 0), 0.0, allowance),
+            overflow_reason=reason,
+            overflow_signs=is_excused.astype(np.int8) * (UPWARD | DOWNWARD),
+            advice=advice,
+            is_modelled=True,
+            not_finite=np.where(is_special, high, 0.0) if is_special.any() else None,
+        )
+
+    def trials(self) -> list[Deviations]:
+        def run(seed: int) -> Floats:
+            return self._evaluation.trial(seed)[self._number].reshape(self._spec.matrix)
+
+        return [Deviations(self._deviation, run, self._own, bool(self._evaluation.doubts.steps))]
+
+    def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
+        raise NotImplementedError
