@@ -1,0 +1,105 @@
+"""Checks PyTorch's own results on the problems of KernelBench, with their shapes cut down.
+
+Run as `python -m benchmarks.kernelbench FOLDER [--backward]`, where FOLDER holds `level1` and
+`level2`. This runs the code in those files.
+
+The batch has at most 4 members. Every other size at the top of a file is divided by one power of
+two, though not to below 8. That is the least power at which the model still runs and no tensor has
+over 2^17 elements, or else the greatest at which it runs.
+"""
+
+import argparse
+import ast
+import re
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from benchmarks.own_results import objection
+from verify.errors import InputError
+
+BATCH, LEAST, ELEMENTS = 4, 8, 1 << 17
+
+
+class _Largest(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if isinstance(result, Tensor):
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+def _cut(name: str, value: Any, divisor: int) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_cut(name, own, divisor) for own in value)
+    if type(value) is not int:
+        return value
+    return min(value, BATCH if name == "batch_size" else max(value // divisor, LEAST))
+
+
+def _built(path: Path, divisor: int) -> tuple[nn.Module, list[Any]]:
+    """A size that is worked out from others follows them."""
+    names: dict[str, Any] = {}
+    for statement in ast.parse(path.read_text()).body:
+        exec(compile(ast.Module([statement], []), path.name, "exec"), names)
+        used = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        if isinstance(statement, ast.Assign) and all(isinstance(n.ctx, ast.Store) for n in used):
+            names |= {own.id: _cut(own.id, names[own.id], divisor) for own in used}
+    torch.manual_seed(0)
+    model = names["Model"](*names["get_init_inputs"]())
+    for part in model.modules():
+        if "Dropout" in type(part).__name__:
+            part.eval()
+    return model, names["get_inputs"]()
+
+
+def _divisor(path: Path) -> int:
+    """The shapes are tried on the meta device, which holds no values."""
+    running = []
+    for divisor in (1 << power for power in range(20)):
+        try:
+            with torch.device("meta"), _Largest() as largest:  # type: ignore[no-untyped-call]
+                model, inputs = _built(path, divisor)
+                model(*inputs)
+        except (RuntimeError, ValueError, AssertionError):
+            continue
+        running.append(divisor)
+        if largest.elements <= ELEMENTS:
+            break
+    return running[-1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--backward", action="store_true")
+    parser.add_argument("--only", default="", help="a pattern for the problems' paths")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    paths = [
+        p for p in sorted(options.folder.glob("level[12]/*.py")) if re.search(options.only, str(p))
+    ]
+    start, totals = time.perf_counter(), Counter[str]()
+    for path in paths:
+        try:
+            found = objection(*_built(path, _divisor(path)), backward=options.backward)
+        except InputError as error:
+            found = f"refused: {error}"
+        totals[(found or "pass").partition(":")[0]] += 1
+        if found:
+            print(f"{path.parent.name}/{path.stem}: {found}", flush=True)
+    print(f"{totals['pass']} of {len(paths)} problems pass, and do not once they are scaled")
+    print(f"Outcomes: {dict(totals)}, in {time.perf_counter() - start:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

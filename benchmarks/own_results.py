@@ -1,0 +1,48 @@
+"""Judges PyTorch's own result for a reference, and that result scaled by 1.001."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import verify
+from verify.backends.cpu import Cpu
+from verify.checking.pipeline import Group, groups
+from verify.checking.protocol.problem import Result
+from verify.numerics.formats import FLOAT32
+
+SCALE = 1.001
+# Scaling leaves a result right unless it makes the error this many times as large. It does nothing
+# to zeros, and next to nothing to the noise that is left where terms cancel.
+_WORSE = 10
+
+
+def objection(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    backward: bool = False,
+) -> str | None:
+    """None if each output passes, and if no float32 output passes once it is scaled."""
+    problem = verify.Reference(function, args, kwargs, backward=backward)
+    results, specs = problem._calls.run(function, None), problem._case.problem.outputs
+    for group in groups(problem._case, Cpu()):
+        (result,), (spec,) = results[group.parts], specs[group.parts]
+        judge = group.judge._replace(is_external=True)
+        ruling = judge.settle(group.truth, [result])[0].ruling
+        if ruling.verdict != "pass":
+            return f"{ruling.verdict}: {spec.name}: {ruling.reason}"
+        scaled = _scaled(group, result) if result.format is FLOAT32 else None
+        if scaled and judge.settle(group.truth, [scaled])[0].ruling.verdict == "pass":
+            return f"lenient: {spec.name} passes when it is scaled by {SCALE}"
+    return None
+
+
+def _scaled(group: Group, result: Result) -> Result | None:
+    """None if it is still right."""
+    truth = group.truth.references[0].balls.high
+    with np.errstate(all="ignore"):
+        scaled = FLOAT32.round(result.values * SCALE)
+        is_finite = np.isfinite(result.values)
+        before, after = (np.abs(y - truth)[is_finite].sum() for y in (result.values, scaled))
+    return result._replace(values=scaled) if after > _WORSE * before else None
