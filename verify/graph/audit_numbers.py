@@ -15,7 +15,7 @@ from flint import arb
 
 from verify.numerics.precise import BITS, Span, span_of_ball, span_of_float
 
-_VAST_BITS = 1100  # Past binary64's range. A larger number may have no fraction of bounded size.
+_VAST_BITS = 1024  # Binary64's range ends here. A larger number may take any time and memory.
 
 
 class _Operators:
@@ -86,7 +86,7 @@ class MpmathPoints(_Operators):
         return self.kind(low) if low == high else None
 
     def span(self, x: Any) -> tuple[Fraction, Fraction] | None:
-        return span_of_float(x._mpf_) if self._context.mag(x) < _VAST_BITS else None
+        return span_of_float(x._mpf_) if self._context.mag(x) <= _VAST_BITS else None
 
     def sum(self, terms: list[Any]) -> Any:
         return self._context.fsum(terms)
@@ -96,6 +96,6 @@ class MpmathPoints(_Operators):
 
     def function(self, name: str, x: Any) -> Any:
         """A root's operand may be negative only by rounding, so that root is unknown, not NaN."""
-        if self._context.mag(x) >= _VAST_BITS or (name == "sqrt" and x < 0):
+        if self._context.mag(x) > _VAST_BITS or (name == "sqrt" and x < 0):
             return None
         return getattr(self._context, name)(x)

@@ -42,13 +42,16 @@ def is_bounded(subject: WitnessedOutput, elements: list[Element]) -> bool:
     return witnessed and bounds(subject.shown["error_squares"]).high < INF
 
 
+def _has_limits(subject: WitnessedOutput, elements: list[Element]) -> bool:
+    """A finite error is within a reference's infinite allowance. The second limit then decides."""
+    return subject.is_reference or all(element.allowance < INF for element in elements)
+
+
 def recheck_figures(subject: WitnessedOutput, elements: list[Element], found: Recomputed) -> None:
     _counts(subject, elements)
     if len(found.peak) == subject.height and 4 * max(found.peak.values()) < subject.range:
         _without_overflow(subject, elements)
-    elif not (
-        is_bounded(subject, elements) and all(element.allowance < INF for element in elements)
-    ):
+    elif not (is_bounded(subject, elements) and _has_limits(subject, elements)):
         subject.leave("whether overflow excuses what is not finite, or leaves it without a bound")
     if not is_bounded(subject, elements):
         subject.leave("the figures of an output that is not finite, or whose truth is not")
@@ -97,20 +100,21 @@ def _counts(subject: WitnessedOutput, elements: list[Element]) -> None:
     def beyond(view: ErrorBounds) -> bool:
         return view.error.low > view.outer.high
 
+    def within(view: ErrorBounds, limit: Fraction) -> bool:
+        return view.error.high <= limit and (limit < INF or subject.is_reference)
+
     def inside(view: ErrorBounds) -> bool:
-        return view.error.high <= view.limit.low < INF
+        return within(view, view.limit.low)
 
     def widened(view: ErrorBounds) -> ErrorBounds:
         return view._replace(error=view.error.padded(8 * ROUNDED))
 
     surely_out = sum(beyond(widened(element.loose)) for element in held)
-    maybe_out = sum(
-        not element.sharp.error.high <= element.sharp.outer.low < INF for element in held
-    )
+    maybe_out = sum(not within(element.sharp, element.sharp.outer.low) for element in held)
     subject.agrees(surely_out <= outside <= maybe_out + unseen, "violations")
     past = sum(element.sharp.error.low > element.sharp.limit.high for element in held)
     subject.agrees(past <= outside + unsettled, "violations")
-    if not subject.accept:  # An unbounded allowance proves nothing.
+    if not (subject.accept or subject.is_reference):  # An unbounded allowance proves nothing.
         subject.agrees(sum(c.allowance == INF for c in held) <= outside + unsettled, "undecided")
     maybe_open = sum(not (beyond(v) or inside(v)) for v in (widened(c.loose) for c in held))
     subject.agrees(unsettled <= maybe_open + unseen, "undecided")
@@ -141,7 +145,7 @@ def _extremes(subject: WitnessedOutput, elements: list[Element]) -> None:
         "max_abs": lambda _, view: view.error,
         "max_ulp": lambda _, view: view.error.over(view.ulp),
     }
-    if all(element.allowance < INF for element in elements):
+    if _has_limits(subject, elements):
         figures["error_over_allowance"] = lambda _, view: view.error.over(view.limit)
     for name, measure in figures.items():
         subject.agrees(_covers(subject.claims[name], elements, measure, attained), name)

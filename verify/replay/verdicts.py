@@ -84,10 +84,13 @@ def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed
         (subject.accept and (2 * error.high < truth.low or not found.must_beat_zeros))
         or 2 * bounds(shown["largest_truth"]).high <= min(subject.kind.eta, subject.storage.eta)
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
+        or (subject.is_reference and (2 * error.high < truth.low or not truth.low))
     )
     proved = is_bounded(subject, elements) and all(error.high <= limit.low for limit in limits)
     if ratios := claims["error_over_expected"]:  # Estimates, which can only withhold a pass.
         subject.agrees(not subject.accept, "error_over_expected")
         if max(bounds(ratios[name]).high for name in ("rms", "peak")) > 1:
             return "suspect"
+    elif subject.is_reference and not subject.accept:  # At some element, neither limit is finite.
+        return "undecided"
     return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

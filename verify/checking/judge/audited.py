@@ -8,7 +8,7 @@ import numpy as np
 
 from verify import limits
 from verify.checking.certificate import Audit, Floor
-from verify.checking.protocol.truth import AuditedRows, Balls
+from verify.checking.protocol.truth import AuditedRows, Balls, Truth
 from verify.errors import DefectError
 from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Format
@@ -41,6 +41,22 @@ def sample_columns(width: int, wanted: Iterable[int]) -> Indices:
     return np.unique([*range(_LAST), *range(width - _LAST, width), *edges, *drawn, *wanted])
 
 
+def affordable(
+    truth: Truth, sample: tuple[Indices, Indices], worst: tuple[int, int], budget: int
+) -> tuple[Indices, Indices]:
+    """What the truth can afford of a sample: its worst element first, then its two ends."""
+
+    def ranked(numbers: Indices, first: int) -> list[int]:
+        drawn = np.random.default_rng(len(numbers)).permutation(numbers).tolist()
+        leading = [first] if first in drawn else []
+        return list(dict.fromkeys([*leading, max(drawn), min(drawn), *drawn]))
+
+    rows, columns = truth.affordable(
+        ranked(sample[0], worst[0]), ranked(sample[1], worst[1]), budget
+    )
+    return np.sort(rows), np.sort(columns)
+
+
 def measure(
     size: Interval,
     output: Floats,
@@ -58,6 +74,10 @@ def measure(
     sampled = np.stack([host(p[rows])[:, columns] for p in (output, *balls[:3])], axis=-1).tolist()
     for row, spans, elements in zip(rows.tolist(), found.bounds, sampled, strict=True):
         for column, span, (value, *ball) in zip(columns.tolist(), spans, elements, strict=True):
+            if not all(map(math.isfinite, ball)):  # The enclosure claims no number here.
+                errors.append(Interval(ZERO, INFINITY))
+                floors.append(Interval(ZERO, INFINITY))
+                continue
             low, high = _overlap(span, ball, balls.scale)
             if low > high:
                 raise DefectError(

@@ -188,6 +188,8 @@ class Judge(NamedTuple):
             wanted = [*worst_rows.tolist(), *self.problem.notable_rows()]
             rows = audited.sample_rows((height, width), wanted, self.budget)
         sample = rows, audited.sample_columns(width, worst_columns.tolist())
+        worst = divmod(findings[0].tally.worst, width)
+        sample = audited.affordable(truth, sample, worst, self.budget)
         size, x = self.problem.input_norm, self.problem.aligned_input
         if x is not None:
             size = frobenius(unmasked(x[np.ix_(*sample)]))

@@ -109,6 +109,12 @@ class Truth(ABC):
     @abstractmethod
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]: ...
 
+    def affordable(
+        self, rows: list[int], columns: list[int], budget: int
+    ) -> tuple[list[int], list[int]]:
+        """Of a sample with the most wanted first, the part that `audit` can afford."""
+        return rows, columns
+
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
         """Far narrower balls for these rows, or None if that would exceed the budget."""
         return None

@@ -15,6 +15,7 @@ from verify.graph.rounding import Declared, Doubts
 from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
 from verify.operations.reference.evaluation import Evaluation
+from verify.operations.reference.evidence import graph_evidence
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.truth import GraphTruth
 from verify.text import counted
@@ -62,6 +63,10 @@ class ReferencePlan(Plan):
 
     def theorems(self) -> list[str]:
         return ["Jeannerod and Rump (2013): the error of a sum or an inner product, in any order"]
+
+    def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
+        graph, count = self.problem.trace.graph, len(self.problem.outputs)
+        return graph_evidence(graph._replace(outputs=graph.outputs[:count]), wanted), []
 
     def own_calls(self) -> OwnCalls:
         return self.problem.trace.calls

@@ -1,9 +1,11 @@
 """One output of a reference, as the judge needs it."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from verify.checking.certificate import Cone
 from verify.checking.protocol.problem import OutputSpec
 from verify.checking.protocol.truth import (
     DOWNWARD,
@@ -14,8 +16,11 @@ from verify.checking.protocol.truth import (
     ReferenceOutput,
     Truth,
 )
-from verify.graph.values import VAST, up
+from verify.graph.audit import Auditor
+from verify.graph.interpreter import enclose
+from verify.graph.values import VAST, Value, up
 from verify.numerics.arrays import Floats, Indices
+from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
 
 _NO_TRUTH = (
@@ -88,5 +93,22 @@ class GraphTruth(Truth):
 
         return [Deviations(self._deviation, run, self._own, bool(self._evaluation.doubts.steps))]
 
+    @functools.cached_property
+    def _auditor(self) -> Auditor:
+        own, graph = self._evaluation, self._evaluation.graph
+
+        def balls(nodes: list[int]) -> list[Value]:
+            return enclose(graph._replace(outputs=nodes), own.backend, own.declared, own.words)
+
+        return Auditor(graph, graph.outputs[self._number], balls)
+
+    def affordable(
+        self, rows: list[int], columns: list[int], budget: int
+    ) -> tuple[list[int], list[int]]:
+        return self._auditor.affordable(rows, columns, budget)
+
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
-        raise NotImplementedError
+        found = self._auditor.audit(rows.tolist(), columns.tolist(), budget)
+        bounds, proved_bits, difference, mpmath_rows, cut = found
+        cone = Cone(cut.depth, False, cut.levels, cut.sha256) if cut else None
+        return [AuditedRows(bounds, BITS, proved_bits, difference, mpmath_rows, cone)]

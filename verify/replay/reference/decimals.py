@@ -3,6 +3,7 @@
 import decimal
 import functools
 import math
+import sys
 from collections.abc import Callable
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -19,9 +20,9 @@ _DOWN, _UP = (
 )
 # With a short range, so that an end makes a fraction of bounded size.
 _SHORT = [
-    Context(800, way, -400, 400, traps=[]) for way in (decimal.ROUND_FLOOR, decimal.ROUND_CEILING)
+    Context(800, way, -400, 308, traps=[]) for way in (decimal.ROUND_FLOOR, decimal.ROUND_CEILING)
 ]
-_ZERO, _ONE = Decimal(0), Decimal(1)
+_ZERO, _ONE, _LARGEST = Decimal(0), Decimal(1), Decimal.from_float(sys.float_info.max)
 _SMALL, _NEGLIGIBLE = Decimal(10) ** -(_DIGITS // 2), Decimal(10) ** -_DIGITS
 
 # In the units of `walk`.
@@ -194,8 +195,9 @@ class Decimals:
         return Decimal(low), Decimal(high)
 
     def span(self, x: Pair) -> Span | None:
-        short = _held((_SHORT[0].plus(x[0]), _SHORT[1].plus(x[1])))
-        return short and (Fraction(short[0]), Fraction(short[1]))
+        if _size(x) > _LARGEST:
+            return None
+        return Fraction(_SHORT[0].plus(x[0])), Fraction(_SHORT[1].plus(x[1]))
 
     def add(self, a: Pair, b: Pair) -> Pair | None:
         return _held(_add(a, b))

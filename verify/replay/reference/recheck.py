@@ -14,16 +14,22 @@ from verify.replay.shapes import matrix_of
 def recheck_reference(certificate: Json, witness: Json, log: Log) -> list[Recomputed]:
     outputs, evidence, found = certificate["outputs"], witness["evidence"], []
     graph = StoredGraph(evidence)
-    if outputs and len(outputs) != len(evidence["outputs"]):
+    if len(outputs) != len(nodes := evidence["outputs"] if outputs else []):
         raise ValueError("its outputs are not the graph's")
     if "input" in witness or "columns" in witness:
         raise ValueError("the witness holds an aligned input, which no reference has")
-    each = zip(outputs, witness["outputs"], witness["wanted"], evidence["outputs"], strict=False)
+    counts = certificate["plan"]["primitives"]
+    holds = all(count <= counts.get(name, 0) for name, count in graph.primitives.items())
+    log.require(holds, "the witness holds nodes that the plan does not count")
+    each = zip(outputs, witness["outputs"], witness["wanted"], nodes, strict=True)
     for claims, shown, wanted, output in each:
         height, width = matrix_of(claims["shape"])
         if matrix_of(graph.node(output).shape) != (height, width):
             raise ValueError("an output's shape is not the graph's")
         _require_wanted(claims, shown, wanted, width)
+        allowances = {float(allowance) for row in shown["allowance"] for allowance in row}
+        if certificate["truth"] == "estimated":  # Zero is for an infinity or a NaN.
+            log.require(allowances <= {0, math.inf}, "an estimated truth has a finite allowance")
         truths = Choice(graph.node, graph.read, output, wanted, len(outputs)).truths()
         known = {divmod(flat, width): Interval(*span) for flat, span in truths.items() if span}
         if not truths:

@@ -42,7 +42,7 @@ class Numbers(Protocol):
         """From two ends, or two integers."""
 
     def span(self, x: Value) -> Span | None:
-        """Rounded outward. None far beyond the range of binary64."""
+        """Rounded outward. None beyond the range of binary64."""
 
     def add(self, a: Value, b: Value) -> Value: ...
     def negate(self, x: Value) -> Value: ...

@@ -4,6 +4,7 @@ import base64
 import itertools
 import math
 import struct
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ class StoredGraph:
     def __init__(self, evidence: Json) -> None:
         self._nodes = {int(key): _node(int(key), *own) for key, own in evidence["nodes"].items()}
         self.leaves = {int(key): _leaf(**own) for key, own in evidence["leaves"].items()}
+        self.primitives = Counter(node.primitive for node in self._nodes.values())
 
     def node(self, number: int) -> StoredNode:
         if number not in self._nodes:
