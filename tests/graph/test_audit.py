@@ -71,8 +71,8 @@ class Sketch:
             return [x if type(x := values.slots[s]) is float else values.span(s) for s in slots]
 
     def auditor(self, cpu, spoil=lambda value: value):
-        def balls(nodes):
-            return [spoil(value) for value in enclose(self.graph._replace(outputs=nodes), cpu)]
+        def balls(graph):
+            return [spoil(value) for value in enclose(graph, cpu)]
 
         return Auditor(self.graph, len(self.graph.nodes) - 1, balls)
 

@@ -1,14 +1,15 @@
 """The cones that an audit can afford: whole ones, or their last steps."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from verify.graph.audit_numbers import ArbBalls, MpmathPoints
-from verify.graph.nodes import FUNCTIONS, Graph, Shape
-from verify.numerics.arrays import Floats, host
+from verify.graph.nodes import FUNCTIONS, Graph, Node, Shape
+from verify.numerics.arrays import Floats, Indices, host
 from verify.replay.reference.cones import Cones
 from verify.replay.reference.steps import Span, Step, Value, number
 from verify.replay.reference.values import Values
@@ -16,6 +17,7 @@ from verify.replay.reference.walk import MOVES
 
 _FUNCTION_COSTS = dict.fromkeys(FUNCTIONS, 30) | {"erf": 100}  # In the units of `walk`.
 _CUT_DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
+_RUN = 1 << 22  # Elements at a cut are read from stretches of a node no longer than this.
 
 
 class Planes(Protocol):
@@ -29,8 +31,29 @@ class Planes(Protocol):
     def radius(self) -> Floats | None: ...
 
 
-# The enclosure of these nodes, all from one run.
-Enclose = Callable[[list[int]], Sequence[Planes]]
+# The enclosure of a graph's outputs, all from one run.
+Enclose = Callable[[Graph], Sequence[Planes]]
+
+
+def _with_elements(graph: Graph, wanted: Mapping[int, Indices]) -> Graph:
+    """Its outputs are vectors of these elements, so that no large node need be held whole."""
+    nodes, data, outputs = list(graph.nodes), dict(graph.data), []
+
+    def add(primitive: str, operands: Sequence[int], length: int, *options: Any) -> int:
+        nodes.append(Node(primitive, tuple(operands), (length,), None, options))
+        return len(nodes) - 1
+
+    for node, flats in wanted.items():
+        parts, places, done = [], [], 0
+        for run in np.split(flats, np.flatnonzero(np.diff(flats // _RUN)) + 1):
+            span = add("view", [node], int(run[-1] - run[0]) + 1, int(run[0]), 1)
+            data[index := add("constant", [], len(run))] = (run - run[0]).astype(float)
+            parts.append(add("gather", [span, index], len(run), 0))
+            places.append((done, 1))
+            done += len(run)
+        data[zeros := add("constant", [], done)] = np.zeros(done)
+        outputs.append(add("update", [zeros, *parts], done, *places))
+    return Graph(nodes, data, outputs)
 
 
 def taken(plane: Floats, shape: Shape, flats: Sequence[int]) -> list[float]:
@@ -50,7 +73,8 @@ class AffordableCones:
     def __init__(
         self, graph: Graph, output: int, flats: list[int], limit: int, enclose: Enclose
     ) -> None:
-        self._graph, self._enclose, self._planes = graph, enclose, dict[int, Planes]()
+        self._graph, self._enclose = graph, enclose
+        self._planes: dict[int, tuple[Indices, Planes]] = {}  # At these flat indices, in order.
         self.depth: int | None = None  # Of the cut. At 0 no step fits, and there are no cones.
         self.distances: dict[int, int] = {}  # From the output, in steps other than moves.
         self._index_nodes: set[int] = set()
@@ -99,14 +123,15 @@ class AffordableCones:
 
     def _enclosed(self, node: int, flats: list[int], _slots: list[int]) -> list[Span | None]:
         if node not in self._planes and node not in self._graph.data:
-            self._fetch(self._index_nodes)
+            self._fetch({at: np.arange(self._graph.nodes[at].size) for at in self._index_nodes})
         values = self.values(ArbBalls())
         values.run([Step("source", [flats], node)])
         return list(map(values.span, range(len(flats))))
 
-    def _fetch(self, nodes: Iterable[int]) -> None:
-        if wanted := sorted(set(nodes) - self._graph.data.keys()):
-            self._planes.update(zip(wanted, self._enclose(wanted), strict=True))
+    def _fetch(self, elements: Mapping[int, Indices]) -> None:
+        if wanted := {at: own for at, own in elements.items() if at not in self._graph.data}:
+            found = self._enclose(_with_elements(self._graph, wanted))
+            self._planes.update(zip(wanted, zip(wanted.values(), found, strict=True), strict=True))
 
     def fetch_cut(self) -> list[tuple[int, int]]:
         """Ask the enclosure for the balls at the cut. Returns their nodes and flat indices."""
@@ -114,7 +139,8 @@ class AffordableCones:
             s for s in self.cones.steps if s.name == "source" and s.node not in self._graph.data
         )
         elements = sorted((step.node, flat) for step in reads for flat in step.operands[0])
-        self._fetch(node for node, _ in elements)
+        groups = itertools.groupby(elements, key=lambda element: element[0])
+        self._fetch({node: np.unique([flat for _, flat in own]) for node, own in groups})
         return elements
 
     def values(self, numbers: ArbBalls | MpmathPoints) -> Values:
@@ -130,8 +156,10 @@ class AffordableCones:
             shape = graph.nodes[node].shape
             if node in graph.data:
                 return [number(numbers, x) for x in taken(graph.data[node], shape, flats)]
-            own = planes[node].high, planes[node].low, planes[node].radius
-            words = ([0.0] * len(flats) if x is None else taken(x, shape, flats) for x in own)
+            held, found = planes[node]
+            at = np.searchsorted(held, flats).tolist()
+            own = found.high, found.low, found.radius
+            words = ([0.0] * len(at) if x is None else taken(x, held.shape, at) for x in own)
             return list(map(of_ball, *words))
 
         return Values(numbers, read)

@@ -16,7 +16,7 @@ from verify.graph.nodes import Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import RULES
 from verify.graph.values import PLAUSIBLE, Plane, Value
-from verify.numerics.arrays import Floats, block_size
+from verify.numerics.arrays import Floats, block_size, in_c_order
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ def _steps(graph: Graph, declared: Declared, words: ModuleType, doubts: Doubts) 
 def _shaped(step: Step, plane: Floats) -> Floats:
     shape = step.node.shape or (1,)
     plane = plane if plane.shape == shape else np.broadcast_to(plane, shape)
-    return np.ascontiguousarray(plane) if step.is_viewed else plane
+    return in_c_order(plane) if step.is_viewed else plane
 
 
 def _run(

@@ -47,9 +47,11 @@ def or_zero(plane: Floats | None) -> Plane:
 
 def choose(condition: Any, a: Plane, b: Plane) -> Floats:
     """`np.where`, whose condition CuPy takes only as an array."""
-    is_scalar = isinstance(condition, bool | np.bool_)
-    found: Floats = (a if condition else b) if is_scalar else np.where(condition, a, b)
-    return found
+    where: Callable[..., Floats] = np.where
+    if isinstance(condition, bool | np.bool_):
+        found: Floats = a if condition else b
+        return found
+    return where(condition, a, b)
 
 
 def combined(values: Sequence[Value], combine: Callable[..., Floats]) -> Value:

@@ -45,6 +45,11 @@ def beside(array: DeviceArray, other: DeviceArray) -> DeviceArray:
     return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
 
 
+def in_c_order(array: Floats) -> Floats:
+    """It is copied only if it is not so already."""
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
 def strided(flat: DeviceArray, shape: tuple[int, ...], strides: tuple[int, ...]) -> DeviceArray:
     """A view of a contiguous vector. The strides are in elements, and none is negative."""
     steps = tuple(stride * flat.itemsize for stride in strides)

@@ -33,6 +33,7 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     log.require(certificate["accept"] == witness["accept"], "accept is not the witness's")
 
     verdicts = ["fail"] if witness["faults"] or (function and function["probes"]["failure"]) else []
+    is_estimated = is_reference and certificate["truth"] == "estimated"
     for index in range(len(outputs)):
         subject = WitnessedOutput(certificate, witness, index, log)
         elements = read_elements(subject, found[index])
@@ -43,13 +44,15 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         recheck_figures(subject, elements, found[index])
         of_rows = recheck_distributions(subject, elements, found[index])
         verdicts.append(min(_ruling(subject, elements, found[index]), of_rows, key=SEVERITY.index))
+        if is_estimated and verdicts[-1] == "fail" and is_bounded(subject, elements):
+            verdicts[-1] = "suspect"  # An estimate proves no error, whatever the user's limits.
         stated = subject.claims["verdict"]
         if stated == "pass" and not subject.accept and certificate["format"] > 1:
             subject.require(subject.claims["error_over_expected"], "it passes with one limit only")
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
     log.require(log.verdict == verdict, f"the verdict is {verdict}, not {log.verdict}")
-    if is_reference and certificate["truth"] == "estimated":
+    if is_estimated:
         log.leave("the radii of an estimated truth, except at the recomputed elements")
     else:
         log.require(certificate["truth"] == "proved", "its truth is proved, but it says otherwise")
@@ -80,11 +83,12 @@ def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed
         limits.append(point(allowed))
     if claims["violations"] or any(error.low > limit.high for limit in limits):
         return "fail"
+    is_tiny = 2**16 * bounds(shown["largest_truth"]).high <= bound(claims["max_abs_allowance"])
     shows_something = (
         (subject.accept and (2 * error.high < truth.low or not found.must_beat_zeros))
         or 2 * bounds(shown["largest_truth"]).high <= min(subject.kind.eta, subject.storage.eta)
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
-        or (subject.is_reference and (2 * error.high < truth.low or not truth.low))
+        or (subject.is_reference and (16 * error.high < truth.low or (is_tiny and not truth.low)))
     )
     proved = is_bounded(subject, elements) and all(error.high <= limit.low for limit in limits)
     if ratios := claims["error_over_expected"]:  # Estimates, which can only withhold a pass.

@@ -26,6 +26,7 @@ _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
 # Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
 _OVERSTATED, _MOST = 1 / 64, 8
+_UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
 
 
 class Comparison(NamedTuple):
@@ -49,11 +50,10 @@ def compare(
     with np.errstate(all="ignore"):
         error, deviation = np.abs(output - high - low), model.deviation
         if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
-            scaled = np.where(error > 0, error / deviation, 0.0)
+            scaled = _over(error, deviation)
             return _comparison(np.full(3, float(scaled.max())), scaled, True, True)
-        rounding = np.where(reference.allowance > 0, ulp_of(np.abs(high), result, 0) / 4, 0.0)
-        rounding = np.fmin(rounding, reference.allowance) + radius * (radius < np.inf)
-        deviation = np.fmax(deviation, np.nan_to_num(rounding))
+        rounding = np.fmin(ulp_of(np.abs(high), result, 0) / 4 + _UNRESOLVED, reference.allowance)
+        deviation = np.fmax(deviation, rounding + radius)
         count = max(int(np.count_nonzero(deviation)), 1)
         small = np.count_nonzero(error_of(model.run(0)) < _OVERSTATED * deviation)
         if not model.has_steps and small > count / 10 and error.any():
@@ -63,21 +63,29 @@ def compare(
             deviation = np.fmin(deviation, _MOST * seen / math.sqrt(RUNS) + rounding)
 
         def figures(errors: Floats) -> Floats:
-            scaled = np.where(errors > 0, errors / deviation, 0.0)
+            scaled = _over(errors, deviation)
             return np.array([_rms(scaled, count), float(scaled.max()), _rms(errors, count)])
 
         found, runs = figures(error), list[Floats]()
-        own = figures(error_of(model.own)) if model.own is not None else np.zeros(3)
+        own = figures(rounding)  # So the correctly rounded truth always passes.
+        if model.own is not None:
+            own = np.fmax(own, figures(error_of(model.own)))
         for seed in range(RUNS):
             runs.append(figures(error_of(model.run(seed))))
             most, least = np.max(runs, axis=0), np.min(runs, axis=0)
             limits = np.fmax(_FACTORS * most + _SCATTER * (most - least), _FACTORS * own)
             limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
-            if ((ratios := np.where(found > 0, found / limits, 0.0)) <= 1).all():
+            if ((ratios := _over(found, limits)) <= 1).all():
                 break
-        scaled = np.where(error > 0, error / deviation / limits[1], 0.0)
+        scaled = _over(_over(error, deviation), float(limits[1]))
         has_limits = not ((deviation == np.inf) & (error > 0)).any()
         return _comparison(ratios, scaled, len(runs) == RUNS, has_limits)
+
+
+def _over(errors: Floats, sizes: Floats | float) -> Floats:
+    """0 / 0 is 0, and infinity over infinity is infinity."""
+    found: Floats = np.where(errors > 0, np.fmin(errors / sizes, np.inf), 0.0)
+    return found
 
 
 def _rms(values: Floats, count: int) -> float:

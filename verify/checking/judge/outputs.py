@@ -83,7 +83,8 @@ class Judge(NamedTuple):
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
         """The verdict on each output: by the proofs, and then by trial runs."""
         each = zip(self._proved(truth, results), truth.trials(), strict=True)
-        return [self._with_type(self._tried(*pair)) for pair in each]
+        findings = [self._with_type(self._tried(*pair)) for pair in each]
+        return list(map(_unproved, findings)) if truth.is_estimated else findings
 
     def _modelled(self, finding: Finding, model: Deviations) -> Finding:
         """A failure is compared too, so that it is told against both limits."""
@@ -200,6 +201,13 @@ class Judge(NamedTuple):
             )
             for f, reference, found in parts
         ]
+
+
+def _unproved(finding: Finding) -> Finding:
+    """An estimated truth proves no error, so only the user's own limits could have failed one."""
+    if finding.ruling.verdict != "fail" or finding.tally.error_squares.high.is_infinite():
+        return finding
+    return finding._replace(ruling=Ruling("suspect", f"by an estimate, {finding.ruling.reason}"))
 
 
 def _with_infinities(

@@ -23,8 +23,8 @@ _EMPTY = (
 )
 _AS_ZEROS = "it is within [accept], but zeros may be about as near the truth; set a relative limit"
 _NOISE = (
-    "the result is no nearer the truth than zeros are, though rounding could explain that; use an "
-    "input whose terms cancel less"
+    "the error may be a quarter of the truth or more, though rounding could explain that; use an "
+    "input whose terms cancel less, and that has no exact ties"
 )
 _PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
 
@@ -109,8 +109,7 @@ def rule(
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
     if reference.is_modelled:
-        is_telling = _beats_zeros(found, criterion) or not found.truth_squares.low
-        if not (accept or is_telling) and _emptiness(reference, found, criterion):
+        if not (accept or _is_telling(found)) and _emptiness(reference, found, criterion):
             return Ruling("undecided", _NOISE)
     elif not accept and (empty := _emptiness(reference, found, criterion)):
         # It is still worth settling the other questions, whose answer may be a failure.
@@ -180,6 +179,13 @@ def _half_eta(criterion: Criterion) -> Fraction:
 def _beats_zeros(found: Tally, criterion: Criterion) -> bool:
     is_zero = found.largest_truth.high <= _half_eta(criterion)
     return is_zero or UP.multiply(2, found.error_squares.high) < found.truth_squares.low
+
+
+def _is_telling(found: Tally) -> bool:
+    """The error is under a quarter of the truth, or the truth is zero as far as can be told."""
+    is_tiny = UP.multiply(1 << 16, found.largest_truth.high) <= found.largest_allowance.low
+    is_zero = is_tiny and not found.truth_squares.low
+    return is_zero or UP.multiply(16, found.error_squares.high) < found.truth_squares.low
 
 
 def _emptiness(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> str | None:

@@ -31,7 +31,8 @@ def _spread(name: str, x: Sequence[Floats], r: Sequence[Plane]) -> Plane:
         function = FUNCTIONS[name]
         slope = function.slope(x[0], up(r[0]) + np.abs(x[0]) * 2.0**-50) + 2.0**-1070
         found = np.minimum(r[0] * slope, function.cap(r[0], slope))
-        return choose(r[0] == 0, 0.0, found + FLOOR)
+        # With no bound, the operand may be an infinity or a NaN.
+        return choose(r[0] == 0, 0.0, choose(r[0] < np.inf, found + FLOOR, np.inf))
     a, b = np.abs(x[0]), np.abs(x[1])
     if name == "multiply":
         found = r[0] * (b + r[1]) + a * r[1]

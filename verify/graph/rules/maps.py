@@ -37,12 +37,12 @@ def form_of(node: Node, operands: Sequence[Floats], index: Floats | None) -> Sum
 
 def _scatter(node: Node, x: Floats, index: Floats) -> Sum:
     (axis,), strides = node.options, contiguous(node.shape)
-    flat: Any = positions(index, node.shape[axis]) * strides[axis]
+    places = positions(index, node.shape[axis]) * strides[axis]
     for other, length in enumerate(x.shape):
         if other != axis:
             steps = np.arange(length).reshape(-1, *[1] * (x.ndim - other - 1))
-            flat = flat + beside(steps, x) * strides[other]
-    places = np.broadcast_to(flat, x.shape).ravel()
+            places = places + beside(steps * strides[other], x)
+    places = np.broadcast_to(places, x.shape).ravel()
 
     def apply(terms: Floats) -> Floats:
         found: Floats = np.bincount(places, terms.ravel(), node.size).reshape(node.shape)

@@ -9,7 +9,7 @@ from verify.graph.nodes import Shape
 from verify.graph.rounding import Step
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Plane, Value, choose, combined, known, or_zero, up
-from verify.numerics.arrays import Floats, Indices, strided
+from verify.numerics.arrays import Floats, Indices, in_c_order, strided
 
 
 def _at(flat: Floats, shape: Shape, place: Shape) -> Floats:
@@ -18,7 +18,7 @@ def _at(flat: Floats, shape: Shape, place: Shape) -> Floats:
 
 
 def _view(step: Step, x: Floats) -> Floats:
-    return _at(np.ascontiguousarray(x).reshape(-1), step.node.shape, step.node.options)
+    return _at(in_c_order(x).reshape(-1), step.node.shape, step.node.options)
 
 
 def _update(step: Step, values: list[Value]) -> Value:

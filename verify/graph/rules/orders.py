@@ -98,7 +98,7 @@ def _argsort(step: Step, x: Value) -> Value:
     last = x.high.shape[-1] - 1.0
 
     def change(bound: Plane, with_ties: bool = not is_stable) -> Floats:
-        return number(_hull(ranked, bound, with_ties)[0]) * last
+        return choose(_hull(ranked, bound, with_ties)[0], last, 0.0)
 
     _, _, radius, reach, variance = ranked.filled()
     found = turning(step, number(order), change, radius, reach, variance)

@@ -61,9 +61,9 @@ def _hardware(step: Step) -> tuple[Format, TensorCores | None]:
     return kind, TENSOR_CORES.get(name) if kind is FLOAT32 else None
 
 
-def _count(form: Sum, sizes: Sequence[Floats], is_scatter: bool) -> Plane:
+def _count(step: Step, form: Sum, sizes: Sequence[Floats]) -> Plane:
     """Of the terms that may not be zero. Adding zero is exact."""
-    if not is_scatter and all(size.all() for size in sizes):
+    if step.node.primitive in ("sum", "matmul") and all(size.all() for size in sizes):
         return float(form.terms)
     return form.apply(*((size != 0).astype(np.float64) for size in sizes))
 
@@ -148,7 +148,7 @@ def _enclose(step: Step, *operands: Value) -> Value:
         factors = [
             f._replace(reach=or_zero(f.reach) + own) for f, own in zip(factors, lost, strict=True)
         ]
-    count = _count(form, widest, index is not None or step.node.primitive == "cumsum")
+    count = _count(step, form, widest)
     floor = count * FLOOR if len(factors) > 1 else 0.0
     mass = form.apply(*sizes) * _SUMMED + floor
     centre, error = step.words.total(form, [own.centre for own in factors], mass)
@@ -240,7 +240,7 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
         variance = _of_each_addition(step, factors[0], total, squares)
         error = form.apply(noise(total, np.sqrt(variance)))
     else:
-        count = _count(form, factors, index is not None)
+        count = _count(step, form, factors)
         if addend is not None:
             count, squares = count + (addend.high != 0), squares + addend.high**2
         drift, variance = _expected(step, total, squares, count)

@@ -8,6 +8,7 @@ import numpy as np
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.graph import interpreter, one_word, two_words
+from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
 from verify.graph.rounding import RMS, Declared, Doubts
 from verify.graph.values import Value, or_zero
@@ -31,14 +32,13 @@ def _elements(graph: Graph) -> int:
 
 
 class Evaluation:
-    words: ModuleType
     values: list[Value]
 
     def __init__(self, trace: Trace, declared: Declared, backend: Backend) -> None:
-        graph = self.graph = trace.graph
+        graph = trace.graph
         # A long loop over small tensors would spend a GPU's time on launches.
         is_loop = len(graph.nodes) > 2000 and _elements(graph) < 10_000 * len(graph.nodes)
-        self.trace, self.declared, self.backend = trace, declared, Cpu() if is_loop else backend
+        self.trace, self._declared, self.backend = trace, declared, Cpu() if is_loop else backend
         self._runs: dict[int, list[Floats]] = {}
 
         has_float64 = any(node.format == FLOAT64.name for node in graph.nodes)
@@ -51,12 +51,20 @@ class Evaluation:
             self.values = list(map(self._estimated, range(len(self.values))))
 
     def _enclose(self, words: ModuleType) -> None:
-        self.words, self.doubts, count = words, Doubts(), len(self.trace.outputs)
+        self._words, self.doubts, count = words, Doubts(), len(self.trace.outputs)
+        self._graph = self._chunked(self.trace.graph)
         with working("Enclosing the reference"):
             values = interpreter.enclose(
-                self.graph, self.backend, self.declared, words, self.doubts
+                self._graph, self.backend, self._declared, words, self.doubts
             )
         self.values, self.guards = values[:count], values[count:]
+
+    def _chunked(self, graph: Graph) -> Graph:
+        return chunked(graph, room(self.backend) // (1 if self._words is one_word else 4))
+
+    def enclose(self, graph: Graph) -> list[Value]:
+        """Another graph, in as many words."""
+        return interpreter.enclose(self._chunked(graph), self.backend, self._declared, self._words)
 
     @functools.cached_property
     def own(self) -> list[Floats]:
@@ -64,15 +72,16 @@ class Evaluation:
         return [beside(np.atleast_1d(output.own), value.high) for output, value in pairs]
 
     def _is_narrow(self) -> bool:
-        """A ball that spans an exact tie cannot be narrowed, and is as wide for any kernel."""
+        """A few balls may span an exact tie. They cannot be narrowed, and no kernel does better."""
         for output, value in zip(self.trace.outputs, self.values, strict=True):
             high, _, radius, reach, variance = value.filled()
             with np.errstate(all="ignore"):
                 floor = RMS * (output.format.unit * np.abs(high) + output.format.eta)
-                is_small = radius <= _NARROW * np.fmax(np.sqrt(variance), floor) + 2.0**-900
-                if not (
-                    is_small | ((reach < 4 * radius) & (radius < np.inf)) | (radius == 0)
-                ).all():
+                expected = np.fmax(np.fmin(np.sqrt(variance), np.abs(high).max()), floor)
+                is_wide = ~(radius <= np.fmax(_NARROW * expected, 2.0**-900))
+            if count := int(np.count_nonzero(is_wide)):
+                is_few = bool(self.doubts.steps) and count <= max(high.size // 16, 1)
+                if not is_few or (is_wide & ~(reach < 4 * radius)).any():
                     return False
         return True
 
@@ -90,9 +99,7 @@ class Evaluation:
 
     def trial(self, seed: int) -> list[Floats]:
         if seed not in self._runs:
-            self._runs[seed] = self.run(self.declared, seed)
+            self._runs[seed] = interpreter.trial(
+                self._graph, self.backend, self._declared, self.doubts, seed
+            )
         return self._runs[seed]
-
-    def run(self, declared: Declared, seed: int = 0) -> list[Floats]:
-        outputs = self.graph._replace(outputs=self.graph.outputs[: len(self.values)])
-        return interpreter.trial(outputs, self.backend, declared, self.doubts, seed)

@@ -11,6 +11,7 @@ from verify.backends.cpu import Cpu
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Fault, OwnCalls, Plan
 from verify.graph import interpreter
+from verify.graph.chunks import chunked, room
 from verify.graph.rounding import Declared, Doubts
 from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
@@ -100,9 +101,8 @@ class ReferencePlan(Plan):
 
     def _runner(self, declared: Declared) -> Callable[..., tuple[Floats, ...]]:
         def run(**_: Any) -> tuple[Floats, ...]:
-            found = interpreter.trial(
-                self.problem.trace.graph, self._backend, declared, Doubts(), 0
-            )
+            graph = chunked(self.problem.trace.graph, room(self._backend))
+            found = interpreter.trial(graph, self._backend, declared, Doubts(), 0)
             return tuple(map(host, found))
 
         return run

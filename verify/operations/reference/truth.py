@@ -17,8 +17,7 @@ from verify.checking.protocol.truth import (
     Truth,
 )
 from verify.graph.audit import Auditor
-from verify.graph.interpreter import enclose
-from verify.graph.values import VAST, Value, up
+from verify.graph.values import VAST, up
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
@@ -95,12 +94,8 @@ class GraphTruth(Truth):
 
     @functools.cached_property
     def _auditor(self) -> Auditor:
-        own, graph = self._evaluation, self._evaluation.graph
-
-        def balls(nodes: list[int]) -> list[Value]:
-            return enclose(graph._replace(outputs=nodes), own.backend, own.declared, own.words)
-
-        return Auditor(graph, graph.outputs[self._number], balls)
+        graph = self._evaluation.trace.graph
+        return Auditor(graph, graph.outputs[self._number], self._evaluation.enclose)
 
     def affordable(
         self, rows: list[int], columns: list[int], budget: int
