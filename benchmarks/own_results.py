@@ -32,7 +32,7 @@ def objection(
         ruling = judge.settle(group.truth, [result])[0].ruling
         if ruling.verdict != "pass":
             return f"{ruling.verdict}: {spec.name}: {ruling.reason}"
-        scaled = _scaled(group, result) if result.format is FLOAT32 else None
+        scaled = _scaled(group, result) if result.kind is FLOAT32 else None
         if scaled and judge.settle(group.truth, [scaled])[0].ruling.verdict == "pass":
             return f"lenient: {spec.name} passes when it is scaled by {SCALE}"
     return None

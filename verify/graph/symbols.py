@@ -189,6 +189,10 @@ class Symbol:
         is_whole = base != self and base.node.size == self.node.size
         return is_whole and _is_contiguous(self.shape, strides)
 
+    @property
+    def is_zeros(self) -> bool:
+        return self.layout[0].number == self.builder.constant(np.zeros(()))
+
     def strided(self, shape: Shape, strides: Shape, offset: int = 0) -> "Symbol":
         """By flat indices into this one."""
         base, start, own = self.layout

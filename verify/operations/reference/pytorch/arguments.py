@@ -1,7 +1,8 @@
 """A function's arguments and a module's state, and calls on private copies of them."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -26,6 +27,22 @@ def state_of(function: Function) -> dict[str, Tensor]:
     if not isinstance(function, nn.Module):
         return {}
     return dict(function.named_parameters()) | dict(function.named_buffers())
+
+
+@contextmanager
+def attributes_kept(function: Function) -> Iterator[None]:
+    """A module may count its calls, or keep a table that it has made, as an attribute or a buffer."""
+    owner = getattr(function, "__self__", function)
+    parts = owner.modules() if isinstance(owner, nn.Module) else ()
+    tables = [own for part in parts for own in (vars(part), part._buffers)]
+    saved = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, old in zip(tables, saved, strict=True):
+            for name in table.keys() - old.keys():
+                del table[name]
+            table.update(old)
 
 
 class _Intermediate(torch.autograd.Function):

@@ -15,7 +15,12 @@ from verify.errors import InputError
 from verify.numerics.formats import INTEGER
 from verify.operations.reference.pytorch.arguments import Arguments, Function, copies, state_of
 from verify.operations.reference.pytorch.settings import with_autograd, without_autocast
-from verify.operations.reference.pytorch.tensors import format_of, require_plain, values_of
+from verify.operations.reference.pytorch.tensors import (
+    format_of,
+    require_plain,
+    same_bits,
+    values_of,
+)
 from verify.text import counted
 
 
@@ -46,6 +51,7 @@ class Calls:
     differentiated: list[str]  # Arguments and parameters that have a gradient.
     seeds: list[Tensor | None]  # The cotangent of each that is returned.
     is_on_gpu: bool
+    lends_state: bool = False  # Whether a module under test gets the values in `state`.
     name: str = "torch"
 
     def cotangents(self) -> list[Tensor]:
@@ -60,6 +66,8 @@ class Calls:
             requiring = self.differentiated or self.arguments.requiring
             handed, own = self.arguments.handed(requiring, target), state_of(kernel)
             names = self._counterparts(own)
+            if self.lends_state:
+                own |= self._lent(own, names)
             state = copies(own, [names[k] for k in self.differentiated if k in names], target)
             outputs = self._listed(handed.call(kernel, state), self.returned)
             for name, tensor in handed.tensors.items():
@@ -95,6 +103,15 @@ class Calls:
         if not all(found.values()) and len(mine) == len(theirs):
             return dict(zip(mine, theirs, strict=True))
         return {name: other for name, other in found.items() if other}
+
+    def _lent(self, own: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
+        """The reference's parameters and buffers, in the types of a module's like ones."""
+        pairs = {k.replace("_orig_mod.", ""): k for k in own} | dict(names)
+        return {
+            theirs: self.state[mine].to(own[theirs].dtype)
+            for mine, theirs in pairs.items()
+            if mine in self.state and self.state[mine].shape == own[theirs].shape
+        }
 
     def read(self, results: Any) -> list[Result]:
         with with_autograd(False):
@@ -138,18 +155,6 @@ def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Res
         except InputError as error:
             raise WrongResult(f"gave {name} the wrong type: {error}") from None
     return found
-
-
-def same_bits(now: Tensor, then: Tensor) -> bool:
-    if now.shape != then.shape or now.dtype != then.dtype:
-        return False
-    dense = (own.detach().to_dense().resolve_neg().to(now.device) for own in (now, then))
-    return torch.equal(
-        *(
-            own.clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
-            for own in dense
-        )
-    )
 
 
 @contextmanager

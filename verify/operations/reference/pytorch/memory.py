@@ -3,6 +3,7 @@
 Views and updates in place need no rules of their own: a tensor is read and written by its strides.
 """
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ class Place(NamedTuple):
         """The axes, from the longest stride to the shortest."""
         return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
 
+    @property
+    def squeezed(self) -> tuple[int, list[tuple[int, int]]]:
+        return self.offset, [
+            own for own in zip(self.shape, self.strides, strict=True) if own[0] > 1
+        ]
+
     def covers(self, size: int) -> bool:
         """Whether it has each element of such a block once."""
         long = [axis for axis in self.order if self.shape[axis] > 1]
@@ -46,14 +53,18 @@ class Block:
     """A vector, and the writes made to it since. They are merged only when a read needs that, so
     a loop that fills an output a step at a time does not copy it at each step."""
 
-    def __init__(self, vector: Symbol, itemsize: int) -> None:
-        self.itemsize, self.is_written = itemsize, False
+    def __init__(self, vector: Symbol) -> None:
+        self.is_written = False
         self._start(vector)
 
     def _start(self, vector: Symbol, whole: tuple[Place, Symbol] | None = None) -> None:
         self._vector, self._whole = vector, whole
         self._writes: list[tuple[Place, Symbol]] = []
-        self._writers: Indices | None = None  # For each element, the number of its last write.
+        self._writers = np.zeros(0, np.int32)  # For each element, the number of its last write.
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self._writes)
 
     def write(self, place: Place, value: Symbol, size: int) -> None:
         self.is_written = True
@@ -62,22 +73,43 @@ class Block:
             is_plain = long == sorted(long)
             self._start(value if is_plain else value.permute(*place.order), (place, value))
             return
-        if self._writers is None:
+        if not self._writes:
             self._writers = np.zeros(size, np.int32)
         self._writes.append((place, value))
         self._marks(place)[...] = len(self._writes)
 
     def read(self, place: Place) -> Symbol:
         if self._writes and (last := int((marks := self._marks(place)).max())):
-            if self._writes[last - 1][0] == place and marks.min() == last:
-                return self._writes[last - 1][1]
+            written, value = self._writes[last - 1]
+            if written.squeezed == place.squeezed and marks.min() == last:
+                return value.reshape(*place.shape)
             parts = [(value, at.offset, at.strides) for at, value in self._writes]
             self._start(self._vector.reshape(-1).update(parts))
         if self._whole and self._whole[0] == place:
             return self._whole[1]
         return self._vector.strided(*place)
 
+    @staticmethod
+    def joined(*terms: "Block") -> "Block | None":
+        """A copy of one block, or the sum of two that are zero outside parts that do not meet.
+
+        The gradient of a loop over slices takes a whole tensor through these at each step. Left
+        unmerged, they keep the graph's work in proportion to the number of steps.
+        """
+        first, *others = terms
+        found = copy.copy(first)
+        found.is_written, found._writes = True, list(first._writes)
+        found._writers = first._writers.copy()
+        for other in others:
+            if not (first._vector.is_zeros and other._vector.is_zeros):
+                return None
+            for place, value in other._writes:
+                if first._marks(place).any():
+                    return None
+                found._writes.append((place, value))
+                found._marks(place)[...] = len(found._writes)
+        return found
+
     def _marks(self, place: Place) -> Indices:
-        assert self._writers is not None
         marks: Indices = strided(self._writers[place.offset :], place.shape, place.strides)
         return marks

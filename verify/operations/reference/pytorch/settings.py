@@ -1,22 +1,37 @@
 """PyTorch's settings while a reference is traced. Each is put back afterwards."""
 
+import functools
+import pickle
+import random
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from verify.errors import InputError
+
+_TRACING = threading.RLock()  # Most settings are the whole process's, so traces take turns.
+_NARROW_SUMS = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
+
 
 @contextmanager
-def _set(owner: Any, name: str, value: object) -> Iterator[None]:
-    old = getattr(owner, name)
-    setattr(owner, name, value)
+def _turned_off(is_on: bool, switch: Callable[[bool], object]) -> Iterator[None]:
+    if is_on:
+        switch(False)
     try:
         yield
     finally:
-        setattr(owner, name, old)
+        if is_on:
+            switch(True)
 
 
 @contextmanager
@@ -42,42 +57,42 @@ def _full_float32() -> Iterator[None]:
 
 
 @contextmanager
-def _without_autocast_cache() -> Iterator[None]:
-    """A cast that was made before the trace would hide where its numbers came from."""
-    old = torch.is_autocast_cache_enabled()
-    torch.set_autocast_cache_enabled(False)
+def _without_draws() -> Iterator[None]:
+    """PyTorch's own draws are refused as operators, but a function may still seed it."""
+    python, numpy = random.getstate(), pickle.dumps(np.random.get_state())
+    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     try:
-        yield
+        with torch.random.fork_rng(list(devices)):
+            yield
+        if (random.getstate(), pickle.dumps(np.random.get_state())) != (python, numpy):
+            raise InputError(
+                "the reference draws random numbers with Python or NumPy; "
+                "draw them first, and pass them in"
+            )
     finally:
-        torch.set_autocast_cache_enabled(old)
+        random.setstate(python)
+        np.random.set_state(pickle.loads(numpy))
 
 
 @contextmanager
-def plain_arithmetic() -> Iterator[None]:
-    """No TF32 and no narrow sums, and PyTorch's own formulas in place of fused libraries."""
+def while_tracing() -> Iterator[None]:
+    """No TF32, no narrow sums, no draws, and PyTorch's own formulas in place of fused libraries."""
     matmul = torch.backends.cuda.matmul
-    with ExitStack() as stack:
-        scope: Any
-        for scope in (
-            _full_float32(),
-            _without_autocast_cache(),
-            _set(torch.backends.cudnn, "enabled", False),
-            _set(torch.backends.mkldnn, "enabled", False),
-            *(
-                _set(matmul, name, False)
-                for name in (
-                    "allow_fp16_reduced_precision_reduction",
-                    "allow_bf16_reduced_precision_reduction",
-                    "allow_fp16_accumulation",
-                )
-                if getattr(matmul, name)
-            ),
-            sdpa_kernel(SDPBackend.MATH),
-            torch.autograd.set_multithreading_enabled(False),
-        ):
-            stack.enter_context(scope)
+    with _TRACING, ExitStack() as stack:
+        enter = stack.enter_context
+        enter(_without_draws())
+        enter(_full_float32())
+        # A cast that was made before the trace would hide where its numbers came from.
+        enter(_turned_off(torch.is_autocast_cache_enabled(), torch.set_autocast_cache_enabled))
+        # The public switches for these two refuse to work once `torch.testing` has frozen them.
+        enter(_turned_off(torch._C._get_cudnn_enabled(), torch._C._set_cudnn_enabled))
+        enter(_turned_off(torch._C._get_mkldnn_enabled(), torch._C._set_mkldnn_enabled))
+        for name in _NARROW_SUMS:
+            enter(_turned_off(getattr(matmul, name), functools.partial(setattr, matmul, name)))
+        enter(sdpa_kernel(SDPBackend.MATH))
+        enter(torch.autograd.set_multithreading_enabled(False))
         if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            enter(torch.compiler.set_stance("force_eager"))
         yield
 
 

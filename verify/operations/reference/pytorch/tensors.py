@@ -1,14 +1,72 @@
 """PyTorch's types as formats, and its tensors as exact numbers and as private copies."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from verify.errors import InputError
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, Indices
 from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
 
 _ALIGNMENT = 256  # A copy keeps its address modulo so many bytes, since kernels choose paths by it.
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    """Among an operator's arguments or results."""
+    if isinstance(tree, list | tuple | dict):
+        parts = tree.values() if isinstance(tree, dict) else tree
+        return [tensor for part in parts for tensor in tensors_in(part)]
+    return [tree] if isinstance(tree, Tensor) else []
+
+
+def is_sparse(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and tensor.layout != torch.strided
+
+
+def stored(tensor: Tensor) -> Tensor:
+    """The strided, real tensor that holds its numbers. A conjugate's signs are left out."""
+    if tensor.layout != torch.strided:
+        tensor = tensor._values() if tensor.is_sparse else tensor.detach().values()
+    if tensor.is_complex():
+        return torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor)
+    return tensor
+
+
+def places_of(sparse: Tensor) -> Indices:
+    """The flat index of each stored value."""
+    values, order = stored(sparse), None
+    if not sparse.is_sparse:
+        numbers = torch.arange(1, values.numel() + 1, device=values.device).view(values.shape)
+        compressed, plain = _indices_of(sparse)
+        sparse = torch.sparse_compressed_tensor(
+            compressed, plain, numbers, sparse.shape, layout=sparse.layout, check_invariants=False
+        ).to_sparse()
+        order = sparse._values().reshape(-1).argsort().cpu().numpy()
+    outer, inner = sparse.shape[: sparse.sparse_dim()], sparse.shape[sparse.sparse_dim() :].numel()
+    starts = np.ravel_multi_index(tuple(sparse._indices().cpu().numpy()), outer) * inner
+    found: Indices = (starts.reshape(-1, 1) + np.arange(inner)).reshape(-1)
+    return found if order is None else found[order]
+
+
+def _indices_of(sparse: Tensor) -> list[Tensor]:
+    if sparse.is_sparse:
+        return [sparse._indices()]
+    if sparse.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [sparse.crow_indices(), sparse.col_indices()]
+    return [sparse.ccol_indices(), sparse.row_indices()]
+
+
+def same_bits(now: Tensor, then: Tensor) -> bool:
+    def parts(x: Tensor) -> list[Tensor]:
+        own = [*_indices_of(x), stored(x)] if is_sparse(x) else [x.resolve_conj().resolve_neg()]
+        dense = (part.to(now.device).clone(memory_format=torch.contiguous_format) for part in own)
+        return [part.view(-1).view(torch.uint8) for part in dense]
+
+    if (now.shape, now.dtype, now.layout) != (then.shape, then.dtype, then.layout):
+        return False
+    return all(map(torch.equal, parts(now.detach()), parts(then.detach())))
 
 
 def format_of(dtype: torch.dtype) -> Format:
@@ -35,9 +93,9 @@ def values_of(tensor: Tensor) -> Floats:
 def require_plain(tensor: Tensor) -> None:
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_meta:
         raise InputError(f"a {type(tensor).__name__} on {tensor.device} hides its values")
-    if tensor.is_nested or tensor.is_quantized:
-        raise InputError("nested and quantized tensors are not covered")
-    format_of(tensor.dtype)
+    if tensor.is_nested or tensor.is_quantized or tensor.is_mkldnn:
+        raise InputError("nested, quantized and MKL-DNN tensors are not covered")
+    format_of(tensor.dtype.to_real())
 
 
 def private_copy(tensor: Tensor, device: torch.device | None = None) -> Tensor:
@@ -47,7 +105,7 @@ def private_copy(tensor: Tensor, device: torch.device | None = None) -> Tensor:
         if type(tensor) is not Tensor
         else tensor.detach()
     )
-    if tensor.layout != torch.strided or not tensor.numel() or tensor.is_neg():
+    if tensor.layout != torch.strided or not tensor.numel() or tensor.is_neg() or tensor.is_conj():
         return tensor.to(device or tensor.device, copy=True)
     span = 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
     offset = int(tensor.storage_offset()) % (_ALIGNMENT // tensor.element_size())

@@ -1,7 +1,5 @@
 """From a PyTorch function to a trace of its outputs, changed arguments and gradients."""
 
-import pickle
-import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,15 +13,22 @@ from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
     Function,
+    attributes_kept,
     copies,
     named_tensors,
     state_of,
 )
-from verify.operations.reference.pytorch.calls import Calls, gradients, same_bits, sorted_keys
+from verify.operations.reference.pytorch.calls import Calls, gradients, sorted_keys
 from verify.operations.reference.pytorch.exits import Exits
-from verify.operations.reference.pytorch.settings import plain_arithmetic, with_autograd
-from verify.operations.reference.pytorch.tensors import format_of, private_copy, values_of
-from verify.operations.reference.pytorch.tracer import Refusal, Tracer
+from verify.operations.reference.pytorch.refusals import Refusal
+from verify.operations.reference.pytorch.settings import while_tracing, with_autograd
+from verify.operations.reference.pytorch.tensors import (
+    format_of,
+    private_copy,
+    same_bits,
+    values_of,
+)
+from verify.operations.reference.pytorch.tracer import Tracer
 from verify.operations.reference.trace import Trace, TracedOutput
 from verify.text import counted
 
@@ -49,26 +54,15 @@ def trace(
             key=lambda kind: kind.precision,
             default=FLOAT64,
         )
-        tracer, generators = Tracer(widest is FLOAT64), _generators()
+        tracer = Tracer(widest is FLOAT64)
         try:
-            with plain_arithmetic():
+            with while_tracing(), attributes_kept(function):
                 calls, tensors = traced_part(tracer, function, arguments, state, backward)
-            if _generators() != generators:
-                raise InputError(
-                    "the reference draws random numbers with Python or NumPy; "
-                    "draw them first, and pass them in"
-                )
             return _finished(tracer, calls, tensors, result, widest)
         except Refusal as refusal:
             raise InputError(f"the reference cannot be traced: {refusal}") from None
         finally:
             tracer.restore()
-            random.setstate(generators[0])
-            np.random.set_state(pickle.loads(generators[1]))
-
-
-def _generators() -> tuple[Any, bytes]:
-    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 def _requiring(arguments: Arguments, state: Mapping[str, Tensor], backward: Any) -> list[str]:
@@ -134,13 +128,11 @@ def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _cotangents(outputs: Mapping[str, Tensor], given: Any) -> list[Tensor | None]:
-    """They are drawn on the CPU, so that they are the same on every device."""
+    """NumPy draws them, so that they are the same on every device and with every PyTorch."""
     if given is True:
-        generator = torch.Generator().manual_seed(_SEED)
+        generator = np.random.default_rng(_SEED)
         drawn = (
-            torch.randn(y.shape, generator=generator, dtype=torch.float64, device="cpu")
-            if y.requires_grad
-            else None
+            torch.from_numpy(generator.standard_normal(tuple(y.shape))) if y.requires_grad else None
             for y in outputs.values()
         )
         listed: list[Any] = list(drawn)

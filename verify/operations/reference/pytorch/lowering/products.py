@@ -11,9 +11,11 @@ from verify.errors import InputError
 from verify.graph import formulas
 from verify.graph.nodes import Convolution, Shape
 from verify.graph.symbols import Symbol, constant, working
+from verify.operations.reference.pytorch.lowering import sparse
 from verify.operations.reference.pytorch.lowering.table import (
     first_result,
     lowers,
+    name_of,
     operand,
 )
 
@@ -30,10 +32,7 @@ def _with_addend(t: Tracer, product: Callable[..., Symbol], addend: Symbol | Non
 
 
 def _as_matrices(t: Tracer, a: Tensor, b: Tensor) -> tuple[Symbol, Symbol]:
-    left, right = t(a), t(b)
-    return left if a.ndim > 1 else left.reshape(1, -1), right if b.ndim > 1 else right.reshape(
-        -1, 1
-    )
+    return t(a) if a.ndim > 1 else t(a).reshape(1, -1), t(b) if b.ndim > 1 else t(b).reshape(-1, 1)
 
 
 @lowers("mm", "bmm", "mv", "dot", "vdot", "_int_mm")
@@ -41,7 +40,9 @@ def mm(
     t: Tracer, x: Tensor, mat2: Any = None, vec: Any = None, tensor: Any = None, other: Any = None
 ) -> Symbol:
     second = next(own for own in (mat2, vec, tensor, other) if own is not None)
-    return formulas.matmul(*_as_matrices(t, x, second)) if x.numel() else constant(t.builder, 0)
+    if not x.numel():
+        return constant(t.builder, 0)
+    return sparse.product(t, x, second) or formulas.matmul(*_as_matrices(t, x, second))
 
 
 @lowers("addmm", "baddbmm", "addmv", "addbmm")
@@ -62,13 +63,15 @@ def addmm(
     addend = operand(t, x) * (1 if beta == 1 else operand(t, beta)) if beta else None
     if not first.numel():
         return addend or constant(t.builder, 0)
-    a, b = _as_matrices(t, first, second)
-    if operator.overloadpacket.__name__ == "addbmm":
-        a, b = a.swap(0, 1).reshape(a.shape[1], -1), b.reshape(-1, b.shape[2])
     addend = addend.reshape(-1, 1) if addend and vec is not None else addend
-    if alpha == 1:
-        return _with_addend(t, lambda *more: formulas.matmul(a, b, *more), addend)
-    scaled = formulas.matmul(a, b) * operand(t, alpha)
+    if not (product := sparse.product(t, first, second)):
+        a, b = _as_matrices(t, first, second)
+        if name_of(operator) == "addbmm":
+            a, b = a.swap(0, 1).reshape(a.shape[1], -1), b.reshape(-1, b.shape[2])
+        if alpha == 1:
+            return _with_addend(t, lambda *more: formulas.matmul(a, b, *more), addend)
+        product = formulas.matmul(a, b)
+    scaled = product * (1 if alpha == 1 else operand(t, alpha))
     return scaled.to(t.format_of(t.result.dtype)) + addend if addend else scaled
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from verify.graph.symbols import Symbol, constant, working
+from verify.operations.reference.pytorch.tensors import tensors_in
 
 if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 Number = Tensor | float
 
-# Each returns a symbol or a traced tensor for each result, or NotImplemented.
+# Each returns a symbol or a traced tensor for each result, or NotImplemented. None leaves
+# a result as it is: one of integers is then a constant, and one of floats has no truth.
 LOWERINGS: dict[str, Callable[["Tracer", dict[str, Any]], Any]] = {}
 
 
@@ -32,6 +34,51 @@ def lowers(*names: str) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def defines(*names: str) -> Callable[[F], F]:
+    """The function is written in PyTorch, and is traced. It gets its floats in 32 bits or more."""
+
+    def register(function: F) -> F:
+        wanted = list(inspect.signature(function).parameters)
+
+        def lowering(tracer: "Tracer", arguments: dict[str, Any]) -> Any:
+            with tracer:
+                return function(**{k: _widened(arguments[k]) for k in wanted if k in arguments})
+
+        LOWERINGS.update(dict.fromkeys(names, lowering))
+        return function
+
+    return register
+
+
+def _widened(x: Any) -> Any:
+    is_narrow = isinstance(x, Tensor) and x.is_floating_point() and x.element_size() < 4
+    return x.float() if is_narrow else x
+
+
+def name_of(operator: Any) -> str:
+    name: str = operator.overloadpacket.__name__
+    return name
+
+
+def rerun(arguments: dict[str, Any]) -> Any:
+    """The operator, on arguments as `named_arguments` gives them."""
+    listed = (operator := arguments["operator"])._schema.arguments
+    by_name = {own.name: arguments[own.name] for own in listed if own.kwarg_only}
+    return operator(*(arguments[own.name] for own in listed if not own.kwarg_only), **by_name)
+
+
+def as_run(t: "Tracer", *given: Any) -> None:
+    """An integer result is taken as PyTorch gave it, for as long as its operands stay the same."""
+    for own in tensors_in(given):
+        t.fixed(own)
+
+
+def numbered(like: Tensor, start: int = 0) -> Tensor:
+    """Each element's own flat index."""
+    count, device = like.numel(), like.device
+    return torch.arange(start, start + count, dtype=torch.float64, device=device).view(like.shape)
 
 
 def named_arguments(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -52,8 +99,9 @@ def operand(t: "Tracer", x: Number, dtype: torch.dtype | None = None, wide: bool
     dtype = dtype or first_result(t).dtype
     kind = t.format_of(dtype)
     if not isinstance(x, Tensor):
+        x = x if dtype.is_floating_point else bool(x) if dtype == torch.bool else int(x)
         return constant(t.builder, x, working(kind) if wide else kind)
-    return t(x).to(kind) if x.dtype == dtype else t.converted(t(x), dtype)
+    return t.converted(x, dtype)
 
 
 def promoted(t: "Tracer", a: Number, b: Number) -> tuple[Symbol, Symbol]:

@@ -1,0 +1,189 @@
+"""What each tensor holds during a trace, as a symbol.
+
+Floats are always traced. Integers and truth values are traced only if they depend on floats; the
+others, such as masks, indices and lengths, are worked out by PyTorch and become constants.
+"""
+
+import math
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from verify.errors import InputError
+from verify.graph import formulas
+from verify.graph.builder import Builder
+from verify.graph.symbols import Symbol, constant, working
+from verify.numerics.formats import FLOAT32, FLOAT64, INTEGER, Format
+from verify.operations.reference.pytorch.memory import Block, Place, size_of
+from verify.operations.reference.pytorch.refusals import Refusal, users_line
+from verify.operations.reference.pytorch.tensors import (
+    format_of,
+    is_sparse,
+    places_of,
+    require_plain,
+    stored,
+    values_of,
+)
+from verify.operations.reference.trace import Guard
+
+
+class Contents:
+    def __init__(self, has_float64: bool) -> None:
+        """With no input in float64, that type in the reference stands for float32."""
+        self.builder, self.guards, self._has_float64 = Builder(), list[Guard](), has_float64
+        # None is a block of integers that depend on no float.
+        self._blocks = weakref.WeakKeyDictionary[Any, Block | None]()
+        self._borrowed: dict[Any, Any] = {}  # The user's own blocks, with their old bytes.
+        self._captured = 0
+
+    def format_of(self, dtype: torch.dtype) -> Format:
+        kind = format_of(dtype)
+        return FLOAT32 if kind is FLOAT64 and not self._has_float64 else kind
+
+    def _block(self, tensor: Tensor) -> Block | None:
+        return self._blocks.get(stored(tensor).untyped_storage())
+
+    def is_traced(self, tensor: Tensor) -> bool:
+        return stored(tensor).is_floating_point() or self._block(tensor) is not None
+
+    def is_data(self, tensor: Tensor) -> bool:
+        """Whether it depends on a float input."""
+        return bool(tensor.numel()) and self.is_traced(tensor) and self(tensor).facts.is_data
+
+    def is_written(self, tensor: Tensor) -> bool:
+        block = self._block(tensor)
+        return block is not None and block.is_written
+
+    # Where tensors come from.
+
+    def add_input(self, name: str, tensor: Tensor) -> None:
+        self.own(tensor := stored(tensor))
+        if tensor.is_floating_point() and tensor.numel():
+            self.write(tensor, self._leaf(name, tensor)).is_written = False
+
+    def own(self, tensor: Tensor) -> None:
+        """It was made for the trace, so it need not be restored."""
+        self._blocks.setdefault(stored(tensor).untyped_storage(), None)
+
+    def _leaf(self, name: str, tensor: Tensor) -> Symbol:
+        number = self.builder.input(name, values_of(tensor), format_of(tensor.dtype))
+        return Symbol(self.builder, number, working(self.format_of(tensor.dtype)))
+
+    def meet(self, tensor: Tensor) -> None:
+        """Floats from a closure or a global are inputs too."""
+        require_plain(tensor)
+        tensor = stored(tensor)
+        if not (tensor.is_floating_point() and tensor.numel()) or self._block(tensor) is not None:
+            return
+        if (storage := tensor.untyped_storage()) in self._blocks and storage not in self._borrowed:
+            self.write(tensor, constant(self.builder, math.nan))
+            return
+        for other, block in self._blocks.items():
+            is_inside = 0 <= storage.data_ptr() - other.data_ptr() < other.nbytes()
+            if is_inside and block and other not in self._borrowed:
+                raise InputError("its operand has left the trace and come back, as by DLPack")
+        self._captured += 1
+        whole = _whole(tensor)
+        vector = self._leaf(f"captured {self._captured}", -whole if whole.is_neg() else whole)
+        self.borrow(tensor)
+        self._blocks[storage] = Block(vector)
+
+    def borrow(self, tensor: Tensor) -> None:
+        if (storage := stored(tensor).untyped_storage()) not in self._blocks:
+            self._borrowed[storage] = storage.clone()  # type: ignore[no-untyped-call]
+            self._blocks[storage] = None
+
+    def restore(self) -> None:
+        """Undo any change to tensors that the function found for itself."""
+        for pair in self._borrowed.items():
+            now, then = (torch.empty(0, dtype=torch.uint8, device=s.device).set_(s) for s in pair)
+            if not torch.equal(now[: len(then)], then):
+                now[: len(then)] = then
+
+    # Reading and writing.
+
+    def __call__(self, tensor: Tensor) -> Symbol:
+        """What the tensor holds now. A sparse one is made dense."""
+        if not tensor.numel():
+            raise InputError("an empty tensor is not covered here")
+        self.meet(tensor)
+        kind = working(self.format_of(tensor.dtype))
+        if is_sparse(tensor):
+            found = constant(self.builder, 0, kind).broadcast((tensor.numel(),))
+            if (values := stored(tensor)).numel():
+                places = constant(self.builder, places_of(tensor))
+                found = found.scatter_add(places, self(values).reshape(-1), 0)
+            return found.reshape(*tensor.shape)
+        if (block := self._block(tensor)) is None:
+            own = tuple(slice(None) if step else slice(1) for step in tensor.stride())
+            return constant(self.builder, values_of(tensor[own])).broadcast(tuple(tensor.shape))
+        found = Symbol(self.builder, block.read(Place.of(tensor)).number, kind)
+        return -found if tensor.is_neg() else found
+
+    def write(self, tensor: Tensor, value: Symbol) -> Block:
+        """The value has the tensor's elements in order, or broadcasts to its shape."""
+        place, size = Place.of(tensor), size_of(tensor)
+        if (block := self._block(tensor)) is None:
+            is_unset = tensor.is_floating_point() or place.covers(size)
+            rest = constant(self.builder, math.nan if is_unset else values_of(_whole(tensor)))
+            block = Block(rest.broadcast((size,)))
+        is_whole = value.node.size == tensor.numel()
+        value = value.reshape(*place.shape) if is_whole else value.broadcast(place.shape)
+        block.write(place, -value if tensor.is_neg() else value, size)
+        self._blocks[tensor.untyped_storage()] = block
+        return block
+
+    def write_sum(self, tensor: Tensor, *terms: Tensor) -> bool:
+        """If it can be had without reading the terms. See `Block.joined`."""
+        blocks = [self._block(term) for term in terms]
+        if not all(block and block.has_parts for block in blocks):
+            return False
+        place = Place.of(tensor)
+        is_alike = all(
+            (own.dtype, own.is_neg(), Place.of(own)) == (tensor.dtype, False, place)
+            and place.covers(size_of(own))
+            for own in (tensor, *terms)
+        )
+        if joined := is_alike and Block.joined(*filter(None, blocks)):
+            self._blocks[tensor.untyped_storage()] = joined
+        return bool(joined)
+
+    def converted(self, tensor: Tensor, dtype: torch.dtype) -> Symbol:
+        """As a cast in PyTorch does it."""
+        value = self(tensor)
+        if dtype == torch.bool:
+            return value if tensor.dtype == dtype else ~formulas.is_zero(value)
+        if not dtype.is_floating_point:
+            if dtype != tensor.dtype and self.is_traced(tensor):
+                require_in_range(tensor, dtype)
+            value = value if value.kind is INTEGER else formulas.truncated(value)
+        return value.to(self.format_of(dtype))
+
+    # Where numbers go.
+
+    def fixed(self, tensor: Tensor) -> Tensor:
+        """For integers that steer the function. The trace holds only for these values."""
+        if self.is_data(tensor):
+            differs = ~formulas.equal(self(tensor), constant(self.builder, values_of(tensor)))
+            self.guards.append(Guard(differs.reshape(-1).max(0).number, users_line()))
+        return tensor
+
+    def leaves(self, tensor: Tensor, how: str) -> None:
+        """Its numbers are about to become Python's."""
+        if not (tensor := stored(tensor)).is_floating_point():
+            self.fixed(tensor)
+        elif self.is_data(tensor):
+            raise Refusal(f"{how} takes float data out of the trace; keep it in a tensor")
+
+
+def require_in_range(exact: Tensor, dtype: torch.dtype) -> None:
+    """The graph's integers do not wrap around."""
+    whole, limits = exact.double().trunc(), torch.iinfo(dtype)
+    if ((whole < limits.min) | (whole > limits.max)).any():
+        raise InputError(f"a value is beyond the range of {dtype}; clamp it, or use a wider type")
+
+
+def _whole(tensor: Tensor) -> Tensor:
+    return tensor.detach().as_strided((size_of(tensor),), (1,), 0)
