@@ -44,7 +44,9 @@ def test_a_wheel_runs_outside_the_checkout(tmp_path):
         names = archive.namelist()
     top = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert top == {"verify", "pytest_verify_numerics.py"}
-    assert "verify/data/kernels/filter/horner.cu" in names
+    assert {"verify/data/kernels/filter/horner.cu", "verify/data/fixtures/references.py"} <= {
+        *names
+    }
 
     script = "import verify.cli; print(verify.__file__); verify.cli.main()"
     ran = subprocess.run(

@@ -9,7 +9,7 @@ import pytest
 from tests.support import toy
 from verify import InputError, check, load
 from verify.errors import DefectError
-from verify.numerics.formats import FLOAT8_E4M3FN, Arithmetic
+from verify.numerics.formats import FLOAT8_E4M3FN, FLOAT32, TF32, Arithmetic
 
 KERNEL = "def project(x, w):\n    y = x.astype('f4') @ w.astype('f4')\n    {}\n    return y\n"
 
@@ -77,7 +77,19 @@ def test_a_declaration_that_cannot_be_judged_gets_no_verdict(kernel, monkeypatch
     monkeypatch.setattr("toy_projection.Projection.outputs", [y._replace(shape=(2, 96), axes=())])
     with pytest.raises(DefectError, match="one shape and arithmetic"):
         check(load("case.toml"), np.ones((2, 96)), backend="cpu")
-    in_fp8 = y._replace(arithmetic=Arithmetic(FLOAT8_E4M3FN))
-    monkeypatch.setattr("toy_projection.Projection.outputs", [in_fp8])
-    with pytest.raises(InputError, match="float8_e4m3fn cannot be judged"):
+    in_tf32 = y._replace(arithmetic=Arithmetic(TF32))
+    monkeypatch.setattr("toy_projection.Projection.outputs", [in_tf32])
+    with pytest.raises(InputError, match="TF32 cannot be judged"):
         load("case.toml")
+
+
+def test_a_result_in_8_bits_is_judged(kernel, monkeypatch):
+    np.save("x.npy", np.eye(2).reshape(1, 1, 2, 2))
+    np.save("w.npy", [[1.0, 2.0], [3.0, 4.0]])
+    y = load("case.toml")._case.problem.outputs[0]
+    in_fp8 = y._replace(arithmetic=Arithmetic(FLOAT8_E4M3FN, FLOAT32))
+    monkeypatch.setattr("toy_projection.Projection.outputs", [in_fp8])
+    for last, verdict in ((4, "pass"), (5, "fail")):
+        result = np.array([[[[1, 2], [3, last]]]], FLOAT8_E4M3FN.dtype)
+        (output,) = check(load("case.toml"), result, backend="cpu").outputs
+        assert (output.dtype, output.verdict) == ("float8_e4m3fn", verdict)

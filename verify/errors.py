@@ -34,6 +34,10 @@ class CannotRunError(VerifyError):
     """The machine cannot do what was asked: no GPU, no disk space, or no IEEE 754 arithmetic."""
 
 
+class MissingLibraryError(CannotRunError):
+    """PyTorch is not installed, or cannot use the device."""
+
+
 class DamagedError(VerifyError):
     """A packet is not what its manifest says."""
 
@@ -50,10 +54,10 @@ class WrongWhenTimedError(VerifyError):
 
 
 class KernelError(VerifyError):
-    """A user's kernel raised, hung or died."""
+    """A user's kernel or reference raised, hung or died."""
 
     def __init__(self, activity: str, fate: str) -> None:
-        super().__init__(f"the kernel {activity} {fate}")
+        super().__init__(f"{activity} {fate}")
 
 
 class DefectError(VerifyError):

@@ -7,6 +7,7 @@ ROWS = 100_000_000
 # With a direction the truth works on three copies of the entries, under 32-bit indices.
 ENTRIES = 300_000_000
 ELEMENTS = 1_000_000_000
+AXES = 32  # Of a seeded tensor.
 GRAPH_NODES = 1_000_000  # Of a reference: a loop of 4,096 steps may have 240 in each.
 GRAPH_ELEMENTS = 1 << 32  # In any one of them.
 SENT_FILES = 10_000  # To a cluster, from one folder.

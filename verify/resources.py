@@ -46,10 +46,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def code_hash() -> str:
     """Hash verify's sources, models and bundled cases, alike in a wheel and in a checkout."""
     state = hashlib.sha256()
-    trees = {"*.py": PACKAGE, "*.json": PACKAGE}
-    trees |= {"*.cu*": data_folder("kernels"), "*.toml": data_folder("fixtures")}
-    for pattern, root in trees.items():
-        for path in sorted(root.rglob(pattern)):
-            digest = hashlib.sha256(own_source(path)).hexdigest()
-            state.update(f"{digest} {path.relative_to(root).as_posix()}\n".encode())
+    kernels, fixtures = data_folder("kernels"), data_folder("fixtures")
+    trees = {PACKAGE: ("*.py", "*.json"), kernels: ("*.cu*",), fixtures: ("*.toml", "*.py")}
+    for root, patterns in trees.items():
+        for path in (path for pattern in patterns for path in sorted(root.rglob(pattern))):
+            if not (name := path.relative_to(root).as_posix()).startswith("data/"):
+                state.update(f"{hashlib.sha256(own_source(path)).hexdigest()} {name}\n".encode())
     return state.hexdigest()

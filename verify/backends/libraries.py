@@ -16,7 +16,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.cpu import Cpu
 from verify.backends.layout import Strides
 from verify.backends.memory import Memory
-from verify.errors import CannotRunError, InputError
+from verify.errors import CannotRunError, InputError, MissingLibraryError
 from verify.numerics.formats import BFLOAT16, FLOAT64, Format
 
 Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # Data, indices and row pointers.
@@ -108,7 +108,7 @@ class Torch(Library):
     def __init__(self, backend: Backend) -> None:
         self.backend, self._torch = backend, _imported("torch")
         if isinstance(backend, Gpu) and not self._torch.cuda.is_available():
-            raise CannotRunError("this PyTorch cannot use the GPU; try --backend cpu")
+            raise MissingLibraryError("this PyTorch cannot use the GPU; try --backend cpu")
 
     def dense(self, name: str, array: NDArray[Any], memory: Memory) -> Any:
         if array.dtype.name != BFLOAT16.name:

@@ -1,4 +1,4 @@
-"""A case: a problem, with what is to be judged and its limits. No user's code runs here."""
+"""A case: a problem, with what is to be judged and its limits. No kernel runs here."""
 
 import functools
 import time
@@ -103,6 +103,7 @@ def read_case(operation: Operation, name: str, table: Mapping[str, object], fold
     for output in problem.outputs:
         if output.format.name not in RESULT_FORMATS:
             raise InputError(f"{output.name}: results in {output.format.name} cannot be judged")
+    is_applied = problem.reference or all(output.format is result for output in problem.outputs)
     return Case(
         name,
         operation,
@@ -114,7 +115,7 @@ def read_case(operation: Operation, name: str, table: Mapping[str, object], fold
         folder,
         sources.files,
         sources.notes,
-        None if all(output.format is result for output in problem.outputs) else result,
+        None if is_applied else result,
     )
 
 

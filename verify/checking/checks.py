@@ -84,9 +84,12 @@ def as_handed(case: Case) -> Case:
 
 def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Checked:
     case = as_handed(case)
-    if isinstance(kernel, str):
-        return _check_ours(case, kernel, options)
-    return _check_function(case, kernel, options)
+    if not isinstance(kernel, str):
+        return _check_function(case, kernel, options)
+    if reference := case.problem.reference:  # Its one built-in kernel is its own run.
+        found = _check_function(case, reference.function, options, kernel)
+        return found.amended(function=None)
+    return _check_ours(case, kernel, options)
 
 
 def _judge(case: Case, backend: Backend, results: Results, options: Options) -> Checked:
@@ -151,11 +154,13 @@ def caller_of(
     return Caller(kernel, LIBRARIES[name](backend), case)
 
 
-def _check_function(case: Case, kernel: Address | Function, options: Options) -> Checked:
+def _check_function(
+    case: Case, kernel: Address | Function, options: Options, name: str | None = None
+) -> Checked:
     needs_gpu = (options.arrays or case.arrays, options.backend) == ("cupy", "auto")
     backend = open_backend("cuda" if needs_gpu else options.backend)
     caller = caller_of(case, kernel, options.arrays, backend)
-    library = caller.library
+    library, caller.name = caller.library, name or caller.name
     with working(f"Running {caller.name}"):
         results = caller.run(case.plan())
         again = results if results.faults else caller.run(case.plan(), "on its second run")

@@ -15,7 +15,7 @@ from verify.checking.protocol.problem import OutputSpec, Problem, Result
 from verify.errors import InputError, within
 from verify.io.npy import real_floats
 from verify.io.sources import Sources
-from verify.numerics.formats import Format
+from verify.numerics.formats import INTEGER, Format
 from verify.progress import working
 
 
@@ -67,7 +67,7 @@ def read_results(
     outputs, faults = [], []
     for spec, value in zip(problem.outputs, given, strict=True):
         array, rows = value, spec.shape[0] if len(spec.shape) == 1 else spec.matrix[0]
-        if not exchange.is_on_gpu(value):
+        if not (exchange.is_on_gpu(value) or _is_in_8_bits(spec, value)):
             array = sources.array(value, rows, spec.format, declared or spec.format)
         is_file = isinstance(value, str | os.PathLike | dict)
         name = str(sources.files[-1]) if is_file else "the output"
@@ -81,13 +81,21 @@ def read_results(
 
 def as_result(spec: OutputSpec, value: Any, verb: str) -> Result:
     """A copy in binary64, on the device that holds the value."""
-    array, kind = exchange.adopt(value)
+    array, kind = (value, spec.format) if _is_in_8_bits(spec, value) else exchange.adopt(value)
+    if spec.format is INTEGER and array.dtype.kind in "biu":
+        kind = INTEGER
     if array.shape not in shapes_of(spec):
         hint = " (it may be transposed)" if array.shape == spec.matrix[::-1] else ""
         raise WrongResult(f"{verb} the shape {array.shape}, not {spec.users_shape}{hint}")
     if isinstance(array, np.ndarray):
         return Result(real_floats(array).reshape(spec.matrix), kind)
     return Result(exchange.widened(array.reshape(spec.matrix), kind), kind)
+
+
+def _is_in_8_bits(spec: OutputSpec, value: Any) -> bool:
+    """`exchange` takes no 8-bit floats, so only NumPy's, of the declared type, are read."""
+    is_declared = type(value) is np.ndarray and value.dtype.name == spec.format.name
+    return is_declared and spec.format.itemsize == 1
 
 
 def shapes_of(spec: OutputSpec) -> set[tuple[int, ...]]:

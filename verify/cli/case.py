@@ -5,15 +5,14 @@ from typing import Literal
 
 from verify import progress
 from verify.cli.reply import STATUS, Reply, json_reply
-from verify.errors import InputError, within
-from verify.io.toml import read_table
+from verify.errors import InputError
 from verify.operations import catalogue
 
 
-def runs_users_code(name: str, kernel: str | None) -> bool:
-    path = catalogue.locate(name)
-    with within(name):
-        return ":" in str(read_table(path).get("kernel") if kernel is None else kernel)
+def runs_users_code(name: str, kernel: str | None, output: list[Path]) -> bool:
+    header = catalogue.header(name)
+    is_function = ":" in str(header.kernel if kernel is None else kernel)
+    return header.runs_reference or (is_function and not output)
 
 
 @progress.shown()

@@ -1,6 +1,6 @@
 """`verify certify`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from verify.checking.certificate import error_over_limit, worst_verdict
@@ -10,7 +10,7 @@ from verify.evidence.packets.certify import Row
 from verify.text import columns, counted, upper
 
 
-def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
+def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json: bool) -> Reply:
     errors = [(row, row.result) for row in rows if isinstance(row.result, VerifyError)]
     made = [(row, row.result) for row in rows if not isinstance(row.result, VerifyError)]
     status = first_status(
@@ -41,7 +41,9 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
             }
             for r, c in made
         ]
-        return json_reply({"packet": str(folder), "certificates": listed}, status)
+        return json_reply(
+            {"packet": str(folder), "certificates": listed, "left_out": left_out}, status
+        )
 
     table = [["case", "kernel", "backend", "verdict", "error/allowance", ""]]
     for row, c in made:
@@ -50,11 +52,17 @@ def answer(rows: Sequence[Row], folder: Path, json: bool) -> Reply:
         names = [row.case, c.kernel or "saved output", c.backend]
         doubts = c.function.probes.doubts() if c.function else {}
         remarks = [f"{counted(len(own), 'probe')} {verdict}" for verdict, own in doubts.items()]
+        if c.truth == "estimated":
+            remarks.append("against an estimated truth")
         if row.kept:
             remarks.append("kept from an earlier run")
         table.append([*names, c.verdict, ratio, "; ".join(remarks)])
     verdict = worst_verdict(c.verdict for _, c in made).upper()
     headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
+    if left_out:
+        headline += f"; {counted(len(left_out), 'case')} left out"
+    for why in dict.fromkeys(left_out.values()):
+        problems.append(f"left out {', '.join(k for k in left_out if left_out[k] == why)}: {why}")
     return Reply([headline, "", *columns(table), *(["", *problems] if problems else [])], status)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,9 +55,14 @@ def _positive(seconds: float) -> float:
 Timeout = Annotated[
     float,
     typer.Option(
-        metavar="SECONDS", callback=_positive, help="For your function's import, and each call."
+        metavar="SECONDS", callback=_positive, help="For each import and call of your code."
     ),
 ]
+
+
+def _refuse_reference(case: str, command: str) -> None:
+    if catalogue.runs_reference(case):
+        raise InputError(f"{case}: `verify {command}` does not take a reference; try `verify case`")
 
 
 @app.callback(invoke_without_command=True)
@@ -74,24 +80,26 @@ def _root(
 def _list(json: Json = False) -> Reply:
     """List the bundled cases."""
     cases = catalogue.descriptions()
-    return json_reply({"cases": cases}) if json else Reply(columns(list(cases.items())))
+    if json:
+        return json_reply({"cases": cases})
+    absent = ["", "The cases of the operation `reference` need PyTorch: pip install torch"]
+    return Reply([*columns(list(cases.items())), *([] if find_spec("torch") else absent)])
 
 
 @app.command("plan")
-def _plan(case: Case, backend: Backend = "auto", model: Model = None, json: Json = False) -> Reply:
-    """Show what is decided before dispatch. No kernel runs."""
-    from verify import progress
-    from verify.backends import open_backend
-    from verify.operations import cases
+def _plan(
+    case: Case,
+    backend: Backend = "auto",
+    model: Model = None,
+    timeout: Timeout = 600,
+    json: Json = False,
+) -> Reply:
+    """Show what is decided before dispatch. No kernel runs, but a reference is traced."""
+    from verify.cli.plan import answer
+    from verify.runtime.process import supervised
 
-    with progress.shown():
-        loaded = cases.load(case, model)
-        device = open_backend(backend if loaded.operation.models else "cpu").device
-        plan = loaded.plan().on(device)
-    if json:
-        return json_reply({"plan": plan.record})
-    heading = [f"{case}: {loaded.problem.describe()}", *loaded.notes, plan.headline()]
-    return Reply([*heading, "", *plan.explain()])
+    task = functools.partial(answer, case, backend, model, json)
+    return supervised(task, timeout) if catalogue.runs_reference(case) else task()
 
 
 @app.command("case")
@@ -132,7 +140,7 @@ def _case(
     task = functools.partial(
         answer, case, backend, kernel, arrays, output, save, rows, model, budget, probes, json
     )
-    return supervised(task, timeout) if not output and runs_users_code(case, kernel) else task()
+    return supervised(task, timeout) if runs_users_code(case, kernel, output) else task()
 
 
 @app.command("export")
@@ -140,6 +148,7 @@ def _export(
     case: Case, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False
 ) -> Reply:
     """Write the inputs as files, for a kernel in another language."""
+    _refuse_reference(case, "export")
     from verify import progress
     from verify.backends import open_backend
     from verify.checking.functions import export
@@ -166,6 +175,7 @@ def _faults(
     case: Case, backend: Backend = "auto", no_probes: NoProbes = False, json: Json = False
 ) -> Reply:
     """Show which planted faults a case catches, beside rules like allclose."""
+    _refuse_reference(case, "faults")
     from verify import progress
     from verify.backends import open_backend
     from verify.checking.functions import faults
@@ -200,6 +210,7 @@ def _bench(
     json: Json = False,
 ) -> Reply:
     """Verify kernels and library controls, and time those that pass."""
+    _refuse_reference(case, "bench")
     from verify.cli.bench import answer
     from verify.runtime.process import supervised
 
@@ -246,8 +257,8 @@ def _certify(
     settings = Settings(arrays, not no_probes, budget, timing, recorded_model(model))
     executor = Placement(timeout, scheduler, send or [], jobs).executor(backend != "cpu", timing)
     with progress.shown():
-        rows = certify(cases or [], kernel or [], backend, settings, out, executor)
-    return answer(rows, out, json)
+        rows, left_out = certify(cases or [], kernel or [], backend, settings, out, executor)
+    return answer(rows, left_out, out, json)
 
 
 @app.command("replay")

@@ -31,5 +31,6 @@ def check(case: Case, paths: Sequence[Path]) -> None:
 
 def save(case: Case, paths: Sequence[Path], outputs: Sequence[Result]) -> None:
     for path, spec, (values, kind) in zip(paths, case.problem.outputs, outputs, strict=True):
+        array = kind.store(values).reshape(spec.users_shape)
         with within(f"--save {path}"), replacing(path) as draft:
-            write_array(draft, kind.store(values).reshape(spec.users_shape))
+            write_array(draft, array.view("V1") if kind.itemsize == 1 else array)

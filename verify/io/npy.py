@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from verify import limits
 from verify.errors import InputError
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import BFLOAT16_BITS
+from verify.numerics.formats import BFLOAT16_BITS, RESULT_FORMATS, Format
 
 # The exceptions that NumPy raises for a damaged header.
 DAMAGE = (ValueError, OverflowError, SyntaxError, TypeError, EOFError, tokenize.TokenError)
@@ -37,11 +37,20 @@ def open_array(path: Path) -> NDArray[Any]:
     return np.asarray(array)
 
 
+def from_bits(stored: NDArray[Any], kind: Format | None) -> NDArray[Any]:
+    """NumPy has no bfloat16 or 8-bit floats, so a file holds their bits as void or unsigned."""
+    is_bits = stored.dtype.name.startswith(("void", "uint")) and not stored.dtype.names
+    if not (kind and is_bits and stored.itemsize == kind.itemsize) or hasattr(np, kind.name):
+        return stored
+    return stored.astype(stored.dtype.newbyteorder("="), copy=False).view(kind.dtype)
+
+
 def real_floats(stored: NDArray[Any]) -> Floats:
     """A copy in binary64, which holds narrower floats exactly and integers to nearest."""
     if stored.dtype == BFLOAT16_BITS:
         stored = (stored.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    if stored.dtype.name != "bfloat16" and (stored.dtype.kind not in "biuf" or stored.itemsize > 8):
+    is_numpys = stored.dtype.kind in "biuf" and stored.itemsize <= 8
+    if not is_numpys and stored.dtype.name not in RESULT_FORMATS:
         hint = '; for bfloat16, set storage = "bfloat16"' if stored.dtype == np.dtype("V2") else ""
         raise InputError(
             f"expected real numbers of at most 64 bits, found type {stored.dtype}{hint}"

@@ -20,13 +20,15 @@ _WIDEST_ITEM = 64  # Bytes. SciPy stores the name of the format as text.
 _DAMAGE = (*DAMAGE, LookupError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def read_npz(path: Path, variable: str | None) -> NDArray[Any] | Entries:
+def read_npz(
+    path: Path, variable: str | None, default: str | None = None
+) -> NDArray[Any] | Entries:
     try:
         with zipfile.ZipFile(path) as archive:
             sizes = {name.removesuffix(".npy"): _size(archive, name) for name in archive.namelist()}
         with np.load(path) as arrays:
             if not {"format", "shape", "data"} <= sizes.keys():
-                name = choose(list(sizes), variable)
+                name = choose(list(sizes), variable, default)
                 limits.require(sizes[name], limits.ELEMENTS, "elements")
                 return np.asarray(arrays[name])
             limits.require(max(sizes.values()), limits.ENTRIES, "entries")
@@ -39,8 +41,10 @@ def read_npz(path: Path, variable: str | None) -> NDArray[Any] | Entries:
         raise InputError(f"not a whole .npz file of numbers ({error})") from None
 
 
-def choose(names: Sequence[str], variable: str | None) -> str:
-    """The variable that was asked for, or the only one."""
+def choose(names: Sequence[str], variable: str | None, default: str | None = None) -> str:
+    """The variable that was asked for, or else `default` if the file has it, or the only one."""
+    if variable is None and default in names:
+        variable = default
     if not names:
         raise InputError("the file holds no array of numbers")
     if variable is None and len(names) > 1:

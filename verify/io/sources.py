@@ -20,12 +20,14 @@ from verify.io.listing import Matrix, StoredMatrix
 from verify.io.matlab import read_mat
 from verify.io.npz import read_npz
 from verify.io.printed import as_printed
+from verify.io.safetensors import read_safetensors
 from verify.io.text import open_text
 from verify.numerics.arrays import Indices, Sparse
 from verify.numerics.formats import BFLOAT16, BFLOAT16_BITS, Format
 
 _MATRIX_MARKET = (".mtx", ".mm")
-_BINARY = (".npy", ".npz", ".mat")
+_BINARY = (".npy", ".npz", ".mat", ".safetensors")
+_PICKLES = (".pt", ".pth", ".pkl", ".ckpt")
 
 
 class FileKeys(Keys):
@@ -74,21 +76,24 @@ class Sources:
         rows: int = 0,
         storage: Format | None = None,
         result: Format | None = None,
+        name: str | None = None,
     ) -> NDArray[Any]:
         """A dense array in the type that it is stored in. A .npy file is mapped, not yet read.
 
         A format that has no vectors may hold one of length `rows` as a row. NumPy saves
         bfloat16 as two void bytes. They are taken as that if `storage` says so, and in any
-        output, whose declared type is `result`.
+        output, whose declared type is `result`. Of several arrays, `name` is the default.
         """
         if not names_a_file(value):
             return _in_memory(value)
         path, keys = self.file(value, FileKeys)
         with within(path):
-            if (found := _read_known_format(path, keys.variable, square=False)) is None:
+            if (found := _read_known_format(path, keys.variable, False, name)) is None:
                 with open_text(path) as stream:
                     found = tables.read_numbers(tables.open_table(stream), rows, self._note)
         array = found.dense() if isinstance(found, Entries) else found
+        if result and result.itemsize == 1:
+            array = npy.from_bits(array, result)
         void, unsigned = array.dtype == np.dtype("V2"), array.dtype.name == "uint16"
         if (void and result) or (BFLOAT16 in (storage, result) and (void or unsigned)):
             bits: NDArray[Any] = array.astype(np.uint16) if array.dtype.kind == "u" else array
@@ -153,15 +158,19 @@ def _suffix(path: Path) -> str:
 
 
 def _read_known_format(
-    path: Path, variable: str | None, square: bool
+    path: Path, variable: str | None, square: bool, default: str | None = None
 ) -> NDArray[Any] | Entries | None:
     """Read a file whose name or banner gives its format. None for a plain table of numbers."""
     if (suffix := _suffix(path)) == ".npz":
-        return read_npz(path, variable or None)
+        return read_npz(path, variable or None, default)
+    if suffix == ".safetensors":
+        return read_safetensors(path, variable or None, default)
+    if suffix in _PICKLES:
+        raise InputError("pickles are never loaded; save the tensor as .safetensors or .npy")
     if suffix == ".mat":
         return read_mat(path, variable, square)
     if variable:
-        raise InputError("'variable' is for a .mat or .npz file")
+        raise InputError("'variable' is for a .mat or .npz file, or .safetensors")
     if suffix == ".npy":
         return npy.open_array(path)
     if suffix in _MATRIX_MARKET or matrix_market.has_banner(path):

@@ -1,4 +1,7 @@
-"""From a bundled id, a case file or a table of keys to a case. No user's code runs here."""
+"""From a bundled id, a case file or a table of keys to a case.
+
+Loading a case that names a `reference` runs that code. No other user's code runs here.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

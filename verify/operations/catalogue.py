@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from verify.errors import unknown
+from verify.errors import unknown, within
 from verify.io.paths import located
-from verify.io.toml import read_header
+from verify.io.toml import Header, read_header
 from verify.resources import data_folder
 
 
@@ -15,6 +15,17 @@ def bundled() -> dict[str, Path]:
 
 def descriptions() -> dict[str, str]:
     return {name: read_header(path).description for name, path in bundled().items()}
+
+
+def header(case: str) -> Header:
+    path = locate(case)
+    with within(case):
+        return read_header(path)
+
+
+def runs_reference(case: str) -> bool:
+    """Whether loading it would run the code of a reference."""
+    return header(case).runs_reference
 
 
 def locate(case: str) -> Path:

@@ -17,7 +17,14 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
 from verify.checking.functions import modules, watch
-from verify.errors import CannotRunError, InputError, KernelError, VerifyError, explained
+from verify.errors import (
+    CannotRunError,
+    InputError,
+    KernelError,
+    MissingLibraryError,
+    VerifyError,
+    explained,
+)
 from verify.io import mirror
 
 R = TypeVar("R")
@@ -148,7 +155,7 @@ def supervised(task: Callable[[], R], timeout: float) -> R:
 def picklable(error: Exception) -> VerifyError:
     """Rebuild an error, with its message and exit status, as one that a pipe can carry."""
     failure = explained(error)
-    kinds = (InputError, CannotRunError, VerifyError)
+    kinds = (InputError, MissingLibraryError, CannotRunError, VerifyError)
     is_absent = isinstance(error.__context__, FileNotFoundError | ModuleNotFoundError)
     hint = _NOT_SENT if is_absent and isinstance(error, KernelError) and mirror.is_entered() else ""
     return next(kind for kind in kinds if isinstance(failure, kind))(mirror.at_home(failure) + hint)

@@ -15,6 +15,7 @@ import distributed
 import numpy as np
 import pytest
 
+from tests.support.case_files import write_case, write_code
 from tests.support.packets import contents, manifest_of
 from verify.resources import PACKAGE
 from verify.runtime import remote
@@ -70,6 +71,24 @@ def farm(tmp_path_factory):
 def proofs(folder):
     found = contents(folder)
     return manifest_of(folder)["entries"], {n: c for n, c in found.items() if "/" in n}
+
+
+def test_a_reference_runs_on_the_workers_alone(farm, certify, verify):
+    pytest.importorskip("torch")
+    np.save("x.npy", np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32))
+    reference = "open('ran', 'w').close()\ndef f(x): return x @ x.T"
+    kernel = "from ref import f\ndef g(x): return f(x.double()).float()"
+    farm.add_workers(1)
+    certify(write_case(reference, 'x = "x.npy"', kernel=kernel), "--scheduler", farm.address)
+    assert list(manifest_of("packet")["entries"][0]["sources"]) == [
+        "case.toml",
+        "mine.py",
+        "ref.py",
+        "x.npy",
+    ]
+    write_code("mine.py", "from ref import f as g")
+    gated = verify("gate", "packet", "--scheduler", farm.address)
+    assert "accuracy: " in gated.out and not Path("ran").exists()
 
 
 def test_with_a_worker_killed_midway_the_proofs_are_the_local_ones(farm, certify, verify, dense):

@@ -4,9 +4,12 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 from verify.errors import InputError, unknown, within
@@ -16,13 +19,19 @@ from verify.io.paths import path_without_home
 Function = Callable[..., Any]
 
 
+class Imported(NamedTuple):
+    function: Function
+    file: Path | None  # The real path, if it was named by its file.
+    module: ModuleType
+
+
 class Address(NamedTuple):
     place: str  # A file or a module.
     attribute: str
     folder: Path  # Where the search starts.
 
     @classmethod
-    def parse(cls, text: str, folder: Path) -> Self:
+    def parse(cls, text: str, folder: Path, noun: str = "kernel") -> Self:
         """Nothing is imported."""
         place, _, attribute = text.rpartition(":")
         dotted = [attribute, *([] if place.endswith(".py") else [place])]
@@ -30,7 +39,7 @@ class Address(NamedTuple):
             part.isidentifier() for name in dotted for part in name.split(".")
         ):
             raise InputError(
-                f"expected a kernel like file.py:function or module:function, found {text!r}"
+                f"expected a {noun} like file.py:function or module:function, found {text!r}"
             )
         return cls(place, attribute, folder)
 
@@ -59,9 +68,17 @@ class Address(NamedTuple):
         file = self.file and mirror.at_home(self.file.resolve())
         return str(self._replace(place=file) if file else self)
 
-    def load(self) -> Function:
-        """This runs the user's code."""
-        module = self._run_file(self.file) if self.file else self._import()
+    def load(self, earlier: Imported | None = None) -> Imported:
+        """This runs the user's code. The file of `earlier` is not run again, even by an import."""
+        file = self.file and Path(os.path.realpath(self.file))
+        for folder in [file.parent] if file else [Path.cwd(), self.folder.resolve()]:
+            _search_first(folder)
+        module: Any
+        if earlier and file and file == earlier.file:
+            module = earlier.module
+        else:
+            with _importable(earlier):
+                module = self._run_file(self.file) if self.file else self._import()
         try:
             function: Function = functools.reduce(getattr, self.attribute.split("."), module)
         except AttributeError:
@@ -70,14 +87,13 @@ class Address(NamedTuple):
                 raise unknown("function", self.attribute, defined) from None
         if not callable(function):
             raise InputError(f"{self} is not a function")
-        return function
+        return Imported(function, file, module)
 
     @staticmethod
-    def _run_file(file: Path) -> Any:
+    def _run_file(file: Path) -> ModuleType:
         """From its source: cached bytecode can miss an edit made within a second."""
         with within(file):
             source, path = file.read_bytes(), file.resolve()
-        _search_first(path.parent)
         spec = importlib.util.spec_from_file_location(
             f"_verify_kernel_{path.stem}".replace(".", "_"), path
         )
@@ -86,15 +102,29 @@ class Address(NamedTuple):
         exec(compile(source, path, "exec"), vars(module))
         return module
 
-    def _import(self) -> Any:
-        _search_first(Path.cwd())
-        _search_first(self.folder.resolve())
+    def _import(self) -> ModuleType:
         try:
             return importlib.import_module(self.place)
         except ModuleNotFoundError as error:
             if error.name is None or not f"{self.place}.".startswith(f"{error.name}."):
                 raise
             raise InputError(f"{self}: there is no module named {error.name!r}") from None
+
+
+@contextmanager
+def _importable(earlier: Imported | None) -> Iterator[None]:
+    """For a while, an import that would find its file gets the module that was made from it."""
+    file = earlier and earlier.file
+    is_new = file and file.stem.isidentifier() and file.stem not in sys.modules
+    spec = importlib.util.find_spec(file.stem) if file and is_new else None
+    if not (earlier and spec and spec.origin == str(file)):
+        yield
+        return
+    sys.modules[spec.name] = earlier.module
+    try:
+        yield
+    finally:
+        sys.modules.pop(spec.name, None)
 
 
 def _search_first(folder: Path) -> None:

@@ -2,10 +2,8 @@
 
 import functools
 import inspect
-import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,12 +16,12 @@ from verify.backends.libraries import Library
 from verify.backends.memory import GuardedMemory, Memory
 from verify.backends.modes import Modes
 from verify.checking.case import Case
-from verify.checking.functions import watch
 from verify.checking.functions.address import Address, Function, source_file
+from verify.checking.functions.running import users_code
 from verify.checking.protocol.plan import Argument, Plan
 from verify.checking.protocol.problem import Input, OutputSpec, Problem, Result
 from verify.checking.results import Results, WrongResult, as_result
-from verify.errors import InputError, KernelError, within
+from verify.errors import InputError, within
 from verify.io.listing import is_same_matrix
 
 _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -44,7 +42,7 @@ class Caller:
         if isinstance(kernel, Address):
             self.name, self.address, self.source = str(kernel), kernel, kernel.file
             with self._running("while it was imported", importing=True):
-                self._function = kernel.load()
+                self._function = kernel.load(case.problem.reference).function
         else:
             self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
             self.address, self.source, self._function = Address.of(kernel), None, kernel
@@ -157,16 +155,14 @@ class Caller:
 
     @contextmanager
     def _running(self, occasion: str, importing: bool = False) -> Iterator[None]:
-        activity = f"{self.name} {occasion}".strip()
-        try:
-            with watch.running(activity), self.library.active(self._widest), self._modes.entered():
-                yield
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt | WrongResult) or (
-                importing and isinstance(error, InputError)
-            ):
-                raise
-            raise KernelError(activity, _reason(error, self.source)) from error
+        activity = f"the kernel {self.name} {occasion}".strip()
+        ours = (WrongResult, InputError) if importing else (WrongResult,)
+        with (
+            users_code(activity, self.source, ours),
+            self.library.active(self._widest),
+            self._modes.entered(),
+        ):
+            yield
 
 
 def _parameters(function: Function, offered: Collection[str]) -> tuple[list[str], list[str]]:
@@ -209,13 +205,3 @@ def _described(returned: object) -> str:
         kinds = ", ".join(type(item).__name__ for item in returned[:8])
         return f"a {type(returned).__name__} of {len(returned)} items ({kinds})"
     return "None" if returned is None else f"one {type(returned).__name__}"
-
-
-def _reason(error: BaseException, source: Path | None) -> str:
-    """The exception, with the last line of the user's own file that it passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if source and Path(frame.filename) == source.resolve()]
-    place = f" ({source.name}, line {own[-1].lineno})" if source and own else ""
-    return (
-        f"raised {type(error).__name__}: {' '.join(str(error).split())[:1000]}".rstrip(": ") + place
-    )

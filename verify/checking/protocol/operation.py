@@ -40,6 +40,7 @@ class Operation:
     exact_fields: tuple[str, ...] = ()
     estimated_fields: tuple[str, ...] = ()
     rows_share_errors: bool = False  # As the elements of a row do through a common sum.
+    allows_any_algorithm: bool = False  # So the errors of right kernels differ in size.
     # The labels of the outputs that a case with this certificate's inputs and settings has.
     labels: Callable[[Certificate[Any]], list[str]] = _outputs_in_settings
     # Its figures for a report. The plan is a table as it was read, so it may be malformed.

@@ -10,6 +10,7 @@ import numpy as np
 
 from verify.backends.layout import Layout, Strides
 from verify.checking.certificate import label_of, place_of
+from verify.checking.functions.address import Imported
 from verify.numerics.arrays import Floats, Sparse, digest, unmasked
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.outward import Interval, frobenius, sum_of_squares
@@ -70,6 +71,9 @@ class Result(NamedTuple):
 
 
 class Problem(ABC):
+    # The user's function that defines it, if one does. Its outputs then have the declared `result`.
+    reference: Imported | None = None
+
     @property
     @abstractmethod
     def inputs(self) -> Mapping[str, Input]:

@@ -5,7 +5,7 @@ That a figure has risen is proved. That it has risen by more than such chance is
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from verify.checking.certificate import Bounds, Output
 from verify.text import lower, upper
@@ -15,6 +15,7 @@ _FACTOR = 4  # The largest error may rise so many times.
 _GROSS = 64  # So large a rise is never put down to chance.
 _FEW = 16  # Independent errors: with fewer, the shares are too much a matter of chance themselves.
 _VISIBLE = 1.001  # Where truncation or the last rounding is most of an error, order moves it less.
+_ALGORITHM = 2  # Another algorithm in the same arithmetic may well have so many times the error.
 
 
 def loss(
@@ -46,6 +47,21 @@ def loss(
     is_better = _rise(now.frobenius, was.frobenius) > 1
     if shares[0] - shares[1] > _DEVIATIONS * deviation and was.dtype == now.dtype and not is_better:
         return f"{shares[1]:.2%} of the elements are correctly rounded, and {shares[0]:.2%} were"
+    return None
+
+
+def clear_loss(was: Output, now: Output, freedom: Callable[[], float]) -> str | None:
+    """As `loss`, where a kernel may follow any algorithm. `freedom` counts independent errors.
+
+    Chance has no cap here: with one error, as in a scalar, the baseline's may be near zero.
+    """
+    figures = {
+        "the error over |X|": (was.frobenius, now.frobenius, _ALGORITHM),
+        "the largest error": (was.max_abs, now.max_abs, _ALGORITHM * _FACTOR),
+    }
+    for name, (before, after, factor) in figures.items():
+        if (rise := _rise(before, after)) > factor and rise > factor * _fisher_ratio(freedom()):
+            return _risen(name, before, after)
     return None
 
 
@@ -118,6 +134,11 @@ def _chance_factor(shares: Sequence[float], are_rows: bool) -> float:
 
 
 def _fisher_factor(freedom: float) -> float:
+    return min(_fisher_ratio(freedom), _GROSS)
+
+
+def _fisher_ratio(freedom: float) -> float:
     from scipy.special import fdtri, ndtr
 
-    return min(math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS))), _GROSS)
+    freedom = min(freedom, 1e9)  # It may be infinite.
+    return math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS)))

@@ -1,5 +1,6 @@
 """The ways in which a run can fall short of its baseline. See docs/gate.md."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from verify import operations
 from verify.bench.report import Report
 from verify.checking.certificate import Certificate, changed, definition
 from verify.errors import InputError, unknown
-from verify.evidence.gate.accuracy import is_amplified_chance, loss
+from verify.evidence.gate.accuracy import clear_loss, is_amplified_chance, loss
 from verify.evidence.gate.speed import slowdown
 
 CAUSES = {
@@ -89,19 +90,9 @@ def compare(
     moved = [
         n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
     ]
-    swapped = old.kernel != new.kernel and all(c.kernel and not c.function for c in (old, new))
     for n in moved:
-        was, now = old.outputs[n], new.outputs[n]
-        by_rows = operations.find(new.operation).rows_share_errors
-        rows = now.matrix[0] if by_rows else None
-        # Two of our kernels differ by design, so nothing is put down to chance. But those that
-        # work along rows differ only in the order of their sums.
-        by_design = swapped and not by_rows
-        found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
-        if not found or now.verdict == "fail":
-            continue
-        if by_design or rows or not is_amplified_chance(was, now, baseline.shares[n], freedom(n)):
-            label = f"{now.label}: " if len(new.outputs) > 1 else ""
+        if found := _loss(baseline, today, n, functools.partial(freedom, n)):
+            label = f"{new.outputs[n].label}: " if len(new.outputs) > 1 else ""
             yield Regression("accuracy", label + found)
     if moved:
         why = _other_changes(old, new)
@@ -116,6 +107,25 @@ def compare(
             yield Regression("slower", why, 0)
         elif found := slowdown(*timed):
             yield Regression("slower", found)
+
+
+def _loss(baseline: Run, today: Run, n: int, freedom: Callable[[], float]) -> str | None:
+    """Of the output with that number. A failure is red already."""
+    old, new = baseline.certificate, today.certificate
+    was, now, operation = old.outputs[n], new.outputs[n], operations.find(new.operation)
+    if now.verdict == "fail":
+        return None
+    if operation.allows_any_algorithm:  # An integer differs only where rounding may turn it.
+        return None if now.dtype == "integer" else clear_loss(was, now, freedom)
+    rows = now.matrix[0] if operation.rows_share_errors else None
+    # Two of our kernels differ by design, so nothing is put down to chance. But those that work
+    # along rows differ only in the order of their sums.
+    swapped = old.kernel != new.kernel and all(c.kernel and not c.function for c in (old, new))
+    by_design = swapped and not rows
+    found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
+    if found and not (by_design or rows):
+        return None if is_amplified_chance(was, now, baseline.shares[n], freedom()) else found
+    return found
 
 
 def _is_same_kernel(was: str | None, now: str | None) -> bool:

@@ -13,6 +13,7 @@ from verify.text import columns, counted, printable
 Writer = Callable[[GateResult | VerifyError], str]
 
 _ACCEPT = "The baseline is unchanged. If this change is meant, accept it, and commit the packet:"
+_ESTIMATED = "against an estimated truth"
 
 
 def headline(gated: GateResult) -> str:
@@ -36,7 +37,12 @@ def _ran(case: GatedCase) -> str:
     """The baseline's name, and what ran if that is another."""
     new = case.certificate
     ran = f"{new.kernel or 'saved output'} on {new.backend}" if new else _name(case)
-    return ran if ran == _name(case) else f"{_name(case)}, now {ran}"
+    ran = ran if ran == _name(case) else f"{_name(case)}, now {ran}"
+    return f"{ran}, {_ESTIMATED}" if _is_estimated(case) else ran
+
+
+def _is_estimated(case: GatedCase) -> bool:
+    return case.certificate is not None and case.certificate.truth == "estimated"
 
 
 def _regressions(case: GatedCase) -> Iterator[tuple[str, Regression]]:
@@ -101,7 +107,8 @@ def junit(outcome: GateResult | VerifyError) -> str:
         add(test, "error", message=text_without_home(str(outcome)))
     for case in outcome.cases if isinstance(outcome, GateResult) else ():
         test = add(suite, "testcase", classname=case.case, name=_name(case))
-        text = "\n".join(printable(f"{label}: {s.detail}") for label, s in _regressions(case))
+        found = [f"{label}: {s.detail}" for label, s in _regressions(case)]
+        text = "\n".join(map(printable, [*found, _ESTIMATED] if _is_estimated(case) else found))
         causes = list(dict.fromkeys(s.cause for s in case.red or case.allowed))
         message = "; ".join(CAUSES[cause] for cause in causes)
         if case.red:

@@ -1,6 +1,5 @@
 """Runs a packet's cases again, and compares each with its baseline."""
 
-import functools
 import glob
 import os
 from collections.abc import Iterator
@@ -15,15 +14,23 @@ from verify.errors import (
     CannotRunError,
     DamagedError,
     InputError,
+    MissingLibraryError,
     VerifyError,
     WrongWhenTimedError,
     first_status,
 )
 from verify.evidence.gate.causes import Regression, Run, compare, unless_passed
+from verify.evidence.gate.freedom import freedom_of
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.jobs import ALL_KERNELS, BackendChoice, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
-from verify.evidence.packets.selection import identity, matches, recorded_kernel, select
+from verify.evidence.packets.selection import (
+    identity,
+    is_optional,
+    matches,
+    recorded_kernel,
+    select,
+)
 from verify.io.paths import located, path_without_home, shell_word, text_without_home
 from verify.limits import AUDIT_BUDGET
 from verify.operations import catalogue
@@ -102,23 +109,19 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         elif isinstance(result, Certified):
             today = _read_run(Packet(None, result.files), result.entry)
             baseline, new = _read_run(stored.packet, entry), today.certificate
-            freedom = functools.partial(_degrees_of_freedom, entry.case)
+            freedom = freedom_of(Job(entry.case, (), key(entry)[1], settings), executor)
             found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
         else:
             found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
         cases.append(_gated_case(*names, found, new, red))
+    for (case, _, _), made in results.items():  # As `certify` would, leave out what cannot run.
+        is_absent = case in uncertified and isinstance(made, MissingLibraryError)
+        if is_absent and is_optional(case, manifest.cases):
+            uncertified.remove(case)
     cases += [_new_case(*ran, made, red) for ran, made in results.items() if ran[0] in uncertified]
     accept = _accept_command(stored, overrides._replace(kernel=kernel))
     return GateResult(cases, uncertified, accept)
-
-
-def _degrees_of_freedom(case: str, output: int) -> float:
-    """No user's code runs. Only here does the gate's own process need the numerical libraries."""
-    from verify.evidence.gate.samples import degrees_of_freedom
-    from verify.operations import cases
-
-    return degrees_of_freedom(cases.load(case), output)
 
 
 def _gated_case(

@@ -1,33 +1,49 @@
 """How many independent errors an output has, as its trial runs show. This is an estimate."""
 
 import itertools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from verify.backends import open_backend
+from verify.backends import Choice, open_backend
 from verify.checking.case import Case
-from verify.checking.protocol.truth import Trials
+from verify.checking.protocol.truth import Deviations, Trials
+from verify.numerics.arrays import Floats
 
 _PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
 
 
 def degrees_of_freedom(case: Case, output: int) -> float:
     """Estimate n, taking the squared norm of an output's rounding error as a chi-square(n)."""
-    each = (own for truth in case.plan().truths(open_backend("cpu")) for own in truth.trials())
-    return _freedom(next(itertools.islice(each, output, None)))
+    return _of(next(itertools.islice(_runs(case, "cpu"), output, None)))
 
 
-def _freedom(trials: Trials) -> float:
+def degrees_of_each(case: Case, backend: Choice) -> list[float]:
+    return list(map(_of, _runs(case, backend)))
+
+
+def _runs(case: Case, backend: Choice) -> Iterator[Trials | Deviations]:
+    return (own for truth in case.plan().truths(open_backend(backend)) for own in truth.trials())
+
+
+def _of(runs: Trials | Deviations) -> float:
+    """A reference's errors may be shared along either axis. One turned comparison is one error."""
+    if isinstance(runs, Trials):
+        return _freedom(runs.run, runs.axis)
+    return 1.0 if runs.has_steps else min(_freedom(runs.run, axis) for axis in (0, 1))
+
+
+def _freedom(run: Callable[[int], Floats], axis: int) -> float:
     """Two independent errors with n degrees of freedom have a mean squared cosine of 1 / n.
 
     The difference of two runs has their rounding errors, and none of what all runs share.
     """
     with np.errstate(all="ignore"):
-        errors = [trials.run(n) - trials.run(n + _PAIRS) for n in range(_PAIRS)]
+        errors = [run(n) - run(n + _PAIRS) for n in range(_PAIRS)]
+        errors = [np.where(np.isfinite(error), error, 0.0) for error in errors]
         errors = [error / np.abs(error).max() for error in errors]
         units = [error / np.linalg.norm(error) for error in errors if np.isfinite(error).all()]
         squares = [
-            np.square((a * b).sum(axis=trials.axis)).sum()
-            for a, b in itertools.combinations(units, 2)
+            np.square((a * b).sum(axis=axis)).sum() for a, b in itertools.combinations(units, 2)
         ]
     return len(squares) / float(sum(squares)) if any(squares) else np.inf

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from verify.checking.certificate import Certificate, read_certificate
-from verify.errors import CannotRunError, InputError, VerifyError
+from verify.errors import CannotRunError, InputError, MissingLibraryError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.folder import Draft, drafting
@@ -30,8 +30,11 @@ def certify(
     settings: Settings,
     folder: Path,
     executor: Executor,
-) -> list[Row]:
-    """The packet is written unless a row holds an error."""
+) -> tuple[list[Row], dict[str, str]]:
+    """The packet is written unless a row holds an error.
+
+    With no patterns, a case is left out if its library cannot run. Those come second, with why.
+    """
     names, kernels = selection.select(patterns), list(map(selection.recorded_kernel, kernels))
     provenance = origin(folder)
     try:
@@ -45,6 +48,12 @@ def certify(
             ]
             done = perform(jobs, executor, draft.keep)
             results = [(job.case, made) for job, outcomes in done for made in outcomes.values()]
+            left_out = {
+                case: str(made)
+                for case, made in results
+                if isinstance(made, MissingLibraryError) and selection.is_optional(case, patterns)
+            }
+            results = [(case, made) for case, made in results if case not in left_out]
             rows = [_row(case, made, draft) for case, made in results]
             entries = [made.entry for _, made in results if isinstance(made, Certified)]
             if len(entries) == len(rows):
@@ -62,7 +71,7 @@ def certify(
         is_bad_path = isinstance(error, PermissionError | NotADirectoryError)
         kind = InputError if is_bad_path else CannotRunError
         raise kind(f"{folder}: cannot write the packet: {error.strerror or error}") from None
-    return rows
+    return rows, left_out
 
 
 def _row(case: str, result: Certified | VerifyError, draft: Draft) -> Row:

@@ -1,6 +1,6 @@
 """`verify replay --full`: rebuilds each case, and repeats its proof on the CPU.
 
-No user's code runs, and no cached reference is used.
+No user's code runs, so a case with a `reference` is not rebuilt. Nothing comes from the cache.
 """
 
 import functools
@@ -22,12 +22,17 @@ from verify.evidence.packets.differences import differences
 from verify.evidence.packets.manifest import Stored
 from verify.evidence.packets.witness import Witness, problem_table, reference_table
 from verify.numerics.formats import FORMATS
-from verify.operations import cases
+from verify.operations import cases, catalogue
 from verify.progress import track
 from verify.replay.log import Log
 from verify.replay.timings import UNTIMED
 from verify.replay.verdicts import NEVER_RECHECKED
 from verify.resources import code_hash
+
+_NOT_REBUILT = (
+    "that today's reference and inputs are the certified ones, and the whole proof: a replay "
+    "never runs a reference, but `verify gate` does"
+)
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:
@@ -37,12 +42,20 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
         lambda name: cases.load(name, stored.manifest.settings.model, True)
     )
     for index, log in enumerate(track(logs, "Repeating the proofs")):
-        case, certificate = load(stored.manifest.entries[index].case), stored.certificates[index]
+        entry, certificate = stored.manifest.entries[index], stored.certificates[index]
+        if catalogue.runs_reference(entry.case):
+            log.require(
+                certificate.operation == "reference",
+                f"today's case is not the certified one, which is a {certificate.operation}",
+            )
+            log.repeated = "nothing"
+            log.leave(_NOT_REBUILT)
+            continue
+        case = load(entry.case)
         then = definition(certificate.inputs, certificate.settings, certificate.accept)
         now = definition(
             case.problem.hashes(), case.settings(), case.accept.table() if case.accept else None
         )
-        entry = stored.manifest.entries[index]
         then["saved outputs"] = str(certificate.kernel is None)
         now["saved outputs"] = str(entry.kernel is None and bool(case.outputs))
         if changes := changed(then, now):

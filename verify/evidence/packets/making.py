@@ -29,7 +29,6 @@ from verify.evidence.packets.origin import file_hash, recorded_path
 from verify.evidence.packets.witness import Witness
 from verify.io import mirror
 from verify.io.paths import located
-from verify.io.toml import read_header
 from verify.operations import cases, catalogue
 from verify.replay.files import content_hash
 from verify.resources import cache_folder, code_hash
@@ -46,16 +45,17 @@ def make(job: Job) -> Outcomes:
     context = content_hash(ascii((job.commit, code_hash(), machine, job.settings)).encode())
     load = functools.cache(lambda: cases.load(job.case, job.settings.model, True))
     outcomes: Outcomes = {}
+    modules = set(sys.modules)
     for name in _kernels(job, backend):
         if entry := _still_valid(job, name, context):
             outcomes[name] = Certified(entry, {})
             continue
         try:
-            outcomes[name] = _make(job, load(), name, context, started)
+            outcomes[name] = _make(job, load(), name, context, started, modules)
         except (InputError, CannotRunError) as error:
             outcomes[name] = picklable(error)
     new = {name: o for name, o in outcomes.items() if isinstance(o, Certified) and o.files}
-    if job.settings.timing and new:
+    if job.settings.timing and new and not load().problem.reference:
         outcomes |= _with_timings(job, load(), backend, new)
     return outcomes
 
@@ -109,8 +109,9 @@ def _timing_error(report: Report, kernel: str) -> VerifyError | None:
 def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
     if ALL_KERNELS not in job.kernels:
         return job.kernels
+    name = catalogue.header(job.case).operation
     with within(job.case):
-        operation = operations.find(read_header(catalogue.locate(job.case)).operation)
+        operation = operations.find(name)
     offered = operation.kernels.items()
     ours = [name for name, k in offered if backend.name in k.backends and not k.is_control]
     return dict.fromkeys([*ours, *(name for name in job.kernels if name != ALL_KERNELS)])
@@ -132,21 +133,26 @@ def _reference_cache(case: Case) -> DiskCache:
     return DiskCache(cache_folder("references"), ascii(identity))
 
 
-def _make(job: Job, case: Case, name: str | None, context: str, started: int) -> Certified:
+def _make(
+    job: Job, case: Case, name: str | None, context: str, started: int, modules: set[str]
+) -> Certified:
+    """`modules` names those that had been imported before the case was loaded."""
     arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
     cache = _reference_cache(case)
     options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
-    # The first file is the case's own. A bundled one is covered by the hash of verify's sources.
-    used = set(case.files[1:] if job.case in catalogue.bundled() else case.files)
+    used = set(case.files)
+    if job.case in catalogue.bundled():  # The hash of verify's sources covers their folder.
+        used = {path for path in used if path.parent != case.folder}
     kernel = None if name is None else find_kernel(case.operation, name, Path())
     if kernel is None and case.outputs:
         checked = checks.check_outputs(case, case.outputs, case.folder, options)
     elif isinstance(kernel := kernel or case.default_kernel, Address):
-        before = set(sys.modules)
         checked = checks.check_kernel(case, kernel, options._replace(arrays=arrays))
-        used |= {*checked.sources, *_users_modules(set(sys.modules) - before)}
+        used |= {*checked.sources}
     else:
         checked = checks.check_kernel(case, kernel, options)
+    if ran_code := bool(case.problem.reference) or isinstance(kernel, Address):
+        used |= {*_users_modules(set(sys.modules) - modules)}
 
     certificate, witness = checked.certificate, checked.observer
     assert isinstance(witness, Witness)
@@ -159,10 +165,9 @@ def _make(job: Job, case: Case, name: str | None, context: str, started: int) ->
     files = {member_name(kind, job.case, label, c): c for kind, c in contents.items()}
     present = [path for path in used if path.is_file()]
     sources = dict(sorted((recorded_path(path), file_hash(path)) for path in present))
-    # A user's function can depend on anything, so it is always run again. So is a case with a file
+    # A user's code can depend on anything, so it is always run again. So is a case with a file
     # that changed during the run, since the hash may not be of the content that was read.
-    is_function = isinstance(kernel, Address)
-    reusable = not is_function and all(path.stat().st_mtime_ns < started for path in present)
+    reusable = not ran_code and all(path.stat().st_mtime_ns < started for path in present)
     certificate_name, witness_name = files
     facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
     return Certified(Entry(job.case, name, *facts, context if reusable else None), files)

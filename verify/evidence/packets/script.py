@@ -12,7 +12,7 @@ _HEADER = f'''{FIRST_LINE} on Python 3.11 or later and nothing else.
     python replay.py [DIR]
 
 Exit status: 0 whole and passed, 1 damaged or failed, 2 unreadable, 3 suspect or undecided.
-It shares no code with the prover. The rest of this file is a zip archive, so do not edit it.
+It shares no arithmetic with the check. The rest of this file is a zip archive, so do not edit it.
 To read its sources: python -m zipfile --extract replay.py sources
 """
 '''

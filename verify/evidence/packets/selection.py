@@ -10,7 +10,6 @@ from verify.checking.functions.address import Address
 from verify.errors import InputError, within
 from verify.evidence.packets.origin import recorded_path
 from verify.io.paths import located
-from verify.io.toml import read_header
 from verify.operations import catalogue
 from verify.resources import PROBES_FOLDER
 
@@ -57,11 +56,14 @@ def select(patterns: Sequence[str]) -> list[str]:
         if not (names := list(matches(pattern))):
             raise InputError(f"{pattern}: it matches no bundled id and no case file (*.toml)")
         for name in names:
-            path = catalogue.locate(name)
-            with within(name):
-                read_header(path)
+            catalogue.header(name)
             found.setdefault(identity(name), name)
     return list(found.values())
+
+
+def is_optional(case: str, patterns: Sequence[str]) -> bool:
+    """Whether it needs PyTorch, and was chosen only as one of all the bundled cases."""
+    return not patterns and catalogue.runs_reference(case)
 
 
 def identity(case: str) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from verify.operations import catalogue
 from verify.replay.files import content_hash
 from verify.runtime.bundle import files_under
 
-_NOT_FILES = ("operation", "description", "kernel")  # Keys of a case file.
+_NOT_FILES = ("operation", "description", "kernel", "reference")  # Keys of a case file.
 _LONGEST_PATH = 4096
 
 
@@ -62,7 +62,7 @@ def _whole_folder(folder: Path, named: Iterable[Path]) -> list[Path]:
 
 
 def installed_kernels(job: Job) -> Iterator[tuple[str, str]]:
-    """Kernels' modules in installed libraries, which are compared by hash instead of being sent."""
+    """Modules of kernels and references in installed libraries. Their hashes are compared."""
     for address in _addresses(job):
         places = [] if address.file else _package(address.place, address.folder)
         if places and not any(map(is_users, places)):
@@ -94,8 +94,9 @@ def _table(case: str) -> Mapping[str, object]:
 
 def _addresses(job: Job) -> Iterator[Address]:
     named = [(name, Path()) for name in job.kernels if name]
-    if None in job.kernels and isinstance(own := _table(job.case).get("kernel"), str):
-        named.append((own, located(job.case).parent))
+    for key in ("reference", "kernel") if None in job.kernels else ("reference",):
+        if isinstance(own := _table(job.case).get(key), str):
+            named.append((own, located(job.case).parent))
     for name, folder in named:
         with contextlib.suppress(InputError):  # A built-in kernel has no address.
             yield Address.parse(name, folder)

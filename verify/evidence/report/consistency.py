@@ -62,12 +62,13 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
     ):
         yield f"its verdict is {output.verdict}, but it records a failure"
     ratios = output.error_over_expected
-    if (output.verdict == "suspect") != bool(ratios and ratios.most > 1):
+    is_unexpected = bool(ratios and ratios.most > 1)  # A failure may have these figures too.
+    if output.verdict != "fail" and (output.verdict == "suspect") != is_unexpected:
         yield f"its verdict is {output.verdict}, which error_over_expected contradicts"
     if output.verdict == "pass":
         if not (ratios or certificate.accept or certificate.format == 1):
             yield "it passes with one limit only"
-        yield from _of_pass(output, certificate.accept)
+        yield from _of_pass(output, certificate.accept, certificate.operation == "reference")
     if profile := output.profile:
         if sum(map(int, profile.ulps.split())) + profile.unbounded != output.elements:
             yield "its histogram does not count each element once"
@@ -76,12 +77,14 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
                 yield "the violations in its bands do not add up"
 
 
-def _of_pass(output: Output, accept: dict[str, str] | None) -> Iterator[str]:
+def _of_pass(output: Output, accept: dict[str, str] | None, is_modelled: bool) -> Iterator[str]:
+    """Where the expected error is modelled, a pass needs no finite allowance."""
     if output.undecided:
         yield "it passes, but has undecided elements"
     if output.worst.value is None:
         yield "it passes, but an element is not finite"
-    if not accept and ((ratio := output.error_over_allowance[1]) is None or ratio > _ROUNDED):
+    ratio = output.error_over_allowance[1]
+    if not accept and (not is_modelled if ratio is None else ratio > _ROUNDED):
         yield "it passes, but its error is not bounded within the allowance"
     limits: dict[str, Fraction | float | None] = {
         "error_over_allowance": 1,

@@ -26,8 +26,11 @@ from verify.text import counted, percent
 _MOST_LEVELS = 140  # About so many levels of a cone are drawn.
 
 
-def plots(output: Output, limit: str) -> list[Plot]:
-    """`limit` is the word for an element's bound: "limit" or "allowance"."""
+def plots(output: Output, limit: str, is_graph: bool) -> list[Plot]:
+    """`limit` is the word for an element's bound: "limit" or "allowance".
+
+    A graph's cone counts the rows of all its steps, so the output's own are no ceiling.
+    """
     profile, audit, (height, width) = output.profile, output.audit, output.matrix
     rows = audit.rows if audit else []
     found = [_along(output, "row", height, profile.rows if profile else None, rows, limit)]
@@ -36,7 +39,7 @@ def plots(output: Output, limit: str) -> list[Plot]:
         found.append(_along(output, "column", width, profile.columns, columns, limit))
     found.append(_histogram(output))
     if audit and audit.cone and audit.cone.depth:
-        found.append(_cone(audit.cone, audit.proved_bits, height))
+        found.append(_cone(audit.cone, audit.proved_bits, None if is_graph else height))
     return found
 
 
@@ -124,10 +127,10 @@ def _histogram(output: Output) -> Plot:
     return Plot(title, f"Of all {counted(output.elements, 'element')}. {nearest}", marks)
 
 
-def _cone(cone: Cone, proved_bits: int, height: int) -> Plot:
+def _cone(cone: Cone, proved_bits: int, height: int | None) -> Plot:
     totals = list(itertools.accumulate(cone.levels))
     x = Scale(0, max(len(totals) - 1, 1), LEFT, RIGHT)
-    y = Scale.over_decades([totals[0], height], BOTTOM, TOP)
+    y = Scale.over_decades([totals[0], height or totals[-1]], BOTTOM, TOP)
     y = y._replace(high=y.high + 0.12 * (y.high - y.low))
     steps = sorted({*range(0, len(totals), len(totals) // _MOST_LEVELS + 1), len(totals) - 1})
     edge = [(x(step), y(totals[step])) for step in steps]
@@ -135,7 +138,7 @@ def _cone(cone: Cone, proved_bits: int, height: int) -> Plot:
         *axes(x.ticks(whole=True), y.ticks(), "steps from an audited row"),
         mark("path", "wash", d=path([(LEFT, BOTTOM), *edge, (edge[-1][0], BOTTOM)])),
         mark("path", "line c0", d=path(edge)),
-        *level(y(height), "all rows"),
+        *(level(y(height), "all rows") if height else ()),
     ]
     reach = f"{totals[-1]:,} within {counted(cone.depth, 'step')}"
     cut = "The cone is whole" if cone.complete else "It is cut there, and the rest is bounded"

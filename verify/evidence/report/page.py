@@ -62,6 +62,8 @@ def _headline(source: Source, state: str, counts: collections.Counter[str]) -> s
     if state == "damaged":
         return f"DAMAGED: do not rely on this {'packet' if source.is_packet else 'certificate'}"
     total = counted(counts.total(), "certificate")
+    if estimated := sum(item.certificate.truth == "estimated" for item in source.items):
+        total += f", {estimated:,} against an estimated truth"
     if state != "pass":
         return f"{state.upper()}: {counts[state]:,} of {total}"
     return f"PASS{'' if source.is_replayed else ' as recorded'}: {total}"

@@ -87,7 +87,9 @@ def _drawn(section: Section, item: Item, source: Source) -> Section:
         accept=[(name, upper(Fraction(x))) for name, x in (certificate.accept or {}).items()],
         ratios=[_ratio(output, certificate.accept) for output in certificate.outputs],
         plotted=[
-            Plotted(output, outputs.plots(output, section.limit))
+            Plotted(
+                output, outputs.plots(output, section.limit, certificate.operation == "reference")
+            )
             for output in ranked[:_MOST_PLOTTED]
         ],
         plot_data=list(map(drawn, operations.find(certificate.operation).plot_data(certificate))),

@@ -1,28 +1,40 @@
 """The operation `reference`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from msgspec import field
-
-from verify.checking.case import Case, CaseKeys
+from verify.backends.base import Backend
+from verify.checking.case import Case
 from verify.checking.protocol.operation import Operation
 from verify.errors import InputError
 from verify.io.arithmetic import read_format
 from verify.io.keys import convert
+from verify.operations.reference.casefile import CaseFileKeys, ReferenceKeys, load
 from verify.operations.reference.planned import GraphRecord, ReferencePlan
-from verify.operations.reference.problem import DeclaredKeys, TracedProblem, traced
+from verify.operations.reference.problem import TracedProblem, traced
 
 
-class ReferenceKeys(CaseKeys):
-    arithmetic: DeclaredKeys = field(default_factory=DeclaredKeys)
+class _OwnRun:
+    """PyTorch's own run of a case file's reference, with its default settings."""
+
+    backends = ("cpu", "cuda")
+    is_control = False
+    has_twin = False
+
+    def sources(self, backend: Backend) -> list[Path]:
+        return []
 
 
-def _load(keys: Any, sources: Any) -> TracedProblem:
-    raise InputError("a reference is given in Python, by verify.Reference")
-
-
-OPERATION = Operation("reference", ReferenceKeys, _load, ReferencePlan, records=(GraphRecord,))
+OPERATION = Operation(
+    "reference",
+    CaseFileKeys,
+    load,
+    ReferencePlan,
+    kernels={"pytorch": _OwnRun()},
+    records=(GraphRecord,),
+    allows_any_algorithm=True,
+)
 
 
 def case_of(

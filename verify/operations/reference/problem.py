@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.errors import CannotRunError, unknown, within
+from verify.errors import MissingLibraryError, unknown, within
 from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared
 from verify.graph.symbols import working
@@ -58,7 +58,9 @@ def traced(
 
 def require_pytorch() -> None:
     if importlib.util.find_spec("torch") is None:
-        raise CannotRunError("a reference is traced with PyTorch; install it: pip install torch")
+        raise MissingLibraryError(
+            "a reference is traced with PyTorch; install it: pip install torch"
+        )
 
 
 class TracedProblem(Problem):

@@ -1,0 +1,47 @@
+"""The keys of a reference's case file, and the problem that they describe."""
+
+from typing import Any
+
+from msgspec import field
+
+from verify.checking.case import CaseKeys
+from verify.checking.functions.address import Address
+from verify.errors import InputError, within
+from verify.io.arithmetic import read_format
+from verify.io.sources import Sources
+from verify.operations.reference.inputs import Given, read_inputs
+from verify.operations.reference.problem import DeclaredKeys, TracedProblem, require_pytorch
+
+
+class ReferenceKeys(CaseKeys):
+    """Those that Python has too."""
+
+    arithmetic: DeclaredKeys = field(default_factory=DeclaredKeys)
+
+
+class CaseFileKeys(ReferenceKeys, kw_only=True):
+    reference: str
+    backward: Any = False
+    inputs: dict[str, Any] = field(default_factory=dict)
+
+
+def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
+    """This runs the user's code, once all else has been read."""
+    declared, result = keys.arithmetic.declared(), read_format("result", keys.result)
+    with within("reference"):
+        address = Address.parse(keys.reference, sources.folder, "function")
+    require_pytorch()
+    inputs, backward = read_inputs(
+        {"inputs": keys.inputs, "backward": keys.backward}, sources
+    ).values()
+    cotangents = backward if isinstance(backward, list) else [backward]
+    if not isinstance(backward, bool) and not all(isinstance(own, Given) for own in cotangents):
+        raise InputError("backward: expected true, false, or a tensor for each output")
+    if address.file:
+        sources.path(address.place)
+    from verify.operations.reference.pytorch.loading import imported_and_traced
+
+    reference, trace = imported_and_traced(address, inputs, backward, result)
+    problem = TracedProblem(address.attribute, trace, declared)
+    problem.reference = reference
+    return problem

@@ -1,0 +1,110 @@
+"""Imports the reference that a case file names, and traces it on the CPU."""
+
+import copy
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from verify.backends.modes import Modes
+from verify.checking.functions.address import Address, Function, Imported, source_file
+from verify.checking.functions.running import users_code
+from verify.errors import InputError, VerifyError, unknown
+from verify.numerics.formats import Format
+from verify.operations.reference.inputs import Given
+from verify.operations.reference.pytorch.arguments import state_of
+from verify.operations.reference.pytorch.calls import Calls
+from verify.operations.reference.pytorch.tracing import trace
+from verify.operations.reference.trace import Trace
+
+
+def imported_and_traced(
+    address: Address, inputs: Mapping[str, Any], backward: Any, result: Format | None
+) -> tuple[Imported, Trace]:
+    """The import is seeded, so that a module's random parameters are the same on each run."""
+    given, cotangents = {name: _tensors(own) for name, own in inputs.items()}, _tensors(backward)
+    name = f"the reference {address}"
+    with Modes().entered(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        with users_code(f"{name} while it was imported", address.file, (InputError,)):
+            imported = address.load()
+        function = imported.function
+        if isinstance(function, type) and issubclass(function, nn.Module):
+            raise InputError(f"{address} is a class; name an instance of it")
+        source = address.file or source_file(_called(function))
+        with users_code(name, source, (VerifyError,)):
+            if isinstance(function, nn.Module):
+                # A file is run afresh for this case, but an imported module's objects are shared.
+                function = (function if address.file else copy.deepcopy(function)).cpu()
+            args, kwargs = _bound(function, _without_state(function, given))
+            traced = trace(function, args, kwargs, cotangents, result)
+    assert isinstance(traced.calls, Calls)
+    calls = dataclasses.replace(traced.calls, lends_state=True)
+    return imported._replace(function=function), traced._replace(calls=calls)
+
+
+def _tensors(tree: Any) -> Any:
+    if isinstance(tree, list):
+        return list(map(_tensors, tree))
+    if not isinstance(tree, Given):
+        return tree
+    bits = torch.from_numpy(tree.array.view(f"i{tree.array.itemsize}"))
+    return bits.view(getattr(torch, tree.array.dtype.name)).requires_grad_(tree.requires_grad)
+
+
+def _called(function: Function) -> Function:
+    return function.forward if isinstance(function, nn.Module) else function
+
+
+def _parameters(function: Function) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(_called(function)).parameters)
+    except (TypeError, ValueError):  # One of PyTorch's own has no signature.
+        return dict(inspect.signature(lambda *args, **kwargs: None).parameters)
+
+
+def _without_state(function: Function, given: dict[str, Any]) -> dict[str, Any]:
+    """Puts those that name a module's parameters and buffers in their places."""
+    state = {k: own for k, own in state_of(function).items() if k not in _parameters(function)}
+    for name in (name for name in state if name in given):
+        new, old = given[name], state[name]
+        if not isinstance(new, Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
+            found = _described(new) if isinstance(new, Tensor) else "no tensor"
+            raise InputError(f"inputs.{name}: the module's is {_described(old)}; this is {found}")
+        old.data = new.detach()
+    return {name: own for name, own in given.items() if name not in state}
+
+
+def _described(tensor: Tensor) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+
+
+def _bound(function: Function, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Arguments with no default go by position, and the others by name.
+
+    Tensors that the signature does not name go to its `*args`, in the order of the case file.
+    """
+    parameters = _parameters(function).values()
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    kinds, others = {p.kind for p in parameters}, [name for name in given if name not in named]
+    gathered = []
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        gathered = [name for name in others if isinstance(given[name], Tensor)]
+    if inspect.Parameter.VAR_KEYWORD not in kinds and (extra := {*others} - {*gathered}):
+        raise unknown("input", min(extra), [*named, *state_of(function)])
+    if missing := [k for k, p in named.items() if p.default is p.empty and k not in given]:
+        raise InputError(f"inputs: the reference's argument {missing[0]!r} is missing")
+    placed = [p for p in named.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    while placed and not gathered and _can_be_named(placed[-1], given):
+        placed.pop()
+    args = [given.get(p.name, p.default) for p in placed] + [given[name] for name in gathered]
+    rest = given.keys() - {*(p.name for p in placed), *gathered}
+    return args, {name: given[name] for name in [*named, *sorted(others)] if name in rest}
+
+
+def _can_be_named(parameter: inspect.Parameter, given: Mapping[str, Any]) -> bool:
+    is_placed = parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in given
+    return parameter.default is not parameter.empty and not is_placed
