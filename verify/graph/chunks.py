@@ -63,7 +63,7 @@ def _spanning(first: int, last: int, shape: Shape) -> Box:
 
 
 def _needs(node: Node, shapes: list[Shape], box: Box) -> tuple[Box, list[Box]]:
-    """The least box around this one that can be computed apart, and the operands' boxes for that."""
+    """The least box around this one that can be computed apart, and the operands' boxes for it."""
     name, options = node.primitive, node.options
 
     def widened(own: Box, shape: Shape, axes: Shape) -> Box:
@@ -133,7 +133,7 @@ class _Rewriter:
         return self._add(Node("update", (zeros, *(new for _, new in pieces)), shape, None, places))
 
     def _split(self, number: int, box: Box) -> Iterator[Box]:
-        """Halves its first long axis, for as long as that makes the largest node behind it smaller."""
+        """Halves its first long axis, while that makes the largest node behind it smaller."""
         axis = next((at for at, along in enumerate(box) if len(along) > 1), None)
         if axis is not None and (largest := self._largest(number, box)) > self._limit:
             middle = len(box[axis]) // 2

@@ -17,6 +17,7 @@ _PERIODS = (*range(2, 65), 96, 128, 192, 256, 512, 1024, 2048, 4096)
 _EXPLAINED = 0.1  # A cause leaves at most this much of the error's norm.
 _WIDESPREAD = 0.25
 _NOISE_RANGE = (1 / 30, 4)  # Of the error, over that of a kernel which loses precision throughout.
+_ROUGH = 1 / 4
 
 
 def clusters(outside: Indices, spec: OutputSpec) -> list[str]:
@@ -106,13 +107,14 @@ def causes(
             if _norm(output_of_1 - result / unit) < _EXPLAINED * error:
                 found.append(f"{fault.cause}: it matches that fault's result")
             elif fault.is_noise:
-                ratio = error / _norm(result / unit - truth_of_1)
-                if _NOISE_RANGE[0] < ratio < _NOISE_RANGE[1]:
+                ratio = error / _norm(own := result / unit - truth_of_1)
+                is_spread = _roughness(output_of_1 - truth_of_1, own) > _ROUGH * ratio
+                if _NOISE_RANGE[0] < ratio < _NOISE_RANGE[1] and is_spread:
                     noise.append((abs(math.log(ratio)), f"{fault.cause}: the error has that size"))
     widespread = not len(wrong) or len(wrong) > _WIDESPREAD * output.size
     if widespread and (digits := _digits(output, storage)):
         return [*found, f"it was written with only {digits} significant digits"]
-    if noise and widespread and not found:
+    if noise and not found:
         found.append(min(noise)[1])
     if storage is FLOAT64 and FLOAT32.holds(output) and not FLOAT32.holds(truth) and output.any():
         found.append("float32 precision: every value is a float32 number")
@@ -121,6 +123,16 @@ def causes(
 
 def _norm(values: Floats) -> np.float64:
     return np.float64(np.sqrt(np.square(values).sum()))
+
+
+def _roughness(errors: Floats, noise: Floats) -> float:
+    """How much neighbours' errors typically differ, over the same for this noise.
+
+    A fault in one tile, or one that shifts whole blocks, leaves most neighbours alike.
+    """
+    found, expected = (np.abs(np.diff(own.reshape(-1))) for own in (errors, noise))
+    where = expected > 0
+    return float(np.median(found[where]) / np.median(expected[where])) if where.any() else 0.0
 
 
 def _digits(output: Floats, storage: Format) -> int | None:

@@ -1,0 +1,167 @@
+"""What a reference's verdict rests on: outputs, kinks, masks, wide balls and the second limit."""
+
+import json
+
+import pytest
+
+import verify
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def normal(*shape, seed=0, dtype=torch.float32):
+    generator = torch.Generator().manual_seed(seed + sum(shape))
+    return torch.randn(*shape, generator=generator, dtype=torch.float64).to(dtype)
+
+
+def checked(problem, kernel):
+    return verify.check(problem, kernel, backend="cpu", budget=1)
+
+
+def verdict(problem, kernel):
+    return checked(problem, kernel).verdict
+
+
+def mlp(x, w, v):
+    return F.layer_norm(x + F.gelu(x @ w) @ v, x.shape[-1:])
+
+
+def mlp_arguments(dtype):
+    return (
+        normal(12, 32, dtype=dtype),
+        normal(32, 96, dtype=dtype) / 6,
+        normal(96, 32, dtype=dtype) / 9,
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factor"),
+    [(torch.float64, 1e-13), (torch.float32, 2e-5), (torch.float16, 1e-2), (torch.bfloat16, 8e-2)],
+)
+def test_the_second_limit_is_a_few_dozen_roundings(dtype, factor):
+    args = mlp_arguments(dtype)
+    problem, y = verify.Reference(mlp, args), mlp(*args)
+    certificate = checked(problem, y)
+    assert (certificate.verdict, certificate.truth) == ("pass", "proved")
+    assert certificate.outputs[0].audit.proved_bits > 200
+    assert verdict(problem, y * (1 + factor)) in ("fail", "suspect")
+    y[5, 7] += 4 * factor
+    assert verdict(problem, y) in ("fail", "suspect")
+
+
+def test_a_float64_result_has_a_truth_of_two_words():
+    x = normal(500, dtype=torch.float64)
+    output = checked(verify.Reference(lambda x: x * 3, (x,)), x * 3).outputs[0]
+    low, high = output.max_ulp
+    assert 0.49 < low <= high < 0.5001 and output.correctly_rounded == 1
+
+
+def test_a_float64_reference_declares_nothing_for_narrower_inputs():
+    a, b = normal(8, 300), normal(300, 9)
+    problem = verify.Reference(lambda a, b: a.double() @ b.double(), (a, b))
+    assert verdict(problem, a @ b) == "pass"
+    assert verdict(problem, (a @ b).half()) != "pass"
+
+
+@pytest.mark.parametrize(
+    "wrong", [torch.zeros_like, torch.neg, lambda y: y.roll(1), lambda y: y * torch.nan]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_plainly_wrong_result_never_passes(dtype, wrong):
+    args = mlp_arguments(dtype)
+    assert verdict(verify.Reference(mlp, args), wrong(mlp(*args))) in ("fail", "suspect")
+
+
+def test_either_side_of_a_kink_passes_but_only_there():
+    def reference(x):
+        return ((x + 1e-9) - 1).relu()
+
+    x = torch.tensor([1.0, -2.0, *[3.0] * 28])
+    problem, y = verify.Reference(reference, (x,), backward=torch.ones(30)), reference(x)
+    for slopes, expected in (([0, 0], "pass"), ([1, 0], "pass"), ([1, 1], "fail")):
+        assert verdict(problem, (y, torch.tensor([*slopes, *[1.0] * 28]))) == expected
+
+
+def test_integers_must_be_equal_unless_rounding_could_turn_them():
+    def reference(x):
+        return (x * 0.1 + 1).argmax(-1)
+
+    x = torch.tensor([[0.0, 1e-8, -1], *[[0.0, 1, 2]] * 63])
+    problem = verify.Reference(reference, (x,))
+    for first, rest, expected in ((0, 2, "pass"), (1, 2, "pass"), (1, 1, "fail")):
+        assert verdict(problem, torch.tensor([first, *[2] * 62, rest])) == expected
+
+
+def test_a_masked_element_must_be_exactly_zero():
+    def reference(x):
+        return x.masked_fill(torch.ones(8, 8).triu(1).bool(), -torch.inf).softmax(-1)
+
+    problem, y = verify.Reference(reference, (x := normal(8, 8),)), reference(x)
+    assert verdict(problem, y) == "pass"
+    y[2, 5] = 1e-30
+    assert verdict(problem, y) == "fail"
+
+
+def test_an_argument_changed_in_place_is_an_output_and_any_other_is_a_fail():
+    def reference(x, residual):
+        return residual.add_(x).tanh()
+
+    problem = verify.Reference(reference, (normal(50), normal(50, seed=1)))
+    assert [y.name for y in checked(problem, reference).outputs] == ["output", "residual"]
+    assert verdict(problem, reference) == "pass"
+    assert verdict(problem, lambda x, residual: (residual + x).tanh()) == "fail"
+    assert verdict(problem, lambda x, residual: (reference(x, residual), x.zero_())[0]) == "fail"
+
+
+def test_gradients_can_be_given_with_the_result():
+    a, b = normal(5, 40), normal(40, 6)
+    problem = verify.Reference(torch.mm, (a, b), backward=True)
+    (g,) = problem.cotangents
+    assert verdict(problem, (a @ b, g @ b.T, a.T @ g)) == "pass"
+    outputs = checked(problem, (a @ b, g @ b.T, a.T @ -g)).outputs
+    assert [y.verdict for y in outputs] == ["pass", "pass", "fail"]
+
+
+def rotations(x, w):
+    for _ in range(150):
+        x = x @ w
+    return x
+
+
+def test_a_truth_too_wide_for_two_words_is_called_an_estimate():
+    args = normal(4, 16), torch.linalg.qr(normal(16, 16)).Q
+    problem, y = verify.Reference(rotations, args), rotations(*args)
+    certificate = checked(problem, y)
+    assert (certificate.verdict, certificate.truth) == ("pass", "estimated")
+    assert verdict(problem, y * 1.001) == verdict(problem, 0 * y) == "suspect"
+    assert verdict(problem, y * torch.nan) == "fail"
+    with pytest.raises(AssertionError, match=r"^SUSPECT.*estimated"):
+        verify.assert_accurate(problem, y * 1.001, backend="cpu")
+
+
+def test_a_chaotic_reference_never_passes():
+    def logistic(x):
+        for _ in range(60):
+            x = 4 * x * (1 - x)
+        return x
+
+    x = normal(200).sigmoid()
+    for y in (logistic(x), x):
+        assert verdict(verify.Reference(logistic, (x,)), y) == "undecided"
+
+
+def test_the_same_input_gets_the_same_certificate():
+    args = mlp_arguments(torch.bfloat16)
+    first, second = (
+        json.loads(checked(verify.Reference(mlp, args, backward=True), mlp).to_json())["outputs"]
+        for _ in range(2)
+    )
+    assert first == second
+
+
+def test_your_own_limits_stand_in_place_of_ours():
+    x = normal(300)
+    for limit, expected in (("1e-2", "pass"), ("1e-4", "fail")):
+        problem = verify.Reference(torch.exp, (x,), accept={"relative": limit})
+        assert verdict(problem, x.exp() * 1.001) == expected
