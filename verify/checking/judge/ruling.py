@@ -13,6 +13,7 @@ from verify.checking.judge.elements import Tally
 from verify.checking.protocol.problem import OutputSpec
 from verify.checking.protocol.truth import ReferenceOutput
 from verify.numerics.arrays import Floats, Indices
+from verify.numerics.formats import INTEGER
 from verify.numerics.outward import DOWN, UP, Interval, float_above, float_below
 from verify.text import counted, lower, upper
 
@@ -109,7 +110,7 @@ def rule(
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
     if reference.is_modelled:
-        if not (accept or _is_telling(found)) and _emptiness(reference, found, criterion):
+        if not (accept or _is_telling(reference, found, criterion)):
             return Ruling("undecided", _NOISE)
     elif not accept and (empty := _emptiness(reference, found, criterion)):
         # It is still worth settling the other questions, whose answer may be a failure.
@@ -181,11 +182,17 @@ def _beats_zeros(found: Tally, criterion: Criterion) -> bool:
     return is_zero or UP.multiply(2, found.error_squares.high) < found.truth_squares.low
 
 
-def _is_telling(found: Tally) -> bool:
-    """The error is under a quarter of the truth, or the truth is zero as far as can be told."""
-    is_tiny = UP.multiply(1 << 16, found.largest_truth.high) <= found.largest_allowance.low
-    is_zero = is_tiny and not found.truth_squares.low
-    return is_zero or UP.multiply(16, found.error_squares.high) < found.truth_squares.low
+def _is_telling(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> bool:
+    """The error is under a quarter of the truth, or the truth is zero as far as can be told.
+
+    No such share can be asked of an index, or of a result that has only a few bits.
+    """
+    largest, truth = found.largest_truth.high, found.truth_squares.low
+    is_zero = UP.multiply(1 << 16, largest) <= found.largest_allowance.low and not truth
+    if is_zero or UP.multiply(16, found.error_squares.high) < truth:
+        return True
+    is_coarse = criterion.kind is INTEGER or largest <= 32 * _half_eta(criterion)
+    return is_coarse and not _emptiness(reference, found, criterion)
 
 
 def _emptiness(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> str | None:
