@@ -3,9 +3,9 @@
 Run as `python -m benchmarks.kernelbench FOLDER [--backward]`, where FOLDER holds `level1` and
 `level2`. This runs the code in those files.
 
-The batch has at most 4 members. Every other size at the top of a file is divided by one power of
-two, though not to below 8. That is the least power at which the model still runs and no tensor has
-over 2^17 elements, or else the greatest at which it runs.
+Every size at the top of a file is divided by one power of two, though not to below 8. That is the
+least power at which the model still runs and no tensor has over 2^17 elements, or else the greatest
+at which it runs. The batch has at most 4 members, unless the model ties it to another size.
 """
 
 import argparse
@@ -37,22 +37,20 @@ class _Largest(TorchDispatchMode):
         return result
 
 
-def _cut(name: str, value: Any, divisor: int) -> Any:
+def _cut(value: Any, divisor: int, size: int | None) -> Any:
     if isinstance(value, tuple):
-        return tuple(_cut(name, own, divisor) for own in value)
-    if type(value) is not int:
-        return value
-    return min(value, BATCH if name == "batch_size" else max(value // divisor, LEAST))
+        return tuple(_cut(own, divisor, size) for own in value)
+    return min(value, size or max(value // divisor, LEAST)) if type(value) is int else value
 
 
-def _built(path: Path, divisor: int) -> tuple[nn.Module, list[Any]]:
+def _built(path: Path, divisor: int, sizes: dict[str, int]) -> tuple[nn.Module, list[Any]]:
     """A size that is worked out from others follows them."""
     names: dict[str, Any] = {}
     for statement in ast.parse(path.read_text()).body:
         exec(compile(ast.Module([statement], []), path.name, "exec"), names)
         used = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
         if isinstance(statement, ast.Assign) and all(isinstance(n.ctx, ast.Store) for n in used):
-            names |= {own.id: _cut(own.id, names[own.id], divisor) for own in used}
+            names |= {own.id: _cut(names[own.id], divisor, sizes.get(own.id)) for own in used}
     torch.manual_seed(0)
     model = names["Model"](*names["get_init_inputs"]())
     for part in model.modules():
@@ -61,20 +59,27 @@ def _built(path: Path, divisor: int) -> tuple[nn.Module, list[Any]]:
     return model, names["get_inputs"]()
 
 
-def _divisor(path: Path) -> int:
+def _divisor(path: Path, sizes: dict[str, int]) -> int | None:
     """The shapes are tried on the meta device, which holds no values."""
     running = []
     for divisor in (1 << power for power in range(20)):
         try:
             with torch.device("meta"), _Largest() as largest:  # type: ignore[no-untyped-call]
-                model, inputs = _built(path, divisor)
+                model, inputs = _built(path, divisor, sizes)
                 model(*inputs)
         except (RuntimeError, ValueError, AssertionError):
             continue
         running.append(divisor)
         if largest.elements <= ELEMENTS:
             break
-    return running[-1]
+    return running[-1] if running else None
+
+
+def cut_down(path: Path) -> tuple[nn.Module, list[Any]]:
+    for sizes in ({"batch_size": BATCH}, {}):
+        if divisor := _divisor(path, sizes):
+            return _built(path, divisor, sizes)
+    raise InputError("the model runs at none of the sizes")
 
 
 def main() -> None:
@@ -91,7 +96,7 @@ def main() -> None:
     start, totals = time.perf_counter(), Counter[str]()
     for path in paths:
         try:
-            found = objection(*_built(path, _divisor(path)), backward=options.backward)
+            found = objection(*cut_down(path), backward=options.backward)
         except InputError as error:
             found = f"refused: {error}"
         totals[(found or "pass").partition(":")[0]] += 1

@@ -31,7 +31,7 @@ def state_of(function: Function) -> dict[str, Tensor]:
 
 @contextmanager
 def attributes_kept(function: Function) -> Iterator[None]:
-    """A module may count its calls, or keep a table that it has made, as an attribute or a buffer."""
+    """A module may count its calls, or keep a table that it made, as an attribute or a buffer."""
     owner = getattr(function, "__self__", function)
     parts = owner.modules() if isinstance(owner, nn.Module) else ()
     tables = [own for part in parts for own in (vars(part), part._buffers)]

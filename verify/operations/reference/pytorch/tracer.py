@@ -185,7 +185,8 @@ class Tracer(Contents, TorchDispatchMode):
             if found is NotImplemented:
                 has_floats = any(stored(own).is_floating_point() for own in every)
                 if not has_floats and func not in decomposition_table:
-                    return as_run(self, *given)
+                    as_run(self, *given)
+                    return
                 found = self._decomposed(func, args, kwargs)
             if found is not None:
                 for tensor, value in zip(_listed(result), _listed(found), strict=True):

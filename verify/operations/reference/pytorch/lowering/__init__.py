@@ -1,6 +1,7 @@
 """From ATen's operators to the graph's primitives, a file for each family."""
 
 from verify.operations.reference.pytorch.lowering import (  # noqa: F401 (they fill the table)
+    cells,
     elementwise,
     moves,
     norms,

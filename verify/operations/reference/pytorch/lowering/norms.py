@@ -109,9 +109,10 @@ def rms_norm_backward(
 def group_norm(
     t: Tracer, x: Tensor, weight: Any, bias: Any, N: int, HxW: int, group: int, eps: float
 ) -> Any:
-    groups = t(x).reshape(N, group, -1, HxW)
+    """On a GPU it stores the statistics, which may have 16 bits, before it uses them."""
+    groups, kind = t(x).reshape(N, group, -1, HxW), t.format_of(t.result[1].dtype)
     mean, variance = _moments(groups, [2, 3])
-    rstd = _inverse_root(variance, eps)
+    mean, rstd = mean.to(kind), _inverse_root(variance, eps).to(kind)
     return _affine(t, (groups - mean) * rstd, weight, bias, (group, -1, 1)), mean, rstd
 
 

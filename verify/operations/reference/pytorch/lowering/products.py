@@ -94,6 +94,21 @@ def scaled_mm(
     return found if bias is None else found.to(t.format_of(bias.dtype)) + t(bias)
 
 
+@lowers("_scaled_mm_v2")
+def scaled_mm_by_recipe(
+    t: Tracer,
+    x: Tensor,
+    mat2: Tensor,
+    scale_a: list[Tensor],
+    scale_b: list[Tensor],
+    bias: Tensor | None,
+    contraction_dim: list[int],
+) -> Symbol:
+    if len(scale_a) + len(scale_b) > 2 or contraction_dim:
+        raise InputError("this recipe is not covered; write the product in plain PyTorch")
+    return scaled_mm(t, x, mat2, scale_a[0], scale_b[0], bias, None)
+
+
 def _tie(
     result: str, rank: int, stride: Shape, padding: Shape, dilation: Shape, groups: int
 ) -> Convolution:

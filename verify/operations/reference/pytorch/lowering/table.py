@@ -37,12 +37,14 @@ def lowers(*names: str) -> Callable[[F], F]:
 
 
 def defines(*names: str) -> Callable[[F], F]:
-    """The function is written in PyTorch, and is traced. It gets its floats in 32 bits or more."""
+    """The function is written in PyTorch, and is traced. It gets its floats in 32 bits or more,
+    and may ask for the `result_type`."""
 
     def register(function: F) -> F:
         wanted = list(inspect.signature(function).parameters)
 
         def lowering(tracer: "Tracer", arguments: dict[str, Any]) -> Any:
+            arguments = arguments | {"result_type": first_result(tracer).dtype}
             with tracer:
                 return function(**{k: _widened(arguments[k]) for k in wanted if k in arguments})
 
