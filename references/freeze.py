@@ -62,7 +62,8 @@ if __name__ == "__main__":
     for name in fnmatch.filter(catalogue.bundled(), "ring-*"):
         record = frozen(cases.load(name).problem)
         Path(__file__).with_name(f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
-    # Of the others, only the inputs are frozen.
+    # Of the others, only the inputs are frozen. A traced graph may change with PyTorch's version.
     others = sorted(catalogue.bundled().keys() - fnmatch.filter(catalogue.bundled(), "ring-*"))
+    others = [name for name in others if not catalogue.runs_reference(name)]
     hashes = {name: cases.load(name).problem.hashes() for name in others}
     Path(__file__).with_name("inputs.json").write_text(json.dumps(hashes, indent=1) + "\n")

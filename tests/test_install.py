@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.util import find_spec
 
 import pytest
 from packaging.requirements import Requirement
@@ -44,17 +45,11 @@ def test_a_wheel_runs_outside_the_checkout(tmp_path):
         names = archive.namelist()
     top = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert top == {"verify", "pytest_verify_numerics.py"}
-    assert {"verify/data/kernels/filter/horner.cu", "verify/data/fixtures/references.py"} <= {
-        *names
-    }
+    assert "verify/data/kernels/filter/horner.cu" in names
 
     script = "import verify.cli; print(verify.__file__); verify.cli.main()"
-    ran = subprocess.run(
-        [sys.executable, "-c", script, "case", "ring-100k-q4"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site"), "XDG_CACHE_HOME": str(tmp_path)},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert ran.stdout.startswith(f"{tmp_path / 'site/verify/__init__.py'}\nPASS")
+    settings = {"PYTHONPATH": str(tmp_path / "site"), "XDG_CACHE_HOME": str(tmp_path)}
+    for case in ["ring-100k-q4", *(["reference-product"] if find_spec("torch") else [])]:
+        command = [sys.executable, "-c", script, "case", case]
+        out = subprocess.check_output(command, cwd=tmp_path, env=os.environ | settings, text=True)
+        assert out.startswith(f"{tmp_path / 'site/verify/__init__.py'}\nPASS")

@@ -1,7 +1,9 @@
 """Case files of references in packets, the gate and the report."""
 
 import html
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,10 +60,21 @@ def test_a_packet_of_references_replays_without_pytorch(
     certify("reference-product", "--budget=1", "--timing", "--kernel=all")
     (entry,) = manifest_of("packet")["entries"]
     assert (entry["kernel"], entry["sources"], entry["timing"]) == ("pytorch", {}, None)
+    script = "import sys; sys.modules['torch'] = None; import verify.cli; verify.cli.main()"
+    command = [sys.executable, "-c", script, "replay", "packet", "--full", "--json"]
+    (found,) = json.loads(subprocess.check_output(command))["certificates"]
+    assert (found["verdict"], found["faults"]) == ("pass", []) and found["rows"] > 0
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert verify("replay", "packet", "--full").status == 0
     gated = verify("gate", "packet")
     assert gated.status == 4 and "pip install torch" in gated.out
+
+
+@pytest.mark.long
+def test_every_output_of_the_bundled_cases_is_recomputed(verify, certify, torch):
+    certify("reference-*")
+    found = verify("replay", "packet", "--json").json["certificates"]
+    assert [own["verdict"] for own in found] == ["pass"] * 5
+    assert not [what for own in found for what in own["left"] if "a whole output" in what]
 
 
 def test_only_certify_and_the_gate_run_a_reference(verify, certify, torch, monkeypatch):

@@ -137,14 +137,19 @@ def _prepared(name: str, entry: Any, sources: Sources) -> tuple[int, Callable[[]
 def _require_plain(entry: object) -> None:
     if not isinstance(entry, int | float | str):
         raise InputError(f"expected a tensor, a number, a flag or text, found {entry}")
-    number = None
-    with contextlib.suppress(InputError):
-        number = exact(entry) if isinstance(entry, str) else None
-    if number is not None:
+    if isinstance(entry, str) and (entry.lower() in ("true", "false") or _is_number(entry)):
         raise InputError(
-            f"{entry!r} would be passed as text; write a number without quotes, "
+            f"{entry!r} would be passed as text; write a number or a flag without quotes, "
             'or text as { text = "..." }'
         )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        exact(text)
+    except InputError:
+        return False
+    return True
 
 
 def _listed(values: Any) -> NDArray[Any]:
