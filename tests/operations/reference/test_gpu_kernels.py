@@ -8,7 +8,7 @@ import pytest
 import verify
 
 torch = pytest.importorskip("torch")
-F = torch.nn.functional
+nn, F = torch.nn, torch.nn.functional
 pytestmark = pytest.mark.gpu
 
 TYPES = ["float64", "float32", "float16", "bfloat16"]
@@ -121,12 +121,15 @@ def test_silent_tf32_does_not_pass_and_is_named(monkeypatch, draw):
 
 
 @pytest.mark.parametrize("draw", [torch.randn, torch.rand], ids=["normal", "uniform"])
+@pytest.mark.parametrize("length", [256, 4096, 16384])
 @pytest.mark.parametrize("dtype", TYPES[2:])
-def test_tensor_cores_pass_with_a_float32_result(dtype, draw):
+def test_tensor_cores_pass_with_a_float32_result(dtype, length, draw):
+    """The result is large enough that cuBLAS does not split the sums."""
+
     def wide(a, b):
         return torch.mm(a, b, out_dtype=torch.float32)
 
-    args = arguments(product, dtype, draw)
+    args = [normal(*shape, dtype=dtype, draw=draw) for shape in ((2048, length), (length, 1536))]
     assert_passes(lambda a, b: a.float() @ b.float(), args, wide, backward=False)
 
 
@@ -171,3 +174,33 @@ def test_a_fault_is_placed_when_the_proof_is_on_the_gpu():
         "along axis 2, at positions 448 to 511 (the last)"
         in certificate.outputs[0].diagnosis.clusters
     )
+
+
+LAYERS = {
+    "rms norm": lambda: nn.RMSNorm(64),
+    "batch norm": lambda: nn.BatchNorm1d(48),
+    "group norm": lambda: nn.GroupNorm(4, 48),
+    "instance norm": lambda: nn.InstanceNorm1d(48, affine=True),
+    "transposed convolution": lambda: nn.ConvTranspose1d(48, 16, 3, stride=2),
+    "depthwise convolution": lambda: nn.Conv1d(48, 48, 4, groups=48),
+    "pooling": lambda: nn.Sequential(nn.AvgPool1d(2), nn.AdaptiveAvgPool1d(4)),
+    "log-softmax": lambda: nn.LogSoftmax(1),
+    "activations": lambda: nn.Sequential(nn.GELU(), nn.SiLU(), nn.Softplus(), nn.Tanh()),
+    "encoder": lambda: nn.TransformerEncoderLayer(64, 2, 96, 0.0, "gelu", batch_first=True),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_passes(monkeypatch, name, dtype):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.manual_seed(0)
+    layer = LAYERS[name]().to("cuda", getattr(torch, dtype))
+    assert_passes(layer, (normal(6, 48, 64, dtype=dtype).requires_grad_(),), layer)
+
+
+def test_autocast_declares_the_arithmetic():
+    torch.manual_seed(0)
+    layer = LAYERS["encoder"]().cuda()
+    with torch.autocast("cuda", torch.bfloat16):
+        assert_passes(layer, (normal(6, 48, 64, dtype="float32"),), layer)

@@ -165,3 +165,14 @@ def test_your_own_limits_stand_in_place_of_ours():
     for limit, expected in (("1e-2", "pass"), ("1e-4", "fail")):
         problem = verify.Reference(torch.exp, (x,), accept={"relative": limit})
         assert verdict(problem, x.exp() * 1.001) == expected
+
+
+@pytest.mark.parametrize("reference", [lambda x: x.cumsum(0), torch.sum, lambda x: x @ x.sign()])
+def test_a_serial_sum_of_equal_terms_may_drift_unless_it_is_exact(reference):
+    def serial(x):
+        sums = torch.from_numpy(x.numpy().cumsum())
+        return sums if reference(x).ndim else sums[-1]
+
+    tenths, ones = torch.full((4096,), 0.1), torch.ones(4096)
+    assert verdict(verify.Reference(reference, (tenths,)), serial(tenths)) == "pass"
+    assert verdict(verify.Reference(reference, (ones,)), serial(ones) * (1 + 5e-5)) != "pass"

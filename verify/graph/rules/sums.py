@@ -98,6 +98,19 @@ def _expected(step: Step, total: Floats, squares: Floats, count: Plane) -> tuple
     return -loss * total, variance + loss**2 * squares / 3
 
 
+def _of_equal_terms(step: Step, total: Floats, squares: Floats, count: Plane) -> Plane:
+    """Equal terms round the same way, so a serial sum of them drifts. This is that drift, squared.
+
+    Only they have S^2 = n T. Each addition loses a term's distance from a multiple of the partial
+    sum's ulp, and about half of them are made at the last ulp.
+    """
+    is_even = (count > 4) & (total**2 > count * squares * (1 - 2.0**-30))
+    if step.format is INTEGER or not is_even.any():
+        return 0.0
+    term, ulp = total / count, np.ldexp(_hardware(step)[0].unit, np.frexp(total)[1])
+    return choose(is_even, (count * (term - ulp * np.rint(term / ulp)) / 2) ** 2, 0.0)
+
+
 def _of_each_addition(step: Step, x: Floats, total: Floats, squares: Floats) -> Floats:
     """A scan's variance. Its partial sums are known, and later ones inherit each error."""
     kind, _ = _hardware(step)
@@ -159,6 +172,7 @@ def _enclose(step: Step, *operands: Value) -> Value:
     squared = [size**2 for size in sizes]
     squares = form.apply(*squared)
     variance = _spread(form, squared, [own.variance for own in factors])
+    variance = variance + _of_equal_terms(step, centre.high, squares, count)
     if index is not None and index.reach is not None:  # A term in doubt may go anywhere.
         along = {"axis": step.node.options[0], "keepdims": True}
         strays = [
@@ -232,19 +246,20 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     if narrow := _narrowing(step):
         factors = [casts.perturbed(step._replace(follows=()), noise, narrow, x) for x in factors]
     form = form_of(step.node, factors, index and index.high)
-    total = form.apply(*factors) + (0.0 if addend is None else addend.high)
+    terms = form.apply(*factors)
+    total = terms if addend is None else terms + addend.high
     if step.format is INTEGER:
         return total
-    squares = form.apply(*(x**2 for x in factors))
+    squares, count = form.apply(*(x**2 for x in factors)), _count(step, form, factors)
+    even = _of_equal_terms(step, terms, squares, count)
     if step.node.primitive == "cumsum":
         variance = _of_each_addition(step, factors[0], total, squares)
-        error = form.apply(noise(total, np.sqrt(variance)))
+        error = form.apply(noise(total, np.sqrt(variance))) + noise(total, np.sqrt(even))
     else:
-        count = _count(step, form, factors)
         if addend is not None:
             count, squares = count + (addend.high != 0), squares + addend.high**2
         drift, variance = _expected(step, total, squares, count)
-        error = drift + noise(total, np.sqrt(variance))
+        error = drift + noise(total, np.sqrt(variance + even))
     found: Floats = total + choose(np.isfinite(error), error, 0.0)
     return found
 
