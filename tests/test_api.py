@@ -20,7 +20,7 @@ def problem(**more):
 
 
 def test_the_public_names():
-    names = "CannotRunError Certificate Filter InputError Problem Scan Softmax"
+    names = "CannotRunError Certificate Filter InputError Problem Reference Scan Softmax"
     names += " assert_accurate check load prepare"
     assert verify.__all__ == names.split()
     assert all(getattr(verify, name).__doc__ for name in verify.__all__)
@@ -178,7 +178,7 @@ def test_what_a_function_raises_passes_through():
         (lambda: verify.Filter(A, nx.path_graph(2), [1]), "input: .*to_scipy_sparse_array"),
         (lambda: verify.check(problem(), nx.pagerank(nx.path_graph("ab"))), "keyed by node"),
         (lambda: problem(accept={"rtol": 1}), "unknown key"),
-        (lambda: verify.check("ring-10k-q4", Y), "expected a problem from Filter"),
+        (lambda: verify.check("ring-10k-q4", Y), "expected a problem from Reference, Filter"),
         (lambda: verify.check(problem(), Y, backend="gpu"), "unknown backend"),
         (lambda: verify.check(problem(), horner, arrays="cupy", backend="cpu"), "need --backend"),
     ],

@@ -10,9 +10,8 @@ from verify.operations import catalogue
 
 
 def runs_users_code(name: str, kernel: str | None, output: list[Path]) -> bool:
-    header = catalogue.header(name)
-    is_function = ":" in str(header.kernel if kernel is None else kernel)
-    return header.runs_reference or (is_function and not output)
+    is_function = ":" in str(catalogue.table(name).get("kernel") if kernel is None else kernel)
+    return catalogue.runs_reference(name) or (is_function and not output)
 
 
 @progress.shown()

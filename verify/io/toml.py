@@ -3,7 +3,6 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from verify import limits
 from verify.errors import InputError
@@ -23,12 +22,6 @@ class Header(Keys, forbid_unknown_fields=False):
 
     operation: str
     description: str = ""
-    kernel: Any = None
-
-    @property
-    def runs_reference(self) -> bool:
-        """Whether loading the case runs the user's code."""
-        return self.operation == "reference"
 
 
 def read_table(path: Path) -> dict[str, object]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from verify.errors import unknown, within
 from verify.io.paths import located
-from verify.io.toml import Header, read_header
+from verify.io.toml import Header, read_header, read_table
 from verify.resources import data_folder
 
 
@@ -23,9 +23,16 @@ def header(case: str) -> Header:
         return read_header(path)
 
 
+def table(case: str) -> dict[str, object]:
+    """Its keys, not yet checked."""
+    path = locate(case)
+    with within(case):
+        return read_table(path)
+
+
 def runs_reference(case: str) -> bool:
     """Whether loading it would run the code of a reference."""
-    return header(case).runs_reference
+    return table(case).get("operation") == "reference"
 
 
 def locate(case: str) -> Path:
