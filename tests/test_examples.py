@@ -57,10 +57,15 @@ def test_a_cpp_program_is_judged_from_its_text(verify, tmp_path):
     assert verify("case", "ring/case.toml", "--output", "y.txt", "--backend", "cpu").status == 0
 
 
-def test_the_pytest_example(tmp_path):
-    shutil.copy(EXAMPLES / "test_filter.py", tmp_path)
+@pytest.mark.parametrize(
+    ("name", "library", "checks"),
+    [("test_filter.py", "scipy", 2), ("test_rms_norm.py", "torch", 1)],
+)
+def test_a_pytest_example(tmp_path, name, library, checks):
+    pytest.importorskip(library)
+    shutil.copy(EXAMPLES / name, tmp_path)
     subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, check=True, capture_output=True)
-    assert len(list(tmp_path.glob("verify-certificates/*.json"))) == 2
+    assert len(list(tmp_path.glob("verify-certificates/*.json"))) == checks
 
 
 def test_the_manual_quotes_the_files_as_they_are():

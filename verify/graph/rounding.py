@@ -27,6 +27,7 @@ class Declared(NamedTuple):
     fast_math: bool = False
     # Only for finding the cause of a fault.
     working: Format | None = None  # In place of float32, outside sums.
+    cancels: bool = False  # Whether `functions.CANCELLING` go by their textbook formulas.
     cuts: bool = True  # Whether a trial run cuts numbers to TF32, or rounds them.
 
 

@@ -134,6 +134,7 @@ def test_a_truth_too_wide_for_two_words_is_called_an_estimate():
     problem, y = verify.Reference(rotations, args), rotations(*args)
     certificate = checked(problem, y)
     assert (certificate.verdict, certificate.truth) == ("pass", "estimated")
+    assert certificate.outputs[0].error_over_allowance == (0, 0)
     assert verdict(problem, y * 1.001) == verdict(problem, 0 * y) == "suspect"
     assert verdict(problem, y * torch.nan) == "fail"
     with pytest.raises(AssertionError, match=r"^SUSPECT.*estimated"):
@@ -176,3 +177,28 @@ def test_a_serial_sum_of_equal_terms_may_drift_unless_it_is_exact(reference):
     tenths, ones = torch.full((4096,), 0.1), torch.ones(4096)
     assert verdict(verify.Reference(reference, (tenths,)), serial(tenths)) == "pass"
     assert verdict(verify.Reference(reference, (ones,)), serial(ones) * (1 + 5e-5)) != "pass"
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(100, "pass"), (-900, "pass"), (1e5, "fail")])
+def test_a_softmax_may_round_its_shift_unless_that_is_huge(offset, expected):
+    x, c = normal(32, 200) + offset, 1.4426950408889634
+    problem = verify.Reference(lambda x: x.softmax(1), (x,))
+    folded = torch.exp2(x * c - x.amax(1, keepdim=True) * c)
+    for y in (folded / folded.sum(1, keepdim=True), (x - x.logsumexp(1, keepdim=True)).exp()):
+        assert verdict(problem, y) == expected
+    assert verdict(problem, x.softmax(1) * 1.001) != "pass"
+
+
+@pytest.mark.parametrize(
+    ("reference", "kernel"),
+    [
+        (torch.log1p, lambda x: (1 + x).log()),
+        (torch.expm1, lambda x: x.exp() - 1),
+        (torch.tanh, lambda x: 2 * (2 * x).sigmoid() - 1),
+    ],
+)
+def test_a_formula_that_cancels_is_named_and_passes_once_it_is_the_reference(reference, kernel):
+    x = normal(2000) / 5
+    (output,) = checked(verify.Reference(reference, (x,)), kernel).outputs
+    assert output.verdict == "fail" and "cancels near zero" in output.diagnosis.causes[0]
+    assert verdict(verify.Reference(kernel, (x,)), kernel) == "pass"

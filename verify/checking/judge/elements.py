@@ -171,7 +171,7 @@ def _block(
     if accept and accept.by_element:
         least, most = accept.element_limits(*ulp, scale)
     ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
-    ratio_high = np.where(error[1] > 0, above(error[1] / least), 0.0)
+    ratio_high = np.where((error[1] > 0) & (least != np.inf), above(error[1] / least), 0.0)
     has_limit = np.isfinite(error[1] if is_modelled else least)
     ratio_high = np.where(has_limit, ratio_high, np.inf)
     # Comparisons are exact. Both are written so that a NaN proves nothing.

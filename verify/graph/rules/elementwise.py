@@ -13,7 +13,7 @@ import numpy as np
 from verify.graph import one_word
 from verify.graph.one_word import FLOOR, Centre, Rounded
 from verify.graph.rounding import RMS, Step, margin, underflow, with_overflow
-from verify.graph.rules.functions import FUNCTIONS, Accuracy
+from verify.graph.rules.functions import CANCELLING, FUNCTIONS, Accuracy
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import PLAUSIBLE, VAST, Plane, Value, choose, known, or_zero, up
 from verify.numerics.arrays import Floats
@@ -21,6 +21,7 @@ from verify.numerics.formats import FLOAT32, INTEGER
 
 _ARITHMETIC: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "divide": np.divide}
 _DIVISION = Accuracy(2)  # As by a reciprocal, or by CUDA's fast division.
+_LARGEST_SHIFT = 1024.0
 
 
 def _spread(name: str, x: Sequence[Floats], r: Sequence[Plane]) -> Plane:
@@ -77,6 +78,8 @@ def _own(step: Step, x: Floats) -> _Own:
     if function := FUNCTIONS.get(name):
         is_fast = step.declared.fast_math and kind is FLOAT32
         accuracy = function.fast or function.accuracy if is_fast else function.accuracy
+        if step.declared.cancels and name in CANCELLING:
+            accuracy = accuracy._replace(absolute=2)
     ulps: Plane = accuracy.ulps
     if accuracy.ulps_for_each:  # A sigmoid's exp counts only where it is the larger term.
         ulps = ulps + accuracy.ulps_for_each * (np.maximum(-x, 0) if name == "sigmoid" else abs(x))
@@ -90,16 +93,22 @@ def _is_lone(step: Step) -> bool:
     return step.is_last and is_first and step.node.primitive in ("add", "multiply")
 
 
-def _regroups(step: Step) -> bool:
-    """A kernel may regroup a sum or multiply it out. Its error then goes by the terms' sizes."""
-    return step.node.primitive == "add" and not _is_lone(step) and "shift" not in step.follows
+def _scale(step: Step, result: Floats, terms: Floats) -> Floats:
+    """Of a sum's error. A kernel may regroup the sum or multiply it out, so it is the terms' size.
+
+    A softmax may do that with its shift, as exp2(x c - m c) does, but not with a mask's size.
+    """
+    if "shift" in step.follows:
+        return np.maximum(result, np.minimum(terms, _LARGEST_SHIFT))
+    return result if _is_lone(step) else terms
 
 
 def _deviation(step: Step, x: Sequence[Floats], result: Floats) -> Plane:
     own, size = _own(step, x[0]), np.abs(result)
-    scale = np.maximum(np.abs(x[0]), np.abs(x[1])) if _regroups(step) else size
+    is_sum = step.node.primitive == "add"
+    scale = _scale(step, size, np.maximum(np.abs(x[0]), np.abs(x[1]))) if is_sum else size
     found = own.share * (own.relative * scale + own.absolute) + np.minimum(size, own.underflow)
-    if step.node.primitive == "add" and not step.declared.flush:
+    if is_sum and not step.declared.flush:
         found = np.minimum(found, np.minimum(np.abs(x[0]), np.abs(x[1])))
     return choose(found < np.inf, found, 0.0)
 
@@ -115,7 +124,7 @@ def _worst(step: Step, x: Sequence[Floats], reach: Sequence[Plane], most: Floats
             found = found + choose(sum(flushed) > 0, _spread(name, x, wider), 0.0)
     else:  # Either operand is a number that the sum could be rounded to.
         a, b = (np.abs(own) + bound for own, bound in zip(x, reach, strict=True))
-        found = np.minimum(own.relative * (a + b if _regroups(step) else most), np.minimum(a, b))
+        found = np.minimum(own.relative * _scale(step, most, a + b), np.minimum(a, b))
         if own.underflow:
             found = found + choose(a + b > 0, 3 * own.underflow, 0.0)
     return found if _is_lone(step) else found * margin(step.format)

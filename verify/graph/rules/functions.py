@@ -89,3 +89,5 @@ FUNCTIONS = {
     "sin": _wave(np.cos),
     "cos": _wave(np.sin),
 }
+# Near zero, their textbook formulas in terms of exp and log have only an absolute accuracy.
+CANCELLING = {"expm1", "log1p", "tanh"}

@@ -13,6 +13,7 @@ from verify.checking.protocol.plan import Fault, OwnCalls, Plan
 from verify.graph import interpreter
 from verify.graph.chunks import chunked, room
 from verify.graph.rounding import Declared, Doubts
+from verify.graph.rules.functions import CANCELLING
 from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
 from verify.operations.reference.evaluation import Evaluation
@@ -87,6 +88,12 @@ class ReferencePlan(Plan):
         if in_float32 & _FAST and not declared.fast_math:
             cause = "a fast exp, log, tanh or sine (if that is meant, declare fast_math = true)"
             others[cause] = declared._replace(fast_math=True)
+            if in_float32 & CANCELLING:
+                cause = (
+                    "a formula that cancels near zero, such as log(1 + x), exp(x) - 1 or "
+                    "2 sigmoid(2x) - 1 (if that is meant, write it so in the reference)"
+                )
+                others[cause] = declared._replace(cancels=True)
         for kind in (FLOAT16, BFLOAT16):
             if in_float32 & _SUMS and not declared.accumulate:
                 others[f"16-bit sums, as in {kind.name}"] = declared._replace(accumulate=kind)
