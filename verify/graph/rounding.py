@@ -79,9 +79,9 @@ def margin(kind: Format) -> int:
     """On each inner rounding, since a correct kernel need not follow the reference step by step.
 
     It may scale a running sum, multiply by a reciprocal, or truncate on tensor cores. It seldom
-    stores a value in a narrow type more often than the reference does.
+    stores a value in a narrow type more often than the reference does, and never in fp8.
     """
-    return 4 if kind.precision >= FLOAT32.precision else 2
+    return 4 if kind.precision >= FLOAT32.precision else 2 if kind.itemsize > 1 else 1
 
 
 def underflow(step: Step, kind: Format) -> float:

@@ -202,3 +202,52 @@ def test_a_formula_that_cancels_is_named_and_passes_once_it_is_the_reference(ref
     (output,) = checked(verify.Reference(reference, (x,)), kernel).outputs
     assert output.verdict == "fail" and "cancels near zero" in output.diagnosis.causes[0]
     assert verdict(verify.Reference(kernel, (x,)), kernel) == "pass"
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_index_at_a_tie_must_be_a_rival_and_given_once(axis, largest):
+    def top(x):
+        return x.topk(3, axis, largest).indices
+
+    def laid(rows):
+        return torch.tensor(rows).movedim(1, axis)
+
+    x = laid([[0.0, 5, -1, 5, 7, 5], *[[1.0, 2, 3, 4, 5, 6]] * 20]) * (1 if largest else -1)
+    problem = verify.Reference(top, (x,))
+    for first in ([4, 1, 3], [4, 5, 1], [4, 3, 5]):
+        assert verdict(problem, laid([first, *[[5, 4, 3]] * 20])) == "pass"
+    for first in ([4, 1, 2], [4, 3, 3], [4, 4, 1], [4, 1, -1], [4, 1, 6], [1, 4, 3]):
+        assert verdict(problem, laid([first, *[[5, 4, 3]] * 20])) in ("fail", "suspect"), first
+
+
+def test_a_mask_made_from_tied_indices_is_not_passed_unseen():
+    def chosen(x):
+        return F.one_hot(x.topk(1).indices[:, 0], 4)
+
+    x = torch.tensor([[1.0, 0, 1, -1], *[[0.0, 1, 2, 3]] * 99])
+    problem, y = verify.Reference(chosen, (x,)), chosen(x)
+    assert verdict(problem, y) == "pass"
+    y[0] = torch.tensor([0, 0, 0, 1])
+    assert verdict(problem, y) != "pass"
+
+
+def test_a_wrong_factor_does_not_hide_among_ties():
+    def largest(x, w):
+        return (x @ w.T).amax(-1)
+
+    args = [normal(n, 64, dtype=torch.bfloat16).requires_grad_() for n in (256, 32)]
+    problem, y = verify.Reference(largest, args, backward=True), largest(*args)
+    dx, dw = torch.autograd.grad(y, args, problem.cotangents)
+    assert verdict(problem, (y, dx, dw)) == "pass"
+    assert verdict(problem, lambda x, w: largest(x.float(), w.float()).bfloat16()) == "pass"
+    assert verdict(problem, (y, dx, dw * 1.1)) != "pass"
+
+
+def test_a_cast_to_the_wrong_fp8_fails():
+    def quantised(x, kind=torch.float8_e4m3fn):
+        return (x * 16).to(kind).float() / 16
+
+    problem = verify.Reference(quantised, (x := normal(500),))
+    assert verdict(problem, quantised(x)) == "pass"
+    assert verdict(problem, quantised(x, torch.float8_e5m2)) == "fail"

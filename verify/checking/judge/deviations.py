@@ -27,13 +27,22 @@ _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
 _OVERSTATED, _MOST = 1 / 64, 8
 _UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
+_BLURRED = 1 / 16
+_NO_LIMIT = (
+    "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
+    "without bound; change the input, or check a part of the reference"
+)
+_TIES = (
+    "it differs from the truth and from the reference's own run where rounding could turn a "
+    "comparison, and a fault could hide there; use an input with fewer near ties, or a wider type"
+)
 
 
 class Comparison(NamedTuple):
     ratios: OverExpected
     beyond: Indices  # The flat indices of the elements past the peak's limit, or else the worst.
     excess: Floats  # For each of those, its error over that limit.
-    has_limits: bool  # Whether every element that errs has one.
+    doubt: str  # Why it shows little to be within the limits, if it does.
 
 
 def compare(
@@ -48,10 +57,11 @@ def compare(
         return np.where(np.isfinite(values) & (error < np.inf), error, 0.0)
 
     with np.errstate(all="ignore"):
-        error, deviation = np.abs(output - high - low), model.deviation
+        error, deviation = np.abs(output - high - low), model.deviation(output)
         if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
             scaled = _over(error, deviation)
-            return _comparison(np.full(3, float(scaled.max())), scaled, True, True)
+            doubt = _TIES if ((deviation == np.inf) & (error > 0)).any() else ""
+            return _comparison(np.full(3, float(scaled.max())), scaled, True, doubt)
         rounding = np.fmin(ulp_of(np.abs(high), result, 0) / 4 + _UNRESOLVED, reference.allowance)
         deviation = np.fmax(deviation, rounding + radius)
         count = max(int(np.count_nonzero(deviation)), 1)
@@ -78,8 +88,23 @@ def compare(
             if ((ratios := _over(found, limits)) <= 1).all():
                 break
         scaled = _over(_over(error, deviation), float(limits[1]))
-        has_limits = not ((deviation == np.inf) & (error > 0)).any()
-        return _comparison(ratios, scaled, len(runs) == RUNS, has_limits)
+        doubt = _NO_LIMIT if ((deviation == np.inf) & (error > 0)).any() else ""
+        if model.has_steps and _is_blurred(output, high, model.own, result):
+            doubt = _TIES
+        return _comparison(ratios, scaled, len(runs) == RUNS, doubt)
+
+
+def _is_blurred(output: Floats, truth: Floats, own: Floats | None, result: Format) -> bool:
+    """Turned comparisons can explain so large an error that a plain fault would hide in it.
+
+    A result that took the ways of the truth, or of the reference's own run, is near one of them.
+    """
+
+    def size(values: Floats) -> float:
+        return _rms(np.where(np.isfinite(values), np.abs(values), 0.0), values.size)
+
+    nearest = min(size(output - other) for other in (truth, own) if other is not None)
+    return 0 < size(truth) * max(_BLURRED, result.unit) < nearest - result.eta
 
 
 def _over(errors: Floats, sizes: Floats | float) -> Floats:
@@ -95,7 +120,7 @@ def _rms(values: Floats, count: int) -> float:
     return largest * math.sqrt(float(np.square(values / largest).sum()) / count)
 
 
-def _comparison(ratios: Floats, scaled: Floats, is_final: bool, has_limits: bool) -> Comparison:
+def _comparison(ratios: Floats, scaled: Floats, is_final: bool, doubt: str) -> Comparison:
     rms, peak, plain = np.nan_to_num(ratios, nan=LARGEST, posinf=LARGEST).tolist()
     pairs = [(high if is_final else 0.0, high) for high in (max(rms, plain), peak)]
     flat = scaled.reshape(-1)
@@ -104,4 +129,4 @@ def _comparison(ratios: Floats, scaled: Floats, is_final: bool, has_limits: bool
         if max(ratios) > 1
         else np.zeros_like(flat, np.intp, shape=0)
     )
-    return Comparison(OverExpected(*pairs), host(beyond), host(flat[beyond]), has_limits)
+    return Comparison(OverExpected(*pairs), host(beyond), host(flat[beyond]), doubt)

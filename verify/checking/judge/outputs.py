@@ -19,11 +19,6 @@ from verify.numerics.formats import FLOAT32, Format
 from verify.numerics.outward import Interval, frobenius
 from verify.progress import working
 
-_NO_LIMIT = (
-    "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
-    "without bound; change the input, or check a part of the reference"
-)
-
 
 class Finding(NamedTuple):
     result: Result
@@ -96,9 +91,9 @@ class Judge(NamedTuple):
             )
         finding = finding._replace(error_over_expected=found.ratios)
         if (times := found.ratios.most) <= 1:
-            if found.has_limits or finding.ruling.verdict != "pass":
+            if not found.doubt or finding.ruling.verdict != "pass":
                 return finding
-            return finding._replace(ruling=Ruling("undecided", _NO_LIMIT), error_over_expected=None)
+            return finding._replace(ruling=Ruling("undecided", found.doubt), error_over_expected=None)
         worst_first = found.beyond[np.argsort(-found.excess, kind="stable")]
         finding = finding._replace(unexpected=worst_first)
         if finding.ruling.verdict == "fail":

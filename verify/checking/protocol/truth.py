@@ -78,7 +78,7 @@ class Trials(NamedTuple):
 class Deviations(NamedTuple):
     """Another source of the second limit: a model of each element's error, and runs with noise."""
 
-    deviation: Floats
+    deviation: Callable[[Floats], Floats]  # For a result, since an index is judged by what it is.
     run: Callable[[int], Floats]  # From a seed.
     own: Floats | None  # A real run in the declared arithmetic, if it is within the allowance.
     has_steps: bool  # Whether rounding could well turn a comparison on the way.

@@ -19,8 +19,10 @@ from verify.checking.protocol.truth import (
 from verify.graph.audit import Auditor
 from verify.graph.values import VAST, up
 from verify.numerics.arrays import Floats, Indices
+from verify.numerics.formats import INTEGER
 from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
+from verify.operations.reference.indices import index_deviations
 
 _NO_TRUTH = (
     "the reference has no finite value here that can be proved: it divides by what may be zero, "
@@ -90,7 +92,12 @@ class GraphTruth(Truth):
         def run(seed: int) -> Floats:
             return self._evaluation.trial(seed)[self._number].reshape(self._spec.matrix)
 
-        return [Deviations(self._deviation, run, self._own, bool(self._evaluation.doubts.steps))]
+        def deviation(result: Floats) -> Floats:
+            if self._spec.format is not INTEGER:
+                return self._deviation
+            return index_deviations(self._evaluation, self._number, self._deviation, result)
+
+        return [Deviations(deviation, run, self._own, bool(self._evaluation.doubts.steps))]
 
     @functools.cached_property
     def _auditor(self) -> Auditor:
