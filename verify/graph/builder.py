@@ -8,17 +8,20 @@ import numpy as np
 from verify import limits
 from verify.errors import InputError
 from verify.graph.nodes import Graph, Node, Shape
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, strided
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, INTEGER, RESULT_FORMATS, Format
 
 _FLOATS = frozenset(kind for kind in RESULT_FORMATS.values() if kind is not INTEGER)
 _SHARED = 64  # Constants of up to so many elements are compared by value.
+_FOLDED = 1 << 16  # Exact arithmetic on constants is done at once, up to so many elements.
 # The operands whose numbers a primitive only passes on, or changes in ways that no format minds.
 _KEPT = {
     **dict.fromkeys(("view", "update", "negate", "abs", "maximum", "max", "sort"), slice(None)),
     **dict.fromkeys(("shift", "floor", "rint", "gather"), slice(1)),
     "where": slice(1, None),
 }
+# The operands that make a result whole, if they all are.
+_WHOLE = _KEPT | dict.fromkeys(("add", "multiply", "sum", "cumsum", "cast"), slice(None))
 _TRUTHS = ("less", "equal", "isnan", "is_max")
 
 
@@ -27,6 +30,7 @@ class Facts(NamedTuple):
     is_data: bool = False  # It depends on an input.
     is_computed: bool = False  # There is arithmetic on the way to it.
     narrow: Format | None = None  # The least precise 16-bit type on the way to it.
+    is_whole: bool = False  # It holds whole numbers, however a kernel rounds them.
 
 
 def _holding(kind: Format) -> frozenset[Format]:
@@ -57,9 +61,38 @@ class Builder:
         key = (values.shape, values.tobytes()) if values.size <= _SHARED else object()
         if key not in self._numbers:
             held = frozenset(kind for kind in _FLOATS if _holds(kind, values))
-            self._numbers[key] = self._append(Node("constant", (), values.shape), Facts(held))
+            facts = Facts(held, is_whole=bool((values == np.floor(values)).all()))
+            self._numbers[key] = self._append(Node("constant", (), values.shape), facts)
             self._data[self._numbers[key]] = values
         return self._numbers[key]
+
+    def _known(self, number: int) -> Floats | None:
+        """The numbers of a constant, or of a view or the negative of one."""
+        node = self.nodes[number]
+        if node.primitive == "constant":
+            return self._data[number]
+        if node.primitive not in ("view", "negate") or (x := self._known(node.operands[0])) is None:
+            return None
+        if node.primitive == "negate":
+            return np.asarray(-x)
+        return strided(x.reshape(-1)[node.options[0] :], node.shape, node.options[1:])
+
+    def _exact(self, node: Node) -> Floats | None:
+        """A sum or a product of constants that needs no rounding, so that no kernel gives it any.
+
+        The product of two numbers of float32 is exact in binary64.
+        """
+        given = [self.facts[operand] for operand in node.operands]
+        if node.size > _FOLDED or any(own.is_data or FLOAT32 not in own.held for own in given):
+            return None
+        a, b = map(self._known, node.operands)
+        if a is None or b is None or not (np.isfinite(a).all() and np.isfinite(b).all()):
+            return None
+        found = np.array(a + b if node.primitive == "add" else a * b, order="C")
+        if node.primitive == "add" and not ((found - a == b) & (found - b == a)).all():
+            return None
+        is_normal = all(((x == 0) | (np.abs(x) >= FLOAT32.tiny)).all() for x in (a, b, found))
+        return found if is_normal and _holds(FLOAT32, found) else None
 
     def add(
         self,
@@ -70,7 +103,11 @@ class Builder:
         options: tuple[Any, ...] = (),
     ) -> int:
         node = Node(primitive, tuple(operands), tuple(shape), kind.name if kind else None, options)
-        if node not in self._numbers:
+        if node in self._numbers:
+            return self._numbers[node]
+        if primitive in ("add", "multiply") and (exact := self._exact(node)) is not None:
+            self._numbers[node] = self.constant(exact)
+        else:
             self._numbers[node] = self._append(node, self._facts_of(node, kind))
         return self._numbers[node]
 
@@ -79,12 +116,15 @@ class Builder:
         held = _holding(kind) if kind else _FLOATS if node.primitive in _TRUTHS else frozenset()
         if node.primitive in _KEPT:
             held = _FLOATS.intersection(*(own.held for own in given[_KEPT[node.primitive]]))
+        terms = _WHOLE.get(node.primitive)
+        is_whole = terms is not None and all(own.is_whole for own in given[terms])
         is_arithmetic = kind is not None and node.primitive != "cast"
         return Facts(
             held,
             any(own.is_data for own in given),
             is_arithmetic or any(own.is_computed for own in given),
             narrowest([kind, *(own.narrow for own in given)]),
+            node.primitive in (*_TRUTHS, "floor", "rint") or is_whole,
         )
 
     def _append(self, node: Node, facts: Facts) -> int:

@@ -12,6 +12,7 @@ from verify.graph.nodes import Node, Shape, contiguous
 from verify.numerics.formats import FLOAT32, FLOAT64, INTEGER, Format
 
 Operand: TypeAlias = "Symbol | float"
+_STEPS = ("floor", "less", "equal")
 
 
 def working(kind: Format) -> Format:
@@ -64,12 +65,18 @@ class Symbol:
         """The result is of the widest kind among the operands, unless another is given."""
         operands = [self, *map(self.lifted, others)]
         kind = kind or max((own.kind for own in operands), key=(INTEGER, FLOAT32, FLOAT64).index)
+        if primitive in _STEPS and all(own.facts.is_whole for own in operands):
+            operands = [own._whole() for own in operands]
         if shape is None:
             shapes = {own.shape for own in operands}
             shape = self.shape if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         numbers = [own.number for own in operands]
         number = self.builder.add(primitive, numbers, shape, kind if rounds else None, options)
         return Symbol(self.builder, number, kind)
+
+    def _whole(self) -> "Symbol":
+        """A whole number, such as floor(x) + 1, lies on a step. Saying so keeps it out of doubt."""
+        return self.apply("rint") if self.kind is not INTEGER and self.facts.is_computed else self
 
     def to(self, kind: Format, again: bool = False) -> "Symbol":
         """A kernel may round it here. `again` allows that even if it has been rounded before."""

@@ -206,6 +206,7 @@ class Tracer(Contents, TorchDispatchMode):
     def _guarded(self, func: Any, lower: Callable[[], Any]) -> Any:
         """An error in here is ours, and not the function's."""
         self._lowering.append(func)
+        outer = self.result
         try:
             return lower()
         except (InputError, MemoryError, torch.OutOfMemoryError):
@@ -215,6 +216,7 @@ class Tracer(Contents, TorchDispatchMode):
             raise InputError(f"it is not covered with these arguments ({reason})") from None
         finally:
             self._lowering.pop()
+            self.result = outer
 
     def _decomposed(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """PyTorch's own definition of an operator in terms of others, traced."""

@@ -3,11 +3,15 @@
 from verify.operations.reference.pytorch.lowering import (  # noqa: F401 (they fill the table)
     cells,
     elementwise,
+    indexing,
+    interpolation,
+    losses,
     moves,
     norms,
     pooling,
     products,
     reductions,
+    segments,
 )
 from verify.operations.reference.pytorch.lowering.table import LOWERINGS
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from verify.graph.nodes import FUNCTIONS
 from verify.graph.symbols import Symbol, constant, working
 from verify.operations.reference.pytorch.lowering.table import (
     Number,
+    as_run,
+    defines,
     lowers,
+    name_of,
     operand,
     promoted,
 )
@@ -23,6 +26,11 @@ from verify.operations.reference.pytorch.tensors import values_of
 
 if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
+
+
+def _asinh(x: Symbol) -> Symbol:
+    size = (abs(x) + x * x / (1 + (1 + x * x).function("sqrt"))).function("log1p")
+    return (x < 0).where(-size, size)
 
 
 _UNARY: dict[str, Callable[[Symbol], Symbol]] = {
@@ -39,6 +47,10 @@ _UNARY: dict[str, Callable[[Symbol], Symbol]] = {
     "sinh": lambda x: (x.function("expm1") - (-x).function("expm1")) / 2,
     "cosh": lambda x: (x.function("exp") + (-x).function("exp")) / 2,
     "atanh": lambda x: (x.function("log1p") - (-x).function("log1p")) / 2,
+    "asinh": _asinh,
+    "acosh": lambda x: (x - 1 + (x - 1).function("sqrt") * (x + 1).function("sqrt")).function(
+        "log1p"
+    ),
     "relu": lambda x: x.maximum(0),
     "silu": lambda x: x * x.function("sigmoid"),
     "sign": lambda x: (x > 0) - (x < 0),
@@ -73,20 +85,14 @@ _LOGIC: dict[str, Callable[..., Symbol]] = {
 def logic(t: Tracer, operator: Any, x: Number, other: Number | None = None) -> Any:
     given = [own for own in (x, other) if own is not None]
     if t.result.dtype != torch.bool:  # The bits of integers.
-        return _as_run(t, given)
-    combine = _LOGIC[operator.overloadpacket.__name__.partition("_")[2]]
+        return as_run(t, given)
+    combine = _LOGIC[name_of(operator).partition("_")[2]]
     return combine(*(operand(t, own) for own in given))
 
 
 @lowers("bitwise_left_shift", "bitwise_right_shift", "__lshift__", "__rshift__")
 def shift(t: Tracer, x: Number, other: Number) -> Any:
-    return _as_run(t, [x, other])
-
-
-def _as_run(t: Tracer, given: Sequence[Number]) -> None:
-    for own in given:
-        if isinstance(own, Tensor):
-            t.fixed(own)
+    return as_run(t, [x, other])
 
 
 @lowers("isnan")
@@ -107,7 +113,7 @@ def round_(t: Tracer, x: Tensor, decimals: int = 0) -> Symbol:
 
 @lowers("add", "sub", "rsub")
 def add(t: Tracer, operator: Any, x: Number, other: Number, alpha: float = 1) -> Symbol:
-    name, a, b = operator.overloadpacket.__name__, operand(t, x), operand(t, other)
+    name, a, b = name_of(operator), operand(t, x), operand(t, other)
     if t.result.dtype == torch.bool:
         return a | b
     a, b = (b, a) if name == "rsub" else (a, b)
@@ -127,8 +133,8 @@ def div(
     t: Tracer, operator: Any, x: Number, other: Number, rounding_mode: str | None = None
 ) -> Any:
     if not t.result.is_floating_point():
-        return _as_run(t, [x, other])
-    name = operator.overloadpacket.__name__
+        return as_run(t, [x, other])
+    name = name_of(operator)
     mode = {"div": rounding_mode, "fmod": "trunc"}.get(name, "floor")
     a, b = operand(t, x), operand(t, other, wide=True)
     if mode is None:
@@ -141,7 +147,7 @@ def div(
 @lowers("pow")
 def pow_(t: Tracer, x: Number, exponent: Number) -> Any:
     if not t.result.is_floating_point():
-        return _as_run(t, [x, exponent])
+        return as_run(t, [x, exponent])
     y = operand(t, exponent) if isinstance(exponent, Tensor) else exponent
     if not isinstance(y, Symbol) and 2 * y != 2 * y // 1:
         y = operand(t, y)
@@ -156,6 +162,26 @@ def maximum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
 @lowers("minimum")
 def minimum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
     return operand(t, x).minimum(operand(t, other))
+
+
+@lowers("fmax", "fmin")
+def fmax(t: Tracer, operator: Any, x: Tensor, other: Tensor) -> Symbol:
+    a, b = operand(t, x), operand(t, other)
+    extreme = a.maximum(b) if name_of(operator) == "fmax" else a.minimum(b)
+    return a.isnan().where(b, b.isnan().where(a, extreme))
+
+
+@lowers("hypot")
+def hypot(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
+    a, b = operand(t, x), operand(t, other)
+    return (a * a + b * b).function("sqrt")
+
+
+@defines("softshrink_backward", "hardshrink_backward")
+def shrink_backward(
+    x: Tensor, lambd: float, grad_output: Any = None, grad_out: Any = None
+) -> Tensor:
+    return torch.where(x.abs() <= lambd, 0.0, grad_out if grad_output is None else grad_output)
 
 
 @lowers("clamp", "clamp_min", "clamp_max")
@@ -193,11 +219,12 @@ def full(
     return operand(t, given) if t.result.is_floating_point() or isinstance(given, Tensor) else None
 
 
-@lowers("zeros", "zeros_like", "new_zeros", "zero", "ones", "ones_like", "new_ones", "eye")
+@lowers("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor")
+@lowers("ones", "ones_like", "new_ones", "eye")
 def zeros_and_ones(t: Tracer, operator: Any) -> Symbol | None:
     if not t.result.is_floating_point():
         return None
-    name = operator.overloadpacket.__name__
+    name = name_of(operator)
     return constant(t.builder, values_of(t.result) if name == "eye" else "ones" in name)
 
 
@@ -220,3 +247,12 @@ def linspace(t: Tracer, start: Number, end: Number, steps: int) -> Symbol:
     a, b = operand(t, start), operand(t, end)
     share = constant(t.builder, np.arange(steps), a.kind) / max(steps - 1, 1)
     return a + ((b - a) * share).to(t.format_of(t.result.dtype))
+
+
+@lowers("logspace")
+def logspace(t: Tracer, start: Number, end: Number, steps: int, base: float) -> Any:
+    if not t.result.is_floating_point():
+        return as_run(t, start, end)
+    return formulas.power(
+        operand(t, base), linspace(t, start, end, steps).to(t.format_of(t.result.dtype))
+    )

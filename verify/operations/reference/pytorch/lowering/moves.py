@@ -1,24 +1,26 @@
-"""Operators that move numbers about, and those that add them up by index."""
+"""Operators that move numbers about."""
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
+from verify.errors import InputError
 from verify.graph import formulas
-from verify.graph.nodes import Shape, contiguous
+from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol, constant
 from verify.operations.reference.pytorch.lowering.table import (
     LOWERINGS,
-    at_least_1d,
+    as_run,
     lowers,
+    name_of,
+    numbered,
     operand,
+    rerun,
 )
 from verify.operations.reference.pytorch.tensors import values_of
 
@@ -26,51 +28,50 @@ if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
 
 
+_STRETCHES = [
+    f"{kind}{n}d"
+    for kind in ("reflection_pad", "replication_pad", "upsample_nearest", "_upsample_nearest_exact")
+    for n in (1, 2, 3)
+]
 # These only move the elements of the named arguments, or put zeros in their place.
-_MOVES = {
+_MOVES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("flip", "roll", "repeat", "tril", "triu", "take", "masked_select"), ("self",)),
     **dict.fromkeys(("im2col", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"), ("self",)),
-    **dict.fromkeys(("diag_embed", "_unsafe_index", "index"), ("self",)),
-    **{f"{kind}_pad{n}d": ("self",) for kind in ("reflection", "replication") for n in (1, 2, 3)},
-    **{
-        f"{kind}{n}d": ("self",)
-        for kind in ("upsample_nearest", "_upsample_nearest_exact")
-        for n in (1, 2, 3)
-    },
+    **dict.fromkeys(("diag_embed", *_STRETCHES), ("self",)),
     **dict.fromkeys(("masked_scatter", "index_copy"), ("self", "source")),
+    "masked_scatter_backward": ("grad_output",),
 }
 
 
-def _numbered(tensor: Tensor, start: int) -> Tensor:
-    count, device = tensor.numel(), tensor.device
-    return torch.arange(start, start + count, dtype=torch.float64, device=device).view(tensor.shape)
-
-
-def _moved(t: Tracer, operator: Any, arguments: dict[str, Any], names: Sequence[str]) -> Symbol:
+def moved(t: Tracer, arguments: dict[str, Any], names: Sequence[str]) -> Symbol:
     """Runs the operator on the elements' own numbers, which shows where each one goes."""
-    parts, given = [operand(t, 0).reshape(1)], {}
-    for argument in operator._schema.arguments:
-        given[argument.name] = value = arguments[argument.name]
-        if argument.name not in names:
-            pytree.tree_map_only(Tensor, t.fixed, value)
-            continue
-        given[argument.name] = _numbered(value, sum(part.node.size for part in parts))
-        parts += [operand(t, value).reshape(-1)] if value.numel() else []
-    by_place = [given.pop(own.name) for own in operator._schema.arguments if not own.kwarg_only]
-    sources = values_of(operator(*by_place, **given)).reshape(-1)
+    parts, numbers = [operand(t, 0).reshape(1)], {}
+    for name in names:
+        numbers[name] = numbered(own := arguments[name], sum(part.node.size for part in parts))
+        parts += [operand(t, own).reshape(-1)] if own.numel() else []
+    as_run(t, [own for name, own in arguments.items() if name not in (*names, "x")])
+    sources = values_of(rerun(arguments | numbers)).reshape(-1)
     if sources.all() and len(parts) == 2:
         return parts[1].gather(constant(t.builder, sources - 1), 0)
     return formulas.concatenate(parts, 0).gather(constant(t.builder, sources), 0)
 
 
-for _name, _names in _MOVES.items():
-    LOWERINGS[_name] = lambda t, given, names=_names: _moved(t, given["operator"], given, names)  # type: ignore[misc]
+def _moved_back(t: Tracer, arguments: dict[str, Any]) -> Symbol:
+    """Each element of the cotangent is added to the place from which the operator took it."""
+    forward = getattr(torch.ops.aten, name_of(arguments["operator"]).removesuffix("_backward"))
+    sources = rerun(arguments | {"operator": forward.default, "self": numbered(t.result)})
+    places, terms = constant(t.builder, values_of(sources).reshape(-1)), t(arguments["grad_output"])
+    return terms.lifted(0).broadcast((t.result.numel(),)).scatter_add(places, terms.reshape(-1), 0)
+
+
+LOWERINGS.update({k: functools.partial(moved, names=names) for k, names in _MOVES.items()})
+LOWERINGS.update({f"{name}_backward": _moved_back for name in _STRETCHES})
 
 
 @lowers("cat", "stack")
 def cat(t: Tracer, operator: Any, tensors: Sequence[Tensor], dim: int) -> Symbol:
     parts = [operand(t, own) for own in tensors if own.numel()]
-    if operator.overloadpacket.__name__ == "stack":
+    if name_of(operator) == "stack":
         dim %= t.result.ndim
         parts = [own.reshape(*own.shape[:dim], 1, *own.shape[dim:]) for own in parts]
     return formulas.concatenate(parts, dim)
@@ -132,134 +133,10 @@ def diagonal_scatter(
     return _written(t, t(x), lambda y: y.diagonal(offset, dim1, dim2), src)
 
 
-def _cut_to(x: Symbol, shape: Shape, axis: int | None = None) -> Symbol:
-    for at, length in enumerate(shape):
-        x = x if at == axis else x.narrow(at, 0, length)
-    return x
-
-
-def _along(t: Tracer, index: Tensor, rank: int, dim: int) -> Symbol:
-    return t(index).reshape(*(-1 if axis == dim % rank else 1 for axis in range(rank)))
-
-
-@lowers("gather")
-def gather(t: Tracer, x: Tensor, dim: int, index: Tensor) -> Symbol:
-    data, places = at_least_1d(t(x)), at_least_1d(t(index))
-    return _cut_to(data, places.shape, dim % data.ndim).gather(places, dim)
-
-
-@lowers("index_select", "embedding")
-def index_select(
-    t: Tracer, x: Any, dim: int = 0, index: Any = None, weight: Any = None, indices: Any = None
+@lowers("as_strided_scatter")
+def as_strided_scatter(
+    t: Tracer, x: Tensor, src: Tensor, size: Shape, stride: Shape, storage_offset: int | None
 ) -> Symbol:
-    data = at_least_1d(t(weight if x is None else x))
-    return data.gather(_along(t, indices if index is None else index, data.ndim, dim), dim)
-
-
-@lowers("index_add")
-def index_add(
-    t: Tracer, x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float
-) -> Symbol:
-    data = at_least_1d(t(x))
-    if not index.numel():
-        return data
-    terms = at_least_1d(t(source)) * alpha
-    return data.scatter_add(_along(t, index, data.ndim, dim), terms, dim)
-
-
-@lowers("scatter", "scatter_add", "scatter_reduce")
-def scatter(
-    t: Tracer,
-    operator: Any,
-    x: Tensor,
-    dim: int,
-    index: Tensor,
-    src: Any = None,
-    value: Any = None,
-    reduce: str | None = None,
-    include_self: bool = True,
-) -> Symbol:
-    whole = at_least_1d(t(x))
-    if not index.numel():
-        return whole
-    places, axis = at_least_1d(t(index)), dim % whole.ndim
-    terms = (
-        operand(t, value).broadcast(places.shape)
-        if src is None
-        else _cut_to(at_least_1d(t(src)), places.shape)
-    )
-    data = _cut_to(whole, places.shape, axis)
-    none = constant(t.builder, 0).broadcast(data.shape)
-    counts = none.scatter_add(places, constant(t.builder, 1).broadcast(places.shape), axis)
-    reduce = "sum" if operator.overloadpacket.__name__ == "scatter_add" else reduce
-    if reduce in ("sum", "add", "mean"):
-        found = (data if include_self else (counts > 0).where(0, data)).scatter_add(
-            places, terms, axis
-        )
-        found = (
-            found / (counts + int(include_self)).maximum(1).to(data.kind)
-            if reduce == "mean"
-            else found
-        )
-    elif reduce is None and src is None:
-        found = (counts > 0).where(operand(t, value), data)
-    elif reduce is None and t.is_traced(index):  # As from a sort, so no index comes twice.
-        source = none.scatter_add(
-            places,
-            formulas.along(places, axis, range(places.shape[axis])).broadcast(places.shape),
-            axis,
-        )
-        found = (counts > 0).where(terms.gather(source, axis), data)
-    else:
-        return _reduced_by_index(t, x, dim, t.fixed(index), terms, reduce, include_self)
-    return (
-        found if found.shape == whole.shape else whole.update([(found, 0, contiguous(whole.shape))])
-    )
-
-
-def _reduced_by_index(
-    t: Tracer,
-    x: Tensor,
-    dim: int,
-    index: Tensor,
-    terms: Symbol,
-    reduce: str | None,
-    include_self: bool,
-) -> Symbol:
-    """Each place's terms are gathered into a row. With no reduction the last one stays."""
-    targets = values_of(_numbered(x, 0).gather(dim, index)).reshape(-1).astype(np.int64)
-    order, counts = np.argsort(targets, kind="stable"), np.bincount(targets, minlength=x.numel())
-    data, ends = t(x).reshape(-1, 1), np.cumsum(counts)[:, None]
-    back = np.arange(counts.max() if reduce else 1)
-    table = constant(t.builder, order[np.maximum(ends - 1 - back, 0)].reshape(-1))
-    rows = terms.reshape(-1).gather(table, 0).reshape(len(counts), -1)
-    is_term, is_hit = (
-        constant(t.builder, back < counts[:, None]),
-        constant(t.builder, counts[:, None] > 0),
-    )
-    if reduce is None:
-        return is_hit.where(rows, data)
-    if reduce in ("prod", "multiply"):
-        found = formulas.product(is_term.where(rows, 1), 1)
-        return is_hit.where(found * data if include_self else found, data)
-    sign = 1 if reduce == "amax" else -1
-    found = is_term.where(rows * sign, -math.inf).max(1)
-    return is_hit.where((found.maximum(data * sign) if include_self else found) * sign, data)
-
-
-def _index_put(t: Tracer, given: dict[str, Any]) -> Symbol:
-    if not given["accumulate"]:
-        return _moved(t, given["operator"], given, ("self", "values"))
-    x, indices = given["x"], pytree.tree_map_only(Tensor, t.fixed, given["indices"])
-    targets = torch.ops.aten.index(_numbered(x, 0), indices)
-    if not targets.numel():
-        return t(x)
-    terms = operand(t, given["values"])
-    terms = terms.reshape(*terms.shape[max(terms.ndim - targets.ndim, 0) :]).broadcast(
-        tuple(targets.shape)
-    )
-    places = constant(t.builder, values_of(targets).reshape(-1))
-    return t(x).reshape(-1).scatter_add(places, terms.reshape(-1), 0)
-
-
-LOWERINGS.update(dict.fromkeys(("index_put", "_index_put_impl", "_unsafe_index_put"), _index_put))
+    if not x.is_contiguous() or x.storage_offset():
+        raise InputError("it is covered only on a contiguous tensor")
+    return _written(t, t(x), lambda y: y.as_strided(size, stride, storage_offset), src)

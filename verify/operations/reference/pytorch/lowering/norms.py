@@ -13,7 +13,9 @@ from verify.graph import formulas
 from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol
 from verify.operations.reference.pytorch.lowering.table import (
+    defines,
     lowers,
+    operand,
 )
 
 if TYPE_CHECKING:
@@ -82,6 +84,8 @@ def layer_norm_backward(
     rstd: Tensor,
     weight: Any,
 ) -> Any:
+    if not x.numel():
+        return [operand(t, 0)] * 3
     rows, scale = _rows(t, x, normalized_shape), t(rstd).reshape(-1, 1)
     normalised, shape = (rows - t(mean).reshape(-1, 1)) * scale, rows.shape[1:]
     g = t(grad_out).reshape(*rows.shape)
@@ -129,10 +133,21 @@ def group_norm_backward(
     HxW: int,
     group: int,
 ) -> Any:
+    if not x.numel():
+        return [operand(t, 0)] * 3
     groups, g = (t(own).reshape(N, group, -1, HxW) for own in (x, grad_out))
     centre, scale = (t(own).reshape(N, group, 1, 1) for own in (mean, rstd))
     shape = (group, C // group, 1)
     return _gradients(g, (groups - centre) * scale, scale, _given(t, weight, shape), [2, 3], shape)
+
+
+@defines("_weight_norm_interface_backward")
+def weight_norm_backward(
+    grad_w: Tensor, saved_v: Tensor, saved_g: Tensor, saved_norms: Tensor
+) -> tuple[Tensor, Tensor]:
+    norms = saved_norms.reshape(saved_g.shape)
+    of_size = (grad_w * saved_v).sum_to_size(saved_g.shape) / norms
+    return saved_g / norms * (grad_w - saved_v * (of_size / norms)), of_size
 
 
 def _channels(t: Tracer, x: Tensor) -> Symbol:
@@ -163,6 +178,8 @@ def batch_norm(
                 mixed = t(running) * (1 - momentum) + now.reshape(-1) * momentum
                 t.write(running, mixed.to(t.format_of(running.dtype)))
     rstd = _inverse_root(variance, eps)
+    if training:  # On a CPU it stores the statistics, which may have 16 bits, before it uses them.
+        mean, rstd = (own.to(t.format_of(t.result[1].dtype)) for own in (mean, rstd))
     return _affine(t, (data - mean) * rstd, weight, bias, (-1, 1)), mean, rstd
 
 

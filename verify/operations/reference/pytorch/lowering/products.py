@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from verify.errors import InputError
@@ -13,6 +14,7 @@ from verify.graph.nodes import Convolution, Shape
 from verify.graph.symbols import Symbol, constant, working
 from verify.operations.reference.pytorch.lowering import sparse
 from verify.operations.reference.pytorch.lowering.table import (
+    defines,
     first_result,
     lowers,
     name_of,
@@ -73,6 +75,23 @@ def addmm(
         product = formulas.matmul(a, b)
     scaled = product * (1 if alpha == 1 else operand(t, alpha))
     return scaled.to(t.format_of(t.result.dtype)) + addend if addend else scaled
+
+
+@defines("_trilinear")
+def trilinear(
+    i1: Tensor,
+    i2: Tensor,
+    i3: Tensor,
+    expand1: Shape,
+    expand2: Shape,
+    expand3: Shape,
+    sumdim: Shape,
+) -> Tensor:
+    """Each factor lacks the axes that its list names."""
+    axes, operands = range(i1.ndim + len(expand1)), list[Any]()
+    for factor, missing in ((i1, expand1), (i2, expand2), (i3, expand3)):
+        operands += [factor, [axis for axis in axes if axis not in missing]]
+    return torch.einsum(*operands, [axis for axis in axes if axis not in sumdim])
 
 
 @lowers("_scaled_mm")

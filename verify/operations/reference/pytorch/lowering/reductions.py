@@ -13,10 +13,13 @@ from verify.errors import InputError
 from verify.graph import formulas
 from verify.graph.symbols import Symbol, constant
 from verify.operations.reference.pytorch.lowering.table import (
+    Number,
     at_least_1d,
     axes_of,
     lowers,
+    name_of,
     operand,
+    promoted,
 )
 
 if TYPE_CHECKING:
@@ -55,12 +58,12 @@ def var(
     dim: Sequence[int] | None = None,
     correction: float | None = None,
 ) -> Any:
-    name, terms = operator.overloadpacket.__name__, t(x)
     if operator._overloadname != "correction":
         return NotImplemented
+    name, terms = name_of(operator), t(x) if x.numel() else operand(t, math.nan)
     axes = axes_of(terms, dim)
     centre = formulas.mean(terms, *axes)
-    count = x.numel() // centre.node.size - (1 if correction is None else correction)
+    count = terms.node.size // centre.node.size - (1 if correction is None else correction)
     found = ((terms - centre) * (terms - centre)).sum(*axes) / max(count, 0)
     found = found.function("sqrt") if name.startswith("std") else found
     return (found, centre) if name.endswith("mean") else found
@@ -68,7 +71,7 @@ def var(
 
 @lowers("amax", "amin", "max", "min", "argmax", "argmin")
 def extreme(t: Tracer, operator: Any, x: Tensor, dim: Any = None) -> Any:
-    name = operator.overloadpacket.__name__
+    name = name_of(operator)
     sign = 1 if name.endswith("max") else -1
     signed = at_least_1d(t(x)) * sign
     if name.startswith("arg"):
@@ -83,7 +86,7 @@ def any_(t: Tracer, operator: Any, x: Tensor, dim: Any = None) -> Symbol | None:
         return None
     truths = operand(t, x, torch.bool)
     axes = [] if dim == [] else axes_of(truths, dim)
-    return truths.max(*axes) if operator.overloadpacket.__name__ == "any" else ~(~truths).max(*axes)
+    return truths.max(*axes) if name_of(operator) == "any" else ~(~truths).max(*axes)
 
 
 @lowers("cumsum")
@@ -99,7 +102,7 @@ def cumprod(t: Tracer, x: Tensor, dim: int) -> Symbol:
 @lowers("cummax", "cummin")
 def cummax(t: Tracer, operator: Any, x: Tensor, dim: int) -> tuple[Symbol, Symbol]:
     """The index is the last at which the running extreme was reached."""
-    sign = 1 if operator.overloadpacket.__name__ == "cummax" else -1
+    sign = 1 if name_of(operator) == "cummax" else -1
     signed = at_least_1d(t(x)) * sign
     best, count = formulas.running(Symbol.maximum, signed, dim), signed.shape[dim]
     earlier = [signed.lifted(-math.inf).broadcast(best.narrow(dim, 0, 1).shape)]
@@ -129,9 +132,9 @@ def softmax(t: Tracer, x: Tensor, dim: int) -> Symbol:
 def safe_softmax(t: Tracer, x: Tensor, dim: int) -> Symbol:
     """Attention's own, which gives zeros for a wholly masked row."""
     scores = at_least_1d(operand(t, x))
-    is_masked = formulas.equal(scores.max(dim), scores.lifted(-math.inf))
     if not torch.isneginf(x).all(dim).any():
         return formulas.softmax(scores, dim)
+    is_masked = formulas.equal(scores.max(dim), scores.lifted(-math.inf))
     return is_masked.where(0, formulas.softmax(scores, dim))
 
 
@@ -164,7 +167,52 @@ def kthvalue(t: Tracer, x: Tensor, k: int, dim: int) -> Any:
     ]
 
 
-@lowers("nonzero")
+@lowers("median", "nanmedian")
+def median(t: Tracer, operator: Any, x: Tensor, dim: int | None = None) -> Any:
+    """The lower of the two in the middle. The sort puts NaN last."""
+    if not x.numel():
+        return operand(t, math.nan)
+    terms, axis = t(x).reshape(-1) if dim is None else at_least_1d(t(x)), dim or 0
+    last, missing = terms.shape[axis] - 1, terms.isnan().sum(axis)
+    if name_of(operator) == "median":
+        place = missing.where(last, last // 2)
+    else:
+        halves = formulas.along(terms, axis, [max(last - n, 0) // 2 for n in range(last + 2)])
+        place = halves.gather(missing, axis)
+    values, order = (own.gather(place, axis) for own in formulas.sort(terms, axis, False, False))
+    return values if dim is None else (values, order)
+
+
+@lowers("mode")
+def mode(t: Tracer, x: Tensor, dim: int) -> Any:
+    """The least of the commonest. In order, each element counts those since its run began."""
+    values, order = formulas.sort(at_least_1d(t(x)), dim, False, False)
+    places = formulas.along(values, dim, range(values.shape[dim]))
+    is_new = values.gather((places - 1).maximum(0), dim) < values
+    counts = places - formulas.running(Symbol.maximum, is_new.where(places, 0), dim)
+    return [own.gather(formulas.argmax(counts, dim), dim) for own in (values, order)]
+
+
+@lowers("searchsorted", "bucketize")
+def searchsorted(
+    t: Tracer,
+    x: Number,
+    right: bool,
+    side: str | None = None,
+    sorted_sequence: Any = None,
+    boundaries: Any = None,
+) -> Symbol:
+    """It counts the boundaries that lie before each value."""
+    sequence = boundaries if sorted_sequence is None else sorted_sequence
+    if not sequence.numel():
+        return constant(t.builder, 0)
+    ends, values = promoted(t, sequence, x)
+    ends = ends.reshape(-1, 1, sequence.shape[-1])
+    values = values.reshape(ends.shape[0], -1, 1)
+    return (~(values < ends if right or side == "right" else formulas.at_most(values, ends))).sum(2)
+
+
+@lowers("nonzero", "nonzero_static")
 def nonzero(t: Tracer, x: Tensor) -> None:
     with t:
         truths = x != 0

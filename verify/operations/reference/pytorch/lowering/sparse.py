@@ -25,6 +25,7 @@ _NAMESAKES = {
     **dict.fromkeys(_CONVERSIONS, "clone"),
     "_sparse_sparse_matmul": "mm",
     "_sparse_sum": "sum",
+    "_embedding_bag_backward": "_embedding_bag_backward",
 }
 # The results of these are coalesced, so that each place holds its whole sum.
 SUMS = frozenset(_NAMESAKES) - {"empty", "empty_like"}

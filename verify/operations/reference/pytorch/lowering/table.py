@@ -38,13 +38,13 @@ def lowers(*names: str) -> Callable[[F], F]:
 
 def defines(*names: str) -> Callable[[F], F]:
     """The function is written in PyTorch, and is traced. It gets its floats in 32 bits or more,
-    and may ask for the `result_type`."""
+    and may ask for the `result_type` and the `tracer`."""
 
     def register(function: F) -> F:
         wanted = list(inspect.signature(function).parameters)
 
         def lowering(tracer: "Tracer", arguments: dict[str, Any]) -> Any:
-            arguments = arguments | {"result_type": first_result(tracer).dtype}
+            arguments = arguments | {"result_type": first_result(tracer).dtype, "tracer": tracer}
             with tracer:
                 return function(**{k: _widened(arguments[k]) for k in wanted if k in arguments})
 
@@ -57,6 +57,21 @@ def defines(*names: str) -> Callable[[F], F]:
 def _widened(x: Any) -> Any:
     is_narrow = isinstance(x, Tensor) and x.is_floating_point() and x.element_size() < 4
     return x.float() if is_narrow else x
+
+
+def gradients_of(
+    function: Callable[..., Tensor], cotangent: Tensor, *inputs: Tensor
+) -> Sequence[Tensor]:
+    """For a definition of a backward operator. Those run below autograd, so it is let in again."""
+    keys, guard = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with (
+        guard(keys.AutogradFunctionality, False),
+        guard(keys.ADInplaceOrView, False),
+        torch.enable_grad(),
+    ):
+        leaves = [own.detach().requires_grad_() for own in inputs]
+        y = function(*leaves)
+        return torch.autograd.grad(y, leaves, cotangent.reshape(y.shape), materialize_grads=True)
 
 
 def name_of(operator: Any) -> str:
