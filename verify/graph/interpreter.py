@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from verify.backends.base import Backend
-from verify.graph import one_word
+from verify.graph import one_word, recurrences
 from verify.graph.nodes import Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import RULES
@@ -49,7 +49,10 @@ def enclose(
         return found if step.node.primitive in _TRANSPARENT else _without_zeros(found)
 
     steps = _steps(graph, declared, words, doubts or Doubts())
-    return _run(graph, steps, backend, Value, evaluate)
+    values = _run(graph, steps, backend, Value, evaluate)
+    pairs = zip(values, recurrences.units(graph, declared), strict=True)
+    with np.errstate(all="ignore"):
+        return [recurrences.widened(x, unit) if unit else x for x, unit in pairs]
 
 
 def trial(
@@ -75,7 +78,10 @@ def trial(
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
         return _shaped(step, RULES[step.node.primitive].trial(step, noise, *operands))
 
-    return _run(graph, _steps(graph, declared, one_word, doubts), backend, lambda x: x, evaluate)
+    found = _run(graph, _steps(graph, declared, one_word, doubts), backend, lambda x: x, evaluate)
+    pairs = zip(found, recurrences.units(graph, declared), strict=True)
+    with np.errstate(all="ignore"):
+        return [x + noise(x, recurrences.deviation(x, unit)) if unit else x for x, unit in pairs]
 
 
 def _steps(graph: Graph, declared: Declared, words: ModuleType, doubts: Doubts) -> list[Step]:

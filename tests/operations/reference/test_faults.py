@@ -248,3 +248,45 @@ def test_a_failure_names_its_output_pattern_and_size(place, pattern):
         verify.assert_accurate(problem, spoiled, backend="cpu", budget=1)
     for part in (pattern, "times its allowance", "the error over its limit is"):
         assert part in str(raised.value)
+
+
+def gated_attention(q, k, v, gate):
+    state, outputs = torch.zeros(8, 8), []
+    for q_, k_, v_, g in zip(*(x.float() for x in (q, k, v, gate)), strict=True):
+        state = g.exp()[:, None] * state + k_[:, None] * v_
+        outputs.append((q_[:, None] * state).sum(0))
+    return torch.stack(outputs).to(q.dtype), state
+
+
+def chunked_gated_attention(q, k, v, gate, narrow, state_type=torch.float32):
+    def dot(a, b):
+        return narrow(a) @ narrow(b)
+
+    state, outputs = torch.zeros(8, 8), []
+    for q_, k_, v_, g in zip(*(x.float().split(8) for x in (q, k, v, gate)), strict=True):
+        decay = g.cumsum(0).exp()
+        scores = dot(q_ * decay, (k_ / decay).T).tril()
+        outputs.append(dot(q_ * decay, state) + dot(scores, v_))
+        state = decay[-1, :, None] * state + dot((k_ * (decay[-1] / decay)).T, v_)
+        state = state.to(state_type).float()
+    return torch.cat(outputs).to(q.dtype), state
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_loop_may_be_taken_in_chunks_with_products_in_the_inputs_type(dtype):
+    args = [*(normal(48, 8, seed=n) for n in range(3)), F.logsigmoid(normal(48, 8, seed=3)) / 16]
+    problem = verify.Reference(gated_attention, [x.to(dtype) for x in args], backward=True)
+    kernel = functools.partial(chunked_gated_attention, narrow=lambda x: x.to(dtype).float())
+    certificate = checked(problem, kernel)
+    assert certificate.verdict == "pass", certificate.reason
+    coarser = torch.float8_e4m3fn if dtype == torch.bfloat16 else torch.bfloat16
+    assert checked(problem, functools.partial(kernel, state_type=coarser)).verdict != "pass"
+
+
+def test_tf32_in_a_chunked_loop_is_named_and_can_be_declared():
+    args = [*(normal(48, 8, seed=n) for n in range(3)), F.logsigmoid(normal(48, 8, seed=3)) / 16]
+    result = chunked_gated_attention(*args, lambda x: rounded(x, 11))
+    found = checked(verify.Reference(gated_attention, args), result)
+    assert found.verdict != "pass" and "TF32" in found.outputs[0].diagnosis.causes[0]
+    declared = verify.Reference(gated_attention, args, arithmetic={"matmul": "tf32"})
+    assert checked(declared, result).verdict == "pass"

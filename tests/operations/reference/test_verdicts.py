@@ -251,3 +251,16 @@ def test_a_cast_to_the_wrong_fp8_fails():
     problem = verify.Reference(quantised, (x := normal(500),))
     assert verdict(problem, quantised(x)) == "pass"
     assert verdict(problem, quantised(x, torch.float8_e5m2)) == "fail"
+
+
+def test_a_loop_s_large_elements_do_not_excuse_its_others():
+    def masked_scan(x):
+        sums = [x[0]]
+        for row in x[1:]:
+            sums.append(0.9 * sums[-1] + row)
+        return torch.stack(sums).masked_fill(torch.ones(20, 20).triu(1).bool(), -1e30)
+
+    problem, y = verify.Reference(masked_scan, (x := normal(20, 20),)), masked_scan(x)
+    assert verdict(problem, y) == "pass"
+    y[10, 3] += 1e-4
+    assert verdict(problem, y) != "pass"

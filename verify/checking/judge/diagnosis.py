@@ -18,6 +18,7 @@ _EXPLAINED = 0.1  # A cause leaves at most this much of the error's norm.
 _WIDESPREAD = 0.25
 _NOISE_RANGE = (1 / 30, 4)  # Of the error, over that of a kernel which loses precision throughout.
 _ROUGH = 1 / 4
+_ALIKE = 2  # Of the faults whose noise is within this factor of the error, the first is named.
 
 
 def clusters(outside: Indices, spec: OutputSpec) -> list[str]:
@@ -102,7 +103,7 @@ def causes(
             and _norm(output_of_1 - factor * truth_of_1) < _EXPLAINED * error
         ):
             found.append(f"a wrong factor: it is the truth times {factor:.15g}")
-        noise = []
+        noise: dict[str, float] = {}
         for fault, result in planted:
             if _norm(output_of_1 - result / unit) < _EXPLAINED * error:
                 found.append(f"{fault.cause}: it matches that fault's result")
@@ -110,12 +111,12 @@ def causes(
                 ratio = error / _norm(own := result / unit - truth_of_1)
                 is_spread = _roughness(output_of_1 - truth_of_1, own) > _ROUGH * ratio
                 if _NOISE_RANGE[0] < ratio < _NOISE_RANGE[1] and is_spread:
-                    noise.append((abs(math.log(ratio)), f"{fault.cause}: the error has that size"))
+                    noise[fault.cause] = max(ratio, 1 / ratio, _ALIKE)
     widespread = not len(wrong) or len(wrong) > _WIDESPREAD * output.size
     if widespread and (digits := _digits(output, storage)):
         return [*found, f"it was written with only {digits} significant digits"]
     if noise and not found:
-        found.append(min(noise)[1])
+        found.append(f"{min(noise, key=noise.__getitem__)}: the error has that size")
     if storage is FLOAT64 and FLOAT32.holds(output) and not FLOAT32.holds(truth) and output.any():
         found.append("float32 precision: every value is a float32 number")
     return found

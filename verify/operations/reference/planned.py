@@ -10,7 +10,7 @@ from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Fault, OwnCalls, Plan
-from verify.graph import interpreter
+from verify.graph import interpreter, recurrences
 from verify.graph.chunks import chunked, room
 from verify.graph.rounding import Declared, Doubts
 from verify.graph.rules.functions import CANCELLING
@@ -81,7 +81,8 @@ class ReferencePlan(Plan):
             "cast",
         }
         others: dict[str, Declared] = {}
-        if in_float32 & _PRODUCTS and not declared.matmul:
+        has_products = in_float32 & _PRODUCTS or any(recurrences.units(graph, declared))
+        if has_products and not declared.matmul:
             cause = 'TF32 products{} (if that is meant, declare matmul = "tf32")'
             others[cause.format("")] = declared._replace(matmul=TF32, cuts=False)
             others[cause.format(", with truncated operands")] = declared._replace(matmul=TF32)
