@@ -96,6 +96,13 @@ class Graph(NamedTuple):
                 found.update(self.nodes[number].operands)
         return sorted(found)
 
+    def depths(self) -> list[int]:
+        """For each node, the most steps that lead to it one after the other."""
+        found: list[int] = []
+        for node in self.nodes:
+            found.append(1 + max((found[own] for own in node.operands), default=-1))
+        return found
+
 
 def contiguous(shape: Shape) -> Shape:
     """The strides of C order, in elements."""

@@ -23,9 +23,7 @@ _WORST, _EXPECTED = 16, 0.5
 
 def units(graph: Graph, declared: Declared) -> list[float]:
     """For each output, the relative size of one such rounding, or 0 if no loop leads to it."""
-    depths: list[int] = []
-    for node in graph.nodes:
-        depths.append(1 + max((depths[own] for own in node.operands), default=0))
+    depths = graph.depths()
     return [_unit(graph, declared, depths, number) for number in graph.outputs]
 
 

@@ -141,9 +141,15 @@ def test_a_truth_too_wide_for_two_words_is_called_an_estimate():
         verify.assert_accurate(problem, y * 1.001, backend="cpu")
 
 
-def test_a_chaotic_reference_never_passes():
+def test_a_wide_ball_at_a_tie_is_not_replaced_by_an_estimate():
+    certificate = checked(verify.Reference(lambda x: x // 0.1, (x := torch.arange(9.0),)), x // 0.1)
+    assert (certificate.verdict, certificate.truth) == ("pass", "proved")
+
+
+@pytest.mark.parametrize("steps", [60, 150])
+def test_a_chaotic_reference_never_passes(steps):
     def logistic(x):
-        for _ in range(60):
+        for _ in range(steps):
             x = 4 * x * (1 - x)
         return x
 

@@ -18,6 +18,10 @@ _FIRST, _LAST, _RANDOM = 16, 4, 4
 _ELEMENT_COST = 75  # In Arb multiply-adds, for each element of a wide row: three evaluations.
 
 
+class DisjointError(DefectError):
+    """A defect, unless the enclosure is only an estimate."""
+
+
 def sample_rows(shape: tuple[int, ...], wanted: Sequence[int], budget: int) -> Indices:
     """The wanted ones, the first, the last, and a few drawn with the count as their seed.
 
@@ -80,7 +84,7 @@ def measure(
                 continue
             low, high = _overlap(span, ball, balls.scale)
             if low > high:
-                raise DefectError(
+                raise DisjointError(
                     f"Arb and the enclosure are disjoint at row {row}, column {column}"
                 )
             errors.append(_distance(value, low, high))

@@ -93,7 +93,9 @@ class Judge(NamedTuple):
         if (times := found.ratios.most) <= 1:
             if not found.doubt or finding.ruling.verdict != "pass":
                 return finding
-            return finding._replace(ruling=Ruling("undecided", found.doubt), error_over_expected=None)
+            return finding._replace(
+                ruling=Ruling("undecided", found.doubt), error_over_expected=None
+            )
         worst_first = found.beyond[np.argsort(-found.excess, kind="stable")]
         finding = finding._replace(unexpected=worst_first)
         if finding.ruling.verdict == "fail":
@@ -173,6 +175,18 @@ class Judge(NamedTuple):
         return findings
 
     def audit(
+        self, truth: Truth, findings: list[Finding], rows: Indices | None
+    ) -> list[Audit | None]:
+        """If Arb refutes an estimated truth, the findings are withdrawn."""
+        try:
+            return self._audit(truth, findings, rows)
+        except audited.DisjointError:
+            if not truth.is_estimated:
+                raise
+        findings[:] = map(_refuted, findings)
+        return [None] * len(findings)
+
+    def _audit(
         self, truth: Truth, findings: Sequence[Finding], rows: Indices | None
     ) -> list[Audit | None]:
         """Hold the enclosure itself, and not what Arb put in its place, against sampled rows."""
@@ -203,6 +217,16 @@ def _unproved(finding: Finding) -> Finding:
     if finding.ruling.verdict != "fail" or finding.tally.error_squares.high.is_infinite():
         return finding
     return finding._replace(ruling=Ruling("suspect", f"by an estimate, {finding.ruling.reason}"))
+
+
+def _refuted(finding: Finding) -> Finding:
+    if finding.ruling.verdict == "fail":
+        return finding
+    reason = (
+        "the truth could only be estimated, and Arb refutes that; check a part of the reference"
+    )
+    ruling = Ruling("undecided", reason)
+    return finding._replace(ruling=ruling, error_over_expected=None, unexpected=None)
 
 
 def _with_infinities(

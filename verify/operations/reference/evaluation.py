@@ -25,6 +25,7 @@ _NARROW = 1 / 16
 _ESTIMATE = 2.0**-16
 # The elements of all nodes together, up to which a second word is tried if one is not enough.
 _AFFORDABLE = {"cpu": 3e8, "cuda": 1e10}
+_FEW_STEPS = 32
 
 
 def _elements(graph: Graph) -> int:
@@ -46,7 +47,9 @@ class Evaluation:
         is_affordable = _elements(graph) <= _AFFORDABLE[self.backend.name]
         if not has_float64 and is_affordable and not self._is_narrow():
             self._enclose(two_words)
-        self.is_estimated = not self._is_narrow()
+        # In two words and a few steps, a ball is wide only at a pole or a tie, and rightly so.
+        could_be_loose = self._words is one_word or max(graph.depths()) > _FEW_STEPS
+        self.is_estimated = could_be_loose and not self._is_narrow()
         if self.is_estimated:
             self.values = list(map(self._estimated, range(len(self.values))))
 
