@@ -43,7 +43,8 @@ class Interval(NamedTuple):
         def quotient(top: Fraction, bottom: Fraction) -> Fraction:
             return top / bottom if bottom else INF if top else ZERO
 
-        return Interval(quotient(self.low, other.high), quotient(self.high, other.low))
+        low = ZERO if self.low < INF <= other.high else quotient(self.low, other.high)
+        return Interval(low, quotient(self.high, other.low))
 
     def squared(self) -> "Interval":
         return Interval(self.low**2, self.high**2)

@@ -83,18 +83,21 @@ def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed
         limits.append(point(allowed))
     if claims["violations"] or any(error.low > limit.high for limit in limits):
         return "fail"
-    is_tiny = 2**16 * bounds(shown["largest_truth"]).high <= bound(claims["max_abs_allowance"])
+    largest, eta = bounds(shown["largest_truth"]).high, min(subject.kind.eta, subject.storage.eta)
     shows_something = (
         (subject.accept and (2 * error.high < truth.low or not found.must_beat_zeros))
-        or 2 * bounds(shown["largest_truth"]).high <= min(subject.kind.eta, subject.storage.eta)
+        or 2 * largest <= eta
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
-        or (subject.is_reference and (16 * error.high < truth.low or (is_tiny and not truth.low)))
     )
+    if subject.is_reference and not subject.accept:
+        is_zero = 2**16 * largest <= bound(claims["max_abs_allowance"]) and not truth.low
+        is_coarse = claims["dtype"] == "integer" or largest <= 16 * eta
+        shows_something = is_zero or 16 * error.high < truth.low or (is_coarse and shows_something)
     proved = is_bounded(subject, elements) and all(error.high <= limit.low for limit in limits)
     if ratios := claims["error_over_expected"]:  # Estimates, which can only withhold a pass.
         subject.agrees(not subject.accept, "error_over_expected")
         if max(bounds(ratios[name]).high for name in ("rms", "peak")) > 1:
             return "suspect"
-    elif subject.is_reference and not subject.accept:  # At some element, neither limit is finite.
+    elif subject.is_reference and not subject.accept:  # The expected error shows too little.
         return "undecided"
     return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

@@ -14,6 +14,7 @@ from tests.support.packets import rechecked
 from verify.checking import checks
 from verify.errors import DefectError
 from verify.evidence.packets.witness import Witness
+from verify.evidence.report.consistency import contradictions
 from verify.graph import one_word
 from verify.numerics.formats import RESULT_FORMATS
 from verify.replay.formats import REFERENCE_FORMATS
@@ -32,6 +33,7 @@ def witnessed(function, args, kernel=None, budget=10, **keys):
     options = checks.Options("cpu", probes=False, budget=budget, observer=Witness)
     checked = checks.check_kernel(case, kernel or function, options).amended(kernel="mine.py:fused")
     witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
+    assert not list(contradictions(checked.certificate))
     return json.loads(checked.certificate.to_json()), json.loads(witness)
 
 
@@ -139,6 +141,23 @@ def test_an_estimated_truth_replays_with_no_finite_allowance():
     assert is_left(log, "estimated truth")
     witness["outputs"][0]["allowance"][0][0] = 1.0
     assert "an estimated truth has a finite allowance" in rechecked(certificate, witness).faults
+
+
+@pytest.mark.parametrize("accept", [{"relative": "1e-30"}, {"max_abs": "1e-30"}])
+def test_a_limit_that_an_estimated_truth_exceeds_replays_as_suspect(accept):
+    args = draw(1, 8), torch.linalg.qr(draw(8, 8))[0].contiguous()
+    certificate, witness = witnessed(recurrence, args, budget=1, accept=accept)
+    log = rechecked(certificate, witness)
+    assert (certificate["truth"], log.verdict, log.faults) == ("estimated", "suspect", [])
+
+
+def test_an_error_of_a_quarter_of_the_truth_replays_as_undecided():
+    def cancelling(x):
+        return (x + 100) * 1.01 - 101
+
+    args = (draw(3, 5, dtype=torch.bfloat16),)
+    log = rechecked(*witnessed(cancelling, args, lambda x: 1.4 * cancelling(x), budget=1))
+    assert (log.verdict, log.faults) == ("undecided", [])
 
 
 def test_the_audit_catches_a_defect_in_the_enclosure(monkeypatch):

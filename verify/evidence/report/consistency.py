@@ -57,13 +57,14 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
         low, high = getattr(output, name)
         if low < 0 or (high is not None and low > high):
             yield f"{name} is no enclosure"
-    if output.verdict != "fail" and (
-        output.violations or (output.diagnosis and output.verdict != "suspect")
-    ):
+    # Against an estimated truth, an error past the user's own limits is only suspect.
+    is_by_estimate = certificate.truth == "estimated" and bool(certificate.accept)
+    is_past = output.verdict == "fail" or (is_by_estimate and output.verdict == "suspect")
+    if not is_past and (output.violations or (output.diagnosis and output.verdict != "suspect")):
         yield f"its verdict is {output.verdict}, but it records a failure"
     ratios = output.error_over_expected
     is_unexpected = bool(ratios and ratios.most > 1)  # A failure may have these figures too.
-    if output.verdict != "fail" and (output.verdict == "suspect") != is_unexpected:
+    if not is_past and (output.verdict == "suspect") != is_unexpected:
         yield f"its verdict is {output.verdict}, which error_over_expected contradicts"
     if output.verdict == "pass":
         if not (ratios or certificate.accept or certificate.format == 1):
