@@ -47,9 +47,10 @@ def code_hash() -> str:
     """Hash verify's sources, models and bundled cases, alike in a wheel and in a checkout."""
     state = hashlib.sha256()
     kernels, fixtures = data_folder("kernels"), data_folder("fixtures")
-    trees = {PACKAGE: ("*.py", "*.json"), kernels: ("*.cu*",), fixtures: ("*.toml", "*.py")}
-    for root, patterns in trees.items():
-        for path in (path for pattern in patterns for path in sorted(root.rglob(pattern))):
+    trees = [(PACKAGE, "*.py"), (PACKAGE, "*.json"), (kernels, "*.cu*")]
+    for root, pattern in [*trees, (fixtures, "*.toml"), (fixtures, "*.py")]:
+        for path in sorted(root.rglob(pattern)):
+            # A wheel keeps the other two folders in the package's `data/`.
             if not (name := path.relative_to(root).as_posix()).startswith("data/"):
                 state.update(f"{hashlib.sha256(own_source(path)).hexdigest()} {name}\n".encode())
     return state.hexdigest()

@@ -69,7 +69,7 @@ def test_line_ends_do_not_change_the_hashes_of_our_sources(verify, monkeypatch, 
     names, digest = ["a.py", "b.json", "c.cu", "d.toml"], hashlib.sha256(b"1\n2\n").hexdigest()
     for name in names:
         Path(name).write_bytes(b"1" + line_end + b"2" + line_end)
-    listing = "".join(f"{digest} {name}\n" for name in names)
+    listing = "".join(f"{digest} {name}\n" for name in [*names, "a.py"])  # Also as a fixture.
     with monkeypatch.context() as patch:
         patch.setattr(resources, "PACKAGE", Path())
         patch.setattr(resources, "data_folder", lambda _: Path())
