@@ -21,10 +21,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.own_results import objection
+from benchmarks.own_results import ELEMENTS, objection
 from verify.errors import InputError
 
-BATCH, LEAST, ELEMENTS = 4, 8, 1 << 17
+BATCH, LEAST = 4, 8
 
 
 class _Largest(TorchDispatchMode):

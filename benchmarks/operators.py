@@ -2,6 +2,8 @@
 
 Run as `python -m benchmarks.operators [NAME ...] [--dtype float32] [--samples 24]`. An operator
 counts only if every sample passes, forward and backward, and none passes when scaled by 1.001.
+A second count sets aside the results that are NaN throughout, to which no verdict is given.
+Samples of over 2^17 elements are left out, to save time.
 """
 
 import argparse
@@ -14,8 +16,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.own_results import objection
+from benchmarks.own_results import ELEMENTS, objection
 from verify.errors import InputError
+from verify.operations.reference.pytorch.tensors import tensors_in
 
 # Every operator is in scope unless its name matches one of these.
 OUT_OF_SCOPE = {
@@ -52,12 +55,17 @@ def in_scope(dtype: torch.dtype) -> list[Any]:
     ]
 
 
+def _elements(sample: Any) -> int:
+    return sum(own.numel() for own in tensors_in([sample.input, sample.args]))
+
+
 def outcomes(op: Any, dtype: torch.dtype, most: int) -> Iterator[str]:
     """Of samples spread evenly over the operator's own: "pass", "skipped", or what is wrong."""
     has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     for backward in (False, True) if has_gradient else (False,):
         torch.manual_seed(0)
-        samples = list(op.sample_inputs("cpu", dtype, requires_grad=backward))
+        drawn = op.sample_inputs("cpu", dtype, requires_grad=backward)
+        samples = [own for own in drawn if _elements(own) <= ELEMENTS]
         count = min(most or len(samples), len(samples))
         for at in (step * len(samples) // count for step in range(count)):
             args, kwargs = (samples[at].input, *samples[at].args), samples[at].kwargs
@@ -82,17 +90,20 @@ def main() -> None:
     dtype, wanted = getattr(torch, options.dtype), "|".join(options.names) or ".*"
     operators = [op for op in in_scope(dtype) if re.fullmatch(wanted, op.full_name)]
     start, totals, right = time.perf_counter(), Counter[str](), 0
+    right_on_numbers = 0
     for op in operators:
         found = list(outcomes(op, dtype, options.samples))
         totals.update(own.partition(":")[0] for own in found)
         wrong = {own.partition(":")[0]: own for own in found if own not in ("pass", "skipped")}
         right += not wrong and "pass" in found
+        right_on_numbers += wrong.keys() <= {"all NaN"} and "pass" in found
         if "pass" not in found and not wrong:
             print(f"{op.full_name}: every sample is skipped")
         for kind, last in wrong.items():
             count = sum(own.startswith(kind) for own in found)
             print(f"{op.full_name}: {count} of {len(found)} {' '.join(last.split())}", flush=True)
     print(f"{right} of {len(operators)} operators in {options.dtype} are right on every sample")
+    print(f"{right_on_numbers} are, if results that are NaN throughout are set aside")
     print(f"Samples: {dict(totals)}, in {time.perf_counter() - start:.0f} s")
 
 

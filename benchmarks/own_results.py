@@ -12,6 +12,7 @@ from verify.checking.protocol.problem import Result
 from verify.numerics.formats import FLOAT32
 
 SCALE = 1.001
+ELEMENTS = 1 << 17  # The size of the largest tensors that the sweeps aim at.
 # Scaling leaves a result right unless it makes the error this many times as large. It does nothing
 # to zeros, and next to nothing to the noise that is left where terms cancel.
 _WORSE = 10
@@ -26,16 +27,20 @@ def objection(
     """None if each output passes, and if no float32 output passes once it is scaled."""
     problem = verify.Reference(function, args, kwargs, backward=backward)
     results, specs = problem._calls.run(function, None), problem._case.problem.outputs
+    blank = None
     for group in groups(problem._case, Cpu()):
         (result,), (spec,) = results[group.parts], specs[group.parts]
         judge = group.judge._replace(is_external=True)
         ruling = judge.settle(group.truth, [result])[0].ruling
+        if ruling.verdict == "undecided" and np.isnan(result.values).all():
+            blank = f"all NaN: {spec.name}"
+            continue
         if ruling.verdict != "pass":
             return f"{ruling.verdict}: {spec.name}: {ruling.reason}"
         scaled = _scaled(group, result) if result.kind is FLOAT32 else None
         if scaled and judge.settle(group.truth, [scaled])[0].ruling.verdict == "pass":
             return f"lenient: {spec.name} passes when it is scaled by {SCALE}"
-    return None
+    return blank
 
 
 def _scaled(group: Group, result: Result) -> Result | None:

@@ -101,6 +101,11 @@ def logcumsumexp(x: Symbol, axis: int) -> Symbol:
     return shifted.function("exp").cumsum(axis).function("log") + shift
 
 
+def logaddexp(a: Symbol, b: Symbol) -> Symbol:
+    shift = a.maximum(b).apply("shift")
+    return ((a - shift).function("exp") + (b - shift).function("exp")).function("log") + shift
+
+
 def softmax_gradient(cotangent: Symbol, p: Symbol, axis: int) -> Symbol:
     """p (g - sum(p g)). In attention g is dO V^T, so the sum is also that of dO (p V).
 

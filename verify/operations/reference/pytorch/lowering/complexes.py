@@ -22,6 +22,7 @@ Parts = tuple[Any, Any]
 _LINEAR = (
     *("cat", "stack", "index", "index_select", "gather", "flip", "roll", "repeat", "tril", "triu"),
     *("neg", "sum", "mean", "cumsum", "slice_backward", "select_backward", "where"),
+    *("index_put", "_index_put_impl", "index_add", "scatter_add"),
 )
 _BILINEAR = ("mm", "bmm", "mv")
 
@@ -89,6 +90,9 @@ def _formula(arguments: dict[str, Any], dtype: torch.dtype) -> Parts:
             return _polar(parts("x")[0].exp(), parts("x")[1])
         case "abs":
             return torch.hypot(*parts("x")), 0
+        case "sgn":
+            size = torch.hypot(*(a := parts("x")))
+            return torch.where(size == 0, 0, a[0] / size), torch.where(size == 0, 0, a[1] / size)
         case name if name in _BILINEAR:
             return _product(parts("x"), parts("mat2", "vec"), arguments["operator"])
         case name if name in _LINEAR:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 
 from verify.errors import InputError
 from verify.graph.symbols import Symbol, constant
@@ -31,13 +30,20 @@ _RESIZES = (
 )
 _NEAREST, _BICUBIC = 1, 2  # A grid's modes of interpolation,
 _ZEROS, _REFLECTION = 0, 2  # and of padding.
+_A, _SMOOTHED_A = -0.75, -0.5  # The parameter of the cubic.
+
+
+def _near(distance: Any, a: float) -> Any:
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def _far(distance: Any, a: float) -> Any:
+    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
 
 
 def _cubic(distance: Symbol, a: float) -> Symbol:
-    """Keys, Cubic convolution interpolation for digital image processing (1981), equation 4."""
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return (distance < 1).where(near, (distance < 2).where(far, 0))
+    """Keys, Cubic convolution interpolation for digital image processing (1981)."""
+    return (distance < 1).where(_near(distance, a), (distance < 2).where(_far(distance, a), 0))
 
 
 def _taps(
@@ -58,7 +64,7 @@ def _taps(
     places = np.floor(counts * scale - half) + np.arange(-reach, reach + 2)
     position = constant(t.builder, counts, kind) * scale - half
     distance = abs(position - constant(t.builder, places, kind)) / width
-    weights = _cubic(distance, -0.5 if is_smoothed else -0.75) if is_cubic else 1 - distance
+    weights = _cubic(distance, _SMOOTHED_A if is_smoothed else _A) if is_cubic else 1 - distance
     weights = weights if is_cubic else weights.maximum(0)
     if is_smoothed:
         weights = constant(t.builder, (places >= 0) & (places < old)).where(weights, 0)
@@ -89,43 +95,61 @@ def _resize(t: Tracer, arguments: dict[str, Any]) -> Symbol:
 LOWERINGS.update({name + end: _resize for name in _RESIZES for end in ("", "_backward")})
 
 
-def _position(grid: Tensor, length: int, padding: int, is_aligned: bool) -> Tensor:
-    """From the range -1 to 1, to elements."""
+def _padded(
+    position: Tensor, length: int, padding: int, is_aligned: bool, gap: float = 0
+) -> Tensor:
+    """A period starts `gap` early, so that a whole position does not lie on its start."""
     span, edge = (length - 1, 0.0) if is_aligned else (length, 0.5)
-    found = (grid + 1) * (span / 2)
     if padding == _REFLECTION and span:
-        found = span - (found.remainder(2 * span) - span).abs()
-    return found - edge if padding == _ZEROS else (found - edge).clamp(0, length - 1)
+        start = max(edge, gap)
+        position = (
+            span - ((position + start).remainder(2 * span) - (start - edge + span)).abs() - edge
+        )
+    return position if padding == _ZEROS else position.clamp(0, length - 1)
 
 
-def _corners(position: Tensor, mode: int) -> Sequence[tuple[Tensor, Tensor | float]]:
+def _corners(
+    grid: Tensor, length: int, mode: int, padding: int, is_aligned: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """Places and weights along one axis. The grid runs from -1 to 1."""
+    position = (grid + 1) * ((length - 1) / 2) if is_aligned else ((grid + 1) * length - 1) / 2
+    if mode != _BICUBIC:
+        position = _padded(position, length, padding, is_aligned)
+    below = position.detach().floor()
+    part, rest = position - below, below + 1 - position
     if mode == _NEAREST:
-        return [(position.round(), 1.0)]
-    below = position.floor()
-    return [(below, below + 1 - position), (below + 1, position - below)]
+        taps = [(position.detach().round(), torch.ones_like(position))]
+    elif mode == _BICUBIC:
+        weights = _far(part + 1, _A), _near(part, _A), _near(rest, _A), _far(rest + 1, _A)
+        places = (
+            _padded(below + at, length, padding, is_aligned, 0.5).round() for at in (-1, 0, 1, 2)
+        )
+        taps = list(zip(places, weights, strict=True))
+    else:
+        taps = [(below, rest), (below + 1, part)]
+    return [
+        (
+            place.clamp(0, length - 1).long(),
+            torch.where((place > -1) & (place < length), weight, 0.0),
+        )
+        for place, weight in taps
+    ]
 
 
 @defines("grid_sampler_2d", "grid_sampler_3d")
 def grid_sample(
     x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
-) -> Any:
-    if interpolation_mode == _BICUBIC:
-        cubic = decomposition_table[torch.ops.aten.grid_sampler_2d.default]
-        return cubic(x, grid, interpolation_mode, padding_mode, align_corners)
+) -> Tensor:
     extent, planes = x.shape[2:], x.flatten(2)
     along = grid.reshape(len(x), 1, -1, len(extent)).unbind(-1)[::-1]
     axes = [
-        _corners(_position(own, length, padding_mode, align_corners), interpolation_mode)
+        _corners(own, length, interpolation_mode, padding_mode, align_corners)
         for own, length in zip(along, extent, strict=True)
     ]
     terms = []
-    for corner in itertools.product(*axes):
-        flat: Any = 0
-        share: Any = 1.0
-        for (place, weight), length in zip(corner, extent, strict=True):
-            at = place.clamp(-1, length).long()
-            flat = flat * length + at.clamp(0, length - 1)
-            share = share * torch.where((at > -1) & (at < length), weight, 0.0).to(x.dtype)
+    for (flat, share), *others in itertools.product(*axes):
+        for (place, weight), length in zip(others, extent[1:], strict=True):
+            flat, share = flat * length + place, share * weight
         terms.append(planes.gather(2, flat.expand(-1, x.shape[1], -1)) * share)
     return torch.stack(terms).sum(0).view(*x.shape[:2], *grid.shape[1:-1])
 

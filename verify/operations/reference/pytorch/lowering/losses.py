@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import decomposition_table
 
+from verify.errors import InputError
 from verify.operations.reference.pytorch.lowering.table import defines, gradients_of
 
 aten = torch.ops.aten
@@ -82,40 +83,63 @@ def pdist_backward(grad: Tensor, x: Tensor, p: float) -> Tensor:
     return torch.zeros_like(x).index_add(0, torch.cat([first, second]), torch.cat([terms, -terms]))
 
 
-def _paths(scores: Tensor, labels: Tensor) -> Tensor:
-    """The logarithms of CTC's forward variables, steps by labels (Graves et al., ICML 2006)."""
+class _Trellis:
+    """CTC's states: steps by members of the batch by labels, with a blank around each label.
 
-    def moved(row: Tensor, by: int) -> Tensor:
-        return F.pad(row, (by, 0), value=-math.inf)[: len(row)]
+    Source: Graves et al., Connectionist temporal classification (2006), section 4.
+    """
 
-    may_skip = labels != F.pad(labels, (2, 0), value=-1)[: len(labels)]
-    rows = [scores[0].masked_fill(torch.arange(len(labels), device=labels.device) > 1, -math.inf)]
-    for score in scores[1:]:
-        skipped = moved(rows[-1], 2).masked_fill(~may_skip, -math.inf)
-        rows.append(torch.stack([rows[-1], moved(rows[-1], 1), skipped]).logsumexp(0) + score)
-    return torch.stack(rows)
+    def __init__(
+        self, log_probs: Tensor, targets: Tensor, steps: Any, lengths: Any, blank: int
+    ) -> None:
+        steps, lengths = ([int(n) for n in own] for own in (steps, lengths))
+        rows = targets[: sum(lengths)].split(lengths) if targets.ndim == 1 else targets.unbind()
+        self.labels = targets.new_full((len(rows), 2 * max(lengths) + 1), blank).long()
+        for labels, row, length in zip(self.labels, rows, lengths, strict=True):
+            labels[1 : 2 * length : 2] = row[:length]
+        self.labels = self.labels.to(device := log_probs.device)
+        self.scores = log_probs.gather(2, self.labels.expand(len(log_probs), -1, -1))
+        self.states = torch.arange(self.labels.shape[1], device=device)
+        last = 2 * torch.tensor(lengths, device=device)[:, None]
+        self.is_final = (self.states == last) | (self.states == last - 1)
+        times = torch.arange(1, len(log_probs) + 1, device=device)[:, None, None]
+        self.left = torch.tensor(steps, device=device)[:, None] - times  # Steps after each.
 
+    def _spread(self, row: Tensor, way: int) -> Tensor:
+        """A path stays, goes to the next label, or skips a blank between two that differ."""
+        one, two = (
+            F.pad(row, (2, 2), value=-math.inf).narrow(1, 2 - way * by, row.shape[1])
+            for by in (1, 2)
+        )
+        two = two.masked_fill(self.labels == self.labels.roll(2 * way, 1), -math.inf)
+        return torch.stack([row, one, two]).logsumexp(0)
 
-def _sequences(
-    log_probs: Tensor, targets: Tensor, steps: Any, lengths: Any, blank: int
-) -> list[tuple[Tensor, Tensor]]:
-    """For each member of the batch, its labels with blanks between, and their scores by step."""
-    steps, lengths = ([int(n) for n in own] for own in (steps, lengths))
-    rows = targets[: sum(lengths)].split(lengths) if targets.ndim == 1 else targets.unbind()
-    found = []
-    for member, (row, count, length) in enumerate(zip(rows, steps, lengths, strict=True)):
-        labels = torch.full((2 * length + 1,), blank, device=log_probs.device)
-        labels[1::2] = row[:length]
-        found.append((log_probs[:count, member].index_select(1, labels), labels))
-    return found
+    def forward(self) -> Tensor:
+        """The logarithm of the weight of the paths up to each state, with its own score."""
+        rows = [self.scores[0].masked_fill(self.states > 1, -math.inf)]
+        for score in self.scores[1:]:
+            rows.append(self._spread(rows[-1], 1) + score)
+        return torch.stack(rows)
+
+    def backward(self) -> Tensor:
+        """The same for the paths from each state on, without its own score."""
+        ends = self.scores.new_zeros(self.labels.shape).masked_fill(~self.is_final, -math.inf)
+        rows = [ends]
+        for step in range(len(self.scores) - 1, 0, -1):
+            later = self._spread(rows[-1] + self.scores[step], -1)
+            rows.append(torch.where(self.left[step] < 0, ends, later))
+        return torch.stack(rows[::-1])
 
 
 @defines("_ctc_loss")
 def ctc_loss(
     log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any, blank: int
 ) -> tuple[Tensor, None]:
-    sequences = _sequences(log_probs, targets, input_lengths, target_lengths, blank)
-    return -torch.stack([_paths(*own)[-1, -2:].logsumexp(0) for own in sequences]), None
+    trellis = _Trellis(log_probs, targets, input_lengths, target_lengths, blank)
+    if (trellis.left[0] < 0).any():
+        raise InputError("an input of length 0 is not covered")
+    is_end = trellis.is_final & (trellis.left == 0)
+    return -trellis.forward().masked_fill(~is_end, -math.inf).logsumexp((0, 2)), None
 
 
 @defines("_ctc_loss_backward")
@@ -129,13 +153,12 @@ def ctc_loss_backward(
     blank: int,
     zero_infinity: bool,
 ) -> Tensor:
-    """Equation 16 there, as PyTorch has it: the gradient for scores before a log-softmax."""
-    found = torch.zeros_like(log_probs)
-    sequences = _sequences(log_probs, targets, input_lengths, target_lengths, blank)
-    for member, (scores, labels) in enumerate(sequences):
-        both = _paths(scores, labels) + _paths(scores.flip(0, 1), labels.flip(0)).flip(0, 1)
-        shares = (both + neg_log_likelihood[member] - scores).exp()
-        own = log_probs[: len(scores), member].exp().index_add(1, labels, -shares)
-        found[: len(scores), member] = own * grad[member]
-    is_dropped = (neg_log_likelihood == math.inf)[:, None]
-    return found.masked_fill(is_dropped, 0.0) if zero_infinity else found
+    """As PyTorch has it, this is the gradient for the scores before a log-softmax."""
+    trellis, loss = (
+        _Trellis(log_probs, targets, input_lengths, target_lengths, blank),
+        neg_log_likelihood[:, None],
+    )
+    shares = (trellis.forward() + trellis.backward() + loss).exp()
+    found = log_probs.exp().scatter_add(2, trellis.labels.expand_as(shares), -shares)
+    is_dropped = (trellis.left < 0) | ((loss == math.inf) & zero_infinity)
+    return (found * grad[:, None]).masked_fill(is_dropped, 0.0)

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
 
 
+_DEEPEST = 60  # exp(-60) is still 2^39 times the least normal number of float32.
+
+
 @lowers("sum")
 def sum_(t: Tracer, x: Tensor, dim: Sequence[int] | None = None) -> Symbol:
     if not x.numel():
@@ -114,7 +117,11 @@ def cummax(t: Tracer, operator: Any, x: Tensor, dim: int) -> tuple[Symbol, Symbo
 
 @lowers("logcumsumexp", "_logcumsumexp")
 def logcumsumexp(t: Tracer, x: Tensor, dim: int) -> Symbol:
-    return formulas.logcumsumexp(at_least_1d(t(x)), dim)
+    """One shift serves a whole row, unless the terms at its start would underflow by it."""
+    terms, drops = at_least_1d(t(x)), x.amax(dim, keepdim=True) - x.cummax(dim).values
+    if ((drops > _DEEPEST) & drops.isfinite()).any():
+        return formulas.running(formulas.logaddexp, terms, dim)
+    return formulas.logcumsumexp(terms, dim)
 
 
 @lowers("logsumexp")

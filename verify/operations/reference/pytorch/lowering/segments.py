@@ -29,6 +29,13 @@ def index_reduce(
     )
 
 
+@defines("bincount")
+def bincount(x: Tensor, weights: Tensor | None, minlength: int, result_type: torch.dtype) -> Tensor:
+    zeros = x.new_zeros(max(int(x.max()) + 1 if len(x) else 0, minlength), dtype=result_type)
+    terms = torch.ones_like(x) if weights is None else weights
+    return zeros.index_add(0, x.long(), terms.to(result_type))
+
+
 def _owners(ends: Tensor, count: int) -> Tensor:
     """The segment of each element. What lies beyond the last end is in one more."""
     places = torch.arange(count, device=ends.device).expand(*ends.shape[:-1], count)

@@ -15,20 +15,21 @@ if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
 
 _CONVERSIONS = tuple(f"_to_sparse{layout}" for layout in ("", "_csr", "_csc", "_bsr", "_bsc"))
+_MASKS = ("sparse_mask", "_sparse_mask_projection")  # A place that comes twice is copied twice.
 # Each of these takes zero to zero, so what a result leaves out is zero in its namesake too.
 _NAMESAKES = {
     **{name: name for name in ("mm", "bmm", "mv", "addmm", "addmv", "cat", "index_select")},
     **{name: name for name in ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "relu", "sum")},
     **{name: name for name in ("zeros", "zeros_like", "empty", "empty_like")},
     **dict.fromkeys(("_sparse_addmm", "sparse_sampled_addmm"), "addmm"),
-    **dict.fromkeys(("_to_dense", "_coalesce", "sparse_mask", "_sparse_mask_projection"), "clone"),
+    **dict.fromkeys(("_to_dense", "_coalesce", *_MASKS), "clone"),
     **dict.fromkeys(_CONVERSIONS, "clone"),
     "_sparse_sparse_matmul": "mm",
     "_sparse_sum": "sum",
     "_embedding_bag_backward": "_embedding_bag_backward",
 }
 # The results of these are coalesced, so that each place holds its whole sum.
-SUMS = frozenset(_NAMESAKES) - {"empty", "empty_like"}
+SUMS = _NAMESAKES.keys() - {"empty", "empty_like", *_MASKS}
 
 
 def lowering(t: Tracer, arguments: dict[str, Any]) -> Any:
