@@ -4,6 +4,7 @@ Floats are always traced. Integers and truth values are traced only if they depe
 others, such as masks, indices and lengths, are worked out by PyTorch and become constants.
 """
 
+import itertools
 import math
 import weakref
 from typing import Any
@@ -135,20 +136,30 @@ class Contents:
         self._blocks[tensor.untyped_storage()] = block
         return block
 
-    def write_sum(self, tensor: Tensor, *terms: Tensor) -> bool:
-        """If it can be had without reading the terms. See `Block.joined`."""
-        blocks = [self._block(term) for term in terms]
-        if not all(block and block.has_parts for block in blocks):
+    # The gradient of a loop over slices copies a whole tensor at each step, or adds one that is
+    # zero outside a slice. These two leave the rest unread, so that the graph's work stays in
+    # proportion to the number of steps. Each says whether it could.
+
+    def write_copy(self, tensor: Tensor, source: Tensor) -> bool:
+        block = self._block(source)
+        if not (block and block.has_parts and _are_alike(tensor, source)):
             return False
-        place = Place.of(tensor)
-        is_alike = all(
-            (own.dtype, own.is_neg(), Place.of(own)) == (tensor.dtype, False, place)
-            and place.covers(size_of(own))
-            for own in (tensor, *terms)
-        )
-        if joined := is_alike and Block.joined(*filter(None, blocks)):
-            self._blocks[tensor.untyped_storage()] = joined
-        return bool(joined)
+        self._blocks[tensor.untyped_storage()] = block.copy()
+        return True
+
+    def write_sum(self, tensor: Tensor, a: Tensor, b: Tensor) -> bool:
+        for whole, other in itertools.permutations(map(self._block, (a, b))):
+            if whole and other and (part := other.lone_part) and _are_alike(tensor, a, b):
+                (place, value), kind = part, self.format_of(tensor.dtype)
+                old = whole.read(place)
+                block = self._blocks[tensor.untyped_storage()] = whole.copy()
+                block.write(
+                    place,
+                    value if old.is_zeros else (value + value.at(old.number)).to(kind),
+                    size_of(tensor),
+                )
+                return True
+        return False
 
     def converted(self, tensor: Tensor, dtype: torch.dtype) -> Symbol:
         """As a cast in PyTorch does it."""
@@ -183,6 +194,16 @@ def require_in_range(exact: Tensor, dtype: torch.dtype) -> None:
     whole, limits = exact.double().trunc(), torch.iinfo(dtype)
     if ((whole < limits.min) | (whole > limits.max)).any():
         raise InputError(f"a value is beyond the range of {dtype}; clamp it, or use a wider type")
+
+
+def _are_alike(first: Tensor, *others: Tensor) -> bool:
+    """Whether each fills its own block, in one order and type."""
+    place = Place.of(first)
+    return all(
+        (own.dtype, own.is_neg(), Place.of(own)) == (first.dtype, False, place)
+        and place.covers(size_of(own))
+        for own in (first, *others)
+    )
 
 
 def _whole(tensor: Tensor) -> Tensor:

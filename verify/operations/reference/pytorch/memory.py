@@ -89,26 +89,19 @@ class Block:
             return self._whole[1]
         return self._vector.strided(*place)
 
-    @staticmethod
-    def joined(*terms: "Block") -> "Block | None":
-        """A copy of one block, or the sum of two that are zero outside parts that do not meet.
-
-        The gradient of a loop over slices takes a whole tensor through these at each step. Left
-        unmerged, they keep the graph's work in proportion to the number of steps.
-        """
-        first, *others = terms
-        found = copy.copy(first)
-        found.is_written, found._writes = True, list(first._writes)
-        found._writers = first._writers.copy()
-        for other in others:
-            if not (first._vector.is_zeros and other._vector.is_zeros):
-                return None
-            for place, value in other._writes:
-                if first._marks(place).any():
-                    return None
-                found._writes.append((place, value))
-                found._marks(place)[...] = len(found._writes)
+    def copy(self) -> "Block":
+        found = copy.copy(self)
+        found.is_written, found._writes, found._writers = (
+            True,
+            [*self._writes],
+            self._writers.copy(),
+        )
         return found
+
+    @property
+    def lone_part(self) -> tuple[Place, Symbol] | None:
+        """If it is zero everywhere else."""
+        return self._writes[0] if len(self._writes) == 1 and self._vector.is_zeros else None
 
     def _marks(self, place: Place) -> Indices:
         marks: Indices = strided(self._writers[place.offset :], place.shape, place.strides)

@@ -161,7 +161,7 @@ class Tracer(Contents, TorchDispatchMode):
             sparse.copy_values(self, target, source)
         elif target.is_complex() or source.is_complex():
             complexes.copy(self, target, source)
-        elif not target.numel() or self.write_sum(target, source):
+        elif not target.numel() or self.write_copy(target, source):
             target.copy_(source)
         else:
             value = self.converted(source, target.dtype)

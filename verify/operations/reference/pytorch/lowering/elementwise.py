@@ -22,7 +22,7 @@ from verify.operations.reference.pytorch.lowering.table import (
     operand,
     promoted,
 )
-from verify.operations.reference.pytorch.tensors import values_of
+from verify.operations.reference.pytorch.tensors import is_sparse, tensors_in, values_of
 
 if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
@@ -112,8 +112,17 @@ def round_(t: Tracer, x: Tensor, decimals: int = 0) -> Symbol:
 
 
 @lowers("add", "sub", "rsub")
-def add(t: Tracer, operator: Any, x: Number, other: Number, alpha: float = 1) -> Symbol:
-    name, a, b = name_of(operator), operand(t, x), operand(t, other)
+def add(t: Tracer, operator: Any, x: Number, other: Number, alpha: float = 1) -> Any:
+    name, terms = name_of(operator), tensors_in((x, other))
+    is_plain = name == "add" and alpha == 1 and not any(map(is_sparse, terms))
+    if (
+        is_plain
+        and len(terms) == 2
+        and t.result.is_floating_point()
+        and t.write_sum(t.result, *terms)
+    ):
+        return None
+    a, b = operand(t, x), operand(t, other)
     if t.result.dtype == torch.bool:
         return a | b
     a, b = (b, a) if name == "rsub" else (a, b)

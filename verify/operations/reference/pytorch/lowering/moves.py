@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from verify.errors import InputError
 from verify.graph import formulas
 from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol, constant
@@ -90,25 +89,20 @@ def pad(t: Tracer, x: Tensor, pad: Sequence[int], value: float) -> Symbol:
     return formulas.padded(found, [(max(a, 0), max(b, 0)) for a, b in widths], operand(t, value))
 
 
-def _written(t: Tracer, base: Symbol, view: Callable[[Tensor], Tensor], part: Tensor) -> Symbol:
-    """With the part written into that view of it."""
-    place = view(torch.empty(t.result.shape, device="meta"))
-    if not place.numel():
-        return base
-    where = (
-        operand(t, part).broadcast(tuple(place.shape)),
-        int(place.storage_offset()),
-        place.stride(),
-    )
-    return base.broadcast(tuple(t.result.shape)).update([where])
+def _written(
+    t: Tracer, base: Tensor | None, view: Callable[[Tensor], Tensor], part: Tensor
+) -> None:
+    """The result is the base, or else zeros, with the part written into that view of it."""
+    t.write(t.result, operand(t, 0 if base is None else base))
+    if (place := view(t.result)).numel():
+        t.write(place, operand(t, part))
 
 
 @lowers("select_scatter", "select_backward")
 def select_scatter(
     t: Tracer, x: Any, dim: int, index: int, src: Any = None, grad_output: Any = None
-) -> Symbol:
-    base, part = (operand(t, 0), grad_output) if src is None else (t(x), src)
-    return _written(t, base, lambda y: y.select(dim, index), part)
+) -> None:
+    _written(t, x, lambda y: y.select(dim, index), grad_output if src is None else src)
 
 
 @lowers("slice_scatter", "slice_backward")
@@ -121,22 +115,18 @@ def slice_scatter(
     step: int,
     src: Any = None,
     grad_output: Any = None,
-) -> Symbol:
-    base, part = (operand(t, 0), grad_output) if src is None else (t(x), src)
-    return _written(t, base, lambda y: torch.ops.aten.slice(y, dim, start, end, step), part)
+) -> None:
+    part = grad_output if src is None else src
+    _written(t, x, lambda y: torch.ops.aten.slice(y, dim, start, end, step), part)
 
 
 @lowers("diagonal_scatter")
-def diagonal_scatter(
-    t: Tracer, x: Tensor, src: Tensor, offset: int, dim1: int, dim2: int
-) -> Symbol:
-    return _written(t, t(x), lambda y: y.diagonal(offset, dim1, dim2), src)
+def diagonal_scatter(t: Tracer, x: Tensor, src: Tensor, offset: int, dim1: int, dim2: int) -> None:
+    _written(t, x, lambda y: y.diagonal(offset, dim1, dim2), src)
 
 
 @lowers("as_strided_scatter")
 def as_strided_scatter(
     t: Tracer, x: Tensor, src: Tensor, size: Shape, stride: Shape, storage_offset: int | None
-) -> Symbol:
-    if not x.is_contiguous() or x.storage_offset():
-        raise InputError("it is covered only on a contiguous tensor")
-    return _written(t, t(x), lambda y: y.as_strided(size, stride, storage_offset), src)
+) -> None:
+    _written(t, x, lambda y: y.as_strided(size, stride, storage_offset), src)

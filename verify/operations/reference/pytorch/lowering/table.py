@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Number = Tensor | float
 
 # Each returns a symbol or a traced tensor for each result, or NotImplemented. None leaves
-# a result as it is: one of integers is then a constant, and one of floats has no truth.
+# a result as it is. If it is unwritten, integers are then a constant, and floats have no truth.
 LOWERINGS: dict[str, Callable[["Tracer", dict[str, Any]], Any]] = {}
 
 

@@ -1,0 +1,263 @@
+"""What a reference may do, and that tracing it leaves everything of the user's as it was."""
+
+import contextlib
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+import verify
+from benchmarks.own_results import objection
+
+torch = pytest.importorskip("torch")
+F, nn = torch.nn.functional, torch.nn
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        yield
+
+
+def verdict(problem, result):
+    return verify.check(problem, result, budget=1).verdict
+
+
+def recurrence(gates, x):
+    state, out = torch.zeros_like(x[0]), torch.empty_like(x)
+    for step in range(len(x)):
+        state = gates[step] * state + x[step]
+        out[step] = state
+    return out
+
+
+def test_a_loop_with_its_gradients():
+    assert objection(recurrence, (torch.rand(40, 4), torch.randn(40, 4)), backward=True) is None
+
+
+def test_the_work_of_a_loop_is_in_proportion_to_its_steps():
+    def twice(gates, x):
+        return recurrence(gates, x) + torch.stack([x[n] * x[n] for n in range(len(x))])
+
+    def work(steps):
+        problem = verify.Reference(
+            twice, (torch.rand(steps, 4), torch.randn(steps, 4)), backward=True
+        )
+        nodes = problem._case.problem.trace.graph.nodes
+        return sum(node.size for node in nodes if node.primitive != "view")
+
+    assert 7 < work(256) / work(32) < 9
+
+
+def test_a_loop_of_4096_steps_with_its_gradient():
+    def running(x):
+        return torch.stack(list(itertools.accumulate(x)))
+
+    problem = verify.Reference(running, (torch.randn(4096, 2),), backward=True)
+    assert verdict(problem, lambda x: x.cumsum(0)) == "pass"
+
+
+def test_sequences_of_several_lengths():
+    def packed(x, cu_seqlens):
+        bounds = itertools.pairwise(cu_seqlens.tolist())
+        first = x[: cu_seqlens[1]].mean(0) * cu_seqlens.diff().max().item()
+        return torch.cat([x[start:end].softmax(0) for start, end in bounds]), first
+
+    args = torch.randn(12, 4), torch.tensor([0, 3, 3, 8, 12], dtype=torch.int32)
+    assert objection(packed, args, backward=True) is None
+    assert (
+        verdict(verify.Reference(packed, args), packed(args[0], args[1][[0, 1, 4]].clone()))
+        == "fail"
+    )
+
+
+def test_masks_indices_and_updates_through_views():
+    def edited(x, is_kept, rows):
+        y = x.clone()
+        corner = y[1:, ::2].T
+        corner.mul_(2).add_(x[0, :3, None])
+        y[~is_kept] = 0.5
+        y[rows] += x[:2].tanh()
+        y.diagonal().masked_fill_(is_kept[0, :4], -1.0)
+        return y, corner, x[is_kept]
+
+    args = torch.randn(4, 6), torch.rand(4, 6) < 0.7, torch.tensor([3, 1])
+    assert objection(edited, args, backward=True) is None
+
+
+def test_an_argument_that_is_updated_is_an_output():
+    def step(weight, gradient):
+        weight.sub_(gradient, alpha=0.1)
+        torch.mul(gradient, 2, out=gradient[:])
+
+    problem = verify.Reference(step, (weight := torch.randn(9), gradient := torch.randn(9)))
+    assert verdict(problem, (weight - 0.1 * gradient, 2 * gradient)) == "pass"
+    assert verdict(problem, (weight, 2 * gradient)) == "fail"
+
+
+def test_keywords_and_trees():
+    def function(parts, *, scale, shift=None):
+        return {
+            "sum": parts[0] * scale + parts[1]["b"],
+            "rest": [shift.exp(), None, shift.argmax()],
+        }
+
+    args, kwargs = ([torch.randn(5), {"b": torch.randn(5)}],), {"scale": 3, "shift": torch.randn(4)}
+    certificate = verify.check(verify.Reference(function, args, kwargs, backward=True), function)
+    assert certificate.verdict == "pass"
+    assert [y.name for y in certificate.outputs] == [
+        *("output['rest'][0]", "output['rest'][2]", "output['sum']"),
+        *("gradient of parts[0]", "gradient of parts[1]['b']", "gradient of shift"),
+    ]
+
+
+LAYOUTS = {
+    "transposed": lambda x: x[:6, :4].T,
+    "sliced": lambda x: x[1:9:2, 3:9],
+    "expanded": lambda x: x[0, :6].expand(4, 6),
+    "overlapping": lambda x: x[0, :9].unfold(0, 6, 1),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_strides(layout):
+    x, seen = LAYOUTS[layout](torch.randn(10, 10)), []
+
+    def function(x):
+        seen.append(x.stride())
+        return x.cumsum(1).reshape(-1) * x.T.flatten()
+
+    assert objection(function, (x,), backward=True) is None
+    assert set(seen) == {x.stride()}
+
+
+def test_floats_from_a_closure_are_taken_as_they_were():
+    table = torch.randn(6, 4)
+    problem = verify.Reference(lambda x: x @ table[2:], (x := torch.randn(3, 4),))
+    right = x @ table[2:]
+    table += 1
+    assert verdict(problem, right) == "pass"
+    assert verdict(problem, x @ table[2:]) == "fail"
+
+
+def test_a_branch_on_data_holds_unless_rounding_could_turn_it():
+    def branch(x):
+        return x * 2 if (x * 0.1).sum() > 0 else x * 3
+
+    clear, tied = torch.tensor([1.0, 2.0]), torch.tensor([0.3, -0.30000002])
+    assert verdict(verify.Reference(branch, (clear,)), clear * 3) == "fail"
+    assert verdict(verify.Reference(branch, (clear,)), clear * 2) == "pass"
+    assert verdict(verify.Reference(branch, (tied,)), tied * 2) in ("suspect", "undecided")
+
+
+def test_a_custom_backward_is_the_specification():
+    class Through(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.sign())
+        backward = staticmethod(lambda _, gradient: gradient / 3)
+
+    problem = verify.Reference(Through.apply, (torch.randn(9),), backward=True)
+    assert verdict(problem, Through.apply) == "pass"
+    assert verdict(problem, torch.sign) == "fail"
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm, self.calls = nn.Linear(6, 6), nn.BatchNorm1d(6), 0
+
+    def forward(self, x):
+        self.calls += 1
+        self.table = torch.ones(6)
+        return self.linear(self.norm(x.relu_())) * self.table
+
+
+def state_of(module, x):
+    tensors = [x, x.grad, *module.state_dict().values(), module.linear.weight.grad]
+    return (
+        [own.tolist() for own in tensors],
+        module.linear.bias.grad,
+        sorted(vars(module)),
+        module.calls,
+    )
+
+
+@pytest.mark.parametrize("is_closure", [False, True], ids=["module", "closure"])
+def test_the_users_tensors_gradients_and_buffers_are_left_alone(is_closure):
+    module, x = Counting(), torch.randn(8, 6, requires_grad=True)
+    x.grad, module.linear.weight.grad = torch.ones(8, 6), torch.ones(6, 6)
+    before = state_of(module, x)
+
+    def closure(x):
+        module.linear(module.norm(x)).square().sum().backward()
+        return module.linear(x)
+
+    verify.Reference(closure if is_closure else module, (x,), backward=True)
+    assert state_of(module, x) == before
+
+
+def test_a_modules_parameters_have_gradients():
+    module, x = nn.Sequential(nn.Linear(6, 8), nn.SiLU(), nn.RMSNorm(8)), torch.randn(5, 6)
+    certificate = verify.check(verify.Reference(module, (x,), backward=True), module, budget=1)
+    assert certificate.verdict == "pass"
+    assert [y.name for y in certificate.outputs[1:]] == [
+        f"gradient of {name}" for name, _ in module.named_parameters()
+    ]
+    assert all(own.grad is None for own in module.parameters())
+
+
+def settings():
+    backends = torch.backends
+    return (
+        *(torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()),
+        *(torch.get_float32_matmul_precision(), backends.cudnn.enabled, backends.mkldnn.enabled),
+        backends.cuda.matmul.allow_bf16_reduced_precision_reduction,
+        *(backends.cuda.flash_sdp_enabled(), torch.is_grad_enabled()),
+        *(torch.is_autocast_cache_enabled(), torch._C._len_torch_dispatch_stack()),
+    )
+
+
+@pytest.mark.parametrize("ending", [None, KeyError, verify.InputError])
+def test_generators_and_flags_are_left_alone(ending):
+    def function(x):
+        torch.manual_seed(5)
+        assert torch.get_float32_matmul_precision() == "highest"
+        return x @ x if ending is None else {}[0] if ending is KeyError else x.numpy()
+
+    x, old = torch.randn(4, 4), torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        before = settings()
+        with pytest.raises(ending) if ending else contextlib.nullcontext():
+            verify.Reference(function, (x,), backward=True)
+        assert settings() == before
+    finally:
+        torch.set_float32_matmul_precision(old)
+
+
+def block(x, w):
+    return F.layer_norm(F.linear(x, w), (8,)).softmax(-1)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_gradients_are_judged_where_the_caller_has_turned_them_off(mode):
+    with mode():
+        problem = verify.Reference(block, (torch.randn(5, 6), torch.randn(8, 6)), backward=True)
+        assert verdict(problem, block) == "pass"
+        assert verdict(problem, lambda x, w: block(x, w + (w - w.detach()) / 100)) == "fail"
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_reference_may_turn_gradients_off_itself(mode):
+    assert objection(mode()(block), (torch.randn(5, 6), torch.randn(8, 6))) is None
+
+
+def test_autocast_declares_its_types():
+    x, w = torch.randn(16, 32), torch.randn(8, 32, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        narrow = F.linear(x, w)  # This leaves a cast of w in PyTorch's cache.
+        problem = verify.Reference(F.linear, (x, w))
+        assert verdict(verify.Reference(F.linear, (x, w), backward=True), F.linear) == "pass"
+    assert verdict(problem, narrow) == "pass"
+    assert verdict(verify.Reference(F.linear, (x, w)), narrow.float()) == "fail"
