@@ -96,6 +96,14 @@ class Graph(NamedTuple):
                 found.update(self.nodes[number].operands)
         return sorted(found)
 
+    def from_inputs(self) -> set[int]:
+        """The nodes that depend on an input."""
+        found: set[int] = set()
+        for number, node in enumerate(self.nodes):
+            if node.primitive == "input" or found.intersection(node.operands):
+                found.add(number)
+        return found
+
     def depths(self) -> list[int]:
         """For each node, the most steps that lead to it one after the other."""
         found: list[int] = []

@@ -1,16 +1,17 @@
-"""What a kernel may lose by taking a reference's loop in chunks.
+"""What a kernel may lose by taking a recurrence in chunks.
 
-Such a kernel makes products of matrices out of the steps, on tensor cores, and takes differences of
-running sums. So each element errs by a few roundings at the size of the whole result, even where
-the loop itself gives an exact zero. The factors here are margins, like `rounding.margin`.
+Such a kernel takes differences of running sums, and turns sums of outer products into products of
+matrices, on tensor cores. So each element errs by a few roundings at the size of the whole result,
+even where the reference gives an exact zero. The factors here are margins, like `rounding.margin`.
 """
 
+import math
 from collections import Counter
 
 import numpy as np
 
 from verify.graph.builder import narrowest
-from verify.graph.nodes import Graph
+from verify.graph.nodes import Graph, Node
 from verify.graph.rounding import ALL_FORMATS, Declared
 from verify.graph.values import VAST, Value, choose, or_zero, up
 from verify.numerics.arrays import Floats
@@ -22,25 +23,56 @@ _WORST, _EXPECTED = 16, 0.5
 
 
 def units(graph: Graph, declared: Declared) -> list[float]:
-    """For each output, the relative size of one such rounding, or 0 if no loop leads to it."""
-    depths = graph.depths()
-    return [_unit(graph, declared, depths, number) for number in graph.outputs]
+    """For each output, the relative size of one such rounding, or 0 if it is no recurrence's."""
+    depths, outer_sums = graph.depths(), _sums_of_outer_products(graph)
+    # What holds of the first output holds of the gradients, whose own form may not show it.
+    first = sum(outer_sums.get(own, 0) for own in graph.needed(graph.outputs[:1]))
+
+    def unit(number: int) -> float:
+        chain = [graph.nodes[number]]
+        while chain[-1].operands:
+            chain.append(graph.nodes[max(chain[-1].operands, key=depths.__getitem__)])
+        last = next((own for own in chain if own.format or own.primitive in _TO_INTEGERS), None)
+        if not last or last.format in (None, INTEGER.name):
+            return 0.0
+        cone, steps = (
+            graph.needed([number]),
+            Counter(n.shape for n in chain if n.primitive == "add"),
+        )
+        has_products = max(first, sum(outer_sums.get(own, 0) for own in cone)) > 1
+        is_scan = any(own.primitive == "cumsum" for own in chain)
+        if not (has_products or is_scan or max(steps.values(), default=0) >= _STEPS):
+            return 0.0
+        names = {graph.nodes[own].format for own in cone} - {INTEGER.name}
+        kinds = [ALL_FORMATS[name] for name in names if name]
+        widest = max(kinds, key=lambda kind: kind.precision)
+        narrow = narrowest(kinds) or declared.matmul
+        return narrow.unit if narrow and has_products and widest is FLOAT32 else 4 * widest.unit
+
+    return list(map(unit, graph.outputs))
 
 
-def _unit(graph: Graph, declared: Declared, depths: list[int], number: int) -> float:
-    chain = [graph.nodes[number]]
-    while chain[-1].operands:
-        chain.append(graph.nodes[max(chain[-1].operands, key=depths.__getitem__)])
-    steps = Counter(node.shape for node in chain if node.primitive == "add")
-    last = next((node for node in chain if node.format or node.primitive in _TO_INTEGERS), None)
-    if max(steps.values(), default=0) < _STEPS or not last or last.format in (None, INTEGER.name):
-        return 0.0
-    cone = [graph.nodes[own] for own in graph.needed([number])]
-    kinds = {ALL_FORMATS[node.format] for node in cone if node.format} - {INTEGER}
-    widest = max(kinds, key=lambda kind: kind.precision)
-    has_products = any(node.primitive in ("multiply", "matmul") for node in cone)
-    narrow = narrowest(list(kinds)) or declared.matmul
-    return narrow.unit if narrow and has_products and widest is FLOAT32 else 4 * widest.unit
+def _sums_of_outer_products(graph: Graph) -> dict[int, int]:
+    """The nodes that add outer products of data, or multiples of them: 1 for one, 2 for more."""
+    data, outer, found = graph.from_inputs(), set[int](), {}
+    for number, node in enumerate(graph.nodes):
+        if outer.intersection(node.operands):
+            if node.primitive in ("multiply", "view", "cast"):
+                outer.add(number)
+            elif node.primitive in ("add", "sum", "cumsum"):
+                found[number] = 1 if node.primitive == "add" else 2
+        elif node.primitive in ("multiply", "matmul") and data.issuperset(node.operands):
+            a, b = (graph.nodes[own] for own in node.operands[:2])
+            is_product = node.primitive == "multiply" or a.shape[-1] == 1
+            if is_product and max(_distinct(a), _distinct(b)) < node.size:
+                outer.add(number)
+    return found
+
+
+def _distinct(node: Node) -> int:
+    if node.primitive != "view":
+        return node.size
+    return math.prod(n for n, step in zip(node.shape, node.options[1:], strict=True) if step)
 
 
 def _sizes(x: Floats) -> Floats:

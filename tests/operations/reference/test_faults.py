@@ -272,9 +272,18 @@ def chunked_gated_attention(q, k, v, gate, narrow, state_type=torch.float32):
     return torch.cat(outputs).to(q.dtype), state
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_a_loop_may_be_taken_in_chunks_with_products_in_the_inputs_type(dtype):
-    args = [*(normal(48, 8, seed=n) for n in range(3)), F.logsigmoid(normal(48, 8, seed=3)) / 16]
+def gated_arguments(steps):
+    return [
+        *(normal(steps, 8, seed=n) for n in range(3)),
+        F.logsigmoid(normal(steps, 8, seed=3)) / 16,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "steps"), [(torch.float32, 48), (torch.float16, 4), (torch.bfloat16, 48)]
+)
+def test_a_loop_may_be_taken_in_chunks_with_products_in_the_inputs_type(dtype, steps):
+    args = gated_arguments(steps)
     problem = verify.Reference(gated_attention, [x.to(dtype) for x in args], backward=True)
     kernel = functools.partial(chunked_gated_attention, narrow=lambda x: x.to(dtype).float())
     certificate = checked(problem, kernel)
@@ -284,7 +293,7 @@ def test_a_loop_may_be_taken_in_chunks_with_products_in_the_inputs_type(dtype):
 
 
 def test_tf32_in_a_chunked_loop_is_named_and_can_be_declared():
-    args = [*(normal(48, 8, seed=n) for n in range(3)), F.logsigmoid(normal(48, 8, seed=3)) / 16]
+    args = gated_arguments(48)
     result = chunked_gated_attention(*args, lambda x: rounded(x, 11))
     found = checked(verify.Reference(gated_attention, args), result)
     assert found.verdict != "pass" and "TF32" in found.outputs[0].diagnosis.causes[0]

@@ -270,3 +270,36 @@ def test_a_loop_s_large_elements_do_not_excuse_its_others():
     assert verdict(problem, y) == "pass"
     y[10, 3] += 1e-4
     assert verdict(problem, y) != "pass"
+
+
+def test_an_elementwise_loop_over_16_bit_data_is_held_to_float32():
+    def descend(weights, gradients):
+        for gradient in gradients:
+            weights = 0.9999 * weights - 1e-4 * gradient.float()
+        return weights
+
+    args = normal(300), normal(16, 300, dtype=torch.bfloat16)
+    problem = verify.Reference(descend, args)
+    assert verdict(problem, descend) == "pass"
+    assert verdict(problem, args[0]) == "fail"
+
+
+def test_a_wrong_factor_does_not_hide_in_fp8_s_noise():
+    def product(a, b):
+        return a.to(torch.float8_e4m3fn).float() @ b.to(torch.float8_e4m3fn).float()
+
+    args = normal(32, 256), normal(256, 32)
+    problem, y = verify.Reference(product, args), product(*args)
+    assert [verdict(problem, y * factor) for factor in (1, 1.05)] == ["pass", "suspect"]
+
+
+def test_a_truth_that_underflows_on_the_way_blames_no_result():
+    x = torch.tensor([3e-170, 4e-170], dtype=torch.float64)
+    problem = verify.Reference(lambda x: x.square().sum().sqrt(), (x,))
+    assert verdict(problem, x.new_tensor(5e-170)) in ("pass", "undecided")
+
+
+def test_a_scan_may_be_a_difference_of_running_sums():
+    x = normal(8, 300)
+    problem = verify.Reference(lambda x: x.flip(1).cumsum(1).flip(1), (x,))
+    assert verdict(problem, x.sum(1, keepdim=True) - x.cumsum(1) + x) == "pass"

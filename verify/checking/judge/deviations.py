@@ -18,11 +18,13 @@ from verify.numerics.outward import LARGEST
 
 RUNS = 8
 # On the largest of each figure in the runs. The figures are the RMS and the peak of the error in
-# deviations, and its plain RMS, which holds even where the model has the wrong shape.
-_FACTORS = np.array([2.0, 3.0, 4.0])
+# deviations; its plain RMS, which holds even where the model has the wrong shape; and the multiple
+# of the truth that fits it best, in which noise averages out and a wrong factor does not.
+_FACTORS = np.array([2.0, 3.0, 4.0, 2.0])
 # On the range of each figure in the runs, which is wide where few roundings decide it.
-_SCATTER = np.array([6.0, 0.0, 6.0])
+_SCATTER = np.array([6.0, 0.0, 6.0, 6.0])
 _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
+_LEAST_MULTIPLE = 1 / 64  # Roundings of data with few values are biased, and no run shows that.
 # Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
 _OVERSTATED, _MOST = 1 / 64, 8
@@ -53,19 +55,19 @@ def compare(
 
     def error_of(values: Floats) -> Floats:
         """A run shows no more than the allowance, and nothing where it overflows."""
-        error: Floats = np.fmin(np.abs(values - high - low), reference.allowance)
-        return np.where(np.isfinite(values) & (error < np.inf), error, 0.0)
+        error: Floats = np.clip(values - high - low, -reference.allowance, reference.allowance)
+        return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
 
     with np.errstate(all="ignore"):
         error, deviation = np.abs(output - high - low), model.deviation(output)
         if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
             scaled = _over(error, deviation)
             doubt = _TIES if ((deviation == np.inf) & (error > 0)).any() else ""
-            return _comparison(np.full(3, float(scaled.max())), scaled, True, doubt)
+            return _comparison(np.full(4, float(scaled.max())), scaled, True, doubt)
         rounding = np.fmin(ulp_of(np.abs(high), result, 0) / 4 + _UNRESOLVED, reference.allowance)
         deviation = np.fmax(deviation, rounding + radius)
         count = max(int(np.count_nonzero(deviation)), 1)
-        small = np.count_nonzero(error_of(model.run(0)) < _OVERSTATED * deviation)
+        small = np.count_nonzero(np.abs(error_of(model.run(0))) < _OVERSTATED * deviation)
         if not model.has_steps and small > count / 10 and error.any():
             seen = error_of(model.run(RUNS))
             for seed in range(RUNS + 1, 2 * RUNS):
@@ -73,11 +75,13 @@ def compare(
             deviation = np.fmin(deviation, _MOST * seen / math.sqrt(RUNS) + rounding)
 
         def figures(errors: Floats) -> Floats:
-            scaled = _over(errors, deviation)
-            return np.array([_rms(scaled, count), float(scaled.max()), _rms(errors, count)])
+            scaled = _over(sizes := np.abs(errors), deviation)
+            spread = _rms(scaled, count), float(scaled.max()), _rms(sizes, count)
+            return np.array([*spread, _multiple(errors, high)])
 
-        found, runs = figures(error), list[Floats]()
-        own = figures(rounding)  # So the correctly rounded truth always passes.
+        found, runs = figures(output - high - low), list[Floats]()
+        # So the correctly rounded truth always passes.
+        own = figures(np.copysign(rounding + radius, high))
         if model.own is not None:
             own = np.fmax(own, figures(error_of(model.own)))
         for seed in range(RUNS):
@@ -85,6 +89,7 @@ def compare(
             most, least = np.max(runs, axis=0), np.min(runs, axis=0)
             limits = np.fmax(_FACTORS * most + _SCATTER * (most - least), _FACTORS * own)
             limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
+            limits[3] = max(limits[3], _LEAST_MULTIPLE)
             if ((ratios := _over(found, limits)) <= 1).all():
                 break
         scaled = _over(_over(error, deviation), float(limits[1]))
@@ -120,9 +125,17 @@ def _rms(values: Floats, count: int) -> float:
     return largest * math.sqrt(float(np.square(values / largest).sum()) / count)
 
 
+def _multiple(errors: Floats, truth: Floats) -> float:
+    largest = float(np.abs(truth).max())
+    if not 0 < largest < math.inf:
+        return 0.0
+    shape = truth / largest
+    return abs(float((errors / largest * shape).sum() / np.square(shape).sum()))
+
+
 def _comparison(ratios: Floats, scaled: Floats, is_final: bool, doubt: str) -> Comparison:
-    rms, peak, plain = np.nan_to_num(ratios, nan=LARGEST, posinf=LARGEST).tolist()
-    pairs = [(high if is_final else 0.0, high) for high in (max(rms, plain), peak)]
+    rms, peak, *plain = np.nan_to_num(ratios, nan=LARGEST, posinf=LARGEST).tolist()
+    pairs = [(high if is_final else 0.0, high) for high in (max(rms, *plain), peak)]
     flat = scaled.reshape(-1)
     beyond = (
         np.flatnonzero(flat >= min(float(flat.max()), 1.0))

@@ -45,8 +45,11 @@ def _scatter(node: Node, x: Floats, index: Floats) -> Sum:
     places = np.broadcast_to(places, x.shape).ravel()
 
     def apply(terms: Floats) -> Floats:
-        found: Floats = np.bincount(places, terms.ravel(), node.size).reshape(node.shape)
-        return found
+        return (
+            np.bincount(places, terms.ravel(), node.size)
+            .astype(float, copy=False)
+            .reshape(node.shape)
+        )
 
     return Sum(apply, int(np.bincount(places).max()), ((axis,),))
 

@@ -5,6 +5,7 @@ by the elements that they point to.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verify.backends.cpu import Cpu
 from verify.graph import interpreter
@@ -27,20 +28,18 @@ def index_deviations(
     )
     if (y == truth).all() or not any(graph.nodes[n].primitive == "argsort" for n in needed):
         return deviation
-    found = host(deviation).reshape(-1).copy()
-    if (order := _order_behind(graph, output, needed)) is None:
+    found: Floats = host(deviation).reshape(-1).copy()
+    if (order := _order_behind(graph, output)) is None:
         found[(found > 0) & (y != own)] = np.inf
     else:
         found[~_are_rivals(evaluation, output, order, y)] = 0.0
-    return beside(found.reshape(deviation.shape), deviation)
+    found = beside(found.reshape(deviation.shape), deviation)
+    return found
 
 
-def _order_behind(graph: Graph, number: int, needed: list[int]) -> int | None:
+def _order_behind(graph: Graph, number: int) -> int | None:
     """The `argsort` whose elements this node only moves, negates and adds constants to."""
-    from_data: set[int] = set()
-    for own in needed:
-        if graph.nodes[own].primitive == "input" or from_data & set(graph.nodes[own].operands):
-            from_data.add(own)
+    from_data = graph.from_inputs()
     while (node := graph.nodes[number]).primitive != "argsort":
         moving = [own for own in node.operands if own in from_data]
         is_move = node.primitive in ("view", "gather", "negate") and moving == [node.operands[0]]
@@ -50,7 +49,7 @@ def _order_behind(graph: Graph, number: int, needed: list[int]) -> int | None:
     return number
 
 
-def _are_rivals(evaluation: Evaluation, output: int, order: int, y: Floats) -> Floats:
+def _are_rivals(evaluation: Evaluation, output: int, order: int, y: Floats) -> NDArray[np.bool_]:
     """A kernel's k-th smallest key lies between the k-th smallest of each end of the balls."""
     graph = evaluation.trace.graph
     node = graph.nodes[order]
@@ -74,5 +73,5 @@ def _are_rivals(evaluation: Evaluation, output: int, order: int, y: Floats) -> F
     least, most = (np.sort(end, axis=-1).reshape(-1)[places] for end in (lower, upper))
     fits = (lower.reshape(-1)[chosen] <= most) & (upper.reshape(-1)[chosen] >= least)
     takers = np.bincount(np.unique(np.stack([chosen, places]), axis=1)[0])
-    found: Floats = fits & (takers[chosen] == 1) & (index >= 0) & (index < length)
+    found: NDArray[np.bool_] = fits & (takers[chosen] == 1) & (index >= 0) & (index < length)
     return found

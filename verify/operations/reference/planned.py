@@ -53,7 +53,7 @@ class ReferencePlan(Plan):
     def explain(self) -> list[str]:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.record.primitives.items())
         outputs = (f"{y.name}: {y.format.name}{list(y.shape)}" for y in self.problem.outputs)
-        return [f"{self.headline()}: {counts}", *outputs]
+        return [f"its steps: {counts}", *outputs]
 
     def assumptions(self) -> list[str]:
         return [
