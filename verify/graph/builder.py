@@ -48,6 +48,7 @@ class Builder:
         self.nodes: list[Node] = []
         self.facts: list[Facts] = []
         self.has_softmax = False
+        self.stepwise: Format | None = None  # A type to which each step of float32 may be rounded.
         self._data: dict[int, Floats] = {}
         self._numbers: dict[object, int] = {}
 

@@ -22,7 +22,8 @@ def working(kind: Format) -> Format:
 
 def constant(builder: Builder, values: Any, kind: Format = INTEGER) -> "Symbol":
     """Its truth is the numbers as they are given. A kernel may round them to the format."""
-    return Symbol(builder, builder.constant(np.array(values, np.float64, order="C")), kind).to(kind)
+    number = builder.constant(np.array(values, np.float64, order="C"))
+    return Symbol(builder, number, kind).to(kind)._stepped()
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,12 @@ class Symbol:
             shape = self.shape if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         numbers = [own.number for own in operands]
         number = self.builder.add(primitive, numbers, shape, kind if rounds else None, options)
-        return Symbol(self.builder, number, kind)
+        found = Symbol(self.builder, number, kind)
+        return found._stepped() if rounds else found
+
+    def _stepped(self) -> "Symbol":
+        narrow = self.builder.stepwise
+        return self.to(narrow) if narrow and self.kind is FLOAT32 else self
 
     def _whole(self) -> "Symbol":
         """A whole number, such as floor(x) + 1, lies on a step. Saying so keeps it out of doubt."""

@@ -3,6 +3,7 @@
 import warnings
 from functools import partial
 
+import mpmath
 import pytest
 
 import verify
@@ -85,7 +86,10 @@ FAMILIES = {
     "grouped queries": (partial(SDPA, enable_gqa=True), HEADS[0], *[(2, 2, 8, 16)] * 2),
     "rotary": (rotary, (2, 8, 16), (8, 8)),
     "complex": (complex_arithmetic, (5, 5), (5, 5)),
-    "activations": (lambda x: (F.gelu(x), F.mish(x), F.softshrink(x), x.asinh()), (40,)),
+    "activations": (
+        lambda x: (F.gelu(x), F.gelu(x, approximate="tanh"), F.mish(x), F.softshrink(x), x.asinh()),
+        (40,),
+    ),
     "cross-entropy": (partial(F.cross_entropy, ignore_index=1, label_smoothing=0.1), (6, 9), INDEX),
     "margin": (F.multi_margin_loss, (6, 9), INDEX),
     "ctc": (ctc, (7, 3, 4)),
@@ -125,6 +129,24 @@ def test_a_family_in_another_type(name, dtype):
     args = tensors(*given, dtype=dtype)
     args = [args[0], args[1].float()] if name == "rotary" and dtype != torch.float64 else args
     assert objection(function, args, backward=True) is None
+
+
+@pytest.mark.parametrize("function", [F.mse_loss, F.huber_loss, torch.linalg.cross])
+def test_an_operator_that_pytorch_takes_in_steps_of_16_bits(function):
+    args = tensors((41, 3), (41, 3), dtype=torch.bfloat16)
+    problem = verify.Reference(function, args, backward=True)
+    assert verify.check(problem, function, budget=1).verdict == "pass"
+    assert verify.check(problem, lambda a, b: function(a, b) * 1.1, budget=1).verdict == "fail"
+
+
+@pytest.mark.parametrize("x", [0.3, -2.0, -5.5])
+def test_the_truth_of_gelu_has_its_real_constants(x):
+    with mpmath.workprec(200):
+        truth = x * mpmath.ncdf(x)
+        error = abs(float(truth) - truth)
+    point, nearest = torch.tensor([[x], [float(truth)]], dtype=torch.float64)
+    low, high = verify.check(verify.Reference(F.gelu, (point,)), nearest).outputs[0].max_abs
+    assert low <= error <= high
 
 
 def test_multihead_attention_with_padding():

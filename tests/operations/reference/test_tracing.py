@@ -1,6 +1,7 @@
 """What a reference may do, and that tracing it leaves everything of the user's as it was."""
 
 import contextlib
+import copy
 import itertools
 import random
 
@@ -205,6 +206,37 @@ def test_a_modules_parameters_have_gradients():
         f"gradient of {name}" for name, _ in module.named_parameters()
     ]
     assert all(own.grad is None for own in module.parameters())
+
+
+@pytest.mark.parametrize("way", ["closure", "method"])
+def test_parameters_that_a_function_captures_have_gradients(way):
+    layer, x = nn.Linear(6, 4), torch.randn(5, 6)
+    problem = verify.Reference(
+        layer.forward if way == "method" else lambda x: layer(x), (x,), backward=True
+    )
+
+    def halved(x):
+        return F.linear(x, (layer.weight + layer.weight.detach()) / 2, layer.bias)
+
+    assert verdict(problem, lambda x: x @ layer.weight.T + layer.bias) == "pass"
+    wrong = [y.name for y in verify.check(problem, halved, budget=1).outputs if y.verdict != "pass"]
+    assert wrong == [f"gradient of captured {'self' if way == 'method' else 'layer'}.weight"]
+    assert layer.weight.grad is None
+    with pytest.raises(Exception, match="let the kernel use that same tensor"):
+        verdict(problem, copy.deepcopy(layer).forward)
+
+
+def test_parameters_under_other_names_are_matched_by_value():
+    class Norm(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.beta, self.gamma = nn.Parameter(torch.zeros(16)), nn.Parameter(torch.ones(16))
+
+        def forward(self, x):
+            return F.layer_norm(x, (16,), self.gamma, self.beta)
+
+    problem = verify.Reference(nn.LayerNorm(16), (torch.randn(8, 16),), backward=True)
+    assert verdict(problem, Norm()) == "pass"
 
 
 def settings():

@@ -44,7 +44,7 @@ def gradients(
 @dataclass(frozen=True)
 class Calls:
     arguments: Arguments
-    state: dict[str, Tensor]  # The user's own, if the reference is a module.
+    state: dict[str, Tensor]  # The user's own: a module's, and captured ones with gradients.
     returned: dict[str, Tensor]  # By name, on the meta device: what the reference returns.
     expected: dict[str, Tensor]  # The same, and then changed arguments and gradients.
     changed: dict[str, int | None]  # Arguments, each with its place if it is returned too.
@@ -87,12 +87,17 @@ class Calls:
                 outputs, self.seeds, {k: v for k, v in wanted.items() if v.requires_grad}
             )
         if missing := [name for name in wanted if made.get(name) is None]:
-            raise WrongResult(f"gives no gradient for {missing[0]}")
+            if (name := missing[0]) in self.state and name not in names:
+                raise InputError(
+                    f"no gradient reaches the reference's {name}; let the kernel use that same "
+                    "tensor, pass it as an argument, or turn off its requires_grad"
+                )
+            raise WrongResult(f"gives no gradient for {name}")
         rest = list(self.expected.items())[len(outputs) + len(changed) :]
         return found + _results(list(made.values()), dict(rest))
 
     def _counterparts(self, own: Mapping[str, Tensor]) -> dict[str, str]:
-        """A module's names for the reference's parameters: by identity, name or order."""
+        """A module's names for the reference's parameters: by identity, name, value or order."""
         by_identity = {id(tensor): name for name, tensor in own.items()}
         by_name = {name.replace("_orig_mod.", ""): name for name in own}
         mine, theirs = (
@@ -101,7 +106,10 @@ class Calls:
         )
         found = {k: by_identity.get(id(self.state[k])) or by_name.get(k) for k in mine}
         if not all(found.values()) and len(mine) == len(theirs):
-            return dict(zip(mine, theirs, strict=True))
+            found = {}
+            for name in mine:
+                likeness = [_likeness(self.state[name], own[other]) for other in theirs]
+                found[name] = theirs.pop(likeness.index(max(likeness)))
         return {name: other for name, other in found.items() if other}
 
     def _lent(self, own: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
@@ -123,6 +131,10 @@ class Calls:
             wanted = f"{len(expected)}: {', '.join(list(expected)[:12])}"
             raise WrongResult(f"gave {counted(len(leaves), 'tensor')}, not {wanted}")
         return [leaf if isinstance(leaf, Tensor) else torch.as_tensor(leaf) for leaf in leaves]
+
+
+def _likeness(a: Tensor, b: Tensor) -> tuple[bool, bool]:
+    return a.shape == b.shape, same_bits(a.detach().to(b.dtype), b)
 
 
 def sorted_keys(tree: Any) -> Any:

@@ -29,6 +29,17 @@ _FACTS = (
 )
 # An operator that may draw random numbers draws none if one of these is zero or false.
 _CHANCES = ("p", "dropout_p", "train", "training")
+# PyTorch's kernels for these take each step in the tensors' own type, even if that has 16 bits.
+_STEPWISE = (
+    *("xlogy", "special_xlog1py", "special_entr", "logit", "rsqrt", "linalg_cross", "addr"),
+    *("sigmoid_backward", "tanh_backward", "glu_backward", "logit_backward"),
+    *(
+        loss + end
+        for loss in ("mse_loss", "huber_loss", "smooth_l1_loss", "soft_margin_loss")
+        for end in ("", "_backward")
+    ),
+    *("binary_cross_entropy", "binary_cross_entropy_backward"),
+)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -61,6 +72,14 @@ class Tracer(Contents, TorchDispatchMode):
         super().restore()
         for leaf, gradient in self._gradients.items():
             leaf.grad = gradient
+
+    def captured_leaves(self) -> list[Tensor]:
+        """Those that the function found for itself, and that ask for gradients.
+
+        A view of one looks like a leaf too, if it was made under `no_grad`.
+        """
+        leaves = [x for x in self._gradients if x._base is None or not x._base.requires_grad]
+        return [own for own in leaves if stored(own).untyped_storage() in self._borrowed]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         try:
@@ -179,6 +198,8 @@ class Tracer(Contents, TorchDispatchMode):
 
         def lower() -> None:
             found: Any = NotImplemented
+            if name_of(func) in _STEPWISE and result.element_size() == 2:
+                self.builder.stepwise = self.format_of(result.dtype)
             if lowering and func.namespace == "aten":
                 self.result = result
                 found = lowering(self, named_arguments(func, args, kwargs))
@@ -206,7 +227,7 @@ class Tracer(Contents, TorchDispatchMode):
     def _guarded(self, func: Any, lower: Callable[[], Any]) -> Any:
         """An error in here is ours, and not the function's."""
         self._lowering.append(func)
-        outer = self.result
+        outer = self.result, self.builder.stepwise
         try:
             return lower()
         except (InputError, MemoryError, torch.OutOfMemoryError):
@@ -216,7 +237,7 @@ class Tracer(Contents, TorchDispatchMode):
             raise InputError(f"it is not covered with these arguments ({reason})") from None
         finally:
             self._lowering.pop()
-            self.result = outer
+            self.result, self.builder.stepwise = outer
 
     def _decomposed(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """PyTorch's own definition of an operator in terms of others, traced."""

@@ -1,5 +1,7 @@
 """From a PyTorch function to a trace of its outputs, changed arguments and gradients."""
 
+import contextlib
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -112,7 +114,9 @@ def traced_part(
         for name, cotangent in zip(returned, cotangents, strict=True):
             if cotangent is not None:
                 tracer.add_input(f"cotangent of {name}", cotangent)
-        leaves = {name: (handed.leaves | own_state)[name] for name in requiring}
+        captured = _named(function, tracer.captured_leaves())
+        leaves = {name: (handed.leaves | own_state)[name] for name in requiring} | captured
+        state = state | captured
         with Exits(tracer), tracer:
             found = gradients(list(returned.values()), cotangents, leaves)
         if not (made := {name: own for name, own in found.items() if own is not None}):
@@ -121,6 +125,19 @@ def traced_part(
     is_on_gpu = any(own.is_cuda for own in (*handed.tensors.values(), *tensors.values()))
     shapes = (_shapes(returned), _shapes(tensors))
     return Calls(arguments, state, *shapes, changed, list(made), cotangents, is_on_gpu), tensors
+
+
+def _named(function: Function, leaves: Sequence[Tensor]) -> dict[str, Tensor]:
+    """By the variables through which a closure or a bound method reaches them, if it can."""
+    reached: dict[str, Any] = {"self": getattr(function, "__self__", None)}
+    if inspect.isfunction(function):
+        with contextlib.suppress(ValueError):  # One of its variables is not yet set.
+            variables = inspect.getclosurevars(function)
+            reached = {**variables.globals, **variables.nonlocals}
+    names = {id(own): name for name, own in reached.items()}
+    for name, own in reached.items():
+        names |= {id(part): f"{name}.{key}" for key, part in state_of(own).items()}
+    return {f"captured {names.get(id(own), at)}": own for at, own in enumerate(leaves, 1)}
 
 
 def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

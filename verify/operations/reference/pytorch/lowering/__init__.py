@@ -3,6 +3,7 @@
 from verify.operations.reference.pytorch.lowering import (  # noqa: F401 (they fill the table)
     cells,
     elementwise,
+    gelu,
     indexing,
     interpolation,
     losses,

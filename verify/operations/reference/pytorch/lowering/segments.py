@@ -72,6 +72,30 @@ def segment_reduce_backward(
     return gradients_of(lambda data: segment_reduce(data, *options), grad, data)[0]
 
 
+def _reduced_product(matrix: Tensor, values: Tensor, dense: Tensor, reduce: str) -> Tensor:
+    """Each row of a matrix in CSR is a segment of its terms. An empty row gives zero."""
+    rows = _owners(matrix.crow_indices()[1:], len(values))
+    terms = values[:, None] * dense[matrix.col_indices()]
+    way = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    return index_reduce(dense.new_zeros(len(matrix), dense.shape[1]), 0, rows, terms, way, False)
+
+
+@defines("_sparse_mm_reduce_impl")
+def sparse_mm_reduce(x: Tensor, other: Tensor, reduce: str) -> tuple[Tensor, None]:
+    return _reduced_product(x, x.values(), other, reduce), None
+
+
+@defines("_sparse_mm_reduce_impl_backward")
+def sparse_mm_reduce_backward(
+    x: Tensor, grad_out: Tensor, weight: Tensor, reduce: str
+) -> tuple[Tensor, Tensor]:
+    of_values, of_dense = gradients_of(
+        lambda a, b: _reduced_product(x, a, b, reduce), grad_out, x.values(), weight
+    )
+    places = x.crow_indices(), x.col_indices()
+    return torch.sparse_csr_tensor(*places, of_values, x.shape, check_invariants=False), of_dense
+
+
 def _members(indices: Tensor, offsets: Tensor, bags: int, padding: int) -> tuple[Tensor, Tensor]:
     """The places in `indices` that count, and the bag of each."""
     owners = _owners(offsets[1:], len(indices))

@@ -26,6 +26,7 @@ _NAMESAKES = {
     **dict.fromkeys(_CONVERSIONS, "clone"),
     "_sparse_sparse_matmul": "mm",
     "_sparse_sum": "sum",
+    **{name: name for name in ("_sparse_mm_reduce_impl", "_sparse_mm_reduce_impl_backward")},
     "_embedding_bag_backward": "_embedding_bag_backward",
 }
 # The results of these are coalesced, so that each place holds its whole sum.
