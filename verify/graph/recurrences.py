@@ -19,14 +19,12 @@ from verify.numerics.formats import FLOAT32, INTEGER
 
 _STEPS = 12  # A loop has at least so many additions of one shape, each after the other.
 _TO_INTEGERS = ("less", "equal", "isnan", "is_max", "argsort")
-_WORST, _EXPECTED = 16, 0.5
+_WORST, _EXPECTED = 16, 0.75
 
 
 def units(graph: Graph, declared: Declared) -> list[float]:
     """For each output, the relative size of one such rounding, or 0 if it is no recurrence's."""
-    depths, outer_sums = graph.depths(), _sums_of_outer_products(graph)
-    # What holds of the first output holds of the gradients, whose own form may not show it.
-    first = sum(outer_sums.get(own, 0) for own in graph.needed(graph.outputs[:1]))
+    depths, behind_states = graph.depths(), _behind_states(graph)
 
     def unit(number: int) -> float:
         chain = [graph.nodes[number]]
@@ -35,15 +33,13 @@ def units(graph: Graph, declared: Declared) -> list[float]:
         last = next((own for own in chain if own.format or own.primitive in _TO_INTEGERS), None)
         if not last or last.format in (None, INTEGER.name):
             return 0.0
-        cone, steps = (
-            graph.needed([number]),
-            Counter(n.shape for n in chain if n.primitive == "add"),
-        )
-        has_products = max(first, sum(outer_sums.get(own, 0) for own in cone)) > 1
+        steps = Counter(own.shape for own in chain if own.primitive == "add")
+        # What holds of the first output holds of the gradients, whose own form may not show it.
+        has_products = bool(behind_states & {number, graph.outputs[0]})
         is_scan = any(own.primitive == "cumsum" for own in chain)
         if not (has_products or is_scan or max(steps.values(), default=0) >= _STEPS):
             return 0.0
-        names = {graph.nodes[own].format for own in cone} - {INTEGER.name}
+        names = {graph.nodes[own].format for own in graph.needed([number])} - {INTEGER.name}
         kinds = [ALL_FORMATS[name] for name in names if name]
         widest = max(kinds, key=lambda kind: kind.precision)
         narrow = narrowest(kinds) or declared.matmul
@@ -52,19 +48,23 @@ def units(graph: Graph, declared: Declared) -> list[float]:
     return list(map(unit, graph.outputs))
 
 
-def _sums_of_outer_products(graph: Graph) -> dict[int, int]:
-    """The nodes that add outer products of data, or multiples of them: 1 for one, 2 for more."""
-    data, outer, found = graph.from_inputs(), set[int](), {}
+def _behind_states(graph: Graph) -> set[int]:
+    """The nodes that depend on a product of data with a sum of outer products, as q S does."""
+    data, outer, summed, found = graph.from_inputs(), set[int](), set[int](), set[int]()
     for number, node in enumerate(graph.nodes):
-        if outer.intersection(node.operands):
-            if node.primitive in ("multiply", "view", "cast"):
-                outer.add(number)
-            elif node.primitive in ("add", "sum", "cumsum"):
-                found[number] = 1 if node.primitive == "add" else 2
-        elif node.primitive in ("multiply", "matmul") and data.issuperset(node.operands):
-            a, b = (graph.nodes[own] for own in node.operands[:2])
-            is_product = node.primitive == "multiply" or a.shape[-1] == 1
-            if is_product and max(_distinct(a), _distinct(b)) < node.size:
+        name, operands = node.primitive, node.operands
+        is_product = name in ("multiply", "matmul") and data.issuperset(operands[:2])
+        is_sum, is_kept = name in ("add", "sum", "cumsum"), name in ("multiply", "view", "cast")
+        if found.intersection(operands) or (is_product and summed.intersection(operands)):
+            found.add(number)
+        elif summed.intersection(operands) and (is_sum or is_kept):
+            summed.add(number)
+        elif outer.intersection(operands) and (is_sum or is_kept):
+            (summed if is_sum else outer).add(number)
+        elif is_product:
+            a, b = (graph.nodes[own] for own in operands[:2])
+            has_one_term = name == "multiply" or a.shape[-1] == 1
+            if has_one_term and max(_distinct(a), _distinct(b)) < node.size:
                 outer.add(number)
     return found
 

@@ -288,7 +288,7 @@ def test_a_loop_may_be_taken_in_chunks_with_products_in_the_inputs_type(dtype, s
     kernel = functools.partial(chunked_gated_attention, narrow=lambda x: x.to(dtype).float())
     certificate = checked(problem, kernel)
     assert certificate.verdict == "pass", certificate.reason
-    coarser = torch.float8_e4m3fn if dtype == torch.bfloat16 else torch.bfloat16
+    coarser = torch.float16 if dtype == torch.float32 else torch.float8_e4m3fn
     assert checked(problem, functools.partial(kernel, state_type=coarser)).verdict != "pass"
 
 

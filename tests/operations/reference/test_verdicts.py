@@ -303,3 +303,12 @@ def test_a_scan_may_be_a_difference_of_running_sums():
     x = normal(8, 300)
     problem = verify.Reference(lambda x: x.flip(1).cumsum(1).flip(1), (x,))
     assert verdict(problem, x.sum(1, keepdim=True) - x.cumsum(1) + x) == "pass"
+
+
+def test_a_plain_sum_of_16_bit_outer_products_is_held_to_float32():
+    def updated(weights, x, g):
+        return weights - 1e-4 * (x.float()[:, :, None] * g.float()[:, None]).sum(0)
+
+    args = normal(10, 12), *(normal(8, n, dtype=torch.bfloat16) for n in (10, 12))
+    problem = verify.Reference(updated, args)
+    assert [verdict(problem, y) for y in (updated(*args), args[0])] == ["pass", "fail"]

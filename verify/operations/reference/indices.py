@@ -33,8 +33,8 @@ def index_deviations(
         found[(found > 0) & (y != own)] = np.inf
     else:
         found[~_are_rivals(evaluation, output, order, y)] = 0.0
-    found = beside(found.reshape(deviation.shape), deviation)
-    return found
+    placed: Floats = beside(found.reshape(deviation.shape), deviation)
+    return placed
 
 
 def _order_behind(graph: Graph, number: int) -> int | None:
