@@ -27,7 +27,7 @@ from verify.errors import InputError
 BATCH, LEAST = 4, 8
 
 
-class _Largest(TorchDispatchMode):
+class _Largest(TorchDispatchMode):  # type: ignore[no-untyped-call]
     elements = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -95,14 +95,18 @@ def main() -> None:
     ]
     start, totals = time.perf_counter(), Counter[str]()
     for path in paths:
+        unmoved = list[str]()
         try:
-            found = objection(*cut_down(path), backward=options.backward)
+            found = objection(*cut_down(path), backward=options.backward, unmoved=unmoved)
         except InputError as error:
             found = f"refused: {error}"
+        if unmoved and not found:
+            found = f"unmoved: passes, and scaling leaves these right: {'; '.join(unmoved)}"
         totals[(found or "pass").partition(":")[0]] += 1
         if found:
             print(f"{path.parent.name}/{path.stem}: {found}", flush=True)
-    print(f"{totals['pass']} of {len(paths)} problems pass, and do not once they are scaled")
+    print(f"{totals['pass'] + totals['unmoved']} of {len(paths)} problems pass")
+    print(f"For {totals['pass']} of them, scaling makes each output wrong, and none then passes")
     print(f"Outcomes: {dict(totals)}, in {time.perf_counter() - start:.0f} s")
 
 

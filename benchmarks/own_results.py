@@ -23,8 +23,12 @@ def objection(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     backward: bool = False,
+    unmoved: list[str] | None = None,
 ) -> str | None:
-    """None if each output passes, and if no float32 output passes once it is scaled."""
+    """None if each output passes, and if no float32 output passes once it is scaled.
+
+    The names of those that scaling leaves right are added to `unmoved`.
+    """
     problem = verify.Reference(function, args, kwargs, backward=backward)
     results, specs = problem._calls.run(function, None), problem._case.problem.outputs
     blank = None
@@ -38,6 +42,8 @@ def objection(
         if ruling.verdict != "pass":
             return f"{ruling.verdict}: {spec.name}: {ruling.reason}"
         scaled = _scaled(group, result) if result.kind is FLOAT32 else None
+        if result.kind is FLOAT32 and not scaled and unmoved is not None:
+            unmoved.append(spec.name + ("" if result.values.any() else ", all zeros"))
         if scaled and judge.settle(group.truth, [scaled])[0].ruling.verdict == "pass":
             return f"lenient: {spec.name} passes when it is scaled by {SCALE}"
     return blank

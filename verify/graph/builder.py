@@ -1,5 +1,6 @@
 """Builds a graph. It shares equal nodes, and knows which formats hold each node's numbers."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class Facts(NamedTuple):
     is_whole: bool = False  # It holds whole numbers, however a kernel rounds them.
 
 
+@functools.cache
 def _holding(kind: Format) -> frozenset[Format]:
     return frozenset(other for other in _FLOATS if other.contains(kind))
 
@@ -76,7 +78,8 @@ class Builder:
             return None
         if node.primitive == "negate":
             return np.asarray(-x)
-        return strided(x.reshape(-1)[node.options[0] :], node.shape, node.options[1:])
+        found: Floats = strided(x.reshape(-1)[node.options[0] :], node.shape, node.options[1:])
+        return found
 
     def _exact(self, node: Node) -> Floats | None:
         """A sum or a product of constants that needs no rounding, so that no kernel gives it any.

@@ -220,6 +220,8 @@ class Symbol:
         return self.apply("view", shape=shape, options=place)
 
     def reshape(self, *shape: int) -> "Symbol":
+        if shape == self.shape:
+            return self
         shape = tuple(self.node.size // -math.prod(shape) if n < 0 else n for n in shape)
         base, offset, strides = self.layout
         if [n for n in shape if n > 1] != [n for n in self.shape if n > 1]:
@@ -238,6 +240,8 @@ class Symbol:
         return self.permute(*axes)
 
     def broadcast(self, shape: Shape) -> "Symbol":
+        if shape == self.shape:
+            return self
         padded = self.reshape(*[1] * (len(shape) - self.ndim), *self.shape)
         base, offset, strides = padded.layout
         steps = tuple(stride * (n > 1) for stride, n in zip(strides, padded.shape, strict=True))

@@ -96,6 +96,7 @@ FAMILIES = {
     "distances": (lambda a, b: (torch.cdist(a, b, 3), F.pdist(a)), (5, 4), (6, 4)),
     "gather": (lambda x: x.gather(1, INDEX.view(2, 3)), (2, 4)),
     "scatter": (lambda x, y: x.scatter_reduce(0, INDEX, y, "amax"), (4,), (6,)),
+    "repeated places": (lambda x, s: x.scatter(0, s.argmax(1), s[:, 0]), (3,), (9, 3)),
     "index_add": (lambda x, y: x.index_add(0, INDEX, y, alpha=2), (4, 3), (6, 3)),
     "index_put": (lambda x, y: x.index_put((INDEX, INDEX - 2), y, True), (4, 4), (6,)),
     "experts": (experts, (12, 8), (8, 4), (4, 8, 8)),

@@ -31,6 +31,7 @@ REFUSED = {
     r"data_ptr\(\)": lambda x: x + x.data_ptr() % 2,
     "the bits of floats": lambda x: x.view(torch.int32) >> 23,
     "beyond the range of torch.int8": lambda x: (x * 100).to(torch.int8),
+    "aten.sub.*beyond the range of torch.uint8": lambda x: (x > 1).byte() - 1,
     "aten.topk.*sorted=False": lambda x: x.topk(2, sorted=False).values,
 }
 

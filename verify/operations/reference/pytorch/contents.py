@@ -126,8 +126,10 @@ class Contents:
     def write(self, tensor: Tensor, value: Symbol) -> Block:
         """The value has the tensor's elements in order, or broadcasts to its shape."""
         place, size = Place.of(tensor), size_of(tensor)
-        if (block := self._block(tensor)) is None:
-            is_unset = tensor.is_floating_point() or place.covers(size)
+        if (block := self._block(tensor)) is None and place.covers(size):
+            block = Block(value)
+        elif block is None:
+            is_unset = tensor.is_floating_point()
             rest = constant(self.builder, math.nan if is_unset else values_of(_whole(tensor)))
             block = Block(rest.broadcast((size,)))
         is_whole = value.node.size == tensor.numel()

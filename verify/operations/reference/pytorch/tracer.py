@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from verify.errors import InputError
 from verify.graph.symbols import Symbol, constant
-from verify.operations.reference.pytorch.contents import Contents
+from verify.operations.reference.pytorch.contents import Contents, require_in_range
 from verify.operations.reference.pytorch.lowering import LOWERINGS, complexes, sparse
 from verify.operations.reference.pytorch.lowering.table import as_run, name_of, named_arguments
 from verify.operations.reference.pytorch.refusals import Refusal
@@ -40,6 +40,9 @@ _STEPWISE = (
     ),
     *("binary_cross_entropy", "binary_cross_entropy_backward"),
 )
+# On narrow integers these may wrap around, which the graph's integers do not.
+_WRAPPING = ("add", "sub", "rsub", "mul", "neg", "abs")
+_NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -198,6 +201,9 @@ class Tracer(Contents, TorchDispatchMode):
 
         def lower() -> None:
             found: Any = NotImplemented
+            if name_of(func) in _WRAPPING and result.dtype in _NARROW_INTEGERS:
+                wide = [own.long() if isinstance(own, Tensor) else own for own in args]
+                require_in_range(func(*wide, **kwargs), result.dtype)
             if name_of(func) in _STEPWISE and result.element_size() == 2:
                 self.builder.stepwise = self.format_of(result.dtype)
             if lowering and func.namespace == "aten":

@@ -100,7 +100,7 @@ def scatter(
         )
     elif reduce is None and src is None:
         found = (counts > 0).where(operand(t, value), data)
-    elif reduce is None and t.is_traced(index):  # As from a sort, so no index comes twice.
+    elif reduce is None and t.is_traced(index) and _is_distinct(index, axis):  # As from a sort.
         source = none.scatter_add(
             places,
             formulas.along(places, axis, range(places.shape[axis])).broadcast(places.shape),
@@ -112,6 +112,10 @@ def scatter(
     return (
         found if found.shape == whole.shape else whole.update([(found, 0, contiguous(whole.shape))])
     )
+
+
+def _is_distinct(index: Tensor, axis: int) -> bool:
+    return bool(torch.atleast_1d(index).sort(axis).values.diff(dim=axis).all())
 
 
 def _reduced_by_index(

@@ -93,7 +93,9 @@ class _Trellis:
         self, log_probs: Tensor, targets: Tensor, steps: Any, lengths: Any, blank: int
     ) -> None:
         steps, lengths = ([int(n) for n in own] for own in (steps, lengths))
-        rows = targets[: sum(lengths)].split(lengths) if targets.ndim == 1 else targets.unbind()
+        rows = (
+            torch.split(targets[: sum(lengths)], lengths) if targets.ndim == 1 else targets.unbind()
+        )
         self.labels = targets.new_full((len(rows), 2 * max(lengths) + 1), blank).long()
         for labels, row, length in zip(self.labels, rows, lengths, strict=True):
             labels[1 : 2 * length : 2] = row[:length]

@@ -161,7 +161,7 @@ def sample_weights_backward(
 
 @defines("embedding_renorm")
 def embedding_renorm(x: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
-    places = indices.long().remainder(len(x)).unique()
+    places = torch.unique(indices.long().remainder(len(x)))
     norms = torch.linalg.vector_norm(rows := x[places], norm_type, 1, keepdim=True)
     scaled = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     return x.index_copy(0, places, scaled)
