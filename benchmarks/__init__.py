@@ -1,0 +1,1 @@
+"""Measurements and sweeps that are run by hand."""
