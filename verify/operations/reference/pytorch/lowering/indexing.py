@@ -115,7 +115,7 @@ def scatter(
 
 
 def _is_distinct(index: Tensor, axis: int) -> bool:
-    return bool(torch.atleast_1d(index).sort(axis).values.diff(dim=axis).all())
+    return bool(index.reshape(index.shape or 1).sort(axis).values.diff(dim=axis).all())
 
 
 def _reduced_by_index(
