@@ -87,8 +87,9 @@ def softmax(x: Symbol, axis: int) -> Symbol:
 
 
 def log_softmax(x: Symbol, axis: int) -> Symbol:
-    shifted, _ = _shifted(x, [axis])
-    return shifted - shifted.function("exp").sum(axis).function("log")
+    """The shift is taken twice, as two nodes, since x - logsumexp(x) rounds at its size apart."""
+    shifted, shift = _shifted(x, [axis])
+    return (-shift + x) - shifted.function("exp").sum(axis).function("log")
 
 
 def logsumexp(x: Symbol, *axes: int) -> Symbol:

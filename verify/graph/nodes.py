@@ -32,7 +32,7 @@ PRIMITIVES = {
     "where": "condition, a, b; ; a where the condition is not 0, and otherwise b",
     "cast": "x; ; x itself. A kernel may round it.",
     "shift": "x; ; any finite number near x, or 0 if x is not finite. No output depends on which.",
-    **{name: f"x; ; {name}(x)" for name in FUNCTIONS},
+    **{name: f"x; whether a kernel's formula may cancel; {name}(x)" for name in FUNCTIONS},
     # Steps, which rounding may turn.
     "less": "a, b; ; a < b",
     "equal": "a, b; ; a = b",

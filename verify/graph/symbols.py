@@ -22,8 +22,15 @@ def working(kind: Format) -> Format:
 
 def constant(builder: Builder, values: Any, kind: Format = INTEGER) -> "Symbol":
     """Its truth is the numbers as they are given. A kernel may round them to the format."""
+    if kind is FLOAT32 and isinstance(values, float) and _is_complement(values):
+        return 1 - constant(builder, 1 - values, kind)
     number = builder.constant(np.array(values, np.float64, order="C"))
     return Symbol(builder, number, kind).to(kind)._stepped()
+
+
+def _is_complement(x: float) -> bool:
+    """Python has worked out 1 - 0.999 before the trace sees it, but a kernel rounds 0.999 first."""
+    return 0 < x < 0.5 and 1 - (1 - x) == x and len(str(1 - x)) + 8 < len(str(x))
 
 
 @dataclass(frozen=True)
@@ -122,8 +129,8 @@ class Symbol:
     def __abs__(self) -> "Symbol":
         return self.apply("abs")
 
-    def function(self, name: str) -> "Symbol":
-        return self.apply(name, rounds=True)
+    def function(self, name: str, may_cancel: bool = False) -> "Symbol":
+        return self.apply(name, options=(True,) if may_cancel else (), rounds=True)
 
     def maximum(self, other: Operand) -> "Symbol":
         return self.apply("maximum", other)

@@ -312,3 +312,44 @@ def test_a_plain_sum_of_16_bit_outer_products_is_held_to_float32():
     args = normal(10, 12), *(normal(8, n, dtype=torch.bfloat16) for n in (10, 12))
     problem = verify.Reference(updated, args)
     assert [verdict(problem, y) for y in (updated(*args), args[0])] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("function", [lambda x: x.softmax(-1), torch.sigmoid, torch.tanh])
+def test_a_gradient_may_read_the_stored_output(function):
+    x = normal(16, 100, dtype=torch.bfloat16)
+    problem = verify.Reference(lambda x: function(x.float()).to(x.dtype), (x,), backward=True)
+    assert verdict(problem, function) == "pass"
+    assert verdict(problem, lambda x: function(x + (x - x.detach()) / 16)) != "pass"
+
+
+@pytest.mark.parametrize(
+    ("reference", "kernel"),
+    [
+        (F.softplus, lambda x: (1 + x.exp()).log()),
+        (F.logsigmoid, lambda x: x.clamp(max=0) - (1 + (-x.abs()).exp()).log()),
+        (F.elu, lambda x: torch.where(x > 0, x, x.exp() - 1)),
+    ],
+)
+def test_an_activation_may_go_by_its_definition(reference, kernel):
+    problem = verify.Reference(reference, (x := 4 * normal(2000),))
+    assert [verdict(problem, y) for y in (kernel(x), kernel(x) + 1e-5)] == ["pass", "fail"]
+
+
+def test_a_kernel_may_take_a_rounded_constant_from_one():
+    def moment(v, g, beta=0.999):
+        return beta * v + (1 - beta) * g * g
+
+    args = normal(500).square() / 1000, normal(500, seed=1)
+    problem = verify.Reference(moment, args)
+    assert verdict(problem, moment(*args, torch.tensor(0.999))) == "pass"
+    assert verdict(problem, moment(*args, 0.998999)) != "pass"
+
+
+def test_a_function_must_return_the_declared_type():
+    def widened(x):
+        return x.float().exp()
+
+    x = normal(50, dtype=torch.bfloat16)
+    assert "set result" in checked(verify.Reference(torch.exp, (x,)), widened).reason
+    assert verdict(verify.Reference(torch.exp, (x,)), widened) == "fail"
+    assert verdict(verify.Reference(torch.exp, (x,), result="float32"), widened) == "pass"

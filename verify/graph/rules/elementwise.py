@@ -63,7 +63,7 @@ class _Own(NamedTuple):
     """A kernel's rounding at this step: at most `relative` times a size, and `absolute`."""
 
     relative: Plane
-    absolute: float
+    absolute: Plane
     underflow: float
     share: float  # Its deviation, over that worst case.
 
@@ -78,13 +78,14 @@ def _own(step: Step, x: Floats) -> _Own:
     if function := FUNCTIONS.get(name):
         is_fast = step.declared.fast_math and kind is FLOAT32
         accuracy = function.fast or function.accuracy if is_fast else function.accuracy
-        if step.declared.cancels and name in CANCELLING:
-            accuracy = accuracy._replace(absolute=2)
     ulps: Plane = accuracy.ulps
     if accuracy.ulps_for_each:  # A sigmoid's exp counts only where it is the larger term.
         ulps = ulps + accuracy.ulps_for_each * (np.maximum(-x, 0) if name == "sigmoid" else abs(x))
+    absolute: Plane = kind.unit * accuracy.absolute
+    if name in CANCELLING and (step.declared.cancels or step.node.options):
+        absolute = absolute + 2 * np.fmin(kind.unit, np.abs(x))
     # Libraries flush what is subnormal, whatever the compiler is told.
-    return _Own(2 * kind.unit * ulps, kind.unit * accuracy.absolute, kind.tiny, RMS)
+    return _Own(2 * kind.unit * ulps, absolute, kind.tiny, RMS)
 
 
 def _is_lone(step: Step) -> bool:

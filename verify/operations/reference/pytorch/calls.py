@@ -51,6 +51,7 @@ class Calls:
     differentiated: list[str]  # Arguments and parameters that have a gradient.
     seeds: list[Tensor | None]  # The cotangent of each that is returned.
     is_on_gpu: bool
+    typed: Sequence[str] = ()  # Those that a function must return in the reference's own type.
     lends_state: bool = False  # Whether a module under test gets the values in `state`.
     name: str = "torch"
 
@@ -79,6 +80,12 @@ class Calls:
                     raise WrongResult(f"did not change {name} in place, as the reference does")
             changed = [handed.tensors[name] for name, at in self.changed.items() if at is None]
             found = _results([*outputs, *changed], self.expected)
+            for (name, like), y in zip(self.returned.items(), outputs, strict=True):
+                if name in self.typed and y.dtype != like.dtype:
+                    raise WrongResult(
+                        f"gave {name} the type {y.dtype}, and the reference's is {like.dtype} "
+                        f'(if it is meant, set result = "{format_of(y.dtype).name}")'
+                    )
             leaves = (
                 self.state | {name: state[theirs] for name, theirs in names.items()} | handed.leaves
             )

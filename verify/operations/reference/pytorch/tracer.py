@@ -25,7 +25,7 @@ _VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 _FACTS = (
     *("is_same_size", "sym_size", "sym_stride", "sym_numel", "is_pinned", "record_stream"),
     *("is_coalesced", "_coalesced_", "_nnz", "sparse_dim", "dense_dim"),
-    *("_assert_async", "_assert_tensor_metadata"),
+    *("_use_cudnn_ctc_loss", "_assert_async", "_assert_tensor_metadata"),
 )
 # An operator that may draw random numbers draws none if one of these is zero or false.
 _CHANCES = ("p", "dropout_p", "train", "training")

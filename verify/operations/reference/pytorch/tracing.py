@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
+from verify.graph.saved import reading_outputs
 from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
@@ -184,18 +186,23 @@ def _finished(
     result: Format | None,
     widest: Format,
 ) -> Trace:
-    numbers, outputs = [], []
+    numbers, outputs, typed = [], [], []
     for name, tensor in tensors.items():
         if not tensor.numel():
             continue
         kind = format_of(tensor.dtype)
         if kind is not INTEGER and name in calls.returned:
+            if not result and (kind is not FLOAT64 or widest is FLOAT64):
+                typed.append(name)
             kind = result or (widest if kind is FLOAT64 else kind)
         numbers.append(tracer(tensor).to(kind).number)
         outputs.append(TracedOutput(name, kind, kind.round(values_of(tensor))))
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
+    if calls.differentiated:
+        graph = reading_outputs(graph, sum(own.name in calls.returned for own in outputs))
+    calls = replace(calls, typed=typed)
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 
 

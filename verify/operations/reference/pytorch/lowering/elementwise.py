@@ -180,6 +180,26 @@ def fmax(t: Tracer, operator: Any, x: Tensor, other: Tensor) -> Symbol:
     return a.isnan().where(b, b.isnan().where(a, extreme))
 
 
+# These three are defined by log(1 + x) and exp(x) - 1, and kernels take them so.
+
+
+@lowers("softplus")
+def softplus(t: Tracer, x: Tensor, beta: float, threshold: float) -> Symbol:
+    curve = (t(x) * beta).function("exp").function("log1p", may_cancel=True) / beta
+    return (t(x) * beta > threshold).where(t(x), curve)
+
+
+@lowers("log_sigmoid_forward")
+def log_sigmoid(t: Tracer, x: Tensor) -> tuple[Symbol, None]:
+    return t(x).minimum(0) - (-abs(t(x))).function("exp").function("log1p", may_cancel=True), None
+
+
+@lowers("elu")
+def elu(t: Tracer, x: Tensor, alpha: float, scale: float, input_scale: float) -> Symbol:
+    curve = (t(x).minimum(0) * input_scale).function("expm1", may_cancel=True) * alpha
+    return (t(x).maximum(0) + curve) * scale
+
+
 @lowers("hypot")
 def hypot(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
     a, b = operand(t, x), operand(t, other)

@@ -200,6 +200,8 @@ def batch_norm_backward(
     rstd = (t(save_invstd) if train else _inverse_root(t(running_var), eps)).reshape(-1, 1)
     normalised, shape = (_channels(t, x) - mean) * rstd, (x.shape[1], 1)
     axes = [0, 2] if train else []
+    if x.is_cuda:  # There PyTorch rounds each term of the sums to the input's type.
+        normalised = normalised.to(t.format_of(x.dtype))
     return _gradients(
         _channels(t, grad_out), normalised, rstd, _given(t, weight, shape), axes, shape
     )

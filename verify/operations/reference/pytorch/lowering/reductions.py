@@ -152,7 +152,9 @@ def log_softmax(t: Tracer, x: Tensor, dim: int) -> Symbol:
 
 @lowers("_softmax_backward_data")
 def softmax_backward(t: Tracer, grad_output: Tensor, output: Tensor, dim: int) -> Symbol:
-    return formulas.softmax_gradient(at_least_1d(t(grad_output)), at_least_1d(t(output)), dim)
+    """On a GPU, PyTorch first stores the product of the two in their own type."""
+    cotangent = t(grad_output).to(t.format_of(output.dtype), again=output.element_size() == 2)
+    return formulas.softmax_gradient(at_least_1d(cotangent), at_least_1d(t(output)), dim)
 
 
 @lowers("sort")
