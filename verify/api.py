@@ -135,7 +135,7 @@ class Reference(Problem):
 
     Its types say where a kernel may round. With `backward`, which is True or the cotangents, the
     gradients are judged too. `result` is the type of a kernel's outputs, if it is not the
-    reference's. It runs the function once, and raises `InputError` on what cannot be traced.
+    reference's. It runs the function, and raises `InputError` on what cannot be traced.
     """
 
     def __init__(

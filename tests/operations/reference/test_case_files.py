@@ -194,3 +194,23 @@ def test_other_commands_refuse_before_the_reference_runs(verify, command):
 def test_a_reference_that_dies_or_hangs_gets_an_answer(verify, arguments, statement, fate):
     ran = verify(*arguments, write_case(f"import os, time\ndef f(x): {statement}", X))
     assert (ran.status, ran.err) == (4, f"error: the reference ref.py:f {fate}\n")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "keys", "cause"),
+    [
+        (f'{X}\nkernel = "mine.py:g"', "", "move it above [inputs]"),
+        (f"{X}\nbackward = true", "", "move it above [inputs]"),
+        ("x = { shape = [3], requires_grad = true }", "", "set backward = true"),
+        (X, 'backward = "true"', "without quotes"),
+    ],
+)
+def test_a_slip_that_would_leave_something_unchecked_is_refused(verify, inputs, keys, cause):
+    ran = verify("case", write_case("def f(x, **options): return 2 * x", inputs, keys))
+    assert ran.status == 2 and cause in " ".join(ran.err.split())
+
+
+def test_one_gradient_can_be_turned_off(judged):
+    inputs = f"{X}\nw = {{ shape = [8], requires_grad = false }}"
+    found = judged(write_case("def f(x, w): return x * w", inputs, "backward = true"))
+    assert [y["name"] for y in found["outputs"]] == ["output", "gradient of x"]

@@ -108,6 +108,23 @@ def test_a_loop_is_stopped_as_soon_as_it_passes_the_limit(monkeypatch):
     assert 990 < len(steps) < 1000
 
 
+def test_a_long_loop_is_counted_before_it_is_recorded(monkeypatch):
+    monkeypatch.setattr("verify.operations.reference.pytorch.tracing._PATIENCE", 50)
+    monkeypatch.setattr(limits, "REFERENCE_OPERATORS", 1000)
+    monkeypatch.setattr(limits, "GRAPH_NODES", 200)
+    kept = torch.ones(())
+
+    def loop(x, steps):
+        for _ in range(steps):
+            x = x.sin()
+        return x * kept.add_(1)
+
+    with pytest.raises(verify.InputError, match=r"over 1,000 operators, the limit.*x\.sin\(\)"):
+        verify.Reference(loop, (X, 2000))
+    problem = verify.Reference(loop, (X, 100))
+    assert kept == 1 and verify.check(problem, loop(X, 100), budget=1).verdict == "pass"
+
+
 def test_a_tensor_beyond_the_limit_is_refused_before_it_is_made():
     with pytest.raises(verify.InputError, match="elements in one tensor"):
         verify.Reference(lambda x: x[0, 0].expand(1 << 17, 1 << 16), (X,))

@@ -353,3 +353,22 @@ def test_a_function_must_return_the_declared_type():
     assert "set result" in checked(verify.Reference(torch.exp, (x,)), widened).reason
     assert verdict(verify.Reference(torch.exp, (x,)), widened) == "fail"
     assert verdict(verify.Reference(torch.exp, (x,), result="float32"), widened) == "pass"
+
+
+def test_an_ill_conditioned_input_passes_no_wrong_factor():
+    def reference(x):
+        return (x - x.logsumexp(0)).exp()
+
+    problem = verify.Reference(reference, (x := normal(50) + 3e5,))
+    assert [verdict(problem, reference(x) * f) for f in (1, 1.001)] == ["pass", "undecided"]
+
+
+def test_nothing_but_nan_shows_nothing():
+    for x, expected in (([-1.0, -2], "undecided"), ([-1.0, 2], "pass")):
+        assert verdict(verify.Reference(torch.sqrt, (torch.tensor(x),)), torch.sqrt) == expected
+
+
+def test_a_dict_s_keys_must_be_the_reference_s():
+    problem = verify.Reference(lambda x: {"z": 2 * x, "a": -x}, (normal(5),))
+    assert verdict(problem, lambda x: {"a": -x, "z": 2 * x}) == "pass"
+    assert verdict(problem, lambda x: {"b": -x, "y": 2 * x}) == "fail"

@@ -34,6 +34,10 @@ _NO_LIMIT = (
     "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
     "without bound; change the input, or check a part of the reference"
 )
+_FACTOR = (
+    "it is off by a common factor that spoils half its digits, though rounding could explain that; "
+    "use an input whose terms cancel less"
+)
 _TIES = (
     "it differs from the truth and from the reference's own run where rounding could turn a "
     "comparison, and a fault could hide there; use an input with fewer near ties, or a wider type"
@@ -93,23 +97,32 @@ def compare(
             if ((ratios := _over(found, limits)) <= 1).all():
                 break
         scaled = _over(_over(error, deviation), float(limits[1]))
-        doubt = _NO_LIMIT if ((deviation == np.inf) & (error > 0)).any() else ""
-        if model.has_steps and _is_blurred(output, high, model.own, result):
-            doubt = _TIES
+        has_limits = not ((deviation == np.inf) & (error > 0)).any()
+        doubt = _doubt(output, high, model, result) if has_limits else _NO_LIMIT
         return _comparison(ratios, scaled, len(runs) == RUNS, doubt)
 
 
-def _is_blurred(output: Floats, truth: Floats, own: Floats | None, result: Format) -> bool:
-    """Turned comparisons can explain so large an error that a plain fault would hide in it.
+def _doubt(output: Floats, truth: Floats, model: Deviations, result: Format) -> str:
+    """Rounding may explain so large an error that a plain fault would hide in it.
 
-    A result that took the ways of the truth, or of the reference's own run, is near one of them.
+    A result near the truth or the reference's own run is free of that doubt. Otherwise it must not
+    differ by turned comparisons, nor by a factor that spoils half the digits of its arithmetic.
     """
 
-    def size(values: Floats) -> float:
-        return _rms(np.where(np.isfinite(values), np.abs(values), 0.0), values.size)
+    def finite(values: Floats) -> Floats:
+        return np.where(np.isfinite(values), values, 0.0)
 
-    nearest = min(size(output - other) for other in (truth, own) if other is not None)
-    return 0 < size(truth) * max(_BLURRED, result.unit) < nearest - result.eta
+    def size(values: Floats) -> float:
+        return _rms(np.abs(values), values.size)
+
+    pairs = [(finite(output - own), finite(own)) for own in (truth, model.own) if own is not None]
+    nearest, whole = min(size(error) for error, _ in pairs) - result.eta, size(pairs[0][1])
+    if model.has_steps and 0 < whole * max(_BLURRED, result.unit) < nearest:
+        return _TIES
+    is_far = 0 < whole * math.sqrt(max(model.unit, result.unit)) < nearest < whole / 4
+    if is_far and any(_multiple(e, own) * size(own) > size(e) / 2 for e, own in pairs):
+        return _FACTOR
+    return ""
 
 
 def _over(errors: Floats, sizes: Floats | float) -> Floats:

@@ -67,6 +67,8 @@ def rule(
             how += criterion.kind.name
         elif not math.isfinite(value):
             how = f"is {value}".replace("nan", "NaN")
+        elif criterion.kind is INTEGER:
+            how = f"is {value:.0f}, and the truth is {truth:.0f}"
         elif times < _COUNTABLE:
             how = f"is off by at least {lower(times)} times its {noun}"
             if reference.any_order and not accept:

@@ -82,6 +82,7 @@ class Deviations(NamedTuple):
     run: Callable[[int], Floats]  # From a seed.
     own: Floats | None  # A real run in the declared arithmetic, if it is within the allowance.
     has_steps: bool  # Whether rounding could well turn a comparison on the way.
+    unit: float  # Of the coarsest rounding on the way.
 
 
 class AuditedRows(NamedTuple):

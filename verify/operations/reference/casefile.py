@@ -9,7 +9,7 @@ from verify.checking.functions.address import Address
 from verify.errors import InputError, within
 from verify.io.arithmetic import read_format
 from verify.io.sources import Sources
-from verify.operations.reference.inputs import Given, read_inputs
+from verify.operations.reference.inputs import Given, read_inputs, tensors_of
 from verify.operations.reference.problem import DeclaredKeys, TracedProblem, require_pytorch
 
 
@@ -31,12 +31,16 @@ def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
     with within("reference"):
         address = Address.parse(keys.reference, sources.folder, "function")
     require_pytorch()
+    if isinstance(keys.backward, str) and keys.backward.lower() in ("true", "false"):
+        raise InputError("backward: write true or false without quotes")
     inputs, backward = read_inputs(
         {"inputs": keys.inputs, "backward": keys.backward}, sources
     ).values()
     cotangents = backward if isinstance(backward, list) else [backward]
     if not isinstance(backward, bool) and not all(isinstance(own, Given) for own in cotangents):
         raise InputError("backward: expected true, false, or a tensor for each output")
+    if backward is False and any(own.requires_grad for own in tensors_of(inputs)):
+        raise InputError("an input requires a gradient; set backward = true to judge it")
     if address.file:
         sources.path(address.place)
     from verify.operations.reference.pytorch.loading import imported_and_traced

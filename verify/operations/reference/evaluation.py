@@ -10,10 +10,10 @@ from verify.backends.cpu import Cpu
 from verify.graph import interpreter, one_word, two_words
 from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
-from verify.graph.rounding import RMS, Declared, Doubts
+from verify.graph.rounding import ALL_FORMATS, RMS, Declared, Doubts
 from verify.graph.values import Value, or_zero
 from verify.numerics.arrays import Floats, beside
-from verify.numerics.formats import FLOAT64
+from verify.numerics.formats import FLOAT64, INTEGER, TF32
 from verify.numerics.outward import UNIT
 from verify.operations.reference.trace import Trace
 from verify.progress import working
@@ -42,7 +42,10 @@ class Evaluation:
         self.trace, self._declared, self.backend = trace, declared, Cpu() if is_loop else backend
         self._runs: dict[int, list[Floats]] = {}
 
-        has_float64 = any(node.format == FLOAT64.name for node in graph.nodes)
+        kinds = {ALL_FORMATS[node.format] for node in graph.nodes if node.format} - {INTEGER}
+        others = declared.accumulate, declared.matmul, TF32 if declared.fast_math else None
+        self.unit = max((kind.unit for kind in (*kinds, *others) if kind), default=0.0)
+        has_float64 = FLOAT64 in kinds
         self._enclose(two_words if has_float64 else one_word)
         is_affordable = _elements(graph) <= _AFFORDABLE[self.backend.name]
         if not has_float64 and is_affordable and not self._is_narrow():

@@ -26,12 +26,12 @@ class Given(NamedTuple):
     """A tensor, in the type that the reference gets."""
 
     array: NDArray[Any]
-    requires_grad: bool
+    requires_grad: bool | None  # If the case says.
 
 
 class _TensorKeys(Keys, kw_only=True):
     dtype: str | None = None
-    requires_grad: bool = False
+    requires_grad: bool | None = None
 
     def __post_init__(self) -> None:
         if self.dtype is not None:
@@ -87,6 +87,13 @@ def read_inputs(tables: Mapping[str, Any], sources: Sources) -> dict[str, Any]:
 
     pending = {key: _mapped(key, tree, counted) for key, tree in tables.items()}
     return {key: _mapped(key, tree, _made) for key, tree in pending.items()}
+
+
+def tensors_of(tree: Any) -> list[Given]:
+    if isinstance(tree, list | dict):
+        parts = tree.values() if isinstance(tree, dict) else tree
+        return [own for part in parts for own in tensors_of(part)]
+    return [tree] if isinstance(tree, Given) else []
 
 
 def _made(place: str, _: str, make: Callable[[], Any]) -> Any:

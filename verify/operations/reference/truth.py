@@ -97,7 +97,8 @@ class GraphTruth(Truth):
                 return self._deviation
             return index_deviations(self._evaluation, self._number, self._deviation, result)
 
-        return [Deviations(deviation, run, self._own, bool(self._evaluation.doubts.steps))]
+        has_steps = bool(self._evaluation.doubts.steps)
+        return [Deviations(deviation, run, self._own, has_steps, self._evaluation.unit)]
 
     @functools.cached_property
     def _auditor(self) -> Auditor:

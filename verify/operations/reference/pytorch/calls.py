@@ -13,7 +13,13 @@ from verify.checking.protocol.problem import Result
 from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.numerics.formats import INTEGER
-from verify.operations.reference.pytorch.arguments import Arguments, Function, copies, state_of
+from verify.operations.reference.pytorch.arguments import (
+    Arguments,
+    Function,
+    copies,
+    named_tensors,
+    state_of,
+)
 from verify.operations.reference.pytorch.settings import with_autograd, without_autocast
 from verify.operations.reference.pytorch.tensors import (
     format_of,
@@ -134,6 +140,10 @@ class Calls:
 
     def _listed(self, tree: Any, expected: Mapping[str, Tensor]) -> list[Tensor]:
         leaves = [leaf for leaf in pytree.tree_leaves(sorted_keys(tree)) if hasattr(leaf, "shape")]
+        if type(tree) is dict and all(name.startswith("output['") for name in expected):
+            names = named_tensors("output", sorted_keys(tree))
+            if names and names.keys() != expected.keys():
+                raise WrongResult(f"gave {', '.join(names)}, not {', '.join(expected)}")
         if len(leaves) != len(expected):
             wanted = f"{len(expected)}: {', '.join(list(expected)[:12])}"
             raise WrongResult(f"gave {counted(len(leaves), 'tensor')}, not {wanted}")

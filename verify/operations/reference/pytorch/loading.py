@@ -14,7 +14,8 @@ from verify.checking.functions.address import Address, Function, Imported, sourc
 from verify.checking.functions.running import users_code
 from verify.errors import InputError, VerifyError, unknown
 from verify.numerics.formats import Format
-from verify.operations.reference.inputs import Given
+from verify.operations.reference.casefile import CaseFileKeys
+from verify.operations.reference.inputs import Given, tensors_of
 from verify.operations.reference.pytorch.arguments import state_of
 from verify.operations.reference.pytorch.calls import Calls
 from verify.operations.reference.pytorch.tracing import trace
@@ -25,7 +26,11 @@ def imported_and_traced(
     address: Address, inputs: Mapping[str, Any], backward: Any, result: Format | None
 ) -> tuple[Imported, Trace]:
     """The import is seeded, so that a module's random parameters are the same on each run."""
-    given, cotangents = {name: _tensors(own) for name, own in inputs.items()}, _tensors(backward)
+    # Where the case only turns gradients off, the other floats have them.
+    said = {own.requires_grad for own in tensors_of(dict(inputs))} - {None}
+    others = said == {False} and backward is not False
+    given = {name: _tensors(own, others) for name, own in inputs.items()}
+    cotangents = _tensors(backward, False)
     name = f"the reference {address}"
     with Modes().entered(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -46,13 +51,15 @@ def imported_and_traced(
     return imported._replace(function=function), traced._replace(calls=calls)
 
 
-def _tensors(tree: Any) -> Any:
+def _tensors(tree: Any, requires_grad: bool) -> Any:
     if isinstance(tree, list):
-        return list(map(_tensors, tree))
+        return [_tensors(own, requires_grad) for own in tree]
     if not isinstance(tree, Given):
         return tree
     bits = torch.from_numpy(tree.array.view(f"i{tree.array.itemsize}"))
-    return bits.view(getattr(torch, tree.array.dtype.name)).requires_grad_(tree.requires_grad)
+    tensor = bits.view(getattr(torch, tree.array.dtype.name))
+    by_default = requires_grad and tensor.is_floating_point()
+    return tensor.requires_grad_(by_default if tree.requires_grad is None else tree.requires_grad)
 
 
 def _called(function: Function) -> Function:
@@ -90,6 +97,10 @@ def _bound(function: Function, given: dict[str, Any]) -> tuple[list[Any], dict[s
     parameters = _parameters(function).values()
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     kinds, others = {p.kind for p in parameters}, [name for name in given if name not in named]
+    if misplaced := [name for name in others if name in CaseFileKeys.__struct_fields__]:
+        raise InputError(
+            f"inputs.{misplaced[0]}: this is a key of the case; move it above [inputs]"
+        )
     gathered = []
     if inspect.Parameter.VAR_POSITIONAL in kinds:
         gathered = [name for name in others if isinstance(given[name], Tensor)]

@@ -1,6 +1,7 @@
 """Runs a function for real, and records each of ATen's operators in a graph as it goes."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from verify import limits
 from verify.errors import InputError
 from verify.graph.symbols import Symbol, constant
 from verify.operations.reference.pytorch.contents import Contents, require_in_range
@@ -54,12 +56,22 @@ def _is_composite(func: Any) -> bool:
 
 
 class Tracer(Contents, TorchDispatchMode):
-    def __init__(self, has_float64: bool) -> None:
+    def __init__(self, has_float64: bool, patience: float = math.inf) -> None:
+        """After `patience` operators it only counts them, which is many times as fast."""
         Contents.__init__(self, has_float64)
         TorchDispatchMode.__init__(self)  # type: ignore[no-untyped-call]
         self.result: Any = None  # Of the operator that is being lowered.
         self._lowering: list[Any] = []  # That operator, after those whose definitions led to it.
         self._gradients: dict[Tensor, Tensor | None] = {}  # The old `.grad` of each leaf.
+        self._count, self._patience = 0, patience
+
+    @property
+    def is_counting(self) -> bool:
+        return self._count > self._patience
+
+    def leaves(self, tensor: Tensor, how: str) -> None:
+        if not self.is_counting:
+            super().leaves(tensor, how)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -98,6 +110,14 @@ class Tracer(Contents, TorchDispatchMode):
                 self._gradients.setdefault(tensor, tensor.grad)
         if name in _FACTS or func.namespace in ("prim", "profiler"):
             return func(*args, **kwargs)
+        if not self._lowering:
+            self._count += 1
+            if self._count > limits.REFERENCE_OPERATORS:
+                raise InputError(
+                    f"it runs over {limits.REFERENCE_OPERATORS:,} operators, the limit"
+                )
+            if self.is_counting:
+                return self._unrecorded(func, given, args, kwargs)
         if _is_composite(func):
             with self:
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
@@ -124,6 +144,15 @@ class Tracer(Contents, TorchDispatchMode):
         if is_needed and (is_traced or any(map(self.is_traced, made))):
             self._lower(func, args, kwargs, result)
         for tensor in made:
+            self.own(tensor)
+        return result
+
+    def _unrecorded(self, func: Any, given: list[Tensor], args: Any, kwargs: dict[str, Any]) -> Any:
+        if func.is_view:
+            return func(*args, **kwargs)
+        for tensor in given:
+            self.borrow(tensor)
+        for tensor in tensors_in(result := func(*args, **kwargs)):
             self.own(tensor)
         return result
 

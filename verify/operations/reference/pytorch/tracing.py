@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -38,6 +39,7 @@ from verify.text import counted
 
 _SEED = 0x5EED  # Of the cotangents. It is unlikely to be that of a test's own inputs.
 _DESCRIBED = 4
+_PATIENCE = 5000
 
 
 def trace(
@@ -58,15 +60,22 @@ def trace(
             key=lambda kind: kind.precision,
             default=FLOAT64,
         )
-        tracer = Tracer(widest is FLOAT64)
-        try:
-            with while_tracing(), attributes_kept(function):
-                calls, tensors = traced_part(tracer, function, arguments, state, backward)
-            return _finished(tracer, calls, tensors, result, widest)
-        except Refusal as refusal:
-            raise InputError(f"the reference cannot be traced: {refusal}") from None
-        finally:
-            tracer.restore()
+
+        def attempt(patience: float) -> Trace | None:
+            tracer = Tracer(widest is FLOAT64, patience)
+            try:
+                with while_tracing(), attributes_kept(function):
+                    found = traced_part(tracer, function, arguments, state, backward)
+                return None if tracer.is_counting else _finished(tracer, *found, result, widest)
+            except Refusal as refusal:
+                raise InputError(f"the reference cannot be traced: {refusal}") from None
+            finally:
+                tracer.restore()
+
+        # A long function is first only counted, so that one past the limit is refused quickly.
+        traced = attempt(_PATIENCE) or attempt(math.inf)
+        assert traced
+        return traced
 
 
 def _requiring(arguments: Arguments, state: Mapping[str, Tensor], backward: Any) -> list[str]:
