@@ -214,3 +214,8 @@ def test_one_gradient_can_be_turned_off(judged):
     inputs = f"{X}\nw = {{ shape = [8], requires_grad = false }}"
     found = judged(write_case("def f(x, w): return x * w", inputs, "backward = true"))
     assert [y["name"] for y in found["outputs"]] == ["output", "gradient of x"]
+
+
+def test_a_module_s_input_has_a_gradient_too(judged):
+    found = judged(write_case("f = nn.Linear(8, 4)", X.replace("x", "input"), "backward = true"))
+    assert "gradient of input" in [y["name"] for y in found["outputs"]]

@@ -333,6 +333,7 @@ def test_a_gradient_may_read_the_stored_output(function):
 def test_an_activation_may_go_by_its_definition(reference, kernel):
     problem = verify.Reference(reference, (x := 4 * normal(2000),))
     assert [verdict(problem, y) for y in (kernel(x), kernel(x) + 1e-5)] == ["pass", "fail"]
+    assert verdict(verify.Reference(reference, (x,), backward=True), reference) == "pass"
 
 
 def test_a_kernel_may_take_a_rounded_constant_from_one():
@@ -372,3 +373,13 @@ def test_a_dict_s_keys_must_be_the_reference_s():
     problem = verify.Reference(lambda x: {"z": 2 * x, "a": -x}, (normal(5),))
     assert verdict(problem, lambda x: {"a": -x, "z": 2 * x}) == "pass"
     assert verdict(problem, lambda x: {"b": -x, "y": 2 * x}) == "fail"
+
+
+def test_a_gradient_that_is_exactly_zero_keeps_the_proof():
+    def block(x, w, b):
+        y = F.batch_norm(F.conv1d(x, w, b), None, None, training=True)
+        return F.max_pool1d(y.relu(), 2)
+
+    args = normal(4, 2, 18), normal(3, 2, 3), normal(3)
+    certificate = checked(verify.Reference(block, args, backward=True), block)
+    assert (certificate.verdict, certificate.truth) == ("pass", "proved")

@@ -79,11 +79,13 @@ class Evaluation:
 
     def _is_narrow(self) -> bool:
         """A few balls may span an exact tie. They cannot be narrowed, and no kernel does better."""
-        for output, value in zip(self.trace.outputs, self.values, strict=True):
+        for output, value, own in zip(self.trace.outputs, self.values, self.own, strict=True):
             high, _, radius, reach, variance = value.filled()
             with np.errstate(all="ignore"):
                 floor = RMS * (output.format.unit * np.abs(high) + output.format.eta)
-                expected = np.fmax(np.fmin(np.sqrt(variance), np.abs(high).max()), floor)
+                # Variances overstate deep graphs. A truth of zero leaves the own run's noise.
+                most = np.fmax(np.abs(high).max(), np.abs(own).max())
+                expected = np.fmax(np.fmin(np.sqrt(variance), most), floor)
                 is_wide = ~(radius <= np.fmax(_NARROW * expected, 2.0**-900))
             if count := int(np.count_nonzero(is_wide)):
                 is_few = bool(self.doubts.steps) and count <= max(high.size // 16, 1)

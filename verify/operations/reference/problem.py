@@ -1,7 +1,7 @@
 """A traced reference as a problem, and the keys that declare it."""
 
 import functools
-import importlib.util
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -57,10 +57,12 @@ def traced(
 
 
 def require_pytorch() -> None:
-    if importlib.util.find_spec("torch") is None:
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
         raise MissingLibraryError(
-            "a reference is traced with PyTorch; install it: pip install torch"
-        )
+            f"a reference is traced with PyTorch; install it: pip install torch ({error})"
+        ) from None
 
 
 class TracedProblem(Problem):

@@ -26,9 +26,7 @@ def imported_and_traced(
     address: Address, inputs: Mapping[str, Any], backward: Any, result: Format | None
 ) -> tuple[Imported, Trace]:
     """The import is seeded, so that a module's random parameters are the same on each run."""
-    # Where the case only turns gradients off, the other floats have them.
-    said = {own.requires_grad for own in tensors_of(dict(inputs))} - {None}
-    others = said == {False} and backward is not False
+    others = backward is not False and not any(x.requires_grad for x in tensors_of(dict(inputs)))
     given = {name: _tensors(own, others) for name, own in inputs.items()}
     cotangents = _tensors(backward, False)
     name = f"the reference {address}"

@@ -190,8 +190,9 @@ def softplus(t: Tracer, x: Tensor, beta: float, threshold: float) -> Symbol:
 
 
 @lowers("log_sigmoid_forward")
-def log_sigmoid(t: Tracer, x: Tensor) -> tuple[Symbol, None]:
-    return t(x).minimum(0) - (-abs(t(x))).function("exp").function("log1p", may_cancel=True), None
+def log_sigmoid(t: Tracer, x: Tensor) -> tuple[Symbol, Symbol]:
+    small = (-abs(t(x))).function("exp")
+    return t(x).minimum(0) - small.function("log1p", may_cancel=True), small
 
 
 @lowers("elu")
