@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.random_graphs import Maker, case_of, random_case, results_of, verdict_of
 from verify.checking import pipeline
+from verify.graph import formulas
 from verify.graph.builder import Builder
 from verify.graph.nodes import PRIMITIVES
 from verify.graph.rounding import Declared
@@ -32,9 +33,9 @@ def input_of(values, kind):
     return Symbol(builder, builder.input("x", np.array(values), kind), working(kind))
 
 
-def verdict(y, kind, result, backend, declared=Declared()):  # noqa: B008
+def verdict(y, kind, result, backend, declared=Declared(), own=None):  # noqa: B008
     values = [np.array(result)]
-    case = case_of(y.builder.finish([y.number]), [kind], values, declared)
+    case = case_of(y.builder.finish([y.number]), [kind], [np.array(own or result)], declared)
     return pipeline.verdict(case, backend, results_of(case, values))
 
 
@@ -67,3 +68,26 @@ def test_a_result_that_is_far_off_does_not_pass(cpu):
             verdicts[pipeline.verdict(case, cpu, results)] += 1
     assert verdicts["fail"] > 90
     assert verdicts["pass"] == 0
+
+
+def test_a_quotient_by_a_computed_zero_may_have_either_sign(cpu):
+    x = input_of([0.0, 2.0], FLOAT32)
+    computed, given = 1 / x.maximum(0), 1 / x
+    assert verdict(computed, FLOAT32, [np.inf, 0.5], cpu) == "pass"
+    assert verdict(computed, FLOAT32, [-np.inf, 0.5], cpu, own=[np.inf, 0.5]) == "undecided"
+    assert verdict(given, FLOAT32, [-np.inf, 0.5], cpu, own=[np.inf, 0.5]) == "fail"
+
+
+def test_an_infinite_term_whose_place_is_in_doubt_may_land_anywhere(cpu):
+    x = input_of([1.0, 1.0], FLOAT32)
+    place = formulas.argmax(x.function("tanh"), 0)
+    y = x.scatter_add(place, x.lifted([-np.inf]), 0)
+    assert verdict(y, FLOAT32, [1.0, -np.inf], cpu, own=[-np.inf, 1.0]) == "undecided"
+
+
+def test_a_choice_in_doubt_may_bring_in_an_infinity(cpu):
+    x = input_of([1.0, 1.0], FLOAT32)
+    near, masked = x.function("tanh"), x + x.lifted([0, -np.inf])
+    for y in (masked.gather(formulas.argmax(near, 0), 0), (near < near * 3 / 3).where(-np.inf, x)):
+        own = np.ones(y.shape).tolist()
+        assert verdict(y, FLOAT32, np.full(y.shape, -np.inf), cpu, own=own) == "undecided"

@@ -255,6 +255,7 @@ INF, NAN = np.inf, np.nan
         ("log", [ball([0], 1e-30)], None),
         ("log", [ball([-1], 0.1)], NAN),
         ("sqrt", [ball([0])], 0),
+        ("sqrt", [ball([-1], 0.6)], None),
         ("tanh", [ball([INF])], 1),
         ("sin", [ball([INF])], NAN),
         ("cast", [ball([-INF])], -INF),

@@ -143,8 +143,9 @@ class Kernel:
         if name in ("sum", "cumsum", "scatter_add", "matmul", "convolution"):
             return self.total(node, kind, operands)
         operands = [self.flushed(kind, x) if kind is not INTEGER else x for x in operands]
-        if name in FUNCTIONS:  # Within half an ulp, and then rounded.
-            found = FUNCTIONS[name](*operands) * (1 + kind.unit * rng.uniform(-1, 1, node.shape))
+        if name in FUNCTIONS:  # Within half an ulp, and then rounded. C requires exact limits.
+            error = kind.unit * rng.uniform(-1, 1, node.shape) * np.isfinite(operands[0])
+            found = FUNCTIONS[name](*operands) * (1 + error)
         elif name == "divide" and rng.random() < 0.5:
             inverse = kind.round(1 / operands[1])
             is_normal = (abs(inverse) >= kind.tiny) & np.isfinite(inverse)

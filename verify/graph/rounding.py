@@ -102,3 +102,9 @@ def with_overflow(step: Step, kind: Format, size: Floats, reach: Plane, variance
     if (beyond & (size + PLAUSIBLE * np.sqrt(variance) > limit)).any():
         step.doubts.may_overflow = True
     return choose(beyond, np.inf, 0.0)
+
+
+def note_infinite_choice(step: Step, doubt: Floats | None, size: Floats) -> None:
+    """A choice that rounding could well turn may bring in an infinity or a NaN."""
+    if doubt is not None and ((doubt > 0) & ~(size < np.inf)).any():
+        step.doubts.may_overflow = True

@@ -151,7 +151,7 @@ def _centre(step: Step, operands: Sequence[Value]) -> Rounded:
         return apply(*(own.centre for own in operands))
     if name == "sqrt" and x.radius is not None:
         # The truth is taken to exist, so a ball that straddles zero is cut there.
-        is_cut = (x.high < 0) & (x.high + 2 * x.radius >= 0)
+        is_cut = (x.high < 0) & (x.high + up(x.radius) >= 0)
         low = None if x.low is None else choose(is_cut, 0.0, x.low)
         return apply(name, Centre(choose(is_cut, 0.0, x.high), low))
     return apply(name, x.centre)
@@ -188,6 +188,9 @@ def _enclose(step: Step, *operands: Value) -> Value:
             for own, bounds in ((radius, radii), (reach, reaches))
         )
         variance = choose(is_special, 0.0, variance)
+        if name == "divide" and not set(step.follows[1:]) <= {"input", "constant"}:
+            # A zero that is computed may have either sign.
+            reach = choose((x[1] == 0) & np.isinf(high), np.inf, reach)
     return Value(high, low, known(radius), known(reach), np.fmin(variance, VAST))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from verify.graph.nodes import Shape
-from verify.graph.rounding import Step
+from verify.graph.rounding import Step, note_infinite_choice
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Plane, Value, choose, combined, known, or_zero, up
 from verify.numerics.arrays import Floats, Indices, in_c_order, strided
@@ -51,6 +51,7 @@ def _gather(step: Step, x: Value, index: Value) -> Value:
         return found
     along: dict[str, Any] = {"axis": step.node.options[0], "keepdims": True}
     span = x.high.max(**along) - x.high.min(**along) + np.abs(x.high).max(**along) * 2.0**-50
+    note_infinite_choice(step, index.variance, span)
 
     def widened(own: Floats | None, of_x: Floats | None, doubt: Floats | None) -> Floats | None:
         if doubt is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.graph.rounding import Step
+from verify.graph.rounding import Step, note_infinite_choice
 from verify.graph.rules.rule import Rule
 from verify.graph.values import (
     PLAUSIBLE,
@@ -83,6 +83,7 @@ def _where(step: Step, condition: Value, a: Value, b: Value) -> Value:
         return found
     gap, _ = difference(a.centre, b.centre)
     gap = up(np.abs(gap) + (np.abs(or_zero(a.low)) + np.abs(or_zero(b.low))) * 2.0**-50)
+    note_infinite_choice(step, condition.variance, gap)
 
     def either(plane: int, doubt: Floats | None, apart: Floats) -> Floats | None:
         if doubt is None:

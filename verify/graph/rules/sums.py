@@ -16,6 +16,7 @@ from verify.graph.rounding import (
     Step,
     TensorCores,
     margin,
+    note_infinite_choice,
     underflow,
     with_overflow,
 )
@@ -175,9 +176,11 @@ def _enclose(step: Step, *operands: Value) -> Value:
     variance = variance + _of_equal_terms(step, centre.high, squares, count)
     if index is not None and index.reach is not None:  # A term in doubt may go anywhere.
         along = {"axis": step.node.options[0], "keepdims": True}
+        whole = known(np.abs(given[0].high) + or_zero(given[0].reach))  # It may be infinite.
+        note_infinite_choice(step, index.variance, whole)
         strays = [
             0.0 if doubt is None else choose(doubt > 0, terms, 0.0).sum(**along) * _SUMMED
-            for doubt, terms in zip(index[2:], (widest[0], widest[0], squared[0]), strict=True)
+            for doubt, terms in zip(index[2:], (whole, whole, squared[0]), strict=True)
         ]
         radius, reach, variance = (
             a + b for a, b in zip((radius, reach, variance), strays, strict=True)
