@@ -375,6 +375,15 @@ def test_a_dict_s_keys_must_be_the_reference_s():
     assert verdict(problem, lambda x: {"b": -x, "y": 2 * x}) == "fail"
 
 
+def test_a_truth_that_is_exactly_zero_may_be_any_noise_even_beside_ties():
+    def reference(x):
+        y = x.sin()
+        return (y - y.mean(0)).sum(0), (y * 1000).round()
+
+    problem, (noise, levels) = verify.Reference(reference, (x := normal(300, 40),)), reference(x)
+    assert noise.any() and verdict(problem, (-noise, levels)) == "pass"
+
+
 def test_a_gradient_that_is_exactly_zero_keeps_the_proof():
     def block(x, w, b):
         y = F.batch_norm(F.conv1d(x, w, b), None, None, training=True)

@@ -98,7 +98,8 @@ def compare(
                 break
         scaled = _over(_over(error, deviation), float(limits[1]))
         has_limits = not ((deviation == np.inf) & (error > 0)).any()
-        doubt = _doubt(output, high, model, result) if has_limits else _NO_LIMIT
+        truth = np.where(np.abs(high) > radius, high, 0.0)  # An exact zero has only noise.
+        doubt = _doubt(output, truth, model, result) if has_limits else _NO_LIMIT
         return _comparison(ratios, scaled, len(runs) == RUNS, doubt)
 
 
