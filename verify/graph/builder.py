@@ -8,7 +8,7 @@ import numpy as np
 
 from verify import limits
 from verify.errors import InputError
-from verify.graph.nodes import Graph, Node, Shape
+from verify.graph.nodes import PASSED, TRUTHS, Graph, Node, Shape
 from verify.numerics.arrays import Floats, strided
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, INTEGER, RESULT_FORMATS, Format
 
@@ -16,14 +16,8 @@ _FLOATS = frozenset(kind for kind in RESULT_FORMATS.values() if kind is not INTE
 _SHARED = 64  # Constants of up to so many elements are compared by value.
 _FOLDED = 1 << 16  # Exact arithmetic on constants is done at once, up to so many elements.
 # The operands whose numbers a primitive only passes on, or changes in ways that no format minds.
-_KEPT = {
-    **dict.fromkeys(("view", "update", "negate", "abs", "maximum", "max", "sort"), slice(None)),
-    **dict.fromkeys(("shift", "floor", "rint", "gather"), slice(1)),
-    "where": slice(1, None),
-}
-# The operands that make a result whole, if they all are.
+_KEPT = PASSED | dict.fromkeys(("shift", "floor", "rint"), slice(1))
 _WHOLE = _KEPT | dict.fromkeys(("add", "multiply", "sum", "cumsum", "cast"), slice(None))
-_TRUTHS = ("less", "equal", "isnan", "is_max")
 
 
 class Facts(NamedTuple):
@@ -117,7 +111,7 @@ class Builder:
 
     def _facts_of(self, node: Node, kind: Format | None) -> Facts:
         given = [self.facts[operand] for operand in node.operands]
-        held = _holding(kind) if kind else _FLOATS if node.primitive in _TRUTHS else frozenset()
+        held = _holding(kind) if kind else _FLOATS if node.primitive in TRUTHS else frozenset()
         if node.primitive in _KEPT:
             held = _FLOATS.intersection(*(own.held for own in given[_KEPT[node.primitive]]))
         terms = _WHOLE.get(node.primitive)
@@ -128,7 +122,7 @@ class Builder:
             any(own.is_data for own in given),
             is_arithmetic or any(own.is_computed for own in given),
             narrowest([kind, *(own.narrow for own in given)]),
-            node.primitive in (*_TRUTHS, "floor", "rint") or is_whole,
+            node.primitive in (*TRUTHS, "floor", "rint") or is_whole,
         )
 
     def _append(self, node: Node, facts: Facts) -> int:

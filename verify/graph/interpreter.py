@@ -12,7 +12,7 @@ import numpy as np
 
 from verify.backends.base import Backend
 from verify.graph import one_word, recurrences
-from verify.graph.nodes import Graph, Shape
+from verify.graph.nodes import PASSED, Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import RULES
 from verify.graph.values import PLAUSIBLE, Plane, Value
@@ -21,12 +21,6 @@ from verify.numerics.arrays import Floats, block_size, in_c_order
 T = TypeVar("T")
 
 _TRANSPARENT = ("view", "negate")
-# The operands that reach a result unrounded, for each primitive that has any.
-_PASSED = {
-    **dict.fromkeys((*_TRANSPARENT, "update", "abs", "maximum", "max", "sort"), slice(None)),
-    "gather": slice(1),
-    "where": slice(1, None),
-}
 _TURNED = 4  # About how many of a step's doubtful elements a trial run moves on purpose.
 
 
@@ -88,8 +82,8 @@ def _steps(graph: Graph, declared: Declared, words: ModuleType, doubts: Doubts) 
     needed, last, makers = graph.needed(graph.outputs), set(graph.outputs), dict[int, str]()
     for number in reversed(needed):
         node = graph.nodes[number]
-        if number in last and node.primitive in _PASSED:
-            last.update(node.operands[_PASSED[node.primitive]])
+        if number in last and node.primitive in PASSED:
+            last.update(node.operands[PASSED[node.primitive]])
     nodes, steps = (graph.nodes[number] for number in needed), []
     viewed = {node.operands[0] for node in nodes if node.primitive == "view"}
     for number in needed:

@@ -54,6 +54,14 @@ PRIMITIVES = {
     "matmul": "a, b, addend; cores; a @ b, for operands of one rank, which is 2 or more",
     "convolution": "a, b, addend; cores, *Convolution; see that class",
 }
+PRODUCTS = ("matmul", "convolution")
+TRUTHS = ("less", "equal", "isnan", "is_max")
+# The operands whose numbers reach the result unrounded, for each primitive that has any.
+PASSED = {
+    **dict.fromkeys(("view", "update", "negate", "abs", "maximum", "max", "sort"), slice(None)),
+    "gather": slice(1),
+    "where": slice(1, None),
+}
 
 
 class Convolution(NamedTuple):

@@ -11,14 +11,14 @@ from collections import Counter
 import numpy as np
 
 from verify.graph.builder import narrowest
-from verify.graph.nodes import Graph, Node
+from verify.graph.nodes import TRUTHS, Graph, Node
 from verify.graph.rounding import ALL_FORMATS, Declared
 from verify.graph.values import VAST, Value, choose, or_zero, up
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, finite_or_zero
 from verify.numerics.formats import FLOAT32, INTEGER
 
 _STEPS = 12  # A loop has at least so many additions of one shape, each after the other.
-_TO_INTEGERS = ("less", "equal", "isnan", "is_max", "argsort")
+_TO_INTEGERS = (*TRUTHS, "argsort")
 _WORST, _EXPECTED = 16, 0.75
 
 
@@ -75,13 +75,9 @@ def _distinct(node: Node) -> int:
     return math.prod(n for n, step in zip(node.shape, node.options[1:], strict=True) if step)
 
 
-def _sizes(x: Floats) -> Floats:
-    return choose(np.isfinite(x), np.abs(x), 0.0)
-
-
 def deviation(x: Floats, unit: float) -> Floats:
     """Three lower quartiles are the RMS of normal numbers, and no mask or outlier moves that."""
-    size = _sizes(x)
+    size = np.abs(finite_or_zero(x))
     ranked = np.sort(size[size > 0])
     typical = 3 * float(ranked[len(ranked) // 4]) if len(ranked) else 0.0
     found: Floats = _EXPECTED * unit * np.hypot(size, typical)
@@ -89,6 +85,7 @@ def deviation(x: Floats, unit: float) -> Floats:
 
 
 def widened(x: Value, unit: float) -> Value:
-    worst = choose(np.isfinite(x.high), _WORST * unit * float(_sizes(x.high).max()), 0.0)
+    largest = float(np.abs(finite_or_zero(x.high)).max())
+    worst = choose(np.isfinite(x.high), _WORST * unit * largest, 0.0)
     variance = np.fmin(or_zero(x.variance) + deviation(x.high, unit) ** 2, VAST)
     return x._replace(reach=up(or_zero(x.reach) + worst), variance=variance)

@@ -68,6 +68,10 @@ def row_blocks(array: DeviceArray) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(array), step)]
 
 
+def finite_or_zero(x: Floats) -> Floats:
+    return np.where(np.isfinite(x), x, 0.0)
+
+
 def unmasked(x: Floats) -> Floats:
     """With 0 in place of each -inf, so that a mask does not count in an input's norm."""
     return np.where(x == -np.inf, 0.0, x) if x.min() == -np.inf else x

@@ -12,7 +12,7 @@ import numpy as np
 from verify.checking.certificate import OverExpected
 from verify.checking.judge.elements import ulp_of
 from verify.checking.protocol.truth import Deviations, ReferenceOutput
-from verify.numerics.arrays import Floats, Indices, host
+from verify.numerics.arrays import Floats, Indices, finite_or_zero, host
 from verify.numerics.formats import INTEGER, Format
 from verify.numerics.outward import LARGEST
 
@@ -63,10 +63,11 @@ def compare(
         return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
 
     with np.errstate(all="ignore"):
-        error, deviation = np.abs(output - high - low), model.deviation(output)
+        signed = output - high - low
+        error, deviation = np.abs(signed), model.deviation(output)
         if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
             scaled = _over(error, deviation)
-            doubt = _TIES if ((deviation == np.inf) & (error > 0)).any() else ""
+            doubt = "" if _has_limits(error, deviation) else _TIES
             return _comparison(np.full(4, float(scaled.max())), scaled, True, doubt)
         rounding = np.fmin(ulp_of(np.abs(high), result, 0) / 4 + _UNRESOLVED, reference.allowance)
         deviation = np.fmax(deviation, rounding + radius)
@@ -83,7 +84,7 @@ def compare(
             spread = _rms(scaled, count), float(scaled.max()), _rms(sizes, count)
             return np.array([*spread, _multiple(errors, high)])
 
-        found, runs = figures(output - high - low), list[Floats]()
+        found, runs = figures(signed), list[Floats]()
         # So the correctly rounded truth always passes.
         own = figures(np.copysign(rounding + radius, high))
         if model.own is not None:
@@ -97,10 +98,13 @@ def compare(
             if ((ratios := _over(found, limits)) <= 1).all():
                 break
         scaled = _over(_over(error, deviation), float(limits[1]))
-        has_limits = not ((deviation == np.inf) & (error > 0)).any()
         truth = np.where(np.abs(high) > radius, high, 0.0)  # An exact zero has only noise.
-        doubt = _doubt(output, truth, model, result) if has_limits else _NO_LIMIT
+        doubt = _doubt(output, truth, model, result) if _has_limits(error, deviation) else _NO_LIMIT
         return _comparison(ratios, scaled, len(runs) == RUNS, doubt)
+
+
+def _has_limits(error: Floats, deviation: Floats) -> bool:
+    return not ((deviation == np.inf) & (error > 0)).any()
 
 
 def _doubt(output: Floats, truth: Floats, model: Deviations, result: Format) -> str:
@@ -110,13 +114,11 @@ def _doubt(output: Floats, truth: Floats, model: Deviations, result: Format) -> 
     differ by turned comparisons, nor by a factor that spoils half the digits of its arithmetic.
     """
 
-    def finite(values: Floats) -> Floats:
-        return np.where(np.isfinite(values), values, 0.0)
-
     def size(values: Floats) -> float:
         return _rms(np.abs(values), values.size)
 
-    pairs = [(finite(output - own), finite(own)) for own in (truth, model.own) if own is not None]
+    others = [own for own in (truth, model.own) if own is not None]
+    pairs = [(finite_or_zero(output - own), finite_or_zero(own)) for own in others]
     nearest, whole = min(size(error) for error, _ in pairs) - result.eta, size(pairs[0][1])
     if model.has_steps and 0 < whole * max(_BLURRED, result.unit) < nearest:
         return _TIES

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from verify.checking.judge.criteria import Criterion
 from verify.checking.judge.profile import Spread, joined, spread
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, Balls, ReferenceOutput
-from verify.numerics.arrays import Floats, Indices, block_size, host
+from verify.numerics.arrays import Floats, Indices, block_size, finite_or_zero, host
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
@@ -101,7 +101,7 @@ def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[
     """Lowers the scale if a huge output would overflow at it. Only underflow rounds here."""
     if not balls.scale:
         return balls, limits
-    largest = float(np.where(np.isfinite(y), np.abs(y), 0.0).max())
+    largest = float(np.abs(finite_or_zero(y)).max())
     scale = max(min(balls.scale, _SAFE_EXPONENT - math.frexp(largest)[1]), 0)
     if scale == balls.scale:
         return balls, limits

@@ -8,7 +8,7 @@ import numpy as np
 from verify.backends import Choice, open_backend
 from verify.checking.case import Case
 from verify.checking.protocol.truth import Deviations, Trials
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, finite_or_zero
 
 _PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
 
@@ -39,8 +39,7 @@ def _freedom(run: Callable[[int], Floats], axis: int) -> float:
     The difference of two runs has their rounding errors, and none of what all runs share.
     """
     with np.errstate(all="ignore"):
-        errors = [run(n) - run(n + _PAIRS) for n in range(_PAIRS)]
-        errors = [np.where(np.isfinite(error), error, 0.0) for error in errors]
+        errors = [finite_or_zero(run(n) - run(n + _PAIRS)) for n in range(_PAIRS)]
         errors = [error / np.abs(error).max() for error in errors]
         units = [error / np.linalg.norm(error) for error in errors if np.isfinite(error).all()]
         squares = [

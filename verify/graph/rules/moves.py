@@ -9,7 +9,7 @@ from verify.graph.nodes import Shape
 from verify.graph.rounding import Step, note_infinite_choice
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Plane, Value, choose, combined, known, or_zero, up
-from verify.numerics.arrays import Floats, Indices, in_c_order, strided
+from verify.numerics.arrays import Floats, Indices, finite_or_zero, in_c_order, strided
 
 
 def _at(flat: Floats, shape: Shape, place: Shape) -> Floats:
@@ -79,13 +79,9 @@ def _abs(_: Step, x: Value) -> Value:
     return x._replace(high=np.abs(x.high), low=low)
 
 
-def _finite(x: Floats) -> Floats:
-    return choose(np.isfinite(x), x, 0.0)
-
-
 def _shift(_: Step, x: Value) -> Value:
     """The centre is one such number. No output depends on it, so its error counts for nothing."""
-    return Value(_finite(x.high), x.low)
+    return Value(finite_or_zero(x.high), x.low)
 
 
 def _trial_update(step: Step, _: Noise, *arrays: Floats) -> Floats:
@@ -100,5 +96,5 @@ RULES = {
     "gather": Rule(_gather, lambda step, _, x, index: _taker(step, x, index)(x)),
     "negate": Rule(_negate, lambda _, __, x: -x),
     "abs": Rule(_abs, lambda _, __, x: np.abs(x)),
-    "shift": Rule(_shift, lambda _, __, x: _finite(x)),
+    "shift": Rule(_shift, lambda _, __, x: finite_or_zero(x)),
 }

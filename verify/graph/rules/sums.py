@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verify.graph.nodes import PRODUCTS
 from verify.graph.one_word import FLOOR, Sum
 from verify.graph.rounding import (
     RMS,
@@ -24,10 +25,9 @@ from verify.graph.rules import casts
 from verify.graph.rules.maps import form_of
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Plane, Value, choose, known, or_zero, up
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, finite_or_zero
 from verify.numerics.formats import FLOAT32, INTEGER, TF32, Format
 
-_PRODUCTS = ("matmul", "convolution")
 # A computed sum of sizes is short of the exact one by less than this. See `one_word.total`.
 _SUMMED = 1 + 2.0**-19
 
@@ -46,7 +46,7 @@ def _parts(step: Step, operands: Sequence[Value]) -> _Parts:
 
 def _narrowing(step: Step) -> Format | None:
     """To which a product's float32 operands are declared to be rounded."""
-    is_wide = step.node.primitive in _PRODUCTS and step.node.options[0] in ("", "3xTF32")
+    is_wide = step.node.primitive in PRODUCTS and step.node.options[0] in ("", "3xTF32")
     return step.declared.matmul if is_wide and step.node.format == FLOAT32.name else None
 
 
@@ -56,7 +56,7 @@ def _hardware(step: Step) -> tuple[Format, TensorCores | None]:
         step.declared.accumulate
         or step._replace(declared=step.declared._replace(working=None)).format
     )
-    name = step.node.options[0] if step.node.primitive in _PRODUCTS else ""
+    name = step.node.options[0] if step.node.primitive in PRODUCTS else ""
     if narrow := _narrowing(step):
         name = "TF32" if narrow is TF32 else "16-bit"
     return kind, TENSOR_CORES.get(name) if kind is FLOAT32 else None
@@ -86,7 +86,7 @@ def _expected(step: Step, total: Floats, squares: Floats, count: Plane) -> tuple
     (k S / n)^2 + (k / n) (1 - k / n) T. Over all k that adds up to n (S^2 / 3 + T / 6).
     """
     kind, cores = _hardware(step)
-    additions, is_product = np.maximum(count - 1, 0), step.node.primitive in _PRODUCTS
+    additions, is_product = np.maximum(count - 1, 0), step.node.primitive in PRODUCTS
     partial = additions * (total**2 / 3 + squares / 6)
     ends = np.minimum(count if is_product else additions, 1) * 2 * (squares + total**2)
     variance = (RMS * kind.unit) ** 2 * partial
@@ -124,7 +124,7 @@ def _worst(step: Step, mass: Floats, size: Floats, count: Plane) -> Plane:
     Anal. Appl. 34, 2013). The margin lets each addition truncate.
     """
     kind, cores = _hardware(step)
-    is_product = step.node.primitive in _PRODUCTS
+    is_product = step.node.primitive in PRODUCTS
     roundings = count if is_product else np.maximum(count - 1, 0)
     if not kind.contains(step.format):  # Each operand is first rounded to the sum's format.
         roundings = roundings + (2 if is_product else 1)
@@ -139,7 +139,7 @@ def _worst(step: Step, mass: Floats, size: Floats, count: Plane) -> Plane:
 
 
 def _finite(x: Value) -> Value:
-    return x._replace(high=choose(np.isfinite(x.high), x.high, 0.0))
+    return x._replace(high=finite_or_zero(x.high))
 
 
 def _enclose(step: Step, *operands: Value) -> Value:
@@ -263,8 +263,8 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
             count, squares = count + (addend.high != 0), squares + addend.high**2
         drift, variance = _expected(step, total, squares, count)
         error = drift + noise(total, np.sqrt(variance + even))
-    found: Floats = total + choose(np.isfinite(error), error, 0.0)
+    found: Floats = total + finite_or_zero(error)
     return found
 
 
-RULES = dict.fromkeys(("sum", "cumsum", "scatter_add", *_PRODUCTS), Rule(_enclose, _trial))
+RULES = dict.fromkeys(("sum", "cumsum", "scatter_add", *PRODUCTS), Rule(_enclose, _trial))

@@ -28,17 +28,14 @@ _AFFORDABLE = {"cpu": 3e8, "cuda": 1e10}
 _FEW_STEPS = 32
 
 
-def _elements(graph: Graph) -> int:
-    return sum(node.size for node in graph.nodes if node.primitive != "view")
-
-
 class Evaluation:
     values: list[Value]
 
     def __init__(self, trace: Trace, declared: Declared, backend: Backend) -> None:
         graph = trace.graph
+        elements = sum(node.size for node in graph.nodes if node.primitive != "view")
         # A long loop over small tensors would spend a GPU's time on launches.
-        is_loop = len(graph.nodes) > 2000 and _elements(graph) < 10_000 * len(graph.nodes)
+        is_loop = len(graph.nodes) > 2000 and elements < 10_000 * len(graph.nodes)
         self.trace, self._declared, self.backend = trace, declared, Cpu() if is_loop else backend
         self._runs: dict[int, list[Floats]] = {}
 
@@ -47,12 +44,13 @@ class Evaluation:
         self.unit = max((kind.unit for kind in (*kinds, *others) if kind), default=0.0)
         has_float64 = FLOAT64 in kinds
         self._enclose(two_words if has_float64 else one_word)
-        is_affordable = _elements(graph) <= _AFFORDABLE[self.backend.name]
-        if not has_float64 and is_affordable and not self._is_narrow():
+        is_narrow = self._is_narrow()
+        if not (is_narrow or has_float64) and elements <= _AFFORDABLE[self.backend.name]:
             self._enclose(two_words)
+            is_narrow = self._is_narrow()
         # In two words and a few steps, a ball is wide only at a pole or a tie, and rightly so.
         could_be_loose = self._words is one_word or max(graph.depths()) > _FEW_STEPS
-        self.is_estimated = could_be_loose and not self._is_narrow()
+        self.is_estimated = could_be_loose and not is_narrow
         if self.is_estimated:
             self.values = list(map(self._estimated, range(len(self.values))))
 

@@ -12,6 +12,7 @@ from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Fault, OwnCalls, Plan
 from verify.graph import interpreter, recurrences
 from verify.graph.chunks import chunked, room
+from verify.graph.nodes import PRODUCTS
 from verify.graph.rounding import Declared, Doubts
 from verify.graph.rules.functions import CANCELLING
 from verify.numerics.arrays import Floats, host
@@ -22,8 +23,7 @@ from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.truth import GraphTruth
 from verify.text import counted
 
-_PRODUCTS = {"matmul", "convolution"}
-_SUMS = {"sum", "cumsum", "scatter_add", *_PRODUCTS}
+_SUMS = {"sum", "cumsum", "scatter_add", *PRODUCTS}
 _FAST = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos"}
 
 
@@ -81,7 +81,7 @@ class ReferencePlan(Plan):
             "cast",
         }
         others: dict[str, Declared] = {}
-        has_products = in_float32 & _PRODUCTS or any(recurrences.units(graph, declared))
+        has_products = in_float32.intersection(PRODUCTS) or any(recurrences.units(graph, declared))
         if has_products and not declared.matmul:
             cause = 'TF32 products{} (if that is meant, declare matmul = "tf32")'
             others[cause.format("")] = declared._replace(matmul=TF32, cuts=False)

@@ -13,7 +13,7 @@ from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared
 from verify.graph.symbols import working
 from verify.io.arithmetic import ArithmeticKeys, read_format
-from verify.numerics.arrays import digest
+from verify.numerics.arrays import digest, finite_or_zero
 from verify.numerics.formats import (
     BFLOAT16,
     FLOAT16,
@@ -91,7 +91,7 @@ class TracedProblem(Problem):
     def input_norm(self) -> Interval:
         """Masks do not count."""
         arrays = (np.asarray(x.values).ravel() for x in self.inputs.values())
-        squares = [sum_of_squares(np.where(np.isfinite(x), x, 0.0)) for x in arrays]
+        squares = [sum_of_squares(finite_or_zero(x)) for x in arrays]
         return Interval.sum(squares).root() if squares else Interval.of(1.0, 1.0)
 
     def describe(self) -> str:
