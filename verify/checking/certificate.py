@@ -262,6 +262,7 @@ class ProbeFailure(Struct, frozen=True):
     case: str | None
     command: str | None
     unsaved: str | None = None  # Why there is no case file.
+    verdict: Verdict = "fail"  # Or suspect. The case's is no better.
 
 
 class Probes(Struct, frozen=True):

@@ -9,7 +9,9 @@ def upgraded(table: Json) -> Json:
         for output in table["outputs"]:
             _output(output, table)
         if table["function"]:
-            table["function"]["probes"]["suspect"] = []
+            probes = table["function"]["probes"]
+            probes["suspect"] = []
+            probes["failure"] = probes["failure"] and probes["failure"] | {"verdict": "fail"}
         return {"dispatch": None} | table | {"truth": "proved"}
     for run in table.get("runs", ()):
         for candidate in run["candidates"]:

@@ -32,7 +32,10 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
     log.require(certificate["criterion"] == criterion, "criterion and accept disagree")
     log.require(certificate["accept"] == witness["accept"], "accept is not the witness's")
 
-    verdicts = ["fail"] if witness["faults"] or (function and function["probes"]["failure"]) else []
+    verdicts = ["fail"] if witness["faults"] else []
+    if failure := function and function["probes"]["failure"]:
+        log.require(failure["verdict"] in SEVERITY[:2], "a probe that it names did not fail")
+        verdicts.append(failure["verdict"])
     is_estimated = is_reference and certificate["truth"] == "estimated"
     for index in range(len(outputs)):
         subject = WitnessedOutput(certificate, witness, index, log)
