@@ -135,7 +135,8 @@ class Reference(Problem):
 
     Its types say where a kernel may round. With `backward`, which is True or the cotangents, the
     gradients are judged too. `result` is the type of a kernel's outputs, if it is not the
-    reference's. It runs the function, and raises `InputError` on what cannot be traced.
+    reference's. `fixed` lists what probes must keep, such as "strides" or "x.shape[-1]".
+    It runs the function, and raises `InputError` on what cannot be traced.
     """
 
     def __init__(
@@ -148,8 +149,9 @@ class Reference(Problem):
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
         result: Any = None,
+        fixed: str | Sequence[str] = (),
     ) -> None:
-        keys = {"arithmetic": arithmetic, "accept": accept, "result": result}
+        keys = {"arithmetic": arithmetic, "accept": accept, "result": result, "fixed": fixed}
         with default_modes():
             case = operations.reference_case(function, args, kwargs, backward, keys)
         calls = case.plan().own_calls()

@@ -19,7 +19,7 @@ from verify.checking import pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import worst_verdict
 from verify.checking.functions.calling import Caller
-from verify.checking.functions.probing import probe
+from verify.checking.functions.probing import probe, reason_of
 from verify.checking.protocol.kernels import Candidate
 from verify.checking.results import Results, WrongResult, as_result, as_stored
 from verify.errors import CannotRunError, InputError
@@ -200,8 +200,8 @@ class _Benchmark:
         )
         judged = self._validator.rule(results)
         needs_probes = judged.verdict == "pass" and self._options.probes
-        if needs_probes and (failure := probe(case, caller, self._backend.name).failure):
-            judged = Validation("fail", f"the probe '{failure.name}' fails: {failure.reason}", [])
+        if needs_probes and (failure := probe(case, caller, self._backend)[0].failure):
+            judged = Validation(failure.verdict, reason_of(failure), [])
         if judged.verdict != "pass":
             return _with_verdict(record, judged), None
         run, scope = caller.resident(case.plan())

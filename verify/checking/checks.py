@@ -87,7 +87,7 @@ def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Che
     if not isinstance(kernel, str):
         return _check_function(case, kernel, options)
     if reference := case.problem.reference:  # Its one built-in kernel is its own run.
-        found = _check_function(case, reference.function, options, kernel)
+        found = _check_function(case, reference.function, options._replace(probes=False), kernel)
         return found.amended(function=None)
     return _check_ours(case, kernel, options)
 
@@ -167,16 +167,17 @@ def _check_function(
     require_ieee(Cpu())
 
     found = _judge_runs(case, backend, results, again, options)
+    notes = [*found.certificate.notes, *caller.layout_notes(case.problem)]
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:
-        probes = probing.probe(case, caller, backend.name)
-    if failure := probes.failure:
-        reason = f"the probe '{failure.name}' fails: {failure.reason}"
-        found = found.amended(verdict="fail", reason=reason)
+        probes, untried = probing.probe(case, caller, backend)
+        notes += [] if probes.failure else untried
+    if (failure := probes.failure) and failure.verdict != found.certificate.verdict:
+        found = found.amended(verdict=failure.verdict, reason=probing.reason_of(failure))
     provenance = found.certificate.provenance
     found = found.amended(
-        notes=[*found.certificate.notes, *caller.layout_notes(case.problem)],
+        notes=notes,
         function=FunctionRecord(library.name, found.repeatable, probes),
         provenance=replace(provenance, versions=provenance.versions | _version(library.name)),
     )

@@ -56,12 +56,17 @@ def groups(
         truth.references.clear()  # Their arrays would otherwise live while the next are made.
 
 
-def verdict(case: Case, backend: Backend, results: Results) -> Verdict:
-    """With no audit and no record."""
+def verdict(case: Case, backend: Backend, results: Results, margin: float = 1) -> Verdict:
+    """With no audit and no record. An error within `margin` times the second limit is undecided."""
+
+    def widened(finding: Finding) -> Verdict:
+        ratios, found = finding.error_over_expected, finding.ruling.verdict
+        return "undecided" if found == "suspect" and ratios and 1 < ratios.most <= margin else found
+
     if results.faults:
         return "fail"
     settled = (group.settle(results) for group in groups(case, backend))
-    return worst_verdict(finding.ruling.verdict for findings in settled for finding in findings)
+    return worst_verdict(widened(finding) for findings in settled for finding in findings)
 
 
 def certify(

@@ -15,6 +15,7 @@ from verify.backends.layout import Strides
 from verify.backends.libraries import Library
 from verify.backends.memory import GuardedMemory, Memory
 from verify.backends.modes import Modes
+from verify.backends.poison import poisoned_heap
 from verify.checking.case import Case
 from verify.checking.functions.address import Address, Function, source_file
 from verify.checking.functions.running import users_code
@@ -89,7 +90,7 @@ class Caller:
         matrices = [n for n in handed if issparse(getattr(arguments[n], "values", None))]
         before = [[part.copy() for part in self._parts(handed[name])] for name in matrices]
         self.library.backend.synchronize()
-        with self._running(occasion):
+        with self._running(occasion), poisoned_heap():
             returned, parts = self._bound(handed)()
             self.library.backend.synchronize()
 

@@ -50,9 +50,10 @@ def write(
                 write_array(draft / name, array.view(np.uint16) if is_bfloat16 else array)
         with within(folder / CASE_FILE):
             (draft / CASE_FILE).write_bytes(msgspec.toml.encode(table))
-        again = read_case(case.operation, case.name, read_table(draft / CASE_FILE), draft)
-        if again.problem.hashes() != case.problem.hashes():
-            raise DefectError("an exported case does not read back as it was")
+        if not case.plan().own_calls():  # Reading a reference would run the user's file again.
+            again = read_case(case.operation, case.name, read_table(draft / CASE_FILE), draft)
+            if again.problem.hashes() != case.problem.hashes():
+                raise DefectError("an exported case does not read back as it was")
         files = [*arrays, CASE_FILE]
         for name in files:
             if (folder / name).exists() and not filecmp.cmp(

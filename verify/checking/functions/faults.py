@@ -93,7 +93,7 @@ def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
     caller = Caller(fault.function, Library(backend), case)
     verdicts: list[Verdict] = []
     try:
-        for attempt in probing.attempts(case, caller):
+        for attempt in probing.Prober(case, caller.named, caller.run, backend).attempts():
             verdicts.append(attempt.verdict)
             if attempt.verdict == "fail":
                 break

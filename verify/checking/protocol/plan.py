@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from verify.backends.base import Backend
 from verify.checking.cache import NO_CACHE, Cache
+from verify.checking.certificate import Verdict
 from verify.checking.protocol.problem import Input, Problem, Result
 from verify.checking.protocol.truth import Truth
 from verify.errors import InputError
@@ -36,10 +38,31 @@ class Probe(NamedTuple):
     name: str
     problem: Problem
     accept: Mapping[str, object] | None  # Its limits, if nothing on the way can round.
+    advice: str = ""  # For a user whose function does not pass it.
 
 
 class NoProbes(Exception):
     """Why a function cannot be tried on other inputs."""
+
+
+class DeviceLost(Exception):
+    """A function's error has left its GPU unusable, so it did not just refuse an input."""
+
+
+class Candidate(Protocol):
+    """A function under test, for a plan that chooses its probes by how the function fares."""
+
+    named: Sequence[str]  # The arguments that it takes.
+    result: Format
+
+    def run(self, name: str, problem: Problem) -> list[Result] | None:
+        """For the probe of that name. None if it raises, and none if it is wrong in any case."""
+
+    def verdict(self, problem: Problem, outputs: list[Result] | None = None) -> Verdict:
+        """On these outputs, or else on those of that problem's run."""
+
+    def note(self, text: str) -> None:
+        """Tell the user why something was not tried."""
 
 
 class OwnCalls(Protocol):
@@ -120,6 +143,9 @@ class Plan(ABC):
         """For a function that takes these arguments and returns this type."""
         raise NoProbes("this operation has none")
 
+    def probes_for(self, function: Candidate) -> Iterable[Probe]:
+        return self.probes(function.named, function.result)
+
     def smaller(self, named: Collection[str]) -> Iterable[Problem]:
         """Simpler problems that such a function can be handed, the smallest first."""
         return ()
@@ -131,3 +157,7 @@ class Plan(ABC):
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         """The keys of a case file, and arrays by the name of their .npy or .mtx file."""
         raise InputError("this operation cannot be exported")
+
+    def save(self, folder: Path, can_name_kernel: bool) -> tuple[Path, str] | None:
+        """Write a probe that no case file can replay. Gives the file, and how to replay it."""
+        return None

@@ -10,6 +10,7 @@ from verify.errors import InputError, within
 from verify.io.arithmetic import read_format
 from verify.io.sources import Sources
 from verify.operations.reference.inputs import Given, read_inputs, tensors_of
+from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import DeclaredKeys, TracedProblem, require_pytorch
 
 
@@ -17,6 +18,7 @@ class ReferenceKeys(CaseKeys):
     """Those that Python has too."""
 
     arithmetic: DeclaredKeys = field(default_factory=DeclaredKeys)
+    fixed: str | list[str] = field(default_factory=list)
 
 
 class CaseFileKeys(ReferenceKeys, kw_only=True):
@@ -45,7 +47,8 @@ def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
         sources.path(address.place)
     from verify.operations.reference.pytorch.loading import imported_and_traced
 
-    reference, trace = imported_and_traced(address, inputs, backward, result)
-    problem = TracedProblem(address.attribute, trace, declared)
+    reference, trace, source = imported_and_traced(address, inputs, backward, result)
+    fixed = read_fixed(keys.fixed, source.shapes)
+    problem = TracedProblem(address.attribute, trace, declared, source, fixed)
     problem.reference = reference
     return problem

@@ -27,11 +27,13 @@ class Given(NamedTuple):
 
     array: NDArray[Any]
     requires_grad: bool | None  # If the case says.
+    strides: list[int] | None = None  # In elements, if they are not the array's.
 
 
 class _TensorKeys(Keys, kw_only=True):
     dtype: str | None = None
     requires_grad: bool | None = None
+    strides: list[NonNegative] | None = None
 
     def __post_init__(self) -> None:
         if self.dtype is not None:
@@ -211,9 +213,14 @@ def _given(stored: NDArray[Any], keys: _TensorKeys, default: str | None) -> Give
         raise InputError(f"the type {stored.dtype} is not covered{hint}")
     if keys.requires_grad and name not in _FLOATS:
         raise InputError(f"a tensor of {name} cannot require a gradient")
+    if keys.strides is not None:
+        if len(keys.strides) != stored.ndim:
+            raise InputError(f"strides: expected one for each axis of {list(stored.shape)}")
+        span = sum((n - 1) * step for n, step in zip(stored.shape, keys.strides, strict=True))
+        limits.require(max([span, *keys.strides]), limits.ELEMENTS, "elements between its ends")
     kind = _FLOATS[name].dtype if name in _FLOATS else np.dtype(name)
     if stored.dtype.name == name:
-        return Given(stored.astype(kind), keys.requires_grad)
+        return Given(stored.astype(kind), keys.requires_grad, keys.strides)
     values = real_floats(stored)
     if name in _FLOATS:
         near = _FLOATS[name].round(values)
@@ -224,4 +231,4 @@ def _given(stored: NDArray[Any], keys: _TensorKeys, default: str | None) -> Give
     refuse_elements(values, np.asarray(wrong), f"which {name} does not hold")
     array = np.empty_like(stored, kind)  # With the file's order of axes in memory.
     array[...] = near
-    return Given(array, keys.requires_grad)
+    return Given(array, keys.requires_grad, keys.strides)

@@ -12,6 +12,7 @@ from verify.io.arithmetic import read_format
 from verify.io.keys import convert
 from verify.operations.reference.casefile import CaseFileKeys, ReferenceKeys, load
 from verify.operations.reference.planned import GraphRecord, ReferencePlan
+from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import TracedProblem, traced
 
 
@@ -54,6 +55,8 @@ def case_of(
     given = {key: value for key, value in table.items() if value is not None}
     keys = convert({"operation": OPERATION.name, **given}, ReferenceKeys)
     declared, result = keys.arithmetic.declared(), read_format("result", keys.result)
-    trace = traced(function, args, kwargs or {}, False if backward is None else backward, result)
+    backward = False if backward is None else backward
+    trace, source = traced(function, args, kwargs or {}, backward, result)
     name = getattr(function, "__name__", type(function).__name__)
-    return Case(OPERATION.name, OPERATION, TracedProblem(name, trace, declared), keys.accept)
+    problem = TracedProblem(name, trace, declared, source, read_fixed(keys.fixed, source.shapes))
+    return Case(OPERATION.name, OPERATION, problem, keys.accept)

@@ -1,7 +1,9 @@
 """The plan of a reference. Nothing is chosen before the kernel runs, but the graph is known."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +11,8 @@ from msgspec import Struct
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.plan import Fault, OwnCalls, Plan
+from verify.checking.protocol.plan import Candidate, Fault, OwnCalls, Plan, Probe
+from verify.errors import InputError
 from verify.graph import interpreter, recurrences
 from verify.graph.chunks import chunked, room
 from verify.graph.nodes import PRODUCTS
@@ -19,6 +22,7 @@ from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
 from verify.operations.reference.evaluation import Evaluation
 from verify.operations.reference.evidence import graph_evidence
+from verify.operations.reference.probes.search import Search
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.truth import GraphTruth
 from verify.text import counted
@@ -72,6 +76,19 @@ class ReferencePlan(Plan):
 
     def own_calls(self) -> OwnCalls:
         return self.problem.trace.calls
+
+    def probes_for(self, function: Candidate) -> Iterator[Probe]:
+        return Search(self.problem, function).probes()
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        keys, arrays = self.problem.source.export()
+        return self.problem.keys() | keys, arrays
+
+    def save(self, folder: Path, can_name_kernel: bool) -> tuple[Path, str] | None:
+        with contextlib.suppress(InputError):
+            if can_name_kernel and self.export():
+                return None
+        return self.problem.source.save(folder, self.problem.keys())
 
     def faults(self) -> list[Fault]:
         """The graph in other arithmetic. Those that would change nothing are left out."""

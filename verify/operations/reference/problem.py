@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from verify.checking.functions.address import Address
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.errors import MissingLibraryError, unknown, within
 from verify.graph.nodes import Graph
@@ -25,7 +26,8 @@ from verify.numerics.formats import (
     Format,
 )
 from verify.numerics.outward import Interval, sum_of_squares
-from verify.operations.reference.trace import Trace
+from verify.operations.reference.probes.fixed import Fixed
+from verify.operations.reference.trace import Change, Source, Trace
 
 _OPERANDS = {"float32": None, "tf32": TF32, "bfloat16": BFLOAT16, "float16": FLOAT16}
 
@@ -48,12 +50,16 @@ def traced(
     kwargs: Mapping[str, Any],
     backward: Any,
     result: Format | None,
-) -> Trace:
+) -> tuple[Trace, Source]:
     """This runs the user's code."""
     require_pytorch()
+    from verify.operations.reference.pytorch.calls import Calls
+    from verify.operations.reference.pytorch.source import TorchSource
     from verify.operations.reference.pytorch.tracing import trace
 
-    return trace(function, args, kwargs, backward, result)
+    found, address = trace(function, args, kwargs, backward, result), Address.of(function)
+    assert isinstance(found.calls, Calls)
+    return found, TorchSource(function, found.calls, result, address and address.absolute())
 
 
 def require_pytorch() -> None:
@@ -66,8 +72,42 @@ def require_pytorch() -> None:
 
 
 class TracedProblem(Problem):
-    def __init__(self, name: str, trace: Trace, declared: Declared) -> None:
+    def __init__(
+        self,
+        name: str,
+        trace: Trace,
+        declared: Declared,
+        source: Source | None = None,
+        fixed: Fixed = Fixed(),  # noqa: B008
+    ) -> None:
         self.name, self.trace, self.declared = name, trace, declared
+        self._source, self.fixed = source, fixed
+
+    @property
+    def source(self) -> Source:
+        assert self._source, "a graph that was not traced has no function"
+        return self._source
+
+    def changed(self, change: Change) -> "TracedProblem | None":
+        """On other arguments, unless the reference refuses them."""
+        found = self.source.traced(change)
+        return found and TracedProblem(self.name, found[0], self.declared, found[1], self.fixed)
+
+    def keys(self) -> dict[str, object]:
+        """Those that a case file and `verify.Reference` have alike, where they are not defaults."""
+        accumulate, matmul, flush, fast_math, *_ = self.declared
+        arithmetic = {
+            "accumulate": accumulate and accumulate.name,
+            "matmul": matmul and matmul.name.lower(),
+            "flush": flush,
+            "fast_math": fast_math,
+        }
+        found = {
+            "result": self.source.result and self.source.result.name,
+            "fixed": list(self.fixed.entries),
+            "arithmetic": {key: value for key, value in arithmetic.items() if value},
+        }
+        return {key: value for key, value in found.items() if value}
 
     @functools.cached_property
     def inputs(self) -> Mapping[str, Input]:

@@ -1,9 +1,11 @@
 """What a front end makes of a user's function."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
 
 from verify.checking.protocol.plan import OwnCalls
-from verify.graph.nodes import Graph
+from verify.graph.nodes import Graph, Shape
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import Format
 
@@ -19,6 +21,40 @@ class TracedOutput(NamedTuple):
     name: str
     format: Format
     own: Floats  # What the reference itself gave, with TF32 and narrow sums turned off.
+
+
+class Change(NamedTuple):
+    """Of some of a function's arguments, by name."""
+
+    arrays: Mapping[str, Floats] = {}
+    numbers: Mapping[str, int] = {}
+    layouts: Mapping[str, Literal["padded", "transposed"]] = {}  # Both have gaps between rows.
+
+
+class Source(Protocol):
+    """The function and the arguments from which a trace was made."""
+
+    shapes: Mapping[str, Shape]  # Of every tensor among the arguments.
+    floats: list[str]
+    indices: list[str]  # Tensors of 32-bit or 64-bit integers.
+    opaque: list[str]  # Sparse, complex and empty tensors, which cannot be changed.
+    numbers: dict[str, int]  # Python's integers.
+    result: Format | None  # As declared.
+    returned: int  # How many of the outputs are not gradients.
+
+    def values(self, name: str) -> Floats: ...
+
+    def accepts(self, change: Change) -> bool:
+        """Whether the function runs with that change. It is not traced."""
+
+    def traced(self, change: Change) -> "tuple[Trace, Source] | None":
+        """None if the function raises, or cannot be traced."""
+
+    def export(self) -> tuple[dict[str, object], dict[str, Any]]:
+        """As `Plan.export`, with the keys that name the function and its arguments."""
+
+    def save(self, folder: Path, keys: Mapping[str, object]) -> tuple[Path, str]:
+        """As `Plan.save`. `keys` are further arguments of `verify.Reference`."""
 
 
 class Trace(NamedTuple):

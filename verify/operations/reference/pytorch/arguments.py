@@ -82,6 +82,7 @@ class Arguments:
 
     def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         trees = dict(zip(_names(function, len(args)), args, strict=True)) | dict(kwargs)
+        self._names = list(trees)
         leaves = {k: v for name, tree in trees.items() for k, v in named_leaves(name, tree).items()}
         self._structure = pytree.tree_structure((tuple(args), dict(kwargs)))
         given = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
@@ -89,29 +90,49 @@ class Arguments:
             require_plain(tensor)
         self.tensors = {name: private_copy(tensor) for name, tensor in given.items()}
         self.requiring = [name for name, tensor in given.items() if tensor.requires_grad]
-        self._leaves = leaves | self.tensors
+        self.leaves = leaves | self.tensors
 
-    def handed(self, requiring: Sequence[str], device: torch.device | None = None) -> Handed:
-        leaves = copies(self.tensors, requiring, device)
+    def rebuilt(self, changed: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the named arguments, with other leaves in place of some."""
+        args, kwargs = pytree.tree_unflatten({**self.leaves, **changed}.values(), self._structure)
+        return args, kwargs
+
+    @property
+    def trees(self) -> dict[str, Any]:
+        args, kwargs = self.rebuilt({})
+        return dict(zip(self._names, (*args, *kwargs.values()), strict=True))
+
+    def handed(
+        self, requiring: Sequence[str], device: torch.device | None = None, band: int = 0
+    ) -> Handed:
+        leaves = copies(self.tensors, requiring, device, band)
         tensors = {name: _intermediate(leaf) for name, leaf in leaves.items()}
-        args, kwargs = pytree.tree_unflatten((self._leaves | tensors).values(), self._structure)
-        return Handed(args, kwargs, tensors, leaves)
+        return Handed(*self.rebuilt(tensors), tensors, leaves)
 
 
 def copies(
-    tensors: Mapping[str, Tensor], requiring: Sequence[str], device: torch.device | None = None
+    tensors: Mapping[str, Tensor],
+    requiring: Sequence[str],
+    device: torch.device | None = None,
+    band: int = 0,
 ) -> dict[str, Tensor]:
     return {
-        k: private_copy(own, device).requires_grad_(k in requiring) for k, own in tensors.items()
+        k: private_copy(own, device, band).requires_grad_(k in requiring)
+        for k, own in tensors.items()
     }
 
 
-def _names(function: Function, count: int) -> list[str]:
+def called(function: Function) -> Function:
+    return function.forward if isinstance(function, nn.Module) else function
+
+
+def parameters_of(function: Function) -> dict[str, inspect.Parameter]:
     try:
-        signature = inspect.signature(
-            function.forward if isinstance(function, nn.Module) else function
-        )
-    except (TypeError, ValueError):  # One of PyTorch's own has none.
-        signature = inspect.Signature()
-    own = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return dict(inspect.signature(called(function)).parameters)
+    except (TypeError, ValueError):  # One of PyTorch's own has no signature.
+        return dict(inspect.signature(lambda *args, **kwargs: None).parameters)
+
+
+def _names(function: Function, count: int) -> list[str]:
+    own = [p.name for p in parameters_of(function).values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return [*own, *(f"args[{at}]" for at in range(len(own), count))][:count]

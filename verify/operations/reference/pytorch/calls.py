@@ -1,7 +1,7 @@
 """Calls a kernel as the reference was called, and reads its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from verify.operations.reference.pytorch.arguments import (
     named_tensors,
     state_of,
 )
+from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
 from verify.operations.reference.pytorch.settings import with_autograd, without_autocast
 from verify.operations.reference.pytorch.tensors import (
     format_of,
@@ -28,6 +29,8 @@ from verify.operations.reference.pytorch.tensors import (
     values_of,
 )
 from verify.text import counted
+
+_BAND = 1024  # Elements after each argument, so that a read just past its end stays in our memory.
 
 
 def gradients(
@@ -59,6 +62,7 @@ class Calls:
     is_on_gpu: bool
     typed: Sequence[str] = ()  # Those that a function must return in the reference's own type.
     lends_state: bool = False  # Whether a module under test gets the values in `state`.
+    is_probe: bool = False
     name: str = "torch"
 
     def cotangents(self) -> list[Tensor]:
@@ -68,15 +72,19 @@ class Calls:
         target = None if device is None else torch.device(device)
         with (
             with_autograd(bool(self.differentiated) or torch.is_grad_enabled()),
-            _undone(self.state),
+            undone(self.state),
+            on_a_probe() if self.is_probe else nullcontext(),
         ):
             requiring = self.differentiated or self.arguments.requiring
-            handed, own = self.arguments.handed(requiring, target), state_of(kernel)
+            handed, own = self.arguments.handed(requiring, target, _BAND), state_of(kernel)
             names = self._counterparts(own)
             if self.lends_state:
                 own |= self._lent(own, names)
             state = copies(own, [names[k] for k in self.differentiated if k in names], target)
-            outputs = self._listed(handed.call(kernel, state), self.returned)
+            devices = {x.device for x in (*handed.tensors.values(), *state.values())}
+            with poisoned(self.expected.values(), devices):
+                tree = handed.call(kernel, state)
+            outputs = self._listed(tree, self.returned)
             for name, tensor in handed.tensors.items():
                 if name not in self.changed and not same_bits(tensor, self.arguments.tensors[name]):
                     raise WrongResult(f"changed its input {name}")
@@ -96,9 +104,10 @@ class Calls:
                 self.state | {name: state[theirs] for name, theirs in names.items()} | handed.leaves
             )
             wanted = {name: leaves[name] for name in self.differentiated}
-            made = gradients(
-                outputs, self.seeds, {k: v for k, v in wanted.items() if v.requires_grad}
-            )
+            with poisoned(wanted.values(), devices):
+                made = gradients(
+                    outputs, self.seeds, {k: v for k, v in wanted.items() if v.requires_grad}
+                )
         if missing := [name for name in wanted if made.get(name) is None]:
             if (name := missing[0]) in self.state and name not in names:
                 raise InputError(
@@ -187,7 +196,7 @@ def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Res
 
 
 @contextmanager
-def _undone(state: Mapping[str, Tensor]) -> Iterator[None]:
+def undone(state: Mapping[str, Tensor]) -> Iterator[None]:
     """A function under test may close over the reference's module, and update its buffers."""
     saved = [(own, own.detach().clone()) for own in state.values()]
     try:

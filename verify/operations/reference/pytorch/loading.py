@@ -16,15 +16,17 @@ from verify.errors import InputError, VerifyError, unknown
 from verify.numerics.formats import Format
 from verify.operations.reference.casefile import CaseFileKeys
 from verify.operations.reference.inputs import Given, tensors_of
-from verify.operations.reference.pytorch.arguments import state_of
+from verify.operations.reference.pytorch.arguments import called, parameters_of, state_of
 from verify.operations.reference.pytorch.calls import Calls
+from verify.operations.reference.pytorch.source import TorchSource
+from verify.operations.reference.pytorch.tensors import with_strides
 from verify.operations.reference.pytorch.tracing import trace
 from verify.operations.reference.trace import Trace
 
 
 def imported_and_traced(
     address: Address, inputs: Mapping[str, Any], backward: Any, result: Format | None
-) -> tuple[Imported, Trace]:
+) -> tuple[Imported, Trace, TorchSource]:
     """The import is seeded, so that a module's random parameters are the same on each run."""
     others = backward is not False and not any(x.requires_grad for x in tensors_of(dict(inputs)))
     given = {name: _tensors(own, others) for name, own in inputs.items()}
@@ -37,7 +39,7 @@ def imported_and_traced(
         function = imported.function
         if isinstance(function, type) and issubclass(function, nn.Module):
             raise InputError(f"{address} is a class; name an instance of it")
-        source = address.file or source_file(_called(function))
+        source = address.file or source_file(called(function))
         with users_code(name, source, (VerifyError,)):
             if isinstance(function, nn.Module):
                 # A file is run afresh for this case, but an imported module's objects are shared.
@@ -46,7 +48,8 @@ def imported_and_traced(
             traced = trace(function, args, kwargs, cotangents, result)
     assert isinstance(traced.calls, Calls)
     calls = dataclasses.replace(traced.calls, lends_state=True)
-    return imported._replace(function=function), traced._replace(calls=calls)
+    origin = TorchSource(function, calls, result, address.absolute())
+    return imported._replace(function=function), traced._replace(calls=calls), origin
 
 
 def _tensors(tree: Any, requires_grad: bool) -> Any:
@@ -56,24 +59,14 @@ def _tensors(tree: Any, requires_grad: bool) -> Any:
         return tree
     bits = torch.from_numpy(tree.array.view(f"i{tree.array.itemsize}"))
     tensor = bits.view(getattr(torch, tree.array.dtype.name))
+    tensor = tensor if tree.strides is None else with_strides(tensor, tree.strides)
     by_default = requires_grad and tensor.is_floating_point()
     return tensor.requires_grad_(by_default if tree.requires_grad is None else tree.requires_grad)
 
 
-def _called(function: Function) -> Function:
-    return function.forward if isinstance(function, nn.Module) else function
-
-
-def _parameters(function: Function) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(_called(function)).parameters)
-    except (TypeError, ValueError):  # One of PyTorch's own has no signature.
-        return dict(inspect.signature(lambda *args, **kwargs: None).parameters)
-
-
 def _without_state(function: Function, given: dict[str, Any]) -> dict[str, Any]:
     """Puts those that name a module's parameters and buffers in their places."""
-    state = {k: own for k, own in state_of(function).items() if k not in _parameters(function)}
+    state = {k: own for k, own in state_of(function).items() if k not in parameters_of(function)}
     for name in (name for name in state if name in given):
         new, old = given[name], state[name]
         if not isinstance(new, Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
@@ -92,7 +85,7 @@ def _bound(function: Function, given: dict[str, Any]) -> tuple[list[Any], dict[s
 
     Tensors that the signature does not name go to its `*args`, in the order of the case file.
     """
-    parameters = _parameters(function).values()
+    parameters = parameters_of(function).values()
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     kinds, others = {p.kind for p in parameters}, [name for name in given if name not in named]
     if misplaced := [name for name in others if name in CaseFileKeys.__struct_fields__]:

@@ -1,5 +1,6 @@
 """PyTorch's types as formats, and its tensors as exact numbers and as private copies."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from verify.numerics.arrays import Floats, Indices
 from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
 
 _ALIGNMENT = 256  # A copy keeps its address modulo so many bytes, since kernels choose paths by it.
+_GAP = 16  # Elements between rows. So many keep the alignment of each row.
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -98,8 +100,8 @@ def require_plain(tensor: Tensor) -> None:
     format_of(tensor.dtype.to_real())
 
 
-def private_copy(tensor: Tensor, device: torch.device | None = None) -> Tensor:
-    """With the same strides and alignment, and no history."""
+def private_copy(tensor: Tensor, device: torch.device | None = None, band: int = 0) -> Tensor:
+    """With the same strides and alignment, and no history. `band` more elements follow it."""
     tensor = (
         torch.Tensor.detach(tensor).as_subclass(Tensor)
         if type(tensor) is not Tensor
@@ -107,8 +109,47 @@ def private_copy(tensor: Tensor, device: torch.device | None = None) -> Tensor:
     )
     if tensor.layout != torch.strided or not tensor.numel() or tensor.is_neg() or tensor.is_conj():
         return tensor.to(device or tensor.device, copy=True)
-    span = 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    span = _span(tensor.shape, tensor.stride())
     offset = int(tensor.storage_offset()) % (_ALIGNMENT // tensor.element_size())
-    buffer = torch.zeros(offset + span, dtype=tensor.dtype, device=device or tensor.device)
-    buffer[offset:] = tensor.as_strided((span,), (1,))
+    buffer = _unwritten(offset + span + band, tensor.dtype, device or tensor.device)
+    buffer[offset : offset + span] = tensor.as_strided((span,), (1,))
     return buffer.as_strided(tensor.shape, tensor.stride(), offset).detach()
+
+
+def _span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    return 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+
+
+def _unwritten(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """NaN spoils the result of a stray read. Zero is the one index that leads to no further one."""
+    fill = torch.nan if dtype.is_floating_point else 0
+    return torch.full((count,), fill, dtype=dtype, device=device)
+
+
+def with_strides(tensor: Tensor, strides: Sequence[int]) -> Tensor:
+    """Raises InputError if elements that these make share a place are not equal."""
+    if not tensor.numel():
+        return tensor
+    buffer = _unwritten(_span(tensor.shape, strides), tensor.dtype, tensor.device)
+    found = buffer.as_strided(tensor.shape, strides)
+    own = tuple(slice(None) if step else slice(1) for step in strides)
+    found[own] = tensor[own]
+    if not same_bits(found, tensor):
+        raise InputError(f"the strides {list(strides)} put unequal elements in one place")
+    return found
+
+
+def with_values(like: Tensor, values: Floats, layout: str | None) -> Tensor:
+    """Of that type and device. Its axes lie in the same order, unless a layout says otherwise."""
+    tensor = torch.from_numpy(values).to(like.dtype).to(like.device)
+    if tensor.shape == like.shape and not layout:
+        return with_strides(tensor, like.stride())
+    order = sorted(range(like.ndim), key=lambda axis: (like.stride(axis), -axis))
+    order = [axis for axis in order if like.stride(axis)]
+    if layout == "transposed":
+        order[:2] = order[1::-1]
+    strides, step = [0] * like.ndim, 1
+    for axis in order:
+        strides[axis] = step
+        step = step * tensor.shape[axis] + (_GAP if layout and axis == order[0] else 0)
+    return with_strides(tensor, strides)

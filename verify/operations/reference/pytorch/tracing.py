@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -40,6 +40,12 @@ from verify.text import counted
 _SEED = 0x5EED  # Of the cotangents. It is unlikely to be that of a test's own inputs.
 _DESCRIBED = 4
 _PATIENCE = 5000
+
+
+class Like(NamedTuple):
+    """As `backward`: random cotangents for the outputs that have one here. A scalar's is kept."""
+
+    cotangents: Sequence[Tensor | None]
 
 
 def trace(
@@ -157,13 +163,16 @@ def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def _cotangents(outputs: Mapping[str, Tensor], given: Any) -> list[Tensor | None]:
     """NumPy draws them, so that they are the same on every device and with every PyTorch."""
+    generator = np.random.default_rng(_SEED)
+
+    def drawn(y: Tensor) -> Tensor:
+        return torch.from_numpy(generator.standard_normal(tuple(y.shape)))
+
     if given is True:
-        generator = np.random.default_rng(_SEED)
-        drawn = (
-            torch.from_numpy(generator.standard_normal(tuple(y.shape))) if y.requires_grad else None
-            for y in outputs.values()
-        )
-        listed: list[Any] = list(drawn)
+        listed: list[Any] = [drawn(y) if y.requires_grad else None for y in outputs.values()]
+    elif isinstance(given, Like):
+        pairs = zip(given.cotangents, outputs.values(), strict=True)
+        listed = [old if old is None or not y.ndim else drawn(y) for old, y in pairs]
     else:
         listed = pytree.tree_leaves(sorted_keys(given))
         wanting = [y.requires_grad for y in outputs.values()]

@@ -1,0 +1,166 @@
+"""What a graph does with its inputs, as far as that says which other inputs make sense."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from verify.backends.cpu import Cpu
+from verify.graph import interpreter, recurrences
+from verify.graph.nodes import PRODUCTS, Graph, Node
+from verify.graph.rounding import Declared
+from verify.numerics.arrays import Floats
+
+MASKED = 1e4  # Numbers at or below minus this are masks.
+_MOVES = ("view", "update", "cast", "negate")
+_SMALL = 1e-3  # A positive constant up to this, if added or clamped to, is an epsilon.
+_STEP_COST = 4000  # A node costs about as much as so many elements do.
+
+
+def work(graph: Graph) -> int:
+    """In proportion to the time that a check takes."""
+    return sum(_STEP_COST + (n.size if n.primitive != "view" else 0) for n in graph.nodes)
+
+
+class Uses:
+    def __init__(self, graph: Graph, returned: int) -> None:
+        """The first `returned` outputs are not gradients."""
+        self.graph, self._is_data = graph, graph.from_inputs()
+        nodes = graph.nodes
+        self.inputs = {n.options[0]: at for at, n in enumerate(nodes) if n.primitive == "input"}
+        self._forward = graph.needed(graph.outputs[:returned])
+        self._users = defaultdict[int, list[int]](list)
+        for number in self._forward:
+            for operand in nodes[number].operands:
+                self._users[operand].append(number)
+
+    def _nodes(self, *primitives: str) -> list[Node]:
+        nodes = (self.graph.nodes[number] for number in self._forward if number in self._is_data)
+        return [node for node in nodes if node.primitive in primitives]
+
+    def _source(self, number: int) -> int:
+        while (node := self.graph.nodes[number]).primitive in ("view", "cast", "negate"):
+            number = node.operands[0]
+        return number
+
+    def _scalars(self, nodes: Iterable[Node]) -> set[float]:
+        """The sizes of the constant numbers among their operands."""
+        sources = {self._source(own) for node in nodes for own in node.operands} - self._is_data
+        found = (self.graph.data[own] for own in sources if own in self.graph.data)
+        return {abs(own.item()) for own in found if own.size == 1}
+
+    def first_uses(self, name: str) -> set[str]:
+        """The primitives that take an input, behind moves and steps with constants alone."""
+        found, seen = set[str](), {self.inputs[name]}
+        pending = list(seen)
+        while pending:
+            for user in self._users[number := pending.pop()]:
+                primitive, operands, *_ = self.graph.nodes[user]
+                is_alone = self._is_data.intersection(operands) == {number}
+                if primitive == "divide" and operands[1] == number:
+                    found.add("divisor")
+                elif primitive == "multiply" and operands[0] == operands[1]:
+                    found.add("square")
+                elif primitive in (*_MOVES, "where", "gather") or (
+                    is_alone and primitive in ("add", "multiply", "divide", "maximum")
+                ):
+                    pending += {user} - seen
+                    seen.add(user)
+                else:
+                    found.add(primitive)
+        return found
+
+    @functools.cached_property
+    def _steps(self) -> list[Node]:
+        """Those at which a kernel may break an exact tie in its own way."""
+        kinds = ("less", "equal", "is_max", "argsort", "floor", "rint")
+        nodes = (self.graph.nodes[number] for number in sorted(self._is_data))
+        return [n for n in nodes if n.primitive in kinds and math.inf not in self._scalars([n])]
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._steps)
+
+    @functools.cached_property
+    def thresholds(self) -> list[float]:
+        return sorted(self._scalars(self._steps))
+
+    @functools.cached_property
+    def is_recurrent(self) -> bool:
+        """Kernels take these by logarithms and chunks, which need gates of the usual size."""
+        return any(recurrences.units(self.graph, Declared()))
+
+    @functools.cached_property
+    def has_epsilon(self) -> bool:
+        constants = self._scalars(self._nodes("add", "maximum"))
+        return bool(self._nodes("sqrt")) or any(0 < own <= _SMALL for own in constants)
+
+    @functools.cached_property
+    def reduced_lengths(self) -> set[int]:
+        """Of the axes along which elements meet. Any other axis is like a batch."""
+        nodes, found = self.graph.nodes, set[int]()
+        for node in self._nodes("sum", "max", "cumsum"):
+            found.update(nodes[node.operands[0]].shape[axis] for axis in node.options)
+        for node in self._nodes("matmul", "sort", "argsort"):
+            found.add(nodes[node.operands[0]].shape[-1])
+        for node in self._nodes("convolution"):
+            found.update(nodes[node.operands[0]].shape[1:])
+        return found
+
+    @functools.cached_property
+    def lengths(self) -> set[int]:
+        return {length for node in self.graph.nodes for length in node.shape}
+
+    @functools.cached_property
+    def _logits(self) -> int | None:
+        """What the first softmax takes: a node whose maximum is subtracted before an exp."""
+        nodes = self.graph.nodes
+        for node in self._nodes("exp"):
+            if (total := nodes[self._source(node.operands[0])]).primitive != "add":
+                continue
+            x, top = total.operands[0], nodes[self._source(total.operands[1])]
+            if top.primitive in ("shift", "max") and len(nodes[x].shape) and nodes[x].shape[-1] > 1:
+                return x
+        return None
+
+    @functools.cached_property
+    def behind_logits(self) -> set[str]:
+        needed = set(self.graph.needed([] if self._logits is None else [self._logits]))
+        return {name for name, number in self.inputs.items() if number in needed}
+
+    def is_factor(self, name: str) -> bool:
+        """Whether it goes only into products or a softmax, where signs can mean nothing."""
+        found = self.first_uses(name)
+        is_logits = name in self.behind_logits and "max" in found
+        return bool(found) and (is_logits or found <= set(PRODUCTS))
+
+    @property
+    def keys(self) -> int:
+        """The length of the softmax's rows."""
+        assert self._logits is not None
+        return self.graph.nodes[self._logits].shape[-1]
+
+    def lead(self, values: Mapping[str, Floats]) -> float:
+        """How far a typical row's largest logit is above its mean, if inputs took these values."""
+        assert self._logits is not None
+        (logits,) = self._evaluated([self._logits], values)
+        rows = np.ma.masked_array(logits, ~(np.abs(logits) < MASKED))
+        leads = np.ma.compressed(rows.max(-1) - rows.mean(-1))
+        return float(np.median(leads)) if leads.size else 0.0
+
+    def has_tied_maxima(self) -> bool:
+        """Kernels differ in which of two equal maxima gets the gradient or the index."""
+        steps = [node for node in self._steps if node.primitive in ("is_max", "argsort")]
+        for node, x in zip(steps, self._evaluated([n.operands[0] for n in steps], {}), strict=True):
+            axes = node.options if node.primitive == "is_max" else (-1,)
+            is_top = (x == x.max(axes, keepdims=True)) & (x != 0) & (np.abs(x) < MASKED)
+            if (is_top.sum(axes) > 1).any():
+                return True
+        return False
+
+    def _evaluated(self, numbers: list[int], values: Mapping[str, Floats]) -> list[Floats]:
+        data = self.graph.data | {self.inputs[name]: own for name, own in values.items()}
+        graph = Graph(self.graph.nodes, data, numbers)
+        return [value.high for value in interpreter.enclose(graph, Cpu())] if numbers else []

@@ -1,0 +1,227 @@
+"""Which inputs may take other values, and the values that magnify faults.
+
+Outside attention, each new value is a function of the old one alone. So what was equal stays equal,
+zeros and masks stay, and order is kept: a symmetric, triangular or sorted input is still so.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.checking.protocol.problem import Input
+from verify.numerics.arrays import Floats
+from verify.operations.reference.probes.uses import MASKED, Uses
+
+Values = dict[str, Floats]
+_Map = Callable[[Floats], Floats]
+
+_POLES = {"log", "log1p", "sqrt", "divisor"}
+_TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near the usual epsilons.
+_OFFSET = 32  # In standard deviations.
+_SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
+_SINK = 16
+_SPARSE = 1 / 8
+_ROWS = 32  # So many show whether an input is normalised.
+
+
+def is_masked(x: Floats) -> NDArray[np.bool_]:
+    return ~np.isfinite(x) | (x <= -MASKED)
+
+
+def is_normalised(x: Floats) -> bool:
+    """Whether each row is a distribution, the logarithm of one, or of unit length."""
+    if x.ndim == 0 or x.shape[-1] < 2:
+        return False
+    rows = x.reshape(-1, x.shape[-1])[:_ROWS]
+    with np.errstate(all="ignore"):
+        totals = (own.sum(-1) for own in (np.abs(rows), np.square(rows), np.exp(rows)))
+        return any(bool((np.abs(total - 1) < 1 / 50).all()) for total in totals)
+
+
+def tables(inputs: Mapping[str, Floats]) -> set[str]:
+    """Those whose rows mean something as wholes: normalised ones, and cosines beside sines."""
+    found = {name for name, x in inputs.items() if is_normalised(x)}
+    starts = {name: np.square(x.flat[:1024]) for name, x in inputs.items()}
+    for a, b in ((a, b) for a in inputs for b in inputs if a < b):
+        if inputs[a].shape == inputs[b].shape and (abs(starts[a] + starts[b] - 1) < 1 / 50).all():
+            found |= {a, b}
+    return found
+
+
+def unmasked_rows(x: Floats, is_float: bool) -> Floats | None:
+    """A mask with the diagonal opened in its wholly masked rows, if it has any.
+
+    Such a row is ill-conditioned or NaN, and hides faults in every gradient that it reaches.
+    """
+    if x.ndim < 2 or not (is_float or (x.shape[-2] > 1 and np.isin(x, (0, 1)).all())):
+        return None
+    height, width = x.shape[-2:]
+    is_diagonal = np.eye(height, width, dtype=bool)
+    kept = 0.0 if is_float else float(x[..., is_diagonal].mean() > 1 / 2)
+    is_closed = (is_masked(x) if is_float else x != kept).all(-1, keepdims=True) & is_diagonal
+    return np.where(is_closed, kept, x) if is_closed.any() else None
+
+
+class Families:
+    """`inputs` are the floats among the arguments, but for those that must stay as they are."""
+
+    def __init__(self, inputs: Mapping[str, Input], uses: Uses) -> None:
+        self._uses, self._formats = uses, {name: own.format for name, own in inputs.items()}
+        given = {name: np.asarray(own.values) for name, own in inputs.items()}
+        meaningful = tables(given)
+        given = {
+            name: x
+            for name, x in given.items()
+            if x.size > 1 and name not in meaningful and self._formats[name].itemsize > 1
+        }
+        self._rank = min(max((x.ndim for x in given.values()), default=0), 2)
+        self._drawn = self._drawn_anew(given)
+        self._values = {
+            name: x for name, x in (given | self._drawn).items() if x.ndim >= self._rank
+        }
+        self._signed, self._one_signed = list[str](), list[str]()
+        for name, x in self._values.items():
+            kept = x[~is_masked(x)]
+            if len(np.unique(kept[:4096])) < min(4, kept.size) or (kept == np.rint(kept)).all():
+                continue  # A mask, or quantised numbers.
+            if kept.min() < 0 < kept.max():
+                self._signed.append(name)
+            elif not (uses.is_recurrent or uses.first_uses(name) & _POLES):
+                self._one_signed.append(name)
+        for name in [name for name in self._one_signed if uses.is_factor(name)]:
+            self._one_signed.remove(name)
+            self._signed.append(name)
+            self._drawn |= self._mapped([name], lambda x: 2 * (x - x.mean()) * (x != 0))
+            self._values[name] = self._drawn[name]
+
+    def _drawn_anew(self, given: Values) -> Values:
+        """Constant inputs, such as weights of one, hide faults. A matrix may be a mask, though."""
+        constant = [k for k, x in given.items() if -MASKED < x.min() == x.max() < MASKED]
+        has_data = any(x.ndim > 1 for name, x in given.items() if name not in constant)
+        found, uses = {}, self._uses
+        for seed, name in enumerate(constant):
+            shape, value = given[name].shape, float(given[name].flat[0])
+            is_data = len(shape) >= self._rank and (name == next(iter(given)) or not has_data)
+            if not (is_data or len(shape) == 1):
+                continue
+            generator, first = np.random.default_rng(seed), uses.first_uses(name)
+            is_bounded = uses.is_recurrent or first & _POLES
+            is_signed = not value or (is_data and (uses.is_factor(name) or "square" in first))
+            if is_signed and not is_bounded:
+                found[name] = generator.standard_normal(shape) * (abs(value) or 1)
+            elif value:
+                found[name] = generator.uniform(0.5, 1, shape) * value
+        return {name: self._formats[name].round(x) for name, x in found.items()}
+
+    @property
+    def ordinary(self) -> Values:
+        """What every probe starts from: variety for constant inputs, and both signs for factors."""
+        return dict(self._drawn)
+
+    def __iter__(self) -> Iterator[tuple[str, Values]]:
+        """Those that apply, by name, the most telling first."""
+        for name, values in self._families():
+            if values:
+                yield name, values
+
+    def _families(self) -> Iterator[tuple[str, Values]]:
+        uses, signed = self._uses, self._signed
+        # Zeros and coarse values would make new ties, which a kernel may break in its own way.
+        may_tie = [] if uses.has_steps else signed
+        # A recurrence's gates and keys may be computed from any input, and must keep their size.
+        may_grow = [] if uses.is_recurrent else signed
+        logits = [name for name in may_grow if name in uses.behind_logits]
+        if uses.has_epsilon:
+            yield "tiny values", self._scaled([*signed, *self._one_signed], _TINY, min)
+        if logits:
+            yield "an attention sink", self._with_sink(logits)
+            weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
+            yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
+            yield "large logits", self._with_lead(logits, _OVERFLOWING)
+        yield "sparse values", self._mapped(may_tie, _sparse)
+        yield "outliers", self._mapped(may_grow, _with_outliers)
+        if not logits:
+            yield "large values", self._scaled(may_grow, _LARGE, max)
+        reduced = [k for k in may_grow if k in may_tie and uses.first_uses(k) & {"sum", "max"}]
+        least = _OVERFLOWING if set(reduced) & set(logits) else 0.0
+        yield "an offset", self._mapped(reduced, lambda x: _offset(x, least))
+        yield "small integers", self._mapped(may_tie, _small_integers)
+
+    def _mapped(
+        self, names: Collection[str], function: _Map, start: Values | None = None
+    ) -> Values:
+        """Only those that change. No number is moved onto a threshold, where kernels differ."""
+        found = {}
+        for name in names:
+            old, kind = (self._values | (start or {}))[name], self._formats[name]
+            new, is_kept = old.copy(), ~is_masked(old)
+            mapped = kind.round(function(old[is_kept]))
+            is_tied = np.isin(np.abs(mapped), self._uses.thresholds)
+            new[is_kept] = kind.round(np.where(is_tied, mapped * (1 + 4 * kind.unit), mapped))
+            if not np.array_equal(new, old, equal_nan=True) and np.isfinite(mapped).all():
+                found[name] = new
+        return found
+
+    def _scaled(self, names: Collection[str], size: float, choose: Callable[..., float]) -> Values:
+        """To that root mean square, by a power of two. Inputs that are past it stay."""
+        return self._mapped(names, lambda x: x * choose(_power_of_two(size / _rms(x)), 1.0))
+
+    def _with_lead(
+        self, names: Collection[str], lead: float, start: Values | None = None
+    ) -> Values:
+        """Scaled alike, by the degree to which the logits grow with them."""
+
+        def times(factor: float) -> Values:
+            return (start or {}) | self._mapped(names, lambda x: factor * x, start)
+
+        now, then = (self._uses.lead(self._drawn | times(factor)) for factor in (1, 2))
+        return times((lead / now) ** (1 / math.log2(then / now)) if 0 < 1.5 * now < then else 2)
+
+    def _with_sink(self, logits: Collection[str]) -> Values:
+        """The first key takes nearly all the weight, and its value is zero.
+
+        Every output is then exp(-lead) times something, so a wrong scale is a common factor.
+        """
+        found = self._mapped(logits, lambda x: np.abs(x) ** (1 / 8))  # So all rows weigh alike.
+        firsts = {}
+        for name in self._signed:
+            x = found.get(name, self._values[name])
+            if axes := [at for at, n in enumerate(x.shape[:-1]) if n == self._uses.keys]:
+                firsts[name] = x.copy()
+                firsts[name][(slice(None),) * axes[-1] + (0,)] *= _SINK if name in logits else 0
+        if not firsts.keys() - logits or any(is_masked(x).any() for x in (found | firsts).values()):
+            return {}
+        return self._with_lead(logits, _SHARP, found | firsts)
+
+
+def _rms(x: Floats) -> float:
+    return float(np.sqrt(np.square(x).mean())) or 1.0
+
+
+def _power_of_two(x: float) -> float:
+    return math.ldexp(1.0, round(math.log2(x))) if 0 < x < math.inf else 1.0
+
+
+def _sparse(x: Floats) -> Floats:
+    """Adding zero is exact, so the allowance of a sum shrinks, and one wrong term stands out."""
+    return np.where(np.abs(x) >= np.quantile(np.abs(x), 1 - _SPARSE), x, 0.0)
+
+
+def _with_outliers(x: Floats) -> Floats:
+    """The largest stand far apart, and most are small beside them."""
+    found: Floats = x * (1 / 32 + 31 / 32 * np.square(x / np.abs(x).max()))
+    return found
+
+
+def _offset(x: Floats, least: float) -> Floats:
+    """Downward, so that a maximum which starts from zero shows too."""
+    return np.where(x == 0, 0.0, x - max(_OFFSET * _power_of_two(float(x.std())), least))
+
+
+def _small_integers(x: Floats) -> Floats:
+    """Times a power of two, which keeps their size."""
+    unit = _power_of_two(_rms(x)) / 2
+    found: Floats = np.clip(np.rint(x / unit), -7, 7) * unit + 0.0
+    return found
