@@ -1,8 +1,10 @@
 """References, each with right kernels that go by other algorithms, and with faulty ones."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +18,7 @@ class Twins(NamedTuple):
     reference: Callable[..., Any]
     args: tuple[Any, ...]
     right: dict[str, Callable[..., Any]]
-    wrong: dict[str, Callable[..., Any]] = {}
+    wrong: Mapping[str, Callable[..., Any]] = MappingProxyType({})
 
 
 DRAWS = {
@@ -200,7 +202,7 @@ def padded_attentions(draw):
 def packed_attentions(draw):
     def looped(q, k, v, cu_seqlens, longest):
         ends = cu_seqlens.tolist()
-        parts = (slice(a, b) for a, b in zip(ends, ends[1:], strict=False))
+        parts = (slice(a, b) for a, b in itertools.pairwise(ends))
         return torch.cat([attention(q[own], k[own], v[own]) for own in parts])
 
     def masked(q, k, v, cu_seqlens, longest):

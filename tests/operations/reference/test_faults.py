@@ -15,7 +15,7 @@ def normal(*shape, seed=0):
 
 
 def checked(problem, kernel):
-    return verify.check(problem, kernel, backend="cpu", budget=1)
+    return verify.check(problem, kernel, backend="cpu", budget=1, probes=False)
 
 
 def suffix_sums(x):
@@ -245,7 +245,7 @@ def test_a_failure_names_its_output_pattern_and_size(place, pattern):
         swiglu, [normal(2, 3, 96, 320, seed=n) for n in (0, 1)], backward=True
     )
     with pytest.raises(AssertionError, match=r"^FAIL: gradient of up: index \[") as raised:
-        verify.assert_accurate(problem, spoiled, backend="cpu", budget=1)
+        verify.assert_accurate(problem, spoiled, backend="cpu", budget=1, probes=False)
     for part in (pattern, "times its allowance", "the error over its limit is"):
         assert part in str(raised.value)
 

@@ -23,7 +23,7 @@ def seeded():
 
 
 def verdict(problem, result):
-    return verify.check(problem, result, budget=1).verdict
+    return verify.check(problem, result, budget=1, probes=False).verdict
 
 
 def recurrence(gates, x):

@@ -16,7 +16,7 @@ def normal(*shape, seed=0, dtype=torch.float32):
 
 
 def checked(problem, kernel):
-    return verify.check(problem, kernel, backend="cpu", budget=1)
+    return verify.check(problem, kernel, backend="cpu", budget=1, probes=False)
 
 
 def verdict(problem, kernel):

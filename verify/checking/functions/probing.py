@@ -26,8 +26,6 @@ from verify.progress import silenced, working
 from verify.resources import PROBES_FOLDER
 
 _SHRINKING_CALLS = 120
-# On the second limit, which is set for one input. Each probe is another chance of a false alarm.
-_MARGIN = 2
 
 
 class Attempt(NamedTuple):
@@ -82,11 +80,13 @@ class Prober:
             return None
         return self._results[problem].outputs
 
-    def verdict(self, problem: Problem, outputs: list[Result] | None = None) -> Verdict:
+    def verdict(
+        self, problem: Problem, margin: float, outputs: list[Result] | None = None
+    ) -> Verdict:
         case = self._case.about(problem, None)
         if outputs is not None:
-            return self._judged(case, Results(outputs, [], is_external=True))
-        self._verdicts[problem] = self._judged(case, self._results[problem])
+            return self._judged(case, Results(outputs, [], is_external=True), margin)
+        self._verdicts[problem] = self._judged(case, self._results[problem], margin)
         return self._verdicts[problem]
 
     def note(self, text: str) -> None:
@@ -101,9 +101,9 @@ class Prober:
         with silenced():
             return self._run(case.plan(), f"on the probe '{name}' ({given})")
 
-    def _judged(self, case: Case, results: Results) -> Verdict:
+    def _judged(self, case: Case, results: Results, margin: float = 1) -> Verdict:
         with silenced():
-            return pipeline.verdict(case, self.backend, results, _MARGIN)
+            return pipeline.verdict(case, self.backend, results, margin)
 
 
 def probe(case: Case, caller: Caller, backend: Backend) -> tuple[Probes, list[str]]:

@@ -58,8 +58,10 @@ class Candidate(Protocol):
     def run(self, name: str, problem: Problem) -> list[Result] | None:
         """For the probe of that name. None if it raises, and none if it is wrong in any case."""
 
-    def verdict(self, problem: Problem, outputs: list[Result] | None = None) -> Verdict:
-        """On these outputs, or else on those of that problem's run."""
+    def verdict(
+        self, problem: Problem, margin: float, outputs: list[Result] | None = None
+    ) -> Verdict:
+        """On these outputs, or else on those of that problem's run. See `pipeline.verdict`."""
 
     def note(self, text: str) -> None:
         """Tell the user why something was not tried."""

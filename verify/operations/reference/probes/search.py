@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from verify.checking.certificate import Verdict
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.checking.protocol.problem import Result
 from verify.graph.symbols import working
@@ -17,7 +18,7 @@ from verify.numerics.arrays import finite_or_zero
 from verify.operations.reference.probes import lengths as choose
 from verify.operations.reference.probes.axes import Axis, Lengths, find_axes, fitted, resized
 from verify.operations.reference.probes.uses import Uses, work
-from verify.operations.reference.probes.values import Families, Values, unmasked_rows
+from verify.operations.reference.probes.values import SINK, Families, Values, unmasked_rows
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.trace import Change
 
@@ -25,6 +26,9 @@ _BUDGET = 4e7  # Of `work`, for all probes together. The first few run whatever 
 _ALWAYS = 3
 _WRONG = ("fail", "suspect")
 _ROUNDINGS = 16
+# On the second limit, which is set for one input: each probe is another chance of a false alarm.
+# An attention sink has none. One rounding makes nearly all of its error, and the model knows it.
+_MARGIN = 2
 _SHRUNK = (4, 16, 64)
 
 
@@ -40,7 +44,7 @@ class Tried(NamedTuple):
     variant: Variant
     problem: TracedProblem
     outputs: list[Result]
-    verdict: str
+    verdict: Verdict
 
     @property
     def is_wrong(self) -> bool:
@@ -149,7 +153,10 @@ class Search:
             return None
         if (outputs := self._kernel.run(self._name, problem)) is None:
             return None
-        return Tried(variant, problem, outputs, self._kernel.verdict(problem))
+        return Tried(variant, problem, outputs, self._verdict(problem))
+
+    def _verdict(self, problem: TracedProblem, outputs: list[Result] | None = None) -> Verdict:
+        return self._kernel.verdict(problem, 1 if self._name == SINK else _MARGIN, outputs)
 
     def _is_finite(self, problem: TracedProblem) -> bool:
         """Wherever the reference was on the case."""
@@ -227,8 +234,8 @@ class Search:
             with np.errstate(invalid="ignore"):
                 is_near = np.abs(output.values - own) <= slack
             mended.append(output._replace(values=np.where(is_near, own, output.values)))
-        is_wrong = not mended or self._kernel.verdict(problem, mended) in _WRONG
-        return is_wrong and self._kernel.verdict(problem, owns) not in _WRONG
+        is_wrong = not mended or self._verdict(problem, mended) in _WRONG
+        return is_wrong and self._verdict(problem, owns) not in _WRONG
 
     def _changed_axes(self, variant: Variant) -> dict[Axis, int]:
         return {a: n for a, n in variant.lengths.items() if n != self._start.get(a, a.length)}

@@ -17,11 +17,12 @@ from verify.operations.reference.probes.uses import MASKED, Uses
 Values = dict[str, Floats]
 _Map = Callable[[Floats], Floats]
 
+SINK = "an attention sink"
 _POLES = {"log", "log1p", "sqrt", "divisor"}
 _TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near the usual epsilons.
 _OFFSET = 32  # In standard deviations.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
-_SINK = 16
+_FIRST_KEY = 64  # Times the size of the others, in a sink.
 _SPARSE = 1 / 8
 _ROWS = 32  # So many show whether an input is normalised.
 
@@ -136,7 +137,7 @@ class Families:
         if uses.has_epsilon:
             yield "tiny values", self._scaled([*signed, *self._one_signed], _TINY, min)
         if logits:
-            yield "an attention sink", self._with_sink(logits)
+            yield SINK, self._with_sink(logits)
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
             yield "large logits", self._with_lead(logits, _OVERFLOWING)
@@ -190,7 +191,9 @@ class Families:
             x = found.get(name, self._values[name])
             if axes := [at for at, n in enumerate(x.shape[:-1]) if n == self._uses.keys]:
                 firsts[name] = x.copy()
-                firsts[name][(slice(None),) * axes[-1] + (0,)] *= _SINK if name in logits else 0
+                firsts[name][(slice(None),) * axes[-1] + (0,)] *= (
+                    _FIRST_KEY if name in logits else 0
+                )
         if not firsts.keys() - logits or any(is_masked(x).any() for x in (found | firsts).values()):
             return {}
         return self._with_lead(logits, _SHARP, found | firsts)
