@@ -171,9 +171,11 @@ def _check_function(
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:
-        probes, untried = probing.probe(case, caller, backend)
-        notes += [] if probes.failure else untried
-    if (failure := probes.failure) and failure.verdict != found.certificate.verdict:
+        probes, untried = probing.probe(
+            case, caller, backend, found.certificate.verdict == "suspect"
+        )
+        notes += untried if found.certificate.verdict == "pass" and not probes.failure else []
+    if failure := probes.failure:
         found = found.amended(verdict=failure.verdict, reason=probing.reason_of(failure))
     provenance = found.certificate.provenance
     found = found.amended(

@@ -119,10 +119,10 @@ def softmax(added):
     return "soft.toml"
 
 
-def test_probes_that_become_undecided(gate, certify):
+def test_probes_that_become_suspect(gate, certify):
     certify(softmax(0))
     softmax(1e-5)
-    assert gate() == (1, {"probes"}, set())
+    assert gate() == (1, {"probes", "suspect"}, set())
 
 
 def test_probes_that_are_no_longer_run(gate, certify, case, mine):

@@ -106,8 +106,13 @@ class Prober:
             return pipeline.verdict(case, self.backend, results, margin)
 
 
-def probe(case: Case, caller: Caller, backend: Backend) -> tuple[Probes, list[str]]:
-    """With notes on what was not tried. It saves the first that fails, or else is suspect."""
+def probe(
+    case: Case, caller: Caller, backend: Backend, is_suspect: bool = False
+) -> tuple[Probes, list[str]]:
+    """With notes on what was not tried.
+
+    It saves the first that fails. Or else the first that is suspect, unless the case is so itself.
+    """
     prober = Prober(case, caller.named, caller.run, backend)
     names: dict[Verdict, list[str]] = {"pass": [], "suspect": [], "undecided": []}
     worst = None
@@ -117,7 +122,8 @@ def probe(case: Case, caller: Caller, backend: Backend) -> tuple[Probes, list[st
                 if attempt.verdict == "fail":
                     worst = attempt
                     break
-                worst = worst or (attempt if attempt.verdict == "suspect" else None)
+                if attempt.verdict == "suspect" and not (worst or is_suspect):
+                    worst = attempt
                 names[attempt.verdict].append(attempt.probe.name)
     except NoProbes as reason:
         return Probes(skipped=str(reason)), prober.notes
