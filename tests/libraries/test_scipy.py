@@ -22,7 +22,7 @@ def test_expm_multiply_takes_t_in_the_matrix():
     y = expm_multiply(-2 * laplacian, X)
     assert verdict(heat(W, -2), y) == "pass"
     assert verdict(heat(W, 2), y) == "fail"
-    assert verdict(heat(W, -2, accept=None), y) == "undecided"
+    assert verdict(heat(W, -2, accept=None), y) == "pass"
 
 
 def test_expm_multiply_as_a_function_is_handed_the_laplacian():
@@ -48,6 +48,7 @@ def test_the_rotation_passes_when_it_is_right():
     np.testing.assert_allclose(TURNED, [0.965, 0.262], atol=5e-4)
     assert verdict(rotation(), TURNED) == "pass"
     assert verdict(rotation(), expm_multiply(50 * ROTATION, EAST)) == "pass"
+    assert verdict(rotation(accept=None), expm_multiply(50 * ROTATION, EAST)) == "pass"
 
 
 def test_a_late_start_fails_exactly_if_it_is_wrong():
@@ -60,5 +61,5 @@ def test_the_late_start_of_scipy_1_17_fails():
     y = np.array([-529413889822556.3, -193003111963430.75])
     assert verdict(rotation(), y) == "fail"
     unlimited = check(rotation(accept=None), y, backend="cpu")
-    assert unlimited.verdict != "pass"
+    assert unlimited.verdict == "fail"
     assert unlimited.outputs[0].relative[0] == pytest.approx(np.linalg.norm(y - TURNED))

@@ -18,8 +18,7 @@ SERIES = {
 def test_zeros_do_not_pass(name, limit):
     accept = limit and {limit: 1000 if limit == "max_ulp" else "1e-6"}
     problem = Filter(W, X, **{"transform": "normalized-laplacian"} | SERIES[name], accept=accept)
-    allowed = {"fail"} if limit or name == "chebyshev" else {"fail", "undecided"}
-    assert verdict(problem, np.zeros_like(X)) in allowed
+    assert verdict(problem, np.zeros_like(X)) == "fail"
 
 
 def test_zeros_do_not_pass_a_relative_limit_when_the_heat_has_died():

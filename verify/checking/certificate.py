@@ -204,6 +204,13 @@ class OverExpected(Struct, frozen=True):
         return max(math.inf if high is None else high for _, high in (self.rms, self.peak))
 
 
+class Margin(Struct, frozen=True):
+    """Estimates: the largest errors that are within both limits. None is unbounded."""
+
+    max_abs: float | None
+    relative: float | None
+
+
 class Output(Struct, frozen=True, kw_only=True):
     name: str
     theta: str | None
@@ -228,6 +235,7 @@ class Output(Struct, frozen=True, kw_only=True):
     frobenius_allowance: float | None
     relative_allowance: float | None
     max_abs_allowance: float | None
+    margin: Margin | None = None  # Of a pass by both limits.
     correctly_rounded: float
     bias: Bias | None = None
     profile: Profile | None = None
@@ -271,6 +279,7 @@ class Probes(Struct, frozen=True):
     undecided: list[str] = []
     skipped: str | None = None  # Why none ran.
     failure: ProbeFailure | None = None
+    untried: list[str] = []  # What could not be tried, and why.
 
     def doubts(self) -> dict[str, list[str]]:
         """Those that neither passed nor failed, by verdict."""

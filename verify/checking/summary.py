@@ -62,8 +62,10 @@ def _function(record: FunctionRecord) -> list[str]:
         facts.append(f"{counted(len(probes.passed), 'probe')} passed")
         facts += [f"{len(names)} {verdict}" for verdict, names in probes.doubts().items()]
     found = [_fact("function", "; ".join(facts))]
+    found += [_fact("probes", reason) for reason in probes.untried]
     if failure := probes.failure:
-        found.append(_fact("probe", f"'{failure.name}' failed; shrunk to {failure.problem}"))
+        how = "failed" if failure.verdict == "fail" else "is suspect"
+        found.append(_fact("probe", f"'{failure.name}' {how}; shrunk to {failure.problem}"))
         found += [_fact("cause", f"likely {cause}") for cause in failure.causes]
         if failure.command:
             found.append(_fact("replay", failure.command))
@@ -121,10 +123,10 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
                 ", ".join(f"{k} {upper(Fraction(v))}" for k, v in certificate.accept.items()),
             )
         )
-    elif output.max_abs_allowance is not None or output.relative_allowance is not None:
-        alone, whole = upper(output.max_abs_allowance), upper(output.relative_allowance)
+    elif margin := output.margin:
+        alone, whole = upper(margin.max_abs), upper(margin.relative)
         sizes = f"{alone} in an element, or {whole} of the result's norm,"
-        found.append(_fact("margin", f"an error of up to {sizes} could pass"))
+        found.append(_fact("margin", f"up to {sizes} could pass both limits (estimates)"))
     found += _figures(output)
     if output.audit is None:
         return [*found, _fact("audit", "not run, because of the overflow")]

@@ -4,7 +4,7 @@ Every number is rounded to nearest, with gradual underflow or flushing as declar
 overflows below the range of binary64.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 _Rounding: TypeAlias = tuple[float, float, float]
 
 
-def scattered(run: int) -> float:
+def scattered(run: Any) -> Any:
     """The golden-ratio sequence: well-spread numbers in [0, 1), starting at 0."""
     return run * _GOLDEN % 1
 

@@ -85,6 +85,7 @@ class WitnessedOutput:
         self.claims, self.shown = certificate["outputs"][index], witness["outputs"][index]
         settings, self._log = certificate["settings"], log
         self.is_reference = certificate["operation"] == "reference"
+        self.has_two_limits: bool = certificate["format"] > 1
         formats = REFERENCE_FORMATS if self.is_reference else FORMATS
         self.kind: Format = formats[self.claims["dtype"]]
         own = "" if "storage" in settings else f"{self.claims['name']}."  # If outputs may differ.

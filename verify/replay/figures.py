@@ -44,7 +44,7 @@ def is_bounded(subject: WitnessedOutput, elements: list[Element]) -> bool:
 
 def _has_limits(subject: WitnessedOutput, elements: list[Element]) -> bool:
     """A finite error is within a reference's infinite allowance. The second limit then decides."""
-    return subject.is_reference or all(element.allowance < INF for element in elements)
+    return subject.has_two_limits or all(element.allowance < INF for element in elements)
 
 
 def recheck_figures(subject: WitnessedOutput, elements: list[Element], found: Recomputed) -> None:
@@ -101,7 +101,7 @@ def _counts(subject: WitnessedOutput, elements: list[Element]) -> None:
         return view.error.low > view.outer.high
 
     def within(view: ErrorBounds, limit: Fraction) -> bool:
-        return view.error.high <= limit and (limit < INF or subject.is_reference)
+        return view.error.high <= limit and (limit < INF or subject.has_two_limits)
 
     def inside(view: ErrorBounds) -> bool:
         return within(view, view.limit.low)
@@ -114,7 +114,7 @@ def _counts(subject: WitnessedOutput, elements: list[Element]) -> None:
     subject.agrees(surely_out <= outside <= maybe_out + unseen, "violations")
     past = sum(element.sharp.error.low > element.sharp.limit.high for element in held)
     subject.agrees(past <= outside + unsettled, "violations")
-    if not (subject.accept or subject.is_reference):  # An unbounded allowance proves nothing.
+    if not (subject.accept or subject.has_two_limits):  # An unbounded allowance proves nothing.
         subject.agrees(sum(c.allowance == INF for c in held) <= outside + unsettled, "undecided")
     maybe_open = sum(not (beyond(v) or inside(v)) for v in (widened(c.loose) for c in held))
     subject.agrees(unsettled <= maybe_open + unseen, "undecided")

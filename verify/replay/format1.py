@@ -10,7 +10,7 @@ def upgraded(table: Json) -> Json:
             _output(output, table)
         if table["function"]:
             probes = table["function"]["probes"]
-            probes["suspect"] = []
+            probes["suspect"], probes["untried"] = [], []
             probes["failure"] = probes["failure"] and probes["failure"] | {"verdict": "fail"}
         return {"dispatch": None} | table | {"truth": "proved"}
     for run in table.get("runs", ()):

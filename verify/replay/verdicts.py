@@ -50,7 +50,7 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         if is_estimated and verdicts[-1] == "fail" and is_bounded(subject, elements):
             verdicts[-1] = "suspect"  # An estimate proves no error, whatever the user's limits.
         stated = subject.claims["verdict"]
-        if stated == "pass" and not subject.accept and certificate["format"] > 1:
+        if stated == "pass" and not subject.accept and subject.has_two_limits:
             subject.require(subject.claims["error_over_expected"], "it passes with one limit only")
         subject.require(stated == verdicts[-1], f"the verdict is {verdicts[-1]}, not {stated}")
     verdict = min(verdicts, key=SEVERITY.index)
@@ -92,7 +92,7 @@ def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed
         or 2 * largest <= eta
         or 2 * min(bounds(shown["blind_squares"]).high, allowed) < truth.low
     )
-    if subject.is_reference and not subject.accept:
+    if subject.has_two_limits and not subject.accept:
         is_zero = 2**16 * largest <= bound(claims["max_abs_allowance"]) and not truth.low
         is_coarse = claims["dtype"] == "integer" or largest <= 16 * eta
         shows_something = is_zero or 16 * error.high < truth.low or (is_coarse and shows_something)
@@ -101,6 +101,6 @@ def _ruling(subject: WitnessedOutput, elements: list[Element], found: Recomputed
         subject.agrees(not subject.accept, "error_over_expected")
         if max(bounds(ratios[name]).high for name in ("rms", "peak")) > 1:
             return "suspect"
-    elif subject.is_reference and not subject.accept:  # The expected error shows too little.
+    elif subject.has_two_limits and not subject.accept:  # The expected error shows too little.
         return "undecided"
     return "pass" if proved and shows_something and not claims["undecided"] else "undecided"

@@ -1,7 +1,5 @@
 """An error that the worst case allows, but that is far above a plain evaluation's, is no pass."""
 
-import re
-
 import networkx as nx
 import numpy as np
 import pytest
@@ -19,13 +17,12 @@ def checked(problem, y, backend="cpu"):
 
 
 def suspected(problem, y, backend="cpu"):
-    """The place that is named, once the verdict and its ratio have been checked."""
+    """The worst element, once the verdict and its ratio have been checked."""
     found = checked(problem, y, backend)
     output = next(output for output in found.outputs if output.verdict != "pass")
     assert (found.verdict, output.violations, output.undecided) == ("suspect", 0, 0)
-    ratio = output.error_over_expected.most
-    assert ratio > 1 and f"{10 * ratio:.3g} times" in found.reason
-    return re.search(r"in ((row|column) \d+) the error", found.reason)[1]
+    assert output.error_over_expected.most > 1 and " times " in found.reason
+    return output.diagnosis.worst[0]
 
 
 def heat(nodes, x):
@@ -55,7 +52,7 @@ def test_a_small_channel_does_not_hide_behind_a_large_one():
         200, (np.random.default_rng(0).normal(size=(200, 2)) * [1, 1e-8]).astype("f4")
     )
     assert checked(problem, y).verdict == "pass"
-    assert suspected(problem, y * np.float32([1, 0])) == "column 1"
+    assert suspected(problem, y * np.float32([1, 0])).column == 1
 
 
 def test_a_scan_without_its_last_terms(backend):
@@ -63,7 +60,7 @@ def test_a_scan_without_its_last_terms(backend):
     problem = verify.Scan(x)
     assert checked(problem, x.cumsum(), backend.name).verdict == "pass"
     x[-1024:] = 0
-    assert suspected(problem, x.cumsum(), backend.name) == "row 0"
+    assert suspected(problem, x.cumsum(), backend.name).row == 0
 
 
 @pytest.mark.parametrize("share", [0.5, 1])
@@ -71,12 +68,12 @@ def test_long_sums_of_integers_are_expected_to_be_exact(share):
     x = (np.random.default_rng(0).random(2**18) < share).astype("f4")
     problem, cut = verify.Scan(x, arithmetic={"depth": "any"}), np.r_[x[:-8], np.zeros(8, "f4")]
     assert checked(problem, x.cumsum()).verdict == "pass"
-    assert suspected(problem, cut.cumsum()) == "row 0"
+    assert suspected(problem, cut.cumsum()).row == 0
     star = nx.to_scipy_sparse_array(nx.star_graph(2**15 - 1), dtype="f4")
     problem, y = verify.Filter(star, x[-(2**15) :], [0, 1]), star @ x[-(2**15) :]
     assert checked(problem, y).verdict == "pass"
     y[0] -= 1
-    assert suspected(problem, y) == "column 0"
+    assert suspected(problem, y).column == 0
 
 
 def test_a_suspect_result_gets_its_likely_cause():
@@ -91,7 +88,7 @@ def test_a_row_does_not_hide_behind_one_that_drifts():
     problem, y = verify.Scan(x, arithmetic={"depth": "any"}), x.cumsum(1)
     assert checked(problem, y).verdict == "pass"
     y[1, -1] += 0.5
-    assert suspected(problem, y) == "row 1"
+    assert suspected(problem, y).row == 1
     assert checked(problem, y).outputs[0].diagnosis.worst[0].index == [1, 49_999]
 
 
@@ -103,7 +100,7 @@ def test_a_softmax_with_a_wrong_factor(backend, epsilon):
     y = scipy.special.softmax(scaled, 1)
     assert checked(problem, y, backend.name).verdict == "pass"
     y[1] *= np.float32(1.001)
-    assert suspected(problem, y, backend.name) == "row 1"
+    assert suspected(problem, y, backend.name).row == 1
 
 
 @pytest.mark.parametrize("kind", ["f4", "f8"])

@@ -63,18 +63,15 @@ def test_a_check_that_zeros_would_pass_is_undecided(backend):
     problem = simple([[0.1, 0.9], [0.3, 0.7]], [1, 1], 1, -1)
     certificate = certify(problem, backend)
     assert certificate.verdict == "undecided"
-    assert "zeros would pass" in certificate.reason
+    assert "a quarter of the truth" in certificate.reason
     assert certify(problem, backend, [[0, 1e-9]]).verdict == "fail"
 
 
-def test_a_truth_that_cancels_exactly_goes_to_arb_and_passes(backend):
+def test_a_truth_that_cancels_exactly_passes_in_any_order(backend):
     problem = simple([[0.25, 0.75], [0.5, 0.5]], [0.1, 0.1], "1/3", "-1/3")
-    certificate = certify(problem, backend)
-    assert (certificate.verdict, certificate.outputs[0].refined_rows) == ("pass", 2)
-    (truth,) = as_case(problem).plan().truths(backend)
-    (finding,) = Judge(problem, None, 10).settle(truth, [Result(np.zeros((2, 1)))])
-    assert finding.ruling.verdict == "undecided"
-    assert "--budget" in finding.ruling.reason
+    assert certify(problem, backend).verdict == "pass"
+    assert certify(problem, backend, [[0, 0]]).verdict == "pass"
+    assert certify(problem, backend, [[0, 1e-15]]).verdict == "fail"
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (1e-9, "fail")])
@@ -86,6 +83,8 @@ def test_an_element_that_a_wide_ball_leaves_open_goes_to_arb(backend, error, ver
     output = Result(np.array([[2], [4 + error], [6]], dtype=float))
     assert judge.examine(output, truth.references[0]).ruling.verdict == "undecided"
     assert judge.settle(truth, [output])[0].ruling.verdict == verdict
+    (poor,) = judge._replace(budget=1).settle(truth, [output])
+    assert poor.ruling.verdict == "undecided" and "--budget" in poor.ruling.reason
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_one_sound_element_does_not_rescue_an_empty_check(backend):
         simple(a, x, *(Fraction(1, math.factorial(k)) for k in range(161))), backend
     )
     assert certificate.verdict == "undecided"
-    assert "zeros would pass" in certificate.reason
+    assert "a quarter of the truth" in certificate.reason
 
 
 def test_a_zero_input_passes_at_any_scale(backend):

@@ -81,7 +81,7 @@ def _changed(table, path, change):
 # The replay lists these as not rechecked. The planner's smaller parts are lost in their total.
 UNRECOMPUTED = {"baseline_difference", "proved_bits", "window_difference", "mpmath_rows"}
 UNRECOMPUTED |= {"underflow", "kappa", "format", "refined_rows", "bias", "profile", "disc"}
-UNRECOMPUTED |= {"error_over_expected"}
+UNRECOMPUTED |= {"error_over_expected", "margin"}
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -113,6 +113,9 @@ def test_a_changed_term_of_the_witness_is_caught(name, path, change, words):
     assert words in " ".join(rechecked(certificate, forged).faults)
 
 
-def test_a_foreign_result_cannot_borrow_the_built_in_allowance():
-    certificate, witness = _witnessed("exp")
-    assert "allowance" in " ".join(rechecked(certificate | {"kernel": None}, witness).faults)
+def test_a_built_in_kernel_cannot_borrow_a_solvers_allowance():
+    problem = series.of_function(-np.eye(2), [[1], [2]], "exp", 1)
+    certificate, witness = witnessed(problem, [np.exp(-1) * np.array([1, 2])])
+    log = rechecked(certificate, witness)
+    assert (log.verdict, log.faults) == ("pass", []) and "grants a solver" in " ".join(log.left)
+    assert "allowance" in " ".join(rechecked(certificate | {"kernel": "fma"}, witness).faults)

@@ -106,7 +106,7 @@ def test_a_coefficient_below_every_subnormal_may_be_held_exactly(cpu):
     output[0] = 2.0**-1054
     problem = simple(a, x, *[0] * 13, Fraction(2, 5 * 2**1074), order="horner")
     found = certify(problem, cpu, [output])
-    assert found.verdict == "undecided" and "zeros would pass" in found.reason
+    assert (found.verdict, found.outputs[0].violations) == ("suspect", 0)
 
 
 @pytest.mark.parametrize("kind", [FLOAT64, FLOAT32, FLOAT16])

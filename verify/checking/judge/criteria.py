@@ -16,7 +16,6 @@ from verify.io.keys import Keys, convert
 from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Format
 from verify.numerics.outward import (
-    INFINITY,
     LARGEST,
     TINY,
     UP,
@@ -75,14 +74,6 @@ class Criterion(NamedTuple):
     kind: Format  # Of the result: it sets the ulp, and what counts as correctly rounded.
     accept: Accept | None
     spec: OutputSpec
-
-
-def covering(reference: ReferenceOutput, is_external: bool) -> ReferenceOutput:
-    """Takes away an allowance that is only for built-in kernels, if the result is a user's."""
-    if not (is_external and reference.built_in_only):
-        return reference._replace(built_in_only="")
-    unbounded = np.full_like(reference.allowance, np.inf)
-    return reference._replace(allowance=unbounded, norm_allowance=INFINITY, advice="")
 
 
 def narrowed(reference: ReferenceOutput, spec: OutputSpec, result: Format) -> ReferenceOutput:

@@ -1,22 +1,24 @@
-"""The second limit, where a model gives each element's deviation. See docs/reference-bounds.md.
+"""The second limit: the most error that is expected. See docs/verdicts.md.
 
 The deviations give the shape of the expected error, and trial runs give its scale. All of this is
 an estimate. It can make a result suspect, but never fails one.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from verify.checking.certificate import OverExpected
+from verify.checking.certificate import Margin, OverExpected
 from verify.checking.judge.elements import ulp_of
 from verify.checking.protocol.truth import Deviations, ReferenceOutput
-from verify.numerics.arrays import Floats, Indices, finite_or_zero, host
+from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.formats import INTEGER, Format
 from verify.numerics.outward import LARGEST
 
-RUNS = 8
+RUNS = 8  # For each way.
+_LARGE, _RUNS_OF_LARGE = 1 << 14, 2
 # On the largest of each figure in the runs. The figures are the RMS and the peak of the error in
 # deviations; its plain RMS, which holds even where the model has the wrong shape; and the multiple
 # of the truth that fits it best, in which noise averages out and a wrong factor does not.
@@ -51,81 +53,176 @@ class Comparison(NamedTuple):
     doubt: str  # Why it shows little to be within the limits, if it does.
 
 
-def compare(
-    output: Floats, reference: ReferenceOutput, model: Deviations, result: Format
-) -> Comparison:
-    """Runs are made until the error is within its limits, which further runs can only widen."""
-    high, low, radius, _ = reference.balls
+class Expectation:
+    """The error that one output is expected to have. Sizes are at the scale of its balls."""
 
-    def error_of(values: Floats) -> Floats:
+    @np.errstate(all="ignore")
+    def __init__(
+        self,
+        output: Floats,
+        reference: ReferenceOutput,
+        model: Deviations,
+        result: Format,
+        flush: bool,
+    ) -> None:
+        model = model._replace(own=model.explained(output)) if model.explained else model
+        self._output, self._reference, self._model, self._result = output, reference, model, result
+        high, low, _, scale = reference.balls
+        self._error = self._scaled(output) - high - low
+        size = np.abs(high)
+        rounding = ulp_of(size, result, scale) / 4 + _UNRESOLVED
+        if flush:
+            rounding = np.fmax(rounding, np.minimum(size, math.ldexp(result.tiny, scale)) / 2)
+        self._rounding = np.fmin(rounding, reference.allowance)
+        self._granted = None if model.granted is None else self._scaled(model.granted)
+        self._runs: list[Floats] = []
+
+    def _scaled(self, values: Floats) -> Floats:
+        high, *_, scale = self._reference.balls
+        found: Floats = beside(values, high)
+        return np.ldexp(found, scale) if scale else found
+
+    def _error_of(self, values: Floats) -> Floats:
         """A run shows no more than the allowance, and nothing where it overflows."""
-        error: Floats = np.clip(values - high - low, -reference.allowance, reference.allowance)
+        (high, low, *_), allowance = self._reference[:2]
+        values = self._scaled(values)
+        error: Floats = np.clip(values - high - low, -allowance, allowance)
         return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
 
-    with np.errstate(all="ignore"):
-        signed = output - high - low
-        error, deviation = np.abs(signed), model.deviation(output)
-        if result is INTEGER:  # It is as it should be, unless rounding could well have turned it.
-            scaled = _over(error, deviation)
-            doubt = "" if _has_limits(error, deviation) else _TIES
-            return _comparison(np.full(4, float(scaled.max())), scaled, True, doubt)
-        rounding = np.fmin(ulp_of(np.abs(high), result, 0) / 4 + _UNRESOLVED, reference.allowance)
-        deviation = np.fmax(deviation, rounding + radius)
-        count = max(int(np.count_nonzero(deviation)), 1)
-        small = np.count_nonzero(np.abs(error_of(model.run(0))) < _OVERSTATED * deviation)
-        if not model.has_steps and small > count / 10 and error.any():
-            seen = error_of(model.run(RUNS))
-            for seed in range(RUNS + 1, 2 * RUNS):
-                seen = np.hypot(seen, error_of(model.run(seed)))
-            deviation = np.fmin(deviation, _MOST * seen / math.sqrt(RUNS) + rounding)
+    @functools.cached_property
+    def _first_error(self) -> Floats:
+        return self._error_of(self._model.run(0))
 
-        def figures(errors: Floats) -> Floats:
-            scaled = _over(sizes := np.abs(errors), deviation)
-            spread = _rms(scaled, count), float(scaled.max()), _rms(sizes, count)
-            return np.array([*spread, _multiple(errors, high)])
+    @functools.cached_property
+    def _deviation(self) -> Floats:
+        model, rounding = self._model, self._rounding
+        found = self._scaled(model.deviation(self._output))
+        if self._result is INTEGER:
+            return found
+        if self._granted is not None:
+            rounding = rounding + self._granted / math.sqrt(found.size)
+        found = np.fmax(found, rounding + self._reference.balls.radius)
+        small = np.count_nonzero(np.abs(self._first_error) < _OVERSTATED * found)
+        if not model.has_steps and small > np.count_nonzero(found) / 10 and self._error.any():
+            first = RUNS * model.ways
+            seen = self._error_of(model.run(first))
+            for seed in range(first + 1, first + RUNS):
+                seen = np.hypot(seen, self._error_of(model.run(seed)))
+            found = np.fmin(found, _MOST * seen / math.sqrt(RUNS) + rounding)
+        return found
 
-        found, runs = figures(signed), list[Floats]()
-        # So the correctly rounded truth always passes.
-        own = figures(np.copysign(rounding + radius, high))
-        if model.own is not None:
-            own = np.fmax(own, figures(error_of(model.own)))
-        for seed in range(RUNS):
-            runs.append(figures(error_of(model.run(seed))))
+    @functools.cached_property
+    def _count(self) -> int:
+        return max(int(np.count_nonzero(self._deviation)), 1)
+
+    def _figures(self, errors: Floats) -> Floats:
+        scaled, count = _over(sizes := np.abs(errors), self._deviation), self._count
+        spread = _rms(scaled, count), float(scaled.max()), _rms(sizes, count)
+        return np.array([*spread, _multiple(errors, self._reference.balls.high)])
+
+    @functools.cached_property
+    def _least(self) -> Floats:
+        """So the correctly rounded truth always passes, and so does a real run."""
+        (high, _, radius, _), own = self._reference.balls, self._model.own
+        found = self._figures(np.copysign(self._rounding + radius, high))
+        return found if own is None else np.fmax(found, self._figures(self._error_of(own)))
+
+    def _limits(self, count: int) -> Floats:
+        """From so many runs, or from all that have been made. More can only widen them."""
+        for seed in range(len(self._runs), count):
+            errors = self._error_of(self._model.run(seed)) if seed else self._first_error
+            self._runs.append(self._figures(errors))
+        limits: Floats = _FACTORS * self._least
+        ways = self._model.ways
+        for runs in filter(None, (self._runs[way::ways] for way in range(ways))):
             most, least = np.max(runs, axis=0), np.min(runs, axis=0)
-            limits = np.fmax(_FACTORS * most + _SCATTER * (most - least), _FACTORS * own)
-            limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
-            limits[3] = max(limits[3], _LEAST_MULTIPLE)
-            if ((ratios := _over(found, limits)) <= 1).all():
+            limits = np.fmax(limits, _FACTORS * most + _SCATTER * (most - least))
+        limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
+        limits[3] = max(limits[3], _LEAST_MULTIPLE)
+        return limits
+
+    @property
+    def _enough(self) -> int:
+        """Of runs, for a figure that decides nothing. Those of a large output scatter little."""
+        return (_RUNS_OF_LARGE if self._output.size > _LARGE else RUNS) * self._model.ways
+
+    def _over_granted(self) -> float:
+        if self._granted is None:
+            return math.inf
+        largest = np.abs(self._error).max(axis=0)
+        norms = largest * np.sqrt(np.square(_over(np.abs(self._error), largest)).sum(axis=0))
+        return float(_over(norms, self._granted).max())
+
+    @np.errstate(all="ignore")
+    def compare(self, decides: bool = True) -> Comparison:
+        """Runs are made until the error is within its limits."""
+        error, model = np.abs(self._error), self._model
+        if self._result is INTEGER:  # It is right, unless rounding could well have turned it.
+            scaled = _over(error, self._deviation)
+            doubt = "" if _has_limits(error, self._deviation) else _TIES
+            return _comparison(np.full(4, float(scaled.max())), scaled, True, doubt)
+        if (in_norm := self._over_granted()) <= 1:
+            return _comparison(np.full(4, in_norm), error, False, self._doubt())
+        found = self._figures(self._error)
+        for count in range(1, (RUNS * model.ways if decides else self._enough) + 1):
+            if ((ratios := _over(found, limits := self._limits(count))) <= 1).all():
                 break
-        scaled = _over(_over(error, deviation), float(limits[1]))
+        scaled = _over(_over(error, self._deviation), float(limits[1]))
+        doubt = self._doubt() if _has_limits(error, self._deviation) else _NO_LIMIT
+        return _comparison(np.fmin(ratios, in_norm), scaled, count == RUNS * model.ways, doubt)
+
+    def _doubt(self) -> str:
+        """Rounding may explain so large an error that a plain fault would hide in it.
+
+        A result near the truth or a real run is free of that doubt. Otherwise it must not differ by
+        turned comparisons, nor by a factor that spoils half the digits of its arithmetic.
+        """
+        (high, _, radius, scale), model, result = self._reference.balls, self._model, self._result
         truth = np.where(np.abs(high) > radius, high, 0.0)  # An exact zero has only noise.
-        doubt = _doubt(output, truth, model, result) if _has_limits(error, deviation) else _NO_LIMIT
-        return _comparison(ratios, scaled, len(runs) == RUNS, doubt)
+        output, eta = self._scaled(self._output), math.ldexp(result.eta, scale)
+        slack = eta + (0.0 if self._granted is None else _rms(self._granted, output.size))
+
+        def size(values: Floats) -> float:
+            return _rms(np.abs(values), values.size)
+
+        others = [truth] if model.own is None else [truth, self._scaled(model.own)]
+        pairs = [(finite_or_zero(output - own), finite_or_zero(own)) for own in others]
+        nearest, whole = min(size(error) for error, _ in pairs) - slack, size(pairs[0][1])
+        if model.has_steps and 0 < whole * max(_BLURRED, result.unit) < nearest:
+            return _TIES
+        near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
+        if (
+            not 0 < near < nearest < whole / 4
+            or size(self._error - self._first_error) < near + slack
+        ):
+            return ""
+        is_factor = any(_multiple(e, own) * size(own) > size(e) / 2 for e, own in pairs)
+        return _FACTOR if is_factor else ""
+
+    @np.errstate(all="ignore")
+    def margin(self) -> Margin | None:
+        """The largest errors that are within both limits."""
+        if self._result is INTEGER:
+            return None
+        (high, *_, scale), allowance, in_norm = self._reference[:3]
+        spread, peak, plain, _ = self._limits(self._enough).tolist()
+        each, root = np.fmin(peak * self._deviation, allowance), math.sqrt(self._count)
+        norm = min(_rms(each, 1), plain * root, spread * root * float(self._deviation.max()))
+        alone = float(each.max())
+        if self._granted is not None:
+            each = np.fmin(self._granted, allowance)
+            alone = max(alone, float(each.max()))
+            norm = max(norm, min(_rms(each, 1), _rms(self._granted, 1)))
+        norm = min(float(np.ldexp(norm, -scale)), float(in_norm))
+        sizes = (
+            min(float(np.ldexp(alone, -scale)), norm),
+            norm / np.ldexp(_rms(abs(high), 1), -scale),
+        )
+        return Margin(*(float(size) if math.isfinite(size) else None for size in sizes))
 
 
 def _has_limits(error: Floats, deviation: Floats) -> bool:
     return not ((deviation == np.inf) & (error > 0)).any()
-
-
-def _doubt(output: Floats, truth: Floats, model: Deviations, result: Format) -> str:
-    """Rounding may explain so large an error that a plain fault would hide in it.
-
-    A result near the truth or the reference's own run is free of that doubt. Otherwise it must not
-    differ by turned comparisons, nor by a factor that spoils half the digits of its arithmetic.
-    """
-
-    def size(values: Floats) -> float:
-        return _rms(np.abs(values), values.size)
-
-    others = [own for own in (truth, model.own) if own is not None]
-    pairs = [(finite_or_zero(output - own), finite_or_zero(own)) for own in others]
-    nearest, whole = min(size(error) for error, _ in pairs) - result.eta, size(pairs[0][1])
-    if model.has_steps and 0 < whole * max(_BLURRED, result.unit) < nearest:
-        return _TIES
-    is_far = 0 < whole * math.sqrt(max(model.unit, result.unit)) < nearest < whole / 4
-    if is_far and any(_multiple(e, own) * size(own) > size(e) / 2 for e, own in pairs):
-        return _FACTOR
-    return ""
 
 
 def _over(errors: Floats, sizes: Floats | float) -> Floats:

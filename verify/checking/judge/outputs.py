@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from verify.checking.certificate import Audit, OverExpected
 from verify.checking.judge import audited, deviations, trials
-from verify.checking.judge.criteria import Accept, Criterion, covering, narrowed
+from verify.checking.judge.criteria import Accept, Criterion, narrowed
 from verify.checking.judge.elements import Tally, tally
 from verify.checking.judge.rows import RowStats, row_stats
 from verify.checking.judge.ruling import Ruling, rule
@@ -30,6 +30,7 @@ class Finding(NamedTuple):
     refined_rows: int = 0
     error_over_expected: OverExpected | None = None
     suspect_line: Indices | None = None  # The flat indices of the row or column that is suspect.
+    expected: deviations.Expectation | None = None
     unexpected: Indices | None = None  # Those past a model's limit on the peak, the worst first.
 
     def advised(self, advice: str) -> "Finding":
@@ -60,7 +61,7 @@ class Judge(NamedTuple):
         if reference.not_finite is not None:
             result, reference = _with_infinities(result, reference, reference.not_finite)
         kind = _judged_as(result, self._declared)
-        reference = narrowed(covering(reference, self.is_external), self._spec, kind)
+        reference = narrowed(reference, self._spec, kind)
         return self._ruled(result, Criterion(kind, self.accept, self._spec), reference)
 
     def _ruled(self, result: Result, criterion: Criterion, reference: ReferenceOutput) -> Finding:
@@ -71,12 +72,13 @@ class Judge(NamedTuple):
         ruling = rule(result.values, reference, found, rows.factor, criterion, size)
         if ruling.verdict == "undecided" and reference.advice:
             ruling = ruling._replace(reason=f"{reference.advice}; {ruling.reason}")
-        elif ruling.verdict == "fail" and reference.is_modelled and reference.advice:
+        elif ruling.verdict == "fail" and reference.advice:
             ruling = ruling._replace(reason=f"{ruling.reason}; {reference.advice}")
         return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
         """The verdict on each output: by the proofs, and then by trial runs."""
+        truth = truth.for_users() if self.is_external else truth
         each = zip(self._proved(truth, results), truth.trials(), strict=True)
         findings = [self._with_type(self._tried(*pair)) for pair in each]
         return list(map(_unproved, findings)) if truth.is_estimated else findings
@@ -85,11 +87,15 @@ class Judge(NamedTuple):
         """A failure is compared too, so that it is told against both limits."""
         if self.accept or finding.tally.error_squares.high.is_infinite():
             return finding
+        given = finding.result.values, finding.reference, model, self._declared
+        expected = deviations.Expectation(*given, self._spec.arithmetic.flush)
         with working("Comparing with the expected error"):
-            found = deviations.compare(
-                finding.result.values, finding.reference, model, self._declared
-            )
-        finding = finding._replace(error_over_expected=found.ratios)
+            found = expected.compare(decides=finding.ruling.verdict in ("pass", "undecided"))
+        if finding.ruling.verdict == "suspect":  # It is past what the usual orders of sums allow.
+            low, high = finding.tally.ratio_low.value, finding.tally.ratio_high.value
+            ratios = replace(found.ratios, peak=Interval.of(low, high).published())
+            return finding._replace(error_over_expected=ratios)
+        finding = finding._replace(error_over_expected=found.ratios, expected=expected)
         if (times := found.ratios.most) <= 1:
             if not found.doubt or finding.ruling.verdict != "pass":
                 return finding
@@ -156,7 +162,7 @@ class Judge(NamedTuple):
             return findings
         rows = np.unique(np.concatenate(wanted))
         narrower = truth.refine(rows, self.budget) if truth.is_finite else None
-        for part, finding in enumerate(findings):
+        for part, finding in enumerate(findings if narrower != [] else ()):
             if finding.ruling.open_rows is None:
                 continue
             if narrower is None:

@@ -68,6 +68,7 @@ def record(
         frobenius_allowance=published(Interval(passable, passable).over(size).high),
         relative_allowance=published(Interval(passable, passable).over(truth).high),
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
+        margin=finding.expected.margin() if finding.expected and verdict == "pass" else None,
         correctly_rounded=found.nearest / output.size,
         bias=_bias(*found.signed.tolist()),
         profile=profile(found.spread, found.outside, output.shape),

@@ -87,11 +87,6 @@ def rule(
             allowed = upper(limit if isinstance(limit, Fraction) else float_above(limit))
             sizes = f"at least {lower(float_below(size.low))}, and {allowed} is allowed"
             return Ruling("fail", f"the {name} is {sizes}; the worst is {place}")
-    if reference.built_in_only and not accept and found.error_squares.high.is_finite():
-        most = upper(float_above(found.error_squares.over(found.truth_squares).root().high))
-        return Ruling(
-            "undecided", f"its relative error is at most {most}, {reference.built_in_only}"
-        )
     has_reason = reference.overflow_signs is not None or reference.is_distribution
     is_unbounded = has_reason and found.largest_allowance.high.is_infinite()
     if found.error_squares.high.is_infinite() or (
@@ -113,7 +108,9 @@ def rule(
     unproved = [name for name, size, limit in norms if not size.high <= limit]
     if reference.is_modelled:
         if not (accept or _is_telling(reference, found, criterion)):
-            return Ruling("undecided", _NOISE)
+            is_sure = DOWN.multiply(16, found.error_squares.low) >= found.truth_squares.high
+            is_settled = is_sure and bool(found.truth_squares.low) and not len(found.unsettled)
+            return Ruling("undecided", _NOISE, None if is_settled else every_row)
     elif not accept and (empty := _emptiness(reference, found, criterion)):
         # It is still worth settling the other questions, whose answer may be a failure.
         settled = empty == _EMPTY and not unproved and not len(found.unsettled)
@@ -131,7 +128,7 @@ def rule(
     if factor and not factor.fits:
         reason = "the enclosure is too wide to tell whether one factor fits each row"
         return Ruling("undecided", reason, np.array([factor.row]))
-    if reference.built_in_only and not _beats_zeros(found, criterion):
+    if accept and reference.must_beat_zeros and not _beats_zeros(found, criterion):
         return Ruling("undecided", _AS_ZEROS, every_row)
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")

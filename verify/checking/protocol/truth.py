@@ -57,7 +57,7 @@ class ReferenceOutput(NamedTuple):
     # that factor times its truth. Scaled like the allowance.
     unshared: Floats | None = None
     advice: str = ""  # Why a verdict may be undecided here.
-    built_in_only: str = ""  # Why the allowance is for built-in kernels alone, if it is.
+    must_beat_zeros: bool = False  # Even within [accept], whose limit may be above the result.
     # Whether it has `Deviations`. A pass then needs no finite allowance, since they decide it.
     is_modelled: bool = False
     # The elements whose truth is exactly an infinity or a NaN, and 0 elsewhere. Their balls are 0.
@@ -76,13 +76,20 @@ class Trials(NamedTuple):
 
 
 class Deviations(NamedTuple):
-    """Another source of the second limit: a model of each element's error, and runs with noise."""
+    """The source of the second limit: a model of each element's error, and trial runs.
+
+    These arrays are not scaled, and may be on the host.
+    """
 
     deviation: Callable[[Floats], Floats]  # For a result, since an index is judged by what it is.
     run: Callable[[int], Floats]  # From a seed.
-    own: Floats | None  # A real run in the declared arithmetic, if it is within the allowance.
-    has_steps: bool  # Whether rounding could well turn a comparison on the way.
-    unit: float  # Of the coarsest rounding on the way.
+    own: Floats | None = None  # A real run in the declared arithmetic, if within the allowance.
+    has_steps: bool = False  # Whether rounding could well turn a comparison on the way.
+    unit: float = 0.0  # Of the coarsest rounding on the way.
+    ways: int = 1  # Runs take so many orders of evaluation in turn. Each has its own limits.
+    granted: Floats | None = None  # For each column, a norm up to which any error is expected.
+    # In place of `own`, for a result: the truth plus what a known drift explains of its error.
+    explained: Callable[[Floats], Floats] | None = None
 
 
 class AuditedRows(NamedTuple):
@@ -110,6 +117,10 @@ class Truth(ABC):
     @abstractmethod
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]: ...
 
+    def for_users(self) -> "Truth":
+        """With the limits on a user's results, if they are not those on built-in kernels."""
+        return self
+
     def affordable(
         self, rows: list[int], columns: list[int], budget: int
     ) -> tuple[list[int], list[int]]:
@@ -117,8 +128,8 @@ class Truth(ABC):
         return rows, columns
 
     def refine(self, rows: Indices, budget: int) -> list[Balls] | None:
-        """Far narrower balls for these rows, or None if that would exceed the budget."""
-        return None
+        """Far narrower balls for these rows, if it has any. None if they exceed the budget."""
+        return []
 
     def baseline(self) -> Sequence[Floats | None]:
         """A plain binary64 evaluation by a library."""

@@ -20,7 +20,14 @@ _OF_THE_RUN = (
     "output_files",
     "diagnosis",
 )
-_ESTIMATES = ("baseline_difference", "bias", "error_over_expected", "error_shares", "profile")
+_ESTIMATES = (
+    "baseline_difference",
+    "bias",
+    "error_over_expected",
+    "error_shares",
+    "margin",
+    "profile",
+)
 # Data, outputs and the enclosure have the same bits everywhere.
 _EXACT = ("input", "inputs", "accept", "settings", "values", "high", "low")
 

@@ -17,7 +17,7 @@ from verify.backends import open_backend
 from verify.checking import checks, pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import Verdict, changed, definition, worst_verdict
-from verify.checking.judge.criteria import covering, narrowed
+from verify.checking.judge.criteria import narrowed
 from verify.evidence.packets.differences import differences
 from verify.evidence.packets.manifest import Stored
 from verify.evidence.packets.witness import Witness, problem_table, reference_table
@@ -104,13 +104,14 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     yield from differing(stated["plan"], msgspec.to_builtins(case.plan().record), "plan")
     due = problem_table(case, witness["wanted"], witness.get("columns"))
     yield from differing({key: witness[key] for key in due}, due, "witness")
-    groups = pipeline.groups(case, open_backend("cpu"))
-    references = (reference for group in groups for reference in list(group.truth.references))
+    truths = (group.truth for group in pipeline.groups(case, open_backend("cpu")))
+    truths = (truth if kernel else truth.for_users() for truth in truths)
+    references = (reference for truth in truths for reference in list(truth.references))
     each = zip(
         certificate.outputs, witness["outputs"], case.problem.outputs, references, strict=False
     )
     for claims, shown, spec, reference in each:
-        reference = narrowed(covering(reference, kernel is None), spec, FORMATS[claims.dtype])
+        reference = narrowed(reference, spec, FORMATS[claims.dtype])
         due = reference_table(
             reference, shown["rows"], shown.get("columns", witness.get("columns"))
         )

@@ -16,14 +16,13 @@ _ROUNDED = 1.001  # A figure is rounded outward, so it may end just past its lim
 
 def contradictions(certificate: Certificate[Any]) -> Iterator[str]:
     verdict, outputs, function = certificate.verdict, certificate.outputs, certificate.function
+    probed = [function.probes.failure.verdict] if function and function.probes.failure else []
     # A changed input or a wrong shape fails a certificate whatever its outputs say.
     if verdict != "fail":
         if not outputs:
             yield f"its verdict is {verdict}, but it has no output"
-        elif (due := worst_verdict(output.verdict for output in outputs)) != verdict:
-            yield f"its verdict is {verdict}, but that of its outputs is {due}"
-        if function and function.probes.failure:
-            yield f"its verdict is {verdict}, but a probe failed"
+        elif (due := worst_verdict([*(own.verdict for own in outputs), *probed])) != verdict:
+            yield f"its verdict is {verdict}, but that of its outputs and probes is {due}"
     expected = operations.find(certificate.operation).labels(certificate)
     listed = [output.label for output in outputs]
     if outputs and listed != expected:
@@ -69,7 +68,7 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
     if output.verdict == "pass":
         if not (ratios or certificate.accept or certificate.format == 1):
             yield "it passes with one limit only"
-        yield from _of_pass(output, certificate.accept, certificate.operation == "reference")
+        yield from _of_pass(output, certificate.accept, certificate.format > 1)
     if profile := output.profile:
         if sum(map(int, profile.ulps.split())) + profile.unbounded != output.elements:
             yield "its histogram does not count each element once"
@@ -78,14 +77,14 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
                 yield "the violations in its bands do not add up"
 
 
-def _of_pass(output: Output, accept: dict[str, str] | None, is_modelled: bool) -> Iterator[str]:
-    """Where the expected error is modelled, a pass needs no finite allowance."""
+def _of_pass(output: Output, accept: dict[str, str] | None, has_two_limits: bool) -> Iterator[str]:
+    """With the second limit, a pass needs no finite allowance."""
     if output.undecided:
         yield "it passes, but has undecided elements"
     if output.worst.value is None:
         yield "it passes, but an element is not finite"
     ratio = output.error_over_allowance[1]
-    if not accept and (not is_modelled if ratio is None else ratio > _ROUNDED):
+    if not accept and (not has_two_limits if ratio is None else ratio > _ROUNDED):
         yield "it passes, but its error is not bounded within the allowance"
     limits: dict[str, Fraction | float | None] = {
         "error_over_allowance": 1,

@@ -16,7 +16,7 @@ from verify.replay.filter.series_functions import recheck_function
 from verify.replay.filter.series_plan import recheck_series_plan
 from verify.replay.filter.tails import norm_allowance, recheck_norms, recheck_plan
 from verify.replay.formats import FORMATS
-from verify.replay.intervals import INF, ROUNDED, Interval, bound, bounds, point, rational
+from verify.replay.intervals import INF, ROUNDED, Interval, bound, bounds, rational
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_floats, require_rows
 
@@ -37,7 +37,11 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
         tails = recheck_plan(plan, evidence, parts, log)
     is_external = is_foreign_function(certificate)
     totals = [part["total"] for part in (plan, plan["derivative"]) if part] * len(thetas)
-    limits = [point(INF) if is_external else norm_allowance(total, size) for total in totals]
+    limits = [norm_allowance(total, size) for total in totals]
+    if is_external:  # Format 1 gave it no allowance.
+        least = INF if certificate["format"] == 1 else rational(plan["budget"]) * size.low
+        limits = [Interval(least, INF)] * len(totals)
+        log.leave("what the allowance grants a solver beyond the truncation")
     found = [
         Recomputed({}, {}, {}, limit, must_beat_zeros=is_external, is_enclosed_in_norm=bool(region))
         for limit in limits

@@ -22,7 +22,7 @@ Links = list[list[tuple[int, Decimal]]]  # For each node, the sources and weight
 
 
 def is_foreign_function(certificate: Json) -> bool:
-    """Whether this is a user's result for exp or a resolvent, which has no allowance."""
+    """Whether this is a user's result for exp or a resolvent, by any algorithm."""
     is_external = certificate["function"] or not certificate["kernel"]
     return bool(is_external and "function" in certificate["settings"])
 

@@ -107,20 +107,20 @@ def test_a_users_recurrence_passes_with_its_probes(lattice):
 @pytest.mark.parametrize(
     ("accept", "factor", "verdict"),
     [
-        (None, 1, "undecided"),
+        (None, 1, "pass"),
+        (None, 1 + 1e-12, "suspect"),
+        (None, 1 + 1e-9, "fail"),
         (None, np.nan, "fail"),
         ('{ relative = "1e-13" }', 1, "pass"),
         ('{ relative = "1e-13" }', 1 + 1e-12, "fail"),
     ],
 )
-def test_a_foreign_function_is_judged_by_accept_alone(lattice, accept, factor, verdict):
+def test_a_foreign_function_is_judged_with_or_without_accept(lattice, accept, factor, verdict):
     problem = api.load(lattice(function='"exp"', t=-3, accept=accept))
     found = api.check(
         problem, lambda A, X, C, interval: factor * forward(A, X, C, interval), backend="cpu"
     )
     assert found.verdict == verdict
-    if verdict == "undecided":
-        assert "[accept]" in found.reason and found.outputs[0].relative[1] < 1e-14
 
 
 @pytest.mark.parametrize(("x", "verdict"), [(1, "undecided"), (0, "pass")])

@@ -16,6 +16,7 @@ class Series(Filter):
 
     basis: Basis | None = None
     function: Function | None = None
+    is_users: bool = False  # Whether a user's solver evaluates the function.
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
@@ -23,8 +24,8 @@ class Series(Filter):
 
     @property
     def judged_arithmetic(self) -> Arithmetic:
-        """For a function, only built-in kernels have an allowance, and they work in binary64."""
-        return Arithmetic() if self.function else self.arithmetic
+        """The built-in kernels evaluate a function in binary64, whatever its storage."""
+        return Arithmetic() if self.function and not self.is_users else self.arithmetic
 
     def with_terms(self, polynomial: Polynomial) -> Filter:
         """The same operands with these coefficients, for what does not depend on the basis."""

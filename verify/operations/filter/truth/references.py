@@ -8,7 +8,7 @@ from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
+from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
 from verify.numerics.arrays import Floats, Indices
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
@@ -17,7 +17,7 @@ from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import audit, refine
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.system import system
-from verify.operations.filter.truth.trials import Recurrence, trials
+from verify.operations.filter.truth.trials import Recurrence, expected
 from verify.progress import track
 
 _OVERFLOW = (
@@ -60,6 +60,7 @@ class FilterTruth(Truth):
                 decision.norm_allowances[part],
                 overflow,
                 _OVERFLOW,
+                is_modelled=True,
             )
             for part in range(problem.parts)
         ]
@@ -74,10 +75,12 @@ class FilterTruth(Truth):
         parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
 
-    def trials(self) -> list[Trials]:
-        problem = self._problem
-        planned = problem.polynomial.words.high[: self._decision.degree + 1]
-        return trials(problem, self._theta, planned, Recurrence(), problem.arithmetic)
+    def trials(self) -> list[Deviations]:
+        problem, degree = self._problem, self._decision.degree
+        planned = problem.polynomial.words.high[: degree + 1]
+        return expected(
+            problem, self._theta, planned, Recurrence(), self._decision.tails[:, degree]
+        )
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

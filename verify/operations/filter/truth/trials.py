@@ -13,17 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from verify.checking.protocol.truth import Trials
-from verify.numerics.arrays import Floats, Indices, Sparse, in_rows
+from verify.checking.protocol.truth import Deviations
+from verify.numerics.arrays import Floats, Indices, Objects, Sparse, finite_or_zero, in_rows
 from verify.numerics.emulation import Emulation, scattered
-from verify.numerics.formats import Arithmetic
 from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth.deviations import deviations
 
-# Much of a column's error may be one rounding, which is small by chance in a tenth of the runs.
-# That is unlikely to be so in all of these. Stages have as many again, taken in turn.
-_RUNS = 8
-# A problem of fewer products leaves more to chance, and affords more runs.
-_FEW_PRODUCTS, _RUNS_OF_FEW = 10**7, 32
 _LONG_ROW = 64
 
 
@@ -37,49 +32,84 @@ class Recurrence(NamedTuple):
     ends: tuple[Fraction, Fraction] | None = None  # If a kernel makes the first two from these.
 
 
-def trials(
-    problem: Filter, theta: Theta, planned: Floats, rule: Recurrence, arithmetic: Arithmetic
-) -> list[Trials]:
-    """For each part. `planned` has the coefficients up to the planned degree."""
-    ways = [[planned]]
+class _Way(NamedTuple):
+    stages: Sequence[Floats]
+    is_forward: bool = False
+    is_nested: bool = False  # As in Y = 0.9 A Y + 0.1 X, whose rounded factor meets every step.
+
+
+def expected(
+    problem: Filter, theta: Theta, planned: Floats, rule: Recurrence, tails: Objects
+) -> list[Deviations]:
+    """For each part. `planned` has the coefficients up to the planned degree.
+
+    `tails` bound the rest, over the input's norm. A kernel may go on to any degree, so an error of
+    that norm is expected whatever its shape.
+    """
+    machine, wholes = Emulation(problem.arithmetic), [[planned]]
     if len(problem.stages) > 1:
-        ways.append([stage.words.high for stage in problem.stages])
+        wholes.append([stage.words.high for stage in problem.stages])
+    ways = [_Way(stages) for stages in wholes]
+    if problem.order != "horner":
+        ways += [_Way(stages, is_forward=True) for stages in wholes]
+    if rule == Recurrence() and len(planned) > 2 and not _sums_integers(problem):
+        ways.append(_Way([planned], is_nested=True))
 
     @functools.lru_cache(1)
-    def parts(number: int) -> list[Floats]:
+    def runs(number: int) -> list[Floats]:
         number, way = divmod(number, len(ways))
         with np.errstate(all="ignore"):
-            run = _Run(problem, theta, rule, Emulation(arithmetic), number)
-            return np.split(run.through(ways[way]), problem.parts)
+            found = _Run(problem, theta, rule, machine, number, ways[way]).result()
+            if not _sums_integers(problem):  # Terms may cancel exactly in one order, and no other.
+                noise = np.random.default_rng(number).standard_normal(found.shape, np.float32)
+                found += noise * finite_or_zero(shape()) / 2
+            return np.split(found, problem.parts)
 
-    def part_of(part: int, number: int) -> Floats:
-        return parts(number)[part]
+    @functools.cache
+    def shape() -> Floats:
+        matrix, shift = _matrix(problem, theta, rule, machine, 0), float(rule.centre / rule.divisor)
+        matrix.sum_duplicates()
+        with np.errstate(all="ignore"):
+            return deviations(problem, matrix, planned, rule.delta, rule.first, shift)
 
-    products = (problem.operator.nnz + problem.rows) * problem.channels * len(planned)
-    count = (_RUNS_OF_FEW if products < _FEW_PRODUCTS else _RUNS) * len(ways)
-    return [Trials(functools.partial(part_of, part), count, 0) for part in range(problem.parts)]
+    def of(part: int) -> Deviations:
+        granted = np.full(problem.channels, float(tails[part] * problem.input_norm.high))
+        return Deviations(
+            lambda _: np.split(shape(), problem.parts)[part],
+            lambda number: runs(number)[part],
+            unit=max(kind.unit for kind in problem.arithmetic.formats),
+            ways=len(ways),
+            granted=granted if granted.any() else None,
+        )
+
+    return list(map(of, range(problem.parts)))
 
 
 class _Run:
     """With a direction, a state holds the value above the derivative."""
 
     def __init__(
-        self, problem: Filter, theta: Theta, rule: Recurrence, machine: Emulation, number: int
+        self,
+        problem: Filter,
+        theta: Theta,
+        rule: Recurrence,
+        machine: Emulation,
+        number: int,
+        way: _Way,
     ) -> None:
-        self._problem, self._rule, self._machine, self._number = problem, rule, machine, number
-        self._order = number // 2
-        self._matrix = _matrix(problem, theta, rule, machine, self._order)
+        self._problem, self._rule, self._machine = problem, rule, machine
+        self._order, self._way = number, way
+        self._matrix = _matrix(problem, theta, rule, machine, number)
 
-    def through(self, stages: Sequence[Floats]) -> Floats:
+    def result(self) -> Floats:
         """The input is scaled, so that even a tiny problem rounds differently in each run."""
         problem, stored = self._problem, self._machine.stored
-        is_forward = self._number % 2 == 1 and problem.order != "horner"
-        pair = self._number - 1 if is_forward else self._number  # Both ways share a scale.
-        factor = 1.0 if _sums_integers(problem) else 1 - scattered(pair) / 2
+        factor = 1.0 if _sums_integers(problem) else 1 - scattered(self._order) / 2
         state = np.zeros((problem.parts * problem.rows, problem.channels))
         state[: problem.rows] = stored(stored(problem.input) * factor)
-        for coefficients in stages:
-            state = (self._forward if is_forward else self._backward)(state, stored(coefficients))
+        evaluate = self._forward if self._way.is_forward else self._backward
+        for coefficients in self._way.stages:
+            state = evaluate(state, stored(coefficients))
         return state / factor
 
     def _step(self, start: Floats, y: Floats, older: Floats, is_first: bool) -> Floats:
@@ -97,6 +127,8 @@ class _Run:
         """Horner's rule, or Clenshaw's."""
         y = older = zeros = np.zeros_like(x)
         for k in reversed(range(len(coefficients))):
+            if self._way.is_nested and k % 4 == 1:  # That is u / 2 for each step.
+                y = y * (1 + 2 * self._problem.storage.unit)
             older, y = y, self._step(self._plus_term(zeros, x, coefficients[k]), y, older, k == 0)
         return y
 
@@ -141,7 +173,13 @@ def _matrix(
 
     of_a, of_e, _ = problem.as_stored
     a = (of_a.matrix if of_a else problem.operator).tocoo()
-    blocks: list[tuple[Indices, Indices, Floats]] = [(a.row, a.col, scaled(stored(a.data), 1))]
+    entries = a.data
+    if problem.graph and problem.graph.transform != "laplacian":
+        # A kernel may scale the weights by rounded powers of the degrees, which like rows share.
+        lengths = np.diff(problem.operator.indptr)
+        errors = problem.storage.unit * (2 * scattered(lengths + 7 * number) - 1)
+        entries = entries + entries * (errors[a.row] + errors[a.col])
+    blocks: list[tuple[Indices, Indices, Floats]] = [(a.row, a.col, scaled(stored(entries), 1))]
     diagonal = np.arange(size)
     if centre:
         blocks.append((diagonal, diagonal, scaled(np.full(size, -centre), 0)))

@@ -1,27 +1,30 @@
 """The truth of a series at one theta."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from verify.backends.base import Backend, Gpu
 from verify.backends.memory import Memory
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
-from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
-from verify.numerics.arrays import Floats, Indices
+from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
+from verify.numerics.arrays import Floats, Indices, host
+from verify.numerics.formats import Arithmetic
+from verify.numerics.outward import float_above, two_to, upward
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.functions import Resolvent
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.plan.record import warning
+from verify.operations.filter.series.problem import Series
+from verify.operations.filter.series.truth import solvers
 from verify.operations.filter.series.truth.allowance import allowance
 from verify.operations.filter.series.truth.audit import audit, refine, require_solved
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.trials import Recurrence, trials
+from verify.operations.filter.truth.trials import Recurrence, expected
 from verify.progress import track
 
 _OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
-_FOREIGN = (
-    'but an unknown algorithm has no allowance; set a limit in [accept], such as relative = "1e-12"'
-)
 
 
 class SeriesTruth(Truth):
@@ -42,7 +45,7 @@ class SeriesTruth(Truth):
                 decision.may_overflow or not (self.is_finite and np.isfinite(errors).all()),
                 _OVERFLOW,
                 advice=warning(decision),
-                built_in_only=_FOREIGN if problem.function else "",
+                is_modelled=True,
             )
             for part, (high, low, radius) in enumerate(planes.swapaxes(0, 1))
         ]
@@ -59,17 +62,49 @@ class SeriesTruth(Truth):
         given = (self._decision, self._theta, rows, budget)
         return self._cache.value(name, list[AuditedRows], lambda: audit(*given))
 
-    def trials(self) -> list[Trials]:
+    def for_users(self) -> Truth:
+        return _OfAnySolver(self) if self._decision.problem.function else self
+
+    def trials(self) -> list[Deviations]:
+        decision = self._decision
+        if not decision.problem.function:
+            return self._expected(decision.problem)
+        return self._expected(replace(decision.problem, arithmetic=Arithmetic()))
+
+    def _expected(self, problem: Series) -> list[Deviations]:
         decision, basis = self._decision, self._decision.growth.basis
-        problem, planned = decision.problem, decision.whole.polynomial.words.high
-        ends = basis.interval if problem.basis else None
+        ends, degree = basis.interval if problem.basis else None, decision.degree
         rule = Recurrence(basis.centre, basis.scale / 2, float(basis.delta), 0.5, ends)
-        planned = planned[: decision.degree + 1]
-        return trials(problem, self._theta, planned, rule, problem.judged_arithmetic)
+        planned = decision.whole.polynomial.words.high[: degree + 1]
+        return expected(problem, self._theta, planned, rule, decision.tails[:, degree])
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"
         return list(self._cache.arrays(name, lambda: baseline(self._decision, self._theta)))
+
+
+class _OfAnySolver(SeriesTruth):
+    """The same enclosure, with limits in norm that no one algorithm sets."""
+
+    def __init__(self, ours: SeriesTruth) -> None:
+        vars(self).update(vars(ours))
+        self.references = []
+        for own, norm in zip(
+            ours.references, solvers.norm_allowances(self._decision), strict=False
+        ):
+            with upward():
+                each = float_above(norm * two_to(own.balls.scale))
+            limits = {"allowance": np.full_like(own.allowance, each), "norm_allowance": norm}
+            self.references.append(own._replace(**limits, must_beat_zeros=True))
+
+    def trials(self) -> list[Deviations]:
+        def of(part: int, model: Deviations) -> Deviations:
+            high, *_, scale = self.references[part].balls
+            with np.errstate(all="ignore"):
+                truth = np.ldexp(host(high), -scale)
+                return model._replace(granted=solvers.expected_norms(self._decision, part, truth))
+
+        return [of(*each) for each in enumerate(self._expected(self._decision.problem))]
 
 
 def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> list[Floats]:

@@ -1,0 +1,81 @@
+"""A model of each element's error in a filter or a series, from its own recurrence.
+
+It gives the error's shape alone, and is no bound. Trial runs give the scale.
+"""
+
+import math
+
+import numpy as np
+
+from verify.graph.rounding import RMS
+from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.numerics.jit import compiled, over_rows
+from verify.operations.filter.problem import Filter
+
+
+def deviations(
+    problem: Filter, matrix: Sparse, coefficients: Floats, delta: float, first: float, shift: float
+) -> Floats:
+    """Of Horner's or Clenshaw's rule with this matrix, on whose diagonal `shift` has cancelled.
+
+    Each step adds the variance of its roundings. In Horner's rule the variance so far passes
+    through the squared entries. In Clenshaw's that would grow exponentially, though errors do not,
+    since those of two steps cancel. So there it is spread over the neighbours, and keeps its total.
+    """
+    arithmetic, sizes = problem.arithmetic, (problem.input, coefficients)
+    powers = [math.frexp(float(np.abs(own).max()))[1] for own in sizes]  # So squares stay in range.
+    x, coefficients = (np.ldexp(own, -power) for own, power in zip(sizes, powers, strict=True))
+    y, older, variance = (np.zeros((matrix.shape[0], problem.channels)) for _ in range(3))
+    lost = np.ldexp(max(map(arithmetic.underflow, arithmetic.formats)), -sum(powers)) ** 2 / 12
+    units = (RMS * arithmetic.storage.unit) ** 2, (RMS * arithmetic.accumulate.unit) ** 2, lost
+    for k in reversed(range(len(coefficients))):
+        c, total = coefficients[k], -delta * older
+        squares = np.square(total)
+        total[: len(x)] += x * c if len(c) == 1 else x @ c.T
+        squares[: len(x)] += np.square(x * c) if len(c) == 1 else np.square(x) @ np.square(c.T)
+        given = matrix.indices, matrix.data, y, variance, total, squares
+        rule = 1.0 if k else first, abs(delta), shift
+        over_rows(_step, matrix.indptr, 4 * problem.channels, *given, rule, units)
+        older, y, variance = y, total, squares
+    found: Floats = np.ldexp(np.sqrt(np.fmin(variance, np.inf)), sum(powers))
+    return found
+
+
+@compiled
+def _step(
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    data: Floats,
+    y: Floats,
+    variance: Floats,
+    total: Floats,
+    squares: Floats,
+    rule: tuple[float, float, float],
+    units: tuple[float, float, float],
+) -> None:
+    """Adds the product to `total`, and turns the sum of its terms' squares into its variance.
+
+    A term is stored about three times: its entry, its factor and their product. The partial sums
+    are those of a serial loop over shuffled terms.
+    """
+    (factor, delta, shift), (stored, summed, lost) = rule, units
+    carried, share = np.empty(y.shape[1]), (1 + delta) ** -2
+    for row in range(start, stop):
+        carried[:], spread, count = 0.0, 0.0, indptr[row + 1] - indptr[row] + 1
+        for entry in range(indptr[row], indptr[row + 1]):
+            weight, source = factor * data[entry], indices[entry]
+            spread += share * data[entry] ** 2
+            for channel in range(y.shape[1]):
+                product = weight * y[source, channel]
+                total[row, channel] += product
+                squares[row, channel] += product**2
+                carried[channel] += share * data[entry] ** 2 * variance[source, channel]
+        for channel in range(y.shape[1]):
+            whole = total[row, channel] ** 2
+            terms = squares[row, channel] + 2 * (factor * shift * y[row, channel]) ** 2
+            own = stored * (3 * terms + whole) + summed * count * (whole / 3 + terms / 6)
+            own += count * lost if terms else 0.0
+            kept = max(delta - spread, 0.0) * variance[row, channel]
+            squares[row, channel] = own + kept + carried[channel] * (1.0 if delta else factor**2)
