@@ -34,7 +34,7 @@ _UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
 _BLURRED = 1 / 16
 _NO_LIMIT = (
     "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
-    "without bound; change the input, or check a part of the reference"
+    "without bound; change the input, or check a part of the computation"
 )
 _FACTOR = (
     "it is off by a common factor that spoils half its digits, though rounding could explain that; "
@@ -205,7 +205,11 @@ class Expectation:
         if self._result is INTEGER:
             return None
         (high, *_, scale), allowance, in_norm = self._reference[:3]
-        spread, peak, plain, _ = self._limits(self._enough).tolist()
+        limits = self._limits(self._enough)
+        if explained := self._model.explained:  # Another result may drift more than this one.
+            farthest = explained(np.ldexp(high + finite_or_zero(allowance), -scale))
+            limits = np.fmax(limits, _FACTORS * self._figures(self._error_of(farthest)))
+        spread, peak, plain, _ = limits.tolist()
         each, root = np.fmin(peak * self._deviation, allowance), math.sqrt(self._count)
         norm = min(_rms(each, 1), plain * root, spread * root * float(self._deviation.max()))
         alone = float(each.max())

@@ -99,9 +99,8 @@ class Judge(NamedTuple):
         if (times := found.ratios.most) <= 1:
             if not found.doubt or finding.ruling.verdict != "pass":
                 return finding
-            return finding._replace(
-                ruling=Ruling("undecided", found.doubt), error_over_expected=None
-            )
+            reason = "; ".join(filter(None, (finding.reference.advice, found.doubt)))
+            return finding._replace(ruling=Ruling("undecided", reason), error_over_expected=None)
         worst_first = found.beyond[np.argsort(-found.excess, kind="stable")]
         finding = finding._replace(unexpected=worst_first)
         if finding.ruling.verdict == "fail":

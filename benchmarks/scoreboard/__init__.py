@@ -1,0 +1,1 @@
+"""The kernels, faults and data of `benchmarks.verdicts`."""
