@@ -15,6 +15,7 @@ import re
 import sys
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -101,6 +102,8 @@ def score(device: str, activations: Path, entry: Entry) -> dict[str, Any]:
         kernel = kernels_of(family, device)[entry.kernel]
     found, own = run(kernel), run(family.reference)
     row |= {"is_late": family.is_late, "bits": _bits(found)}
+    if entry.dtype != "float32":
+        row["at_fault"] = family.at_fault.get((entry.kernel, device))
     if row["bits"] == _bits(run(family.with_fault("")) if entry.is_fault else own):
         return row | {"left_out": True}
 
@@ -131,7 +134,10 @@ def totals(scored: Sequence[dict[str, Any]]) -> list[str]:
     kept = {
         (row["bits"], row["is_fault"] and row["kernel"]): row for row in scored if "result" in row
     }
-    table = [["", "of", *JUDGES]]
+    table, apart = [["", "of", *JUDGES]], Counter[str]()
+    for row in kept.values():
+        if row.get("at_fault"):
+            apart[f"{row['family']}: {row['kernel']} {row['at_fault']}: {row['function']}"] += 1
     for part in ("all", "late"):
         chosen = [row for row in kept.values() if part == "all" or row["is_late"]]
         for label, is_fault, verdicts in (
@@ -139,12 +145,15 @@ def totals(scored: Sequence[dict[str, Any]]) -> list[str]:
             ("right, fail", False, ("fail",)),
             ("faults caught", True, ("fail", "suspect")),
         ):
-            if own := [row for row in chosen if row["is_fault"] is is_fault]:
+            if own := [
+                row for row in chosen if row["is_fault"] is is_fault and not row.get("at_fault")
+            ]:
                 counts = [sum(row[judge] in verdicts for row in own) for judge in JUDGES]
                 cells = [f"{count} ({count / len(own):.1%})" for count in counts]
                 table.append([f"{part}: {label}", str(len(own)), *cells])
     return [
         *columns(table),
+        *(f"{count} listed apart. {what}" for what, count in apart.items()),
         f"{len(scored) - len(kept)} left out, for the same bits as another run",
     ]
 

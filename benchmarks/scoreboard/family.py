@@ -3,7 +3,7 @@
 import importlib
 import runpy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,6 +19,8 @@ Kernel = Callable[..., Any]
 class Family(ABC):
     faults: ClassVar[tuple[str, ...]]
     backward: ClassVar[bool] = True
+    # Library kernels that truly lose digits in 16-bit types, by name and device, each with how.
+    at_fault: ClassVar[Mapping[tuple[str, str], str]] = {}
     is_late: ClassVar[bool] = False  # Whether it was written after the judge's rules were frozen.
 
     @abstractmethod
@@ -46,6 +48,11 @@ class Family(ABC):
 def wide(x: Tensor) -> Tensor:
     """In at least float32."""
     return x.to(torch.promote_types(x.dtype, torch.float32)) if x.is_floating_point() else x
+
+
+def widened(kernel: Kernel) -> Kernel:
+    """As autocast runs it."""
+    return lambda *args: kernel(*map(wide, args)).to(args[0].dtype)
 
 
 def liger(module: str, name: str, *args: object) -> Any:

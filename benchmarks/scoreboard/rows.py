@@ -1,6 +1,7 @@
 """Softmax, cross-entropy, norms and scans."""
 
 import math
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch.nn import functional as F
 
 import verify
 from benchmarks.scoreboard.data import Draw
-from benchmarks.scoreboard.family import Family, Kernel, liger, triton_example, wide
+from benchmarks.scoreboard.family import Family, Kernel, liger, triton_example, wide, widened
 from benchmarks.scoreboard.flaws import NARROW_STEP, OF_A_STORE, OF_A_SUM, Flaw
 
 _IGNORED, _EPSILON, _GROUPS = -100, 1e-6, 4
@@ -70,7 +71,7 @@ class CrossEntropy(Family):
         return ((losses * counts).sum() / counts.sum()).to(logits.dtype)
 
     def kernels(self) -> dict[str, Kernel]:
-        return {"PyTorch": lambda x, target: F.cross_entropy(wide(x), target).to(x.dtype)}
+        return {"PyTorch": widened(F.cross_entropy)}
 
     def gpu_kernels(self) -> dict[str, Kernel]:
         def of_liger(x: Tensor, target: Tensor) -> Tensor:
@@ -119,6 +120,7 @@ class RmsNorm(Family):
 
 class LayerNorm(Family):
     faults = (*_OF_A_NORM, "a gradient without the mean's term")
+    at_fault = MappingProxyType({("PyTorch", "cpu"): "sums its parameters' gradients in 16 bits"})
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(24, 768), draw.weights(768, mean=1, scale=0.2), draw.weights(768)
@@ -128,7 +130,10 @@ class LayerNorm(Family):
         return (h / (h.square().mean(-1, keepdim=True) + _EPSILON).sqrt() * w + b).to(x.dtype)
 
     def kernels(self) -> dict[str, Kernel]:
-        return {"PyTorch": lambda x, w, b: F.layer_norm(x, w.shape, w, b, _EPSILON)}
+        def fused(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+            return F.layer_norm(x, w.shape, w, b, _EPSILON)
+
+        return {"PyTorch": fused, "PyTorch, in float32": widened(fused)}
 
     def gpu_kernels(self) -> dict[str, Kernel]:
         return super().gpu_kernels() | {
@@ -143,6 +148,7 @@ class LayerNorm(Family):
 
 class GroupNorm(Family):
     faults = _OF_A_NORM
+    at_fault = MappingProxyType({("PyTorch", "cpu"): "saves its mean and scale in 16 bits"})
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(3, 16, 200), draw.weights(16, mean=1, scale=0.2), draw.weights(16)
@@ -153,7 +159,10 @@ class GroupNorm(Family):
         return (h.view(x.shape) * w[:, None] + b[:, None]).to(x.dtype)
 
     def kernels(self) -> dict[str, Kernel]:
-        return {"PyTorch": lambda x, w, b: F.group_norm(x, _GROUPS, w, b, _EPSILON)}
+        def fused(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+            return F.group_norm(x, _GROUPS, w, b, _EPSILON)
+
+        return {"PyTorch": fused, "PyTorch, in float32": widened(fused)}
 
     def planted(self, flaw: Flaw, x: Tensor, w: Tensor, b: Tensor) -> Tensor:
         h = x.reshape(len(x), _GROUPS, -1)

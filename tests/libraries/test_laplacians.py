@@ -107,7 +107,7 @@ def test_a_laplacian_that_counts_edges_fails(mistake):
     )
     y = expm_multiply(-2 * wrong, X)
     assert verdict(heat(W, -2), y) == "fail"
-    assert verdict(heat(W, -2, accept=None), y) != "pass"
+    assert verdict(heat(W, -2, accept=None), y) == "fail"
     assert judge_laplacian(W.toarray(), True, csr_array(wrong)) == "fail"
 
 

@@ -124,7 +124,7 @@ def test_pagerank_after_one_step_fails():
     assert verdict(walk(weights, accept={"relative": "1e-3"}), y) == "fail"
     certificate = check(walk(weights, accept={"max_abs": "1e-6"}), y, backend="cpu")
     assert (certificate.verdict, certificate.outputs[0].worst.row) == ("fail", 2)
-    assert verdict(walk(weights, accept=None), y) != "pass"
+    assert verdict(walk(weights, accept=None), y) == "fail"
     assert verdict(walk(weights), exact) == "pass"
     assert verdict(walk(weights), leaked(ranks(graph, tol=1e-13 / 2000), weights)) == "pass"
 

@@ -17,16 +17,29 @@ def reading_outputs(graph: Graph, count: int) -> Graph:
         for node in (graph.nodes[viewed(number)] for number in graph.outputs[:count])
         if node.primitive == "cast" and node.format in (FLOAT16.name, BFLOAT16.name)
     }
+    # In a softmax that is written out, the gradient uses exp(x). A kernel has only its quotient.
+    softmaxes = {
+        node.operands[0]: number
+        for number, node in ((number, graph.nodes[number]) for number in stored)
+        if node.primitive == "divide"
+        and graph.nodes[node.operands[0]].primitive == "exp"
+        and graph.nodes[viewed(node.operands[1])][:2] == ("sum", node.operands[:1])
+    }
     forward = set(graph.needed(graph.outputs[:count]))
     nodes, new, casts = list[Node](), list[int](), dict[int, int]()
 
     def read(number: int) -> int:
-        if number not in forward or (kind := stored.get(viewed(number))) is None:
-            return new[number]
-        if number not in casts:
-            casts[number] = len(nodes)
+        if number not in forward or number in casts:
+            return casts.get(number, new[number])
+        if kind := stored.get(viewed(number)):
             nodes.append(Node("cast", (new[number],), graph.nodes[number].shape, kind))
-        return casts[number]
+        elif number in softmaxes:
+            quotient = graph.nodes[softmaxes[number]]
+            operands = read(softmaxes[number]), new[quotient.operands[1]]
+            nodes.append(quotient._replace(primitive="multiply", operands=operands))
+        else:
+            return new[number]
+        return casts.setdefault(number, len(nodes) - 1)
 
     for number, node in enumerate(graph.nodes):
         operands = tuple(map(new.__getitem__ if number in forward else read, node.operands))

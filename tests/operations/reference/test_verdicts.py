@@ -392,3 +392,26 @@ def test_a_gradient_that_is_exactly_zero_keeps_the_proof():
     args = normal(4, 2, 18), normal(3, 2, 3), normal(3)
     certificate = checked(verify.Reference(block, args, backward=True), block)
     assert (certificate.verdict, certificate.truth) == ("pass", "proved")
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_gradient_from_the_stored_output_of_a_softmax_that_is_written_out(dtype):
+    def reference(x):
+        weights = (x.float() - x.float().amax(-1, keepdim=True).detach()).exp()
+        return (weights / weights.sum(-1, keepdim=True)).to(x.dtype)
+
+    x = 4 * torch.randn(8, 1000, generator=torch.Generator().manual_seed(0))
+    problem = verify.Reference(reference, (x.to(dtype),), backward=True)
+    assert verify.check(problem, lambda x: x.softmax(-1), probes=False, budget=1).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_store_that_truncates_shows_behind_an_inner_rounding(dtype):
+    def reference(a, b):
+        return a.float().sigmoid().to(dtype) * b
+
+    a, b = torch.randn(2, 64, 256, generator=torch.Generator().manual_seed(0)).to(dtype)
+    problem, wide = verify.Reference(reference, (a, b)), a.float().sigmoid() * b
+    near = wide.to(dtype)
+    cut = torch.where(near.abs() > wide.abs(), (near.view(torch.int16) - 1).view(dtype), near)
+    assert [verify.check(problem, y, budget=1).verdict for y in (near, cut)] == ["pass", "suspect"]

@@ -14,7 +14,7 @@ from verify.checking.certificate import Margin, OverExpected
 from verify.checking.judge.elements import ulp_of
 from verify.checking.protocol.truth import Deviations, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
-from verify.numerics.formats import INTEGER, Format
+from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
 from verify.numerics.outward import LARGEST
 
 RUNS = 8  # For each way.
@@ -26,7 +26,9 @@ _FACTORS = np.array([2.0, 3.0, 4.0, 2.0])
 # On the range of each figure in the runs, which is wide where few roundings decide it.
 _SCATTER = np.array([6.0, 0.0, 6.0, 6.0])
 _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
-_LEAST_MULTIPLE = 1 / 64  # Roundings of data with few values are biased, and no run shows that.
+# Roundings of data with few values are biased. Runs show that in 16-bit types, where the least limit
+# is u / 2, and so below the 0.72 u of a store that truncates.
+_LEAST_MULTIPLE = 1 / 64
 # Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
 _OVERSTATED, _MOST = 1 / 64, 8
@@ -76,6 +78,9 @@ class Expectation:
         self._rounding = np.fmin(rounding, reference.allowance)
         self._granted = None if model.granted is None else self._scaled(model.granted)
         self._runs: list[Floats] = []
+        unit = max(model.unit, result.unit)
+        self._is_narrow = FLOAT16.unit <= unit <= BFLOAT16.unit and not flush
+        self._least_multiple = unit / 2 if self._is_narrow else _LEAST_MULTIPLE
 
     def _scaled(self, values: Floats) -> Floats:
         high, *_, scale = self._reference.balls
@@ -125,6 +130,9 @@ class Expectation:
         """So the correctly rounded truth always passes, and so does a real run."""
         (high, _, radius, _), own = self._reference.balls, self._model.own
         found = self._figures(np.copysign(self._rounding + radius, high))
+        if self._is_narrow:  # Its last rounding is known, and need not be taken all one way.
+            nearest = self._result.round(np.ldexp(high, -self._reference.balls.scale))
+            found[3] = _multiple(self._error_of(nearest), high)
         return found if own is None else np.fmax(found, self._figures(self._error_of(own)))
 
     def _limits(self, count: int) -> Floats:
@@ -138,7 +146,7 @@ class Expectation:
             most, least = np.max(runs, axis=0), np.min(runs, axis=0)
             limits = np.fmax(limits, _FACTORS * most + _SCATTER * (most - least))
         limits[1] = max(limits[1], _LEAST_PEAK * limits[0])
-        limits[3] = max(limits[3], _LEAST_MULTIPLE)
+        limits[3] = max(limits[3], self._least_multiple)
         return limits
 
     @property

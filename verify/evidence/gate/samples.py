@@ -1,5 +1,6 @@
 """How many independent errors an output has, as its trial runs show. This is an estimate."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 
@@ -30,7 +31,8 @@ def _of(runs: Trials | Deviations) -> float:
     """A reference's errors may be shared along either axis. One turned comparison is one error."""
     if isinstance(runs, Trials):
         return _freedom(runs.run, runs.axis)
-    return 1.0 if runs.has_steps else min(_freedom(runs.run, axis) for axis in (0, 1))
+    run = functools.cache(lambda n: runs.run(n * runs.ways + n % _PAIRS % runs.ways))
+    return 1.0 if runs.has_steps else min(_freedom(run, axis) for axis in (0, 1))
 
 
 def _freedom(run: Callable[[int], Floats], axis: int) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from verify.graph.rounding import RMS, Step, margin, underflow, with_overflow
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Value, choose, known, up
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, finite_or_zero
 from verify.numerics.formats import FLOAT32, TF32, Format
 
 
@@ -34,7 +34,11 @@ def rounded(step: Step, kind: Format, x: Value) -> Value:
 
 
 def perturbed(step: Step, noise: Noise, kind: Format, x: Floats) -> Floats:
-    """A constant is really rounded, since all that use it share its error. So is TF32."""
+    """A constant is really rounded, since all that use it share its error. So is TF32.
+
+    In a narrow type that matters for any equal numbers. They are rounded at a random scale, so that
+    they err alike, and differently in each run.
+    """
     if kind is TF32 and step.declared.cuts:
         dropped = (1 << (53 - kind.precision)) - 1
         cut: Floats = (FLOAT32.round(x).view(np.int64) & ~dropped).view(np.float64)
@@ -42,7 +46,12 @@ def perturbed(step: Step, noise: Noise, kind: Format, x: Floats) -> Floats:
     if kind is TF32 or step.follows == ("constant",):
         return kind.round(x)
     size = np.abs(x)
-    return x + noise(x, np.fmin(_deviation(step, kind, size), np.abs(kind.largest - size)))
+    room = np.abs(kind.largest - size)
+    if kind.precision >= FLOAT32.precision or step.declared.flush:
+        return x + noise(x, np.fmin(_deviation(step, kind, size), room))
+    scale = 1 - noise(np.ones_like(x, shape=1), 64.0) % 0.5
+    error = np.clip(kind.round(x * scale) / scale - x, -room, room)
+    return x + finite_or_zero(error)
 
 
 RULES = {

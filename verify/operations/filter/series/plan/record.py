@@ -128,8 +128,8 @@ def _coarseness(decision: Decision) -> str:
         return ""
     return (
         f"in {decision.problem.arithmetic.describe()} roundings may add up to {lost / size:.0%} of "
-        "the series' size, so a wrong result can be within the allowance; set limits in [accept], "
-        "or a wider storage if the kernel keeps its states in one"
+        "the series' size, so a wrong result may be only suspect; declare a wider storage if the "
+        "kernel keeps its states in one"
     )
 
 
