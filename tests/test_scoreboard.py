@@ -10,15 +10,16 @@ verdicts = pytest.importorskip("benchmarks.verdicts")
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", verdicts.FAMILIES)
-def test_a_planted_kernel_differs_from_a_right_one_by_its_fault_alone(name):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_planted_kernel_is_right_but_for_its_fault(name, dtype):
     family = verdicts.FAMILIES[name]
-    args = family.arguments(verdicts.Draw("heavy-tailed", torch.float16, "cpu", 0, None))
+    args = family.arguments(verdicts.Draw("heavy-tailed", dtype, "cpu", 0, None))
     problem = verify.Reference(family.reference, args, backward=family.backward)
     right = verdicts.results(family.with_fault(""), args, problem.cotangents)
-    assert verify.check(problem, right, budget=1).verdict == "pass"
-    for fault in family.faults:
+    verify.assert_accurate(problem, right, budget=1)
+    for fault in family.faults if dtype is torch.float32 else ():
         wrong = verdicts.results(family.with_fault(fault), args, problem.cotangents)
-        assert not all(map(torch.equal, right, wrong)) or not family.backward or "epsilon" in fault
+        assert all(map(torch.equal, right, wrong)) == ("truncates" in fault), fault
 
 
 def test_a_fault_is_scored_by_every_judge():

@@ -27,7 +27,7 @@ class SwiGlu(Family):
         }
 
     def planted(self, flaw: Flaw, a: Tensor, b: Tensor) -> Tensor:
-        gate = flaw.step(1 / (1 + (-(a.clamp(-6, 6) if flaw("a gate clamped at 6") else a)).exp()))
+        gate = flaw.step((a.clamp(-6, 6) if flaw("a gate clamped at 6") else a).sigmoid())
         gate = gate.detach() if flaw("a gradient without the gate's term") else gate
         return flaw.store(a * gate * b)
 

@@ -26,8 +26,8 @@ _FACTORS = np.array([2.0, 3.0, 4.0, 2.0])
 # On the range of each figure in the runs, which is wide where few roundings decide it.
 _SCATTER = np.array([6.0, 0.0, 6.0, 6.0])
 _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
-# Roundings of data with few values are biased. Runs show that in 16-bit types, where the least limit
-# is u / 2, and so below the 0.72 u of a store that truncates.
+# Roundings of data with few values are biased. Runs show that in 16-bit types, where the least
+# limit is u / 2, and so below the 0.72 u of a store that truncates.
 _LEAST_MULTIPLE = 1 / 64
 # Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
