@@ -18,7 +18,7 @@ from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
 from verify.numerics.outward import LARGEST
 
 RUNS = 8  # For each way.
-_LARGE, _RUNS_OF_LARGE = 1 << 14, 2
+_SAMPLED = 1 << 17  # Elements of all runs together, that are enough for the margin.
 # On the largest of each figure in the runs. The figures are the RMS and the peak of the error in
 # deviations; its plain RMS, which holds even where the model has the wrong shape; and the multiple
 # of the truth that fits it best, in which noise averages out and a wrong factor does not.
@@ -152,7 +152,7 @@ class Expectation:
     @property
     def _enough(self) -> int:
         """Of runs, for a figure that decides nothing. Those of a large output scatter little."""
-        return (_RUNS_OF_LARGE if self._output.size > _LARGE else RUNS) * self._model.ways
+        return min(-(-_SAMPLED // self._output.size), RUNS) * self._model.ways
 
     def _over_granted(self) -> float:
         if self._granted is None:
