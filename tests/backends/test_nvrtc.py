@@ -21,7 +21,6 @@ from verify.operations.scan.plan import recipes
 from verify.operations.softmax.kernels import launches
 from verify.operations.softmax.plan.tiles import Tile
 from verify.operations.softmax.plan.variants import VARIANTS
-from verify.operations.softmax.truth import enclosure as softmax_enclosure
 from verify.resources import data_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
@@ -60,7 +59,6 @@ def test_no_source_is_left_out():
         *PLAIN,
         *scans,
         *softmaxes,
-        softmax_enclosure.SOURCE,
         *(program.source for program in programs(job)),
     }
 
@@ -126,8 +124,8 @@ def test_the_scans_compile(compile_cubin, recipe, width, storage, architecture):
 def test_the_softmaxes_compile(compile_cubin, storage, epsilon, fit, blocks, architecture):
     problem = softmax_case(drawn("uniform", (1, 4), storage), epsilon).problem
     macros = launches.macros(problem, Tile(64, 2), fit) | {"blocks": blocks, "traced": not fit}
-    for source in ("unfused", "fused", "mega", "cluster", "enclose"):
-        given = definitions(64, softmax_enclosure.MACROS if source == "enclose" else macros)
+    for source in ("unfused", "fused", "mega", "cluster"):
+        given = definitions(64, macros)
         assert compile_cubin(f"softmax/{source}.cu", given, architecture).startswith(b"\x7fELF")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
-from verify.graph import nodes, one_word, two_words
+from verify.graph import nodes, one_word, two_word_functions, two_word_loops, two_words
 from verify.graph.one_word import FLOOR, Centre, Sum
 from verify.numerics.arrays import beside, block_size, host
 from verify.numerics.outward import ETA, LARGEST, TINY
@@ -276,6 +276,16 @@ def test_views_of_several_blocks_give_the_same_as_their_rows(two):
             assert (host(expected) == host(found).T).all()
 
 
+def test_the_compiled_exponential_has_the_bits_of_the_plain_one(cpu):
+    engine = Engine(two_words, True, cpu)
+    high = np.append(engine.spread(9000, -60, 10), [0, -745.2, 709.8, -1e300, 1e300, -708.4])
+    x = tuple(engine.centre(high))
+    for found, due in zip(
+        two_word_loops.exp(x), two_word_functions.FUNCTIONS["exp"](x), strict=True
+    ):
+        assert ((found == due) | (np.abs(found - due) <= 4 * ETA)).all()
+
+
 def convolve(x, w):
     return sum(x[:, k : k + 38] * w[:, k : k + 1] for k in range(3))
 
@@ -290,6 +300,7 @@ FORMS = {
     "sum": (Sum(lambda x: x.sum(axis=1, keepdims=True), 300, ((1,),)), [(4, 300)]),
     "serial": (Sum(shuffled, 64, ((1,),)), [(6, 64)]),
     "cumsum": (Sum(lambda x: x.cumsum(axis=0), 40, ((0,),)), [(40, 4)]),
+    "running": (Sum(lambda x: x.cumsum(axis=0), 40, ((0,),), True), [(40, 4)]),
     "copy": (Sum(lambda x: x + 0, 1, ((),)), [(5, 8)]),
     "matmul": (Sum(operator.matmul, 32, ((1,), (0,))), [(5, 32), (32, 4)]),
     "long matmul": (Sum(operator.matmul, 512, ((1,), (0,))), [(2, 512), (512, 2)]),

@@ -99,6 +99,17 @@ class Auditor:
                 results.append([values.truth(slots[flat]) for flat in flats])
         return _compared(results, len(columns), cut or None)
 
+    def everything(self, budget: int) -> list[Span | None] | None:
+        """Every element, in Arb alone. None if their whole cones do not fit."""
+        flats = list(range(size)) if (size := self._graph.nodes[self._output].size) < budget else []
+        with arb_precision(BITS[1]):
+            found = AffordableCones(self._graph, self._output, flats, budget // 2, self._enclose)
+            if not flats or found.depth is not None:
+                return None
+            values, slots = found.values(ArbBalls()), found.cones.reached[self._output]
+            values.run(found.cones.steps)
+            return [values.truth(slots[flat]) for flat in flats]
+
     def _record(
         self, found: AffordableCones, depth: int, rows: list[int], balls: list[tuple[int, int]]
     ) -> Cut:

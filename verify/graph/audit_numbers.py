@@ -74,7 +74,7 @@ class MpmathPoints(_Operators):
         self.kind: type = self._context.mpf
 
     def exact(self, number: float) -> Any:
-        return self.kind(number)
+        return self._context.make_mpf(mpmath.libmp.from_float(number))
 
     def ball(self, high: float, low: float, _radius: float) -> Any:
         return self.kind(high) + low

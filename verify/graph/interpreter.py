@@ -14,7 +14,7 @@ from verify.backends.base import Backend
 from verify.graph import one_word, recurrences
 from verify.graph.nodes import PASSED, Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
-from verify.graph.rules import RULES
+from verify.graph.rules import rule_of
 from verify.graph.values import PLAUSIBLE, Plane, Value
 from verify.numerics.arrays import Floats, block_size, in_c_order
 
@@ -34,7 +34,7 @@ def enclose(
     """The outputs' values. `doubts` is filled in, for `trial`."""
 
     def evaluate(step: Step, operands: list[Value]) -> Value:
-        rule, shape = RULES[step.node.primitive], step.node.shape or (1,)
+        rule, shape = rule_of(step.node), step.node.shape or (1,)
         if rule.is_elementwise:
             found = _in_blocks(functools.partial(rule.enclose, step), operands, shape)
         else:
@@ -70,7 +70,7 @@ def trial(
             draw = generator.random(shape) * max(count / _TURNED, 1)
             way = np.where(draw < 0.5, PLAUSIBLE, np.where(draw < 1, -PLAUSIBLE, 0))
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
-        return _shaped(step, RULES[step.node.primitive].trial(step, noise, *operands))
+        return _shaped(step, rule_of(step.node).trial(step, noise, *operands))
 
     found = _run(graph, _steps(graph, declared, one_word, doubts), backend, lambda x: x, evaluate)
     pairs = zip(found, recurrences.units(graph, declared), strict=True)

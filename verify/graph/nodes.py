@@ -79,12 +79,22 @@ class Convolution(NamedTuple):
     groups: int
 
 
+class Roundings(NamedTuple):
+    """What a kernel whose algorithm is declared may lose at one node. See `rules.counted`."""
+
+    most: float = 0.0  # Roundings to the node's format. For a scan, those of one term.
+    expected: float = 0.0  # Their deviation, over that of one rounding. At 0 it is not modelled.
+    # What underflow may add. For a cast or a scan, the size below which a number may be flushed.
+    absolute: float = 0.0
+
+
 class Node(NamedTuple):
     primitive: str
     operands: tuple[int, ...]  # Earlier nodes.
     shape: Shape
     format: str | None = None  # The name of the format to which a kernel may round it.
     options: tuple[Any, ...] = ()
+    roundings: Roundings | None = None  # Without them, a kernel may use any usual algorithm.
 
     @property
     def size(self) -> int:

@@ -39,6 +39,7 @@ class Sum(NamedTuple):
     terms: int  # The most that one element adds up.
     # For each operand, the axes along which its elements may meet in one element of the result.
     axes: tuple[tuple[int, ...], ...]
+    is_running: bool = False  # Whether it is a scan along that one axis.
 
 
 def _sigmoid(x: Floats) -> Floats:

@@ -31,7 +31,7 @@ def units(graph: Graph, declared: Declared) -> list[float]:
         while chain[-1].operands:
             chain.append(graph.nodes[max(chain[-1].operands, key=depths.__getitem__)])
         last = next((own for own in chain if own.format or own.primitive in _TO_INTEGERS), None)
-        if not last or last.format in (None, INTEGER.name):
+        if not last or last.format in (None, INTEGER.name) or last.roundings is not None:
             return 0.0
         steps = Counter(own.shape for own in chain if own.primitive == "add")
         # What holds of the first output holds of the gradients, whose own form may not show it.

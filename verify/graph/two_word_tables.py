@@ -37,18 +37,18 @@ def evaluate(name: str, x: Pair) -> Pair:
       and a step rounds or drops eight numbers, each at a cost of at most u times that:
       under 800 u^2 * 5 |f(x)| < 2^-94 |f(x)|.
     """
-    table = beside(_table(name), x[0])
+    series = beside(table(name), x[0])
     point = np.rint(x[0] * POINTS_PER_UNIT)
     step, step_low = two_sum(x[0] - point / POINTS_PER_UNIT, x[1])  # The difference is exact.
-    index, halves_of_step = point.astype(np.int64) - _points(name).start, halves(step)
-    high, low = table[TERMS - 1].take(index), 0.0
+    index, halves_of_step = point.astype(np.int64) - points(name).start, halves(step)
+    high, low = series[TERMS - 1].take(index), 0.0
     for k in reversed(range(LONG_TERMS, TERMS - 1)):
-        high = high * step + table[k].take(index)
+        high = high * step + series[k].take(index)
     for k in reversed(range(LONG_TERMS)):
         product, rest = two_product(high, step, halves_of_step)
         rest = rest + (high * step_low + low * step)
-        high, carry = two_sum(product, table[k].take(index))
-        low = carry + (rest + table[TERMS + k].take(index))
+        high, carry = two_sum(product, series[k].take(index))
+        low = carry + (rest + series[TERMS + k].take(index))
     return two_sum(high, low)
 
 
@@ -127,17 +127,17 @@ _SERIES = {
 }
 
 
-def _points(name: str) -> range:
+def points(name: str) -> range:
     _, first, last = _SERIES[name]
     return range(math.floor(first * POINTS_PER_UNIT), math.ceil(last * POINTS_PER_UNIT) + 1)
 
 
 @functools.cache
-def _table(name: str) -> Floats:
+def table(name: str) -> Floats:
     """A column for each point: the coefficients' leading words, and then their second words."""
     columns = []
     with _sixty_digits():
-        for point in _points(name):
+        for point in points(name):
             series = _SERIES[name][0](Decimal(point) / POINTS_PER_UNIT)
             highs, lows = zip(*(_words(next(series), 2) for _ in range(LONG_TERMS)), strict=True)
             columns.append(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verify.graph import one_word
+from verify.graph import one_word, two_word_loops
 from verify.graph import two_word_arithmetic as pairs
 from verify.graph.one_word import FLOOR, Centre, Rounded, Sum
 from verify.graph.two_word_arithmetic import Pair, Word
@@ -26,6 +26,7 @@ from verify.numerics.outward import UNIT
 
 # 16 u^2, which is above the relative error of a product, a quotient or a square root of pairs.
 ARITHMETIC_ERROR = 2.0**-102
+_COMPILED = 1 << 12  # Fewer exponentials do not repay the loading of compiled code.
 
 
 def add(a: Centre, b: Centre) -> Rounded:
@@ -86,7 +87,9 @@ def _function(name: str, high: Floats, low: Floats) -> Rounded:
     is_periodic = name in ("sin", "cos")
     is_usable = np.abs(high) < (PERIODIC_LIMIT if is_periodic else np.inf)
     is_usable &= (high != (1 if name == "log" else 0)) | (low != 0)  # There one word is exact.
-    value, value_low = FUNCTIONS[name](pairs.where(is_usable, (high, low), (1.0, 0.0)))
+    is_compiled = name == "exp" and isinstance(high, np.ndarray) and high.size >= _COMPILED
+    apply = two_word_loops.exp if is_compiled else FUNCTIONS[name]
+    value, value_low = apply(pairs.where(is_usable, (high, low), (1.0, 0.0)))
     if name == "sqrt":  # As for a quotient, the second word is 0 only if the remainder is.
         error = np.where((low == 0) & (value_low == 0), 0.0, ARITHMETIC_ERROR * value)
     else:
@@ -105,7 +108,11 @@ def _function(name: str, high: Floats, low: Floats) -> Rounded:
 
 def total(form: Sum, operands: list[Centre], mass: Floats) -> Rounded:
     """`mass` is as in `one_word`. Terms far below the largest of their rows get only one word."""
-    value, error, is_exact = sliced_sum(form, operands)
+    if form.is_running and isinstance(mass, np.ndarray):
+        high, low, error = two_word_loops.running_sums(operands[0], form.axes[0][0])
+        value, is_exact = (high, low), error == 0
+    else:
+        value, error, is_exact = sliced_sum(form, operands)
     is_exact = is_exact | (mass == 0)
     # The comparison is false after an overflow, and where one word is as good.
     is_usable = np.isfinite(value[1]) & (is_exact | (error < form.terms * UNIT * mass))

@@ -40,7 +40,7 @@ _INLINED = (
     "numerics/*.py",
     "operations/*/layout.py",
     "operations/*/kernels/step.py",
-    "operations/*/truth/exponential.py",
+    "graph/two_word_tables.py",
 )
 
 

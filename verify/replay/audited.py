@@ -22,8 +22,8 @@ def recheck_audit(subject: WitnessedOutput, elements: list[Element]) -> None:
         and columns <= set(subject.columns)
         and claims["bits"] in ([256, 384], [])
         and 0 <= claims["proved_bits"] <= 384
-        # A reference's cones may be cut, or meet a comparison that no precision settles.
-        and 0 <= claims["window_difference"] <= (1 if subject.is_reference else 1e-65)
+        # A graph's cones may be cut, or meet a comparison that no precision settles.
+        and 0 <= claims["window_difference"] <= (1 if subject.is_graph else 1e-65)
         and 0 <= claims["mpmath_rows"] <= len(rows)
         and (claims["cone"] is None or claims["cone"]["levels"][0] == len(rows)),
         "audit",

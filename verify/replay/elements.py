@@ -44,6 +44,8 @@ class Recomputed(NamedTuple):
     is_enclosed_in_norm: bool = False  # So a radius may pass its own element's allowance.
     # In place of whole rows and their allowances: the truth of single elements, by row and column.
     elements: dict[tuple[int, int], Interval] | None = None
+    # What is left where the two ends of an allowance are apart.
+    only_bounded: str = "what allowances grant for underflow, which is only bounded"
 
 
 class ErrorBounds(NamedTuple):
@@ -86,6 +88,8 @@ class WitnessedOutput:
         settings, self._log = certificate["settings"], log
         self.is_reference = certificate["operation"] == "reference"
         self.has_two_limits: bool = certificate["format"] > 1
+        is_rowwise = certificate["operation"] in ("scan", "softmax", "rms-softmax")
+        self.is_graph = self.is_reference or (is_rowwise and self.has_two_limits)
         formats = REFERENCE_FORMATS if self.is_reference else FORMATS
         self.kind: Format = formats[self.claims["dtype"]]
         own = "" if "storage" in settings else f"{self.claims['name']}."  # If outputs may differ.
@@ -158,8 +162,9 @@ def read_elements(subject: WitnessedOutput, found: Recomputed) -> list[Element]:
             due = narrowed(subject, derived, distance(ZERO, ball), 1)
             if radius > max(derived.high, in_norm):
                 faults.append(f"the enclosure at {place} is wider than any that the prover makes")
-            if INF > due.high > due.low * (1 + _UNDERFLOW_MATTERS) and not subject.accept:
-                subject.leave("what allowances grant for underflow, which is only bounded")
+            is_loose = due.high > due.low * (1 + _UNDERFLOW_MATTERS)
+            if is_loose and min(due.high, allowance) < INF and not subject.accept:
+                subject.leave(found.only_bounded)
             if allowance < INF and not due.meets(point(allowance)):
                 faults.append(f"the allowance at {place} does not follow from its formula")
             if found.outer is not None:

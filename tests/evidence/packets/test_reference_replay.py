@@ -108,6 +108,29 @@ def test_every_verdict_replays(spoil, accept, verdict):
     assert (log.verdict, log.faults) == (verdict, [])
 
 
+def by_hand(x):
+    terms = (x - x.amax(-1, keepdim=True)).exp()
+    return terms / terms.sum(-1, keepdim=True)
+
+
+@pytest.mark.parametrize("softmax", [lambda x: x.softmax(-1), by_hand])
+def test_a_softmax_has_one_factor_for_each_row(softmax):
+    def spoiled(x):
+        y = softmax(x)
+        y[1, 77] *= 1.00002
+        return y
+
+    x = draw(2, 2000)
+    right, _ = witnessed(softmax, (x,), lambda x: (x - x.logsumexp(-1, keepdim=True)).exp(), 1)
+    assert right["verdict"] == "pass" and right["outputs"][0]["common_factor"]["fits"]
+    certificate, witness = witnessed(softmax, (x,), spoiled, 1)
+    (output,), log = certificate["outputs"], rechecked(certificate, witness)
+    assert "no one factor fits row 1" in output["reason"] and not output["violations"]
+    assert (log.verdict, log.faults) == ("fail", [])
+    output["common_factor"]["fits"] = True
+    assert "common_factor" in rechecked(certificate, witness).faults[0]
+
+
 def test_a_large_case_is_recomputed_in_part(monkeypatch):
     monkeypatch.setattr(choice, "GRAPH_WORK", 10_000 * choice.GRAPH_LEAF_WORK)
     certificate, witness = witnessed(torch.mm, (draw(70, 1000), draw(1000, 90)))

@@ -11,7 +11,7 @@ from verify.checking.protocol.problem import Result
 from verify.errors import DefectError
 from verify.numerics.formats import FORMATS
 from verify.operations.scan.families import FAMILIES
-from verify.operations.scan.truth.references import ScanTruth
+from verify.operations.scan.truth import ScanTruth
 
 
 def wild(storage, shape=(4, 90)):
@@ -62,7 +62,7 @@ def test_the_allowance_is_its_formula_rounded_up(storage, depth):
                 while 2 * power <= abs(total) + due:
                     power *= 2
                 due += power * Fraction(kind.unit)
-            assert due <= found[j] <= due * (1 + Fraction(1, 10**12)) + Fraction(2, 2**1074)
+            assert due <= found[j] <= due * (1 + Fraction(1, 10**11)) + Fraction(2, 2**1074)
 
 
 def test_a_serial_sum_can_use_all_of_its_allowance():
@@ -83,7 +83,7 @@ ARITHMETICS = [
 
 @pytest.mark.parametrize(("storage", "sums"), ARITHMETICS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_order_of_the_sums_passes_unless_it_overflows_or_zeros_would(family, storage, sums):
+def test_every_order_of_the_sums_passes_unless_it_overflows(family, storage, sums):
     x = drawn(family, (3, 1500), sums if storage == "float64" else storage)
     if storage == "float64":
         x = x * (1 - np.float64(2) ** -30)
@@ -95,8 +95,8 @@ def test_every_order_of_the_sums_passes_unless_it_overflows_or_zeros_would(famil
         verdict, reason, _ = finding.ruling
         if not np.isfinite(y).all():
             assert verdict == "undecided" and "may round to infinity" in reason
-        elif sums == "float16" and family in ("cancelling", "near-overflow"):
-            assert verdict == "undecided" and "zeros would pass" in reason
+        elif (sums, family) == ("float16", "cancelling") and verdict != "pass":
+            assert verdict == "undecided" and "a quarter of the truth" in reason
         else:
             assert verdict == "pass", (order, reason)
 

@@ -31,6 +31,25 @@ def test_an_undeclared_depth_leaves_three_verdicts():
     assert declared == ["fail", "pass", "pass"]
 
 
+def verdict_of(x, y):
+    return api.check(api.Scan(x), y.astype("f4"), backend="cpu", budget=1, rows=[0]).verdict
+
+
+@pytest.mark.parametrize("family", ["drifting", "centred"])
+def test_a_long_scan_that_turns_exclusive_is_no_pass_though_a_serial_loop_is(family):
+    """On drifting data the two errors are of one size."""
+    x = drawn(family, (1, 200_000), "float32")
+    y = np.cumsum(x, axis=1, dtype="f8")
+    y[:, 100_000:] -= x[:, 100_000:]
+    assert (verdict_of(x, y), verdict_of(x, serial(x))) == ("suspect", "pass")
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_equal_terms_may_drift_at_any_scale(scale):
+    x = np.full((1, 3000), 0.1 * scale)
+    assert {judged(scan_case(x, depth="any"), order(x)).verdict for order in ORDERS} == {"pass"}
+
+
 @pytest.mark.parametrize("name", ["scan-faults-f16", "scan-faults-bf16"])
 def test_each_planted_fault_fails_both_ways_and_no_correct_order_does(cpu, name):
     case = cases.load(name)
@@ -129,7 +148,7 @@ def test_a_narrow_result_is_excused_only_where_it_may_overflow():
 def test_the_bound_holds_where_only_the_sum_of_sizes_overflows():
     case = scan_case(np.array([1e308, -1e308]))
     verdicts = [judged(case, np.array([1e308, last])).verdict for last in (0, 2.2e292, 2.3e292)]
-    assert verdicts == ["pass", "pass", "fail"]
+    assert verdicts == ["pass", "suspect", "fail"]
 
 
 def test_probes_keep_their_gaps_small_and_fill_the_first_axis():

@@ -6,7 +6,7 @@ from verify.operations import cases
 from verify.operations.softmax.inspections import intermediates, trace
 from verify.operations.softmax.kernels.launches import NOTES, PHASES
 from verify.operations.softmax.plan.variants import VARIANTS
-from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.operations.softmax.truth import SoftmaxTruth
 
 
 def in_order(listed, rows=2, tiles=3):

@@ -70,6 +70,7 @@ def _lenient(certificate, witness):
         (lambda c, w: c["outputs"][0].update(row_l1=[0.0, 1e-20]), "row_l1"),
         (lambda c, w: c["outputs"][0].update(row_l1=[0.5, None]), "row_l1"),
         (lambda c, w: c["settings"].update(exp_ulps="5"), "formula"),
+        (lambda c, w: c["settings"].update(exp_ulps="1"), "formula"),
         (lambda c, w: c["plan"].update(rescales=0), "rescales"),
         (lambda c, w: c.update(operation="rms-softmax"), "epsilon"),
     ],

@@ -62,6 +62,38 @@ def test_an_undeclared_order_leaves_three_verdicts():
     assert judged(softmax_case(x), y * np.float32(1.01)).verdict == "fail"
 
 
+@pytest.mark.parametrize("spread", [1, 10])
+def test_a_wide_softmax_that_is_off_by_a_small_factor_is_no_pass(spread):
+    x = np.random.default_rng(0).normal(0, spread, (1, 65536)).astype("f4")
+    y = scipy.special.softmax(x.astype("f8"), 1)
+    results = ((y * factor).astype("f4") for factor in (1, 1 + 2e-5, 1 - 2e-5))
+    found = (api.check(api.Softmax(x), own, backend="cpu", budget=1) for own in results)
+    assert [own.verdict for own in found] == ["pass", "suspect", "suspect"]
+
+
+def test_the_drift_of_a_serial_loop_passes_but_excuses_no_other_factor():
+    x = drawn("uniform", (1, 9000))
+    y, truth = serial(x), scipy.special.softmax(x.astype("f8"), 1)
+    assert 135 < (y.sum(dtype="f8") - 1) * 2**24 < 200
+    mirrored = (2 * truth - y).astype("f4")
+    assert [judged(softmax_case(x), own).verdict for own in (y, mirrored)] == ["pass", "suspect"]
+
+
+@pytest.mark.parametrize(
+    ("offset", "shape", "verdict"),
+    [
+        (0, (50, 3), "pass"),
+        (20, (50, 1000), "pass"),
+        (500, (50, 30), "suspect"),
+        (1e4, (50, 30), "fail"),
+    ],
+)
+def test_a_softmax_by_logsumexp_passes_until_its_maximum_costs_it_digits(offset, shape, verdict):
+    x = drawn("uniform", shape) + np.float32(offset)
+    found = judged(softmax_case(x), np.exp(x - scipy.special.logsumexp(x, 1, keepdims=True)))
+    assert found.verdict == verdict and ("logsumexp" in found.reason) == (verdict == "suspect")
+
+
 def test_a_rescale_at_each_step_is_never_failed_undeclared():
     x = (np.arange(3000, dtype="f4") / 2**14)[None]
     y = online(x) * np.float32(1 + 3000 * 4 * 2.0**-24)  # As if each exp were 2 ulps low.
@@ -191,9 +223,8 @@ def test_merges_with_empty_lanes_fail_no_probe(rescales):
     found = api.check(
         api.Softmax(drawn("uniform", (1, 9)), arithmetic=declared), merged, backend="cpu"
     )
-    assert found.verdict == "suspect" and not found.function.probes.failure
-    # Undeclared, it is past the usual order's allowance. Declared, only past the trial runs.
-    assert ("rescales" if rescales is None else "plain evaluation") in found.reason
+    assert not found.function.probes.failure
+    assert found.verdict == ("suspect" if rescales in (None, 100) else "pass")
 
 
 def test_an_epsilon_that_vanishes_excuses_a_nan():

@@ -66,12 +66,13 @@ def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> 
 def _fit(difference: Floats, doubt: Floats, balls: Balls, unshared: Floats, rows: slice) -> _Fit:
     """An element with truth y and error d allows the factors 1 + (d +- unshared) / y.
 
-    Only elements whose `high` is within 2^-51 of y take part. `pad` covers that, the doubt in d,
+    Only elements whose `high` is within 2^-19 of y take part. `pad` covers that, the doubt in d,
     and the four roundings on the way to each end. A NaN proves nothing.
     """
     centre, half = difference / balls.high, unshared / balls.high
-    pad = (np.abs(centre) + half) * 2.0**-48 + 2 * doubt / balls.high
-    counts = (balls.radius <= balls.high * 2.0**-52) & np.isfinite(half)
+    width = balls.radius / balls.high
+    pad = (np.abs(centre) + half) * (2.0**-48 + 2 * width) + 2 * doubt / balls.high
+    counts = (balls.high > 0) & (width <= 2.0**-20) & np.isfinite(half)
     low, high = np.where(counts, centre - half, -np.inf), np.where(counts, centre + half, np.inf)
     pad = np.where(counts, pad, 0.0)
     all_fit = bool(((low + pad).max(axis=1) <= (high - pad).min(axis=1)).all())

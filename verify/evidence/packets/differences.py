@@ -28,8 +28,8 @@ _ESTIMATES = (
     "margin",
     "profile",
 )
-# Data, outputs and the enclosure have the same bits everywhere.
-_EXACT = ("input", "inputs", "accept", "settings", "values", "high", "low")
+# Data, outputs and the enclosure's leading words have the same bits everywhere.
+_EXACT = ("input", "inputs", "accept", "settings", "values", "high")
 
 
 def differences(operation: Operation, stated: Any, found: Any, place: str) -> Iterator[str]:

@@ -20,6 +20,7 @@ from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, INTEGER
 
 _ARITHMETIC: dict[str, Any] = {"add": np.add, "multiply": np.multiply, "divide": np.divide}
+PLAIN = _ARITHMETIC | one_word.FUNCTIONS
 _DIVISION = Accuracy(2)  # As by a reciprocal, or by CUDA's fast division.
 _LARGEST_SHIFT = 1024.0
 
@@ -157,7 +158,8 @@ def _centre(step: Step, operands: Sequence[Value]) -> Rounded:
     return apply(name, x.centre)
 
 
-def _enclose(step: Step, *operands: Value) -> Value:
+def enclose(step: Step, *operands: Value) -> Value:
+    """If the node's roundings are counted, they are left out."""
     name, x = step.node.primitive, [own.high for own in operands]
     (high, low), error = _centre(step, operands)
     radii, reaches, variances = ([or_zero(own[plane]) for own in operands] for plane in (2, 3, 4))
@@ -166,11 +168,15 @@ def _enclose(step: Step, *operands: Value) -> Value:
     if any(own.radius is not None for own in operands):
         radius = up(_spread(name, x, radii) + error)
     if any(own.reach is not None for own in operands):
-        reach, variance = up(_spread(name, x, reaches) + error), _carried(name, x, variances, high)
+        reach = up(_spread(name, x, reaches) + error)
+    if any(own.variance is not None for own in operands):
+        variance = _carried(name, x, variances, high)
 
     size, inside = np.abs(high), _inside(name, x)
     if step.format is INTEGER:  # The centre and all that it stands for are integers.
         radius, reach, variance = np.floor(radius), np.floor(reach), variance + np.zeros_like(size)
+    elif step.node.roundings is not None:
+        variance = variance + np.zeros_like(size)
     else:
         beyond = with_overflow(step, step.format, size, reach, variance)
         reach = up(reach + _worst(step, x, reaches, size + reach)) + beyond
@@ -214,10 +220,10 @@ def _is_certain(name: str, operands: Sequence[Value], bounds: Sequence[Plane]) -
 
 def _trial(step: Step, noise: Noise, *x: Floats) -> Floats:
     name = step.node.primitive
-    result: Floats = (_ARITHMETIC | one_word.FUNCTIONS)[name](*x)
+    result: Floats = PLAIN[name](*x)
     if step.format is INTEGER:
         return result
     return result + noise(result, _deviation(step, x, result))
 
 
-RULES = dict.fromkeys([*_ARITHMETIC, *FUNCTIONS], Rule(_enclose, _trial, is_elementwise=True))
+RULES = dict.fromkeys([*_ARITHMETIC, *FUNCTIONS], Rule(enclose, _trial, is_elementwise=True))

@@ -39,6 +39,11 @@ def _growth(x: Floats, w: Plane) -> Plane:
     return np.exp(x + w)
 
 
+def _rise(r: Plane, slope: Plane) -> Plane:
+    """e^(x + r) - e^x is e^(x + r) (1 - e^-r)."""
+    return -np.expm1(-r) * slope
+
+
 def _wave(derivative: Callable[[Floats], Floats]) -> Function:
     """The derivative is 1-Lipschitz, and its library errs by less than 2^-40."""
 
@@ -52,9 +57,8 @@ def _wave(derivative: Callable[[Floats], Floats]) -> Function:
 # a sigmoid from the fast exp, and PyTorch's erf on a CPU has only an absolute accuracy.
 _FAST_EXP, _FAST_LOG = Accuracy(2, 1.173), Accuracy(3, 0, 2**2.59)
 FUNCTIONS = {
-    # e^(x + r) - e^x is e^(x + r) (1 - e^-r), which is less than the slope.
-    "exp": Function(_growth, lambda _, slope: slope, Accuracy(2), _FAST_EXP),
-    "expm1": Function(_growth, lambda _, slope: slope, Accuracy(2), Accuracy(2, 1.173, 4)),
+    "exp": Function(_growth, _rise, Accuracy(2), _FAST_EXP),
+    "expm1": Function(_growth, _rise, Accuracy(2), Accuracy(2, 1.173, 4)),
     "log": Function(
         lambda x, w: _over(x - w), lambda *_: np.inf, Accuracy(1), _FAST_LOG, lambda x: x
     ),

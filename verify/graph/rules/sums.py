@@ -218,7 +218,7 @@ def _enclose(step: Step, *operands: Value) -> Value:
     found = Value(high, low, known(radius), known(reach), np.fmin(variance, VAST))
     if not is_finite:
         found = _with_infinities(form, given, addend, found)
-    return found if np.isfinite(high).all() else _unless_overflowed(found, high)
+    return found if np.isfinite(high).all() else unless_overflowed(found, high)
 
 
 def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest: Value) -> Value:
@@ -238,7 +238,7 @@ def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest
     return Value(choose(is_special, plain, rest.high), low, bounds[0], bounds[1], variance)
 
 
-def _unless_overflowed(found: Value, total: Floats) -> Value:
+def unless_overflowed(found: Value, total: Floats) -> Value:
     radius, reach = (choose(np.isfinite(total), or_zero(own), np.inf) for own in found[2:4])
     return found._replace(radius=radius, reach=reach)
 

@@ -25,7 +25,7 @@ OPERATION = Operation(
     _plan,
     kernels={**OURS, **CONTROLS},
     records=(record.FilterPlan, SeriesPlan),
-    exact_fields=("operator", "direction", "polynomials"),
+    exact_fields=("operator", "direction", "polynomials", "low"),
     estimated_fields=("tail_curve", "disc"),
     labels=labels,
     plot_data=plot_data,

@@ -7,7 +7,7 @@ import numpy as np
 
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
-from verify.graph import interpreter, one_word, two_words
+from verify.graph import factors, interpreter, one_word, recurrences, two_words
 from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
 from verify.graph.rounding import ALL_FORMATS, RMS, Declared, Doubts
@@ -56,12 +56,22 @@ class Evaluation:
 
     def _enclose(self, words: ModuleType) -> None:
         self._words, self.doubts, count = words, Doubts(), len(self.trace.outputs)
-        self._graph = self._chunked(self.trace.graph)
+        graph, totals = self.trace.graph, self._denominators()
+        self._graph = self._chunked(graph._replace(outputs=[*graph.outputs, *totals.values()]))
         with working("Enclosing the reference"):
             values = interpreter.enclose(
                 self._graph, self.backend, self._declared, words, self.doubts
             )
-        self.values, self.guards = values[:count], values[count:]
+        self.values, self.guards = values[:count], values[count : len(graph.outputs)]
+        self.denominators = dict(zip(totals, values[len(graph.outputs) :], strict=True))
+
+    def _denominators(self) -> dict[int, int]:
+        """Of each output that is a softmax, unless a recurrence's error may be added to it."""
+        graph = self.trace.graph
+        outputs = enumerate(graph.outputs[: len(self.trace.outputs)])
+        found = {at: total for at, own in outputs if (total := factors.denominator(graph, own))}
+        units = recurrences.units(graph, self._declared) if found else []
+        return {at: total for at, total in found.items() if not units[at]}
 
     def _chunked(self, graph: Graph) -> Graph:
         return chunked(graph, room(self.backend) // (1 if self._words is one_word else 4))

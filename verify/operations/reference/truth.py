@@ -16,6 +16,7 @@ from verify.checking.protocol.truth import (
     ReferenceOutput,
     Truth,
 )
+from verify.graph import factors
 from verify.graph.audit import Auditor
 from verify.graph.values import VAST, up
 from verify.numerics.arrays import Floats, Indices
@@ -78,15 +79,26 @@ class GraphTruth(Truth):
         # The model leaves out an overflow that ends well, as in 1 / (1 + exp(x)).
         deviation = np.where(is_unbounded & (error < np.inf), np.fmax(deviation, error), deviation)
         self._own, self._deviation = None if count else own, np.fmin(deviation, allowance)
+        unshared = self._unshared(allowance)
         return ReferenceOutput(
             Balls(np.where(is_special, 0.0, high), low, radius),
             np.where(is_special & (reach == 0), 0.0, allowance),
             overflow_reason=reason,
             overflow_signs=is_excused.astype(np.int8) * (UPWARD | DOWNWARD),
+            is_distribution=unshared is not None,
+            unshared=unshared,
             advice=advice,
             is_modelled=True,
             not_finite=np.where(is_special, high, 0.0) if is_special.any() else None,
         )
+
+    def _unshared(self, allowance: Floats) -> Floats | None:
+        if (total := self._evaluation.denominators.get(self._number)) is None:
+            return None
+        graph, y = self._evaluation.trace.graph, self._evaluation.values[self._number]
+        allowance = allowance.reshape(y.high.shape)
+        found = factors.of_a_quotient(graph, graph.outputs[self._number], y, total, allowance)
+        return self._matrix(found)
 
     def trials(self) -> list[Deviations]:
         def run(seed: int) -> Floats:

@@ -37,7 +37,7 @@ class Ours(NamedTuple):
         if not isinstance(backend, Gpu):
             return [Path(inspect.getfile(self.on_cpu))]
         root = data_folder("kernels")
-        own = sorted(path for path in root.glob(f"{self.folder}/*") if path.stem != "enclose")
+        own = sorted(root.glob(f"{self.folder}/*"))
         return [root / "overlap.cuh", root / "storage.cuh", *own]
 
 

@@ -25,7 +25,7 @@ from verify.operations.scan.plan import planner
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
-from verify.operations.scan.truth.references import ScanTruth
+from verify.operations.scan.truth import ScanTruth
 
 
 def _in_numpy(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:

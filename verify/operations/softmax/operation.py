@@ -26,8 +26,7 @@ from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
 from verify.operations.softmax.plan.variants import VARIANTS
 from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
-from verify.operations.softmax.truth.enclosure import enclose
-from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.operations.softmax.truth import SoftmaxTruth
 
 _AUTO = Ours("softmax", controls)  # No twin: a GPU's exp has its own bits.
 OURS = {"auto": _AUTO} | dict.fromkeys(VARIANTS, _AUTO._replace(backends=("cuda",)))
@@ -53,7 +52,8 @@ class Planned(RowPlan):
         return [
             f"The truth is the exact softmax of each row as given{scaled}.",
             "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
-            "underflow, which were self-tested. It calls no library's exponential.",
+            "underflow, which were self-tested. Only its radii and allowances use a library's "
+            "exponential, which is taken to err by under 16 ulps.",
             f"The allowance is that of a kernel in {problem.arithmetic.describe()} that subtracts "
             f"a maximum, divides each row by one sum, and stores to nearest: {self.headline()}.",
             f"That the kernel's exp is within {problem.exp_ulps} ulps, or gives zero below the "
@@ -65,8 +65,7 @@ class Planned(RowPlan):
             "A sum of positive terms, none of which meets more than d additions, errs by a factor "
             "of at most (1 + u)^d (Wilkinson, 1963).",
             "TwoSum and TwoProd are error-free (Knuth, 1969; Dekker, 1971).",
-            "Taylor's theorem bounds the exponential's series, and Hoelder's inequality what the "
-            "arguments' errors do to the denominator.",
+            "Taylor's theorem bounds the exponential's series.",
         ]
 
     def dispatcher(self, kernel: str, memory: Memory) -> Dispatcher:
@@ -92,8 +91,7 @@ class Planned(RowPlan):
         yield SoftmaxTruth(self.problem, backend)
 
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
-        x = backend.upload(self.problem.input)
-        return {"enclosure": functools.partial(enclose, x, self.problem.epsilon, backend)}
+        return {"enclosure": functools.partial(SoftmaxTruth, self.problem, backend)}
 
     def inspections(self, backend: Backend, kernels: Collection[str]) -> Iterable[Inspection]:
         from verify.operations.softmax.inspections.suite import inspect

@@ -40,7 +40,12 @@ def recheck_reference(certificate: Json, witness: Json, log: Log) -> list[Recomp
             log.leave("the truth of elements on which the replay's own intervals grew too wide")
         if claims["audit"] and claims["audit"]["cone"]:
             log.leave("the enclosure's balls at which the audit cut its cones")
-        found.append(Recomputed({}, {}, {}, None, elements=known))
+        is_softmax = "unshared" in shown
+        found.append(
+            Recomputed(
+                {}, {}, {}, None, None, is_softmax, {} if is_softmax else None, elements=known
+            )
+        )
     _recheck_inputs(certificate, graph, log)
     log.leave("a reference's allowance and expected error, which are taken as stated")
     log.leave("that the stored graph is the one that the reference's code gives")

@@ -48,7 +48,9 @@ def whole_rows(certificate: Json, witness: Json, log: Log) -> dict[int, list[flo
     labels = [(output["name"], output["theta"]) for output in outputs]
     log.require(labels in ([], [("value", None)]), "the outputs' names")
     has_cone = any(output["audit"] and output["audit"]["cone"] for output in outputs)
-    log.require(not has_cone, "its rows have no cone")
+    log.require(certificate["format"] > 1 or not has_cone, "its rows have no cone")
+    if has_cone:
+        log.leave("the enclosure's balls at which the audit cut its cones")
     return rows
 
 
@@ -74,7 +76,10 @@ def gamma_bounds(unit: Fraction, count: int) -> Interval:
 
 
 def stored_step(error: Interval, size: Interval, settings: Json) -> Interval:
-    """Half an ulp of the storage type, for a sum with this error and a truth of this size."""
+    """Half an ulp of the storage type, for a sum with this error and a truth of this size.
+
+    What flushing may lose counts only in the high end.
+    """
     storage, sums = FORMATS[settings["storage"]], FORMATS[settings["accumulate"]]
     if storage.contains(sums):
         return point(Fraction(0))
@@ -83,4 +88,5 @@ def stored_step(error: Interval, size: Interval, settings: Json) -> Interval:
         half *= 1 + FORMATS["float32"].unit / storage.unit
     least = storage.underflow(True) / 2 if settings["flush"] == "true" else Fraction(0)
     reaches = size.low + error.low, (size.high + error.high) * (1 + SUMMED)
-    return Interval(*(max(half * storage.ulp(reach), least) for reach in reaches))
+    low, high = (half * storage.ulp(reach) for reach in reaches)
+    return Interval(low, max(high, least))

@@ -27,7 +27,8 @@ def recheck_scan(certificate: Json, witness: Json, log: Log) -> list[Recomputed]
         if found.outer is not None and outer is not None:
             found.outer[row] = [bounds_of.allowance(outer, *place) for place in sums]
         found.peak[row] = mass + bounds_of.allowance(len(x), len(x) - 1, mass, mass, moves[-1]).high
-    return [found]
+    left = "what a scan's allowance grants for underflow and a rounded input, which is only bounded"
+    return [found._replace(only_bounded=left)]
 
 
 def _running(x: list[float], columns: list[int]) -> list[Fraction]:
@@ -71,7 +72,7 @@ class _ScanBounds:
             self.gammas[count] = gamma_bounds(sums.unit, count)
         flushed = column * sums.underflow(True) / 2 if self.flush else ZERO
         lost, gamma = moved + flushed, self.gammas[count]
-        least = lost + gamma.low * (mass + lost)
+        least = flushed + gamma.low * (mass + flushed)  # A term may move by less than `moved` says.
         most = lost + (column + 1) * TINY_SLACK
         most = (most + gamma.high * (mass + most)) * (1 + SUMMED)
         step = stored_step(Interval(least, most), point(abs(total)), self.settings)

@@ -17,6 +17,10 @@ from verify.replay.softmax.decay import ROW_CONTEXT, decay
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
 _RELATIVE_ERROR = Fraction(1, 10**34)
 _FARTHEST, _NEGLIGIBLE = 1100, TWO**-1500
+_ONLY_BOUNDED = (
+    "what a softmax's allowance grants for its arguments' errors and for underflow, which is only "
+    "bounded, and not even that where it is a third of the truth or more"
+)
 
 
 class _TrueRow(NamedTuple):
@@ -36,20 +40,17 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
     unshared: dict[int, list[Interval]] = {}
     outer = planes[1] if len(orders) > 1 else None
     found = Recomputed({}, planes[0], {}, point(INF), outer, True, None if is_rms else unshared)
+    widest = INF if certificate["format"] == 1 else Fraction(1, 3)
     is_stored = evidence["type"] == settings["storage"]
     for row, x in whole_rows(certificate, witness, log).items():
         true = _true_row(x, columns, rational(settings["epsilon"]) if is_rms else None)
-        ends = [
-            SoftmaxRow(true.scale[n], Fraction(max(x)), true.denominator[1 - n], bool(n))
-            for n in (0, 1)
-        ]
+        figures = SoftmaxRow(true.scale.high, Fraction(max(x)), true.denominator.low)
         found.truth[row] = true.truth
         for plane, order in zip(planes, orders, strict=True):
-            low, high = (SoftmaxBound(settings, is_stored, end, order) for end in ends)
+            bound = SoftmaxBound(settings, is_stored, figures, order, widest)
             plane[row], unshared[row] = [], []
             for size, distance in zip(true.truth, true.distances, strict=True):
-                pairs = low.at(size.low, distance.low), high.at(size.high, distance.high)
-                whole, own = (Interval(*pair) for pair in zip(*pairs, strict=True))
+                whole, own = bound.at(size, distance)
                 step = stored_step(whole, size, settings)
                 for target, interval in ((plane, whole), (unshared, own)):
                     most = (interval.high + step.high) * (1 + SUMMED)
@@ -57,7 +58,7 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
             if plane is planes[0]:
                 is_bounded = all(interval.high < TWO**500 for interval in plane[row])
                 found.peak[row] = Fraction(1) if is_bounded else INF
-    return [found]
+    return [found._replace(only_bounded=_ONLY_BOUNDED)]
 
 
 def _softmax_orders(certificate: Json, log: Log) -> list[tuple[int, int]]:

@@ -13,8 +13,7 @@ from verify.checking.certificate import Verdict
 from verify.numerics.arrays import Floats, beside, host
 from verify.operations.softmax.kernels.launches import NOTES
 from verify.operations.softmax.problem import Softmax
-from verify.operations.softmax.truth.allowance import expm1_above
-from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.operations.softmax.truth import SoftmaxTruth
 
 _SLACK = 2.0**-36  # Above gamma(32,768 + 20), of the largest tile.
 
@@ -28,8 +27,8 @@ def _references(
     problem: Softmax, truth: SoftmaxTruth, size: int
 ) -> Iterator[tuple[str, Floats, Floats | float]]:
     """For each intermediate result in `NOTES`: its name, its truth and its allowance."""
-    (balls, _, scales, totals), order = truth.enclosure, problem.orders[0]
-    bounds, sums = truth.row_bounds(order), problem.arithmetic.accumulate
+    (balls, allowance), rows = truth.references[0][:2], truth.rows
+    order, sums, totals = problem.orders[0], problem.arithmetic.accumulate, 1 / rows.reciprocals
     x = problem.input if problem.is_stored else problem.storage.round(problem.input)
     x = beside(x, balls.high)
     tile_maxima = host(_by_tile(x, size, -np.inf).max(axis=2))
@@ -37,15 +36,15 @@ def _references(
     yield "maxima", tile_maxima.max(axis=1, keepdims=True), 0.0
     if problem.epsilon:
         squares = host(_by_tile(x * x, size).sum(axis=2))
-        relative = expm1_above(np.array([(order.depth + 1) * sums.unit]))
+        relative = np.expm1((order.depth + 1) * sums.unit)
         yield "tile squares", squares, squares * relative + size * sums.eta
-        yield "scales", scales[:, None], (scales * expm1_above(bounds.scale_error))[:, None]
+        yield "scales", rows.scales, rows.scale_allowances
     # An element's allowance covers its exponential's error and a whole row's additions.
-    weights = np.ldexp(totals, -balls.scale)[:, None]
-    planes = balls.high, truth.references[0].allowance
-    exact, allowed = (host(_by_tile(plane, size).sum(axis=2)) * weights for plane in planes)
+    planes = balls.high, allowance
+    exact, allowed = (host(_by_tile(plane, size).sum(axis=2)) * totals for plane in planes)
     yield "tile sums", exact, allowed
-    yield "denominators", totals[:, None], (totals * expm1_above(bounds.shared))[:, None]
+    # The reciprocal's bound is on the size of a logarithm, so it holds for the denominator too.
+    yield "denominators", totals, totals * rows.reciprocal_allowances / rows.reciprocals
 
 
 def checked(

@@ -16,7 +16,7 @@ from verify.checking.results import as_stored
 from verify.numerics.arrays import DeviceArray, host
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.problem import Softmax
-from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.operations.softmax.truth import SoftmaxTruth
 
 REPLAYS, INPUTS = 1000, 8
 

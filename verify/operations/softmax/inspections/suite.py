@@ -13,7 +13,7 @@ from verify.operations.softmax.inspections.stress import Stress
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.launches import PHASES
 from verify.operations.softmax.problem import Softmax
-from verify.operations.softmax.truth.references import SoftmaxTruth
+from verify.operations.softmax.truth import SoftmaxTruth
 from verify.progress import track
 
 # By the FLAW of kernels/softmax/mega.cu.

@@ -1,0 +1,136 @@
+"""The truth of a scan, and its two limits. See docs/scan.md."""
+
+import bisect
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.backends.cpu import Cpu
+from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, Balls, ReferenceOutput
+from verify.graph.nodes import Graph, Roundings
+from verify.graph.rounding import RMS
+from verify.graph.values import Plane
+from verify.numerics.arrays import Floats, Indices, finite_or_zero
+from verify.numerics.outward import UNIT
+from verify.operations.rowwise.graphs import RowGraph
+from verify.operations.rowwise.truth import RowTruth, allowance_of, planes_of
+from verify.operations.scan.problem import Scan
+
+_LARGEST_STEP = 8  # In deviations, from one column's error to the next in a serial loop.
+
+
+def _sums(graph: RowGraph, depth: int, is_modelled: bool = False) -> int:
+    arithmetic = graph.problem.arithmetic
+    flushed = arithmetic.accumulate.tiny if arithmetic.flush else 0.0
+    return graph.step("cumsum", graph.loaded(), roundings=Roundings(depth, is_modelled, flushed))
+
+
+class ScanTruth(RowTruth):
+    def __init__(self, problem: Scan) -> None:
+        """It is computed on the CPU, where running sums are exact in two words."""
+        super().__init__(problem, Cpu())
+        self._problem, (passing, outer) = problem, problem.depths
+        signs = np.zeros(self._x.shape, np.int8)
+
+        def block(rows: slice) -> list[Plane]:
+            graph = RowGraph(problem, self._x[rows])
+            sums = [_sums(graph, passing, True), *([_sums(graph, outer)] if outer else [])]
+            y, *deeper, unstored = self._enclose(graph.finish(*map(graph.stored, sums), sums[-1]))
+            self._mark_overflow(self._x[rows], y.high, allowance_of(unstored), signs[rows])
+            return [*planes_of(y), *map(allowance_of, deeper)]
+
+        found = self._by_blocks(block, [problem.width] * (6 if outer else 5))
+        high, low, radius, allowance, self._deviation, *deeper = found
+        self.is_finite = bool(np.isfinite(high).all() and np.isfinite(radius).all())
+        reference = ReferenceOutput(
+            Balls(high, low, radius),
+            allowance,
+            any_order=AnyOrder(deeper[0], self._needed) if outer else None,
+            is_modelled=True,
+        )
+        if signs.any():
+            reason = self._overflow(high, signs)
+            reference = reference._replace(overflow_signs=signs, overflow_reason=reason)
+        self.references = [reference]
+
+    def _graph(self, x: Floats) -> Graph:
+        graph = RowGraph(self._problem, x)
+        return graph.finish(graph.stored(_sums(graph, self._problem.depths.passing, True)))
+
+    def _mark_overflow(
+        self, x: Floats, total: Floats, error: Floats, signs: NDArray[np.int8]
+    ) -> None:
+        """A partial sum is at most that of the terms of its sign, and their error. A number of
+        less size than a limit here does not round to infinity."""
+        kinds = self._arithmetic.accumulate, self._arithmetic.storage
+        sum_limit, store_limit = (kind.largest * (1 + kind.unit / 4) for kind in kinds)
+        if 4 * (np.abs(x).sum(axis=1).max() + error.max()) < min(sum_limit, store_limit):
+            return
+        growth = 1 + (2 * np.arange(x.shape[1]) + 8) * UNIT
+        slack = error * growth + np.abs(total) * (growth - 1)
+        for bit, sign in ((UPWARD, 1), (DOWNWARD, -1)):
+            peak = (np.maximum(sign * x, 0).cumsum(axis=1) + error) * growth
+            signs[~((peak < sum_limit) & (sign * total + slack < store_limit))] |= bit
+
+    def _overflow(self, truth: Floats, signs: NDArray[np.int8]) -> str:
+        storage, sums = self._problem.storage, self._arithmetic.accumulate
+        beyond = ~(np.abs(truth) <= storage.largest)
+        first = int((beyond if beyond.any() else signs > 0).argmax())
+        place, total = self._problem.outputs[0].place(first), float(truth.flat[first])
+        if beyond.any():
+            value = f"is {total:.6g}," if math.isfinite(total) else "is"
+            cause = f"the true sum at {place} {value} beyond {storage.name}'s {storage.largest:.6g}"
+        else:
+            cause = f"at {place}, a correct kernel's sums in {sums.name} may round to infinity"
+        return (
+            f"{cause}, so an infinity there is no fault, and its error has no bound; no other "
+            "element fails; scale the input down, or use a wider type"
+        )
+
+    def _needed(self, places: Indices, errors: Floats) -> str:
+        """Each row's depth is sought only if the deepest so far is not enough for it."""
+        width, depth = self._problem.width, self._problem.depths.passing
+        for rows in self._blocks:
+            start, stop = np.searchsorted(places, [rows.start * width, rows.stop * width])
+            at, own = places[start:stop] - rows.start * width, errors[start:stop]
+
+            def suffices(
+                depth: int, rows: slice = rows, at: Indices = at, own: Floats = own
+            ) -> bool:
+                graph = RowGraph(self._problem, self._x[rows])
+                (y,) = self._enclose(graph.finish(graph.stored(_sums(graph, depth))))
+                return bool((own <= allowance_of(y).ravel()[at]).all())
+
+            if len(at) and not suffices(depth):
+                depth = bisect.bisect_left(range(width - 1), True, depth, key=suffices)
+        return (
+            f"it needs depth {depth}: if the kernel's is that large, declare it under "
+            '[arithmetic] (a serial loop\'s is "any"), and if it is not, declaring it gives a fail'
+        )
+
+    def _explained(self, rows: slice, error: Floats) -> Floats:
+        """Terms that are alike, or small, round the same way. A real serial loop shows that drift,
+        and a sum of less depth has its share of it.
+
+        With no depth declared, the kernel may be such a loop. Its error then grows in small steps,
+        unlike that of a term that is lost or misplaced.
+        """
+        x, sums, total = self._x[rows], self._arithmetic.accumulate, self.references[0].balls.high
+        serial = x.astype(sums.dtype).cumsum(axis=1, dtype=sums.dtype).astype(float)
+        drift = np.maximum.accumulate(finite_or_zero(np.abs(serial - total[rows])), axis=1)
+        passing, outer = self._problem.depths
+        bound = drift * np.minimum(passing / np.arange(1, x.shape[1] + 1), 1)
+        if outer and (np.abs(error) > bound).any():
+            deviation = np.maximum(self._deviation[rows][:, 1:], self._deviation[rows][:, :-1])
+            is_smooth = (np.abs(np.diff(error)) <= _LARGEST_STEP * deviation).all(
+                axis=1, keepdims=True
+            )
+            scale = np.abs(total[rows]).max(axis=1, keepdims=True)
+            walk = RMS * sums.unit * scale * np.sqrt(np.square(total[rows] / scale).cumsum(axis=1))
+            bound = np.where(is_smooth, drift + 2 * finite_or_zero(walk), bound)
+        return np.clip(error, -bound, bound)
+
+    def baseline(self) -> list[Floats]:
+        with np.errstate(all="ignore"):
+            return [np.cumsum(self._x, axis=1)]

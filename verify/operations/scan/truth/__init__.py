@@ -1,1 +1,0 @@
-"""The enclosure, the allowance and the audit."""

@@ -1,0 +1,148 @@
+"""The truth of a softmax, and its two limits. See docs/softmax.md."""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+from numpy.typing import NDArray
+
+from verify.backends.base import Backend
+from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, Balls, ReferenceOutput
+from verify.graph import factors
+from verify.graph.nodes import Graph
+from verify.graph.values import Plane, or_zero
+from verify.numerics.arrays import Floats, Indices, beside, host, row_blocks
+from verify.numerics.jit import over_blocks
+from verify.operations.rowwise.truth import RowTruth, allowance_of, planes_of
+from verify.operations.softmax import drift
+from verify.operations.softmax.graph import graph_of, lowered, needs_lifting, softmax
+from verify.operations.softmax.problem import Order, Softmax
+
+_COARSE = (
+    "the declared arithmetic is too coarse to bound some row's error; declare a tighter "
+    "[arithmetic], round the input to its storage type first, or set limits in [accept]"
+)
+_OFFSET = 32  # About the roundings of a softmax, beside those of its sum.
+_BY_LOGSUMEXP = (
+    "exp(x - logsumexp(x)) also loses digits on so large a maximum, so subtract it first"
+)
+
+
+class RowFigures(NamedTuple):
+    """Columns on the host, with the allowances of the passing order."""
+
+    scales: Floats
+    scale_allowances: Floats
+    reciprocals: Floats  # Of the sum of the exponentials less the maximum, unless it is lifted.
+    reciprocal_allowances: Floats
+
+
+class SoftmaxTruth(RowTruth):
+    def __init__(self, problem: Softmax, backend: Backend) -> None:
+        super().__init__(problem, backend)
+        self._problem, (passing, outer) = problem, problem.orders
+        orders = passing, outer or passing
+
+        def block(rows: slice) -> list[Plane]:
+            graph, is_lifted = graph_of(problem, x := self._x[rows]), needs_lifting(problem, x)
+            first, last = (softmax(graph, problem, own, is_lifted) for own in orders)
+            y, reciprocal, scale, widest, shared = self._enclose(graph.finish(*first, *last[:2]))
+            if is_lifted:
+                y, widest = lowered(y), lowered(widest)
+            found = [scale.high, allowance_of(scale), reciprocal.high, allowance_of(reciprocal)]
+            found += planes_of(y)
+            found += [allowance_of(widest)] if outer else []
+            if not problem.epsilon:  # Otherwise the scale's error is no common factor.
+                share = or_zero(shared.reach) / shared.high
+                most = found[-1] if outer else found[-2]
+                found.append(factors.unshared(y.high, or_zero(y.radius), most, share))
+            return found
+
+        count = 5 + bool(outer) + (not problem.epsilon)
+        found = self._by_blocks(block, [1] * 4 + [problem.width] * count)
+        self.rows = RowFigures(*map(host, found[:4]))
+        high, low, radius, allowance, self._deviation, *others = found[4:]
+        reference = ReferenceOutput(
+            Balls(high, low, radius),
+            allowance,
+            any_order=AnyOrder(others[0], self._needed) if outer else None,
+            is_distribution=True,
+            unshared=None if problem.epsilon else others[-1],
+            advice="" if allowance.max() < np.inf else _COARSE,
+            is_modelled=True,
+        )
+        if (overflows := self._may_overflow()).any():
+            advice = (
+                f"in {problem.outputs[0].row_name(int(overflows.argmax()))} a correct kernel's "
+                f"sums or scale may overflow {problem.arithmetic.accumulate.name} (use a wider "
+                "type, or an input and an epsilon nearer 1)"
+            )
+            risky = beside(np.repeat(overflows, problem.width, axis=1), high)
+            for plane in (allowance, self._deviation, *others):
+                plane[risky] = np.inf
+            reference = reference._replace(
+                overflow_signs=risky.astype(np.int8) * (UPWARD | DOWNWARD),
+                overflow_reason="that row's error has no bound, and no other row fails",
+                advice=advice,
+            )
+        self.references = [reference]
+
+    def _graph(self, x: Floats, order: Order | None = None) -> Graph:
+        graph = graph_of(self._problem, x)
+        return graph.finish(softmax(graph, self._problem, order or self._problem.orders[0]).result)
+
+    def _may_overflow(self) -> NDArray[np.bool_]:
+        """For each row, whether a correct kernel's squares, scale or denominator may overflow."""
+        arithmetic, width, squared = self._arithmetic, self._problem.width, self.rows.scales**2
+        vanishes = 4 * width * squared * arithmetic.underflow(arithmetic.accumulate) >= 1
+        fits = 4 * width * np.maximum(1 / squared, 1) < arithmetic.accumulate.largest
+        risky: NDArray[np.bool_] = ~fits | (vanishes & bool(self._problem.epsilon))
+        return risky
+
+    def _needed(self, places: Indices, errors: Floats) -> str:
+        """For the row whose error is farthest past its allowance."""
+        problem, (passing, outer) = self._problem, self._problem.orders
+        allowed, outer = host(self.references[0].allowance.reshape(-1)[places]), outer or passing
+        rows, columns = np.divmod(places, problem.width)
+        row = rows[(errors / allowed).argmax()]
+
+        def suffices(depth: int, rescales: int) -> bool:
+            (y,) = self._enclose(self._graph(self._x[row : row + 1], Order(depth, rescales)))
+            allowance = host(allowance_of(y))[0, columns[rows == row]]
+            return bool((errors[rows == row] <= allowance).all())
+
+        ways = []
+        if suffices(outer.depth, passing.rescales):
+            depths = range(outer.depth)
+            depth = bisect.bisect_left(depths, True, key=lambda n: suffices(n, passing.rescales))
+            ways.append(f"depth {depth}")
+        if outer.rescales > passing.rescales:
+            deep = passing.depth if suffices(passing.depth, outer.rescales) else outer.depth
+            count = bisect.bisect_left(range(outer.rescales), True, key=lambda n: suffices(deep, n))
+            ways.append(f"depth {deep} with {count} rescales")
+        advice = (
+            f"it needs {', or '.join(ways)}; for a pass or a fail, declare the kernel's depth and "
+            'rescales under [arithmetic] (a serial loop\'s depth is "any")'
+        )
+        is_offset = not problem.epsilon and abs(self._x[row].max()) > passing.depth + _OFFSET
+        return f"{advice}; {_BY_LOGSUMEXP}" if is_offset else advice
+
+    def _explained(self, rows: slice, error: Floats) -> Floats:
+        """Where there is no bound, any error may be a correct kernel's."""
+        (high, *_), allowance = self.references[0][:2]
+        found = drift.explained(self._problem, self._x[rows], high[rows], error)
+        return np.where(allowance[rows] < np.inf, found, error)
+
+    def baseline(self) -> list[Floats]:
+        x, epsilon = self._problem.input, self._problem.epsilon
+        found = np.empty_like(x)
+
+        def block(rows: slice) -> None:
+            with np.errstate(all="ignore"):
+                mean = np.square(x[rows]).mean(axis=1, keepdims=True) + float(epsilon or 0)
+                scaled = x[rows] / np.sqrt(mean) if epsilon else x[rows]
+                found[rows] = scipy.special.softmax(scaled, 1)
+
+        over_blocks(block, row_blocks(x), x)
+        return [found]
