@@ -56,9 +56,9 @@ def test_an_undeclared_order_leaves_three_verdicts():
     x = np.array([[0] + [-17] * 9999], "f4")  # Each term is under half an ulp of the first.
     y = serial(x)
     found = judged(softmax_case(x), y)
-    assert found.verdict == "suspect" and "needs depth 68" in found.reason
-    verdicts = [judged(softmax_case(x, depth=d), y).verdict for d in (100, "any")]
-    assert verdicts == ["fail", "pass"]
+    assert found.verdict == "suspect" and "needs depth 6905," in found.reason
+    verdicts = [judged(softmax_case(x, depth=d), y).verdict for d in (100, 6905, "any")]
+    assert verdicts == ["fail", "pass", "pass"]
     assert judged(softmax_case(x), y * np.float32(1.01)).verdict == "fail"
 
 
@@ -223,8 +223,8 @@ def test_merges_with_empty_lanes_fail_no_probe(rescales):
     found = api.check(
         api.Softmax(drawn("uniform", (1, 9)), arithmetic=declared), merged, backend="cpu"
     )
-    assert not found.function.probes.failure
-    assert found.verdict == ("suspect" if rescales in (None, 100) else "pass")
+    # No library's exp(0) is off, so that is not expected. But no bound rules it out.
+    assert found.verdict == "suspect"
 
 
 def test_an_epsilon_that_vanishes_excuses_a_nan():

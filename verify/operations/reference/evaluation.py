@@ -113,7 +113,13 @@ class Evaluation:
             estimate = np.where(np.isfinite(value.high), estimate, np.where(is_same, 0.0, np.inf))
         return value._replace(radius=np.fmin(or_zero(value.radius), estimate))
 
-    def trial(self, seed: int) -> list[Floats]:
+    def trial(
+        self, seed: int, declared: Declared | None = None, graph: Graph | None = None
+    ) -> list[Floats]:
+        """In other arithmetic or of another graph, no comparison is turned on purpose."""
+        if declared is not None or graph is not None:
+            graph, declared = self._chunked(graph or self.trace.graph), declared or self._declared
+            return interpreter.trial(graph, self.backend, declared, Doubts(), seed)
         if seed not in self._runs:
             self._runs[seed] = interpreter.trial(
                 self._graph, self.backend, self._declared, self.doubts, seed

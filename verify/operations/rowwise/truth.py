@@ -1,5 +1,7 @@
 """The truth of an operation along rows, from its graph, a block of rows at a time."""
 
+import bisect
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -72,6 +74,25 @@ class RowTruth(Truth):
 
         over_blocks(block, self._blocks, self._like)
         return planes
+
+    def _least(
+        self, places: Indices, errors: Floats, graph: Callable[[Floats, int], Graph], counts: range
+    ) -> int:
+        """The first count whose graph allows the errors at these ascending flat indices, or else
+        the range's stop. A block is searched only if the count so far is not enough for it."""
+        width, found = self._x.shape[1], counts.start
+
+        def suffices(rows: slice, part: slice, count: int) -> bool:
+            (y,) = self._enclose(graph(self._x[rows], count))
+            allowance = host(allowance_of(y)).ravel()[places[part] - rows.start * width]
+            return bool((errors[part] <= allowance).all())
+
+        for rows in self._blocks:
+            part = slice(*np.searchsorted(places, [rows.start * width, rows.stop * width]))
+            key = functools.partial(suffices, rows, part)
+            if found < counts.stop and part.start < part.stop and not key(found):
+                found = bisect.bisect_left(range(counts.stop), True, found + 1, key=key)
+        return found
 
     def trials(self) -> list[Deviations]:
         width, (high, low, _, _) = self._x.shape[1], self.references[0].balls

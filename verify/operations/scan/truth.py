@@ -1,6 +1,5 @@
 """The truth of a scan, and its two limits. See docs/scan.md."""
 
-import bisect
 import math
 
 import numpy as np
@@ -54,9 +53,10 @@ class ScanTruth(RowTruth):
             reference = reference._replace(overflow_signs=signs, overflow_reason=reason)
         self.references = [reference]
 
-    def _graph(self, x: Floats) -> Graph:
+    def _graph(self, x: Floats, depth: int | None = None) -> Graph:
         graph = RowGraph(self._problem, x)
-        return graph.finish(graph.stored(_sums(graph, self._problem.depths.passing, True)))
+        sums = _sums(graph, depth or self._problem.depths.passing, is_modelled=not depth)
+        return graph.finish(graph.stored(sums))
 
     def _mark_overflow(
         self, x: Floats, total: Floats, error: Floats, signs: NDArray[np.int8]
@@ -89,21 +89,8 @@ class ScanTruth(RowTruth):
         )
 
     def _needed(self, places: Indices, errors: Floats) -> str:
-        """Each row's depth is sought only if the deepest so far is not enough for it."""
-        width, depth = self._problem.width, self._problem.depths.passing
-        for rows in self._blocks:
-            start, stop = np.searchsorted(places, [rows.start * width, rows.stop * width])
-            at, own = places[start:stop] - rows.start * width, errors[start:stop]
-
-            def suffices(
-                depth: int, rows: slice = rows, at: Indices = at, own: Floats = own
-            ) -> bool:
-                graph = RowGraph(self._problem, self._x[rows])
-                (y,) = self._enclose(graph.finish(graph.stored(_sums(graph, depth))))
-                return bool((own <= allowance_of(y).ravel()[at]).all())
-
-            if len(at) and not suffices(depth):
-                depth = bisect.bisect_left(range(width - 1), True, depth, key=suffices)
+        depths = range(self._problem.depths.passing, self._problem.width - 1)
+        depth = self._least(places, errors, self._graph, depths)
         return (
             f"it needs depth {depth}: if the kernel's is that large, declare it under "
             '[arithmetic] (a serial loop\'s is "any"), and if it is not, declaring it gives a fail'

@@ -1,6 +1,6 @@
 """The truth of a softmax, and its two limits. See docs/softmax.md."""
 
-import bisect
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,15 +75,15 @@ class SoftmaxTruth(RowTruth):
         if (overflows := self._may_overflow()).any():
             advice = (
                 f"in {problem.outputs[0].row_name(int(overflows.argmax()))} a correct kernel's "
-                f"sums or scale may overflow {problem.arithmetic.accumulate.name} (use a wider "
-                "type, or an input and an epsilon nearer 1)"
+                f"sums or scale may overflow {problem.arithmetic.accumulate.name}, so its error "
+                "has no bound (use a wider type, or an input and an epsilon nearer 1)"
             )
             risky = beside(np.repeat(overflows, problem.width, axis=1), high)
             for plane in (allowance, self._deviation, *others):
                 plane[risky] = np.inf
             reference = reference._replace(
                 overflow_signs=risky.astype(np.int8) * (UPWARD | DOWNWARD),
-                overflow_reason="that row's error has no bound, and no other row fails",
+                overflow_reason="no other row fails",
                 advice=advice,
             )
         self.references = [reference]
@@ -101,31 +101,30 @@ class SoftmaxTruth(RowTruth):
         return risky
 
     def _needed(self, places: Indices, errors: Floats) -> str:
-        """For the row whose error is farthest past its allowance."""
         problem, (passing, outer) = self._problem, self._problem.orders
-        allowed, outer = host(self.references[0].allowance.reshape(-1)[places]), outer or passing
-        rows, columns = np.divmod(places, problem.width)
-        row = rows[(errors / allowed).argmax()]
+        outer, ways = outer or passing, []
 
-        def suffices(depth: int, rescales: int) -> bool:
-            (y,) = self._enclose(self._graph(self._x[row : row + 1], Order(depth, rescales)))
-            allowance = host(allowance_of(y))[0, columns[rows == row]]
-            return bool((errors[rows == row] <= allowance).all())
+        def least(order: Callable[[int], Order], start: int, most: int) -> int:
+            counts = range(start, most + 1)
+            return self._least(places, errors, lambda x, n: self._graph(x, order(n)), counts)
 
-        ways = []
-        if suffices(outer.depth, passing.rescales):
-            depths = range(outer.depth)
-            depth = bisect.bisect_left(depths, True, key=lambda n: suffices(n, passing.rescales))
+        def rescales_at(depth: int) -> int:
+            return least(lambda n: Order(depth, n), passing.rescales, outer.rescales)
+
+        depth = least(lambda n: Order(n, passing.rescales), passing.depth, outer.depth)
+        if depth <= outer.depth:
             ways.append(f"depth {depth}")
         if outer.rescales > passing.rescales:
-            deep = passing.depth if suffices(passing.depth, outer.rescales) else outer.depth
-            count = bisect.bisect_left(range(outer.rescales), True, key=lambda n: suffices(deep, n))
-            ways.append(f"depth {deep} with {count} rescales")
+            depth, count = passing.depth, rescales_at(passing.depth)
+            if count > outer.rescales:
+                depth, count = outer.depth, rescales_at(outer.depth)
+            ways.append(f"depth {depth} with {count} rescales")
         advice = (
             f"it needs {', or '.join(ways)}; for a pass or a fail, declare the kernel's depth and "
             'rescales under [arithmetic] (a serial loop\'s depth is "any")'
         )
-        is_offset = not problem.epsilon and abs(self._x[row].max()) > passing.depth + _OFFSET
+        offset = abs(self._x[places[0] // problem.width].max())
+        is_offset = not problem.epsilon and offset > passing.depth + _OFFSET
         return f"{advice}; {_BY_LOGSUMEXP}" if is_offset else advice
 
     def _explained(self, rows: slice, error: Floats) -> Floats:
