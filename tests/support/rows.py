@@ -1,10 +1,25 @@
 """Judging and witnessing a case of an operation along rows."""
 
 import json
+import math
+import re
 from pathlib import Path
+
+import pytest
 
 from verify.checking import checks
 from verify.evidence.packets.witness import Witness
+
+
+def largest_as_long(names):
+    """Bundled cases as parameters. Those whose names show over a million elements take seconds."""
+
+    def size(name):
+        return (
+            math.prod(map(int, shape.groups())) if (shape := re.search(r"(\d+)x(\d+)", name)) else 0
+        )
+
+    return [pytest.param(n, marks=[pytest.mark.long] if size(n) > 10**6 else []) for n in names]
 
 
 def judged(case, y, backend="cpu"):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import verify as api
+from tests.support.rows import largest_as_long
 from tests.support.scans import drawn, exact_sums, scan, scan_case
 from verify.backends.memory import GuardedMemory
 from verify.checking import checks
@@ -23,7 +24,7 @@ def bits(array):
     return host(array).view(f"u{array.itemsize}")
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", largest_as_long(CASES))
 def test_every_bundled_case_passes(backend, name):
     found = checks.check_kernel(cases.load(name), "auto", checks.Options(backend.name, budget=1))
     assert found.certificate.verdict == "pass", found.certificate.reason

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import verify as api
+from tests.support.rows import largest_as_long
 from tests.support.softmaxes import drawn, softmax_case
 from verify.backends.memory import Memory
 from verify.checking import checks, pipeline
@@ -27,7 +28,7 @@ def verdict(case, kernel, backend):
     return pipeline.verdict(case, backend, results), results.dispatch
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", largest_as_long(CASES))
 def test_the_cpu_kernel_passes_every_bundled_case(cpu, name):
     case = cases.load(name)
     assert verdict(case, "auto", cpu)[0] == "pass" and case.problem.hashes() == HASHES[name]

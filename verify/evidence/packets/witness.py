@@ -9,6 +9,7 @@ import numpy as np
 from verify import limits
 from verify.checking.case import Case
 from verify.checking.certificate import FORMAT, Output
+from verify.checking.judge.audited import sample_columns
 from verify.checking.judge.outputs import Finding
 from verify.checking.protocol.truth import ReferenceOutput
 from verify.numerics.arrays import Floats, host
@@ -40,11 +41,13 @@ class Witness:
         audits = [record.audit for record in records if record.audit]
         is_whole = sum(math.prod(output.shape) for output in problem.outputs) <= WHOLE_ELEMENTS
         if width > limits.UNSAMPLED_COLUMNS and not is_whole:
-            sampled = (column for audit in audits for column in audit.columns or ())
+            sampled = [column for audit in audits for column in audit.columns or ()]
+            if problem.aligned_input is not None:  # They cost a replay nothing more.
+                sampled += sample_columns(width, []).tolist()
             columns = sorted({*(index % width for index in places), *sampled})
         most_rows = WITNESSED_ELEMENTS // (len(columns or range(width)) * count)
         extremes = _unique(index // width for index in places)
-        rest = range(height) if is_whole else ()
+        rest = range(height) if is_whole else problem.notable_rows()
         wanted = _unique([*extremes, *(row for audit in audits for row in audit.rows), *rest])
         facts: Table = {"extremes": len(extremes) <= most_rows, "capped": len(wanted) > most_rows}
         if problem.aligned_input is not None:

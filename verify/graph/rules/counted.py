@@ -64,7 +64,7 @@ def _trial_elementwise(step: Step, noise: Noise, *x: Floats) -> Floats:
 def _cast(step: Step, x: Value) -> Value:
     """Rounding to nearest moves a number by at most half an ulp, and not at all if it is held.
 
-    If the operand may be wider than float32, its count is 2: it may be rounded to that on the way.
+    With a count of 2, the number may be rounded to float32 on the way.
     """
     kind, size, reach = step.format, finite_or_zero(np.abs(x.high)), or_zero(x.reach)
     most = up(size + reach)
@@ -83,11 +83,13 @@ def _cast(step: Step, x: Value) -> Value:
         is_subnormal = size - up(reach + np.abs(or_zero(x.low))) < least
         widened = choose(is_subnormal, np.maximum(widened, size), widened)
         deviation = choose(size < least, size, deviation)
-    variance = np.fmin(or_zero(x.variance) + deviation**2, VAST)
+    variance = np.fmin(or_zero(x.variance) + (_roundings(step).expected * deviation) ** 2, VAST)
     return x._replace(reach=known(up(widened)), variance=variance)
 
 
 def _trial_cast(step: Step, _: Noise, x: Floats) -> Floats:
+    if not _roundings(step).expected:
+        return x
     return choose(np.abs(x) < _roundings(step).absolute, 0.0, step.format.round(x))
 
 

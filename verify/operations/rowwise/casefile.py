@@ -79,7 +79,8 @@ def read_rows(
             f"the input is not all {storage.name}: the truth is of the values as given, and the "
             "allowance covers their rounding; round them first for a far tighter check"
         )
-    return RowProblem(x, arithmetic, depth, layout, is_stored, strides)
+    is_wider = not storage.contains(read_format("result", keys.result) or storage)
+    return RowProblem(x, arithmetic, depth, layout, is_stored, strides, is_wider)
 
 
 def _require_shape(shape: tuple[int, ...], layout: Layout) -> None:

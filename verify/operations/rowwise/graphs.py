@@ -46,10 +46,13 @@ class RowGraph:
         shape = self._graph.nodes[x].shape[0], 1
         return self._add(Node("negate", (self._add(Node("max", (x,), shape, None, (1,))),), shape))
 
-    def _cast(self, x: int, kind: Format, source: Format, least: float) -> int:
+    def _cast(
+        self, x: int, kind: Format, source: Format, least: float, is_expected: bool = True
+    ) -> int:
         is_twice = source is FLOAT64 and kind.precision < FLOAT32.precision
-        roundings = Roundings(1 + is_twice, 1, least if self.problem.arithmetic.flush else 0.0)
-        return self._add(Node("cast", (x,), self._graph.nodes[x].shape, kind.name, (), roundings))
+        flushed = least if self.problem.arithmetic.flush else 0.0
+        shape, roundings = self._graph.nodes[x].shape, Roundings(1 + is_twice, is_expected, flushed)
+        return self._add(Node("cast", (x,), shape, kind.name, (), roundings))
 
     def loaded(self) -> int:
         """The input, as a kernel may hold it in the type of its sums."""
@@ -64,7 +67,9 @@ class RowGraph:
 
     def stored(self, y: int) -> int:
         storage, sums = self.problem.storage, self.problem.arithmetic.accumulate
-        return y if storage.contains(sums) else self._cast(y, storage, sums, storage.tiny)
+        if storage.contains(sums):
+            return y
+        return self._cast(y, storage, sums, storage.tiny, not self.problem.is_result_wider)
 
     def finish(self, *outputs: int) -> Graph:
         return self._graph._replace(outputs=list(outputs))

@@ -10,6 +10,9 @@ from verify.backends.layout import Layout, Strides
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.numerics.arrays import Floats, digest
 from verify.numerics.formats import Arithmetic, Format
+from verify.replay.shapes import packed_room
+
+_NOTABLE = 8
 
 Depth: TypeAlias = int | Literal["any"] | None
 
@@ -34,6 +37,7 @@ class RowProblem(Problem):
     layout: Layout = field(default_factory=Layout)
     is_stored: bool = True  # Whether the storage type holds every element.
     given_strides: Strides | None = None  # For a user's function, unless a layout is declared.
+    is_result_wider: bool = False  # Than the storage type, so that it is not expected to be stored.
 
     @property
     def storage(self) -> Format:
@@ -75,6 +79,11 @@ class RowProblem(Problem):
             return Depths(serial if self.depth == "any" else min(self.depth, serial), None)
         blocked = 2 * (math.isqrt(serial) + 1)
         return Depths(blocked, serial) if blocked < serial else Depths(serial, None)
+
+    def notable_rows(self) -> list[int]:
+        """Evenly spread. A witness can hold more whole rows than an audit affords."""
+        count = min(self.rows, packed_room(self.width), _NOTABLE)
+        return [n * (self.rows - 1) // max(count - 1, 1) for n in range(count)]
 
     def fields(self) -> dict[str, Any]:
         """The fields by name, from which one operation builds its own problem."""
