@@ -246,6 +246,13 @@ def test_a_flushed_result_is_named_and_can_be_declared():
     assert judged(softmax_case(x, flush=True), y).verdict == "pass"
 
 
+def test_flushed_results_fit_their_rows_factor():
+    x = drawn("uniform", (3, 300), "float16")
+    y = in_sums(serial, x)
+    y[y < 2.0**-14] = 0
+    assert judged(softmax_case(x, flush=True, depth="any"), y).verdict == "pass"
+
+
 def test_a_scale_applied_by_division_is_allowed_for():
     x = np.zeros((1, 1 << 17), "f4")
     x[0, :2] = 923.08826, 920.3783

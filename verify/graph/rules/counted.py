@@ -81,7 +81,9 @@ def _cast(step: Step, x: Value) -> Value:
     widened = reach + error
     if least := _roundings(step).absolute:  # It may become zero instead.
         is_subnormal = size - up(reach + np.abs(or_zero(x.low))) < least
-        widened = choose(is_subnormal, np.maximum(widened, size), widened)
+        # A last cast's error must add to the reach, or `factors.unshared` would not hold.
+        to_zero = reach + np.minimum(most, least) if step.is_last else size
+        widened = choose(is_subnormal, np.maximum(widened, to_zero), widened)
         deviation = choose(size < least, size, deviation)
     variance = np.fmin(or_zero(x.variance) + (_roundings(step).expected * deviation) ** 2, VAST)
     return x._replace(reach=known(up(widened)), variance=variance)
