@@ -21,7 +21,6 @@ def test_it_rounds_as_the_format_does(kind, flush):
 def test_its_sums_are_those_of_a_serial_loop(kind):
     machine = Emulation(Arithmetic(kind, kind))
     a = np.random.default_rng(0).normal(size=(5, 200)).astype(kind.dtype)
-    assert np.array_equal(machine.running_sums(a.astype(float)), a.cumsum(1))
     matrix, y = scipy.sparse.csr_array(a.astype(float)), a[:1].T.astype(float)
     for run, way in ((0, slice(None)), (1, slice(None, None, -1))):
         found = machine.plus_product(np.zeros((5, 1)), matrix, y, run)

@@ -12,7 +12,7 @@ from verify.checking.case import CaseKeys
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Plan
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.checking.protocol.truth import AuditedRows, Balls, ReferenceOutput, Trials, Truth
+from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Arithmetic
 
 
@@ -50,7 +50,8 @@ class ProjectionTruth(Truth):
         def serial_sum(seed):
             return np.random.default_rng(seed).permutation(self.terms).cumsum(0, np.float32)[-1]
 
-        return [Trials(lambda seed: serial_sum(seed).astype(float), runs=8)]
+        shape = FLOAT32.unit * np.sqrt(np.square(self.terms).sum(axis=0))  # Runs give the scale.
+        return [Deviations(lambda _: shape, lambda seed: serial_sum(seed).astype(float))]
 
     def audit(self, rows, columns, budget):
         sums = [[sum(map(Fraction, self.terms[:, i, j])) for j in columns] for i in rows]

@@ -36,15 +36,6 @@ class Emulation:
     def stored(self, values: Floats | float) -> Floats:
         return _each_rounded(np.ravel(values), self._storage).reshape(np.shape(values))
 
-    def computed(self, values: Floats | float) -> Floats:
-        """Rounded to the accumulator's type."""
-        return _each_rounded(np.ravel(values), self._sums).reshape(np.shape(values))
-
-    def running_sums(self, terms: Floats) -> Floats:
-        """Prefix sums along the last axis, added serially in the accumulator's type."""
-        rows = np.ascontiguousarray(terms).reshape(-1, terms.shape[-1])
-        return _running_sums(rows, self._sums).reshape(terms.shape)
-
     def plus_product(self, start: Floats, matrix: Sparse, y: Floats, run: int) -> Floats:
         """start + matrix @ y, stored. Each product is stored, and added serially to `start`.
 
@@ -72,16 +63,6 @@ def _each_rounded(values: Floats, rounding: _Rounding) -> Floats:
     out = np.empty(len(values))
     for at in range(len(values)):
         out[at] = _rounded(values[at], rounding)
-    return out
-
-
-@compiled
-def _running_sums(terms: Floats, rounding: _Rounding) -> Floats:
-    out = np.empty(terms.shape)
-    for row in range(len(terms)):
-        total = 0.0
-        for column in range(terms.shape[1]):
-            out[row, column] = total = _rounded(total + terms[row, column], rounding)
     return out
 
 

@@ -88,8 +88,7 @@ def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> T
                 excused = excused | (part(reference.overflow_signs) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
             balls, fitted = _fitted(y, balls, list(map(part, limits)))
-            where = start, output.shape, reference.is_modelled and not criterion.accept
-            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, *where)
+            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start, output.shape)
             errors = np.ldexp(found.between_errors, scale - balls.scale)
         return found._replace(between_errors=errors)
 
@@ -155,7 +154,6 @@ def _block(
     criterion: Criterion,
     start: int,
     shape: tuple[int, ...],
-    is_modelled: bool,
 ) -> Tally:
     """Where it is `excused`, a correct result may be this infinity or NaN."""
     kind, accept, scale = criterion.kind, criterion.accept, balls.scale
@@ -172,7 +170,7 @@ def _block(
         least, most = accept.element_limits(*ulp, scale)
     ratio_low = np.where(error[0] > 0, below(error[0] / most), 0.0)
     ratio_high = np.where((error[1] > 0) & (least != np.inf), above(error[1] / least), 0.0)
-    has_limit = np.isfinite(error[1] if is_modelled else least)
+    has_limit = np.isfinite(least if accept else error[1])  # The second limit may do alone.
     ratio_high = np.where(has_limit, ratio_high, np.inf)
     # Comparisons are exact. Both are written so that a NaN proves nothing.
     inside, outside = has_limit & (error[1] <= least), error[0] > most

@@ -7,13 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from verify.checking.certificate import Audit, OverExpected
-from verify.checking.judge import audited, deviations, trials
+from verify.checking.judge import audited, deviations
 from verify.checking.judge.criteria import Accept, Criterion, narrowed
 from verify.checking.judge.elements import Tally, tally
 from verify.checking.judge.rows import RowStats, row_stats
 from verify.checking.judge.ruling import Ruling, rule
 from verify.checking.protocol.problem import OutputSpec, Problem, Result
-from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput, Trials, Truth
+from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput, Truth
 from verify.numerics.arrays import Floats, Indices, beside, unmasked
 from verify.numerics.formats import FLOAT32, Format
 from verify.numerics.outward import Interval, frobenius
@@ -29,9 +29,8 @@ class Finding(NamedTuple):
     ruling: Ruling
     refined_rows: int = 0
     error_over_expected: OverExpected | None = None
-    suspect_line: Indices | None = None  # The flat indices of the row or column that is suspect.
     expected: deviations.Expectation | None = None
-    unexpected: Indices | None = None  # Those past a model's limit on the peak, the worst first.
+    unexpected: Indices | None = None  # Those past the limit on the peak, the worst first.
 
     def advised(self, advice: str) -> "Finding":
         reason = f"{self.ruling.reason}; {advice}"
@@ -77,10 +76,10 @@ class Judge(NamedTuple):
         return Finding(result, criterion, reference, found, rows, ruling)
 
     def settle(self, truth: Truth, results: Sequence[Result]) -> list[Finding]:
-        """The verdict on each output: by the proofs, and then by trial runs."""
+        """The verdict on each output: by the proofs, and then by the expected error."""
         truth = truth.for_users() if self.is_external else truth
         each = zip(self._proved(truth, results), truth.trials(), strict=True)
-        findings = [self._with_type(self._tried(*pair)) for pair in each]
+        findings = [self._with_type(self._modelled(*pair)) for pair in each]
         return list(map(_unproved, findings)) if truth.is_estimated else findings
 
     def _modelled(self, finding: Finding, model: Deviations) -> Finding:
@@ -113,36 +112,6 @@ class Judge(NamedTuple):
         )
         finding = finding._replace(ruling=Ruling("suspect", reason))
         return finding.advised(advice) if (advice := finding.reference.advice) else finding
-
-    def _tried(self, finding: Finding, runs: Trials | Deviations) -> Finding:
-        if isinstance(runs, Deviations):
-            return self._modelled(finding, runs)
-        if finding.ruling.verdict not in ("pass", "suspect") or self.accept:
-            return finding
-        arithmetic, output = self._spec.arithmetic, finding.result.values
-        with working("Comparing with trial runs"):
-            ratios, line = trials.compare(
-                output, finding.reference, runs, self._declared, arithmetic.flush
-            )
-        if (
-            finding.ruling.verdict == "suspect"
-        ):  # It is past what the usual orders of summing allow.
-            low, high = finding.tally.ratio_low.value, finding.tally.ratio_high.value
-            ratios = replace(ratios, peak=Interval.of(low, high).published())
-        elif ratios.most > 1:
-            place = self._spec.row_name(line) if runs.axis else f"column {line}"
-            reason = (
-                f"in {place} the error is {ratios.most * trials.FACTOR:.3g} times that of a plain "
-                f"evaluation in {arithmetic.describe()}, and {trials.FACTOR} times would pass, "
-                "though the worst case allows it; look for a fault, declare the [arithmetic], or "
-                "set limits in [accept]"
-            )
-            height, width = output.shape
-            flat = (
-                line * width + np.arange(width) if runs.axis else line + width * np.arange(height)
-            )
-            finding = finding._replace(ruling=Ruling("suspect", reason), suspect_line=flat)
-        return finding._replace(error_over_expected=ratios)
 
     def _with_type(self, finding: Finding) -> Finding:
         given, declared = finding.result.kind, self._declared

@@ -40,9 +40,7 @@ def record(
         with np.errstate(all="ignore"):
             difference = published(frobenius(output - beside(baseline, output)).over(size).high)
     verdict = finding.ruling.verdict
-    needs_cause = (
-        verdict == "fail" or finding.suspect_line is not None or finding.unexpected is not None
-    )
+    needs_cause = verdict == "fail" or finding.unexpected is not None
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
     return Output(
@@ -90,9 +88,6 @@ def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Dia
     leading = found.outside[np.argsort(-found.excess, kind="stable")[:_WORST_LISTED]].tolist()
     leading = leading or finding.row_stats.clash(output.shape[1])
     truth, spec = np.ldexp(host(balls.high), -balls.scale), finding.criterion.spec
-    if (line := finding.suspect_line) is not None:
-        errors = np.abs(output.flat[line] - truth.flat[line])
-        leading = line[np.argsort(-errors, kind="stable")[:_WORST_LISTED]].tolist()
     wrong = found.outside
     if finding.unexpected is not None:
         leading = leading or finding.unexpected[:_WORST_LISTED].tolist()

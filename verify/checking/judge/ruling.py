@@ -18,16 +18,11 @@ from verify.numerics.outward import DOWN, UP, Interval, float_above, float_below
 from verify.text import counted, lower, upper
 
 _COUNTABLE = 1e300  # A larger ratio has a limit of zero, or nearly.
-_EMPTY = (
-    "the allowance is as large as the result, so zeros would pass for most of it; declare a "
-    "tighter [arithmetic], set limits in [accept], or use an input whose terms cancel less"
-)
 _AS_ZEROS = "it is within [accept], but zeros may be about as near the truth; set a relative limit"
 _NOISE = (
     "the error may be a quarter of the truth or more, though rounding could explain that; use an "
     "input whose terms cancel less, and that has no exact ties"
 )
-_PERHAPS_EMPTY = "zeros may pass for most of the result, which may not be zero"
 
 
 class Ruling(NamedTuple):
@@ -106,15 +101,10 @@ def rule(
 
     every_row = np.arange(len(output))
     unproved = [name for name, size, limit in norms if not size.high <= limit]
-    if reference.is_modelled:
-        if not (accept or _is_telling(reference, found, criterion)):
-            is_sure = DOWN.multiply(16, found.error_squares.low) >= found.truth_squares.high
-            is_settled = is_sure and bool(found.truth_squares.low) and not len(found.unsettled)
-            return Ruling("undecided", _NOISE, None if is_settled else every_row)
-    elif not accept and (empty := _emptiness(reference, found, criterion)):
-        # It is still worth settling the other questions, whose answer may be a failure.
-        settled = empty == _EMPTY and not unproved and not len(found.unsettled)
-        return Ruling("undecided", empty, None if settled or reference.overflow else every_row)
+    if not (accept or _is_telling(reference, found, criterion)):
+        is_sure = DOWN.multiply(16, found.error_squares.low) >= found.truth_squares.high
+        is_settled = is_sure and bool(found.truth_squares.low) and not len(found.unsettled)
+        return Ruling("undecided", _NOISE, None if is_settled else every_row)
     if unproved:
         return Ruling(
             "undecided", f"the enclosure is too wide to bound the {unproved[0]}", every_row
@@ -132,7 +122,7 @@ def rule(
         return Ruling("undecided", _AS_ZEROS, every_row)
     if accept:
         return Ruling("pass", f"proved within [accept]: {', '.join(accept.table())}")
-    if reference.is_modelled and found.largest_allowance.high.is_infinite():
+    if found.largest_allowance.high.is_infinite():
         return Ruling("pass", "the error is as expected, though its worst case has no bound")
     kind = criterion.kind
     narrow = "" if kind.contains(criterion.spec.format) else f", as a {kind.name} result"
@@ -191,22 +181,12 @@ def _is_telling(reference: ReferenceOutput, found: Tally, criterion: Criterion) 
     if is_zero or UP.multiply(16, found.error_squares.high) < truth:
         return True
     is_coarse = criterion.kind is INTEGER or largest <= 32 * _half_eta(criterion)
-    return is_coarse and not _emptiness(reference, found, criterion)
+    return is_coarse and _excludes_zeros(reference, found, criterion)
 
 
-def _emptiness(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> str | None:
-    """Why the check may show nothing: zeros in place of half the truth, by squares, might pass."""
-    truth, blind, limit = found.truth_squares, found.blind_squares, reference.norm_allowance
-    half_eta = _half_eta(criterion)
-    if (
-        found.largest_truth.high <= half_eta
-        or UP.multiply(2, blind.high) < truth.low
-        or UP.multiply(2, UP.multiply(limit, limit)) < truth.low
-    ):
-        return None
-    surely = (
-        found.largest_truth.low > half_eta
-        and DOWN.multiply(2, blind.low) >= truth.high
-        and DOWN.multiply(2, DOWN.multiply(limit, limit)) >= truth.high
-    )
-    return _EMPTY if surely else _PERHAPS_EMPTY
+def _excludes_zeros(reference: ReferenceOutput, found: Tally, criterion: Criterion) -> bool:
+    """Zeros in place of half the truth, by squares, would fail, or it rounds to them."""
+    limit = reference.norm_allowance
+    passable = min(found.blind_squares.high, UP.multiply(limit, limit))
+    is_zero = found.largest_truth.high <= _half_eta(criterion)
+    return is_zero or UP.multiply(2, passable) < found.truth_squares.low

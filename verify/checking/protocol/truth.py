@@ -58,21 +58,8 @@ class ReferenceOutput(NamedTuple):
     unshared: Floats | None = None
     advice: str = ""  # Why a verdict may be undecided here.
     must_beat_zeros: bool = False  # Even within [accept], whose limit may be above the result.
-    # Whether it has `Deviations`. A pass then needs no finite allowance, since they decide it.
-    is_modelled: bool = False
     # The elements whose truth is exactly an infinity or a NaN, and 0 elsewhere. Their balls are 0.
     not_finite: Floats | None = None
-
-
-class Trials(NamedTuple):
-    """The source of the second limit: plain evaluations of one output in the declared arithmetic.
-
-    The error that they show, in unfavourable orders, is the expected error.
-    """
-
-    run: Callable[[int], Floats]  # The result on the host, from the number of the run.
-    runs: int
-    axis: int = 1  # Errors are compared in each row (1) or column (0) apart, as sizes may differ.
 
 
 class Deviations(NamedTuple):
@@ -111,7 +98,7 @@ class Truth(ABC):
     is_estimated: bool = False  # If so, the radii are estimates, and the allowances are infinite.
 
     @abstractmethod
-    def trials(self) -> Sequence[Trials | Deviations]:
+    def trials(self) -> Sequence[Deviations]:
         """For each output. No run is made until it is asked for."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 
 from verify.backends import Choice, open_backend
 from verify.checking.case import Case
-from verify.checking.protocol.truth import Deviations, Trials
+from verify.checking.protocol.truth import Deviations
 from verify.numerics.arrays import Floats, finite_or_zero
 
 _PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
@@ -23,14 +23,12 @@ def degrees_of_each(case: Case, backend: Choice) -> list[float]:
     return list(map(_of, _runs(case, backend)))
 
 
-def _runs(case: Case, backend: Choice) -> Iterator[Trials | Deviations]:
+def _runs(case: Case, backend: Choice) -> Iterator[Deviations]:
     return (own for truth in case.plan().truths(open_backend(backend)) for own in truth.trials())
 
 
-def _of(runs: Trials | Deviations) -> float:
-    """A reference's errors may be shared along either axis. One turned comparison is one error."""
-    if isinstance(runs, Trials):
-        return _freedom(runs.run, runs.axis)
+def _of(runs: Deviations) -> float:
+    """Errors may be shared along either axis. One turned comparison is one error."""
     run = functools.cache(lambda n: runs.run(n * runs.ways + n % _PAIRS % runs.ways))
     return 1.0 if runs.has_steps else min(_freedom(run, axis) for axis in (0, 1))
 

@@ -84,7 +84,8 @@ def _of_pass(output: Output, accept: dict[str, str] | None, has_two_limits: bool
     if output.worst.value is None:
         yield "it passes, but an element is not finite"
     ratio = output.error_over_allowance[1]
-    if not accept and (not has_two_limits if ratio is None else ratio > _ROUNDED):
+    may_be_unbounded = has_two_limits and output.max_abs_allowance is None
+    if not accept and (not may_be_unbounded if ratio is None else ratio > _ROUNDED):
         yield "it passes, but its error is not bounded within the allowance"
     limits: dict[str, Fraction | float | None] = {
         "error_over_allowance": 1,

@@ -88,7 +88,6 @@ class GraphTruth(Truth):
             is_distribution=unshared is not None,
             unshared=unshared,
             advice=advice,
-            is_modelled=True,
             not_finite=np.where(is_special, high, 0.0) if is_special.any() else None,
         )
 

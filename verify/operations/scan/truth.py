@@ -46,7 +46,6 @@ class ScanTruth(RowTruth):
             Balls(high, low, radius),
             allowance,
             any_order=AnyOrder(deeper[0], self._needed) if outer else None,
-            is_modelled=True,
         )
         if signs.any():
             reason = self._overflow(high, signs)

@@ -70,7 +70,6 @@ class SoftmaxTruth(RowTruth):
             is_distribution=True,
             unshared=None if problem.epsilon else others[-1],
             advice="" if allowance.max() < np.inf else _COARSE,
-            is_modelled=True,
         )
         if (overflows := self._may_overflow()).any():
             advice = (

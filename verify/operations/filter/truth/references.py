@@ -60,7 +60,6 @@ class FilterTruth(Truth):
                 decision.norm_allowances[part],
                 overflow,
                 _OVERFLOW,
-                is_modelled=True,
             )
             for part in range(problem.parts)
         ]

@@ -45,7 +45,6 @@ class SeriesTruth(Truth):
                 decision.may_overflow or not (self.is_finite and np.isfinite(errors).all()),
                 _OVERFLOW,
                 advice=warning(decision),
-                is_modelled=True,
             )
             for part, (high, low, radius) in enumerate(planes.swapaxes(0, 1))
         ]
