@@ -126,7 +126,9 @@ def _planted(case: Case, number: int) -> Iterator[tuple[Fault, Floats]]:
     """What each planted fault gives for this output."""
     calls, outputs = case.plan().calls(), case.problem.outputs
     call, part = divmod(number, len(outputs) // len(calls))
-    for fault in track([f for f in case.plan().faults() if f.cause], "Looking for the cause"):
+    # The user's own limits may be tighter than the noise of the correct computation.
+    faults = [f for f in case.plan().faults() if f.cause or (f.is_noise and case.accept)]
+    for fault in track(faults, "Looking for the cause"):
         with np.errstate(all="ignore"):
             result = fault.run(calls[call])[part]
         yield fault, result.reshape(outputs[number].matrix)

@@ -1,7 +1,7 @@
 """The commands and their options. Each imports its work, so that help and `list` answer at once."""
 
 import functools
-import shlex
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from verify import __version__, limits
-from verify.cli.reply import STATUS, Reply, json_reply
+from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError
 from verify.operations import catalogue
 from verify.text import columns
@@ -60,9 +60,11 @@ Timeout = Annotated[
 ]
 
 
-def _refuse_reference(case: str, command: str) -> None:
-    if catalogue.runs_reference(case):
-        raise InputError(f"{case}: `verify {command}` does not take a reference; try `verify case`")
+def _on_case(case: str, task: Callable[[], Reply], timeout: float) -> Reply:
+    """A reference is the user's code, so it gets a process of its own."""
+    from verify.runtime.process import supervised
+
+    return supervised(task, timeout) if catalogue.runs_reference(case) else task()
 
 
 @app.callback(invoke_without_command=True)
@@ -96,10 +98,8 @@ def _plan(
 ) -> Reply:
     """Show what is decided before dispatch. No kernel runs, but a reference is traced."""
     from verify.cli.plan import answer
-    from verify.runtime.process import supervised
 
-    task = functools.partial(answer, case, backend, model, json)
-    return supervised(task, timeout) if catalogue.runs_reference(case) else task()
+    return _on_case(case, functools.partial(answer, case, backend, model, json), timeout)
 
 
 @app.command("case")
@@ -145,48 +145,29 @@ def _case(
 
 @app.command("export")
 def _export(
-    case: Case, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False
+    case: Case,
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    timeout: Timeout = 600,
+    json: Json = False,
 ) -> Reply:
     """Write the inputs as files, for a kernel in another language."""
-    _refuse_reference(case, "export")
-    from verify import progress
-    from verify.backends import open_backend
-    from verify.checking.functions import export
-    from verify.operations import cases
+    from verify.cli.export import answer
 
-    with progress.shown():
-        loaded = cases.load(case)
-        open_backend("cpu")
-        with progress.working("Exporting"):
-            file = export.write(loaded, folder, {})
-    outputs = [f"--output=y{n}.npy" for n in range(len(loaded.problem.outputs))]
-    command = shlex.join(
-        ["verify", "case", str(file) if file.is_absolute() else f"./{file}", *outputs]
-    )
-    if json:
-        return json_reply({"case": str(file), "plan": loaded.plan().record, "command": command})
-    advice = "Save your results as .npy, .mtx, .csv or .mat, and have them judged:"
-    heading = [f"{file}: {loaded.problem.describe()}", *loaded.notes, loaded.plan().headline()]
-    return Reply([*heading, "", advice, command])
+    return _on_case(case, functools.partial(answer, case, folder, json), timeout)
 
 
 @app.command("faults")
 def _faults(
-    case: Case, backend: Backend = "auto", no_probes: NoProbes = False, json: Json = False
+    case: Case,
+    backend: Backend = "auto",
+    timeout: Timeout = 600,
+    no_probes: NoProbes = False,
+    json: Json = False,
 ) -> Reply:
     """Show which planted faults a case catches, beside rules like allclose."""
-    _refuse_reference(case, "faults")
-    from verify import progress
-    from verify.backends import open_backend
-    from verify.checking.functions import faults
-    from verify.operations import cases
+    from verify.cli.faults import answer
 
-    with progress.shown():
-        rows = faults.survey(cases.load(case), open_backend(backend), not no_probes)
-    status = STATUS[rows[0].verdict]
-    if json:
-        return json_reply({"case": case, "faults": rows, "totals": faults.totals(rows)}, status)
-    return Reply(faults.table(rows), status)
+    return _on_case(case, functools.partial(answer, case, backend, not no_probes, json), timeout)
 
 
 @app.command("bench")
@@ -210,7 +191,8 @@ def _bench(
     json: Json = False,
 ) -> Reply:
     """Verify kernels and library controls, and time those that pass."""
-    _refuse_reference(case, "bench")
+    if catalogue.runs_reference(case):
+        raise InputError(f"{case}: `verify bench` does not take a reference; try `verify case`")
     from verify.cli.bench import answer
     from verify.runtime.process import supervised
 

@@ -171,11 +171,10 @@ def test_the_plan_lists_the_graph_and_the_outputs(verify):
     assert ran.status == 0 and "gradient of x: float32[3, 8]" in ran.out
 
 
-@pytest.mark.parametrize("command", [["bench"], ["faults"], ["export", "folder"]])
-def test_other_commands_refuse_before_the_reference_runs(verify, command):
-    ran = verify(command[0], write_case("open('ran', 'w')", X), *command[1:])
+def test_bench_refuses_before_the_reference_runs(verify):
+    ran = verify("bench", write_case("open('ran', 'w')", X))
     assert (ran.status, Path("ran").exists()) == (2, False)
-    assert f"`verify {command[0]}` does not take a reference" in ran.err
+    assert "`verify bench` does not take a reference" in ran.err
 
 
 @pytest.mark.workers

@@ -11,8 +11,8 @@ from verify.checking.certificate import Bounds, Verdict, worst_verdict
 from verify.checking.functions import probing
 from verify.checking.functions.calling import Caller
 from verify.checking.judge.outputs import Finding
-from verify.checking.protocol.plan import Fault, NoProbes
-from verify.checking.results import as_stored
+from verify.checking.protocol.plan import Fault, NoProbes, Plan
+from verify.checking.results import Results, as_stored
 from verify.errors import InputError
 from verify.numerics.arrays import Floats, host, unmasked
 from verify.numerics.outward import Interval
@@ -20,6 +20,7 @@ from verify.progress import track
 from verify.text import columns, upper
 
 # The defaults of torch.testing.assert_close, as (rtol, atol), from PyTorch's documentation.
+# It allows other types no error.
 _ASSERT_CLOSE = {
     "float64": (1e-7, 1e-7),
     "float32": (1.3e-6, 1e-5),
@@ -43,7 +44,7 @@ class Row(Struct, frozen=True):
 
 def survey(case: Case, backend: Backend, probes: bool) -> list[Row]:
     """The first row is of the correct computation."""
-    faults, calls = case.plan().faults(), case.plan().calls()
+    faults, calls = case.plan().catalogue(), case.plan().calls()
     if not faults:
         raise InputError(f"{case.operation.name} has no planted faults")
     seen: list[list[tuple[Interval, Verdict, tuple[bool, ...]]]] = [[] for _ in faults]
@@ -51,6 +52,7 @@ def survey(case: Case, backend: Backend, probes: bool) -> list[Row]:
         arguments = calls[group.parts.start * len(calls) // len(case.problem.outputs)]
         for fault, own in zip(track(faults, "Planting faults"), seen, strict=True):
             results = as_stored(case.problem, fault.run(arguments))
+            results = results[group.parts] if len(calls) == 1 else results
             findings = group.judge.settle(group.truth, results)
             if fault is faults[0]:
                 group.judge.audit(group.truth, findings, None)
@@ -81,7 +83,10 @@ def _rules_of_thumb(case: Case, finding: Finding) -> tuple[bool, ...]:
         truth = storage.round(np.ldexp(host(balls.high), -balls.scale))
         x = truth if case.problem.aligned_input is None else case.problem.aligned_input
         error, size = (_norm(a[:_SAMPLED_ROWS]) for a in (y - truth, unmasked(x)))
-        close = np.allclose(y, truth), np.allclose(y, truth, *_ASSERT_CLOSE[storage.name])
+        close = (
+            np.allclose(y, truth),
+            np.allclose(y, truth, *_ASSERT_CLOSE.get(storage.name, (0, 0))),
+        )
     return tuple(not accepted for accepted in (*close, error <= _SAMPLED_LIMIT * size))
 
 
@@ -90,10 +95,20 @@ def _norm(values: Floats) -> float:
 
 
 def _probed(case: Case, backend: Backend, fault: Fault) -> Verdict | None:
-    caller = Caller(fault.function, Library(backend), case)
+    def planted_again(plan: Plan, _: str) -> Results:
+        """A graph's fault belongs to that graph, so each probe gets its own."""
+        faults = plan.catalogue()
+        own = next((own for own in faults if own.name == fault.name), faults[0])
+        return Results(as_stored(plan.problem, own.run({})), [], is_external=True)
+
+    if case.plan().own_calls():
+        prober = probing.Prober(case, (), planted_again, backend)
+    else:
+        caller = Caller(fault.function, Library(backend), case)
+        prober = probing.Prober(case, caller.named, caller.run, backend)
     verdicts: list[Verdict] = []
     try:
-        for attempt in probing.Prober(case, caller.named, caller.run, backend).attempts():
+        for attempt in prober.attempts():
             verdicts.append(attempt.verdict)
             if attempt.verdict == "fail":
                 break

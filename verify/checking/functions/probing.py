@@ -191,7 +191,10 @@ def _written(
         return saved
     file = export.write(attempt.case, folder, keys, [] if address else outputs)
     command = shlex.join(["verify", "case", str(file), "--no-probes", "--backend", backend])
-    if address and address.file is None and address.folder.resolve() != Path.cwd():
-        searched = path_without_home(mirror.at_home(address.folder.resolve()))
+    reference = attempt.case.problem.reference
+    start = attempt.case.folder if reference and not reference.file else Path()
+    start = address.folder if address and address.file is None else start
+    if start.resolve() != Path.cwd():  # Where the search for a module starts.
+        searched = path_without_home(mirror.at_home(start.resolve()))
         command = f"PYTHONPATH={shell_word(searched)} {command}"
     return file, command if address or outputs else None

@@ -8,7 +8,7 @@ import numpy as np
 from verify.checking.protocol.plan import Fault
 from verify.checking.protocol.problem import OutputSpec
 from verify.numerics.arrays import Floats, Indices
-from verify.numerics.formats import FLOAT32, FLOAT64, Format
+from verify.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, Format
 from verify.text import counted
 
 _LISTED = 8
@@ -83,7 +83,10 @@ def causes(
     storage: Format,
     planted: Iterable[tuple[Fault, Floats]],
 ) -> list[str]:
-    """`planted` holds what each planted fault gives on the same input."""
+    """`planted` holds what each planted fault gives on the same input.
+
+    One with no cause is the correct computation, with the noise of its roundings.
+    """
     wrong = output.reshape(-1)[outside]
     if not np.isfinite(wrong).all():
         return ["unwritten cells, a read out of bounds, or an intermediate result that overflowed"]
@@ -105,7 +108,10 @@ def causes(
             found.append(f"a wrong factor: it is the truth times {factor:.15g}")
         noise: dict[str, float] = {}
         for fault, result in planted:
-            if _norm(output_of_1 - result / unit) < _EXPLAINED * error:
+            if not fault.cause:
+                if not found and error <= _ALIKE * _norm(result / unit - truth_of_1):
+                    return ["limits in [accept] that are tighter than this arithmetic's rounding"]
+            elif _norm(output_of_1 - result / unit) < _EXPLAINED * error:
                 found.append(f"{fault.cause}: it matches that fault's result")
             elif fault.is_noise:
                 ratio = error / _norm(own := result / unit - truth_of_1)
@@ -115,6 +121,13 @@ def causes(
     widespread = not len(wrong) or len(wrong) > _WIDESPREAD * output.size
     if widespread and (digits := _digits(output, storage)):
         return [*found, f"it was written with only {digits} significant digits"]
+    if (
+        storage.contains(FLOAT32)
+        and BFLOAT16.holds(output)
+        and not BFLOAT16.holds(truth)
+        and len(np.unique(output.flat[:200])) > 8
+    ):
+        return [*found, "bfloat16 precision: every value is a bfloat16 number"]
     if noise and not found:
         found.append(f"{min(noise, key=noise.__getitem__)}: the error has that size")
     if storage is FLOAT64 and FLOAT32.holds(output) and not FLOAT32.holds(truth) and output.any():

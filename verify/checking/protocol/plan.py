@@ -156,6 +156,10 @@ class Plan(ABC):
         """Those that apply. The first is the correct computation which the others spoil."""
         return []
 
+    def catalogue(self) -> list[Fault]:
+        """Those that `verify faults` shows, with the correct one first."""
+        return self.faults()
+
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         """The keys of a case file, and arrays by the name of their .npy or .mtx file."""
         raise InputError("this operation cannot be exported")

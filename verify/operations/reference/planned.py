@@ -1,11 +1,13 @@
 """The plan of a reference. Nothing is chosen before the kernel runs, but the graph is known."""
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from verify.backends.base import Backend
@@ -13,22 +15,18 @@ from verify.backends.cpu import Cpu
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Candidate, Fault, OwnCalls, Plan, Probe
 from verify.errors import InputError
-from verify.graph import interpreter, recurrences
+from verify.graph import interpreter
 from verify.graph.chunks import chunked, room
-from verify.graph.nodes import PRODUCTS
+from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared, Doubts
-from verify.graph.rules.functions import CANCELLING
 from verify.numerics.arrays import Floats, host
-from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
 from verify.operations.reference.evaluation import Evaluation
 from verify.operations.reference.evidence import graph_evidence
+from verify.operations.reference.faults import coarser_arithmetic, mutants, without_last_casts
 from verify.operations.reference.probes.search import Search
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.truth import GraphTruth
 from verify.text import counted
-
-_SUMS = {"sum", "cumsum", "scatter_add", *PRODUCTS}
-_FAST = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos"}
 
 
 class GraphRecord(Struct, frozen=True):
@@ -91,43 +89,50 @@ class ReferencePlan(Plan):
         return self.problem.source.save(folder, self.problem.keys())
 
     def faults(self) -> list[Fault]:
-        """The graph in other arithmetic. Those that would change nothing are left out."""
-        declared, graph = self.problem.declared, self.problem.trace.graph
-        in_float32 = {n.primitive for n in graph.nodes if n.format == FLOAT32.name} - {
-            "input",
-            "cast",
-        }
-        others: dict[str, Declared] = {}
-        has_products = in_float32.intersection(PRODUCTS) or any(recurrences.units(graph, declared))
-        if has_products and not declared.matmul:
-            cause = 'TF32 products{} (if that is meant, declare matmul = "tf32")'
-            others[cause.format("")] = declared._replace(matmul=TF32, cuts=False)
-            others[cause.format(", with truncated operands")] = declared._replace(matmul=TF32)
-        if in_float32 & _FAST and not declared.fast_math:
-            cause = "a fast exp, log, tanh or sine (if that is meant, declare fast_math = true)"
-            others[cause] = declared._replace(fast_math=True)
-            if in_float32 & CANCELLING:
-                cause = (
-                    "a formula that cancels near zero, such as log(1 + x), exp(x) - 1 or "
-                    "2 sigmoid(2x) - 1 (if that is meant, write it so in the reference)"
-                )
-                others[cause] = declared._replace(cancels=True)
-        for kind in (FLOAT16, BFLOAT16):
-            if in_float32 & _SUMS and not declared.accumulate:
-                others[f"16-bit sums, as in {kind.name}"] = declared._replace(accumulate=kind)
-            if in_float32 - _SUMS:
-                others[f"16-bit arithmetic where the reference has float32, as in {kind.name}"] = (
-                    declared._replace(working=kind)
-                )
-        found = [Fault("none", self._runner(declared))]
-        return found + [
-            Fault(cause, self._runner(own), cause, True) for cause, own in others.items()
+        graph, declared = self.problem.trace.graph, self.problem.declared
+        others = [(own.cause, own.declared) for own in coarser_arithmetic(graph, declared)]
+        return [
+            Fault(cause or "no fault", self._trial(graph, own), cause, is_noise=True)
+            for cause, own in (("", declared), *others)
         ]
 
-    def _runner(self, declared: Declared) -> Callable[..., tuple[Floats, ...]]:
+    def catalogue(self) -> list[Fault]:
+        graph, declared = self.problem.trace.graph, self.problem.declared
+        right, unrounded = self._exactly(graph), without_last_casts(graph)
+
+        def with_a_factor(**_: Any) -> tuple[Floats, ...]:
+            return tuple(y * 1.01 for y in right())
+
+        def with_a_hole(**_: Any) -> tuple[Floats, ...]:
+            first, *others = map(np.copy, right())
+            first.flat[-1] = 0
+            return first, *others
+
+        changed = mutants(graph, self.problem.source.returned)
+        return [
+            Fault("no fault", right),
+            *(Fault(name, self._exactly(mutant)) for name, mutant in changed),
+            Fault("a factor of 1.01", with_a_factor),
+            Fault("a last element left at zero", with_a_hole),
+            *(
+                Fault(own.name, self._trial(unrounded, own.declared))
+                for own in coarser_arithmetic(graph, declared)
+            ),
+        ]
+
+    def _trial(self, graph: Graph, declared: Declared) -> Callable[..., tuple[Floats, ...]]:
         def run(**_: Any) -> tuple[Floats, ...]:
-            graph = chunked(self.problem.trace.graph, room(self._backend))
-            found = interpreter.trial(graph, self._backend, declared, Doubts(), 0)
-            return tuple(map(host, found))
+            graph_in_chunks = chunked(graph, room(self._backend))
+            found = interpreter.trial(graph_in_chunks, self._backend, declared, Doubts(), 0)
+            return tuple(map(host, found[: len(self.problem.outputs)]))
 
         return run
+
+    def _exactly(self, graph: Graph) -> Callable[..., tuple[Floats, ...]]:
+        @functools.cache
+        def centres() -> tuple[Floats, ...]:
+            trace = self.problem.trace._replace(graph=graph)
+            values = Evaluation(trace, self.problem.declared, self._backend).values
+            return tuple(host(value.high) for value in values)
+
+        return lambda **_: centres()

@@ -90,8 +90,11 @@ class TracedProblem(Problem):
 
     def changed(self, change: Change) -> "TracedProblem | None":
         """On other arguments, unless the reference refuses them."""
-        found = self.source.traced(change)
-        return found and TracedProblem(self.name, found[0], self.declared, found[1], self.fixed)
+        if (found := self.source.traced(change)) is None:
+            return None
+        problem = TracedProblem(self.name, found[0], self.declared, found[1], self.fixed)
+        problem.reference = self.reference
+        return problem
 
     def keys(self) -> dict[str, object]:
         """Those that a case file and `verify.Reference` have alike, where they are not defaults."""

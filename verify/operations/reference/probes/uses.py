@@ -15,7 +15,7 @@ from verify.numerics.arrays import Floats
 
 MASKED = 1e4  # Numbers at or below minus this are masks.
 _MOVES = ("view", "update", "cast", "negate")
-_SMALL = 1e-3  # A positive constant up to this, if added or clamped to, is an epsilon.
+LARGEST_EPSILON = 1e-3  # Of the constants that are added, or clamped to.
 _STEP_COST = 4000  # A node costs about as much as so many elements do.
 
 
@@ -36,20 +36,21 @@ class Uses:
             for operand in nodes[number].operands:
                 self._users[operand].append(number)
 
-    def _nodes(self, *primitives: str) -> list[Node]:
+    def steps_of(self, *primitives: str) -> list[Node]:
+        """Those that work on data, outside the gradients."""
         nodes = (self.graph.nodes[number] for number in self._forward if number in self._is_data)
         return [node for node in nodes if node.primitive in primitives]
 
-    def _source(self, number: int) -> int:
+    def source(self, number: int) -> int:
         while (node := self.graph.nodes[number]).primitive in ("view", "cast", "negate"):
             number = node.operands[0]
         return number
 
-    def _scalars(self, nodes: Iterable[Node]) -> set[float]:
-        """The sizes of the constant numbers among their operands."""
-        sources = {self._source(own) for node in nodes for own in node.operands} - self._is_data
-        found = (self.graph.data[own] for own in sources if own in self.graph.data)
-        return {abs(own.item()) for own in found if own.size == 1}
+    def numbers(self, nodes: Iterable[Node]) -> dict[int, float]:
+        """The constants of one element among their operands: the size of each, by its node."""
+        sources = {self.source(own) for node in nodes for own in node.operands} - self._is_data
+        found = {at: self.graph.data[at] for at in sources if at in self.graph.data}
+        return {at: abs(own.item()) for at, own in found.items() if own.size == 1}
 
     def first_uses(self, name: str) -> set[str]:
         """The primitives that take an input, behind moves and steps with constants alone."""
@@ -73,19 +74,21 @@ class Uses:
         return found
 
     @functools.cached_property
-    def _steps(self) -> list[Node]:
+    def _comparisons(self) -> list[Node]:
         """Those at which a kernel may break an exact tie in its own way."""
         kinds = ("less", "equal", "is_max", "argsort", "floor", "rint")
         nodes = (self.graph.nodes[number] for number in sorted(self._is_data))
-        return [n for n in nodes if n.primitive in kinds and math.inf not in self._scalars([n])]
+        return [
+            n for n in nodes if n.primitive in kinds and math.inf not in self.numbers([n]).values()
+        ]
 
     @property
     def has_steps(self) -> bool:
-        return bool(self._steps)
+        return bool(self._comparisons)
 
     @functools.cached_property
     def thresholds(self) -> list[float]:
-        return sorted(self._scalars(self._steps))
+        return sorted(self.numbers(self._comparisons).values())
 
     @functools.cached_property
     def is_recurrent(self) -> bool:
@@ -94,18 +97,18 @@ class Uses:
 
     @functools.cached_property
     def has_epsilon(self) -> bool:
-        constants = self._scalars(self._nodes("add", "maximum"))
-        return bool(self._nodes("sqrt")) or any(0 < own <= _SMALL for own in constants)
+        constants = self.numbers(self.steps_of("add", "maximum")).values()
+        return bool(self.steps_of("sqrt")) or any(0 < own <= LARGEST_EPSILON for own in constants)
 
     @functools.cached_property
     def reduced_lengths(self) -> set[int]:
         """Of the axes along which elements meet. Any other axis is like a batch."""
         nodes, found = self.graph.nodes, set[int]()
-        for node in self._nodes("sum", "max", "cumsum"):
+        for node in self.steps_of("sum", "max", "cumsum"):
             found.update(nodes[node.operands[0]].shape[axis] for axis in node.options)
-        for node in self._nodes("matmul", "sort", "argsort"):
+        for node in self.steps_of("matmul", "sort", "argsort"):
             found.add(nodes[node.operands[0]].shape[-1])
-        for node in self._nodes("convolution"):
+        for node in self.steps_of("convolution"):
             found.update(nodes[node.operands[0]].shape[1:])
         return found
 
@@ -117,10 +120,10 @@ class Uses:
     def _logits(self) -> int | None:
         """What the first softmax takes: a node whose maximum is subtracted before an exp."""
         nodes = self.graph.nodes
-        for node in self._nodes("exp"):
-            if (total := nodes[self._source(node.operands[0])]).primitive != "add":
+        for node in self.steps_of("exp"):
+            if (total := nodes[self.source(node.operands[0])]).primitive != "add":
                 continue
-            x, top = total.operands[0], nodes[self._source(total.operands[1])]
+            x, top = total.operands[0], nodes[self.source(total.operands[1])]
             if top.primitive in ("shift", "max") and len(nodes[x].shape) and nodes[x].shape[-1] > 1:
                 return x
         return None
@@ -152,7 +155,7 @@ class Uses:
 
     def has_tied_maxima(self) -> bool:
         """Kernels differ in which of two equal maxima gets the gradient or the index."""
-        steps = [node for node in self._steps if node.primitive in ("is_max", "argsort")]
+        steps = [node for node in self._comparisons if node.primitive in ("is_max", "argsort")]
         for node, x in zip(steps, self._evaluated([n.operands[0] for n in steps], {}), strict=True):
             axes = node.options if node.primitive == "is_max" else (-1,)
             is_top = (x == x.max(axes, keepdims=True)) & (x != 0) & (np.abs(x) < MASKED)

@@ -1,6 +1,5 @@
 """Writes a reference's arguments as the keys of a case file, or in a file of PyTorch's."""
 
-import inspect
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -50,13 +49,12 @@ def case_keys(
             found["requires_grad"] = name in calls.differentiated
         return found
 
-    parameters = parameters_of(function)
-    defaults = {name: own.default for name, own in parameters.items()}
+    optional = [name for name, own in parameters_of(function).items() if own.default is None]
     inputs = {}
     for name, tree in calls.arguments.trees.items():
         if name.startswith("args[") and not isinstance(tree, Tensor):
             raise InputError(f"a case file cannot hold the argument {name}, which has no name")
-        if tree is not defaults.get(name, inspect.Parameter.empty):
+        if not (tree is None and name in optional):
             inputs[name] = entry(name, tree)
     inputs |= {name: entry(name, own) for name, own in state_of(function).items()}
     keys: dict[str, object] = {"reference": address}

@@ -1,0 +1,19 @@
+"""`verify faults`."""
+
+from typing import Literal
+
+from verify import progress
+from verify.cli.reply import STATUS, Reply, json_reply
+
+
+@progress.shown()
+def answer(name: str, backend: Literal["auto", "cpu", "cuda"], probes: bool, json: bool) -> Reply:
+    from verify.backends import open_backend
+    from verify.checking.functions import faults
+    from verify.operations import cases
+
+    rows = faults.survey(cases.load(name), open_backend(backend), probes)
+    status = STATUS[rows[0].verdict]
+    if json:
+        return json_reply({"case": name, "faults": rows, "totals": faults.totals(rows)}, status)
+    return Reply(faults.table(rows), status)
