@@ -385,6 +385,15 @@ def maxima(draw):
     return Twins(plain, args, {"wide": wide}, wrong)
 
 
+def perceptrons(draw):
+    def by_exp(x, up, down):
+        h = x.float() @ up.float()
+        return (h / (1 + (-h).exp()) @ down.float()).to(x.dtype)
+
+    args = draw(32, 64), draw(64, 128) / 2, draw(128, 48, kind="normal")
+    return Twins(lambda x, up, down: F.silu(x @ up) @ down, args, {"by exp": by_exp})
+
+
 def routers(draw):
     def plain(logits):
         weights = logits.float().softmax(-1).topk(2).values
@@ -434,6 +443,6 @@ FAMILIES = {
         *(rms_norms, layer_norms, group_norms, softmaxes, attentions, fused_attentions),
         *(padded_attentions, packed_attentions, losses, divergences, products, convolutions),
         *(swiglus, gelus, rotaries, decays, cumulative_products, quantised_products, maxima),
-        *(routers, blocks, optimisers),
+        *(perceptrons, routers, blocks, optimisers),
     )
 }

@@ -200,7 +200,7 @@ class _Benchmark:
         )
         judged = self._validator.rule(results)
         needs_probes = judged.verdict == "pass" and self._options.probes
-        if needs_probes and (failure := probe(case, caller, self._backend)[0].failure):
+        if needs_probes and (failure := probe(case, caller, self._backend).failure):
             judged = Validation(failure.verdict, reason_of(failure), [])
         if judged.verdict != "pass":
             return _with_verdict(record, judged), None

@@ -167,19 +167,15 @@ def _check_function(
     require_ieee(Cpu())
 
     found = _judge_runs(case, backend, results, again, options)
-    notes = [*found.certificate.notes, *caller.layout_notes(case.problem)]
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:
-        probes, untried = probing.probe(
-            case, caller, backend, found.certificate.verdict == "suspect"
-        )
-        notes += untried if found.certificate.verdict == "pass" and not probes.failure else []
+        probes = probing.probe(case, caller, backend, found.certificate.verdict == "suspect")
     if failure := probes.failure:
         found = found.amended(verdict=failure.verdict, reason=probing.reason_of(failure))
     provenance = found.certificate.provenance
     found = found.amended(
-        notes=notes,
+        notes=[*found.certificate.notes, *caller.layout_notes(case.problem)],
         function=FunctionRecord(library.name, found.repeatable, probes),
         provenance=replace(provenance, versions=provenance.versions | _version(library.name)),
     )

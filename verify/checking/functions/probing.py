@@ -90,7 +90,7 @@ class Prober:
         return self._verdicts[problem]
 
     def note(self, text: str) -> None:
-        self.notes.append(f"probes: {text}")
+        self.notes.append(text)
 
     def _called(self, name: str, case: Case) -> Results:
         if case.plan().own_calls():
@@ -106,13 +106,8 @@ class Prober:
             return pipeline.verdict(case, self.backend, results, margin)
 
 
-def probe(
-    case: Case, caller: Caller, backend: Backend, is_suspect: bool = False
-) -> tuple[Probes, list[str]]:
-    """With notes on what was not tried.
-
-    It saves the first that fails. Or else the first that is suspect, unless the case is so itself.
-    """
+def probe(case: Case, caller: Caller, backend: Backend, is_suspect: bool = False) -> Probes:
+    """It saves the first that fails. Or else the first that is suspect, unless the case is."""
     prober = Prober(case, caller.named, caller.run, backend)
     names: dict[Verdict, list[str]] = {"pass": [], "suspect": [], "undecided": []}
     worst = None
@@ -126,10 +121,13 @@ def probe(
                     worst = attempt
                 names[attempt.verdict].append(attempt.probe.name)
     except NoProbes as reason:
-        return Probes(skipped=str(reason)), prober.notes
+        return Probes(skipped=str(reason), untried=prober.notes)
     failure = worst and _saved(_shrunk(worst, prober), caller, prober.backend, backend.name)
-    found = Probes(names["pass"], names["suspect"], names["undecided"], failure=failure)
-    return found, prober.notes
+    # What the controls say of a kernel that is wrong anyway would only mislead.
+    untried = [] if failure or is_suspect else prober.notes
+    return Probes(
+        names["pass"], names["suspect"], names["undecided"], failure=failure, untried=untried
+    )
 
 
 def reason_of(failure: ProbeFailure) -> str:

@@ -23,7 +23,7 @@ from verify.numerics.arrays import Floats, host
 from verify.operations.reference.evaluation import Evaluation
 from verify.operations.reference.evidence import graph_evidence
 from verify.operations.reference.faults import coarser_arithmetic, mutants, without_last_casts
-from verify.operations.reference.probes.search import Search
+from verify.operations.reference.probes import search
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.truth import GraphTruth
 from verify.text import counted
@@ -76,7 +76,7 @@ class ReferencePlan(Plan):
         return self.problem.trace.calls
 
     def probes_for(self, function: Candidate) -> Iterator[Probe]:
-        return Search(self.problem, function).probes()
+        return search.probes(self.problem, function)
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         keys, arrays = self.problem.source.export()

@@ -68,10 +68,10 @@ def _bound_by_values(source: Source) -> set[tuple[str, int]]:
 
 
 def _parted(whole: Axis, source: Source, is_valid: Callable[[Lengths], bool]) -> list[Axis]:
-    """Tensors of one shape keep one shape, as queries and keys do."""
+    """Tensors of one rank stay alike, so queries and keys keep one length."""
     parts = defaultdict[object, list[tuple[str, int]]](list)
     for name, axis in whole.places:
-        parts[source.shapes[name], axis].append((name, axis))
+        parts[len(source.shapes[name]), axis].append((name, axis))
     if len(dict(whole.places)) == len(whole.places) or len(parts) > _MOST_PARTS:
         return [whole]
     for count in range(1, len(parts) // 2 + 1):

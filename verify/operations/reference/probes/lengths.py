@@ -1,16 +1,20 @@
 """The lengths that probes give to axes."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from verify.graph.nodes import Shape
 from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.uses import Uses, work
 
-_SMALL = 1.5e6  # Of `work`. A probe of this size takes about a tenth of a second.
+# Of `work`. Batches are cut until a probe takes a few hundredths of a second. Rows are cut only
+# from a larger one, since a kernel may be built for their length, and a fault may need it.
+_SMALL, _MODERATE = 5e5, 2e6
 _LOOP = 1000  # A graph of more nodes has a loop, and only fewer turns make it cheaper.
 _BATCH, _LEAST_BATCH, _TURNS, _TILE = 8, 2, 16, 128
 _SHORT = 16
+
+_Stage = tuple[Sequence[Axis], int, float]  # Axes, their least length, and the work to aim at.
 
 
 def cuts(
@@ -21,41 +25,57 @@ def cuts(
 ) -> Iterator[Lengths]:
     """Smaller copies of a large case. Each asks less of the kernel than the one before."""
     total, is_loop = work(uses.graph), len(uses.graph.nodes) > _LOOP
-    rows = [axis for axis in axes if axis.length in uses.reduced_lengths]
+    rows = rows_among(axes, uses, shapes)
+    rigid = set[Axis]()  # The reference does not take another length.
     batches = [axis for axis in axes if axis not in rows]
 
-    def is_small(lengths: Lengths) -> bool:
-        return total * _elements(shapes, lengths) <= _SMALL * _elements(shapes, {})
+    def is_above(most: float, lengths: Lengths) -> bool:
+        return total * _elements(shapes, lengths) > most * _elements(shapes, {})
 
-    def cut(*stages: tuple[Sequence[Axis], int]) -> Lengths:
+    def cut(stages: Sequence[_Stage]) -> Lengths:
         """Each stage halves the longest of its axes, again and again, down to its least length."""
-        found: dict[Axis, int] = {}
-        for own, least in stages:
-            free = [axis for axis in own if found.get(axis, axis.length) > least]
-            while free and (is_loop or not is_small(found)):
-                axis = max(free, key=lambda axis: found.get(axis, axis.length))
-                length = max(_power_below(found.get(axis, axis.length)), least)
-                if axis not in found and not is_valid(found | {axis: length}):
-                    free.remove(axis)
-                    continue
-                found[axis] = length
-                free = [axis for axis in free if found.get(axis, axis.length) > least]
+        found = {axis: axis.length for axis in axes}
+        for own, least, most in stages:
+            while free := [axis for axis in own if found[axis] > least and axis not in rigid]:
+                if not (is_loop or is_above(most, found)):
+                    break
+                axis = max(free, key=found.__getitem__)
+                found[axis] = max(_power_below(found[axis]), least)
+        return {axis: length for axis, length in found.items() if length != axis.length}
+
+    def valid_cut(stages: Sequence[_Stage]) -> Lengths:
+        while (found := cut(stages)) and not is_valid(found):
+            refused = [axis for axis, length in found.items() if not is_valid({axis: length})]
+            rigid.update(refused or [list(found)[-1]])
         return found
 
+    outer = [a for a in batches if all(at < len(shapes[name]) - 2 for name, at in a.places)]
     first = [axis for axis in axes if any(at == 0 for _, at in axis.places)][:1]
-    plans = [
-        [(batches, _BATCH), (rows, _TILE), (batches, _LEAST_BATCH)],
-        [(batches, _TILE), (rows, _TILE)],
-        [(first, _BATCH), (first, _LEAST_BATCH)],
-        [(first, _TILE)],
+    plans: list[list[_Stage]] = [
+        [(batches, _BATCH, _SMALL), (outer, _LEAST_BATCH, _SMALL), (rows, _TILE, _MODERATE)],
+        [(batches, _BATCH, _SMALL), (batches, _LEAST_BATCH, _MODERATE)],
+        [(batches, _TILE, _SMALL), (rows, _TILE, _MODERATE)],
+        [(first, _LEAST_BATCH, _SMALL)],
+        [(first, _TILE, _SMALL)],
     ]
     if is_loop:
-        plans[0] = [(list(axes), _TURNS)]
+        plans[0] = [(axes, _TURNS, _SMALL)]
     seen: list[Lengths] = [{}]
     for stages in plans:
-        if (found := cut(*stages)) not in seen:
+        if (found := valid_cut(stages)) not in seen:
             seen.append(found)
             yield found
+
+
+def rows_among(axes: Iterable[Axis], uses: Uses, shapes: Mapping[str, Shape]) -> list[Axis]:
+    """Those along which elements meet. If the reference first reshapes them, the last ones."""
+    is_reshaped = uses.reduced_lengths - {1, *(n for shape in shapes.values() for n in shape)}
+    return [
+        axis
+        for axis in axes
+        if axis.length in uses.reduced_lengths
+        or (is_reshaped and any(at == len(shapes[name]) - 1 for name, at in axis.places))
+    ]
 
 
 def _elements(shapes: Mapping[str, Shape], lengths: Lengths) -> int:
@@ -68,12 +88,10 @@ def _power_below(length: int) -> int:
     return 1 << (length - 1).bit_length() - 1
 
 
-def short(now: Lengths, uses: Uses) -> Lengths:
+def short(now: Lengths, uses: Uses, shapes: Mapping[str, Shape]) -> Lengths:
     """A miscount of one is 1 / n of a row, and the allowance of a sum grows with n."""
-    rows = {a: n for a, n in now.items() if a.length in uses.reduced_lengths and n > _SHORT}
-    return rows and {
-        a: _SHORT if a in rows else min(n, _BATCH) for a, n in now.items() if n > _BATCH
-    }
+    rows = {axis: _SHORT for axis in rows_among(now, uses, shapes) if now[axis] > _SHORT}
+    return rows and {axis: _BATCH for axis, length in now.items() if length > _BATCH} | rows
 
 
 def off_a_tile(now: Lengths, uses: Uses) -> Lengths:

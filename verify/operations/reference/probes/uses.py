@@ -16,6 +16,8 @@ from verify.numerics.arrays import Floats
 MASKED = 1e4  # Numbers at or below minus this are masks.
 _MOVES = ("view", "update", "cast", "negate")
 LARGEST_EPSILON = 1e-3  # Of the constants that are added, or clamped to.
+_SATURATED = 40
+_MOST_LOGITS = 1 << 22
 _STEP_COST = 4000  # A node costs about as much as so many elements do.
 
 
@@ -119,14 +121,22 @@ class Uses:
     @functools.cached_property
     def _logits(self) -> int | None:
         """What the first softmax takes: a node whose maximum is subtracted before an exp."""
+        found = (self._unshifted(node) for node in self.steps_of("exp"))
+        return next((x for x in found if x is not None), None)
+
+    def _unshifted(self, exp: Node) -> int | None:
         nodes = self.graph.nodes
-        for node in self.steps_of("exp"):
-            if (total := nodes[self.source(node.operands[0])]).primitive != "add":
-                continue
-            x, top = total.operands[0], nodes[self.source(total.operands[1])]
-            if top.primitive in ("shift", "max") and len(nodes[x].shape) and nodes[x].shape[-1] > 1:
-                return x
-        return None
+        if (total := nodes[self.source(exp.operands[0])]).primitive != "add":
+            return None
+        x, top = total.operands[0], nodes[self.source(total.operands[1])]
+        is_shifted = top.primitive in ("shift", "max") and math.prod(nodes[x].shape[-1:]) > 1
+        return x if is_shifted else None
+
+    def saturates(self) -> bool:
+        """Whether an activation gets so large a number that its exp, or exp's square, overflows."""
+        steps = [n for n in self.steps_of("sigmoid", "tanh", "exp") if self._unshifted(n) is None]
+        operands = self._evaluated([node.operands[0] for node in steps], {})
+        return any(((np.abs(x) > _SATURATED) & (np.abs(x) < MASKED)).any() for x in operands)
 
     @functools.cached_property
     def behind_logits(self) -> set[str]:
@@ -138,6 +148,11 @@ class Uses:
         found = self.first_uses(name)
         is_logits = name in self.behind_logits and "max" in found
         return bool(found) and (is_logits or found <= set(PRODUCTS))
+
+    @property
+    def is_measurable(self) -> bool:
+        """Whether there are logits, and so few that `lead` is cheap."""
+        return self._logits is not None and self.graph.nodes[self._logits].size <= _MOST_LOGITS
 
     @property
     def keys(self) -> int:

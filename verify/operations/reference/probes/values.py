@@ -20,7 +20,7 @@ _Map = Callable[[Floats], Floats]
 SINK = "an attention sink"
 _POLES = {"log", "log1p", "sqrt", "divisor"}
 _TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near the usual epsilons.
-_OFFSET = 32  # In standard deviations.
+_OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for norms in 32 bits.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
 _FIRST_KEY = 64  # Times the size of the others, in a sink.
 _SPARSE = 1 / 8
@@ -91,7 +91,9 @@ class Families:
                 self._signed.append(name)
             elif not (uses.is_recurrent or uses.first_uses(name) & _POLES):
                 self._one_signed.append(name)
-        for name in [name for name in self._one_signed if uses.is_factor(name)]:
+        # A common part of all logits would drown what a softmax does with their differences.
+        factors = [k for k in self._one_signed if uses.behind_logits and uses.is_factor(k)]
+        for name in (name for name in factors if np.mean(self._values[name] == 0) < 1 / 16):
             self._one_signed.remove(name)
             self._signed.append(name)
             self._drawn |= self._mapped([name], lambda x: 2 * (x - x.mean()) * (x != 0))
@@ -113,7 +115,7 @@ class Families:
             if is_signed and not is_bounded:
                 found[name] = generator.standard_normal(shape) * (abs(value) or 1)
             elif value:
-                found[name] = generator.uniform(0.5, 1, shape) * value
+                found[name] = generator.uniform(15 / 16 if uses.is_recurrent else 1 / 2, 1, shape) * value
         return {name: self._formats[name].round(x) for name, x in found.items()}
 
     @property
@@ -133,21 +135,24 @@ class Families:
         may_tie = [] if uses.has_steps else signed
         # A recurrence's gates and keys may be computed from any input, and must keep their size.
         may_grow = [] if uses.is_recurrent else signed
-        logits = [name for name in may_grow if name in uses.behind_logits]
+        logits = [name for name in may_grow if name in uses.behind_logits and uses.is_measurable]
         if uses.has_epsilon:
             yield "tiny values", self._scaled([*signed, *self._one_signed], _TINY, min)
         if logits:
-            yield SINK, self._with_sink(logits)
+            if any(self._formats[name].itemsize == 2 for name in logits):
+                yield SINK, self._with_sink(logits)
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
             yield "large logits", self._with_lead(logits, _OVERFLOWING)
         yield "sparse values", self._mapped(may_tie, _sparse)
-        yield "outliers", self._mapped(may_grow, _with_outliers)
-        if not logits:
+        yield "outliers", self._mapped([*may_grow, *(self._one_signed if uses.has_steps else ())], _with_outliers)
+        if not uses.behind_logits:
             yield "large values", self._scaled(may_grow, _LARGE, max)
         reduced = [k for k in may_grow if k in may_tie and uses.first_uses(k) & {"sum", "max"}]
         least = _OVERFLOWING if set(reduced) & set(logits) else 0.0
-        yield "an offset", self._mapped(reduced, lambda x: _offset(x, least))
+        is_wide = all(self._formats[name].itemsize > 2 for name in reduced)
+        times = _WIDE_OFFSET if is_wide and uses.has_epsilon and not least else _OFFSET
+        yield "an offset", self._mapped(reduced, lambda x: _offset(x, times, least))
         yield "small integers", self._mapped(may_tie, _small_integers)
 
     def _mapped(
@@ -183,7 +188,8 @@ class Families:
     def _with_sink(self, logits: Collection[str]) -> Values:
         """The first key takes nearly all the weight, and its value is zero.
 
-        Every output is then exp(-lead) times something, so a wrong scale is a common factor.
+        Every output is then exp(-lead) times something, so a wrong scale is a common factor. Only
+        16-bit logits are so coarse as to need that.
         """
         found = self._mapped(logits, lambda x: np.abs(x) ** (1 / 8))  # So all rows weigh alike.
         firsts = {}
@@ -218,9 +224,9 @@ def _with_outliers(x: Floats) -> Floats:
     return found
 
 
-def _offset(x: Floats, least: float) -> Floats:
+def _offset(x: Floats, times: float, least: float) -> Floats:
     """Downward, so that a maximum which starts from zero shows too."""
-    return np.where(x == 0, 0.0, x - max(_OFFSET * _power_of_two(float(x.std())), least))
+    return np.where(x == 0, 0.0, x - max(times * _power_of_two(float(x.std())), least))
 
 
 def _small_integers(x: Floats) -> Floats:

@@ -1,0 +1,119 @@
+"""Further runs that look for an innocent reason why a kernel did not pass a probe."""
+
+import functools
+
+import numpy as np
+
+from verify.checking.protocol.plan import NoProbes
+from verify.checking.protocol.problem import Result
+from verify.graph.symbols import working
+from verify.numerics.arrays import finite_or_zero
+from verify.operations.reference.probes.axes import Axis, Lengths
+from verify.operations.reference.probes.lengths import aligned, rows_among
+from verify.operations.reference.probes.uses import Uses
+from verify.operations.reference.probes.values import SINK
+from verify.operations.reference.probes.variants import WRONG, Tried, Variants
+from verify.operations.reference.trace import Change
+
+_ROUNDINGS = 16
+
+
+class Controls:
+    def __init__(self, variants: Variants) -> None:
+        self._variants, self._source = variants, variants.source
+        self._follows: dict[Axis, bool] = {}
+
+    def allowed(self, lengths: Lengths) -> Lengths:
+        """Without the axes for whose length the kernel has been found to be built."""
+        return {axis: n for axis, n in lengths.items() if self._follows.get(axis, True)}
+
+    def upheld(self, tried: Tried | None) -> Tried | None:
+        """The probe, if it counts. Or else the like of it that suits the kernel, if there is one."""
+        if not tried or not tried.is_wrong:
+            return tried
+        variants, variant = self._variants, tried.variant
+        changed = variants.changed_axes(variant)
+        if len(followed := [axis for axis in changed if self._is_followed(axis)]) < len(changed):
+            return self.upheld(variants.tried_at({axis: changed[axis] for axis in followed}))
+        if unread := self._unread(tried):
+            variants.unread |= unread
+            return self.upheld(variants.tried(variant))
+        uses = Uses(tried.problem.trace.graph, self._source.returned)
+        if not self._is_beyond_own_run(tried, uses) or uses.has_tied_maxima():
+            return None
+        # The case's own values may have hidden that the kernel is built for a row that was cut.
+        cut = rows_among(variants.start.lengths, variants.uses, self._source.shapes)
+        for axis in () if changed or variant.layout else cut:
+            whole = variants.tried(variant.at({axis: axis.length}))
+            if whole and whole.verdict == "pass":
+                return whole
+        if not self._is_unchanged:
+            raise NoProbes("the reference no longer gives what it gave when the problem was made")
+        return tried
+
+    def _is_followed(self, axis: Axis) -> bool:
+        """Whether the kernel is right at another length of whole tiles, such as half this one.
+
+        If not, it has this length built in, as a scale, a divisor or a table.
+        """
+        if axis not in self._follows:
+            variants, start = self._variants, self._variants.start
+            others = [start.lengths[axis]] if axis in start.lengths else aligned(axis.length)
+            self._follows[axis] = any(variants.passes(start.at({axis: n})) for n in others)
+            if not self._follows[axis]:
+                variants.kernel.note(f"the kernel seems built for {axis.name} = {axis.length}")
+        return self._follows[axis]
+
+    def _unread(self, tried: Tried) -> set[str]:
+        """Inputs of which the kernel has its own copy, as it may have of packed weights.
+
+        It passed the case without reading them. That shows nothing if they were constant there, and
+        a kernel that reads none has only remembered its result.
+        """
+        variants, values, floats = self._variants, tried.variant.values, self._source.floats
+        names, found = [name for name in values if name not in variants.unread], set[str]()
+        if len(floats) < 2 or not any(np.isfinite(y.values).any() for y in tried.outputs):
+            return found
+        for name in names:
+            if (x := self._source.values(name)).min() == x.max():
+                continue
+            rest = {k: own for k, own in values.items() if k != name}
+            problem = variants.problem(tried.variant._replace(values=rest))
+            outputs = variants.kernel.run(variants.name, problem) if problem else None
+            if outputs and all(map(_are_equal, outputs, tried.outputs)):
+                found.add(name)
+        found -= {floats[0]} if len(found) == len(names) else set()
+        for name in sorted(found):
+            variants.kernel.note(f"the kernel seems to have its own copy of {name}")
+        return found
+
+    def _is_beyond_own_run(self, tried: Tried, uses: Uses) -> bool:
+        """Whether the reference's own run is right, and the kernel is wrong by more than these:
+
+        - A few roundings of the largest element, which a formula such as 1 - p loses at extremes.
+        - Anything in its gradients, behind a sink or an activation that saturates. Autograd makes
+          NaN there of x / (1 + exp(-x)).
+        """
+        variants, problem = self._variants, tried.problem
+        pairs = zip(problem.trace.outputs, problem.outputs, strict=True)
+        owns, mended = [Result(y.own.reshape(spec.matrix), y.format) for y, spec in pairs], []
+        for (own, kind), output in zip(owns, tried.outputs, strict=False):
+            slack = _ROUNDINGS * working(kind).unit * np.abs(finite_or_zero(own)).max()
+            with np.errstate(invalid="ignore"):
+                is_near = np.abs(output.values - own) <= slack
+            mended.append(output._replace(values=np.where(is_near, own, output.values)))
+        count = self._source.returned
+        if mended[count:] and (variants.name == SINK or uses.saturates()):
+            mended[count:] = owns[count:]
+        is_wrong = not mended or variants.verdict(problem, mended) in WRONG
+        return is_wrong and variants.verdict(problem, owns) not in WRONG
+
+    @functools.cached_property
+    def _is_unchanged(self) -> bool:
+        """A closure, a global or a module may have changed since the case was traced."""
+        again = self._variants.case.changed(Change())
+        return again is not None and again.hashes() == self._variants.case.hashes()
+
+
+def _are_equal(a: Result, b: Result) -> bool:
+    return np.array_equal(a.values, b.values, equal_nan=True)
