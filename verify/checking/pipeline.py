@@ -22,6 +22,7 @@ from verify.numerics.arrays import Floats, Indices
 from verify.progress import track
 
 _LIBRARIES = ("numpy", "scipy", "numba", "python-flint", "mpmath")
+_TOO_TIGHT = "limits in [accept] that are tighter than this arithmetic's own rounding"
 
 # Sees the outputs that share a truth, while their references are alive.
 Observer = Callable[[Sequence[Finding], Sequence[Output]], None]
@@ -126,8 +127,9 @@ def _planted(case: Case, number: int) -> Iterator[tuple[Fault, Floats]]:
     """What each planted fault gives for this output."""
     calls, outputs = case.plan().calls(), case.problem.outputs
     call, part = divmod(number, len(outputs) // len(calls))
-    # The user's own limits may be tighter than the noise of the correct computation.
-    faults = [f for f in case.plan().faults() if f.cause or (f.is_noise and case.accept)]
+    faults = [f for f in case.plan().faults() if f.cause or f.is_right]
+    if case.accept:
+        faults = [f._replace(cause=_TOO_TIGHT) if f.is_right else f for f in faults]
     for fault in track(faults, "Looking for the cause"):
         with np.errstate(all="ignore"):
             result = fault.run(calls[call])[part]

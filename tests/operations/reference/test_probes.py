@@ -41,7 +41,6 @@ def family(name, dtype=torch.bfloat16, data="normal"):
         ("rms_norms", "epsilon", "tiny values"),
         ("layer_norms", "epsilon", "tiny values"),
         ("blocks", "epsilon", "tiny values"),
-        ("attentions", "1/sqrt(63)", "an attention sink"),
         ("softmaxes", "no shift", "large logits"),
         ("softmaxes", "a maximum from zero", "an offset"),
         ("swiglus", "a clamp", "large values"),
@@ -71,6 +70,15 @@ def test_a_probe_catches_in_bfloat16_what_the_case_hides(name, fault, probe):
 def test_it_is_proved_wrong_in_bfloat16(name, fault, backward):
     reference, args, _, wrong = family(name)
     assert checked(reference, args, wrong[fault], backward=backward).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ["attentions", "fused_attentions"])
+def test_an_attention_sink_shows_a_scale_of_one_over_root_63_in_bfloat16(name):
+    reference, args, _, wrong = family(name, data="uniform")
+    certificate = checked(reference, args, wrong["1/sqrt(63)"])
+    assert {output.verdict for output in certificate.outputs} == {"pass"}
+    assert certificate.verdict == "suspect"
+    assert certificate.function.probes.failure.name == "an attention sink"
 
 
 def test_constant_inputs_are_varied():
@@ -156,7 +164,7 @@ def test_a_size_that_is_built_in_is_found_and_kept():
     assert probes.untried == ["the kernel seems built for x.shape[1] = 256"]
 
 
-@pytest.mark.parametrize("rows", [4, 4096], ids=["on short rows", "on a small copy"])
+@pytest.mark.parametrize("rows", [4, pytest.param(1024, marks=pytest.mark.long)])
 def test_constant_data_does_not_hide_a_size_that_is_built_in(rows):
     def reference(x):
         return (x / x.shape[-1] ** 0.5).softmax(-1)

@@ -18,6 +18,7 @@ _EXPLAINED = 0.1  # A cause leaves at most this much of the error's norm.
 _WIDESPREAD = 0.25
 _NOISE_RANGE = (1 / 30, 4)  # Of the error, over that of a kernel which loses precision throughout.
 _ROUGH = 1 / 4
+_DISTINCT = 1.25  # A fault is named only if its noise is so many times that of no fault.
 _ALIKE = 2  # Of the faults whose noise is within this factor of the error, the first is named.
 
 
@@ -83,10 +84,7 @@ def causes(
     storage: Format,
     planted: Iterable[tuple[Fault, Floats]],
 ) -> list[str]:
-    """`planted` holds what each planted fault gives on the same input.
-
-    One with no cause is the correct computation, with the noise of its roundings.
-    """
+    """`planted` holds what each planted fault gives on the same input."""
     wrong = output.reshape(-1)[outside]
     if not np.isfinite(wrong).all():
         return ["unwritten cells, a read out of bounds, or an intermediate result that overflowed"]
@@ -106,15 +104,17 @@ def causes(
             and _norm(output_of_1 - factor * truth_of_1) < _EXPLAINED * error
         ):
             found.append(f"a wrong factor: it is the truth times {factor:.15g}")
-        noise: dict[str, float] = {}
+        noise, ordinary = dict[str, float](), np.float64(0)
         for fault, result in planted:
-            if not fault.cause:
-                if not found and error <= _ALIKE * _norm(result / unit - truth_of_1):
-                    return ["limits in [accept] that are tighter than this arithmetic's rounding"]
+            own = result / unit - truth_of_1
+            if fault.is_right:
+                ordinary = _norm(own)
+                if fault.cause and not found and error <= _ALIKE * ordinary:
+                    return [fault.cause]
             elif _norm(output_of_1 - result / unit) < _EXPLAINED * error:
                 found.append(f"{fault.cause}: it matches that fault's result")
-            elif fault.is_noise:
-                ratio = error / _norm(own := result / unit - truth_of_1)
+            elif fault.is_noise and _norm(own) > _DISTINCT * ordinary:
+                ratio = error / _norm(own)
                 is_spread = _roughness(output_of_1 - truth_of_1, own) > _ROUGH * ratio
                 if _NOISE_RANGE[0] < ratio < _NOISE_RANGE[1] and is_spread:
                     noise[fault.cause] = max(ratio, 1 / ratio, _ALIKE)

@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     function: Callable[..., tuple[Floats, ...]]
     cause: str = ""  # How a diagnosis names it, if one should.
     is_noise: bool = False  # Another kernel with this fault matches only its error's size.
+    is_right: bool = False  # It is the correct computation, with the noise of its roundings.
 
     def run(self, arguments: Mapping[str, Argument]) -> tuple[Floats, ...]:
         plain = {k: v.values if isinstance(v, Input) else v for k, v in arguments.items()}

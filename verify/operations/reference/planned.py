@@ -90,10 +90,9 @@ class ReferencePlan(Plan):
 
     def faults(self) -> list[Fault]:
         graph, declared = self.problem.trace.graph, self.problem.declared
-        others = [(own.cause, own.declared) for own in coarser_arithmetic(graph, declared)]
-        return [
-            Fault(cause or "no fault", self._trial(graph, own), cause, is_noise=True)
-            for cause, own in (("", declared), *others)
+        return [Fault("no fault", self._trial(graph, declared), is_right=True)] + [
+            Fault(own.name, self._trial(graph, own.declared), own.cause, is_noise=True)
+            for own in coarser_arithmetic(graph, declared)
         ]
 
     def catalogue(self) -> list[Fault]:

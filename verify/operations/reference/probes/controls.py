@@ -28,7 +28,7 @@ class Controls:
         return {axis: n for axis, n in lengths.items() if self._follows.get(axis, True)}
 
     def upheld(self, tried: Tried | None) -> Tried | None:
-        """The probe, if it counts. Or else the like of it that suits the kernel, if there is one."""
+        """The probe, if it counts. Or else the like of it that suits the kernel, if any does."""
         if not tried or not tried.is_wrong:
             return tried
         variants, variant = self._variants, tried.variant
@@ -42,10 +42,12 @@ class Controls:
         if not self._is_beyond_own_run(tried, uses) or uses.has_tied_maxima():
             return None
         # The case's own values may have hidden that the kernel is built for a row that was cut.
-        cut = rows_among(variants.start.lengths, variants.uses, self._source.shapes)
-        for axis in () if changed or variant.layout else cut:
+        cut = rows_among(self.allowed(variants.start.lengths), variants.uses, self._source.shapes)
+        for axis in () if changed else cut:
             whole = variants.tried(variant.at({axis: axis.length}))
             if whole and whole.verdict == "pass":
+                variants.start = variants.start.at({axis: axis.length})
+                self._keep(axis)
                 return whole
         if not self._is_unchanged:
             raise NoProbes("the reference no longer gives what it gave when the problem was made")
@@ -61,8 +63,12 @@ class Controls:
             others = [start.lengths[axis]] if axis in start.lengths else aligned(axis.length)
             self._follows[axis] = any(variants.passes(start.at({axis: n})) for n in others)
             if not self._follows[axis]:
-                variants.kernel.note(f"the kernel seems built for {axis.name} = {axis.length}")
+                self._keep(axis)
         return self._follows[axis]
+
+    def _keep(self, axis: Axis) -> None:
+        self._follows[axis] = False
+        self._variants.kernel.note(f"the kernel seems built for {axis.name} = {axis.length}")
 
     def _unread(self, tried: Tried) -> set[str]:
         """Inputs of which the kernel has its own copy, as it may have of packed weights.

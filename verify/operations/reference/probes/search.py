@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.operations.reference.probes import lengths
-from verify.operations.reference.probes.axes import fitted
 from verify.operations.reference.probes.controls import Controls
 from verify.operations.reference.probes.uses import Uses, work
 from verify.operations.reference.probes.values import Families, Values, unmasked_rows
@@ -37,27 +36,33 @@ def probes(case: TracedProblem, kernel: Candidate) -> Iterator[Probe]:
 
 def _small_copy(variants: Variants) -> Tried | None:
     """The smallest that the kernel passes, of a few. None if the case itself must serve."""
-    for cut in lengths.cuts(variants.axes, variants.uses, variants.source.shapes, variants.is_valid):
+    for cut in lengths.cuts(
+        variants.axes, variants.uses, variants.source.shapes, variants.is_valid
+    ):
         if (tried := variants.tried(Variant(cut, {}))) and not tried.is_wrong:
             return tried
     return None
 
 
-def _attempts(variants: Variants, controls: Controls, start: TracedProblem) -> Iterator[Tried | None]:
+def _attempts(
+    variants: Variants, controls: Controls, start: TracedProblem
+) -> Iterator[Tried | None]:
     """The most telling come first. Those that may lead a kernel out of bounds come last."""
     source, uses = variants.source, variants.uses
     # A kernel may rely on an argument that the reference ignores, such as a saved sum.
     is_read = all(name in start.inputs for name in source.floats)
     free = [name for name in source.floats if is_read and name not in start.fixed.values]
-    families = Families({k: start.inputs[k] for k in free}, Uses(start.trace.graph, source.returned))
-    plain = variants.start = variants.start._replace(values=families.ordinary | _unmasked(start, uses))
-    now = {axis: plain.lengths.get(axis, axis.length) for axis in variants.axes}
+    families = Families(
+        {k: start.inputs[k] for k in free}, Uses(start.trace.graph, source.returned)
+    )
+    variants.start = variants.start._replace(values=families.ordinary | _unmasked(start, uses))
+    now = {axis: variants.start.lengths.get(axis, axis.length) for axis in variants.axes}
 
     def with_values(name: str, values: Values) -> Tried | None:
         variants.name = name
-        return variants.tried(plain._replace(values=plain.values | values))
+        return variants.tried(variants.start._replace(values=variants.start.values | values))
 
-    if plain.values:
+    if variants.start.values:
         yield with_values("varied values", {})
     of_values = (with_values(*pair) for pair in families)
     yield next(of_values, None)
@@ -66,8 +71,8 @@ def _attempts(variants: Variants, controls: Controls, start: TracedProblem) -> I
     yield from of_values
     if variants.strided:
         variants.name = "other strides"
-        transposed = variants.tried(plain._replace(layout="transposed"))
-        yield transposed or variants.tried(plain._replace(layout="padded"))
+        transposed = variants.tried(variants.start._replace(layout="transposed"))
+        yield transposed or variants.tried(variants.start._replace(layout="padded"))
     variants.name = "sizes one off a tile"
     yield variants.tried_at(controls.allowed(lengths.off_a_tile(now, uses)))
 
@@ -75,7 +80,9 @@ def _attempts(variants: Variants, controls: Controls, start: TracedProblem) -> I
 def _unmasked(start: TracedProblem, uses: Uses) -> Values:
     source = start.source
     names = [k for k in source.shapes if k not in (*source.opaque, *start.fixed.values)]
-    found = {k: unmasked_rows(source.values(k), k in source.floats) for k in names if uses.behind_logits}
+    found = {
+        k: unmasked_rows(source.values(k), k in source.floats) for k in names if uses.behind_logits
+    }
     return {name: x for name, x in found.items() if x is not None}
 
 

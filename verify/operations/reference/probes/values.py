@@ -115,7 +115,9 @@ class Families:
             if is_signed and not is_bounded:
                 found[name] = generator.standard_normal(shape) * (abs(value) or 1)
             elif value:
-                found[name] = generator.uniform(15 / 16 if uses.is_recurrent else 1 / 2, 1, shape) * value
+                found[name] = (
+                    generator.uniform(15 / 16 if uses.is_recurrent else 1 / 2, 1, shape) * value
+                )
         return {name: self._formats[name].round(x) for name, x in found.items()}
 
     @property
@@ -145,7 +147,12 @@ class Families:
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
             yield "large logits", self._with_lead(logits, _OVERFLOWING)
         yield "sparse values", self._mapped(may_tie, _sparse)
-        yield "outliers", self._mapped([*may_grow, *(self._one_signed if uses.has_steps else ())], _with_outliers)
+        yield (
+            "outliers",
+            self._mapped(
+                [*may_grow, *(self._one_signed if uses.has_steps else ())], _with_outliers
+            ),
+        )
         if not uses.behind_logits:
             yield "large values", self._scaled(may_grow, _LARGE, max)
         reduced = [k for k in may_grow if k in may_tie and uses.first_uses(k) & {"sum", "max"}]

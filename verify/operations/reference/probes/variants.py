@@ -72,7 +72,9 @@ class Variants:
         if (change := resized(self.source, variant.lengths)) is None:
             return None
         shapes = {**self.source.shapes, **{name: x.shape for name, x in change.arrays.items()}}
-        values = {k: fitted(x, shapes[k]) for k, x in variant.values.items() if k not in self.unread}
+        values = {
+            k: fitted(x, shapes[k]) for k, x in variant.values.items() if k not in self.unread
+        }
         layouts = dict.fromkeys(self.strided, variant.layout) if variant.layout else {}
         found = self.case.changed(Change({**change.arrays, **values}, change.numbers, layouts))
         return found if found and _not_finite(found) <= self._not_finite else None
