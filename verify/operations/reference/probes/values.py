@@ -22,7 +22,7 @@ _POLES = {"log", "log1p", "sqrt", "divisor"}
 _TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near the usual epsilons.
 _OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for norms in 32 bits.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
-_FIRST_KEY = 64  # Times the size of the others, in a sink.
+_FIRST_KEYS = 16  # Times the size of the others, in a sink.
 _SPARSE = 1 / 8
 _ROWS = 32  # So many show whether an input is normalised.
 
@@ -193,23 +193,19 @@ class Families:
         return times((lead / now) ** (1 / math.log2(then / now)) if 0 < 1.5 * now < then else 2)
 
     def _with_sink(self, logits: Collection[str]) -> Values:
-        """The first key takes nearly all the weight, and its value is zero.
+        """The first keys take nearly all the weight, and their values are zero.
 
         Every output is then exp(-lead) times something, so a wrong scale is a common factor. Only
         16-bit logits are so coarse as to need that.
         """
-        found = self._mapped(logits, lambda x: np.abs(x) ** (1 / 8))  # So all rows weigh alike.
-        firsts = {}
+        found, keys = self._mapped(logits, lambda x: np.sqrt(np.abs(x))), self._uses.keys
         for name in self._signed:
-            x = found.get(name, self._values[name])
-            if axes := [at for at, n in enumerate(x.shape[:-1]) if n == self._uses.keys]:
-                firsts[name] = x.copy()
-                firsts[name][(slice(None),) * axes[-1] + (0,)] *= (
-                    _FIRST_KEY if name in logits else 0
-                )
-        if not firsts.keys() - logits or any(is_masked(x).any() for x in (found | firsts).values()):
-            return {}
-        return self._with_lead(logits, _SHARP, found | firsts)
+            x = found.get(name, self._values[name]).copy()
+            if axes := [at for at, length in enumerate(x.shape[:-1]) if length == keys]:
+                first = np.moveaxis(x, axes[-1], 0)[: max(keys // 8, 1)]
+                first[~is_masked(first)] *= _FIRST_KEYS if name in logits else 0
+                found[name] = x
+        return self._with_lead(logits, _SHARP, found) if found.keys() - logits else {}
 
 
 def _rms(x: Floats) -> float:
