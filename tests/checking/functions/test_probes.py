@@ -99,7 +99,7 @@ def test_an_exact_probe_sees_what_a_16_bit_allowance_cannot():
     def slightly_off(A, X, C):
         return (1.008 * horner(A, X.astype("f4"), C.astype("f4"))).astype(X.dtype)
 
-    assert verify.check(benign(storage="bfloat16"), slightly_off, probes=False).verdict == "pass"
+    assert verify.check(benign(storage="bfloat16"), slightly_off, probes=False).verdict == "suspect"
     assert verify.check(benign(storage="bfloat16"), slightly_off).verdict == "fail"
 
 

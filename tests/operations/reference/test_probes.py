@@ -78,7 +78,7 @@ def test_an_attention_sink_shows_a_scale_of_one_over_root_63_in_bfloat16(name):
     certificate = checked(reference, args, wrong["1/sqrt(63)"])
     assert {output.verdict for output in certificate.outputs} == {"pass"}
     assert certificate.verdict == "suspect"
-    assert certificate.function.probes.failure.name == "an attention sink"
+    assert certificate.function.probes.failure.name.startswith("an attention sink")
 
 
 def test_constant_inputs_are_varied():

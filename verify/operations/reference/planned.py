@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,10 +16,8 @@ from verify.backends.cpu import Cpu
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.plan import Candidate, Fault, OwnCalls, Plan, Probe
 from verify.errors import InputError
-from verify.graph import interpreter
-from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
-from verify.graph.rounding import Declared, Doubts
+from verify.graph.rounding import Declared
 from verify.numerics.arrays import Floats, host
 from verify.operations.reference.evaluation import Evaluation
 from verify.operations.reference.evidence import graph_evidence
@@ -42,10 +41,12 @@ class ReferencePlan(Plan):
         counts = Counter(node.primitive for node in problem.trace.graph.nodes)
         self.record = GraphRecord(dict(sorted(counts.items())))
         self._backend: Backend = Cpu()
+        # The judge's own, while it lasts. Its arrays are too large to keep with the problem.
+        self._judged: Callable[[], Evaluation | None] = lambda: None
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[GraphTruth]:
         evaluation = Evaluation(self.problem.trace, self.problem.declared, backend)
-        self._backend = evaluation.backend
+        self._backend, self._judged = evaluation.backend, weakref.ref(evaluation)
         for number, spec in enumerate(self.problem.outputs):
             yield GraphTruth(evaluation, number, spec)
 
@@ -121,11 +122,15 @@ class ReferencePlan(Plan):
 
     def _trial(self, graph: Graph, declared: Declared) -> Callable[..., tuple[Floats, ...]]:
         def run(**_: Any) -> tuple[Floats, ...]:
-            graph_in_chunks = chunked(graph, room(self._backend))
-            found = interpreter.trial(graph_in_chunks, self._backend, declared, Doubts(), 0)
+            found = self._evaluation().trial(0, declared, graph)
             return tuple(map(host, found[: len(self.problem.outputs)]))
 
         return run
+
+    def _evaluation(self) -> Evaluation:
+        return self._judged() or Evaluation(
+            self.problem.trace, self.problem.declared, self._backend
+        )
 
     def _exactly(self, graph: Graph) -> Callable[..., tuple[Floats, ...]]:
         @functools.cache

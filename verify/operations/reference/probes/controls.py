@@ -109,7 +109,7 @@ class Controls:
                 is_near = np.abs(output.values - own) <= slack
             mended.append(output._replace(values=np.where(is_near, own, output.values)))
         count = self._source.returned
-        if mended[count:] and (variants.name == SINK or uses.saturates()):
+        if mended[count:] and (SINK in variants.name or uses.saturates()):
             mended[count:] = owns[count:]
         is_wrong = not mended or variants.verdict(problem, mended) in WRONG
         return is_wrong and variants.verdict(problem, owns) not in WRONG

@@ -1,12 +1,13 @@
 """Chooses a reference's probes. They start from a small copy of the case that the kernel passes."""
 
+import itertools
 from collections.abc import Iterator
 
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.operations.reference.probes import lengths
 from verify.operations.reference.probes.controls import Controls
 from verify.operations.reference.probes.uses import Uses, work
-from verify.operations.reference.probes.values import Families, Values, unmasked_rows
+from verify.operations.reference.probes.values import SINK, Families, Values, unmasked_rows
 from verify.operations.reference.probes.variants import Tried, Variant, Variants
 from verify.operations.reference.problem import TracedProblem
 
@@ -52,23 +53,27 @@ def _attempts(
     # A kernel may rely on an argument that the reference ignores, such as a saved sum.
     is_read = all(name in start.inputs for name in source.floats)
     free = [name for name in source.floats if is_read and name not in start.fixed.values]
-    families = Families(
-        {k: start.inputs[k] for k in free}, Uses(start.trace.graph, source.returned)
-    )
+    own_uses = Uses(start.trace.graph, source.returned)
+    families = Families({k: start.inputs[k] for k in free}, own_uses)
     variants.start = variants.start._replace(values=families.ordinary | _unmasked(start, uses))
     now = {axis: variants.start.lengths.get(axis, axis.length) for axis in variants.axes}
 
-    def with_values(name: str, values: Values) -> Tried | None:
+    def with_values(name: str, values: Values) -> Iterator[Tried | None]:
         variants.name = name
-        return variants.tried(variants.start._replace(values=variants.start.values | values))
+        variant = variants.start._replace(values=variants.start.values | values)
+        yield variants.tried(variant)
+        if name == SINK:  # One unlucky trial run widens its limit, and another size has other runs.
+            variants.name = f"{SINK} in shorter rows"
+            keys = [axis for axis in controls.allowed(now) if now[axis] == own_uses.keys][:1]
+            yield from (variants.tried(variant.at({axis: now[axis] // 2})) for axis in keys)
 
     if variants.start.values:
-        yield with_values("varied values", {})
+        yield from with_values("varied values", {})
     of_values = (with_values(*pair) for pair in families)
-    yield next(of_values, None)
+    yield from next(of_values, ())
     variants.name = "short rows"
     yield variants.tried_at(controls.allowed(lengths.short(now, uses, source.shapes)))
-    yield from of_values
+    yield from itertools.chain.from_iterable(of_values)
     if variants.strided:
         variants.name = "other strides"
         transposed = variants.tried(variants.start._replace(layout="transposed"))

@@ -84,7 +84,7 @@ class Variants:
         return _not_finite(self.case)
 
     def verdict(self, problem: TracedProblem, outputs: list[Result] | None = None) -> Verdict:
-        return self.kernel.verdict(problem, 1 if self.name == SINK else _MARGIN, outputs)
+        return self.kernel.verdict(problem, 1 if SINK in self.name else _MARGIN, outputs)
 
     def tried(self, variant: Variant) -> Tried | None:
         """None if the reference or the kernel refuses it."""
