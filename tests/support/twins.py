@@ -102,6 +102,20 @@ def group_norms(draw):
     return Twins(plain, args, {"fused": fused}, {"epsilon": partial(fused, eps=1e-6)})
 
 
+def batch_norms(draw):
+    def plain(x, correction=0):
+        variance, mean = torch.var_mean(
+            h := x.float(), (0, 2, 3), correction=correction, keepdim=True
+        )
+        return ((h - mean) / (variance + 1e-5).sqrt()).to(x.dtype)
+
+    def fused(x):
+        return F.batch_norm(x.float(), None, None, training=True).to(x.dtype)
+
+    wrong = {"n - 1": partial(plain, correction=1)}
+    return Twins(plain, (draw(8, 3, 32, 32),), {"fused": fused}, wrong)
+
+
 def online_softmax(x, start=-1e30, shifts=True):
     h, peak, mass = x.float(), torch.tensor(start), 0.0
     for tile in h.split(64, -1):
@@ -378,8 +392,8 @@ def maxima(draw):
         return g + (torch.arange(g.numel()) == 5).view_as(g) * g.std() / 2
 
     wrong = {
-        "a factor": partial(spoiled, spoil=lambda g: g * 1.05),
-        "one element": partial(spoiled, spoil=one_wrong),
+        "a factor in a gradient": partial(spoiled, spoil=lambda g: g * 1.05),
+        "one element of a gradient": partial(spoiled, spoil=one_wrong),
     }
     args = draw(64, 256, kind="normal"), draw(256)
     return Twins(plain, args, {"wide": wide}, wrong)
@@ -443,6 +457,6 @@ FAMILIES = {
         *(rms_norms, layer_norms, group_norms, softmaxes, attentions, fused_attentions),
         *(padded_attentions, packed_attentions, losses, divergences, products, convolutions),
         *(swiglus, gelus, rotaries, decays, cumulative_products, quantised_products, maxima),
-        *(perceptrons, routers, blocks, optimisers),
+        *(batch_norms, perceptrons, routers, blocks, optimisers),
     )
 }

@@ -38,6 +38,7 @@ def family(name, dtype=torch.bfloat16, data="normal"):
     ("name", "fault", "probe"),
     [
         ("rms_norms", "n - 1", "short rows"),
+        ("batch_norms", "n - 1", "short rows"),
         ("rms_norms", "epsilon", "tiny values"),
         ("layer_norms", "epsilon", "tiny values"),
         ("blocks", "epsilon", "tiny values"),
@@ -62,14 +63,15 @@ def test_a_probe_catches_in_bfloat16_what_the_case_hides(name, fault, probe):
     [
         ("attentions", "a mask off by one", False),
         ("attentions", "a mask off by one in the last tile", False),
-        ("maxima", "a factor", True),
-        ("maxima", "one element", True),
+        ("quantised_products", "floor", True),
+        ("maxima", "a factor in a gradient", True),
+        ("maxima", "one element of a gradient", True),
         pytest.param("padded_attentions", "a factor in a gradient", True, marks=pytest.mark.long),
     ],
 )
-def test_it_is_proved_wrong_in_bfloat16(name, fault, backward):
+def test_it_is_caught_in_bfloat16(name, fault, backward):
     reference, args, _, wrong = family(name)
-    assert checked(reference, args, wrong[fault], backward=backward).verdict == "fail"
+    assert checked(reference, args, wrong[fault], backward=backward).verdict in ("fail", "suspect")
 
 
 @pytest.mark.parametrize("name", ["attentions", "fused_attentions"])
@@ -234,7 +236,9 @@ def test_an_input_outside_the_domain_is_not_tried():
 
 def test_a_kernel_may_break_ties_in_its_own_way():
     x = torch.linspace(-2, 2, 256).view(4, 64)
-    assert probes_of(lambda x: x.amax(-1), (x,), lambda x: x.max(-1).values, backward=True).passed
+    x[:, :2] = 0.125 + x[:, 2:16].amax(-1, keepdim=True)  # They are the largest of a short row.
+    probes = probes_of(lambda x: x.amax(-1), (x,), lambda x: x.max(-1).values, backward=True)
+    assert "outliers" in probes.passed and "short rows" not in probes.passed
 
 
 def test_a_variance_in_one_pass_is_too_unstable_for_float32_but_not_for_bfloat16():

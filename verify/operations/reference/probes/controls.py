@@ -39,7 +39,7 @@ class Controls:
             variants.unread |= unread
             return self.upheld(variants.tried(variant))
         uses = Uses(tried.problem.trace.graph, self._source.returned)
-        if not self._is_beyond_own_run(tried, uses) or uses.has_tied_maxima():
+        if not self._is_beyond_own_run(tried, uses) or uses.has_tied_maxima("argsort"):
             return None
         # The case's own values may have hidden that the kernel is built for a row that was cut.
         cut = rows_among(self.allowed(variants.start.lengths), variants.uses, self._source.shapes)
@@ -97,8 +97,8 @@ class Controls:
         """Whether the reference's own run is right, and the kernel is wrong by more than these:
 
         - A few roundings of the largest element, which a formula such as 1 - p loses at extremes.
-        - Anything in its gradients, behind a sink or an activation that saturates. Autograd makes
-          NaN there of x / (1 + exp(-x)).
+        - Anything in its gradients, behind a sink, tied maxima or an activation that saturates.
+          Behind the last, autograd makes NaN of x / (1 + exp(-x)).
         """
         variants, problem = self._variants, tried.problem
         pairs = zip(problem.trace.outputs, problem.outputs, strict=True)
@@ -109,7 +109,9 @@ class Controls:
                 is_near = np.abs(output.values - own) <= slack
             mended.append(output._replace(values=np.where(is_near, own, output.values)))
         count = self._source.returned
-        if mended[count:] and (SINK in variants.name or uses.saturates()):
+        if mended[count:] and (
+            SINK in variants.name or uses.saturates() or uses.has_tied_maxima("is_max")
+        ):
             mended[count:] = owns[count:]
         is_wrong = not mended or variants.verdict(problem, mended) in WRONG
         return is_wrong and variants.verdict(problem, owns) not in WRONG

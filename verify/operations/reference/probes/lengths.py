@@ -12,7 +12,7 @@ from verify.operations.reference.probes.uses import Uses, work
 _SMALL, _MODERATE = 5e5, 2e6
 _LOOP = 1000  # A graph of more nodes has a loop, and only fewer turns make it cheaper.
 _BATCH, _LEAST_BATCH, _TURNS, _TILE = 8, 2, 16, 128
-_SHORT = 16
+_SHORT, _SHORT_SIDE = 16, 4  # The second is for a sum along several axes.
 
 _Stage = tuple[Sequence[Axis], int, float]  # Axes, their least length, and the work to aim at.
 
@@ -90,7 +90,8 @@ def _power_below(length: int) -> int:
 
 def short(now: Lengths, uses: Uses, shapes: Mapping[str, Shape]) -> Lengths:
     """A miscount of one is 1 / n of a row, and the allowance of a sum grows with n."""
-    rows = {axis: _SHORT for axis in rows_among(now, uses, shapes) if now[axis] > _SHORT}
+    least = _SHORT_SIDE if any(len(node.options) > 1 for node in uses.steps_of("sum")) else _SHORT
+    rows = {axis: least for axis in rows_among(now, uses, shapes) if now[axis] > least}
     return rows and {axis: _BATCH for axis, length in now.items() if length > _BATCH} | rows
 
 

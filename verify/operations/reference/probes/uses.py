@@ -149,6 +149,19 @@ class Uses:
         is_logits = name in self.behind_logits and "max" in found
         return bool(found) and (is_logits or found <= set(PRODUCTS))
 
+    def takes_both_signs(self, name: str) -> bool:
+        """Whether it goes into attention, a softmax, an activation or a norm."""
+        found = self.first_uses(name)
+        is_normed = self.steps_of("sqrt") and found & {"square", "sum"}
+        is_attended = self.behind_logits and self.is_factor(name)
+        behind = (
+            self.graph.needed(own.operands) for own in self.steps_of("erf", "tanh", "sigmoid")
+        )
+        is_activated = any(
+            {*own} & {*self.inputs.values()} == {self.inputs[name]} for own in behind
+        )
+        return bool(is_attended or is_normed or is_activated)
+
     @property
     def is_measurable(self) -> bool:
         """Whether there are logits, and so few that `lead` is cheap."""
@@ -168,9 +181,12 @@ class Uses:
         leads = np.ma.compressed(rows.max(-1) - rows.mean(-1))
         return float(np.median(leads)) if leads.size else 0.0
 
-    def has_tied_maxima(self) -> bool:
-        """Kernels differ in which of two equal maxima gets the gradient or the index."""
-        steps = [node for node in self._comparisons if node.primitive in ("is_max", "argsort")]
+    def has_tied_maxima(self, primitive: str) -> bool:
+        """Kernels differ in which of two equal maxima gets the gradient or the index.
+
+        The primitive is `is_max`, which steers only gradients, or `argsort`.
+        """
+        steps = [node for node in self._comparisons if node.primitive == primitive]
         for node, x in zip(steps, self._evaluated([n.operands[0] for n in steps], {}), strict=True):
             axes = node.options if node.primitive == "is_max" else (-1,)
             is_top = (x == x.max(axes, keepdims=True)) & (x != 0) & (np.abs(x) < MASKED)

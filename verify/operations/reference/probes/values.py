@@ -23,7 +23,7 @@ _TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near 
 _OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for norms in 32 bits.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
-_SPARSE = 1 / 8
+_SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
 _ROWS = 32  # So many show whether an input is normalised.
 
 
@@ -84,16 +84,15 @@ class Families:
         }
         self._signed, self._one_signed = list[str](), list[str]()
         for name, x in self._values.items():
+            if _is_discrete(x):
+                continue
             kept = x[~is_masked(x)]
-            if len(np.unique(kept[:4096])) < min(4, kept.size) or (kept == np.rint(kept)).all():
-                continue  # A mask, or quantised numbers.
             if kept.min() < 0 < kept.max():
                 self._signed.append(name)
             elif not (uses.is_recurrent or uses.first_uses(name) & _POLES):
                 self._one_signed.append(name)
-        # A common part of all logits would drown what a softmax does with their differences.
-        factors = [k for k in self._one_signed if uses.behind_logits and uses.is_factor(k)]
-        for name in (name for name in factors if np.mean(self._values[name] == 0) < 1 / 16):
+        centred = [name for name in self._one_signed if uses.takes_both_signs(name)]
+        for name in (name for name in centred if np.mean(self._values[name] == 0) < 1 / 16):
             self._one_signed.remove(name)
             self._signed.append(name)
             self._drawn |= self._mapped([name], lambda x: 2 * (x - x.mean()) * (x != 0))
@@ -102,16 +101,20 @@ class Families:
     def _drawn_anew(self, given: Values) -> Values:
         """Constant inputs, such as weights of one, hide faults. A matrix may be a mask, though."""
         constant = [k for k, x in given.items() if -MASKED < x.min() == x.max() < MASKED]
-        has_data = any(x.ndim > 1 for name, x in given.items() if name not in constant)
+        has_data = any(x.ndim > 1 and not _is_discrete(x) for x in given.values())
         found, uses = {}, self._uses
         for seed, name in enumerate(constant):
             shape, value = given[name].shape, float(given[name].flat[0])
-            is_data = len(shape) >= self._rank and (name == next(iter(given)) or not has_data)
+            leader = next(iter(given))
+            is_like = not has_data and (shape == given[leader].shape or value not in (0, 1))
+            is_data = len(shape) >= self._rank and (name == leader or is_like)
             if not (is_data or len(shape) == 1):
                 continue
             generator, first = np.random.default_rng(seed), uses.first_uses(name)
             is_bounded = uses.is_recurrent or first & _POLES
-            is_signed = not value or (is_data and (uses.is_factor(name) or "square" in first))
+            is_signed = not value or (
+                is_data and (uses.is_factor(name) or uses.takes_both_signs(name))
+            )
             if is_signed and not is_bounded:
                 found[name] = generator.standard_normal(shape) * (abs(value) or 1)
             elif value:
@@ -122,7 +125,7 @@ class Families:
 
     @property
     def ordinary(self) -> Values:
-        """What every probe starts from: variety for constant inputs, and both signs for factors."""
+        """What every probe starts from: variety for constant inputs, and both signs that suit."""
         return dict(self._drawn)
 
     def __iter__(self) -> Iterator[tuple[str, Values]]:
@@ -146,7 +149,8 @@ class Families:
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
             yield "large logits", self._with_lead(logits, _OVERFLOWING)
-        yield "sparse values", self._mapped(may_tie, _sparse)
+        factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
+        yield "sparse values", self._mapped([*may_tie, *factors], _sparse)
         yield (
             "outliers",
             self._mapped(
@@ -208,6 +212,12 @@ class Families:
         return self._with_lead(logits, _SHARP, found) if found.keys() - logits else {}
 
 
+def _is_discrete(x: Floats) -> bool:
+    """As a mask is, or quantised numbers."""
+    kept = x[~is_masked(x)]
+    return len(np.unique(kept[:4096])) < min(4, kept.size) or bool((kept == np.rint(kept)).all())
+
+
 def _rms(x: Floats) -> float:
     return float(np.sqrt(np.square(x).mean())) or 1.0
 
@@ -222,9 +232,8 @@ def _sparse(x: Floats) -> Floats:
 
 
 def _with_outliers(x: Floats) -> Floats:
-    """The largest stand far apart, and most are small beside them."""
-    found: Floats = x * (1 / 32 + 31 / 32 * np.square(x / np.abs(x).max()))
-    return found
+    """A few keep their size. The others then lie within a few steps of a quantiser's zero."""
+    return np.where(np.abs(x) >= np.quantile(np.abs(x), 1 - _OUTLYING), x, x / 32)
 
 
 def _offset(x: Floats, times: float, least: float) -> Floats:
