@@ -46,7 +46,7 @@ def test_a_pass_shows_how_near_its_limit_it_came(verify, heat, monkeypatch, acce
     assert "unbounded" not in summary + table + page
 
 
-def test_a_failure_lists_no_allowance_where_there_is_none(verify, heat):
+def test_a_failure_under_accept_shows_no_unbounded_figure(verify, heat):
     ran = verify("case", heat('{ max_abs = "1e-14" }'))
     assert ran.status == 1
-    assert "ulps off\n" in ran.out and "unbounded" not in ran.out
+    assert "ulps off" in ran.out and "unbounded" not in ran.out

@@ -125,8 +125,8 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
         )
     elif margin := output.margin:
         alone, whole = upper(margin.max_abs), upper(margin.relative)
-        sizes = f"{alone} in an element, or {whole} of the result's norm,"
-        found.append(_fact("margin", f"up to {sizes} could pass both limits (estimates)"))
+        sizes = f"{alone} in an element, or {whole} of the norm,"
+        found.append(_fact("margin", f"up to {sizes} could pass (estimates)"))
     found += _figures(output)
     if output.audit is None:
         return [*found, _fact("audit", "not run, because of the overflow")]

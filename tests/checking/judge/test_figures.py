@@ -54,7 +54,9 @@ def test_figures_hold_for_right_and_wrong_outputs(backend, family, scale):
             assert record.verdict != "pass" or ratio <= 1
             assert record.verdict != "pass" or record.max_abs[0] <= record.max_abs_allowance
             if not noise:
-                is_blind = scale == "subnormal-coefficients" and "a quarter of" in record.reason
+                # Amplified underflow spoils these, and no pass is given to so few right digits.
+                doubt = {"subnormal-coefficients": "a quarter of", "subnormal-input": "half its"}
+                is_blind = scale in doubt and doubt[scale] in record.reason
                 assert record.verdict == ("undecided" if is_blind else "pass")
 
 

@@ -73,7 +73,7 @@ def test_an_error_far_above_the_trial_runs(verify, certify, at_the_top, in_the_o
     assert verify("certify", "case.toml", "--out=packet", "--budget=1").status == 3
     assert statuses(verify) == [3] * 4
     assert certificate_of("packet")["outputs"][0]["error_over_expected"]["peak"][0] > 1
-    assert "suspect: in row 0" in verify("gate", "packet").out
+    assert "suspect: the error is" in verify("gate", "packet").out
     assert verify("gate", "packet", "--allow=suspect").status == 0
 
     def to_a_pass(certificate):

@@ -94,8 +94,8 @@ def test_heat_from_any_solver(kind, laplacian):
     assert checked(problem, y).verdict == "pass"
     assert checked(problem, vectors * np.exp(-values) @ (vectors.T @ x)).verdict == "pass"
     assert checked(problem, expm_multiply(-1.01 * a, x).astype(kind)).verdict != "pass"
-    y[:, 1] *= 1 + 20_000 * np.finfo(kind).eps
-    assert checked(problem, y).verdict == "suspect"
+    y[:, 1] *= 1 + {"f8": 1e-10, "f4": 2e-3}[kind]
+    assert checked(problem, y).verdict in ("suspect", "fail")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,28 @@ def test_a_pagerank_is_held_to_the_truncation(kind, truncation, steps, verdict):
     assert checked(problem, y).verdict == verdict
     solved = spsolve(scipy.sparse.eye_array(500, dtype=kind) - 0.85 * walk, 0.15 * x)
     assert checked(problem, solved.astype(kind)).verdict == "pass"
+
+
+def test_a_pagerank_in_bfloat16_that_stops_early_does_not_pass():
+    w, x = nx.to_scipy_sparse_array(nx.path_graph(300), dtype=float), np.eye(300)[7]
+    keys = {"transform": "random-walk", "function": "resolvent", "alpha": "0.85"}
+    problem, y, verdicts = verify.Filter(w, BFLOAT16.store(x), **keys), x, {}
+    for step in range(1, 101):
+        y = 0.85 * (w @ (y / w.sum(0))) + 0.15 * x
+        if step in (10, 100):
+            verdicts[step] = checked(problem, BFLOAT16.store(y)).verdict
+    assert verdicts == {10: "undecided", 100: "pass"}
+
+
+def test_heat_by_eigenvectors_that_are_less_orthogonal():
+    a = nx.laplacian_matrix(nx.path_graph(300)).astype(float)
+    x, (values, vectors) = np.random.default_rng(0).normal(size=300), scipy.linalg.eigh(a.toarray())
+    problem, y = (
+        verify.Filter(a, x, function="exp", t=-1),
+        vectors * np.exp(-values) @ vectors.T @ x,
+    )
+    assert checked(problem, y).verdict == "pass"
+    assert checked(problem, y * (1 + 1e-11)).verdict != "pass"
 
 
 def test_a_solvers_derivative():

@@ -74,6 +74,7 @@ def test_it_is_caught_in_bfloat16(name, fault, backward):
     assert checked(reference, args, wrong[fault], backward=backward).verdict in ("fail", "suspect")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["attentions", "fused_attentions"])
 def test_an_attention_sink_shows_a_scale_of_one_over_root_63_in_bfloat16(name):
     reference, args, _, wrong = family(name, data="uniform")
@@ -89,11 +90,54 @@ def test_constant_inputs_are_varied():
         assert checked(torch.mul, (x, w), kernel).function.probes.failure.name == "varied values"
 
 
+def test_ones_beside_zeros_are_varied_too():
+    def reference(x, w, b):
+        return F.layer_norm(x, w.shape, w, b)
+
+    args = draw(8, 64), torch.ones(64), torch.zeros(64)
+    assert checked(reference, args, lambda x, w, b: F.layer_norm(x, w.shape)).verdict == "fail"
+
+
+def test_likely_labels_show_that_smoothing_is_ignored():
+    args = draw(256, 1000).bfloat16(), torch.arange(256) * 3
+    found = checked(lambda z, y: F.cross_entropy(z, y, label_smoothing=0.1), args, F.cross_entropy)
+    assert (found.outputs[0].verdict, found.function.probes.failure.name) == (
+        "pass",
+        "likely labels",
+    )
+
+
+def test_a_kernel_may_read_half_of_a_table_that_repeats():
+    def reference(x, angles):
+        low, high = x.chunk(2, -1)
+        return x * angles.cos() + torch.cat([-high, low], -1) * angles.sin()
+
+    def halves(x, angles):
+        (low, high), half = x.chunk(2, -1), angles.chunk(2, -1)[0]
+        cos, sin = half.cos(), half.sin()
+        return torch.cat([low * cos - high * sin, high * cos + low * sin], -1)
+
+    assert probes_of(reference, (draw(24, 64), draw(24, 32).repeat(1, 2)), halves).passed
+
+
+def test_attention_may_fold_its_scale_into_16_bit_queries():
+    def reference(q, k, v):
+        return ((q.float() @ k.float().mT / 8).softmax(-1) @ v.float()).to(q.dtype)
+
+    def kernel(q, k, v):
+        scores = (q * (1.44269504 / 8)).float() @ k.float().mT
+        weights = (scores - scores.amax(-1, keepdim=True)).exp2()
+        return (weights.to(q.dtype).float() @ v.float() / weights.sum(-1, True)).to(q.dtype)
+
+    args = tuple(draw(2, 48, 64).bfloat16() for _ in "qkv")
+    assert "a sharp softmax" in probes_of(reference, args, kernel).passed
+
+
 @pytest.mark.parametrize("name", twins.FAMILIES)
 @pytest.mark.parametrize(
     ("dtype", "data", "backward"),
     [
-        (torch.bfloat16, "normal", False),
+        pytest.param(torch.bfloat16, "normal", False, marks=pytest.mark.long),
         pytest.param(torch.bfloat16, "heavy", True, marks=pytest.mark.long),
         pytest.param(torch.float32, "uniform", False, marks=pytest.mark.long),
     ],

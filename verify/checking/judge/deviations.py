@@ -42,6 +42,10 @@ _FACTOR = (
     "it is off by a common factor that spoils half its digits, though rounding could explain that; "
     "use an input whose terms cancel less"
 )
+_LARGE = (
+    "the error is over a sixteenth of the truth, and though rounding could explain that, a fault "
+    "could hide in it; use a wider type, or an input whose terms cancel less"
+)
 _TIES = (
     "it differs from the truth and from the reference's own run where rounding could turn a "
     "comparison, and a fault could hide there; use an input with fewer near ties, or a wider type"
@@ -183,7 +187,7 @@ class Expectation:
         """Rounding may explain so large an error that a plain fault would hide in it.
 
         A result near the truth or a real run is free of that doubt. Otherwise it must not differ by
-        turned comparisons, nor by a factor that spoils half the digits of its arithmetic.
+        a sixteenth, nor by a factor that spoils half the digits of its arithmetic.
         """
         (high, _, radius, scale), model, result = self._reference.balls, self._model, self._result
         truth = np.where(np.abs(high) > radius, high, 0.0)  # An exact zero has only noise.
@@ -196,8 +200,8 @@ class Expectation:
         others = [truth] if model.own is None else [truth, self._scaled(model.own)]
         pairs = [(finite_or_zero(output - own), finite_or_zero(own)) for own in others]
         nearest, whole = min(size(error) for error, _ in pairs) - slack, size(pairs[0][1])
-        if model.has_steps and 0 < whole * max(_BLURRED, result.unit) < nearest:
-            return _TIES
+        if 0 < whole * max(_BLURRED, result.unit) < nearest:
+            return _TIES if model.has_steps else _LARGE
         near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
         if (
             not 0 < near < nearest < whole / 4

@@ -126,7 +126,7 @@ def test_entries_that_are_zero_at_this_theta_widen_no_ball(backend):
 def test_a_coarse_allowance_is_warned_of(storage, warns):
     problem = series.decaying(csr(np.ones((2, 2)) / 2), np.ones((2, 1)), 8, 0, 2)
     problem = replace(problem, arithmetic=Arithmetic(FORMATS[storage], FORMATS["float32"], False))
-    assert ("a wrong result can be within" in as_case(problem).plan().record.warning) == warns
+    assert ("a wrong result may be only suspect" in as_case(problem).plan().record.warning) == warns
 
 
 def _with_hubs(random, size=1500):

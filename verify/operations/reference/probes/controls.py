@@ -77,7 +77,8 @@ class Controls:
         a kernel that reads none has only remembered its result.
         """
         variants, values, floats = self._variants, tried.variant.values, self._source.floats
-        names, found = [name for name in values if name not in variants.unread], set[str]()
+        others = {*variants.unread, *self._source.indices}
+        names, found = [name for name in values if name not in others], set[str]()
         if len(floats) < 2 or not any(np.isfinite(y.values).any() for y in tried.outputs):
             return found
         for name in names:

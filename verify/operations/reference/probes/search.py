@@ -54,7 +54,8 @@ def _attempts(
     is_read = all(name in start.inputs for name in source.floats)
     free = [name for name in source.floats if is_read and name not in start.fixed.values]
     own_uses = Uses(start.trace.graph, source.returned)
-    families = Families({k: start.inputs[k] for k in free}, own_uses)
+    indices = {name: start.source.values(name) for name in source.indices}
+    families = Families({k: start.inputs[k] for k in free}, indices, own_uses)
     variants.start = variants.start._replace(values=families.ordinary | _unmasked(start, uses))
     now = {axis: variants.start.lengths.get(axis, axis.length) for axis in variants.axes}
 

@@ -4,6 +4,7 @@ Outside attention, each new value is a function of the old one alone. So what wa
 zeros and masks stay, and order is kept: a symmetric, triangular or sorted input is still so.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 
@@ -41,13 +42,24 @@ def is_normalised(x: Floats) -> bool:
         return any(bool((np.abs(total - 1) < 1 / 50).all()) for total in totals)
 
 
+def _is_doubled(x: Floats) -> bool:
+    """As the angles of a rotary embedding are, by halves or in pairs. A kernel may read half."""
+    if x.ndim == 0 or x.shape[-1] % 2 or x.shape[-1] < 4:
+        return False
+    rows = np.abs(x.reshape(-1, x.shape[-1])[-_ROWS:])
+    halves = np.split(rows, 2, -1), (rows[:, ::2], rows[:, 1::2])
+    return bool(np.ptp(rows, -1).any()) and any(np.array_equal(*both) for both in halves)
+
+
 def tables(inputs: Mapping[str, Floats]) -> set[str]:
-    """Those whose rows mean something as wholes: normalised ones, and cosines beside sines."""
-    found = {name for name, x in inputs.items() if is_normalised(x)}
-    starts = {name: np.square(x.flat[:1024]) for name, x in inputs.items()}
-    for a, b in ((a, b) for a in inputs for b in inputs if a < b):
-        if inputs[a].shape == inputs[b].shape and (abs(starts[a] + starts[b] - 1) < 1 / 50).all():
-            found |= {a, b}
+    """Those whose rows mean something as wholes: normalised or doubled, or cosines beside sines."""
+    with np.errstate(all="ignore"):
+        found = {name for name, x in inputs.items() if is_normalised(x) or _is_doubled(x)}
+        starts = {name: np.square(x.flat[:1024]) for name, x in inputs.items()}
+        for a, b in ((a, b) for a in inputs for b in inputs if a < b):
+            if inputs[a].shape == inputs[b].shape:
+                is_round = np.ptp(total := starts[a] + starts[b]) < total.mean() / 25
+                found |= {a, b} if is_round and np.ptp(starts[a]) > np.ptp(total) else set()
     return found
 
 
@@ -68,8 +80,9 @@ def unmasked_rows(x: Floats, is_float: bool) -> Floats | None:
 class Families:
     """`inputs` are the floats among the arguments, but for those that must stay as they are."""
 
-    def __init__(self, inputs: Mapping[str, Input], uses: Uses) -> None:
+    def __init__(self, inputs: Mapping[str, Input], indices: Values, uses: Uses) -> None:
         self._uses, self._formats = uses, {name: own.format for name, own in inputs.items()}
+        self._indices = indices
         given = {name: np.asarray(own.values) for name, own in inputs.items()}
         meaningful = tables(given)
         given = {
@@ -148,6 +161,7 @@ class Families:
                 yield SINK, self._with_sink(logits)
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
+            yield "likely labels", self._with_labels_first(self._with_lead(logits, _SHARP))
             yield "large logits", self._with_lead(logits, _OVERFLOWING)
         factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
         yield "sparse values", self._mapped([*may_tie, *factors], _sparse)
@@ -195,6 +209,18 @@ class Families:
 
         now, then = (self._uses.lead(self._drawn | times(factor)) for factor in (1, 2))
         return times((lead / now) ** (1 / math.log2(then / now)) if 0 < 1.5 * now < then else 2)
+
+    def _with_labels_first(self, logits: Values) -> Values:
+        """As a trained model gives. On random labels a loss is large, and its faults average out."""
+        found = {}
+        for (name, x), (key, labels) in itertools.product(logits.items(), self._indices.items()):
+            if x.ndim > 1 and x.size == labels.size * x.shape[-1] and labels.max() < x.shape[-1]:
+                rows = x.reshape(labels.size, -1).copy()
+                at = np.flatnonzero(labels >= 0)
+                label, top = labels.ravel()[at].astype(int), rows[at].argmax(-1)
+                rows[at, label], rows[at, top] = rows[at, top], rows[at, label]
+                found |= {name: np.where(is_masked(x), x, rows.reshape(x.shape)), key: labels}
+        return found
 
     def _with_sink(self, logits: Collection[str]) -> Values:
         """The first keys take nearly all the weight, and their values are zero.

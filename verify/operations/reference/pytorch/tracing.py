@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
-from verify.graph.saved import reading_outputs
+from verify.graph.fused import reading_outputs, scaling_queries
 from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
@@ -218,6 +218,7 @@ def _finished(
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
+    graph = scaling_queries(graph)
     if calls.differentiated:
         graph = reading_outputs(graph, sum(own.name in calls.returned for own in outputs))
     calls = replace(calls, typed=typed)

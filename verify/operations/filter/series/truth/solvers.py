@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from verify.numerics.arrays import Floats, Objects
+from verify.numerics.formats import FLOAT64
 from verify.numerics.outward import rounded, upward
 from verify.numerics.precise import arb_precision
 from verify.operations.filter.plan.coefficients import Norms, coefficient_norms
@@ -23,6 +24,9 @@ MARGIN = 64
 # The expected loss, in units of u: for the solver's own sums, and for each unit of the problem's
 # condition. Dense factorisations need the first.
 _OF_SUMS, _OF_CONDITION = 32, 4
+# An eigensolver's vectors are orthogonal only to some n u, and none is run on more rows than this.
+# Below float64 that would hide plain faults, so there it is not expected.
+_OF_EIGENVECTORS, _DENSE_ROWS = 4, 1 << 14
 # Taylor's series is summed in steps of up to this norm (Al-Mohy and Higham, SIAM J. Sci. Comput.
 # 33, 2011). Where the solution oscillates, its terms cancel.
 _TAYLOR_STEP = 9.9
@@ -48,9 +52,10 @@ def expected_norms(decision: Decision, part: int, truth: Floats) -> Floats:
         peak *= float(decision.chosen.gain[1] / decision.chosen.gain[0])
     weights = np.sqrt(np.maximum(problem.roundings()[-problem.rows :], 1))[:, None]
     x, y = (np.hypot.reduce(weights * np.abs(own)) for own in (problem.input, truth))
-    lost = problem.arithmetic.accumulate.unit * (
-        _OF_SUMS * peak * x + _OF_CONDITION * condition * y
-    )
+    sums, kind = _OF_SUMS, problem.arithmetic.accumulate
+    if kind is FLOAT64 and isinstance(problem.function, Exp) and problem.rows <= _DENSE_ROWS:
+        sums += _OF_EIGENVECTORS * problem.rows
+    lost = kind.unit * (sums * peak * x + _OF_CONDITION * condition * y)
     found: Floats = float(problem.truncation) * float(problem.input_norm.high) + lost
     return found
 

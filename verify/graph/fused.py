@@ -1,0 +1,101 @@
+"""Adds the roundings that fused kernels make where a reference keeps more bits."""
+
+from collections.abc import Callable
+
+from verify.graph.nodes import Graph, Node
+from verify.numerics.formats import BFLOAT16, FLOAT16
+
+_NARROW = (BFLOAT16.name, FLOAT16.name)
+_TO_LOGITS = ("view", "cast", "negate", "where", "add", "multiply", "divide", "tanh")
+
+
+class _Copy:
+    """A graph that is copied a node at a time, so that more can go between."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self.nodes, self.numbers = graph, list[Node](), list[int]()
+
+    def add(self, node: Node) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def cast(self, number: int, kind: str | None) -> int:
+        return self.add(
+            Node("cast", (self.numbers[number],), self._graph.nodes[number].shape, kind)
+        )
+
+    def made(self, operands: Callable[[int, Node], tuple[int, ...]]) -> Graph:
+        for number, node in enumerate(self._graph.nodes):
+            self.numbers.append(self.add(node._replace(operands=operands(number, node))))
+        data = {self.numbers[number]: values for number, values in self._graph.data.items()}
+        return Graph(self.nodes, data, [self.numbers[number] for number in self._graph.outputs])
+
+
+def scaling_queries(graph: Graph) -> Graph:
+    """Attention may fold its scale into 16-bit queries, which rounds them again."""
+    nodes, is_data = graph.nodes, graph.from_inputs()
+    pending = [(node.operands[0], False) for node in nodes if node.primitive == "max"]
+    seen, kinds = set(pending), dict[int, str | None]()
+    while pending:
+        number, is_scaled = pending.pop()
+        primitive, operands, _, _, options, _ = nodes[number]
+        if primitive == "matmul" and options == ("16-bit",) and is_scaled:
+            query = nodes[operands[0]]
+            while query.format is None and query.operands:
+                query = nodes[query.operands[0]]
+            if query.primitive == "input":  # Any other is rounded already.
+                kinds[number] = query.format
+        elif primitive in _TO_LOGITS:
+            is_scaled |= primitive in ("multiply", "divide") and not is_data.issuperset(operands)
+            pending += (found := {(own, is_scaled) for own in operands} - seen)
+            seen |= found
+    copy = _Copy(graph)
+
+    def operands_of(number: int, node: Node) -> tuple[int, ...]:
+        found = [copy.numbers[own] for own in node.operands]
+        if kinds.get(number) in _NARROW:
+            found[0] = copy.cast(node.operands[0], kinds[number])
+        return tuple(found)
+
+    return copy.made(operands_of) if kinds else graph
+
+
+def reading_outputs(graph: Graph, count: int) -> Graph:
+    """A backward pass may read its stored output, where one of the first outputs rounds a value."""
+
+    def viewed(number: int) -> int:
+        while graph.nodes[number].primitive == "view":
+            number = graph.nodes[number].operands[0]
+        return number
+
+    stored = {
+        viewed(node.operands[0]): node.format
+        for node in (graph.nodes[viewed(number)] for number in graph.outputs[:count])
+        if node.primitive == "cast" and node.format in _NARROW
+    }
+    # In a softmax that is written out, the gradient uses exp(x). A kernel has only its quotient.
+    softmaxes = {
+        node.operands[0]: number
+        for number, node in ((number, graph.nodes[number]) for number in stored)
+        if node.primitive == "divide"
+        and graph.nodes[node.operands[0]].primitive == "exp"
+        and graph.nodes[viewed(node.operands[1])][:2] == ("sum", node.operands[:1])
+    }
+    forward = set(graph.needed(graph.outputs[:count]))
+    copy, casts = _Copy(graph), dict[int, int]()
+
+    def read(number: int) -> int:
+        if number not in forward or number in casts:
+            return casts.get(number, copy.numbers[number])
+        if kind := stored.get(viewed(number)):
+            casts[number] = copy.cast(number, kind)
+        elif number in softmaxes:
+            quotient = graph.nodes[softmaxes[number]]
+            operands = read(softmaxes[number]), copy.numbers[quotient.operands[1]]
+            casts[number] = copy.add(quotient._replace(primitive="multiply", operands=operands))
+        return casts.get(number, copy.numbers[number])
+
+    def operands_of(number: int, node: Node) -> tuple[int, ...]:
+        return tuple(map(copy.numbers.__getitem__ if number in forward else read, node.operands))
+
+    return copy.made(operands_of)
