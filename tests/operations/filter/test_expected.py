@@ -54,6 +54,14 @@ def test_the_margin_is_what_could_pass_both_limits():
         assert checked(problem, spoiled).verdict != "pass"
 
 
+def test_a_scans_margin_covers_a_smooth_drift():
+    x = np.random.default_rng(1).normal(size=(4, 65536)).astype("f4")
+    problem, y = verify.Scan(x), x.astype(float).cumsum(1)
+    margin, drift = checked(problem, y.astype("f4")).outputs[0].margin, np.linspace(0, 1, 65536)
+    drift *= 1.5 * margin.relative * np.linalg.norm(y) / np.linalg.norm(2 * drift)
+    assert checked(problem, (y + drift).astype("f4")).verdict != "pass"
+
+
 def test_tf32_products_on_long_rows_are_named():
     random, n = np.random.default_rng(0), 2048
     a, x = (random.normal(size=shape).astype("f4") for shape in ((n, n), (n, 4)))

@@ -163,7 +163,7 @@ def _saved(attempt: Attempt, caller: Caller, judged_on: Backend, backend: str) -
         cause for output in proof.outputs if output.diagnosis for cause in output.diagnosis.causes
     ]
     reason = "; ".join(filter(None, (proof.reason, probe.advice)))
-    found = (probe.name, reason, case.problem.describe(), causes)
+    found = (probe.name, reason, case.problem.describe(), list(dict.fromkeys(causes)))
 
     address = caller.address
     keys = {"kernel": address.absolute(), "arrays": caller.library.name} if address else {}

@@ -40,7 +40,7 @@ _NO_LIMIT = (
 )
 _FACTOR = (
     "it is off by a common factor that spoils half its digits, though rounding could explain that; "
-    "use an input whose terms cancel less"
+    "use a wider type, or an input whose terms cancel less"
 )
 _LARGE = (
     "the error is over a sixteenth of the truth, and though rounding could explain that, a fault "
@@ -219,8 +219,10 @@ class Expectation:
         (high, *_, scale), allowance, in_norm = self._reference[:3]
         limits = self._limits(self._enough)
         if explained := self._model.explained:  # Another result may drift more than this one.
-            farthest = explained(np.ldexp(high + finite_or_zero(allowance), -scale))
-            limits = np.fmax(limits, _FACTORS * self._figures(self._error_of(farthest)))
+            most = finite_or_zero(allowance)
+            for drift in (most, most.max(axis=1, keepdims=True)):  # The second is smooth.
+                farthest = explained(np.ldexp(high + drift, -scale))
+                limits = np.fmax(limits, _FACTORS * self._figures(self._error_of(farthest)))
         spread, peak, plain, _ = limits.tolist()
         each, root = np.fmin(peak * self._deviation, allowance), math.sqrt(self._count)
         norm = min(_rms(each, 1), plain * root, spread * root * float(self._deviation.max()))

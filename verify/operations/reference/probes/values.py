@@ -211,7 +211,7 @@ class Families:
         return times((lead / now) ** (1 / math.log2(then / now)) if 0 < 1.5 * now < then else 2)
 
     def _with_labels_first(self, logits: Values) -> Values:
-        """As a trained model gives. On random labels a loss is large, and its faults average out."""
+        """As a trained model gives. On random labels, a loss's faults average out."""
         found = {}
         for (name, x), (key, labels) in itertools.product(logits.items(), self._indices.items()):
             if x.ndim > 1 and x.size == labels.size * x.shape[-1] and labels.max() < x.shape[-1]:
