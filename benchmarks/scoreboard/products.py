@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -36,6 +37,12 @@ class Linear(Family):
 
 class Convolution(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "padding that wraps", "a flipped filter")
+    at_fault = MappingProxyType(
+        dict.fromkeys(
+            [("library", "cpu"), ("library, channels last", "cpu")],
+            "adds its input's gradient in 16 bits, unless oneDNN has that type on this CPU",
+        )
+    )
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(2, 16, 20, 24), draw.weights(12, 16, 3, 3, scale=0.1)

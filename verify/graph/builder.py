@@ -72,7 +72,7 @@ class Builder:
             return None
         if node.primitive == "negate":
             return np.asarray(-x)
-        found: Floats = strided(x.reshape(-1)[node.options[0] :], node.shape, node.options[1:])
+        found: Floats = strided(x.ravel()[node.options[0] :], node.shape, node.options[1:])
         return found
 
     def _exact(self, node: Node) -> Floats | None:

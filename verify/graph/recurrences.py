@@ -76,10 +76,13 @@ def _distinct(node: Node) -> int:
 
 
 def deviation(x: Floats, unit: float) -> Floats:
-    """Three lower quartiles are the RMS of normal numbers, and no mask or outlier moves that."""
+    """For normal numbers, both quantiles give the RMS. The upper one follows heavy tails, but only
+    so far that no mask moves it much."""
     size = np.abs(finite_or_zero(x))
-    ranked = np.sort(size[size > 0])
-    typical = 3 * float(ranked[len(ranked) // 4]) if len(ranked) else 0.0
+    ranked, typical = np.sort(size[size > 0]), 0.0
+    if len(ranked):
+        low, high = (float(ranked[int(len(ranked) * share)]) for share in (0.25, 0.9))
+        typical = min(max(3 * low, 0.6 * high), 64 * low)
     found: Floats = _EXPECTED * unit * np.hypot(size, typical)
     return found
 

@@ -1,6 +1,7 @@
 """Probes catch what one input hides, and blame no kernel for an input that it is not meant for."""
 
 import functools
+import itertools
 import platform
 import random
 import shlex
@@ -96,6 +97,48 @@ def test_ones_beside_zeros_are_varied_too():
 
     args = draw(8, 64), torch.ones(64), torch.zeros(64)
     assert checked(reference, args, lambda x, w, b: F.layer_norm(x, w.shape)).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("reference", "kernel", "args", "probe"),
+    [
+        (F.relu, torch.clone, [draw(8, 64, kind="uniform")], "varied values"),
+        (F.leaky_relu, F.relu, [draw(8, 64, kind="uniform")], "varied values"),
+        (lambda x: x.clamp(max=30), torch.clone, [draw(8, 64)], "huge values"),
+        (F.softplus, lambda x: x.exp().log1p(), [draw(8, 64)], "huge values"),
+        (torch.add, lambda x, _: x * 1, [draw(8, 64), torch.zeros(8, 64)], "varied values"),
+    ],
+)
+def test_an_input_that_never_takes_a_branch(reference, kernel, args, probe):
+    assert checked(reference, args, kernel).function.probes.failure.name == probe
+
+
+def test_a_miscount_is_no_size_that_is_built_in():
+    def kernel(x, w):
+        assert x.shape[-1] <= 256
+        return twins.blocked_rms_norm(x, w, less=1)
+
+    args = draw(8, 256).bfloat16(), draw(256).bfloat16()
+    assert checked(twins.rms_norm, args, kernel).verdict == "fail"
+
+
+def test_a_tokens_experts_stay_distinct():
+    def reference(p, ids, y):
+        return torch.einsum("te,ted->td", torch.zeros(y.shape[:2]).scatter(1, ids, p), y)
+
+    def kernel(p, ids, y):
+        return (y[torch.arange(len(y))[:, None], ids] * p[..., None]).sum(1)
+
+    args = *draw(24, 8).softmax(-1).topk(2), draw(24, 8, 40)
+    assert "sizes one off a tile" in probes_of(reference, args, kernel).passed
+
+
+def test_a_kernel_may_regroup_16_bit_products():
+    args = list(
+        itertools.starmap(twins.drawing(torch.bfloat16), [(8, 32), (32, 24), (32, 4), (4, 24)])
+    )
+    reference, kernel = lambda x, w, a, b: x @ w + x @ a @ b, lambda x, w, a, b: x @ (w + a @ b)
+    assert probes_of(reference, args, kernel).passed
 
 
 def test_likely_labels_show_that_smoothing_is_ignored():

@@ -293,3 +293,17 @@ def test_autocast_declares_its_types():
         assert verdict(verify.Reference(F.linear, (x, w), backward=True), F.linear) == "pass"
     assert verdict(problem, narrow) == "pass"
     assert verdict(verify.Reference(F.linear, (x, w)), narrow.float()) == "fail"
+
+
+def test_an_expert_that_gets_no_token():
+    def routed(x, w, ids):
+        y = torch.zeros(len(x), w.shape[-1])
+        for expert in range(len(w)):
+            (tokens,) = torch.where(ids == expert)
+            y = y.index_add(0, tokens, x[tokens] @ w[expert])
+        return y
+
+    torch.manual_seed(0)
+    args = torch.randn(8, 32), torch.randn(5, 32, 24), torch.tensor([0, 1] * 4)
+    problem = verify.Reference(routed, args, backward=True)
+    assert verify.check(problem, routed, probes=False, budget=1).verdict == "pass"

@@ -113,7 +113,7 @@ def _within(x: Floats, largest: float, old: int, new: int) -> Floats | None:
     """Integers that may be indices, lengths or offsets along an axis, for its new length.
 
     Their order is kept, and so are zeros, negative ones, and an offset that ends the axis.
-    Distinct ones stay distinct, unless some were equal already.
+    Those of one row stay distinct, as a token's experts are, unless some were equal already.
     """
     top = new if largest == old else new - 1
     if largest > old or (x.max() <= top and x.max() != old):
@@ -124,11 +124,14 @@ def _within(x: Floats, largest: float, old: int, new: int) -> Floats | None:
         ranks = np.arange(1, len(distinct) + 1)
         mapped = np.minimum(np.maximum.accumulate(np.maximum(mapped - ranks, 0)), top - len(ranks))
         mapped += ranks
-    elif len(distinct) == len(places):
-        return None
     found = x.copy()
     found[x > 0] = mapped[places]
-    return found
+    return None if _has_repeats(found) > _has_repeats(x) else found
+
+
+def _has_repeats(x: Floats) -> bool:
+    ranked = np.sort(np.atleast_1d(x))
+    return bool(((np.diff(ranked) == 0) & (ranked[..., 1:] >= 0)).any())
 
 
 def _has_new_masked_rows(old: Floats, new: Floats, is_float: bool) -> bool:

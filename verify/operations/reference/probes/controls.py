@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from numpy.linalg import norm
 
 from verify.checking.protocol.plan import NoProbes
 from verify.checking.protocol.problem import Result
@@ -11,11 +12,12 @@ from verify.numerics.arrays import finite_or_zero
 from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
 from verify.operations.reference.probes.uses import Uses
-from verify.operations.reference.probes.values import SINK
+from verify.operations.reference.probes.values import LARGE_LOGITS, OUTLIERS, SINK, SPARSE
 from verify.operations.reference.probes.variants import WRONG, Tried, Variants
 from verify.operations.reference.trace import Change
 
-_ROUNDINGS = 16
+_ROUNDINGS, _REGROUPED = 16, 2  # In the working type, and in the result's.
+_MISCOUNT = 1 / 64  # In norm. A size that is built in does far more harm at half or twice it.
 
 
 class Controls:
@@ -61,10 +63,18 @@ class Controls:
         if axis not in self._follows:
             variants, start = self._variants, self._variants.start
             others = [start.lengths[axis]] if axis in start.lengths else aligned(axis.length)
-            self._follows[axis] = any(variants.passes(start.at({axis: n})) for n in others)
+            each = (variants.tried(start.at({axis: n})) for n in others)
+            self._follows[axis] = any(map(self._is_nearly_right, filter(None, each)))
             if not self._follows[axis]:
                 self._keep(axis)
         return self._follows[axis]
+
+    def _is_nearly_right(self, tried: Tried) -> bool:
+        """Behind a flat softmax, even a wrong scale does little harm, so there it must pass."""
+        if tried.verdict == "pass" or self._variants.uses.behind_logits or not tried.outputs:
+            return tried.verdict == "pass"
+        pairs = zip(tried.outputs, _own_results(tried), strict=True)
+        return all(norm(y.values - own.values) < _MISCOUNT * norm(own.values) for y, own in pairs)
 
     def _keep(self, axis: Axis) -> None:
         self._follows[axis] = False
@@ -98,18 +108,21 @@ class Controls:
         """Whether the reference's own run is right, and the kernel is wrong by more than these:
 
         - A few roundings of the largest element, which a formula such as 1 - p loses at extremes.
+        - The same in 16 bits, if it may have regrouped products of sparse values or outliers.
+        - Anything finite in its gradients behind large logits, which are to show an overflow.
         - Anything in its gradients, behind a sink, tied maxima or an activation that saturates.
           Behind the last, autograd makes NaN of x / (1 + exp(-x)).
         """
-        variants, problem = self._variants, tried.problem
-        pairs = zip(problem.trace.outputs, problem.outputs, strict=True)
-        owns, mended = [Result(y.own.reshape(spec.matrix), y.format) for y, spec in pairs], []
-        for (own, kind), output in zip(owns, tried.outputs, strict=False):
-            slack = _ROUNDINGS * working(kind).unit * np.abs(finite_or_zero(own)).max()
-            with np.errstate(invalid="ignore"):
-                is_near = np.abs(output.values - own) <= slack
-            mended.append(output._replace(values=np.where(is_near, own, output.values)))
+        variants, problem, owns, mended = self._variants, tried.problem, _own_results(tried), []
         count = self._source.returned
+        may_regroup = variants.name in (SPARSE, OUTLIERS) and len(uses.steps_of("matmul")) > 1
+        for at, ((own, kind), output) in enumerate(zip(owns, tried.outputs, strict=False)):
+            share = max(_ROUNDINGS * working(kind).unit, may_regroup * _REGROUPED * kind.unit)
+            with np.errstate(invalid="ignore"):
+                is_near = np.abs(output.values - own) <= share * np.abs(finite_or_zero(own)).max()
+            if at >= count and variants.name == LARGE_LOGITS:
+                is_near = np.isfinite(output.values)
+            mended.append(output._replace(values=np.where(is_near, own, output.values)))
         if mended[count:] and (
             SINK in variants.name or uses.saturates() or uses.has_tied_maxima("is_max")
         ):
@@ -122,6 +135,11 @@ class Controls:
         """A closure, a global or a module may have changed since the case was traced."""
         again = self._variants.case.changed(Change())
         return again is not None and again.hashes() == self._variants.case.hashes()
+
+
+def _own_results(tried: Tried) -> list[Result]:
+    pairs = zip(tried.problem.trace.outputs, tried.problem.outputs, strict=True)
+    return [Result(y.own.reshape(spec.matrix), y.format) for y, spec in pairs]
 
 
 def _are_equal(a: Result, b: Result) -> bool:

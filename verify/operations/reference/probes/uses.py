@@ -150,17 +150,25 @@ class Uses:
         return bool(found) and (is_logits or found <= set(PRODUCTS))
 
     def takes_both_signs(self, name: str) -> bool:
-        """Whether it goes into attention, a softmax, an activation or a norm."""
+        """Whether it goes into attention, a softmax, an activation, a maximum or a norm."""
         found = self.first_uses(name)
         is_normed = self.steps_of("sqrt") and found & {"square", "sum"}
         is_attended = self.behind_logits and self.is_factor(name)
-        behind = (
-            self.graph.needed(own.operands) for own in self.steps_of("erf", "tanh", "sigmoid")
-        )
-        is_activated = any(
-            {*own} & {*self.inputs.values()} == {self.inputs[name]} for own in behind
-        )
-        return bool(is_attended or is_normed or is_activated)
+        is_activated = self._alone_into(name, self.steps_of("erf", "tanh", "sigmoid"))
+        kinks = self.steps_of("abs") + [
+            own for own in self.steps_of("maximum", "less") if 0 in self.numbers([own]).values()
+        ]
+        is_kinked = any(self.inputs[name] in map(self.source, own.operands) for own in kinks)
+        return bool(is_attended or is_normed or is_activated or is_kinked or found == {"max"})
+
+    def levels_off(self, name: str) -> bool:
+        """Whether it goes into an activation or a clamp, where an extreme takes its own path."""
+        clamps = [own for own in self.steps_of("maximum") if any(self.numbers([own]).values())]
+        return self._alone_into(name, self.steps_of("erf", "tanh", "sigmoid", "log1p") + clamps)
+
+    def _alone_into(self, name: str, steps: list[Node]) -> bool:
+        behind = ({*self.graph.needed(own.operands)} & {*self.inputs.values()} for own in steps)
+        return {self.inputs[name]} in behind
 
     @property
     def is_measurable(self) -> bool:

@@ -18,9 +18,11 @@ from verify.operations.reference.probes.uses import MASKED, Uses
 Values = dict[str, Floats]
 _Map = Callable[[Floats], Floats]
 
-SINK = "an attention sink"
+SINK, LARGE_LOGITS = "an attention sink", "large logits"
+SPARSE, OUTLIERS = "sparse values", "outliers"
 _POLES = {"log", "log1p", "sqrt", "divisor"}
-_TINY, _LARGE = 2.0**-10, 4.0  # Root mean squares. The first has a square near the usual epsilons.
+# Root mean squares. The first has a square near the usual epsilons, and the last overflows an exp.
+_TINY, _LARGE, _HUGE = 2.0**-10, 4.0, 64.0
 _OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for norms in 32 bits.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
@@ -112,7 +114,8 @@ class Families:
             self._values[name] = self._drawn[name]
 
     def _drawn_anew(self, given: Values) -> Values:
-        """Constant inputs, such as weights of one, hide faults. A matrix may be a mask, though."""
+        """Constant inputs, such as weights of one, hide faults. But a matrix of ones may be a mask,
+        and so may one of zeros in a softmax."""
         constant = [k for k, x in given.items() if -MASKED < x.min() == x.max() < MASKED]
         has_data = any(x.ndim > 1 and not _is_discrete(x) for x in given.values())
         found, uses = {}, self._uses
@@ -121,7 +124,7 @@ class Families:
             leader = next(iter(given))
             is_like = not has_data and (shape == given[leader].shape or value not in (0, 1))
             is_data = len(shape) >= self._rank and (name == leader or is_like)
-            if not (is_data or len(shape) == 1):
+            if not (is_data or len(shape) == 1 or not (value or name in uses.behind_logits)):
                 continue
             generator, first = np.random.default_rng(seed), uses.first_uses(name)
             is_bounded = uses.is_recurrent or first & _POLES
@@ -130,6 +133,8 @@ class Families:
             )
             if is_signed and not is_bounded:
                 found[name] = generator.standard_normal(shape) * (abs(value) or 1)
+                if not (value or is_data) and uses.steps_of("sqrt", "log"):  # As Adam's variance.
+                    found[name] = np.abs(found[name])
             elif value:
                 found[name] = (
                     generator.uniform(15 / 16 if uses.is_recurrent else 1 / 2, 1, shape) * value
@@ -162,17 +167,18 @@ class Families:
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
             yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
             yield "likely labels", self._with_labels_first(self._with_lead(logits, _SHARP))
-            yield "large logits", self._with_lead(logits, _OVERFLOWING)
+            yield LARGE_LOGITS, self._with_lead(logits, _OVERFLOWING)
         factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
-        yield "sparse values", self._mapped([*may_tie, *factors], _sparse)
+        yield SPARSE, self._mapped([*may_tie, *factors], _sparse)
         yield (
-            "outliers",
+            OUTLIERS,
             self._mapped(
                 [*may_grow, *(self._one_signed if uses.has_steps else ())], _with_outliers
             ),
         )
         if not uses.behind_logits:
             yield "large values", self._scaled(may_grow, _LARGE, max)
+            yield "huge values", self._scaled(list(filter(uses.levels_off, may_grow)), _HUGE, max)
         reduced = [k for k in may_grow if k in may_tie and uses.first_uses(k) & {"sum", "max"}]
         least = _OVERFLOWING if set(reduced) & set(logits) else 0.0
         is_wide = all(self._formats[name].itemsize > 2 for name in reduced)

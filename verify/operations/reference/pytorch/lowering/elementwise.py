@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from verify.graph import formulas
+from verify.graph import formulas, ties
 from verify.graph.nodes import FUNCTIONS
 from verify.graph.symbols import Symbol, constant, working
 from verify.operations.reference.pytorch.lowering.table import (
@@ -70,8 +70,17 @@ _COMPARISONS: dict[str, Callable[[Symbol, Symbol], Symbol]] = {
     "eq": formulas.equal,
     "ne": lambda a, b: ~formulas.equal(a, b),
 }
-for _name, _comparison in _COMPARISONS.items():
-    lowers(_name)(lambda t, x, other, compare=_comparison: compare(*promoted(t, x, other)))
+
+
+@lowers(*_COMPARISONS)
+def compare(t: Tracer, operator: Any, x: Number, other: Number) -> Symbol:
+    name, (a, b) = name_of(operator), promoted(t, x, other)
+    found = _COMPARISONS[name](a, b)
+    if not (is_same := ties.coincide(a, b)):
+        return found
+    at_a_tie = 0 if name in ("lt", "gt") else a.isnan() if name == "ne" else ~a.isnan()
+    return is_same.where(at_a_tie, found)
+
 
 _LOGIC: dict[str, Callable[..., Symbol]] = {
     "and": lambda a, b: a & b,
