@@ -14,6 +14,7 @@ import multiprocessing
 import re
 import sys
 import time
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,14 +26,16 @@ import torch
 from torch import Tensor
 
 import verify
-from benchmarks.scoreboard import elementwise, products, rows
+from benchmarks.scoreboard import elementwise, late_products, late_rows, products, rows
 from benchmarks.scoreboard.data import KINDS, Draw, save_activations
-from benchmarks.scoreboard.family import Family, Kernel
+from benchmarks.scoreboard.family import Family, Kernel, LateFamily
 from verify.checking.certificate import worst_verdict
 from verify.text import columns
 
 FAMILIES = {
-    type(own).__name__: own for part in (products, rows, elementwise) for own in part.FAMILIES
+    type(own).__name__: own
+    for part in (products, rows, elementwise, late_products, late_rows)
+    for own in part.FAMILIES
 }
 TYPES = ("float32", "float16", "bfloat16")
 JUDGES = ("result", "function", "assert_close", "twice")
@@ -89,6 +92,7 @@ def _is_close(found: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
 def score(device: str, activations: Path, entry: Entry) -> dict[str, Any]:
     torch.backends.cudnn.allow_tf32 = False  # Or a float32 convolution would have to declare it.
     torch.compiler.reset()
+    warnings.simplefilter("ignore", UserWarning)  # As a fused kernel refuses a probe.
     family, row = FAMILIES[entry.family], dict[str, Any](entry._asdict())
     seed = zlib.crc32(repr((entry.family, entry.dtype, entry.data)).encode())
     args = family.arguments(
@@ -101,7 +105,7 @@ def score(device: str, activations: Path, entry: Entry) -> dict[str, Any]:
     else:
         kernel = kernels_of(family, device)[entry.kernel]
     found, own = run(kernel), run(family.reference)
-    row |= {"is_late": family.is_late, "bits": _bits(found)}
+    row |= {"is_late": isinstance(family, LateFamily), "bits": _bits(found)}
     if entry.dtype != "float32":
         row["at_fault"] = family.at_fault.get((entry.kernel, device))
     if row["bits"] == _bits(run(family.with_fault("")) if entry.is_fault else own):

@@ -21,7 +21,6 @@ class Family(ABC):
     backward: ClassVar[bool] = True
     # Library kernels that truly lose digits in 16-bit types, by name and device, each with how.
     at_fault: ClassVar[Mapping[tuple[str, str], str]] = {}
-    is_late: ClassVar[bool] = False  # Whether it was written after the judge's rules were frozen.
 
     @abstractmethod
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]: ...
@@ -43,6 +42,10 @@ class Family(ABC):
             return self.planted(Flaw(name, args[0].dtype), *map(wide, args))
 
         return kernel
+
+
+class LateFamily(Family):
+    """It was written after the judge's rules were frozen, and is reported apart too."""
 
 
 def wide(x: Tensor) -> Tensor:
