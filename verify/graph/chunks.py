@@ -11,12 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from verify.backends.base import Backend, Gpu
-from verify.graph.nodes import Graph, Node, Shape, contiguous
+from verify.graph.nodes import SAME_AXES, Graph, Node, Shape, contiguous
 from verify.graph.rules import RULES
 
 Box = tuple[range, ...]
-
-_SAME_AXES = ("negate", "abs", "shift", "less", "equal", "isnan", "floor", "rint")
 
 
 def room(backend: Backend) -> int:
@@ -75,7 +73,7 @@ def _needs(node: Node, shapes: list[Shape], box: Box) -> tuple[Box, list[Box]]:
             (len(own) - 1) * step for own, step in zip(box, options[1:], strict=True)
         )
         return box, [_spanning(first, last, shapes[0])]
-    if RULES[name].is_elementwise or name in _SAME_AXES:
+    if RULES[name].is_elementwise or name in SAME_AXES:
         return box, [_aligned(box, shape) for shape in shapes]
     if name == "matmul":
         inner = range(shapes[0][-1])

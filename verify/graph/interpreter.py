@@ -1,18 +1,18 @@
-"""Runs a graph, a node at a time, and frees each value after its last use. It knows no primitive's
+"""Runs a graph, a node or a chain at a time, and frees each value after its last use. It knows no primitive's
 mathematics: that is in `rules`."""
 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from verify.backends.base import Backend
-from verify.graph import one_word, recurrences
-from verify.graph.nodes import PASSED, Graph, Shape
+from verify.graph import chains, one_word, recurrences
+from verify.graph.nodes import PASSED, SAME_AXES, Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import rule_of
 from verify.graph.values import PLAUSIBLE, Plane, Value
@@ -20,7 +20,8 @@ from verify.numerics.arrays import Floats, block_size, in_c_order
 
 T = TypeVar("T")
 
-_TRANSPARENT = ("view", "negate")
+# Smaller steps are fused one by one, which gives the same bits, so that all graphs share their code.
+_CHAINED, _LONGEST = 1 << 16, 24
 _TURNED = 4  # About how many of a step's doubtful elements a trial run moves on purpose.
 
 
@@ -32,18 +33,24 @@ def enclose(
     doubts: Doubts | None = None,
 ) -> list[Value]:
     """The outputs' values. `doubts` is filled in, for `trial`."""
+    fuses = words is one_word and backend.xp is np
 
-    def evaluate(step: Step, operands: list[Value]) -> Value:
-        rule, shape = rule_of(step.node), step.node.shape or (1,)
+    def evaluate(group: list[Step], values: Mapping[int, Value], kept: list[Step]) -> list[Value]:
+        step, rule = group[0], rule_of(group[0].node)
+        if fuses and _is_fusable(step):
+            found = chains.enclose(group, values, [own.number for own in kept])
+            return [
+                x.moved(functools.partial(_shaped, s)) for s, x in zip(kept, found, strict=True)
+            ]
+        operands = [values[own] for own in step.node.operands]
         if rule.is_elementwise:
-            found = _in_blocks(functools.partial(rule.enclose, step), operands, shape)
+            x = _in_blocks(functools.partial(rule.enclose, step), operands, step.node.shape or (1,))
         else:
-            found = rule.enclose(step, *operands)
-        found = found.moved(lambda plane: _shaped(step, plane))
-        return found if step.node.primitive in _TRANSPARENT else _without_zeros(found)
+            x = rule.enclose(step, *operands)
+        return [chains.without_zeros(step, x.moved(functools.partial(_shaped, step)))]
 
     steps = _steps(graph, declared, words, doubts or Doubts())
-    values = _run(graph, steps, backend, Value, evaluate)
+    values = _run(graph, _chained(steps) if fuses else _apart(steps), backend, Value, evaluate)
     pairs = zip(values, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
         return [recurrences.widened(x, unit) if unit else x for x, unit in pairs]
@@ -63,16 +70,18 @@ def trial(
         found: Floats = generator.standard_normal(like.shape, dtype=np.float32) * deviation
         return found
 
-    def evaluate(step: Step, operands: list[Floats]) -> Floats:
+    def evaluate(group: list[Step], values: Mapping[int, Floats], _: object) -> list[Floats]:
+        step, operands = group[0], [values[own] for own in group[0].node.operands]
         if seed % 2 and step.number in doubts.steps:
             deviation, count = doubts.steps[step.number]
             shape = np.broadcast_shapes(operands[0].shape, np.shape(deviation))
-            draw = generator.random(shape) * max(count / _TURNED, 1)
+            draw = generator.random(shape) * max(int(count) / _TURNED, 1)
             way = np.where(draw < 0.5, PLAUSIBLE, np.where(draw < 1, -PLAUSIBLE, 0))
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
-        return _shaped(step, rule_of(step.node).trial(step, noise, *operands))
+        return [_shaped(step, rule_of(step.node).trial(step, noise, *operands))]
 
-    found = _run(graph, _steps(graph, declared, one_word, doubts), backend, lambda x: x, evaluate)
+    steps = _apart(_steps(graph, declared, one_word, doubts))
+    found = _run(graph, steps, backend, lambda x: x, evaluate)
     pairs = zip(found, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
         return [x + noise(x, recurrences.deviation(x, unit)) if unit else x for x, unit in pairs]
@@ -89,7 +98,7 @@ def _steps(graph: Graph, declared: Declared, words: ModuleType, doubts: Doubts) 
     for number in needed:
         node = graph.nodes[number]
         follows = tuple(makers[operand] for operand in node.operands)
-        makers[number] = follows[0] if node.primitive in _TRANSPARENT else node.primitive
+        makers[number] = follows[0] if node.primitive in chains.TRANSPARENT else node.primitive
         facts = number in last, follows, number in viewed
         steps.append(Step(number, node, declared, words, doubts, *facts))
     return steps
@@ -101,33 +110,57 @@ def _shaped(step: Step, plane: Floats) -> Floats:
     return in_c_order(plane) if step.is_viewed else plane
 
 
+def _is_fusable(step: Step) -> bool:
+    name = step.node.primitive
+    return name in SAME_AXES or (bool(step.node.operands) and rule_of(step.node).is_elementwise)
+
+
+def _apart(steps: list[Step]) -> list[list[Step]]:
+    return [[step] for step in steps]
+
+
+def _chained(steps: list[Step]) -> list[list[Step]]:
+    """Large elementwise steps of one shape wait until another step needs one of them."""
+    groups, chain = list[list[Step]](), dict[int, Step]()
+    for step in steps:
+        is_link = step.node.size >= _CHAINED and _is_fusable(step)
+        if chain:
+            fits = (
+                len(chain) < _LONGEST and step.node.shape == next(iter(chain.values())).node.shape
+            )
+            if not fits if is_link else not chain.keys().isdisjoint(step.node.operands):
+                groups.append(list(chain.values()))
+                chain = {}
+        if is_link:
+            chain[step.number] = step
+        else:
+            groups.append([step])
+    return [*groups, list(chain.values())] if chain else groups
+
+
 def _run(
     graph: Graph,
-    steps: list[Step],
+    groups: list[list[Step]],
     backend: Backend,
     leaf: Callable[[Floats], T],
-    evaluate: Callable[[Step, list[T]], T],
+    evaluate: Callable[[list[Step], Mapping[int, T], list[Step]], list[T]],
 ) -> list[T]:
-    last_use = {operand: step.number for step in steps for operand in step.node.operands}
-    last_use |= dict.fromkeys(graph.outputs, -1)
+    """`evaluate` takes a group, and gives the values of those of its steps that are used later."""
+    needs = [{n for step in group for n in step.node.operands} for group in groups]
+    last_use = {number: at for at, numbers in enumerate(needs) for number in numbers}
+    last_use |= dict.fromkeys(graph.outputs, len(groups))
     values: dict[int, T] = {}
     with np.errstate(all="ignore"):
-        for step in steps:
-            number, operands = step.number, step.node.operands
-            if number in graph.data:
+        for at, group in enumerate(groups):
+            if (number := group[0].number) in graph.data:
                 values[number] = leaf(backend.upload(np.atleast_1d(graph.data[number])))
-            else:
-                values[number] = evaluate(step, [values[operand] for operand in operands])
-            for operand in set(operands):
-                if last_use[operand] == number:
-                    del values[operand]
+                continue
+            kept = [step for step in group if last_use[step.number] > at]
+            values.update(zip([s.number for s in kept], evaluate(group, values, kept), strict=True))
+            for number in needs[at]:
+                if last_use[number] == at:
+                    values.pop(number, None)
     return [values[number] for number in graph.outputs]
-
-
-def _without_zeros(value: Value) -> Value:
-    """Exact values skip most of the work of later rules."""
-    high, *others = value
-    return Value(high, *(None if own is None or not own.any() else own for own in others))
 
 
 def _in_blocks(rule: Callable[..., Value], operands: Sequence[Value], shape: Shape) -> Value:

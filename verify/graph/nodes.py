@@ -56,6 +56,8 @@ PRIMITIVES = {
 }
 PRODUCTS = ("matmul", "convolution")
 TRUTHS = ("less", "equal", "isnan", "is_max")
+# These are elementwise too, but their rules are not evaluated a block at a time.
+SAME_AXES = ("negate", "abs", "shift", "less", "equal", "isnan", "floor", "rint")
 # The operands whose numbers reach the result unrounded, for each primitive that has any.
 PASSED = {
     **dict.fromkeys(("view", "update", "negate", "abs", "maximum", "max", "sort"), slice(None)),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Doubts:
 
     may_overflow: bool = False  # Or meet a pole, by an error of the expected size.
     # For each step that such an error could turn: its operands' deviation, and how many it could.
-    steps: dict[int, tuple[Floats, int]] = field(default_factory=dict)
+    steps: dict[int, tuple[Floats, Any]] = field(default_factory=dict)
 
 
 class Step(NamedTuple):
@@ -67,6 +67,12 @@ class Step(NamedTuple):
     is_last: bool = False  # Only moves lie between it and an output.
     follows: tuple[str, ...] = ()  # The primitives that make its operands, behind views and signs.
     is_viewed: bool = False  # So it is made contiguous once, and not for each view of it.
+
+    @property
+    def bare(self) -> "Step":
+        """Without what is particular to one graph, so that a fused function may be traced for it."""
+        node = self.node._replace(operands=(), shape=(), options=self.node.options[:1])
+        return Step(0, node, self.declared, self.words, None, self.is_last, self.follows)  # type: ignore[arg-type]
 
     @property
     def format(self) -> Format:

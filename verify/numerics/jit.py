@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -34,6 +35,8 @@ THREADS: int = min(numba.config.NUMBA_NUM_THREADS, max(numba.config.NUMBA_DEFAUL
 
 # Below this many products, waking the threads costs more than they save.
 _LEAST_SHARED_WORK = 100_000
+
+_NAME = "verify-pool"  # Of its threads.
 
 # Numba notices a change in a cached function's own file only. These hold what it inlines.
 _INLINED = (
@@ -89,7 +92,7 @@ def _save_if_possible(cache: Any, save: Callable[..., None], *arguments: object)
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     """Each thread sets its `decimal` context, or it would inherit the program's default traps."""
-    return ThreadPoolExecutor(THREADS, "verify", lambda: decimal.setcontext(NEAREST.copy()))
+    return ThreadPoolExecutor(THREADS, _NAME, lambda: decimal.setcontext(NEAREST.copy()))
 
 
 if hasattr(os, "register_at_fork"):
@@ -97,7 +100,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """The function of each item, in order."""
+    """The function of each item, in order. One of those threads would wait for itself."""
+    if threading.current_thread().name.startswith(_NAME):
+        return list(map(function, items))
     return list(_pool().map(function, items))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.one_word import FLOOR, Centre
 from verify.graph.rounding import Step
 from verify.graph.rules.rule import Noise, Rule
@@ -18,27 +19,32 @@ def _largest(step: Step, x: Floats) -> Floats:
     return found
 
 
-def _top(step: Step, x: Value) -> tuple[Centre, Floats, Floats]:
-    """The largest centre, and each centre's `difference` from it."""
+def _top(step: Step, x: Value) -> Centre:
     high, low = _largest(step, x.high), None
     if x.low is not None:
         low = _largest(step, choose(x.high == high, x.low, -np.inf))
         low = choose(low > -np.inf, low, 0.0)
-    return Centre(high, low), *difference(Centre(high, low), x.centre)
+    return Centre(high, low)
 
 
 def _max(step: Step, x: Value) -> Value:
     """As for `maximum`. The largest itself has a gap of 0, so its own bound counts in full."""
-    top, _, least = _top(step, x)
+    top = _top(step, x)
     if x.reach is None and x.low is None:
         return Value(*top)
-    radius, reach = (np.maximum(_largest(step, beyond(own, least)), 0.0) for own in x[2:4])
-    return Value(*top, radius, reach, _largest(step, variance_beyond(x.variance, least)))
+    radius, reach, variance = (_largest(step, own) for own in _excess(top, x))
+    return Value(*top, np.maximum(radius, 0.0), np.maximum(reach, 0.0), variance)
+
+
+@fused
+def _excess(top: Centre, x: Value) -> tuple[Floats, ...]:
+    _, least = difference(top, x.centre)
+    return beyond(x.radius, least), beyond(x.reach, least), variance_beyond(x.variance, least)
 
 
 def _is_max(step: Step, x: Value) -> Value:
     """It is in doubt where two or more could be the largest, unless they are exact."""
-    _, gap, least = _top(step, x)
+    gap, least = difference(_top(step, x), x.centre)
 
     def change(bound: Plane) -> Floats:
         moves = np.maximum(_largest(step, known(bound - least)), 0.0)

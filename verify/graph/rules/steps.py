@@ -38,8 +38,8 @@ def turning(
     """A step's value. `change` bounds how far it moves, if its operands move by so much."""
     deviation = np.sqrt(variance)
     plausible = change(np.minimum(PLAUSIBLE * deviation, reach))
-    if count := int(np.count_nonzero(plausible)):
-        step.doubts.steps[step.number] = deviation, count
+    if plausible.any():
+        step.doubts.steps[step.number] = deviation, np.count_nonzero(plausible)
     return Value(high, None, change(radius), change(reach), np.fmin(plausible**2, VAST))
 
 

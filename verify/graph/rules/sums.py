@@ -5,15 +5,17 @@ applied to sizes and to bounds, bounds what the operands' errors and the roundin
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.nodes import PRODUCTS
 from verify.graph.one_word import FLOOR, Sum
 from verify.graph.rounding import (
     RMS,
     TENSOR_CORES,
+    Doubts,
     Step,
     TensorCores,
     margin,
@@ -62,11 +64,22 @@ def _hardware(step: Step) -> tuple[Format, TensorCores | None]:
     return kind, TENSOR_CORES.get(name) if kind is FLOAT32 else None
 
 
-def _count(step: Step, form: Sum, sizes: Sequence[Floats]) -> Plane:
+def _count(step: Step, form: Sum, factors: Sequence[Value], is_dense: bool) -> Plane:
     """Of the terms that may not be zero. Adding zero is exact."""
-    if step.node.primitive in ("sum", "matmul") and all(size.all() for size in sizes):
-        return float(form.terms)
-    return form.apply(*((size != 0).astype(np.float64) for size in sizes))
+    if step.node.primitive in ("sum", "matmul") and is_dense:
+        return np.float64(form.terms)
+    return form.apply(*(_may_count(own.high, own.reach) for own in factors))
+
+
+@fused
+def _may_count(x: Floats, reach: Floats | None) -> Floats:
+    return (np.abs(x) + or_zero(reach) != 0).astype(np.float64)
+
+
+@fused
+def _sizes(x: Floats, reach: Floats | None) -> tuple[Floats, Floats, Any]:
+    """And their squares, and whether none may be zero."""
+    return np.abs(x), x**2, (np.abs(x) + or_zero(reach)).all()
 
 
 def _spread(form: Sum, sizes: Sequence[Floats], bounds: Sequence[Floats | None]) -> Plane:
@@ -99,7 +112,8 @@ def _expected(step: Step, total: Floats, squares: Floats, count: Plane) -> tuple
     return -loss * total, variance + loss**2 * squares / 3
 
 
-def _of_equal_terms(step: Step, total: Floats, squares: Floats, count: Plane) -> Plane:
+@fused
+def _of_equal_terms(total: Floats, squares: Floats, count: Plane, *, step: Step) -> Plane:
     """Equal terms round the same way, so a serial sum of them drifts. This is that drift, squared.
 
     Only they have S^2 = n T. Each addition loses a term's distance from a multiple of the partial
@@ -151,10 +165,11 @@ def _enclose(step: Step, *operands: Value) -> Value:
     factors = given if is_finite else list(map(_finite, given))
     extra = addend if is_finite or addend is None else _finite(addend)
 
-    sizes = [np.abs(own.high) for own in factors]
-    widest = [size + or_zero(own.reach) for size, own in zip(sizes, factors, strict=True)]
+    sizes, squared, dense = zip(*(_sizes(own.high, own.reach) for own in factors), strict=True)
+    count = _count(step, form, factors, all(dense))
     if step.declared.flush and len(factors) > 1:  # A subnormal factor may be taken as zero.
         tiny = step.format.tiny
+        widest = [size + or_zero(own.reach) for size, own in zip(sizes, factors, strict=True)]
         lost = (
             choose((size < 2 * tiny) | (most > 1.5 * size), np.minimum(most, tiny), 0.0)
             for size, most in zip(sizes, widest, strict=True)
@@ -162,7 +177,6 @@ def _enclose(step: Step, *operands: Value) -> Value:
         factors = [
             f._replace(reach=or_zero(f.reach) + own) for f, own in zip(factors, lost, strict=True)
         ]
-    count = _count(step, form, widest)
     floor = count * FLOOR if len(factors) > 1 else 0.0
     mass = form.apply(*sizes) * _SUMMED + floor
     centre, error = step.words.total(form, [own.centre for own in factors], mass)
@@ -170,10 +184,9 @@ def _enclose(step: Step, *operands: Value) -> Value:
         (_spread(form, sizes, [own[plane] for own in factors]) + floor) * _SUMMED
         for plane in (2, 3)
     )
-    squared = [size**2 for size in sizes]
     squares = form.apply(*squared)
     variance = _spread(form, squared, [own.variance for own in factors])
-    variance = variance + _of_equal_terms(step, centre.high, squares, count)
+    variance = variance + _of_equal_terms(centre.high, squares, count, step=step.bare)
     if index is not None and index.reach is not None:  # A term in doubt may go anywhere.
         along = {"axis": step.node.options[0], "keepdims": True}
         whole = known(np.abs(given[0].high) + or_zero(given[0].reach))  # It may be infinite.
@@ -196,29 +209,43 @@ def _enclose(step: Step, *operands: Value) -> Value:
         )
 
     high, low = centre
-    if step.format is INTEGER:  # Every partial sum is exact in binary64, or nothing is claimed.
-        error = choose(mass < 2.0**53, 0.0, np.inf)
-        radius, reach, variance = (
-            np.floor(radius + error),
-            np.floor(reach + error),
-            variance + error,
-        )
-    else:
-        size, most = np.abs(high), mass + reach
-        beyond = with_overflow(step, _hardware(step)[0], size, reach + (mass - size), variance)
-        radius, reach = (
-            up(radius + error),
-            up(reach + error + _worst(step, most, size + reach, count)) + beyond,
-        )
-        if step.node.primitive == "cumsum":
-            variance = variance + form.apply(_of_each_addition(step, sizes[0], high, squares))
-        else:
-            drift, own = _expected(step, high, squares, count)
-            variance = variance + own + drift**2
-    found = Value(high, low, known(radius), known(reach), np.fmin(variance, VAST))
+    if step.node.primitive == "cumsum" and step.format is not INTEGER:
+        variance = variance + form.apply(_of_each_addition(step, sizes[0], high, squares))
+    given_errors = radius, reach, variance
+    bounds, may_overflow = _rounded(high, given_errors, error, mass, squares, count, step=step.bare)
+    step.doubts.may_overflow |= may_overflow
+    found = Value(high, low, *bounds)
     if not is_finite:
         found = _with_infinities(form, given, addend, found)
     return found if np.isfinite(high).all() else unless_overflowed(found, high)
+
+
+@fused
+def _rounded(
+    total: Floats,
+    carried: tuple[Plane, Plane, Plane],
+    error: Floats,
+    mass: Floats,
+    squares: Floats,
+    count: Plane,
+    *,
+    step: Step,
+) -> tuple[tuple[Floats, Floats, Floats], bool]:
+    """The radius, reach and variance with the sum's own roundings, and whether it may overflow."""
+    (radius, reach, variance), step = carried, step._replace(doubts=Doubts())
+    if step.format is INTEGER:  # Every partial sum is exact in binary64, or nothing is claimed.
+        error = choose(mass < 2.0**53, 0.0, np.inf)
+        radius, reach = np.floor(radius + error), np.floor(reach + error)
+        variance = variance + error
+    else:
+        size, most = np.abs(total), mass + reach
+        beyond = with_overflow(step, _hardware(step)[0], size, reach + (mass - size), variance)
+        radius = up(radius + error)
+        reach = up(reach + error + _worst(step, most, size + reach, count)) + beyond
+        if step.node.primitive != "cumsum":
+            drift, own = _expected(step, total, squares, count)
+            variance = variance + own + drift**2
+    return (known(radius), known(reach), np.fmin(variance, VAST)), step.doubts.may_overflow
 
 
 def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest: Value) -> Value:
@@ -253,8 +280,9 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     total = terms if addend is None else terms + addend.high
     if step.format is INTEGER:
         return total
-    squares, count = form.apply(*(x**2 for x in factors)), _count(step, form, factors)
-    even = _of_equal_terms(step, terms, squares, count)
+    squares = form.apply(*(x**2 for x in factors))
+    count = _count(step, form, list(map(Value, factors)), all(x.all() for x in factors))
+    even = _of_equal_terms(terms, squares, count, step=step.bare)
     if step.node.primitive == "cumsum":
         variance = _of_each_addition(step, factors[0], total, squares)
         error = form.apply(noise(total, np.sqrt(variance))) + noise(total, np.sqrt(even))

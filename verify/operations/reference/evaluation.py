@@ -2,18 +2,20 @@
 
 import functools
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
+from verify.backends.fusion import fused
 from verify.graph import factors, interpreter, one_word, recurrences, two_words
 from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
 from verify.graph.rounding import ALL_FORMATS, RMS, Declared, Doubts
 from verify.graph.values import Value, or_zero
 from verify.numerics.arrays import Floats, beside
-from verify.numerics.formats import FLOAT64, INTEGER, TF32
+from verify.numerics.formats import FLOAT64, INTEGER, TF32, Format
 from verify.numerics.outward import UNIT
 from verify.operations.reference.trace import Trace
 from verify.progress import working
@@ -88,16 +90,13 @@ class Evaluation:
     def _is_narrow(self) -> bool:
         """A few balls may span an exact tie. They cannot be narrowed, and no kernel does better."""
         for output, value, own in zip(self.trace.outputs, self.values, self.own, strict=True):
-            high, _, radius, reach, variance = value.filled()
             with np.errstate(all="ignore"):
-                floor = RMS * (output.format.unit * np.abs(high) + output.format.eta)
                 # Variances overstate deep graphs. A truth of zero leaves the own run's noise.
-                most = np.fmax(np.abs(high).max(), np.abs(own).max())
-                expected = np.fmax(np.fmin(np.sqrt(variance), most), floor)
-                is_wide = ~(radius <= np.fmax(_NARROW * expected, 2.0**-900))
-            if count := int(np.count_nonzero(is_wide)):
-                is_few = bool(self.doubts.steps) and count <= max(high.size // 16, 1)
-                if not is_few or (is_wide & ~(reach < 4 * radius)).any():
+                most = np.fmax(*_largest(value.high, own))
+                count, is_loose = _wide(value, most, kind=output.format)
+            if count:
+                is_few = bool(self.doubts.steps) and count <= max(value.high.size // 16, 1)
+                if not is_few or is_loose:
                     return False
         return True
 
@@ -125,3 +124,18 @@ class Evaluation:
                 self._graph, self.backend, self._declared, self.doubts, seed
             )
         return self._runs[seed]
+
+
+@fused
+def _largest(*arrays: Floats) -> tuple[Any, ...]:
+    return tuple(np.abs(x).max() for x in arrays)
+
+
+@fused
+def _wide(value: Value, most: Floats, *, kind: Format) -> tuple[Any, Any]:
+    """How many balls are too wide, and whether any of them is not at a tie."""
+    high, _, radius, reach, variance = value.filled()
+    floor = RMS * (kind.unit * np.abs(high) + kind.eta)
+    expected = np.fmax(np.fmin(np.sqrt(variance), most), floor)
+    is_wide = ~(radius <= np.fmax(_NARROW * expected, 2.0**-900))
+    return np.count_nonzero(is_wide), (is_wide & ~np.less(reach, 4 * radius)).any()

@@ -1,10 +1,11 @@
 """One output of a reference, as the judge needs it."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.checking.certificate import Cone
 from verify.checking.protocol.problem import OutputSpec
 from verify.checking.protocol.truth import (
@@ -18,8 +19,8 @@ from verify.checking.protocol.truth import (
 )
 from verify.graph import factors
 from verify.graph.audit import Auditor
-from verify.graph.values import VAST, up
-from verify.numerics.arrays import Floats, Indices
+from verify.graph.values import VAST, Value, up
+from verify.numerics.arrays import Floats, Indices, in_c_order
 from verify.numerics.formats import INTEGER
 from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
@@ -35,6 +36,33 @@ _OVERFLOW = (
 )
 
 
+class _Limits(NamedTuple):
+    high: Floats
+    allowance: Floats
+    deviation: Floats
+    is_excused: Any  # Where a correct kernel may overflow.
+    not_finite: Floats | None
+    outside: Any  # How many elements of the reference's own run are.
+
+
+@fused
+def _limits(value: Value, own: Floats, is_limited: bool, may_overflow: bool) -> _Limits:
+    high, low, radius, reach, variance = value.filled()
+    allowance = up(reach + radius) if is_limited else np.zeros_like(high) + np.inf
+    is_special, is_unbounded = ~np.isfinite(high) & (radius == 0), ~(allowance < np.inf)
+    is_excused = is_unbounded & (may_overflow | ~np.isfinite(own))
+    error = np.abs(own - high - low)
+    outside = np.count_nonzero(~(error <= allowance) & ~is_excused & np.isfinite(high))
+    deviation = np.where(variance < VAST, np.sqrt(variance), np.inf)
+    # The model leaves out an overflow that ends well, as in 1 / (1 + exp(x)).
+    deviation = np.where(is_unbounded & (error < np.inf), np.fmax(deviation, error), deviation)
+    deviation, not_finite = np.fmin(deviation, allowance), None
+    if is_special.any():
+        allowance = np.where(is_special & (reach == 0), 0.0, allowance)
+        high, not_finite = np.where(is_special, 0.0, high), np.where(is_special, high, 0.0)
+    return _Limits(high, allowance, deviation, is_excused, not_finite, outside)
+
+
 class GraphTruth(Truth):
     def __init__(self, evaluation: Evaluation, number: int, spec: OutputSpec) -> None:
         self._evaluation, self._number, self._spec = evaluation, number, spec
@@ -45,50 +73,40 @@ class GraphTruth(Truth):
 
     def _matrix(self, plane: Any) -> Floats:
         like = self._evaluation.values[self._number].high
-        found = np.empty_like(like, order="C")
-        found[...] = plane
-        return found.reshape(self._spec.matrix)
+        if not np.ndim(plane):
+            return np.broadcast_to(np.full_like(like, plane, shape=()), self._spec.matrix)
+        return in_c_order(np.broadcast_to(plane, like.shape)).reshape(self._spec.matrix)
 
     def _reference(self) -> ReferenceOutput:
-        evaluation = self._evaluation
-        high, low, radius, reach, variance = map(
-            self._matrix, evaluation.values[self._number].filled()
-        )
-        own, reason, advice = self._matrix(evaluation.own[self._number]), _OVERFLOW, ""
+        evaluation, reason, advice = self._evaluation, _OVERFLOW, ""
+        value = Value(*map(self._matrix, evaluation.values[self._number].filled()))
+        high, low, radius, *_ = value.filled()
+        own, is_limited = self._matrix(evaluation.own[self._number]), not self.is_estimated
         if not np.isfinite(radius).all() or np.isnan(high).all():
             radius, reason = np.where(np.isnan(high), np.inf, radius), _NO_TRUTH
-        allowance = up(reach + radius)
         for guard, place in zip(evaluation.guards, evaluation.trace.guards, strict=True):
             if guard.reach is not None or guard.high.any():
-                allowance[...] = np.inf
+                is_limited = False
                 advice = f"rounding could change the path that the reference takes ({place})"
             if guard.radius is not None or guard.high.any():
-                radius[...], reason = np.inf, "it may not have taken the true one; change the input"
+                radius, is_limited = self._matrix(np.inf), False
+                reason = "it may not have taken the true one; change the input"
                 break
-        if self.is_estimated:
-            allowance[...] = np.inf
-
-        is_special = ~np.isfinite(high) & (radius == 0)
-        is_unbounded = ~(allowance < np.inf)
-        is_excused = is_unbounded & (evaluation.doubts.may_overflow | ~np.isfinite(own))
-        error = np.abs(own - high - low)
-        is_outside = ~(error <= allowance) & ~is_excused & np.isfinite(high)
-        if count := int(np.count_nonzero(is_outside)):
+        facts = is_limited, evaluation.doubts.may_overflow
+        found = _limits(value._replace(radius=radius), own, *facts)
+        if count := int(found.outside):
             advice = f"the reference's own run is outside its allowance too, at {count:,} elements"
-        deviation = np.where(variance < VAST, np.sqrt(variance), np.inf)
-        # The model leaves out an overflow that ends well, as in 1 / (1 + exp(x)).
-        deviation = np.where(is_unbounded & (error < np.inf), np.fmax(deviation, error), deviation)
-        self._own, self._deviation = None if count else own, np.fmin(deviation, allowance)
-        unshared = self._unshared(allowance)
+        self._own, self._deviation = None if count else own, found.deviation
+        unshared = self._unshared(found.allowance)
         return ReferenceOutput(
-            Balls(np.where(is_special, 0.0, high), low, radius),
-            np.where(is_special & (reach == 0), 0.0, allowance),
+            Balls(found.high, low, radius),
+            found.allowance,
             overflow_reason=reason,
-            overflow_signs=is_excused.astype(np.int8) * (UPWARD | DOWNWARD),
+            overflow_signs=found.is_excused.view(np.int8) * np.int8(UPWARD | DOWNWARD),
             is_distribution=unshared is not None,
             unshared=unshared,
             advice=advice,
-            not_finite=np.where(is_special, high, 0.0) if is_special.any() else None,
+            not_finite=found.not_finite,
         )
 
     def _unshared(self, allowance: Floats) -> Floats | None:

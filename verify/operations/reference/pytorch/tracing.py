@@ -214,7 +214,8 @@ def _finished(
                 typed.append(name)
             kind = result or (widest if kind is FLOAT64 else kind)
         numbers.append(tracer(tensor).to(kind).number)
-        outputs.append(TracedOutput(name, kind, kind.round(values_of(tensor))))
+        own, is_held = values_of(tensor), kind is format_of(tensor.dtype)
+        outputs.append(TracedOutput(name, kind, own if is_held else kind.round(own)))
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])

@@ -1,0 +1,128 @@
+"""A fused function gives what NumPy gives, in any layout, and whichever way it branches."""
+
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.special
+from flint import arb
+
+from verify.backends.fusion import fused, loops
+from verify.numerics.formats import BFLOAT16, FLOAT8_E4M3FN, FLOAT32
+from verify.numerics.precise import arb_precision
+
+EDGES = [0, 5e-324, 3e-310, 2.0**-1022, 1e-200, 0.5, 1, 1.5, 2.5, 3, 1e200, 1.79e308, math.inf]
+SPECIAL = np.array([*EDGES, *np.negative(EDGES), math.nan])
+BINARY = [np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.fmax, np.fmin]
+BINARY += [np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal]
+UNARY = [np.negative, np.abs, np.sqrt, np.floor, np.rint, np.sign, np.square, np.isnan, np.isinf]
+UNARY += [np.isfinite, BFLOAT16.round, FLOAT32.round, FLOAT8_E4M3FN.round]
+
+
+def agree(function, *arrays):
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(fused(function)(*arrays), function(*arrays), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def test_arithmetic_at_its_edges():
+    a, b = np.meshgrid(SPECIAL, SPECIAL)
+    agree(lambda a, b: tuple(f(a, b) for f in (*BINARY, np.copysign)), a, b)
+    agree(lambda x: tuple(f(x) for f in UNARY), SPECIAL)
+    for number in (0.0, 1.5, math.inf, math.nan):
+        agree(lambda x, n=number: tuple(y for f in BINARY for y in (f(x, n), f(n, x))), SPECIAL)
+    agree(lambda x, p: (np.where(p, x, 2), ~p | (x > 0), p & True, p * x), SPECIAL, SPECIAL > 1)
+
+
+def test_exponents_are_exact():
+    random = np.random.default_rng(0)
+    x = np.append(
+        SPECIAL, np.ldexp(random.uniform(-1, 1, 4000), random.integers(-1074, 1024, 4000))
+    )
+    n = random.integers(-2200, 2200, len(x))
+    n[::2] = -1074 - np.frexp(x)[1][::2] + random.integers(-2, 54, len(x))[::2]
+    found = fused(lambda x, n: (np.frexp(x)[1], np.ldexp(x, n), np.ldexp(x, -1050)))(x, n * 1.0)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(found, (np.frexp(x)[1], np.ldexp(x, n), np.ldexp(x, -1050)))
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "ulps"),
+    [
+        (np.exp, "exp", 2),
+        (np.expm1, "expm1", 8),
+        *((getattr(np, name), name, 4) for name in ("log", "log1p", "tanh", "sin", "cos")),
+        (scipy.special.erf, "erf", 4),
+    ],
+)
+def test_a_function_is_within_its_ulps(function, name, ulps):
+    random, apply = np.random.default_rng(0), fused(lambda x: function(x))
+    parts = [random.uniform(-n, n, 700) for n in (1e-9, 0.4, 2, 40)] + [np.arange(-746, 709.7, 0.7)]
+    x = np.abs(np.concatenate(parts)) if name.startswith("log") else np.concatenate(parts)
+    with arb_precision(200):
+        for given, value in zip(x.tolist(), apply(x).tolist(), strict=True):
+            assert abs(getattr(arb(given), name)() - value) <= ulps * arb(math.ulp(value)), given
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(apply(SPECIAL), function(SPECIAL), 1e-14, 5e-324)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(1,), (1,)],
+        [(13,), ()],
+        [(5, 3), (5, 1)],
+        [(7, 1), (1, 19)],
+        [(2, 3, 4, 9), (3, 1, 9)],
+        [(2, 1, 2, 1, 2, 3), (2, 1, 2, 1, 3)],
+        [(300, 701), (701,)],
+    ],
+)
+def test_any_layout_and_every_reduction(shapes):
+    def function(a, b):
+        y = np.floor(a + b)
+        return y, y > 0, y.max(), y.argmax(), y.sum(), np.count_nonzero(y), (y > 9).any(), y.all()
+
+    random = np.random.default_rng(0)
+    a, b = (random.normal(size=shape) for shape in shapes)
+    for own in (a, np.asfortranarray(a), np.flip(a), np.repeat(a, 2, -1)[..., ::2]):
+        agree(function, own, b)
+    for value, place in itertools.product((-math.inf, math.nan), (0, a.size // 2, a.size - 1)):
+        spoiled = a.copy()
+        spoiled.flat[place:] = value
+        agree(function, spoiled, b)
+
+
+def test_a_sum_is_one_of_its_orders():
+    x = np.random.default_rng(0).uniform(size=200_001)
+    error = Fraction(fused(lambda x: x.sum())(x)) - Fraction(math.fsum(x))
+    assert abs(error) <= 2.0**-53 * 10_000 * x.sum()
+
+
+def test_each_branch_is_checked_on_every_call():
+    @fused
+    def function(x, *, shift):
+        if (x < 0).any():
+            x = -x
+            if (x > 5).all():
+                return x + shift
+        return x * 2 if x.all() else x * 3
+
+    inputs = [1.0, 2], [-1.0, 2], [-6.0, -7], [0.0, 1], [-6.0, 0]
+    for x, shift in itertools.product(map(np.array, inputs * 2), (1, 2)):
+        assert (function(x, shift=shift) == function.__wrapped__(x, shift=shift)).all()
+
+
+def test_new_shapes_and_constants_compile_nothing():
+    function = fused(lambda x, y, factor: np.sqrt(x) * factor + y)
+    function(np.ones(3), np.ones(3), 1.5)
+    count = len(loops._compiler()._loops)
+    assert function(np.full((5, 9), 4.0), np.ones((5, 1)), 2.5).tolist() == [[6.0] * 9] * 5
+    assert len(loops._compiler()._loops) == count
+
+
+def test_a_branch_on_one_element_is_refused():
+    with pytest.raises(TypeError, match="any"):
+        fused(lambda x: x if x > 0 else -x)(np.ones(3))

@@ -1,0 +1,131 @@
+"""Compiles a program for this CPU, keeps its machine code on disk, and runs it in threads."""
+
+import array
+import contextlib
+import ctypes
+import functools
+import hashlib
+import math
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+
+from verify.backends.fusion import llvm
+from verify.backends.fusion.programs import FLOAT, Program
+from verify.numerics.jit import in_threads
+from verify.resources import cache_folder, replacing
+
+Loop = Callable[[int], None]
+Shape = tuple[int, ...]
+
+_PIECE = 1 << 16  # Elements for one call. It is fixed, so that sums do not depend on the threads.
+_COMPILING = threading.Lock()
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+        target = binding.Target.from_triple(binding.get_process_triple())
+        self._machine, engines = (
+            target.create_target_machine(cpu, features, opt=2, jit=True) for _ in range(2)
+        )
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), engines)
+        self._identity = repr((cpu, features, binding.llvm_version_info)).encode()
+        self._identity += Path(llvm.__file__).read_bytes()
+        self._loops: dict[str, Loop] = {}
+
+    def loop(self, program: Program) -> Loop:
+        steps = ascii(program._replace(constants=np.zeros(0))).encode()
+        name = f"loop{hashlib.sha256(self._identity + steps).hexdigest()[:32]}"
+        if name not in self._loops:
+            self._engine.add_object_file(binding.ObjectFileRef.from_data(self._code(program, name)))
+            self._engine.finalize_object()
+            address = self._engine.get_function_address(name)
+            self._loops[name] = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+        return self._loops[name]
+
+    def _code(self, program: Program, name: str) -> bytes:
+        if (path := cache_folder("cpu") / "fused" / f"{name}.o").is_file():
+            return path.read_bytes()
+        module = binding.parse_assembly(llvm.text_of(program, name))
+        module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
+        module.verify()
+        code: bytes = self._machine.emit_object(module)
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(code)
+        return code
+
+
+_compiler = functools.cache(_Compiler)
+
+
+def compiled(program: Program) -> Loop:
+    with _COMPILING:
+        return _compiler().loop(program)
+
+
+@functools.lru_cache(4096)
+def _layout(*given: tuple[Shape, Shape]) -> tuple[Shape, list[int], list[list[int]]]:
+    """From shapes and strides: the full shape, and the lengths and each array's strides along the
+    fewest axes that can stand for it, the innermost first."""
+    shape = np.broadcast_shapes(*(own for own, _ in given))
+    lengths, columns = list[int](), list[list[int]]()
+    for axis in range(-1, -len(shape) - 1, -1):
+        steps = [by[axis] if -axis <= len(own) and own[axis] > 1 else 0 for own, by in given]
+        if lengths and steps == [step * lengths[-1] for step in columns[-1]]:
+            lengths[-1] *= shape[axis]
+        elif shape[axis] > 1:
+            lengths.append(shape[axis])
+            columns.append(steps)
+    spare = llvm.RANK - len(lengths)
+    columns += [[0] * len(given)] * spare
+    return shape, lengths + [1] * spare, list(map(list, zip(*columns, strict=True)))
+
+
+def _address(x: Any) -> int:
+    found: int = x.ctypes.data
+    return found
+
+
+def run(loop: Loop, program: Program, arrays: Sequence[Any]) -> tuple[list[Any], Sequence[float]]:
+    """The arrays that it stores, and its reductions."""
+    shape, lengths, strides = _layout(*[(x.shape, x.strides) for x in arrays])
+    if len(lengths) > llvm.RANK:
+        return run(loop, program, [np.broadcast_to(x, shape).copy() for x in arrays])
+    made = [
+        np.empty(shape, float if program.instructions[n].type is FLOAT else bool)
+        for n in program.stores
+    ]
+    size, head, tail = math.prod(shape), [*lengths[:-1], _address(program.constants)], []
+    for x, steps in zip(arrays, strides, strict=True):
+        tail += [_address(x), *steps]
+    tail += map(_address, made)
+
+    def piece(start: int) -> Sequence[float]:
+        numbers = array.array("d", bytes(8 * len(program.reductions)))
+        ends = start, min(start + _PIECE, size)
+        arguments = array.array("q", [*ends, *head, numbers.buffer_info()[0], *tail])
+        loop(arguments.buffer_info()[0])
+        return numbers
+
+    if size <= _PIECE:
+        return made, piece(0)
+    return made, _joined(program, np.array(in_threads(piece, range(0, size, _PIECE))))
+
+
+def _joined(program: Program, pieces: Any) -> list[float]:
+    found, firsts = [], {}
+    with np.errstate(all="ignore"):
+        for (name, x), each in zip(program.reductions, pieces.T, strict=True):
+            if name == "max":
+                firsts[x] = each.argmax()
+            found.append(float(each.sum() if name == "sum" else each[firsts[x]]))
+    return found

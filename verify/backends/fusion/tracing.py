@@ -1,0 +1,255 @@
+"""An element of an array, which records what NumPy's functions do with it."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Program
+
+
+class Trace:
+    def __init__(self, answers: Sequence[bool]) -> None:
+        """The answers are to the first questions whether any element is true. The rest get no."""
+        self._answers, self._elements = iter(answers), dict[Instruction, Element]()
+        self._inputs, self._constants = list[str](), dict[bytes, int]()
+        self._stores, self._reductions = dict[int, int](), dict[tuple[str, int], int]()
+        self.given, self.questions = list[bool](), list[int]()
+
+    def add(self, name: str, kind: str, *operands: "Element", detail: int | str = 0) -> "Element":
+        """Equal instructions are shared."""
+        key = Instruction(name, kind, tuple([own.number for own in operands]), detail)
+        if (found := self._elements.get(key)) is None:
+            found = self._elements[key] = Element(self, len(self._elements), key)
+        return found
+
+    def input(self, kind: str) -> "Element":
+        self._inputs.append(kind)
+        return self.add("input", kind, detail=len(self._inputs) - 1)
+
+    def lifted(self, x: Any, kind: str) -> "Element":
+        """A number or an element, as one of this type."""
+        if not isinstance(x, Element):
+            if kind is not FLOAT:
+                return self.add("literal", kind, detail=int(x))
+            number = self._constants.setdefault(struct.pack("d", x), len(self._constants))
+            return self.add("constant", FLOAT, detail=number)
+        if x.type is kind:
+            return x
+        if BITS in (x.type, kind):
+            raise TypeError("integers are only for a float's bits")
+        return self.add("number", FLOAT, x) if kind is FLOAT else np.not_equal(x, 0.0)  # type: ignore[no-any-return]
+
+    def ask(self, count: "Reduction") -> bool:
+        self.questions.append(self.reduced(count))
+        self.given.append(next(self._answers, False))
+        return self.given[-1]
+
+    def stored(self, x: "Element") -> int:
+        """Its place among the inputs, and then the arrays that are made."""
+        if x.instruction.name == "input":
+            return int(x.instruction.detail)
+        return len(self._inputs) + self._stores.setdefault(x.number, len(self._stores))
+
+    def reduced(self, own: "Reduction") -> int:
+        for name in ("max", "argmax") if own.name == "argmax" else (own.name,):
+            found = self._reductions.setdefault((name, own.of.number), len(self._reductions))
+        return found
+
+    def program(self) -> Program:
+        """Without the instructions that nothing needs."""
+        every, needed = list(self._elements), {*self._stores, *(n for _, n in self._reductions)}
+        for number in reversed(range(len(every))):
+            needed.update(every[number].operands if number in needed else ())
+        new = {number: at for at, number in enumerate(sorted(needed))}
+        return Program(
+            self._inputs,
+            np.frombuffer(b"".join(self._constants) + bytes(8)),
+            [every[n]._replace(operands=tuple(new[own] for own in every[n].operands)) for n in new],
+            [new[number] for number in self._stores],
+            [(name, new[number]) for name, number in self._reductions],
+        )
+
+
+class Element(NDArrayOperatorsMixin):
+    def __init__(self, trace: Trace, number: int, instruction: Instruction) -> None:
+        self.trace, self.number, self.instruction = trace, number, instruction
+        self.type = instruction.type
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, out: Any = None) -> Any:
+        """Nothing is changed in place: `a |= b` only binds the name anew."""
+        return FUNCTIONS[ufunc.__name__](self.trace, *operands)
+
+    def __array_function__(self, function: Any, _: Any, operands: Any, options: Any) -> Any:
+        return FUNCTIONS[function.__name__](self.trace, *operands, **options)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a fused function may branch only on any() and all()")
+
+    def astype(self, dtype: Any) -> "Element":
+        return self.trace.lifted(self, BOOL if np.dtype(dtype) == bool else FLOAT)
+
+    def view(self, dtype: Any) -> "Element":
+        return self.trace.add("view", BITS if np.dtype(dtype) == np.int64 else FLOAT, self)
+
+    def any(self) -> "Reduction":
+        return Reduction("sum", self.astype(bool).astype(float), bool)
+
+    def all(self) -> "Reduction":
+        return (~self.astype(bool)).any()._replace(convert=_is_zero)
+
+    def sum(self) -> "Reduction":
+        return Reduction("sum", self.astype(float), float)
+
+    def max(self) -> "Reduction":
+        return Reduction("max", self, float)
+
+    def argmax(self) -> "Reduction":
+        return Reduction("argmax", self, int)
+
+
+def _is_zero(count: float) -> bool:
+    return not count
+
+
+class Reduction(NamedTuple):
+    """Over all elements. It is known only once the loop has run."""
+
+    name: str
+    of: Element
+    convert: Callable[[float], Any]
+
+    def __bool__(self) -> bool:
+        return bool(self.convert(self.of.trace.ask(self)))
+
+
+def _type_of(*operands: Any) -> str:
+    types = {own.type if isinstance(own, Element) else type(own) for own in operands}
+    return BITS if BITS in types else BOOL if types <= {BOOL, bool, np.bool_} else FLOAT
+
+
+def _step(name: str, given: str | None = FLOAT, result: str | None = None) -> Callable[..., Any]:
+    """`given` is the type of its operands, or None for that which they have."""
+
+    def apply(trace: Trace, *operands: Any) -> Element:
+        kind = given or _type_of(*operands)
+        return trace.add(name, result or kind, *[trace.lifted(own, kind) for own in operands])
+
+    return apply
+
+
+def _where(trace: Trace, condition: Any, a: Any, b: Any) -> Element:
+    kind = _type_of(a, b)
+    given = trace.lifted(condition, BOOL), trace.lifted(a, kind), trace.lifted(b, kind)
+    return trace.add("select", kind, *given)
+
+
+def _extreme(passes: Any, keeps_nan: bool) -> Callable[..., Any]:
+    """Beside a number, one comparison is enough."""
+
+    def apply(trace: Trace, a: Any, b: Any) -> Element:
+        a, b = (a, b) if isinstance(a, Element) else (b, a)
+        if isinstance(b, Element) or math.isnan(b):
+            return _where(trace, passes(a, b) | np.isnan(a if keeps_nan else b), a, b)
+        return _where(trace, passes(b, a), b, a) if keeps_nan else _where(trace, passes(a, b), a, b)
+
+    return apply
+
+
+def _of_the_library(name: str) -> Callable[..., Any]:
+    return lambda trace, x: trace.add("call", FLOAT, x, detail=name)
+
+
+def _power(_: Trace, x: Any, exponent: int) -> Any:
+    if exponent != 2:
+        raise TypeError("a fused function takes only squares")
+    return x * x
+
+
+def _two_to(n: Any) -> Any:
+    """For a whole number from -1022 to 1023. The sum has n + 1023 in its last bits."""
+    return ((n + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+
+
+def _frexp(_: Trace, x: Any) -> tuple[None, Any]:
+    """Only the exponent."""
+    size = np.abs(x)
+    is_small = size < 2.0**-1022
+    stored = np.where(is_small, size * 2.0**64, size).view(np.int64) >> 52
+    biased = (stored | (1075 << 52)).view(np.float64) - 2.0**52
+    return None, np.where((size > 0) & (size < np.inf), biased - np.where(is_small, 1086, 1022), 0)
+
+
+def _ldexp(trace: Trace, x: Any, n: Any) -> Any:
+    """A step down leaves 53 bits of room, so that a subnormal result is rounded once."""
+    if not isinstance(n, Element) and abs(n) < 1023:
+        return x * math.ldexp(1.0, n) if n else x
+    n = trace.lifted(n, FLOAT)
+    for _ in range(2):
+        is_high, is_low = n > 1023, n < -1022
+        x = x * np.where(is_high, 2.0**1023, np.where(is_low, 2.0**-969, 1.0))
+        n = n - np.where(is_high, 1023, np.where(is_low, -969, 0))
+    return x * _two_to(np.clip(n, -1022, 1023))
+
+
+def _reduced_exp(x: Any) -> tuple[Any, Any]:
+    """k and exp(r) - 1, where x = k log 2 + r and |r| < 0.347. Libraries take one at a time.
+
+    The first part of log 2 has 33 bits, so its product and that difference are exact. Taylor's
+    series to degree 13 leaves under u / 8 of exp(r) - 1, and Horner's rule loses under 3 u of it.
+    """
+    x = np.clip(x, -746.0, 710.0)
+    k = np.rint(x * math.log2(math.e))
+    r = (x - k * float.fromhex("0x1.62e42fee00000p-1")) - k * float.fromhex("0x1.a39ef35793c76p-33")
+    series = 1 / math.factorial(13)
+    for degree in range(12, 1, -1):
+        series = series * r + 1 / math.factorial(degree)
+    return k, r + r * r * series
+
+
+def _exp(_: Trace, x: Any) -> Any:
+    """Within 2 ulps. The first factor of 2^k multiplies exactly."""
+    k, less_one = _reduced_exp(x)
+    half = np.floor(k / 2)
+    return (1 + less_one) * _two_to(half) * _two_to(k - half)
+
+
+def _expm1(trace: Trace, x: Any) -> Any:
+    """Within 8 ulps: unless k is 0, the subtraction amplifies by less than 3.5."""
+    k, less_one = _reduced_exp(x)
+    return np.where(k == 0, less_one, _exp(trace, x) - 1)
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _step(name) for name in ("add", "subtract", "multiply", "divide", "negative")},
+    **{name: _step(name) for name in ("absolute", "sqrt", "floor", "rint", "copysign")},
+    **{name: _step(name, FLOAT, BOOL) for name in ("less", "less_equal")},
+    **{name: _step(name, None, BOOL) for name in ("equal", "not_equal")},
+    **{name: _step(name, None) for name in ("bitwise_and", "bitwise_or")},
+    **{name: _step(name, BITS) for name in ("left_shift", "right_shift")},
+    **{name: _of_the_library(name) for name in ("log", "log1p", "tanh", "erf", "sin", "cos")},
+    "greater": lambda _, a, b: np.less(b, a),
+    "greater_equal": lambda _, a, b: np.less_equal(b, a),
+    "invert": lambda _, x: x != True,  # noqa: E712
+    "maximum": _extreme(np.greater, True),
+    "minimum": _extreme(np.less, True),
+    "fmax": _extreme(np.greater, False),
+    "fmin": _extreme(np.less, False),
+    "clip": lambda _, x, low, high: np.minimum(np.maximum(x, low), high),
+    "isnan": lambda _, x: x != x,
+    "isinf": lambda _, x: np.abs(x) == np.inf,
+    "isfinite": lambda _, x: np.abs(x) < np.inf,
+    "sign": lambda _, x: np.where(np.abs(x) > 0, np.copysign(1.0, x), np.abs(x)),
+    "square": lambda _, x: x * x,
+    "power": _power,
+    "frexp": _frexp,
+    "ldexp": _ldexp,
+    "exp": _exp,
+    "expm1": _expm1,
+    "where": _where,
+    "zeros_like": lambda trace, x: trace.lifted(0, x.type),
+    "count_nonzero": lambda _, x: x.any()._replace(convert=int),
+}
