@@ -12,6 +12,7 @@ import math
 import re
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -206,6 +207,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for name/size")
     parser.add_argument("--largest", type=int, default=SIZES[-1])
     options, ratios = parser.parse_args(), list[float]()
+    warnings.filterwarnings("ignore", "Sparse CSR")
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     print(*columns([["case".ljust(30), "elements  ", "ours, ms", "usual, ms", "ratio"]]))

@@ -233,11 +233,13 @@ def check(
     probes: bool = True,
     rows: str | Iterable[int] | None = None,
     budget: int = limits.AUDIT_BUDGET,
+    audit: bool = True,
 ) -> Certificate[Any]:
     """Prove the error of `y`, and judge it. The options are those of `verify case`.
 
     `y` is an array or the path of one; a tuple of those, for each theta the value and then the
     derivative; a function; or a kernel's name, as for `--kernel`.
+    Without `audit`, the verdict is the same, but costly evidence that it does not need is left out.
     What a function raises passes through. Raises `InputError` on bad input, and
     `CannotRunError` if the machine cannot do the proof.
     """
@@ -248,8 +250,9 @@ def check(
         backend = "cpu"  # So the function gets tensors on the same device as the user's own.
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
     audited = None if listed is None else parse_rows(listed, case.problem.rows)
+    options = checks.Options(backend, arrays, probes, audited, budget, audit=audit)
     try:
-        certificate = _checked(case, y, checks.Options(backend, arrays, probes, audited, budget))
+        certificate = _checked(case, y, options)
     except KernelError as error:
         raised = error.__cause__ or error
         raised.add_note(f"verify: {error}")
@@ -298,11 +301,19 @@ def assert_accurate(
     probes: bool = True,
     rows: str | Iterable[int] | None = None,
     budget: int = limits.AUDIT_BUDGET,
+    audit: bool = False,
 ) -> Certificate[Any]:
     """`check`, with an AssertionError that says where, by how much and why, unless it passes."""
     __tracebackhide__ = True
     certificate = check(
-        problem, y, backend=backend, arrays=arrays, probes=probes, rows=rows, budget=budget
+        problem,
+        y,
+        backend=backend,
+        arrays=arrays,
+        probes=probes,
+        rows=rows,
+        budget=budget,
+        audit=audit,
     )
     if certificate.verdict != "pass":
         with default_modes():

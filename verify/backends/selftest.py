@@ -1,7 +1,7 @@
 """Self-tests of the arithmetic that every proof assumes. Each answer is known exactly."""
 
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -38,6 +38,7 @@ PROBES = (
     Probe("subnormals", SINGLE, (0.0, 0.0, 2.0**-140), 2.0**-140),
 )
 FEATURES = tuple(dict.fromkeys(probe.feature for probe in PROBES))
+_passed = set[str]()  # Backends, by name.
 
 
 @compiled
@@ -52,21 +53,26 @@ def _selftest(operands: Floats, results: Floats) -> None:
 def failures(backend: Backend) -> list[str]:
     """The features that the backend gets wrong."""
     operands = backend.upload(np.array([probe.operands for probe in PROBES]))
+    is_gpu = backend.name == "cuda"
 
     def run(_: object = None) -> Floats:
         results = backend.xp.empty_like(operands)
-        if isinstance(backend, Gpu):
-            backend.kernel("selftest.cu", "selftest", len(PROBES))(len(PROBES), operands, results)
+        if is_gpu:
+            cast(Gpu, backend).kernel("selftest.cu", "selftest", len(PROBES))(
+                len(PROBES), operands, results
+            )
         else:
             _selftest(operands, results)
         return host(results)
 
     # Each CPU thread has a rounding mode of its own, inherited from the thread that started it.
-    runs = [run()] if isinstance(backend, Gpu) else [run(), *in_threads(run, range(THREADS))]
+    # No user's code runs in ours, so they are tested until they first pass.
+    runs = [run(), *([] if is_gpu or "cpu" in _passed else in_threads(run, range(THREADS)))]
     wrong = {
         probe.feature
         for results in runs
         for probe, row in zip(PROBES, results, strict=True)
         if row[probe.operation].tobytes() != struct.pack("d", probe.answer)
     }
+    _passed.update(() if wrong else [backend.name])
     return [feature for feature in FEATURES if feature in wrong]

@@ -243,7 +243,7 @@ class Output(Struct, frozen=True, kw_only=True):
     audit: Audit | None
     baseline_difference: float | None  # An estimate.
     diagnosis: Diagnosis | None
-    sha256: str
+    sha256: str | None  # None with `audit=False`.
 
     @property
     def label(self) -> str:

@@ -42,6 +42,7 @@ class Options(NamedTuple):
     cache: Cache = NO_CACHE
     observer: Callable[[Case], pipeline.Observer] | None = None
     twice: bool = False  # Whether our kernels run twice, as a function always does.
+    audit: bool = True  # Whether to make the evidence that the verdict does not need.
 
 
 class Checked(NamedTuple):
@@ -95,7 +96,7 @@ def check_kernel(case: Case, kernel: Kernel | Function, options: Options) -> Che
 def _judge(case: Case, backend: Backend, results: Results, options: Options) -> Checked:
     case = case.on(backend.device)
     observer = options.observer(case) if options.observer else None
-    how = (options.rows, options.budget, options.cache, observer)
+    how = (options.rows, options.budget, options.cache, observer, options.audit)
     found = Checked(pipeline.certify(case, backend, results, *how), results, observer)
     notes = list(map(text_without_home, found.certificate.notes))
     return found.amended(case=path_without_home(case.name), notes=notes)

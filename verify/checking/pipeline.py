@@ -1,5 +1,6 @@
 """From results to a certificate: enclose every element, judge, and audit rows."""
 
+import functools
 import importlib.metadata
 import platform
 from collections.abc import Callable, Iterator, Sequence
@@ -41,18 +42,26 @@ class Group(NamedTuple):
 
 
 def groups(
-    case: Case, backend: Backend, budget: int = limits.AUDIT_BUDGET, cache: Cache = NO_CACHE
+    case: Case,
+    backend: Backend,
+    budget: int = limits.AUDIT_BUDGET,
+    cache: Cache = NO_CACHE,
+    audit: bool = True,
 ) -> Iterator[Group]:
     """`budget` is in millions of Arb multiply-adds. The groups share it evenly."""
-    count, start = len(case.problem.outputs), 0
-    for truth in case.plan().truths(backend, cache):
+    count, start, plan = len(case.problem.outputs), 0, case.plan()
+    for truth in (
+        plan.truths(backend, cache) if audit or case.accept else plan.brief_truths(backend)
+    ):
         size = len(truth.references)
         specs = case.problem.outputs[start : start + size]
         shapes = {spec.matrix for spec in specs} | {own.allowance.shape for own in truth.references}
         if len(shapes) > 1 or len({spec.arithmetic for spec in specs}) > 1:
             raise DefectError("a truth's outputs must be matrices of one shape and arithmetic")
         share = budget * 10**6 * size // count
-        judge = Judge(case.problem, case.accept, share, result=case.result, first=start)
+        judge = Judge(
+            case.problem, case.accept, share, False, case.result, start, is_brief=not audit
+        )
         yield Group(slice(start, start := start + size), truth, judge)
         truth.references.clear()  # Their arrays would otherwise live while the next are made.
 
@@ -66,7 +75,7 @@ def verdict(case: Case, backend: Backend, results: Results, margin: float = 1) -
 
     if results.faults:
         return "fail"
-    settled = (group.settle(results) for group in groups(case, backend))
+    settled = (group.settle(results) for group in groups(case, backend, audit=False))
     return worst_verdict(widened(finding) for findings in settled for finding in findings)
 
 
@@ -78,13 +87,17 @@ def certify(
     budget: int = limits.AUDIT_BUDGET,
     cache: Cache = NO_CACHE,
     observer: Observer | None = None,
+    audit: bool = True,
 ) -> Certificate[Any]:
-    """It names no kernel: the caller knows where the results came from."""
+    """It names no kernel: the caller knows where the results came from.
+
+    Without `audit`, it has only the evidence that the verdict needs.
+    """
     plan, records, is_estimated = case.plan(), list[Output](), False
-    for group in groups(case, backend, budget, cache) if results.outputs else ():
+    for group in groups(case, backend, budget, cache, audit) if results.outputs else ():
         explain = not any(earlier.diagnosis for earlier in records)
         findings, is_estimated = group.settle(results), is_estimated or group.truth.is_estimated
-        records += _records(case, group, findings, rows, explain)
+        records += _records(case, group, findings, rows, explain, audit)
         if observer:
             observer(findings, records[group.parts])
         del findings  # With their references.
@@ -104,21 +117,28 @@ def certify(
         notes=list(case.notes),
         assumptions=plan.assumptions(),
         theorems=plan.theorems(),
-        inputs=case.problem.hashes(),
+        inputs=case.problem.hashes() if audit else {},
         settings=case.settings(),
         provenance=Provenance(backend.device, list(backend.flags), None, versions(backend)),
     )
 
 
 def _records(
-    case: Case, group: Group, findings: list[Finding], rows: Indices | None, explain: bool
+    case: Case,
+    group: Group,
+    findings: list[Finding],
+    rows: Indices | None,
+    explain: bool,
+    audit: bool,
 ) -> list[Output]:
     """Planted faults are slow to run, so they are tried for the case's first diagnosis alone."""
-    audits, records = group.judge.audit(group.truth, findings, rows), []
-    parts = zip(findings, audits, group.truth.baseline(), strict=True)
+    nothing, truth, records = [None] * len(findings), group.truth, []
+    is_audited = audit or rows is not None or truth.is_estimated  # Arb may refute an estimate.
+    audits = group.judge.audit(truth, findings, rows) if is_audited else nothing
+    parts = zip(findings, audits, truth.baseline() if audit else nothing, strict=True)
     for number, facts in enumerate(parts, group.parts.start):
         planted = _planted(case, number) if explain else iter(())
-        records.append(record(case.problem, case.problem.outputs[number], *facts, planted))
+        records.append(record(case.problem, case.problem.outputs[number], *facts, planted, audit))
         explain &= records[-1].diagnosis is None
     return records
 
@@ -145,7 +165,10 @@ def _reason(records: list[Output]) -> str:
 
 
 def versions(backend: Backend) -> dict[str, str]:
+    return _own_versions() | backend.versions()
+
+
+@functools.cache
+def _own_versions() -> dict[str, str]:
     found = {"verify": __version__, "python": platform.python_version()}
-    return (
-        found | {name: importlib.metadata.version(name) for name in _LIBRARIES} | backend.versions()
-    )
+    return found | {name: importlib.metadata.version(name) for name in _LIBRARIES}

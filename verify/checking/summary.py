@@ -129,7 +129,8 @@ def _details(output: Output, certificate: Certificate[Any]) -> list[str]:
         found.append(_fact("margin", f"up to {sizes} could pass (estimates)"))
     found += _figures(output)
     if output.audit is None:
-        return [*found, _fact("audit", "not run, because of the overflow")]
+        cause = "because of the overflow" if output.sha256 else "since audit=False"
+        return [*found, _fact("audit", f"not run, {cause}")]
     found += _audit(output.audit)
     if output.baseline_difference is not None:
         difference = f"{output.baseline_difference:.2e} |X| (an estimate)"

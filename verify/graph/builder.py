@@ -57,8 +57,9 @@ class Builder:
     def constant(self, values: Floats) -> int:
         key = (values.shape, values.tobytes()) if values.size <= _SHARED else object()
         if key not in self._numbers:
-            held = frozenset(kind for kind in _FLOATS if _holds(kind, values))
-            facts = Facts(held, is_whole=bool((values == np.floor(values)).all()))
+            facts = (
+                _of_a_small(values.tobytes()) if values.size <= _SHARED else _of_a_constant(values)
+            )
             self._numbers[key] = self._append(Node("constant", (), values.shape), facts)
             self._data[self._numbers[key]] = values
         return self._numbers[key]
@@ -149,6 +150,18 @@ class Builder:
         is_plain = (node.primitive, node.format, node.options) == ("matmul", FLOAT32.name, ("",))
         is_attention = is_plain and self.has_softmax and len(node.shape) > 2
         return node._replace(options=("3xTF32",)) if is_attention else node
+
+
+def _of_a_constant(values: Floats) -> Facts:
+    is_whole = bool((values == np.floor(values)).all())
+    is_mask = is_whole and values.min() >= 0 and values.max() <= 1
+    held = frozenset(kind for kind in _FLOATS if is_mask or _holds(kind, values))
+    return Facts(held, is_whole=is_whole)
+
+
+@functools.lru_cache(4096)
+def _of_a_small(values: bytes) -> Facts:
+    return _of_a_constant(np.frombuffer(values))
 
 
 def _holds(kind: Format, values: Floats) -> bool:

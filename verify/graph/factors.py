@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.nodes import Graph
 from verify.graph.rounding import ALL_FORMATS, margin
 from verify.graph.values import Plane, Value, known, or_zero, up
@@ -47,6 +48,7 @@ def of_a_quotient(graph: Graph, output: int, y: Value, total: Value, allowance: 
     return widened
 
 
+@fused
 def unshared(high: Floats, radius: Plane, allowance: Floats, share: Floats) -> Floats:
     """How far each element may lie from its truth times one factor for its row.
 

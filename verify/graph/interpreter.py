@@ -1,5 +1,5 @@
-"""Runs a graph, a node or a chain at a time, and frees each value after its last use. It knows no primitive's
-mathematics: that is in `rules`."""
+"""Runs a graph, a node or a chain at a time, and frees each value after its last use. It knows no
+primitive's mathematics: that is in `rules`."""
 
 import functools
 import itertools
@@ -20,7 +20,7 @@ from verify.numerics.arrays import Floats, block_size, in_c_order
 
 T = TypeVar("T")
 
-# Smaller steps are fused one by one, which gives the same bits, so that all graphs share their code.
+# Smaller steps are fused one by one, with the same bits, so that all graphs share their code.
 _CHAINED, _LONGEST = 1 << 16, 24
 _TURNED = 4  # About how many of a step's doubtful elements a trial run moves on purpose.
 
@@ -33,11 +33,16 @@ def enclose(
     doubts: Doubts | None = None,
 ) -> list[Value]:
     """The outputs' values. `doubts` is filled in, for `trial`."""
-    fuses = words is one_word and backend.xp is np
+
+    def fuses(step: Step) -> bool:
+        name = step.node.primitive
+        is_one_word = words is one_word or name == "cast"  # A cast leaves its centre alone.
+        is_elementwise = name in SAME_AXES or rule_of(step.node).is_elementwise
+        return is_elementwise and is_one_word and backend.xp is np
 
     def evaluate(group: list[Step], values: Mapping[int, Value], kept: list[Step]) -> list[Value]:
         step, rule = group[0], rule_of(group[0].node)
-        if fuses and _is_fusable(step):
+        if fuses(step):
             found = chains.enclose(group, values, [own.number for own in kept])
             return [
                 x.moved(functools.partial(_shaped, s)) for s, x in zip(kept, found, strict=True)
@@ -50,7 +55,7 @@ def enclose(
         return [chains.without_zeros(step, x.moved(functools.partial(_shaped, step)))]
 
     steps = _steps(graph, declared, words, doubts or Doubts())
-    values = _run(graph, _chained(steps) if fuses else _apart(steps), backend, Value, evaluate)
+    values = _run(graph, _chained(steps, fuses), backend, Value, evaluate)
     pairs = zip(values, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
         return [recurrences.widened(x, unit) if unit else x for x, unit in pairs]
@@ -80,7 +85,7 @@ def trial(
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
         return [_shaped(step, rule_of(step.node).trial(step, noise, *operands))]
 
-    steps = _apart(_steps(graph, declared, one_word, doubts))
+    steps = [[step] for step in _steps(graph, declared, one_word, doubts)]
     found = _run(graph, steps, backend, lambda x: x, evaluate)
     pairs = zip(found, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
@@ -110,20 +115,11 @@ def _shaped(step: Step, plane: Floats) -> Floats:
     return in_c_order(plane) if step.is_viewed else plane
 
 
-def _is_fusable(step: Step) -> bool:
-    name = step.node.primitive
-    return name in SAME_AXES or (bool(step.node.operands) and rule_of(step.node).is_elementwise)
-
-
-def _apart(steps: list[Step]) -> list[list[Step]]:
-    return [[step] for step in steps]
-
-
-def _chained(steps: list[Step]) -> list[list[Step]]:
+def _chained(steps: list[Step], fuses: Callable[[Step], bool]) -> list[list[Step]]:
     """Large elementwise steps of one shape wait until another step needs one of them."""
     groups, chain = list[list[Step]](), dict[int, Step]()
     for step in steps:
-        is_link = step.node.size >= _CHAINED and _is_fusable(step)
+        is_link = step.node.size >= _CHAINED and bool(step.node.operands) and fuses(step)
         if chain:
             fits = (
                 len(chain) < _LONGEST and step.node.shape == next(iter(chain.values())).node.shape

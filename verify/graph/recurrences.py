@@ -20,6 +20,7 @@ from verify.numerics.formats import FLOAT32, INTEGER
 _STEPS = 12  # A loop has at least so many additions of one shape, each after the other.
 _TO_INTEGERS = (*TRUTHS, "argsort")
 _WORST, _EXPECTED = 16, 0.75
+_MASKED = 4096  # Times the lower quartile of the sizes.
 
 
 def units(graph: Graph, declared: Declared) -> list[float]:
@@ -76,13 +77,14 @@ def _distinct(node: Node) -> int:
 
 
 def deviation(x: Floats, unit: float) -> Floats:
-    """For normal numbers, both quantiles give the RMS. The upper one follows heavy tails, but only
-    so far that no mask moves it much."""
+    """For normal numbers, both quantiles give the RMS. The upper one follows heavy tails, and
+    leaves out masks."""
     size = np.abs(finite_or_zero(x))
     ranked, typical = np.sort(size[size > 0]), 0.0
     if len(ranked):
-        low, high = (float(ranked[int(len(ranked) * share)]) for share in (0.25, 0.9))
-        typical = min(max(3 * low, 0.6 * high), 64 * low)
+        low = float(ranked[len(ranked) // 4])
+        high = float(ranked[int(0.9 * int(np.count_nonzero(ranked / _MASKED < low)))])
+        typical = max(3 * low, 0.6 * high)
     found: Floats = _EXPECTED * unit * np.hypot(size, typical)
     return found
 

@@ -70,7 +70,7 @@ class Step(NamedTuple):
 
     @property
     def bare(self) -> "Step":
-        """Without what is particular to one graph, so that a fused function may be traced for it."""
+        """Without what is particular to one graph, so that fused functions are traced once."""
         node = self.node._replace(operands=(), shape=(), options=self.node.options[:1])
         return Step(0, node, self.declared, self.words, None, self.is_last, self.follows)  # type: ignore[arg-type]
 

@@ -12,7 +12,7 @@ from verify.numerics.arrays import Floats, host
 from verify.numerics.outward import ONE, UP, power, two_to
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     """A binary format with subnormals, which rounds to nearest."""
 

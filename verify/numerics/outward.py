@@ -80,6 +80,7 @@ def root(square: Decimal, context: decimal.Context = UP) -> Decimal:
     return nearest if UP.multiply(nearest, nearest) <= square else DOWN.next_minus(nearest)
 
 
+@functools.lru_cache(256)
 def gamma(roundings: int) -> Decimal:
     """An upper bound on (1 + u)^n - 1, as e^x - 1 <= x + x^2 for x = n u <= 1."""
     x = Fraction(int(roundings), 2**53)
@@ -130,6 +131,8 @@ class Interval(NamedTuple):
 
     def scaled(self, exponent: int) -> "Interval":
         """This times 2**exponent."""
+        if not exponent:
+            return self
         return Interval(
             DOWN.multiply(self.low, two_to(exponent, DOWN)),
             UP.multiply(self.high, two_to(exponent)),
@@ -168,13 +171,23 @@ def below(computed: Floats) -> Floats:
     return np.maximum(finite * (1 - 8 * UNIT) - 4 * ETA, 0.0)
 
 
-def sum_of_squares(values: Floats) -> Interval:
-    """Enclose the sum of the squares, at any scale.
+def is_moderate(largest: float) -> bool:
+    """Whether numbers up to this size may be squared and summed with no scaling."""
+    return not largest or 2.0**-400 < largest < 2.0**400
 
-    A block of n values is scaled by a power of two to a largest magnitude in [1/2, 1), then
-    squared and summed in any order: each term meets at most n roundings. What underflow
-    loses is below n ETA, far less than the one more rounding allowed on a sum of at least 1/4.
+
+def summed_squares(total: float, count: int) -> Interval:
+    """Enclose a sum of so many squares, from its value in any order, if the largest is moderate.
+
+    Each term meets at most n roundings. What underflow loses is below n ETA, far less than the one
+    more rounding that is allowed.
     """
+    slack = UP.multiply(found := Decimal(total), gamma(count + 2))
+    return Interval(DOWN.subtract(found, slack), UP.add(found, slack))
+
+
+def sum_of_squares(values: Floats) -> Interval:
+    """Enclose it at any scale: each block is scaled to a largest magnitude in [1/2, 1)."""
     flat, low, high = values.reshape(-1), ZERO, ZERO
     for start in range(0, flat.size, size := block_size(flat)):
         block = flat[start : start + size]
@@ -184,10 +197,8 @@ def sum_of_squares(values: Floats) -> Interval:
         if not largest:
             continue
         exponent = math.frexp(largest)[1]
-        scaled = np.ldexp(block, -exponent)
-        total = Decimal(float(np.square(scaled).sum()))
-        slack = UP.multiply(total, gamma(block.size + 2))
-        part = Interval(DOWN.subtract(total, slack), UP.add(total, slack)).scaled(2 * exponent)
+        total = float(np.square(np.ldexp(block, -exponent)).sum())
+        part = summed_squares(total, block.size).scaled(2 * exponent)
         low, high = DOWN.add(low, part.low), UP.add(high, part.high)
     return Interval(low, high)
 

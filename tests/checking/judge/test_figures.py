@@ -55,8 +55,7 @@ def test_figures_hold_for_right_and_wrong_outputs(backend, family, scale):
             assert record.verdict != "pass" or record.max_abs[0] <= record.max_abs_allowance
             if not noise:
                 # Amplified underflow spoils these, and no pass is given to so few right digits.
-                doubt = {"subnormal-coefficients": "a quarter of", "subnormal-input": "half its"}
-                is_blind = scale in doubt and doubt[scale] in record.reason
+                is_blind = "subnormal" in scale and "rounding could explain" in record.reason
                 assert record.verdict == ("undecided" if is_blind else "pass")
 
 

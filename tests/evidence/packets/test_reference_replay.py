@@ -15,7 +15,7 @@ from verify.checking import checks
 from verify.errors import DefectError
 from verify.evidence.packets.witness import Witness
 from verify.evidence.report.consistency import contradictions
-from verify.graph import one_word
+from verify.graph import chains
 from verify.numerics.formats import RESULT_FORMATS
 from verify.replay.formats import REFERENCE_FORMATS
 from verify.replay.reference import choice
@@ -185,7 +185,12 @@ def test_an_error_of_a_quarter_of_the_truth_replays_as_undecided():
 
 def test_the_audit_catches_a_defect_in_the_enclosure(monkeypatch):
     """It is far too small for a float32 kernel to show."""
-    monkeypatch.setitem(one_word.FUNCTIONS, "tanh", lambda x: np.tanh(x) * (1 + 1e-12))
+    plain = chains.enclose
+
+    def spoiled(*given):
+        return [own._replace(high=own.high * (1 + 1e-12)) for own in plain(*given)]
+
+    monkeypatch.setattr(chains, "enclose", spoiled)
     with pytest.raises(DefectError, match="Arb and the enclosure are disjoint"):
         witnessed(torch.tanh, (draw(3, 4),))
 

@@ -115,8 +115,8 @@ def test_a_sum_that_rounds_down_at_every_step_nearly_attains_it(cpu, kind):
     a[-1], x[0] = 1, 1
     problem = simple(a, x, 0, 1, order="horner", arithmetic=Arithmetic(kind, kind))
     certificate = certify(problem, cpu, [np.eye(300)[-1]])
-    assert certificate.verdict == "pass"
-    assert certificate.outputs[0].error_over_allowance[0] > (0.78 if kind is FLOAT16 else 0.97)
+    assert certificate.verdict == ("undecided" if kind is FLOAT16 else "pass")  # It is 13% off.
+    assert 1 >= certificate.outputs[0].error_over_allowance[0] > (0.78 if kind is FLOAT16 else 0.97)
 
 
 def test_horner_order_is_the_tighter(cpu):

@@ -16,7 +16,7 @@ from llvmlite import binding
 
 from verify.backends.fusion import llvm
 from verify.backends.fusion.programs import FLOAT, Program
-from verify.numerics.jit import in_threads
+from verify.numerics.jit import over_range
 from verify.resources import cache_folder, replacing
 
 Loop = Callable[[int], None]
@@ -118,7 +118,9 @@ def run(loop: Loop, program: Program, arrays: Sequence[Any]) -> tuple[list[Any],
 
     if size <= _PIECE:
         return made, piece(0)
-    return made, _joined(program, np.array(in_threads(piece, range(0, size, _PIECE))))
+    starts = range(0, size, _PIECE)
+    shares = over_range(lambda first, last: list(map(piece, starts[first:last])), len(starts))
+    return made, _joined(program, np.array([own for share in shares for own in share]))
 
 
 def _joined(program: Program, pieces: Any) -> list[float]:

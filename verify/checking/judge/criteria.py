@@ -58,12 +58,11 @@ class Accept(Keys, eq=False):
         self, ulp_low: Floats, ulp_high: Floats, scale: int
     ) -> tuple[Floats, Floats]:
         """Bounds on each element's limit, given bounds on its ulp. All are times 2**scale."""
-        least, most = np.full_like(ulp_low, LARGEST), np.full_like(ulp_low, np.inf)
+        ends = [LARGEST, np.inf]
         if self.max_abs is not None:
-            least[:], most[:] = (way(self.max_abs * 2**scale) for way in (float_below, float_above))
-        if self.max_ulp == 0:
-            least[:] = most[:] = 0.0
-        elif self.max_ulp is not None:  # An ulp is a power of two, so a normal product is exact.
+            ends = [way(self.max_abs * 2**scale) for way in (float_below, float_above)]
+        least, most = (np.zeros_like(ulp_low) + (0.0 if self.max_ulp == 0 else x) for x in ends)
+        if self.max_ulp:  # An ulp is a power of two, so a normal product is exact.
             low, high = float_below(self.max_ulp) * ulp_low, float_above(self.max_ulp) * ulp_high
             least = np.minimum(least, np.where(low > TINY, low, 0.0))
             most = np.minimum(most, np.maximum(high, TINY))

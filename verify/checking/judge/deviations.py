@@ -6,13 +6,16 @@ an estimate. It can make a result suspect, but never fails one.
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.checking.certificate import Margin, OverExpected
 from verify.checking.judge.elements import ulp_of
-from verify.checking.protocol.truth import Deviations, ReferenceOutput
+from verify.checking.judge.figures import figures, over, rms
+from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
 from verify.numerics.outward import LARGEST
@@ -32,6 +35,7 @@ _LEAST_MULTIPLE = 1 / 64
 # Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
 # of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
 _OVERSTATED, _MOST = 1 / 64, 8
+_CALIBRATED = 1 / 2  # Of such deviations. Runs would show at least so much.
 _UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
 _BLURRED = 1 / 16
 _NO_LIMIT = (
@@ -71,15 +75,9 @@ class Expectation:
         result: Format,
         flush: bool,
     ) -> None:
-        model = model._replace(own=model.explained(output)) if model.explained else model
         self._output, self._reference, self._model, self._result = output, reference, model, result
-        high, low, _, scale = reference.balls
-        self._error = self._scaled(output) - high - low
-        size = np.abs(high)
-        rounding = ulp_of(size, result, scale) / 4 + _UNRESOLVED
-        if flush:
-            rounding = np.fmax(rounding, np.minimum(size, math.ldexp(result.tiny, scale)) / 2)
-        self._rounding = np.fmin(rounding, reference.allowance)
+        given = output, reference.balls, reference.allowance
+        self._error, self._rounding = _error_and_rounding(*given, result=result, flush=flush)
         self._granted = None if model.granted is None else self._scaled(model.granted)
         self._runs: list[Floats] = []
         unit = max(model.unit, result.unit)
@@ -92,11 +90,15 @@ class Expectation:
         return np.ldexp(found, scale) if scale else found
 
     def _error_of(self, values: Floats) -> Floats:
-        """A run shows no more than the allowance, and nothing where it overflows."""
-        (high, low, *_), allowance = self._reference[:2]
-        values = self._scaled(values)
-        error: Floats = np.clip(values - high - low, -allowance, allowance)
-        return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
+        return _error_of_a_run(beside(values, self._error), *self._reference[:2])
+
+    @functools.cached_property
+    def _own(self) -> Floats | None:
+        return self._model.explained(self._output) if self._model.explained else self._model.own
+
+    @functools.cached_property
+    def _own_error(self) -> Floats | None:
+        return None if self._own is None else self._error_of(self._own)
 
     @functools.cached_property
     def _first_error(self) -> Floats:
@@ -110,9 +112,8 @@ class Expectation:
             return found
         if self._granted is not None:
             rounding = rounding + self._granted / math.sqrt(found.size)
-        found = np.fmax(found, rounding + self._reference.balls.radius)
-        small = np.count_nonzero(np.abs(self._first_error) < _OVERSTATED * found)
-        if not model.has_steps and small > np.count_nonzero(found) / 10 and self._error.any():
+        found = _at_least(found, rounding, self._reference.balls.radius)
+        if self._is_overstated(found):
             first = RUNS * model.ways
             seen = self._error_of(model.run(first))
             for seed in range(first + 1, first + RUNS):
@@ -120,31 +121,46 @@ class Expectation:
             found = np.fmin(found, _MOST * seen / math.sqrt(RUNS) + rounding)
         return found
 
-    @functools.cached_property
-    def _count(self) -> int:
-        return max(int(np.count_nonzero(self._deviation)), 1)
+    def _is_overstated(self, deviation: Floats) -> bool:
+        """If a real run shows that it is not, no trial run is needed."""
+
+        def seems_so(errors: Floats | None) -> bool:
+            small, count = (1, 0) if errors is None else _small(errors, deviation)
+            return bool(small > count / 10)
+
+        if self._model.has_steps or self._model.is_calibrated or not seems_so(self._own_error):
+            return False
+        return bool(self._error.any()) and seems_so(self._first_error)
 
     def _figures(self, errors: Floats) -> Floats:
-        scaled, count = _over(sizes := np.abs(errors), self._deviation), self._count
-        spread = _rms(scaled, count), float(scaled.max()), _rms(sizes, count)
-        return np.array([*spread, _multiple(errors, self._reference.balls.high)])
+        return figures(errors, self._deviation, self._reference.balls.high)
 
     @functools.cached_property
     def _least(self) -> Floats:
-        """So the correctly rounded truth always passes, and so does a real run."""
-        (high, _, radius, _), own = self._reference.balls, self._model.own
-        found = self._figures(np.copysign(self._rounding + radius, high))
+        """So the correctly rounded truth always passes."""
+        balls, allowance = self._reference[:2]
+        found = self._figures(_outward(self._rounding, balls))
         if self._is_narrow:  # Its last rounding is known, and need not be taken all one way.
-            nearest = self._result.round(np.ldexp(high, -self._reference.balls.scale))
-            found[3] = _multiple(self._error_of(nearest), high)
-        return found if own is None else np.fmax(found, self._figures(self._error_of(own)))
+            found[3] = self._figures(_error_of_nearest(balls, allowance, result=self._result))[3]
+        if self._model.is_calibrated:
+            found[:3] = np.fmax(found, _CALIBRATED * self._figures(self._deviation))[:3]
+        return found
+
+    @functools.cached_property
+    def _real(self) -> Floats:
+        """So a real run passes too."""
+        errors = self._own_error
+        return self._least if errors is None else np.fmax(self._least, self._figures(errors))
 
     def _limits(self, count: int) -> Floats:
-        """From so many runs, or from all that have been made. More can only widen them."""
+        """From so many runs, or from all that have been made. More can only widen them.
+
+        With a count of -1, even the real run is left out.
+        """
         for seed in range(len(self._runs), count):
             errors = self._error_of(self._model.run(seed)) if seed else self._first_error
             self._runs.append(self._figures(errors))
-        limits: Floats = _FACTORS * self._least
+        limits: Floats = _FACTORS * (self._least if count < 0 else self._real)
         ways = self._model.ways
         for runs in filter(None, (self._runs[way::ways] for way in range(ways))):
             most, least = np.max(runs, axis=0), np.min(runs, axis=0)
@@ -162,25 +178,30 @@ class Expectation:
         if self._granted is None:
             return math.inf
         largest = np.abs(self._error).max(axis=0)
-        norms = largest * np.sqrt(np.square(_over(np.abs(self._error), largest)).sum(axis=0))
-        return float(_over(norms, self._granted).max())
+        norms = largest * np.sqrt(np.square(over(np.abs(self._error), largest)).sum(axis=0))
+        return float(over(norms, self._granted).max())
 
     @np.errstate(all="ignore")
-    def compare(self, decides: bool = True) -> Comparison:
-        """Runs are made until the error is within its limits."""
-        error, model = np.abs(self._error), self._model
+    def compare(self, decides: bool = True, is_brief: bool = False) -> Comparison:
+        """Runs are made until the error is within its limits: at least one, unless it is brief."""
+        error, model = self._error, self._model
         if self._result is INTEGER:  # It is right, unless rounding could well have turned it.
-            scaled = _over(error, self._deviation)
-            doubt = "" if _has_limits(error, self._deviation) else _TIES
-            return _comparison(np.full(4, float(scaled.max())), scaled, True, doubt)
+            scaled = over(np.abs(error), self._deviation)
+            doubt = _TIES if _lacks_limits(error, self._deviation) else ""
+            return _comparison(np.full(4, float(scaled.max())), lambda: scaled, True, doubt)
         if (in_norm := self._over_granted()) <= 1:
-            return _comparison(np.full(4, in_norm), error, False, self._doubt())
+            return _comparison(np.full(4, in_norm), error.__abs__, False, self._doubt())
         found = self._figures(self._error)
-        for count in range(1, (RUNS * model.ways if decides else self._enough) + 1):
-            if ((ratios := _over(found, limits := self._limits(count))) <= 1).all():
+        for count in range(
+            -1 if is_brief else 1, (RUNS * model.ways if decides else self._enough) + 1
+        ):
+            if ((ratios := over(found, limits := self._limits(count))) <= 1).all():
                 break
-        scaled = _over(_over(error, self._deviation), float(limits[1]))
-        doubt = self._doubt() if _has_limits(error, self._deviation) else _NO_LIMIT
+
+        def scaled() -> Floats:
+            return over(over(np.abs(error), self._deviation), float(limits[1]))
+
+        doubt = _NO_LIMIT if _lacks_limits(error, self._deviation) else self._doubt()
         return _comparison(np.fmin(ratios, in_norm), scaled, count == RUNS * model.ways, doubt)
 
     def _doubt(self) -> str:
@@ -190,25 +211,29 @@ class Expectation:
         a sixteenth, nor by a factor that spoils half the digits of its arithmetic.
         """
         (high, _, radius, scale), model, result = self._reference.balls, self._model, self._result
-        truth = np.where(np.abs(high) > radius, high, 0.0)  # An exact zero has only noise.
         output, eta = self._scaled(self._output), math.ldexp(result.eta, scale)
-        slack = eta + (0.0 if self._granted is None else _rms(self._granted, output.size))
+        slack = eta + (0.0 if self._granted is None else rms(self._granted, output.size))
 
         def size(values: Floats) -> float:
-            return _rms(np.abs(values), values.size)
+            return rms(values, values.size)
 
-        others = [truth] if model.own is None else [truth, self._scaled(model.own)]
-        pairs = [(finite_or_zero(output - own), finite_or_zero(own)) for own in others]
-        nearest, whole = min(size(error) for error, _ in pairs) - slack, size(pairs[0][1])
+        pairs = [_apart(output, high, radius)]
+        whole, nearest = size(pairs[0][1]), size(pairs[0][0]) - slack
+        near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
+        if nearest > min(near, whole * _BLURRED) and self._own is not None:
+            pairs.append(_apart(output, self._scaled(self._own), None))
+            nearest = min(nearest, size(pairs[1][0]) - slack)
         if 0 < whole * max(_BLURRED, result.unit) < nearest:
             return _TIES if model.has_steps else _LARGE
-        near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
         if (
             not 0 < near < nearest < whole / 4
             or size(self._error - self._first_error) < near + slack
         ):
             return ""
-        is_factor = any(_multiple(e, own) * size(own) > size(e) / 2 for e, own in pairs)
+        is_factor = any(
+            figures(e, np.ones_like(own, shape=1), own)[3] * size(own) > size(e) / 2
+            for e, own in pairs
+        )
         return _FACTOR if is_factor else ""
 
     @np.errstate(all="ignore")
@@ -224,53 +249,82 @@ class Expectation:
                 farthest = explained(np.ldexp(high + drift, -scale))
                 limits = np.fmax(limits, _FACTORS * self._figures(self._error_of(farthest)))
         spread, peak, plain, _ = limits.tolist()
-        each, root = np.fmin(peak * self._deviation, allowance), math.sqrt(self._count)
-        norm = min(_rms(each, 1), plain * root, spread * root * float(self._deviation.max()))
+        each = np.fmin(peak * self._deviation, allowance)
+        root = math.sqrt(max(int(np.count_nonzero(self._deviation)), 1))
+        norm = min(rms(each, 1), plain * root, spread * root * float(self._deviation.max()))
         alone = float(each.max())
         if self._granted is not None:
             each = np.fmin(self._granted, allowance)
             alone = max(alone, float(each.max()))
-            norm = max(norm, min(_rms(each, 1), _rms(self._granted, 1)))
+            norm = max(norm, min(rms(each, 1), rms(self._granted, 1)))
         norm = min(float(np.ldexp(norm, -scale)), float(in_norm))
         sizes = (
             min(float(np.ldexp(alone, -scale)), norm),
-            norm / np.ldexp(_rms(abs(high), 1), -scale),
+            norm / np.ldexp(rms(abs(high), 1), -scale),
         )
         return Margin(*(float(size) if math.isfinite(size) else None for size in sizes))
 
 
-def _has_limits(error: Floats, deviation: Floats) -> bool:
-    return not ((deviation == np.inf) & (error > 0)).any()
+@fused
+def _error_and_rounding(
+    output: Floats, balls: Balls, allowance: Floats, *, result: Format, flush: bool
+) -> tuple[Floats, Floats]:
+    """The second is half of what the result's own rounding may lose."""
+    high, low, _, scale = balls
+    size = np.abs(high)
+    rounding = ulp_of(size, result, scale) / 4 + _UNRESOLVED
+    if flush:
+        rounding = np.fmax(rounding, np.minimum(size, math.ldexp(result.tiny, scale)) / 2)
+    return np.ldexp(output, scale) - high - low, np.fmin(rounding, allowance)
 
 
-def _over(errors: Floats, sizes: Floats | float) -> Floats:
-    """0 / 0 is 0, and infinity over infinity is infinity."""
-    found: Floats = np.where(errors > 0, np.fmin(errors / sizes, np.inf), 0.0)
-    return found
+@fused
+def _error_of_a_run(values: Floats, balls: Balls, allowance: Floats) -> Floats:
+    """It shows no more than the allowance, and nothing where it overflows."""
+    values = np.ldexp(values, balls.scale)
+    error: Floats = np.clip(values - balls.high - balls.low, -allowance, allowance)
+    return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
 
 
-def _rms(values: Floats, count: int) -> float:
-    largest = float(values.max())
-    if not 0 < largest < math.inf:
-        return largest
-    return largest * math.sqrt(float(np.square(values / largest).sum()) / count)
+@fused
+def _error_of_nearest(balls: Balls, allowance: Floats, *, result: Format) -> Floats:
+    return _error_of_a_run(result.round(np.ldexp(balls.high, -balls.scale)), balls, allowance)
 
 
-def _multiple(errors: Floats, truth: Floats) -> float:
-    largest = float(np.abs(truth).max())
-    if not 0 < largest < math.inf:
-        return 0.0
-    shape = truth / largest
-    return abs(float((errors / largest * shape).sum() / np.square(shape).sum()))
+@fused
+def _outward(rounding: Floats, balls: Balls) -> Floats:
+    return np.copysign(rounding + balls.radius, balls.high)
 
 
-def _comparison(ratios: Floats, scaled: Floats, is_final: bool, doubt: str) -> Comparison:
-    rms, peak, *plain = np.nan_to_num(ratios, nan=LARGEST, posinf=LARGEST).tolist()
-    pairs = [(high if is_final else 0.0, high) for high in (max(rms, *plain), peak)]
-    flat = scaled.reshape(-1)
-    beyond = (
-        np.flatnonzero(flat >= min(float(flat.max()), 1.0))
-        if max(ratios) > 1
-        else np.zeros_like(flat, np.intp, shape=0)
-    )
+@fused
+def _at_least(deviation: Floats, rounding: Floats, radius: Floats) -> Floats:
+    return np.fmax(deviation, rounding + radius)
+
+
+@fused
+def _small(errors: Floats, deviation: Floats) -> tuple[Any, Any]:
+    return np.count_nonzero(np.abs(errors) < _OVERSTATED * deviation), np.count_nonzero(deviation)
+
+
+@fused
+def _apart(output: Floats, other: Floats, radius: Floats | None) -> tuple[Floats, Floats]:
+    """Their difference, and the other. An exact zero has only noise."""
+    other = other if radius is None else np.where(np.abs(other) > radius, other, 0.0)
+    return finite_or_zero(output - other), finite_or_zero(other)
+
+
+@fused
+def _lacks_limits(error: Floats, deviation: Floats) -> Any:
+    return ((deviation == np.inf) & (np.abs(error) > 0)).any()
+
+
+def _comparison(
+    ratios: Floats, scaled: Callable[[], Floats], is_final: bool, doubt: str
+) -> Comparison:
+    spread, peak, *plain = (own if own < LARGEST else LARGEST for own in ratios.tolist())
+    pairs = [(high if is_final else 0.0, high) for high in (max(spread, *plain), peak)]
+    if not max(ratios) > 1:
+        return Comparison(OverExpected(*pairs), np.empty(0, np.intp), np.empty(0), doubt)
+    flat = scaled().reshape(-1)
+    beyond = np.flatnonzero(flat >= min(float(flat.max()), 1.0))
     return Comparison(OverExpected(*pairs), host(beyond), host(flat[beyond]), doubt)

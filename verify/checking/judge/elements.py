@@ -4,6 +4,7 @@ Work is done where the balls lie and at their scale, a block at a time. Each ope
 correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `below` round outward.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -12,16 +13,27 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.checking.judge.criteria import Criterion
+from verify.backends.fusion import fused
+from verify.checking.judge.criteria import Accept, Criterion
 from verify.checking.judge.profile import Spread, joined, spread
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, Balls, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, block_size, finite_or_zero, host
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks
-from verify.numerics.outward import LARGEST, UNIT, Interval, above, below, sum_of_squares
+from verify.numerics.outward import (
+    LARGEST,
+    UNIT,
+    Interval,
+    above,
+    below,
+    is_moderate,
+    sum_of_squares,
+    summed_squares,
+)
 
 _EXPONENT_BITS = 0x7FF << 52
 _SAFE_EXPONENT = 1020  # Subtracting the truth from a scaled output below 2**1020 cannot overflow.
+_LONG_BLOCK = 1 << 18  # Where no arrays are made for it.
 
 T = TypeVar("T")
 Range = tuple[Floats, Floats]
@@ -57,7 +69,7 @@ class Tally(NamedTuple):
     max_ulp: Interval
     largest_truth: Interval
     largest_allowance: Interval
-    spread: Spread
+    spread: Spread | None  # Only for a profile.
 
     @property
     def worst(self) -> int:
@@ -72,8 +84,11 @@ class Tally(NamedTuple):
         return [self.worst, *(-peak.minus_index for peak in others)]
 
 
-def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> Tally:
-    size, any_order = block_size(output), None if criterion.accept else reference.any_order
+def tally(
+    output: Floats, reference: ReferenceOutput, criterion: Criterion, with_spread: bool = True
+) -> Tally:
+    size = block_size(output) if with_spread else max(block_size(output), _LONG_BLOCK)
+    any_order = None if criterion.accept else reference.any_order
     limits = [reference.allowance, *([any_order.outer] if any_order else [])]
 
     def block(start: int) -> Tally:
@@ -83,17 +98,18 @@ def tally(output: Floats, reference: ReferenceOutput, criterion: Criterion) -> T
         y, (high, low, radius, scale) = part(output), reference.balls
         excused = reference.overflow and not criterion.accept
         with np.errstate(all="ignore"):
-            if reference.overflow_signs is not None:
+            if reference.overflow_signs is not None and part(reference.overflow_signs).any():
                 needed = np.where(y > 0, UPWARD, np.where(y < 0, DOWNWARD, UPWARD | DOWNWARD))
                 excused = excused | (part(reference.overflow_signs) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
             balls, fitted = _fitted(y, balls, list(map(part, limits)))
-            found = _block(y, balls, fitted[0], fitted[-1], excused, criterion, start, output.shape)
+            shape = output.shape if with_spread else None
+            found = _block(y, balls, tuple(fitted), excused, criterion, start, shape)
             errors = np.ldexp(found.between_errors, scale - balls.scale)
         return found._replace(between_errors=errors)
 
-    starts = range(0, output.size, size)
-    return _merged(over_blocks(block, starts, output))
+    blocks = over_blocks(block, range(0, output.size, size), output)
+    return blocks[0] if len(blocks) == 1 else _merged(blocks)
 
 
 def _fitted(y: Floats, balls: Balls, limits: list[Floats]) -> tuple[Balls, list[Floats]]:
@@ -118,7 +134,7 @@ def distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
     first = np.clip(scaled - high, -LARGEST, LARGEST)
     difference = first - low
     size = np.abs(difference)
-    exact = np.zeros_like(size, np.bool_)
+    exact: Any = np.False_
     if not radius.all():  # Some truths are exact. If a - b is rounded, it gives back a or b wrong.
         exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
         exact &= (difference + low == first) & (first - difference == low)
@@ -145,23 +161,48 @@ def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
     return np.where(where, 0.0, bounds[0]), np.where(where, np.inf, bounds[1])
 
 
-def _block(
+class _Numbers(NamedTuple):
+    """Of a block, at its balls' scale."""
+
+    not_finite: int
+    unbounded: int  # The output or its ball is not finite.
+    marked: int  # Not proved inside, or spoiled.
+    nearest: int
+    signed: tuple[float, ...]
+    peaks: tuple[tuple[float, int], ...]  # Of the two ratios, and then as in a tally.
+    squares: tuple[tuple[float, float], ...]  # For each of `_Planes.sized`: its largest, and those.
+
+
+class _Planes(NamedTuple):
+    outside: Any
+    unsettled: Any
+    between: Any
+    excess: Floats
+    ratio: Floats
+    ulps: Floats
+    sized: tuple[
+        Floats, ...
+    ]  # Both ends of the error, the truth and its blind part; the allowance.
+
+
+@fused
+def _measured(
     y: Floats,
     balls: Balls,
-    allowance: Floats,
-    outer: Floats,
+    limits: tuple[Floats, ...],
     excused: NDArray[np.bool_] | bool,
-    criterion: Criterion,
-    start: int,
-    shape: tuple[int, ...],
-) -> Tally:
+    *,
+    kind: Format,
+    accept: Accept | None,
+    with_planes: bool,
+) -> tuple[_Numbers, _Planes | None]:
     """Where it is `excused`, a correct result may be this infinity or NaN."""
-    kind, accept, scale = criterion.kind, criterion.accept, balls.scale
+    allowance, outer, scale = limits[0], limits[-1], balls.scale
     scaled, finite = y * math.ldexp(1.0, scale), np.isfinite(y)
     difference, error = distance(scaled, balls)
     truth = _size(balls)
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
-    if unbounded := y.size - int(np.count_nonzero(known & finite)):
+    if is_unbounded := bool((~(known & finite)).any()):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
     ulp = _both(lambda size: ulp_of(size, kind, scale), truth)
 
@@ -177,7 +218,7 @@ def _block(
     if accept and not accept.by_element:
         inside, outside = known & finite, np.zeros_like(finite)
     spoiled = ~(finite | excused | ~known if accept else finite | excused)
-    if unbounded:  # An infinite truth that is exact, and that the result does not have.
+    if is_unbounded:  # An infinite truth that is exact, and that the result does not have.
         is_special = ~known & (balls.radius == 0)
         spoiled = np.where(is_special, np.isinf(balls.high) & (allowance == 0), spoiled)
     ratio_low = excess = np.where(spoiled, np.inf, ratio_low)
@@ -190,38 +231,78 @@ def _block(
     # The gap towards zero is the smaller one. The other counts if the truth is surely there.
     outward = (difference * np.copysign(1.0, scaled) < 0) & (error[0] > 0)
     gap = ulp_of(np.abs(scaled) * np.where(outward, 1.0, 1 - UNIT), kind, scale)
-    nearest = 2 * error[1] < gap
-    if (ties := (2 * error[0] == gap) & (error[0] == error[1])).any():
-        halved = scaled[ties] / gap[ties] / 2
-        nearest[ties] = halved == np.rint(halved)
+    halved, is_tie = scaled / gap / 2, (2 * error[0] == gap) & (error[0] == error[1])
+    nearest = np.where(is_tie, halved == np.rint(halved), 2 * error[1] < gap)
     signed = (difference, difference * np.sign(balls.high), ulp[0])
     blind = (
         np.where(truth[1] <= allowance, truth[0], 0.0),
         np.where(truth[0] > allowance, 0.0, truth[1]),
     )
     in_ulps = below(error[0] / ulp[1]), np.where(error[1] > 0, above(error[1] / ulp[0]), 0.0)
-    peaks = tuple(_peak(values, start) for values in (*error, *in_ulps, allowance))
+    sized, ranked = (*error, *truth, *blind, allowance), (ratio_low, ratio_high, *error, *in_ulps)
+    numbers = _Numbers(
+        *map(np.count_nonzero, (~finite, ~(known & finite), outside | ~inside, nearest)),
+        signed=tuple(own.sum() for own in signed),
+        peaks=tuple((own.max(), own.argmax()) for own in (*ranked, allowance)),
+        squares=tuple((own.max(), np.square(own).sum()) for own in sized),
+    )
+    planes = _Planes(outside, ~(inside | outside), between, excess, ratio_low, in_ulps[0], sized)
+    return numbers, planes if with_planes else None
+
+
+def _block(
+    y: Floats,
+    balls: Balls,
+    limits: tuple[Floats, ...],
+    excused: NDArray[np.bool_] | bool,
+    criterion: Criterion,
+    start: int,
+    shape: tuple[int, ...] | None,
+) -> Tally:
+    """With the output's shape, it has a spread. Arrays are made only if something needs them."""
+    given, scale = (y, balls, limits, excused), balls.scale
+    measured = functools.partial(_measured, *given, kind=criterion.kind, accept=criterion.accept)
+    found, planes = measured(with_planes=shape is not None)
+    largest = [float(top) for top, _ in found.squares]
+    if not planes and (found.marked or not all(map(is_moderate, largest))):
+        found, planes = measured(with_planes=True)
+
+    def squares(at: int) -> Interval:
+        if planes and not is_moderate(largest[at]):
+            return sum_of_squares(planes.sized[at]).scaled(-2 * scale)
+        return summed_squares(float(found.squares[at][1]), y.size).scaled(-2 * scale)
+
+    outside = unsettled = between = np.empty(0, np.intp)
+    excess = between_errors = np.empty(0)
+    if planes and found.marked:
+        outside, unsettled, between = (start + host(np.flatnonzero(own)) for own in planes[:3])
+        excess, between_errors = host(planes.excess[planes[0]]), host(planes.sized[1][planes[2]])
+    profile = None
+    if planes and shape:
+        figures = planes.ulps, int(found.unbounded), planes.ratio, planes.sized[1]
+        profile = spread(*figures, scale, start, shape)
+    low, high, *peaks = (Peak(float(value), -(start + int(at))) for value, at in found.peaks)
     ends = [peak.value for peak in peaks]
     return Tally(
-        not_finite=y.size - int(np.count_nonzero(finite)),
-        outside=start + _places(outside),
-        excess=_chosen(excess, outside),
-        unsettled=start + _places(~(inside | outside)),
-        between=start + _places(between),
-        between_errors=_chosen(error[1], between),
-        nearest=int(np.count_nonzero(nearest)),
-        signed=np.ldexp([float(part.sum()) for part in signed], -scale),
-        ratio_low=_peak(ratio_low, start),
-        ratio_high=_peak(ratio_high, start),
-        error_squares=_squares(*error, scale),
-        truth_squares=_squares(*truth, scale),
-        blind_squares=_squares(*blind, scale),
-        allowance_squares=sum_of_squares(allowance).scaled(-2 * scale),
+        not_finite=int(found.not_finite),
+        outside=outside,
+        excess=excess,
+        unsettled=unsettled,
+        between=between,
+        between_errors=between_errors,
+        nearest=int(found.nearest),
+        signed=np.ldexp(list(map(float, found.signed)), -scale),
+        ratio_low=low,
+        ratio_high=high,
+        error_squares=Interval(squares(0).low, squares(1).high),
+        truth_squares=Interval(squares(2).low, squares(3).high),
+        blind_squares=Interval(squares(4).low, squares(5).high),
+        allowance_squares=squares(6),
         max_abs=Interval.of(*ends[:2]).scaled(-scale),
         max_ulp=Interval.of(*ends[2:4]),
-        largest_truth=Interval.of(truth[0].max(), truth[1].max()).scaled(-scale),
+        largest_truth=Interval.of(*largest[2:4]).scaled(-scale),
         largest_allowance=Interval.of(ends[4], ends[4]).scaled(-scale),
-        spread=spread(in_ulps[0], unbounded, ratio_low, error[1], scale, start, shape),
+        spread=profile,
         # Blocks may differ in scale.
         peaks=tuple(
             Peak(Interval.of(value, value).scaled(-power).high, index)
@@ -236,28 +317,10 @@ def ulp_of(size: Floats, kind: Format, scale: int) -> Floats:
     return np.maximum(power * (2 * kind.unit), math.ldexp(kind.eta, scale))
 
 
-def _places(marked: NDArray[np.bool_]) -> Indices:
-    return host(np.flatnonzero(marked)) if marked.any() else np.empty(0, np.intp)
-
-
-def _chosen(values: Floats, marked: NDArray[np.bool_]) -> Floats:
-    return host(values[marked]) if marked.any() else np.empty(0)
-
-
 def _both(function: Callable[[Floats], T], ends: Range) -> tuple[T, T]:
     """Where a number is exact, its two ends are one array."""
     first = function(ends[0])
     return first, first if ends[0] is ends[1] else function(ends[1])
-
-
-def _peak(values: Floats, start: int) -> Peak:
-    index = int(values.argmax())
-    return Peak(float(values[index]), -(start + index))
-
-
-def _squares(low: Floats, high: Floats, scale: int) -> Interval:
-    least, most = _both(sum_of_squares, (low, high))
-    return Interval(least.low, most.high).scaled(-2 * scale)
 
 
 def _merged(blocks: Sequence[Tally]) -> Tally:
@@ -271,7 +334,7 @@ def _merged(blocks: Sequence[Tally]) -> Tally:
         lambda each: tuple(map(max, zip(*each, strict=True))): ("peaks",),
         Interval.sum: ("error_squares", "truth_squares", "blind_squares", "allowance_squares"),
         Interval.largest: ("max_abs", "max_ulp", "largest_truth", "largest_allowance"),
-        joined: ("spread",),
+        lambda each: each[0] and joined(each): ("spread",),
     }
     with np.errstate(all="ignore"):
         return Tally(**{name: way(all_of(name)) for way, names in ways.items() for name in names})

@@ -44,6 +44,7 @@ class Judge(NamedTuple):
     is_external: bool = False  # Whether the results are not of a built-in kernel.
     result: Format | None = None  # As `Case.result`.
     first: int = 0  # The number of the first of its outputs, among the problem's.
+    is_brief: bool = False  # Whether to leave out the work that cannot change a verdict.
 
     @property
     def _spec(self) -> OutputSpec:
@@ -65,7 +66,7 @@ class Judge(NamedTuple):
 
     def _ruled(self, result: Result, criterion: Criterion, reference: ReferenceOutput) -> Finding:
         with working("Judging every element"):
-            found = tally(result.values, reference, criterion)
+            found = tally(result.values, reference, criterion, not self.is_brief)
             rows = row_stats(result.values, reference, not criterion.accept)
         size = self.problem.input_norm
         ruling = rule(result.values, reference, found, rows.factor, criterion, size)
@@ -89,7 +90,7 @@ class Judge(NamedTuple):
         given = finding.result.values, finding.reference, model, self._declared
         expected = deviations.Expectation(*given, self._spec.arithmetic.flush)
         with working("Comparing with the expected error"):
-            found = expected.compare(decides=finding.ruling.verdict in ("pass", "undecided"))
+            found = expected.compare(finding.ruling.verdict in ("pass", "undecided"), self.is_brief)
         if finding.ruling.verdict == "suspect":  # It is past what the usual orders of sums allow.
             low, high = finding.tally.ratio_low.value, finding.tally.ratio_high.value
             ratios = replace(found.ratios, peak=Interval.of(low, high).published())

@@ -24,8 +24,12 @@ def record(
     audit: Audit | None,
     baseline: Floats | None,
     planted: Iterable[tuple[Fault, Floats]],
+    is_full: bool = True,
 ) -> Output:
-    """`planted` has what each planted fault gives. It is read only for a diagnosis."""
+    """`planted` has what each planted fault gives. It is read only for a diagnosis.
+
+    Only a full record has a margin and a hash.
+    """
     output, reference, found, size = (
         finding.result.values,
         finding.reference,
@@ -39,7 +43,7 @@ def record(
     if baseline is not None:
         with np.errstate(all="ignore"):
             difference = published(frobenius(output - beside(baseline, output)).over(size).high)
-    verdict = finding.ruling.verdict
+    verdict, expected = finding.ruling.verdict, finding.expected if is_full else None
     needs_cause = verdict == "fail" or finding.unexpected is not None
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
@@ -66,15 +70,15 @@ def record(
         frobenius_allowance=published(Interval(passable, passable).over(size).high),
         relative_allowance=published(Interval(passable, passable).over(truth).high),
         max_abs_allowance=published(min(limit, found.largest_allowance.high)),
-        margin=finding.expected.margin() if finding.expected and verdict == "pass" else None,
+        margin=expected.margin() if expected and verdict == "pass" else None,
         correctly_rounded=found.nearest / output.size,
         bias=_bias(*found.signed.tolist()),
-        profile=profile(found.spread, found.outside, output.shape),
+        profile=found.spread and profile(found.spread, found.outside, output.shape),
         refined_rows=finding.refined_rows,
         audit=audit,
         baseline_difference=difference,
         diagnosis=_diagnosis(finding, planted) if needs_cause else None,
-        sha256=digest(output),
+        sha256=digest(output) if is_full else None,
     )
 
 

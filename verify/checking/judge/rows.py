@@ -2,10 +2,11 @@
 
 import math
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.checking.certificate import CommonFactor
 from verify.checking.judge.elements import distance
 from verify.checking.protocol.truth import Balls, ReferenceOutput
@@ -40,12 +41,9 @@ def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> 
     def block(rows: slice) -> tuple[float, float, _Fit | None]:
         balls = Balls(planes[0][rows], planes[1][rows], planes[2][rows], scale)
         with np.errstate(all="ignore"):
-            difference, (least, most) = distance(output[rows] * math.ldexp(1.0, scale), balls)
-            sums = (float(end.sum(axis=1).max()) for end in (least, most))
-            if unshared is None:
-                return next(sums), next(sums), None
-            doubt = above(most - np.abs(difference))
-            return next(sums), next(sums), _fit(difference, doubt, balls, unshared[rows], rows)
+            *ends, fit = _apart(output[rows], balls, None if unshared is None else unshared[rows])
+            least, most = (float(end.sum(axis=1).max()) for end in ends)
+            return least, most, fit and _fit(fit[0], fit[1], fit[2], rows)
 
     lows, highs, each = zip(*over_blocks(block, row_blocks(output), output), strict=True)
     # Each term of a row's sum meets at most `width` roundings, none of which underflows.
@@ -63,20 +61,29 @@ def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> 
     return RowStats(l1, CommonFactor(fits, -worst.minus_row, worst.columns))
 
 
-def _fit(difference: Floats, doubt: Floats, balls: Balls, unshared: Floats, rows: slice) -> _Fit:
-    """An element with truth y and error d allows the factors 1 + (d +- unshared) / y.
+@fused
+def _apart(y: Floats, balls: Balls, unshared: Floats | None) -> tuple[Floats, Floats, Any]:
+    """Bounds on each error; and the factors that it surely allows, and those that it may allow.
 
+    An element with truth y and error d allows the factors 1 + (d +- unshared) / y.
     Only elements whose `high` is within 2^-19 of y take part. `pad` covers that, the doubt in d,
     and the four roundings on the way to each end. A NaN proves nothing.
     """
+    difference, (least, most) = distance(y * math.ldexp(1.0, balls.scale), balls)
+    if unshared is None:
+        return least, most, None
+    doubt = above(most - np.abs(difference))
     centre, half = difference / balls.high, unshared / balls.high
     width = balls.radius / balls.high
     pad = (np.abs(centre) + half) * (2.0**-48 + 2 * width) + 2 * doubt / balls.high
     counts = (balls.high > 0) & (width <= 2.0**-20) & np.isfinite(half)
     low, high = np.where(counts, centre - half, -np.inf), np.where(counts, centre + half, np.inf)
     pad = np.where(counts, pad, 0.0)
-    all_fit = bool(((low + pad).max(axis=1) <= (high - pad).min(axis=1)).all())
-    low, high = low - pad, high + pad
+    return least, most, ((low + pad, high - pad), low - pad, high + pad)
+
+
+def _fit(surely: tuple[Floats, Floats], low: Floats, high: Floats, rows: slice) -> _Fit:
+    all_fit = bool((surely[0].max(axis=1) <= surely[1].min(axis=1)).all())
     misfits = np.nan_to_num(host(low.max(axis=1) - high.min(axis=1)), nan=-np.inf)
     row = int(misfits.argmax())
     columns = int(low[row].argmax()), int(high[row].argmin())

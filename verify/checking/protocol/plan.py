@@ -102,6 +102,10 @@ class Plan(ABC):
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         """Their references, taken in turn, follow the problem's outputs."""
 
+    def brief_truths(self, backend: Backend) -> Iterator[Truth]:
+        """With the same limits. Their balls need only be narrow enough for a verdict."""
+        return self.truths(backend)
+
     def on(self, device: str) -> "Plan":
         """With the choices that depend on the device. Once they are made, they stay."""
         return self

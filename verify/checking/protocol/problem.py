@@ -3,17 +3,20 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.backends.layout import Layout, Strides
 from verify.checking.certificate import label_of, place_of
 from verify.checking.functions.address import Imported
-from verify.numerics.arrays import Floats, Sparse, digest, unmasked
+from verify.numerics.arrays import Floats, Sparse, digest, finite_or_zero
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
-from verify.numerics.outward import Interval, frobenius, sum_of_squares
+from verify.numerics.outward import Interval, is_moderate, sum_of_squares, summed_squares
+
+_BLOCK = 1 << 16  # The bound on a sum grows with its length.
 
 
 class Input(NamedTuple):
@@ -101,9 +104,9 @@ class Problem(ABC):
     def input_norm(self) -> Interval:
         """Errors are given over this: the Frobenius norm of the dense inputs together."""
         if self.aligned_input is not None:
-            return frobenius(unmasked(self.aligned_input))
+            return finite_norm([self.aligned_input])
         dense = [own.values for own in self.inputs.values() if isinstance(own.values, np.ndarray)]
-        return Interval.sum([sum_of_squares(unmasked(x)) for x in dense]).root()
+        return finite_norm(dense)
 
     def describe(self) -> str:
         return ", ".join(f"{name} {_described(own)}" for name, own in self.inputs.items())
@@ -134,6 +137,26 @@ class Problem(ABC):
     def notable_rows(self) -> Sequence[int]:
         """Rows that deserve an audit whatever the output."""
         return ()
+
+
+@fused
+def _finite_squares(x: Floats) -> tuple[Any, Any]:
+    return np.abs(finite := finite_or_zero(x)).max(), np.square(finite).sum()
+
+
+def finite_norm(arrays: Iterable[Floats]) -> Interval:
+    """Of all of them together. Masks do not count."""
+
+    def squares(x: Floats) -> Interval:
+        largest, total = _finite_squares(x)
+        if is_moderate(largest):
+            return summed_squares(total, x.size)
+        return sum_of_squares(finite_or_zero(x))
+
+    flat = (x.reshape(-1) for x in arrays)
+    return Interval.sum(
+        squares(x[at : at + _BLOCK]) for x in flat for at in range(0, x.size, _BLOCK)
+    ).root()
 
 
 def _described(given: Input) -> str:

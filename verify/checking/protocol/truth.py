@@ -77,6 +77,7 @@ class Deviations(NamedTuple):
     granted: Floats | None = None  # For each column, a norm up to which any error is expected.
     # In place of `own`, for a result: the truth plus what a known drift explains of its error.
     explained: Callable[[Floats], Floats] | None = None
+    is_calibrated: bool = False  # Whether the deviations have the scale of the runs, too.
 
 
 class AuditedRows(NamedTuple):

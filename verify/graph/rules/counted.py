@@ -5,9 +5,11 @@ counts the roundings, who also knows which of its infinities do harm.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.nodes import Roundings
 from verify.graph.rounding import RMS, Step
 from verify.graph.rules import elementwise
@@ -95,6 +97,11 @@ def _trial_cast(step: Step, _: Noise, x: Floats) -> Floats:
     return choose(np.abs(x) < _roundings(step).absolute, 0.0, step.format.round(x))
 
 
+@fused
+def _widened(radius: Plane, reach: Plane, error: Floats) -> tuple[Floats, Floats]:
+    return known(up(radius + error)), known(up(reach + error))
+
+
 def _summed(step: Step, x: Value) -> tuple[Value, Floats]:
     """The exact sum of finite terms, and a bound on the sum of their sizes in a kernel.
 
@@ -107,9 +114,9 @@ def _summed(step: Step, x: Value) -> tuple[Value, Floats]:
 
     mass, reach = bound(np.abs(x.high)), bound(x.reach)
     (high, low), error = step.words.total(form, [x.centre], mass)
-    radius = known(up(bound(x.radius) + error))
+    radius, farthest = _widened(bound(x.radius), reach, error)
     variance = None if x.variance is None else np.fmin(form.apply(x.variance), VAST)
-    found = Value(high, low, radius, known(up(reach + error)), variance)
+    found = Value(high, low, radius, farthest, variance)
     return found if np.isfinite(high).all() else unless_overflowed(found, high), mass + reach
 
 
@@ -136,17 +143,49 @@ def _deviations(step: Step, x: Floats, total: Floats) -> tuple[Floats, Floats, F
 
     No order rounds a line whose terms are all multiples of the ulp of the sum of their sizes.
     """
-    (axis,), kind, size = step.node.options, step.format, np.abs(x)
-    mass, (every, met) = size.sum(axis=axis, keepdims=True), _additions(step, x)
+    (axis,), kind = step.node.options, step.format
+    mass, (every, met) = np.abs(x).sum(axis=axis, keepdims=True), _additions(step, x)
     ulp = np.maximum(np.ldexp(kind.unit, np.frexp(mass)[1]), kind.eta)
-    is_exact = (np.rint(size / ulp) * ulp == size).all(axis=axis, keepdims=True)
-    # Partial sums are about as large as the result or as the terms' norm, whose square may not fit.
-    norm = np.minimum(np.maximum(np.sqrt(np.square(x).cumsum(axis=axis)), size), mass)
-    each = choose(is_exact, 0.0, RMS * kind.unit) * np.maximum(np.abs(total), norm)
-    if least := _roundings(step).absolute:
-        each = each + least / 2
-    levels = np.minimum(met, math.log2(x.shape[axis]) / 2)
-    return choose(x != 0, each, 0.0), met / np.maximum(every, 1), each * np.sqrt(levels)
+    is_exact = _is_multiple(x, ulp).all(axis=axis, keepdims=True)
+    relative, squares = choose(is_exact, 0.0, RMS * kind.unit), np.square(x).cumsum(axis=axis)
+    levels = np.sqrt(np.minimum(met, math.log2(x.shape[axis]) / 2))
+    each, last = _of_additions(x, total, squares, mass, relative, levels, _roundings(step).absolute)
+    return each, met / np.maximum(every, 1), last
+
+
+@fused
+def _is_multiple(x: Floats, ulp: Floats) -> Any:
+    return np.rint(x / ulp) * ulp == x
+
+
+@fused
+def _of_additions(
+    x: Floats,
+    total: Floats,
+    squares: Floats,
+    mass: Floats,
+    relative: Floats,
+    levels: Floats,
+    least: float,
+) -> tuple[Floats, Floats]:
+    """Partial sums are about as large as the result or the terms' norm, whose square may not fit."""
+    norm = np.minimum(np.maximum(np.sqrt(squares), np.abs(x)), mass)
+    each = relative * np.maximum(np.abs(total), norm) + least / 2
+    return choose(x != 0, each, 0.0), each * levels
+
+
+@fused
+def _scan_reach(
+    reach: Plane, flushed: Floats, error: Floats, growth: Floats, mass: Floats
+) -> Floats:
+    error = error + choose((error < TINY) & (growth > 0) & (mass > 0), ETA, 0.0)
+    found: Floats = known(up(reach + flushed + error))
+    return found
+
+
+@fused
+def _scan_variance(carried: Plane, share: Floats, inherited: Floats, last: Floats) -> Floats:
+    return np.fmin(carried + share * inherited + last**2, VAST)
 
 
 def _cumsum(step: Step, x: Value) -> Value:
@@ -163,14 +202,12 @@ def _cumsum(step: Step, x: Value) -> Value:
         sizes = np.abs(x.high) / _SHRINK + or_zero(x.reach) / _SHRINK
         shrunk = sizes.cumsum(axis=axis) * (1 + 2 * (every + 2) * UNIT)
         error = choose(mass < np.inf, error, growth * shrunk * _SHRINK)
-    if (is_small := error < TINY).any():
-        error = error + choose(is_small & (growth > 0) & (mass > 0), ETA, 0.0)
-    found = found._replace(reach=known(up(or_zero(found.reach) + flushed + error)))
+    found = found._replace(reach=_scan_reach(or_zero(found.reach), flushed, error, growth, mass))
     if not _roundings(step).expected:
         return found
     each, share, last = _deviations(step, x.high, found.high)
-    variance = or_zero(found.variance) + share * (each**2).cumsum(axis=axis) + last**2
-    return found._replace(variance=np.fmin(variance, VAST))
+    inherited = (each**2).cumsum(axis=axis)
+    return found._replace(variance=_scan_variance(or_zero(found.variance), share, inherited, last))
 
 
 def _trial_cumsum(step: Step, noise: Noise, x: Floats) -> Floats:

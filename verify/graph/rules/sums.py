@@ -283,6 +283,10 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     squares = form.apply(*(x**2 for x in factors))
     count = _count(step, form, list(map(Value, factors)), all(x.all() for x in factors))
     even = _of_equal_terms(terms, squares, count, step=step.bare)
+    if step.node.primitive == "sum":  # Terms that repeat, or are small, drift in the same way.
+        ulp = np.ldexp(_hardware(step)[0].unit, np.frexp(terms)[1])
+        lost = form.apply(factors[0] - ulp * np.rint(factors[0] / ulp))
+        even = np.fmax(even, choose(count > 4, (lost / 2) ** 2, 0.0))
     if step.node.primitive == "cumsum":
         variance = _of_each_addition(step, factors[0], total, squares)
         error = form.apply(noise(total, np.sqrt(variance))) + noise(total, np.sqrt(even))

@@ -14,7 +14,7 @@ from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared
 from verify.graph.symbols import working
 from verify.io.arithmetic import ArithmeticKeys, read_format
-from verify.numerics.arrays import digest, finite_or_zero
+from verify.numerics.arrays import digest
 from verify.numerics.formats import (
     BFLOAT16,
     FLOAT16,
@@ -25,7 +25,7 @@ from verify.numerics.formats import (
     Arithmetic,
     Format,
 )
-from verify.numerics.outward import Interval, sum_of_squares
+from verify.numerics.outward import Interval
 from verify.operations.reference.probes.fixed import Fixed
 from verify.operations.reference.trace import Change, Source, Trace
 
@@ -132,10 +132,7 @@ class TracedProblem(Problem):
 
     @functools.cached_property
     def input_norm(self) -> Interval:
-        """Masks do not count."""
-        arrays = (np.asarray(x.values).ravel() for x in self.inputs.values())
-        squares = [sum_of_squares(finite_or_zero(x)) for x in arrays]
-        return Interval.sum(squares).root() if squares else Interval.of(1.0, 1.0)
+        return super().input_norm if self.inputs else Interval.of(1.0, 1.0)
 
     def describe(self) -> str:
         return f"{self.name} of {self.trace.description}"

@@ -9,44 +9,50 @@ from fractions import Fraction
 import numpy as np
 
 from verify.backends.base import Backend
+from verify.backends.fusion import fused
 from verify.checking.certificate import Cone
 from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, Truth
-from verify.graph import interpreter, two_words
+from verify.graph import interpreter, one_word, two_words
 from verify.graph.audit import Auditor
 from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared, Doubts
 from verify.graph.values import VAST, Plane, Value, or_zero, up
 from verify.numerics.arrays import Floats, Indices, block_size, host
+from verify.numerics.formats import FLOAT64
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import float_above
 from verify.numerics.precise import BITS
 from verify.numerics.words import split
 from verify.operations.rowwise.problem import RowProblem
 
+_LEAST_BLOCK = 1 << 17  # Elements. Each block has a graph built and run for it.
 _LEAST_SQUARED = 1e-140  # The variance of a smaller number may underflow.
 
 
+@fused
 def allowance_of(y: Value) -> Floats:
     found: Floats = up(or_zero(y.reach) + or_zero(y.radius)) + np.zeros_like(y.high)
     return found
 
 
-def planes_of(y: Value) -> list[Plane]:
+@fused
+def planes_of(y: Value) -> tuple[Plane, ...]:
     """Its ball, its allowance and its deviation. Without a variance, the allowance is the shape."""
     high, low, radius, _, variance = y.filled()
     allowance, size = allowance_of(y), np.abs(high)
     has_variance = (variance < VAST) & ((size > _LEAST_SQUARED) | (variance > 0))
     deviation = np.where(has_variance, np.fmin(np.sqrt(variance), allowance), allowance)
-    return [high, low, radius, allowance, deviation]
+    return high, low, radius, allowance, deviation
 
 
 class RowTruth(Truth):
     _deviation: Floats
 
-    def __init__(self, problem: RowProblem, backend: Backend) -> None:
+    def __init__(self, problem: RowProblem, backend: Backend, in_two_words: bool = True) -> None:
+        self._words = two_words if in_two_words else one_word
         self._x, self._backend, self._arithmetic = problem.input, backend, problem.arithmetic
         self._like = backend.upload(np.zeros(1))
-        step = max(block_size(self._like) // problem.width, 1)
+        step = max(max(block_size(self._like), _LEAST_BLOCK) // problem.width, 1)
         self._blocks = [slice(start, start + step) for start in range(0, problem.rows, step)]
 
     @abstractmethod
@@ -58,7 +64,7 @@ class RowTruth(Truth):
         """The part of these rows' error that a correct kernel's drift explains. An estimate."""
 
     def _enclose(self, graph: Graph) -> list[Value]:
-        return interpreter.enclose(graph, self._backend, words=two_words)
+        return interpreter.enclose(graph, self._backend, words=self._words)
 
     def _by_blocks(
         self, find: Callable[[slice], Sequence[Plane]], widths: Sequence[int]
@@ -112,7 +118,9 @@ class RowTruth(Truth):
             return self._by_blocks(block, [width])[0]
 
         unit = max(kind.unit for kind in self._arithmetic.formats)
-        return [Deviations(lambda _: self._deviation, run, unit=unit, explained=explained)]
+        found = Deviations(lambda _: self._deviation, run, unit=unit, explained=explained)
+        # At the ends of binary64's range there is no variance.
+        return [found._replace(is_calibrated=self._arithmetic.storage is not FLOAT64)]
 
     def _auditor(self, rows: Indices | list[int]) -> Auditor:
         """Of a graph of these rows alone."""

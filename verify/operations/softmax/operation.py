@@ -90,6 +90,9 @@ class Planned(RowPlan):
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         yield SoftmaxTruth(self.problem, backend)
 
+    def brief_truths(self, backend: Backend) -> Iterator[Truth]:
+        yield SoftmaxTruth(self.problem, backend, self.problem.arithmetic.is_wide)
+
     def timed_proofs(self, backend: Backend) -> dict[str, Callable[[], object]]:
         return {"enclosure": functools.partial(SoftmaxTruth, self.problem, backend)}
 

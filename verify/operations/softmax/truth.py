@@ -39,8 +39,8 @@ class RowFigures(NamedTuple):
 
 
 class SoftmaxTruth(RowTruth):
-    def __init__(self, problem: Softmax, backend: Backend) -> None:
-        super().__init__(problem, backend)
+    def __init__(self, problem: Softmax, backend: Backend, in_two_words: bool = True) -> None:
+        super().__init__(problem, backend, in_two_words)
         self._problem, (passing, outer) = problem, problem.orders
         orders = passing, outer or passing
 

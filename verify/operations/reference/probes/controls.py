@@ -115,7 +115,8 @@ class Controls:
         """
         variants, problem, owns, mended = self._variants, tried.problem, _own_results(tried), []
         count = self._source.returned
-        may_regroup = variants.name in (SPARSE, OUTLIERS) and len(uses.steps_of("matmul")) > 1
+        is_chain = len(uses.steps_of("matmul")) > 1 and not uses.behind_logits
+        may_regroup = is_chain and variants.name in (SPARSE, OUTLIERS)
         for at, ((own, kind), output) in enumerate(zip(owns, tried.outputs, strict=False)):
             share = max(_ROUNDINGS * working(kind).unit, may_regroup * _REGROUPED * kind.unit)
             with np.errstate(invalid="ignore"):

@@ -97,6 +97,13 @@ def while_tracing() -> Iterator[None]:
 
 
 @contextmanager
+def with_onednn() -> Iterator[None]:
+    """For one operator, while a reference is traced."""
+    with _turned_off(True, lambda is_off: torch._C._set_mkldnn_enabled(not is_off)):
+        yield
+
+
+@contextmanager
 def with_autograd(enabled: bool) -> Iterator[None]:
     """Whether or not the caller is under `no_grad` or `inference_mode`."""
     with torch.inference_mode(False), torch.set_grad_enabled(enabled):

@@ -111,7 +111,12 @@ def private_copy(tensor: Tensor, device: torch.device | None = None, band: int =
         return tensor.to(device or tensor.device, copy=True)
     span = _span(tensor.shape, tensor.stride())
     offset = int(tensor.storage_offset()) % (_ALIGNMENT // tensor.element_size())
-    buffer = _unwritten(offset + span + band, tensor.dtype, device or tensor.device)
+    count, device = offset + span + band, device or tensor.device
+    buffer = (
+        _unwritten(count, tensor.dtype, device)
+        if count > span
+        else tensor.new_empty(span, device=device)
+    )
     buffer[offset : offset + span] = tensor.as_strided((span,), (1,))
     return buffer.as_strided(tensor.shape, tensor.stride(), offset).detach()
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from verify.operations.reference.pytorch.contents import Contents, require_in_ra
 from verify.operations.reference.pytorch.lowering import LOWERINGS, complexes, sparse
 from verify.operations.reference.pytorch.lowering.table import as_run, name_of, named_arguments
 from verify.operations.reference.pytorch.refusals import Refusal
+from verify.operations.reference.pytorch.settings import with_onednn
 from verify.operations.reference.pytorch.tensors import is_sparse, stored, tensors_in, values_of
 
 aten = torch.ops.aten
@@ -44,6 +45,8 @@ _STEPWISE = (
 )
 # On narrow integers these may wrap around, which the graph's integers do not.
 _WRAPPING = ("add", "sub", "rsub", "mul", "neg", "abs")
+# In 16 bits on a CPU, PyTorch's own loops for these are a hundred times as slow as its library.
+_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward")
 _NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -136,7 +139,9 @@ class Tracer(Contents, TorchDispatchMode):
         if func._schema.is_mutable:
             return self._mutate(func, args, kwargs, is_traced)
 
-        result = (aten.zeros if name == "_efficientzerotensor" else func)(*args, **kwargs)
+        is_slow = name in _PRODUCTS and given[0].is_cpu and given[0].element_size() == 2
+        with with_onednn() if is_slow else nullcontext():
+            result = (aten.zeros if name == "_efficientzerotensor" else func)(*args, **kwargs)
         made = tensors_in(result)
         if name in sparse.SUMS and is_sparse(result):
             made = [result := result.coalesce() if result.is_sparse else result]

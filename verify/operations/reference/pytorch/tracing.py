@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
-from verify.graph.fused import reading_outputs, scaling_queries
+from verify.graph.shortcuts import reading_outputs, saving_logsumexp, scaling_queries
 from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
@@ -222,6 +222,7 @@ def _finished(
     graph = scaling_queries(graph)
     if calls.differentiated:
         graph = reading_outputs(graph, sum(own.name in calls.returned for own in outputs))
+        graph = saving_logsumexp(graph)
     calls = replace(calls, typed=typed)
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 

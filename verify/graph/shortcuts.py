@@ -1,6 +1,6 @@
 """Adds the roundings that fused kernels make where a reference keeps more bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from verify.graph.nodes import Graph, Node
 from verify.numerics.formats import BFLOAT16, FLOAT16
@@ -31,24 +31,34 @@ class _Copy:
         return Graph(self.nodes, data, [self.numbers[number] for number in self._graph.outputs])
 
 
-def scaling_queries(graph: Graph) -> Graph:
-    """Attention may fold its scale into 16-bit queries, which rounds them again."""
-    nodes, is_data = graph.nodes, graph.from_inputs()
-    pending = [(node.operands[0], False) for node in nodes if node.primitive == "max"]
-    seen, kinds = set(pending), dict[int, str | None]()
+def _products_behind(
+    graph: Graph, logits: list[int], is_data: set[int]
+) -> Iterator[tuple[int, bool]]:
+    """Those that make the logits, each with whether a constant scales it on the way."""
+    pending = [(own, False) for own in logits]
+    seen = set(pending)
     while pending:
         number, is_scaled = pending.pop()
-        primitive, operands, _, _, options, _ = nodes[number]
-        if primitive == "matmul" and options == ("16-bit",) and is_scaled:
-            query = nodes[operands[0]]
-            while query.format is None and query.operands:
-                query = nodes[query.operands[0]]
-            if query.primitive == "input":  # Any other is rounded already.
-                kinds[number] = query.format
+        primitive, operands, *_ = graph.nodes[number]
+        if primitive == "matmul":
+            yield number, is_scaled
         elif primitive in _TO_LOGITS:
             is_scaled |= primitive in ("multiply", "divide") and not is_data.issuperset(operands)
             pending += (found := {(own, is_scaled) for own in operands} - seen)
             seen |= found
+
+
+def scaling_queries(graph: Graph) -> Graph:
+    """Attention may fold its scale into 16-bit queries, which rounds them again."""
+    nodes, kinds = graph.nodes, dict[int, str | None]()
+    logits = [node.operands[0] for node in nodes if node.primitive == "max"]
+    for number, is_scaled in _products_behind(graph, logits, graph.from_inputs()):
+        query = nodes[nodes[number].operands[0]]
+        while query.format is None and query.operands:
+            query = nodes[query.operands[0]]
+        # One that is computed is rounded already.
+        if is_scaled and nodes[number].options == ("16-bit",) and query.primitive == "input":
+            kinds[number] = query.format
     copy = _Copy(graph)
 
     def operands_of(number: int, node: Node) -> tuple[int, ...]:
@@ -58,6 +68,47 @@ def scaling_queries(graph: Graph) -> Graph:
         return tuple(found)
 
     return copy.made(operands_of) if kinds else graph
+
+
+def saving_logsumexp(graph: Graph) -> Graph:
+    """Attention's backward pass makes its weights anew, as exp(x - logsumexp(x)).
+
+    Their sum then no longer cancels a rounding at the size m of the largest logit. So it is
+    multiplied by exp(m - m), which is 1.
+    """
+    nodes, is_data, maxima = graph.nodes, graph.from_inputs(), dict[int, int]()
+
+    def behind(number: int) -> int:
+        while nodes[number].primitive in ("view", "cast", "negate", "shift"):
+            number = nodes[number].operands[0]
+        return number
+
+    for number, node in enumerate(nodes):
+        if (
+            node.primitive == "sum"
+            and (terms := nodes[behind(node.operands[0])]).primitive == "exp"
+        ):
+            *logits, top = nodes[behind(terms.operands[0])].operands or (number,)
+            is_shifted = (nodes[behind(top)].primitive, nodes[behind(top)].shape) == (
+                "max",
+                node.shape,
+            )
+            if is_shifted and len(node.shape) > 2 and any(_products_behind(graph, logits, is_data)):
+                maxima[number] = behind(top)
+    copy, totals = _Copy(graph), dict[int, int]()
+
+    def read(number: int) -> int:
+        if number in maxima and number not in totals:
+            _, _, shape, kind, *_ = nodes[number]
+            shift = copy.add(Node("shift", (copy.numbers[maxima[number]],), shape))
+            zero = copy.add(
+                Node("add", (shift, copy.add(Node("negate", (shift,), shape))), shape, kind)
+            )
+            one = copy.add(Node("exp", (zero,), shape, kind))
+            totals[number] = copy.add(Node("multiply", (copy.numbers[number], one), shape, kind))
+        return totals.get(number, copy.numbers[number])
+
+    return copy.made(lambda _, node: tuple(map(read, node.operands))) if maxima else graph
 
 
 def reading_outputs(graph: Graph, count: int) -> Graph:
