@@ -68,10 +68,11 @@ def appnp(a: Tensor, x: Tensor) -> Tensor:
 def _graph(rows: int, device: torch.device) -> Tensor:
     """Each row is the mean of eight others."""
     ends = np.random.default_rng(0).integers(rows, size=8 * rows)
-    a = scipy.sparse.csr_array((np.full(8 * rows, 1 / 8, "f4"), (np.arange(8 * rows) // 8, ends)))
-    a.resize(rows, rows)
-    parts = map(torch.from_numpy, (a.indptr, a.indices, a.data))
-    return torch.sparse_csr_tensor(*parts, a.shape, check_invariants=False).to(device)
+    entries = np.full(8 * rows, 1 / 8, "f4"), (np.arange(8 * rows) // 8, ends)
+    a = scipy.sparse.csr_array(entries, shape=(rows, rows))
+    starts, columns, values = map(torch.from_numpy, (a.indptr, a.indices, a.data))
+    found = torch.sparse_csr_tensor(starts, columns, values, a.shape, check_invariants=False)
+    return found.to(device)
 
 
 def _of_a_filter(draw: Draw, size: int) -> tuple[Tensor, ...]:
@@ -176,7 +177,7 @@ def sides(case: Priced, size: int, backward: bool, device: str) -> tuple[Callabl
 
 
 def seconds(work: Callable[[], Any], device: str) -> float:
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait: Callable[[], None] = torch.cuda.synchronize if device == "cuda" else lambda: None
     wait()
     start = time.perf_counter()
     work()

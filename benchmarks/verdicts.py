@@ -26,7 +26,15 @@ import torch
 from torch import Tensor
 
 import verify
-from benchmarks.scoreboard import elementwise, late_products, late_rows, products, rows
+from benchmarks.scoreboard import (
+    elementwise,
+    late_products,
+    late_rows,
+    layers,
+    means,
+    products,
+    rows,
+)
 from benchmarks.scoreboard.data import KINDS, Draw, save_activations
 from benchmarks.scoreboard.family import Family, Kernel, LateFamily
 from verify.checking.certificate import worst_verdict
@@ -34,7 +42,7 @@ from verify.text import columns
 
 FAMILIES = {
     type(own).__name__: own
-    for part in (products, rows, elementwise, late_products, late_rows)
+    for part in (products, rows, elementwise, layers, means, late_products, late_rows)
     for own in part.FAMILIES
 }
 TYPES = ("float32", "float16", "bfloat16")
@@ -89,7 +97,7 @@ def _is_close(found: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
     return True
 
 
-def score(device: str, activations: Path, entry: Entry) -> dict[str, Any]:
+def score(device: str, activations: Path, entry: Entry, audit: bool = False) -> dict[str, Any]:
     torch.backends.cudnn.allow_tf32 = False  # Or a float32 convolution would have to declare it.
     torch.compiler.reset()
     warnings.simplefilter("ignore", UserWarning)  # As a fused kernel refuses a probe.
@@ -118,9 +126,9 @@ def score(device: str, activations: Path, entry: Entry) -> dict[str, Any]:
         for y, theirs, truth in zip(found, own, truths, strict=True)
     )
     start = time.perf_counter()
-    alone = verify.check(problem, found, budget=1)
+    alone = verify.check(problem, found, budget=1, audit=audit)
     is_settled = alone.verdict == "fail" or (entry.is_fault and alone.verdict == "suspect")
-    whole = alone if is_settled else verify.check(problem, kernel, budget=1)
+    whole = alone if is_settled else verify.check(problem, kernel, budget=1, audit=audit)
     ratios = [y.error_over_expected.most for y in alone.outputs if y.error_over_expected]
     return row | {
         "result": alone.verdict,
@@ -168,6 +176,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", default="", help="a pattern for family/kernel/type/data")
+    parser.add_argument("--audit", action="store_true", help="with the full evidence")
     options = parser.parse_args()
     if not options.activations.exists():
         save_activations(options.activations)
@@ -176,7 +185,10 @@ def main() -> None:
         for own in entries(options.device)
         if re.search(options.only, "/".join((own.family, own.kernel, own.dtype, own.data)))
     ]
-    scored, each = [], functools.partial(score, options.device, options.activations)
+    scored, each = (
+        [],
+        functools.partial(score, options.device, options.activations, audit=options.audit),
+    )
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         for entry, future in [(entry, pool.submit(each, entry)) for entry in chosen]:
             if error := future.exception():

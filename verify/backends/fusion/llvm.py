@@ -222,8 +222,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
         %here = sitofp i64 %place to double
         {_splat("%heres", "double", "%here")}
         %places = fadd {_F} %heres, {steps}"""
-    for n, own in enumerate(program.instructions):
-        yield _instruction(f"%v{n}", own, types)
+    yield from (_instruction(f"%v{n}", each, types) for n, each in enumerate(program.instructions))
     yield from _accumulated(program)
 
     whole, part = [], []

@@ -1,6 +1,7 @@
 """An element of an array, which records what NumPy's functions do with it."""
 
 import math
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from verify.backends.fusion import exponents
 from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Program
 
 
@@ -41,7 +43,9 @@ class Trace:
             return x
         if BITS in (x.type, kind):
             raise TypeError("integers are only for a float's bits")
-        return self.add("number", FLOAT, x) if kind is FLOAT else np.not_equal(x, 0.0)  # type: ignore[no-any-return]
+        if kind is FLOAT:
+            return self.add("number", FLOAT, x)
+        return self.add("not_equal", BOOL, x, self.lifted(0.0, FLOAT))
 
     def ask(self, count: "Reduction") -> bool:
         self.questions.append(self.reduced(count))
@@ -99,7 +103,8 @@ class Element(NDArrayOperatorsMixin):
         return Reduction("sum", self.astype(bool).astype(float), bool)
 
     def all(self) -> "Reduction":
-        return (~self.astype(bool)).any()._replace(convert=_is_zero)
+        is_zero: Element = ~self.astype(bool)
+        return is_zero.any()._replace(convert=operator.not_)
 
     def sum(self) -> "Reduction":
         return Reduction("sum", self.astype(float), float)
@@ -109,10 +114,6 @@ class Element(NDArrayOperatorsMixin):
 
     def argmax(self) -> "Reduction":
         return Reduction("argmax", self, int)
-
-
-def _is_zero(count: float) -> bool:
-    return not count
 
 
 class Reduction(NamedTuple):
@@ -169,60 +170,6 @@ def _power(_: Trace, x: Any, exponent: int) -> Any:
     return x * x
 
 
-def _two_to(n: Any) -> Any:
-    """For a whole number from -1022 to 1023. The sum has n + 1023 in its last bits."""
-    return ((n + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
-
-
-def _frexp(_: Trace, x: Any) -> tuple[None, Any]:
-    """Only the exponent."""
-    size = np.abs(x)
-    is_small = size < 2.0**-1022
-    stored = np.where(is_small, size * 2.0**64, size).view(np.int64) >> 52
-    biased = (stored | (1075 << 52)).view(np.float64) - 2.0**52
-    return None, np.where((size > 0) & (size < np.inf), biased - np.where(is_small, 1086, 1022), 0)
-
-
-def _ldexp(trace: Trace, x: Any, n: Any) -> Any:
-    """A step down leaves 53 bits of room, so that a subnormal result is rounded once."""
-    if not isinstance(n, Element) and abs(n) < 1023:
-        return x * math.ldexp(1.0, n) if n else x
-    n = trace.lifted(n, FLOAT)
-    for _ in range(2):
-        is_high, is_low = n > 1023, n < -1022
-        x = x * np.where(is_high, 2.0**1023, np.where(is_low, 2.0**-969, 1.0))
-        n = n - np.where(is_high, 1023, np.where(is_low, -969, 0))
-    return x * _two_to(np.clip(n, -1022, 1023))
-
-
-def _reduced_exp(x: Any) -> tuple[Any, Any]:
-    """k and exp(r) - 1, where x = k log 2 + r and |r| < 0.347. Libraries take one at a time.
-
-    The first part of log 2 has 33 bits, so its product and that difference are exact. Taylor's
-    series to degree 13 leaves under u / 8 of exp(r) - 1, and Horner's rule loses under 3 u of it.
-    """
-    x = np.clip(x, -746.0, 710.0)
-    k = np.rint(x * math.log2(math.e))
-    r = (x - k * float.fromhex("0x1.62e42fee00000p-1")) - k * float.fromhex("0x1.a39ef35793c76p-33")
-    series = 1 / math.factorial(13)
-    for degree in range(12, 1, -1):
-        series = series * r + 1 / math.factorial(degree)
-    return k, r + r * r * series
-
-
-def _exp(_: Trace, x: Any) -> Any:
-    """Within 2 ulps. The first factor of 2^k multiplies exactly."""
-    k, less_one = _reduced_exp(x)
-    half = np.floor(k / 2)
-    return (1 + less_one) * _two_to(half) * _two_to(k - half)
-
-
-def _expm1(trace: Trace, x: Any) -> Any:
-    """Within 8 ulps: unless k is 0, the subtraction amplifies by less than 3.5."""
-    k, less_one = _reduced_exp(x)
-    return np.where(k == 0, less_one, _exp(trace, x) - 1)
-
-
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _step(name) for name in ("add", "subtract", "multiply", "divide", "negative")},
     **{name: _step(name) for name in ("absolute", "sqrt", "floor", "rint", "copysign")},
@@ -245,10 +192,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sign": lambda _, x: np.where(np.abs(x) > 0, np.copysign(1.0, x), np.abs(x)),
     "square": lambda _, x: x * x,
     "power": _power,
-    "frexp": _frexp,
-    "ldexp": _ldexp,
-    "exp": _exp,
-    "expm1": _expm1,
+    "frexp": lambda _, x: exponents.frexp(x),
+    "ldexp": lambda trace, x, n: exponents.ldexp(trace.lifted(x, FLOAT), n),
+    "exp": lambda _, x: exponents.exp(x),
+    "expm1": lambda _, x: exponents.expm1(x),
     "where": _where,
     "zeros_like": lambda trace, x: trace.lifted(0, x.type),
     "count_nonzero": lambda _, x: x.any()._replace(convert=int),

@@ -186,11 +186,11 @@ class Expectation:
         """Runs are made until the error is within its limits: at least one, unless it is brief."""
         error, model = self._error, self._model
         if self._result is INTEGER:  # It is right, unless rounding could well have turned it.
-            scaled = over(np.abs(error), self._deviation)
+            z = over(np.abs(error), self._deviation)
             doubt = _TIES if _lacks_limits(error, self._deviation) else ""
-            return _comparison(np.full(4, float(scaled.max())), lambda: scaled, True, doubt)
+            return _comparison(np.full(4, float(z.max())), lambda: z, True, doubt)
         if (in_norm := self._over_granted()) <= 1:
-            return _comparison(np.full(4, in_norm), error.__abs__, False, self._doubt())
+            return _comparison(np.full(4, in_norm), lambda: np.abs(error), False, self._doubt())
         found = self._figures(self._error)
         for count in range(
             -1 if is_brief else 1, (RUNS * model.ways if decides else self._enough) + 1

@@ -164,12 +164,12 @@ def _unknown(bounds: Range, where: NDArray[np.bool_]) -> Range:
 class _Numbers(NamedTuple):
     """Of a block, at its balls' scale."""
 
-    not_finite: int
-    unbounded: int  # The output or its ball is not finite.
-    marked: int  # Not proved inside, or spoiled.
-    nearest: int
+    not_finite: Any
+    unbounded: Any  # How many outputs or balls are not finite.
+    marked: Any  # How many are not proved inside, or are spoiled.
+    nearest: Any
     signed: tuple[float, ...]
-    peaks: tuple[tuple[float, int], ...]  # Of the two ratios, and then as in a tally.
+    peaks: tuple[tuple[float, Any], ...]  # Of the two ratios, and then as in a tally.
     squares: tuple[tuple[float, float], ...]  # For each of `_Planes.sized`: its largest, and those.
 
 
@@ -241,7 +241,10 @@ def _measured(
     in_ulps = below(error[0] / ulp[1]), np.where(error[1] > 0, above(error[1] / ulp[0]), 0.0)
     sized, ranked = (*error, *truth, *blind, allowance), (ratio_low, ratio_high, *error, *in_ulps)
     numbers = _Numbers(
-        *map(np.count_nonzero, (~finite, ~(known & finite), outside | ~inside, nearest)),
+        not_finite=np.count_nonzero(~finite),
+        unbounded=np.count_nonzero(~(known & finite)),
+        marked=np.count_nonzero(outside | ~inside),
+        nearest=np.count_nonzero(nearest),
         signed=tuple(own.sum() for own in signed),
         peaks=tuple((own.max(), own.argmax()) for own in (*ranked, allowance)),
         squares=tuple((own.max(), np.square(own).sum()) for own in sized),

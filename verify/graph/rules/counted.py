@@ -168,7 +168,7 @@ def _of_additions(
     levels: Floats,
     least: float,
 ) -> tuple[Floats, Floats]:
-    """Partial sums are about as large as the result or the terms' norm, whose square may not fit."""
+    """Partial sums are about the size of the result or the terms' norm, whose square may not fit."""
     norm = np.minimum(np.maximum(np.sqrt(squares), np.abs(x)), mass)
     each = relative * np.maximum(np.abs(total), norm) + least / 2
     return choose(x != 0, each, 0.0), each * levels
@@ -185,7 +185,8 @@ def _scan_reach(
 
 @fused
 def _scan_variance(carried: Plane, share: Floats, inherited: Floats, last: Floats) -> Floats:
-    return np.fmin(carried + share * inherited + last**2, VAST)
+    found: Floats = np.fmin(carried + share * inherited + last**2, VAST)
+    return found
 
 
 def _cumsum(step: Step, x: Value) -> Value:

@@ -73,7 +73,7 @@ def _count(step: Step, form: Sum, factors: Sequence[Value], is_dense: bool) -> P
 
 @fused
 def _may_count(x: Floats, reach: Floats | None) -> Floats:
-    return (np.abs(x) + or_zero(reach) != 0).astype(np.float64)
+    return choose(np.abs(x) + or_zero(reach) != 0, 1.0, 0.0)
 
 
 @fused

@@ -218,7 +218,7 @@ class Families:
 
     def _with_labels_first(self, logits: Values) -> Values:
         """As a trained model gives. On random labels, a loss's faults average out."""
-        found = {}
+        found: Values = {}
         for (name, x), (key, labels) in itertools.product(logits.items(), self._indices.items()):
             if x.ndim > 1 and x.size == labels.size * x.shape[-1] and labels.max() < x.shape[-1]:
                 rows = x.reshape(labels.size, -1).copy()

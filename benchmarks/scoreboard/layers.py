@@ -1,4 +1,4 @@
-"""More products, convolutions and attention, written after the judge's rules were frozen."""
+"""Batched products, a perceptron, a causal convolution and windowed attention."""
 
 import functools
 import math
@@ -9,13 +9,13 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.scoreboard.data import Draw
-from benchmarks.scoreboard.family import Kernel, LateFamily, wide, widened
+from benchmarks.scoreboard.family import Family, Kernel, wide, widened
 from benchmarks.scoreboard.flaws import NARROW_STEP, OF_A_STORE, OF_A_SUM, Flaw
 
 _WINDOW = 24
 
 
-class BatchedProduct(LateFamily):
+class BatchedProduct(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "the first batch's weights for the last")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -39,7 +39,7 @@ class BatchedProduct(LateFamily):
         return flaw.store(flaw.product(flaw.step(a), flaw.step(b)))
 
 
-class Perceptron(LateFamily):
+class Perceptron(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "GELU by a sigmoid")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -62,7 +62,7 @@ class Perceptron(LateFamily):
         return flaw.store(flaw.product(flaw.step(h), down.T))
 
 
-class CausalConvolution(LateFamily):
+class CausalConvolution(Family):
     """Depthwise, as before a state-space layer."""
 
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "a window that looks ahead", "a repeated edge")
@@ -94,7 +94,7 @@ class CausalConvolution(LateFamily):
         return flaw.store(flaw.sum(flaw.step(windows * w[:, None]))[..., 0])
 
 
-class WindowedAttention(LateFamily):
+class WindowedAttention(Family):
     """Two heads of queries share each of keys and values."""
 
     faults = (

@@ -1,19 +1,20 @@
-"""More norms, losses and pooling, written after the judge's rules were frozen."""
+"""Log-softmax, a divergence, batch norm, what may stand for a norm, and pooling."""
 
 import math
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.scoreboard.data import Draw
-from benchmarks.scoreboard.family import Kernel, LateFamily, liger, wide, widened
+from benchmarks.scoreboard.family import Family, Kernel, liger, wide, widened
 from benchmarks.scoreboard.flaws import NARROW_STEP, OF_A_STORE, OF_A_SUM, Flaw
 
 _EPSILON = 1e-5
 
 
-class LogSoftmax(LateFamily):
+class LogSoftmax(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "a floor at log(1e-6)")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -31,7 +32,7 @@ class LogSoftmax(LateFamily):
         return flaw.store(logs.clamp(min=math.log(1e-6)) if flaw("a floor at log(1e-6)") else logs)
 
 
-class Divergence(LateFamily):
+class Divergence(Family):
     faults = (*OF_A_SUM, NARROW_STEP, "a mean over the classes too", "an epsilon in the logarithm")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -55,8 +56,14 @@ class Divergence(LateFamily):
         return flaw.sum(flaw.step(p * (own - logs))).sum() / count
 
 
-class BatchNorm(LateFamily):
+class BatchNorm(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "n - 1 for n", "the epsilon outside the root")
+    at_fault = MappingProxyType(
+        dict.fromkeys(
+            [("library", "cpu"), ("library, channels last", "cpu")],
+            "takes its gradient in 16-bit steps, if the input and the cotangent differ in strides",
+        )
+    )
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(6, 10, 14, 14), draw.weights(10, mean=1, scale=0.2), draw.weights(10)
@@ -88,7 +95,7 @@ class BatchNorm(LateFamily):
         return flaw.store(y.view(rows.shape).transpose(0, 1).contiguous())
 
 
-class DynamicTanh(LateFamily):
+class DynamicTanh(Family):
     faults = (*OF_A_STORE, NARROW_STEP, "a rational tanh", "a slope without gradient")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -113,7 +120,7 @@ class DynamicTanh(LateFamily):
         return flaw.store(flaw.step(h) * w + b)
 
 
-class Pooling(LateFamily):
+class Pooling(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "padding that counts")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
