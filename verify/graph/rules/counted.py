@@ -168,7 +168,7 @@ def _of_additions(
     levels: Floats,
     least: float,
 ) -> tuple[Floats, Floats]:
-    """Partial sums are about the size of the result or the terms' norm, whose square may not fit."""
+    """Partial sums are about the result or the terms' norm in size. Its square may not fit."""
     norm = np.minimum(np.maximum(np.sqrt(squares), np.abs(x)), mass)
     each = relative * np.maximum(np.abs(total), norm) + least / 2
     return choose(x != 0, each, 0.0), each * levels
