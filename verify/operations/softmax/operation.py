@@ -52,8 +52,8 @@ class Planned(RowPlan):
         return [
             f"The truth is the exact softmax of each row as given{scaled}.",
             "The proof ran in IEEE 754 binary64 with FMA, rounding to nearest and gradual "
-            "underflow, which were self-tested. Only its radii and allowances use a library's "
-            "exponential, which is taken to err by under 16 ulps.",
+            "underflow, which were self-tested. Its radii and allowances, and centres of one "
+            "word, use an exponential that is taken to err by under 16 ulps.",
             f"The allowance is that of a kernel in {problem.arithmetic.describe()} that subtracts "
             f"a maximum, divides each row by one sum, and stores to nearest: {self.headline()}.",
             f"That the kernel's exp is within {problem.exp_ulps} ulps, or gives zero below the "
