@@ -126,3 +126,19 @@ def test_new_shapes_and_constants_compile_nothing():
 def test_a_branch_on_one_element_is_refused():
     with pytest.raises(TypeError, match="any"):
         fused(lambda x: x if x > 0 else -x)(np.ones(3))
+
+
+def test_numbers_that_are_equal_do_not_share_a_trace():
+    function = fused(lambda x, y: x / y)
+    assert [function(np.ones(1), zero)[0] for zero in (0.0, -0.0)] == [math.inf, -math.inf]
+    assert function(np.ones((3, 0)), 1.0).shape == (3, 0)
+
+
+def test_damaged_code_on_disk_is_compiled_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(loops, "cache_folder", lambda _: tmp_path)
+    for length in (0, 200, None):
+        monkeypatch.setattr(loops, "_compiler", lambda own=loops._Compiler(): own)  # noqa: B008
+        assert fused(lambda x: x * x + x)(np.full(9, 3.0)).tolist() == [12] * 9
+        (file,) = (tmp_path / "fused").iterdir()
+        assert len(code := file.read_bytes()) > 200
+        file.write_bytes(code[:length])

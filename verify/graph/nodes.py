@@ -29,7 +29,8 @@ PRIMITIVES = {
     "negate": "x; ; -x",
     "abs": "x; ; |x|",
     "maximum": "a, b; ; the larger, or NaN if either is",
-    "where": "condition, a, b; ; a where the condition is not 0, and otherwise b",
+    "where": "condition, a, b; whether b is a wherever the condition holds; a where the condition "
+    "is not 0, and otherwise b",
     "cast": "x; ; x itself. A kernel may round it.",
     "shift": "x; ; any finite number near x, or 0 if x is not finite. No output depends on which.",
     **{name: f"x; whether a kernel's formula may cancel; {name}(x)" for name in FUNCTIONS},

@@ -47,6 +47,18 @@ def test_a_top_k_filter(axis):
     assert verdicts == ["fail", "pass", "fail"]
 
 
+def test_a_near_tie_at_the_kth_place_puts_no_other_element_in_doubt():
+    def filtered(x, w):
+        z = x * w
+        return torch.where(z >= z.topk(2).values[..., -1:], z, 0)
+
+    x = torch.tensor([[9, 4.03, 4, 1, -5], [9, 4, 2, 1, 0.5]]).bfloat16()
+    problem, y = verify.Reference(filtered, args := (x, x[0] * 0 + 0.7)), filtered(*args)
+    assert verdict(problem, y) == "pass"
+    y[0, 4] = x[0, 4] * 0.7
+    assert verdict(problem, y) == "fail"
+
+
 def test_the_rank_of_a_label():
     def rank(logits, labels, compare=torch.gt):
         p = logits.softmax(-1)

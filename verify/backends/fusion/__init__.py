@@ -36,7 +36,7 @@ class _Variant(NamedTuple):
 
 
 class _Foreign(Exception):
-    """An array is not the host's."""
+    """An array is empty, or is not the host's."""
 
 
 def fused(function: F) -> F:
@@ -77,11 +77,11 @@ def _form(tree: Any, arrays: list[Any]) -> Any:
     """All of it but its arrays, which are listed."""
     if isinstance(tree, tuple):
         return tuple([own if own is None else _form(own, arrays) for own in tree])
-    if isinstance(tree, np.ndarray | np.generic):
+    if isinstance(tree, np.ndarray | np.generic) and tree.size:
         arrays.append(np.asarray(tree))
         return _TYPES[tree.dtype]
     if isinstance(tree, _STATIC):
-        return tree
+        return repr(tree)  # 0, 0.0, -0.0 and False are equal.
     raise _Foreign  # It may be an element of a trace too, which then takes this function in.
 
 

@@ -51,8 +51,11 @@ class _Compiler:
         return self._loops[name]
 
     def _code(self, program: Program, name: str) -> bytes:
-        if (path := cache_folder("cpu") / "fused" / f"{name}.o").is_file():
-            return path.read_bytes()
+        """A file starts with its code's hash, since damaged code would kill the process."""
+        path = cache_folder("cpu") / "fused" / name
+        with contextlib.suppress(OSError):
+            if (kept := path.read_bytes())[:32] == hashlib.sha256(kept[32:]).digest():
+                return kept[32:]
         module = binding.parse_assembly(llvm.text_of(program, name))
         module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
         module.verify()
@@ -60,7 +63,7 @@ class _Compiler:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:
-                draft.write_bytes(code)
+                draft.write_bytes(hashlib.sha256(code).digest() + code)
         return code
 
 

@@ -137,6 +137,8 @@ def _step(name: str, given: str | None = FLOAT, result: str | None = None) -> Ca
 
     def apply(trace: Trace, *operands: Any) -> Element:
         kind = given or _type_of(*operands)
+        if kind is FLOAT and _type_of(*operands) is BOOL:
+            raise TypeError("a fused function does no arithmetic on truth values alone")
         return trace.add(name, result or kind, *[trace.lifted(own, kind) for own in operands])
 
     return apply

@@ -81,6 +81,12 @@ def _where(step: Step, condition: Value, a: Value, b: Value) -> Value:
     found = combined([a, b], lambda first, second: choose(is_first, first, second))
     if condition.reach is None:
         return found
+    if step.node.options:  # Where the condition is in doubt, b is right either way.
+        bounds = (
+            own if doubt is None else choose(doubt > 0, or_zero(b[plane]), or_zero(own))
+            for plane, own, doubt in zip((2, 3, 4), found[2:], condition[2:], strict=True)
+        )
+        return Value(found.high, found.low, *bounds)
     gap, _ = difference(a.centre, b.centre)
     gap = up(np.abs(gap) + (np.abs(or_zero(a.low)) + np.abs(or_zero(b.low))) * 2.0**-50)
     note_infinite_choice(step, condition.variance, gap)

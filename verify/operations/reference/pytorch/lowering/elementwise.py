@@ -79,7 +79,7 @@ def compare(t: Tracer, operator: Any, x: Number, other: Number) -> Symbol:
     if not (is_same := ties.coincide(a, b)):
         return found
     at_a_tie = 0 if name in ("lt", "gt") else a.isnan() if name == "ne" else ~a.isnan()
-    return is_same.where(at_a_tie, found)
+    return is_same.apply("where", at_a_tie, found, options=(True,))
 
 
 _LOGIC: dict[str, Callable[..., Symbol]] = {
