@@ -140,5 +140,5 @@ def test_damaged_code_on_disk_is_compiled_again(monkeypatch, tmp_path):
         monkeypatch.setattr(loops, "_compiler", lambda own=loops._Compiler(): own)  # noqa: B008
         assert fused(lambda x: x * x + x)(np.full(9, 3.0)).tolist() == [12] * 9
         (file,) = (tmp_path / "fused").iterdir()
-        assert len(code := file.read_bytes()) > 200
-        file.write_bytes(code[:length])
+        assert file.stat().st_size > 200
+        file.write_bytes(file.read_bytes()[:length])

@@ -1,6 +1,7 @@
 """Adds the roundings that fused kernels make where a reference keeps more bits."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from verify.graph.nodes import Graph, Node
 from verify.numerics.formats import BFLOAT16, FLOAT16
@@ -31,6 +32,30 @@ class _Copy:
         return Graph(self.nodes, data, [self.numbers[number] for number in self._graph.outputs])
 
 
+class _Softmax(NamedTuple):
+    total: int  # The node of its sums.
+    top: int  # That of its maxima.
+    products: list[tuple[int, bool]]  # Those that make its logits, and whether each is then scaled.
+
+
+def _attentions(graph: Graph) -> Iterator[_Softmax]:
+    """Each softmax of a product."""
+    nodes, is_data = graph.nodes, graph.from_inputs()
+
+    def behind(number: int) -> int:
+        while nodes[number].primitive in ("view", "cast", "negate", "shift"):
+            number = nodes[number].operands[0]
+        return number
+
+    for number, node in enumerate(nodes):
+        if node.primitive != "sum" or nodes[terms := behind(node.operands[0])].primitive != "exp":
+            continue
+        *logits, top = nodes[behind(nodes[terms].operands[0])].operands or (number,)
+        is_shifted = nodes[top := behind(top)].primitive == "max" and nodes[top].shape == node.shape
+        if is_shifted and (products := list(_products_behind(graph, logits, is_data))):
+            yield _Softmax(number, top, products)
+
+
 def _products_behind(
     graph: Graph, logits: list[int], is_data: set[int]
 ) -> Iterator[tuple[int, bool]]:
@@ -49,10 +74,9 @@ def _products_behind(
 
 
 def scaling_queries(graph: Graph) -> Graph:
-    """Attention may fold its scale into 16-bit queries, which rounds them again."""
+    """Attention with a 16-bit result may fold its scale into its queries, and round them again."""
     nodes, kinds = graph.nodes, dict[int, str | None]()
-    logits = [node.operands[0] for node in nodes if node.primitive == "max"]
-    for number, is_scaled in _products_behind(graph, logits, graph.from_inputs()):
+    for number, is_scaled in (pair for own in _attentions(graph) for pair in own.products):
         query = nodes[nodes[number].operands[0]]
         while query.format is None and query.operands:
             query = nodes[query.operands[0]]
@@ -76,25 +100,8 @@ def saving_logsumexp(graph: Graph) -> Graph:
     Their sum then no longer cancels a rounding at the size m of the largest logit. So it is
     multiplied by exp(m - m), which is 1.
     """
-    nodes, is_data, maxima = graph.nodes, graph.from_inputs(), dict[int, int]()
-
-    def behind(number: int) -> int:
-        while nodes[number].primitive in ("view", "cast", "negate", "shift"):
-            number = nodes[number].operands[0]
-        return number
-
-    for number, node in enumerate(nodes):
-        if (
-            node.primitive == "sum"
-            and (terms := nodes[behind(node.operands[0])]).primitive == "exp"
-        ):
-            *logits, top = nodes[behind(terms.operands[0])].operands or (number,)
-            is_shifted = (nodes[behind(top)].primitive, nodes[behind(top)].shape) == (
-                "max",
-                node.shape,
-            )
-            if is_shifted and len(node.shape) > 2 and any(_products_behind(graph, logits, is_data)):
-                maxima[number] = behind(top)
+    nodes = graph.nodes
+    maxima = {own.total: own.top for own in _attentions(graph) if len(nodes[own.top].shape) > 2}
     copy, totals = _Copy(graph), dict[int, int]()
 
     def read(number: int) -> int:

@@ -175,6 +175,12 @@ def test_attention_may_fold_its_scale_into_16_bit_queries():
     args = tuple(draw(2, 48, 64).bfloat16() for _ in "qkv")
     assert "a sharp softmax" in probes_of(reference, args, kernel).passed
 
+    def largest(q, k, _):
+        return (q.float() @ k.float().mT / 8).amax(-1)
+
+    for wide in (largest, lambda q, k, v: reference(q.float(), k.float(), v.float())):
+        assert checked(wide, args, wide(*args) * 1.005).verdict != "pass"
+
 
 @pytest.mark.parametrize("name", twins.FAMILIES)
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import hashlib
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +25,12 @@ Shape = tuple[int, ...]
 
 _PIECE = 1 << 16  # Elements for one call. It is fixed, so that sums do not depend on the threads.
 _COMPILING = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 class _Compiler:

@@ -28,7 +28,7 @@ from verify.numerics.outward import (
 )
 
 
-class Accept(Keys, eq=False):
+class Accept(Keys, eq=True, frozen=True):
     """The table `[accept]`. Every limit that is given must hold."""
 
     frobenius: Fraction | None = None

@@ -67,3 +67,21 @@ def _near(stated: object, found: object) -> bool:
         return abs(a - b) <= _AGREEMENT * min(abs(a), abs(b)) + Decimal(math.ulp(0.0))
     except ArithmeticError:
         return False
+
+
+def has_another_proof(certificate: dict[str, Any]) -> bool:
+    """Scans and softmax had their own allowances and audits, which only the replay still knows."""
+    is_along_rows = certificate["operation"] in ("scan", "softmax", "rms-softmax")
+    return bool(certificate["format"] == 1 and is_along_rows)
+
+
+def without_its_proof(table: Any) -> Any:
+    """Of a certificate, what any proof must agree on."""
+    if isinstance(table, list):
+        return list(map(without_its_proof, table))
+    if not isinstance(table, dict):
+        return table
+    kept = (
+        k for k in table if k not in ("assumptions", "theorems", "audit") and "allowance" not in k
+    )
+    return {key: without_its_proof(table[key]) for key in kept}

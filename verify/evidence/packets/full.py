@@ -18,7 +18,7 @@ from verify.checking import checks, pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import Verdict, changed, definition, worst_verdict
 from verify.checking.judge.criteria import narrowed
-from verify.evidence.packets.differences import differences
+from verify.evidence.packets.differences import differences, has_another_proof, without_its_proof
 from verify.evidence.packets.manifest import Stored
 from verify.evidence.packets.witness import Witness, problem_table, reference_table
 from verify.numerics.formats import FORMATS
@@ -82,7 +82,8 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     differing = functools.partial(differences, case.operation)
     options = checks.Options("cpu", budget=stored.manifest.settings.budget, observer=Witness)
     kernel = case.operation.kernels.get(certificate.kernel or "")
-    again, log.left = None, [what for what in log.left if what in (*NEVER_RECHECKED, UNTIMED)]
+    again, left = None, log.left
+    log.left = [what for what in left if what in (*NEVER_RECHECKED, UNTIMED)]
     if certificate.kernel is None and case.outputs:
         again = checks.check_outputs(case, case.outputs, case.folder, options)
     elif kernel and (kernel.has_twin or certificate.backend == "cpu") and "cpu" in kernel.backends:
@@ -90,6 +91,11 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     hashes = [output.sha256 for output in certificate.outputs]
     same_bits = again and hashes == [output.sha256 for output in again.certificate.outputs]
 
+    if again and same_bits and has_another_proof(stated):
+        log.repeated, log.left = "the verdict and the errors, with the same bits", left
+        found = json.loads(again.certificate.to_json())
+        yield from differing(*map(without_its_proof, (stated, found)), "certificate")
+        return
     if again and (same_bits or kernel is None or kernel.has_twin):
         assert isinstance(again.observer, Witness)
         log.repeated = "the whole proof, with the same bits" if same_bits else ""

@@ -90,5 +90,5 @@ def test_a_correct_kernel_that_errs_by_more_than_1e_10_is_within_its_allowance(c
     (output,) = found.outputs
     assert output.violations == 0 and output.frobenius[0] > 1.24e-10
     # No trial run sums in so contrived an order, so the error is far past the expected one.
-    assert found.verdict == "suspect" and "the worst case allows it" in found.reason
+    assert found.verdict == "suspect" and "no bound rules it out" in found.reason
     assert found.plan.total < 3 * output.frobenius[0]

@@ -219,7 +219,8 @@ def _finished(
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
-    graph = scaling_queries(graph)
+    if outputs[0].format.itemsize <= 2:
+        graph = scaling_queries(graph)
     if calls.differentiated:
         graph = reading_outputs(graph, sum(own.name in calls.returned for own in outputs))
         graph = saving_logsumexp(graph)
