@@ -1,18 +1,18 @@
 """Finds where two computed values are one and the same number, however it was rounded.
 
 Balls cannot tell that, so a comparison of the two would always be in doubt. A clipped objective
-compares f(r) with f(clamp(r)), and a top-k filter compares each element with the k-th of them.
+compares a r with a clamp(r), and a top-k filter compares each element with the k-th of them.
 """
 
 import numpy as np
 
 from verify.graph import formulas
-from verify.graph.nodes import FUNCTIONS
 from verify.graph.symbols import Symbol, constant
 from verify.numerics.formats import INTEGER
 
 _DEPTH = 8
-_ELEMENTWISE = ("add", "multiply", "divide", "cast", "abs", *FUNCTIONS)
+# These round one way only. A function has several paths in a library, and a sum may be contracted.
+_ELEMENTWISE = ("multiply", "cast", "abs")
 
 
 def coincide(a: Symbol, b: Symbol) -> Symbol | None:

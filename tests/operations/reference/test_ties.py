@@ -59,6 +59,14 @@ def test_a_near_tie_at_the_kth_place_puts_no_other_element_in_doubt():
     assert verdict(problem, y) == "fail"
 
 
+def test_a_function_may_round_one_number_in_two_ways():
+    def compared(x):
+        return x[:, ::2].sigmoid() > x[:, ::2].clamp(-2, 2).sigmoid()
+
+    problem = verify.Reference(compared, (drawing(torch.float32)(64, 256),))
+    assert verdict(problem, compared) in ("pass", "undecided")
+
+
 def test_the_rank_of_a_label():
     def rank(logits, labels, compare=torch.gt):
         p = logits.softmax(-1)
