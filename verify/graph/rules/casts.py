@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.rounding import RMS, Step, margin, underflow, with_overflow
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.values import VAST, Value, choose, known, up
@@ -45,13 +46,16 @@ def perturbed(step: Step, noise: Noise, kind: Format, x: Floats) -> Floats:
         return cut
     if kind is TF32 or step.follows == ("constant",):
         return kind.round(x)
-    size = np.abs(x)
-    room = np.abs(kind.largest - size)
     if kind.precision >= FLOAT32.precision or step.declared.flush:
-        return x + noise(x, np.fmin(_deviation(step, kind, size), room))
-    scale = 1 - noise(np.ones_like(x, shape=1), 64.0) % 0.5
-    error = np.clip(kind.round(x * scale) / scale - x, -room, room)
-    return x + finite_or_zero(error)
+        size = np.abs(x)
+        return x + noise(x, np.fmin(_deviation(step, kind, size), np.abs(kind.largest - size)))
+    return _at_a_scale(x, 1 - noise(np.ones_like(x, shape=1), 64.0) % 0.5, kind=kind)
+
+
+@fused
+def _at_a_scale(x: Floats, scale: Floats, *, kind: Format) -> Floats:
+    room = np.abs(kind.largest - np.abs(x))
+    return x + finite_or_zero(np.clip(kind.round(x * scale) / scale - x, -room, room))
 
 
 RULES = {

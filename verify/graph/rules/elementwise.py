@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph import one_word
 from verify.graph.one_word import FLOOR, Centre, Rounded
 from verify.graph.rounding import RMS, Step, margin, underflow, with_overflow
@@ -105,7 +106,8 @@ def _scale(step: Step, result: Floats, terms: Floats) -> Floats:
     return result if _is_lone(step) else terms
 
 
-def _deviation(step: Step, x: Sequence[Floats], result: Floats) -> Plane:
+@fused
+def _deviation(x: tuple[Floats, ...], result: Floats, *, step: Step) -> Plane:
     own, size = _own(step, x[0]), np.abs(result)
     is_sum = step.node.primitive == "add"
     scale = _scale(step, size, np.maximum(np.abs(x[0]), np.abs(x[1]))) if is_sum else size
@@ -180,7 +182,7 @@ def enclose(step: Step, *operands: Value) -> Value:
     else:
         beyond = with_overflow(step, step.format, size, reach, variance)
         reach = up(reach + _worst(step, x, reaches, size + reach)) + beyond
-        variance = variance + _deviation(step, x, high) ** 2
+        variance = variance + _deviation(tuple(x), high, step=step.bare) ** 2
     if inside is not None and operands[-1].reach is not None:
         is_near = (np.abs(inside) <= up(reaches[-1])) & (reaches[-1] > 0)
         reach = choose(is_near, np.inf, reach)
@@ -223,7 +225,7 @@ def _trial(step: Step, noise: Noise, *x: Floats) -> Floats:
     result: Floats = PLAIN[name](*x)
     if step.format is INTEGER:
         return result
-    return result + noise(result, _deviation(step, x, result))
+    return result + noise(result, _deviation(x, result, step=step.bare))
 
 
 RULES = dict.fromkeys([*_ARITHMETIC, *FUNCTIONS], Rule(enclose, _trial, is_elementwise=True))

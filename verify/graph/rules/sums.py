@@ -92,7 +92,8 @@ def _spread(form: Sum, sizes: Sequence[Floats], bounds: Sequence[Floats | None])
     return found
 
 
-def _expected(step: Step, total: Floats, squares: Floats, count: Plane) -> tuple[Plane, Plane]:
+@fused
+def _expected(total: Floats, squares: Floats, count: Plane, *, step: Step) -> tuple[Plane, Plane]:
     """The drift and the variance of the kernel's roundings, in a serial sum of shuffled terms.
 
     After k of n terms, with sum S and sum of squares T, the partial sum's mean square is
@@ -243,7 +244,7 @@ def _rounded(
         radius = up(radius + error)
         reach = up(reach + error + _worst(step, most, size + reach, count)) + beyond
         if step.node.primitive != "cumsum":
-            drift, own = _expected(step, total, squares, count)
+            drift, own = _expected(total, squares, count, step=step)
             variance = variance + own + drift**2
     return (known(radius), known(reach), np.fmin(variance, VAST)), step.doubts.may_overflow
 
@@ -293,7 +294,7 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     else:
         if addend is not None:
             count, squares = count + (addend.high != 0), squares + addend.high**2
-        drift, variance = _expected(step, total, squares, count)
+        drift, variance = _expected(total, squares, count, step=step.bare)
         error = drift + noise(total, np.sqrt(variance + even))
     found: Floats = total + finite_or_zero(error)
     return found
