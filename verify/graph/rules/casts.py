@@ -49,7 +49,8 @@ def perturbed(step: Step, noise: Noise, kind: Format, x: Floats) -> Floats:
     if kind.precision >= FLOAT32.precision or step.declared.flush:
         size = np.abs(x)
         return x + noise(x, np.fmin(_deviation(step, kind, size), np.abs(kind.largest - size)))
-    return _at_a_scale(x, 1 - noise(np.ones_like(x, shape=1), 64.0) % 0.5, kind=kind)
+    scale = 1 - noise(np.ones_like(x, shape=1), 64.0) % 0.5
+    return _at_a_scale(x, scale.astype(np.float64), kind=kind)
 
 
 @fused

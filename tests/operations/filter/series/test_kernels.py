@@ -108,7 +108,7 @@ def test_a_users_recurrence_passes_with_its_probes(lattice):
     ("accept", "factor", "verdict"),
     [
         (None, 1, "pass"),
-        (None, 1 + 1e-11, "suspect"),
+        (None, 1 + 5e-12, "suspect"),
         (None, 1 + 1e-9, "fail"),
         (None, np.nan, "fail"),
         ('{ relative = "1e-13" }', 1, "pass"),
