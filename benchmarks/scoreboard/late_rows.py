@@ -96,7 +96,7 @@ class EmbeddingBag(LateFamily):
 
     def planted(self, flaw: Flaw, table: Tensor, ids: Tensor) -> Tensor:
         ids = (ids - 1).clamp(min=0) if flaw("an index off by one") else ids
-        return flaw.store(flaw.sum(flaw.step(table)[ids].mT)[..., 0])
+        return flaw.store(flaw.sum(F.embedding(ids, flaw.step(table)).mT)[..., 0])
 
 
 class Mish(LateFamily):
