@@ -60,7 +60,7 @@ class TransposedConvolution(LateFamily):
     def planted(self, flaw: Flaw, x: Tensor, w: Tensor) -> Tensor:
         w = w.flip(-2) if flaw("a filter that is not flipped") else w
         columns = flaw.product(flaw.step(w).flatten(1).T, flaw.step(x).flatten(2))
-        size = [2 * n + k - 4 for n, k in zip(x.shape[2:], w.shape[2:], strict=True)]
+        size = tuple(2 * n + k - 4 for n, k in zip(x.shape[2:], w.shape[2:], strict=True))
         return flaw.store(F.fold(columns, size, w.shape[2:], padding=1, stride=2))
 
 

@@ -28,7 +28,7 @@ from verify.numerics.outward import (
 )
 
 
-class Accept(Keys, eq=True, frozen=True):
+class Accept(Keys, frozen=True):  # type: ignore[misc]
     """The table `[accept]`. Every limit that is given must hold."""
 
     frobenius: Fraction | None = None

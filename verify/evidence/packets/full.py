@@ -93,8 +93,8 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
 
     if again and same_bits and has_another_proof(stated):
         log.repeated, log.left = "the verdict and the errors, with the same bits", left
-        found = json.loads(again.certificate.to_json())
-        yield from differing(*map(without_its_proof, (stated, found)), "certificate")
+        found = without_its_proof(json.loads(again.certificate.to_json()))
+        yield from differing(without_its_proof(stated), found, "certificate")
         return
     if again and (same_bits or kernel is None or kernel.has_twin):
         assert isinstance(again.observer, Witness)
