@@ -55,7 +55,7 @@ import torch
 class Block(torch.nn.Linear):
     def forward(self, x, parts, mask, how, unused=None):
         assert how == "1.5"
-        return super().forward(x)[mask] * parts[0][parts[1]].float()
+        return super().forward(x)[mask] * parts[0].float()[parts[1]]
 block = Block(6, 5).bfloat16()
 """
 
