@@ -91,3 +91,7 @@ def test_a_choice_in_doubt_may_bring_in_an_infinity(cpu):
     for y in (masked.gather(formulas.argmax(near, 0), 0), (near < near * 3 / 3).where(-np.inf, x)):
         own = np.ones(y.shape).tolist()
         assert verdict(y, FLOAT32, np.full(y.shape, -np.inf), cpu, own=own) == "undecided"
+
+
+def test_a_divisor_whose_square_underflows_may_round_to_zero(cpu):
+    assert verdict_of(58823, cpu) == "undecided"

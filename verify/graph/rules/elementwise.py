@@ -186,7 +186,7 @@ def enclose(step: Step, *operands: Value) -> Value:
     if inside is not None and operands[-1].reach is not None:
         is_near = (np.abs(inside) <= up(reaches[-1])) & (reaches[-1] > 0)
         reach = choose(is_near, np.inf, reach)
-        if (is_near & (inside**2 < PLAUSIBLE**2 * variances[-1])).any():
+        if (is_near & (inside**2 <= PLAUSIBLE**2 * variances[-1])).any():  # Both may underflow.
             step.doubts.may_overflow = True
 
     is_special = ~(np.isfinite(high) & np.isfinite(x[0]) & np.isfinite(x[-1]))
