@@ -75,23 +75,20 @@ class CausalConvolution(Family):
         return (windows * wide(w)[:, None]).sum(-1).to(x.dtype)
 
     def kernels(self) -> dict[str, Kernel]:
-        def library(x: Tensor, w: Tensor) -> Tensor:
-            return F.conv1d(F.pad(x, (w.shape[1] - 1, 0)), w[:, None], groups=len(w))
-
-        return {"library, in float32": widened(library)}
+        return {"library, in float32": widened(_causal)}
 
     def gpu_kernels(self) -> dict[str, Kernel]:
-        return super().gpu_kernels() | {
-            "library": lambda x, w: F.conv1d(
-                F.pad(x, (w.shape[1] - 1, 0)), w[:, None], groups=len(w)
-            )
-        }
+        return super().gpu_kernels() | {"library": _causal}
 
     def planted(self, flaw: Flaw, x: Tensor, w: Tensor) -> Tensor:
         ahead, mode = flaw("a window that looks ahead"), "constant"
         mode = "replicate" if flaw("a repeated edge") else mode
         windows = F.pad(x, (w.shape[1] - 1 - ahead, int(ahead)), mode).unfold(-1, w.shape[1], 1)
         return flaw.store(flaw.sum(flaw.step(windows * w[:, None]))[..., 0])
+
+
+def _causal(x: Tensor, w: Tensor) -> Tensor:
+    return F.conv1d(F.pad(x, (w.shape[1] - 1, 0)), w[:, None], groups=len(w))
 
 
 class WindowedAttention(Family):

@@ -97,7 +97,7 @@ def certify(
     for group in groups(case, backend, budget, cache, audit) if results.outputs else ():
         explain = not any(earlier.diagnosis for earlier in records)
         findings, is_estimated = group.settle(results), is_estimated or group.truth.is_estimated
-        records += _records(case, group, findings, rows, explain, audit)
+        records += _records(case, group, findings, rows, explain)
         if observer:
             observer(findings, records[group.parts])
         del findings  # With their references.
@@ -124,15 +124,11 @@ def certify(
 
 
 def _records(
-    case: Case,
-    group: Group,
-    findings: list[Finding],
-    rows: Indices | None,
-    explain: bool,
-    audit: bool,
+    case: Case, group: Group, findings: list[Finding], rows: Indices | None, explain: bool
 ) -> list[Output]:
     """Planted faults are slow to run, so they are tried for the case's first diagnosis alone."""
     nothing, truth, records = [None] * len(findings), group.truth, []
+    audit = not group.judge.is_brief
     is_audited = audit or rows is not None or truth.is_estimated  # Arb may refute an estimate.
     audits = group.judge.audit(truth, findings, rows) if is_audited else nothing
     parts = zip(findings, audits, truth.baseline() if audit else nothing, strict=True)

@@ -1,6 +1,5 @@
 """A softmax has one denominator for each row, so that denominator's error is a common factor."""
 
-import functools
 import math
 
 import numpy as np
@@ -12,22 +11,15 @@ from verify.graph.values import Plane, Value, known, or_zero, up
 from verify.numerics.arrays import Floats
 
 
-def _behind_casts(graph: Graph, number: int) -> int:
-    while graph.nodes[number].primitive == "cast":
-        (number,) = graph.nodes[number].operands
-    return number
-
-
 def denominator(graph: Graph, output: int) -> int | None:
     """The node of the row sums, if this output is a softmax along its last axis."""
-    behind_casts = functools.partial(_behind_casts, graph)
-    if (node := graph.nodes[behind_casts(output)]).primitive != "divide":
+    if (node := graph.nodes[graph.behind(output, "cast")]).primitive != "divide":
         return None
-    terms, total = (graph.nodes[behind_casts(own)] for own in node.operands)
+    terms, total = (graph.nodes[graph.behind(own, "cast")] for own in node.operands)
     is_of_rows = total.primitive == "sum" and total.options == (len(node.shape) - 1,)
     if not (terms.primitive == "exp" and is_of_rows):
         return None
-    is_of_terms = behind_casts(total.operands[0]) == behind_casts(node.operands[0])
+    is_of_terms = graph.behind(total.operands[0], "cast") == graph.behind(node.operands[0], "cast")
     return node.operands[1] if is_of_terms else None
 
 
@@ -37,7 +29,7 @@ def of_a_quotient(graph: Graph, output: int, y: Value, total: Value, allowance: 
     A kernel may also take exp(x - logsumexp(x)). The logarithm of the sum, at most that of the
     width, is then in each argument when that is rounded.
     """
-    quotient = graph.nodes[_behind_casts(graph, output)]
+    quotient = graph.nodes[graph.behind(output, "cast")]
     names = {quotient.format, *(graph.nodes[own].format for own in quotient.operands)}
     unit = max(margin(kind) * kind.unit for kind in (ALL_FORMATS[str(name)] for name in names))
     reach = or_zero(total.reach)

@@ -120,18 +120,20 @@ def _chained(steps: list[Step], fuses: Callable[[Step], bool]) -> list[list[Step
     groups, chain = list[list[Step]](), dict[int, Step]()
     for step in steps:
         is_link = step.node.size >= _CHAINED and bool(step.node.operands) and fuses(step)
-        if chain:
-            fits = (
-                len(chain) < _LONGEST and step.node.shape == next(iter(chain.values())).node.shape
-            )
-            if not fits if is_link else not chain.keys().isdisjoint(step.node.operands):
-                groups.append(list(chain.values()))
-                chain = {}
+        if chain and _ends(chain, step, is_link):
+            groups.append(list(chain.values()))
+            chain = {}
         if is_link:
             chain[step.number] = step
         else:
             groups.append([step])
     return [*groups, list(chain.values())] if chain else groups
+
+
+def _ends(chain: dict[int, Step], step: Step, is_link: bool) -> bool:
+    if is_link:
+        return len(chain) == _LONGEST or step.node.shape != next(iter(chain.values())).node.shape
+    return not chain.keys().isdisjoint(step.node.operands)
 
 
 def _run(

@@ -117,6 +117,12 @@ class Graph(NamedTuple):
                 found.update(self.nodes[number].operands)
         return sorted(found)
 
+    def behind(self, number: int, *primitives: str) -> int:
+        """The first node that is none of these, going back by first operands."""
+        while self.nodes[number].primitive in primitives:
+            number = self.nodes[number].operands[0]
+        return number
+
     def from_inputs(self) -> set[int]:
         """The nodes that depend on an input."""
         found: set[int] = set()

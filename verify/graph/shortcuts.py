@@ -43,9 +43,7 @@ def _attentions(graph: Graph) -> Iterator[_Softmax]:
     nodes, is_data = graph.nodes, graph.from_inputs()
 
     def behind(number: int) -> int:
-        while nodes[number].primitive in ("view", "cast", "negate", "shift"):
-            number = nodes[number].operands[0]
-        return number
+        return graph.behind(number, "view", "cast", "negate", "shift")
 
     for number, node in enumerate(nodes):
         if node.primitive != "sum" or nodes[terms := behind(node.operands[0])].primitive != "exp":
@@ -122,9 +120,7 @@ def reading_outputs(graph: Graph, count: int) -> Graph:
     """A backward pass may read its stored output, where one of the first outputs rounds a value."""
 
     def viewed(number: int) -> int:
-        while graph.nodes[number].primitive == "view":
-            number = graph.nodes[number].operands[0]
-        return number
+        return graph.behind(number, "view")
 
     stored = {
         viewed(node.operands[0]): node.format

@@ -180,9 +180,8 @@ class _Planes(NamedTuple):
     excess: Floats
     ratio: Floats
     ulps: Floats
-    sized: tuple[
-        Floats, ...
-    ]  # Both ends of the error, the truth and its blind part; the allowance.
+    # Both ends of the error, of the truth and of its blind part; and the allowance.
+    sized: tuple[Floats, ...]
 
 
 @fused
@@ -279,7 +278,8 @@ def _block(
     excess = between_errors = np.empty(0)
     if planes and found.marked:
         outside, unsettled, between = (start + host(np.flatnonzero(own)) for own in planes[:3])
-        excess, between_errors = host(planes.excess[planes[0]]), host(planes.sized[1][planes[2]])
+        excess = host(planes.excess[planes.outside])
+        between_errors = host(planes.sized[1][planes.between])
     profile = None
     if planes and shape:
         figures = planes.ulps, int(found.unbounded), planes.ratio, planes.sized[1]

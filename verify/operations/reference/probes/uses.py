@@ -44,9 +44,7 @@ class Uses:
         return [node for node in nodes if node.primitive in primitives]
 
     def source(self, number: int) -> int:
-        while (node := self.graph.nodes[number]).primitive in ("view", "cast", "negate"):
-            number = node.operands[0]
-        return number
+        return self.graph.behind(number, "view", "cast", "negate")
 
     def numbers(self, nodes: Iterable[Node]) -> dict[int, float]:
         """The constants of one element among their operands: the size of each, by its node."""

@@ -165,8 +165,9 @@ class Families:
             if any(self._formats[name].itemsize == 2 for name in logits):
                 yield SINK, self._with_sink(logits)
             weighted = self._mapped([k for k in may_tie if k not in logits], _sparse)
-            yield "a sharp softmax", self._with_lead(logits, _SHARP) | weighted
-            yield "likely labels", self._with_labels_first(self._with_lead(logits, _SHARP))
+            sharp = self._with_lead(logits, _SHARP)
+            yield "a sharp softmax", sharp | weighted
+            yield "likely labels", self._with_labels_first(sharp)
             yield LARGE_LOGITS, self._with_lead(logits, _OVERFLOWING)
         factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
         yield SPARSE, self._mapped([*may_tie, *factors], _sparse)

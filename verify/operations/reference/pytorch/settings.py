@@ -99,8 +99,11 @@ def while_tracing() -> Iterator[None]:
 @contextmanager
 def with_onednn() -> Iterator[None]:
     """For one operator, while a reference is traced."""
-    with _turned_off(True, lambda is_off: torch._C._set_mkldnn_enabled(not is_off)):
+    torch._C._set_mkldnn_enabled(True)
+    try:
         yield
+    finally:
+        torch._C._set_mkldnn_enabled(False)
 
 
 @contextmanager
