@@ -11,6 +11,7 @@ from tests.support.problems import as_case
 from tests.support.scans import scan
 from tests.support.series import patterned_series
 from verify.backends import open_backend
+from verify.backends.fusion import fused
 from verify.backends.memory import Memory
 from verify.operations import cases, catalogue
 from verify.operations.filter import dispatch
@@ -107,6 +108,14 @@ def softmaxes(gpu, names=None):
     return count
 
 
+def loops(gpu):
+    function = fused(lambda a, b, c: (a * b + c, a > b, (a - b).argmax(), a.sum(), (b > 0).any()))
+    shapes = [(1, 1), (3, 85), (1031, 257)]
+    for shape in shapes:
+        function(cupy.ones(shape)[::-1], cupy.ones(shape[1]), np.float64(2))
+    return len(shapes)
+
+
 def main(names):
     """synccheck confuses the mbarriers of clusters above 8 blocks, so it is given `portable`."""
     if "portable" in names:
@@ -115,7 +124,7 @@ def main(names):
     gpu = open_backend("cuda")
     # With no pool, the sanitizer sees where each array ends.
     cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0))
-    for launches in (filters, series, scans, softmaxes):
+    for launches in (filters, series, scans, softmaxes, loops):
         if not names or launches.__name__ in names:
             count = launches(gpu)
             gpu.synchronize()

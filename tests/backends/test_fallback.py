@@ -21,7 +21,7 @@ def _broken_nvrtc(request, monkeypatch):
     def missing():
         raise RuntimeError("CuPy failed to load libnvrtc.so")
 
-    def module(source, macros, architecture, device):
+    def module(source, macros, device):
         return nvrtc.cached_cubin(source, dict(macros), "999")
 
     if _why_no_gpu():
@@ -30,7 +30,7 @@ def _broken_nvrtc(request, monkeypatch):
             id = 0
 
         def stand_in(self):
-            self.device, self._architecture = "NVIDIA Stand-in", "90"
+            self.device = "NVIDIA Stand-in"
 
         monkeypatch.setattr(cupy.cuda, "Device", Device)
         monkeypatch.setattr(cuda.Cuda, "__init__", stand_in)

@@ -10,6 +10,7 @@ import scipy.special
 from flint import arb
 
 from verify.backends.fusion import fused, loops
+from verify.numerics.arrays import host
 from verify.numerics.formats import BFLOAT16, FLOAT8_E4M3FN, FLOAT32
 from verify.numerics.precise import arb_precision
 
@@ -21,13 +22,39 @@ UNARY = [np.negative, np.abs, np.sqrt, np.floor, np.rint, np.sign, np.square, np
 UNARY += [np.isfinite, BFLOAT16.round, FLOAT32.round, FLOAT8_E4M3FN.round]
 
 
-def agree(function, *arrays):
-    with np.errstate(all="ignore"):
-        for ours, theirs in zip(fused(function)(*arrays), function(*arrays), strict=True):
-            np.testing.assert_array_equal(ours, theirs)
+@pytest.fixture
+def there(backend):
+    """Fuses a function, for NumPy's arrays. The backend gets them with the same strides."""
+
+    def moved(x):
+        if backend.xp is np or not x.ndim:
+            return x
+        whole = x if x.base is None else x.base
+        flat = backend.upload(whole.ravel("K"))
+        start = flat.data + (x.ctypes.data - whole.ctypes.data)
+        return backend.xp.ndarray(x.shape, x.dtype, start, x.strides)
+
+    def fuse(function):
+        def call(*arrays):
+            found = fused(function)(*map(moved, arrays))
+            return [host(own) if hasattr(own, "shape") else own for own in found]
+
+        return call
+
+    return fuse
 
 
-def test_arithmetic_at_its_edges():
+@pytest.fixture
+def agree(there):
+    def compare(function, *arrays):
+        with np.errstate(all="ignore"):
+            for ours, theirs in zip(there(function)(*arrays), function(*arrays), strict=True):
+                np.testing.assert_array_equal(ours, theirs)
+
+    return compare
+
+
+def test_arithmetic_at_its_edges(agree):
     a, b = np.meshgrid(SPECIAL, SPECIAL)
     agree(lambda a, b: tuple(f(a, b) for f in (*BINARY, np.copysign)), a, b)
     agree(lambda x: tuple(f(x) for f in UNARY), SPECIAL)
@@ -36,14 +63,14 @@ def test_arithmetic_at_its_edges():
     agree(lambda x, p: (np.where(p, x, 2), ~p | (x > 0), p & True, p * x), SPECIAL, SPECIAL > 1)
 
 
-def test_exponents_are_exact():
+def test_exponents_are_exact(there):
     random = np.random.default_rng(0)
     x = np.append(
         SPECIAL, np.ldexp(random.uniform(-1, 1, 4000), random.integers(-1074, 1024, 4000))
     )
     n = random.integers(-2200, 2200, len(x))
     n[::2] = -1074 - np.frexp(x)[1][::2] + random.integers(-2, 54, len(x))[::2]
-    found = fused(lambda x, n: (np.frexp(x)[1], np.ldexp(x, n), np.ldexp(x, -1050)))(x, n * 1.0)
+    found = there(lambda x, n: (np.frexp(x)[1], np.ldexp(x, n), np.ldexp(x, -1050)))(x, n * 1.0)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(found, (np.frexp(x)[1], np.ldexp(x, n), np.ldexp(x, -1050)))
 
@@ -57,15 +84,15 @@ def test_exponents_are_exact():
         (scipy.special.erf, "erf", 4),
     ],
 )
-def test_a_function_is_within_its_ulps(function, name, ulps):
-    random, apply = np.random.default_rng(0), fused(lambda x: function(x))
+def test_a_function_is_within_its_ulps(there, function, name, ulps):
+    random, apply = np.random.default_rng(0), there(lambda x: (function(x),))
     parts = [random.uniform(-n, n, 700) for n in (1e-9, 0.4, 2, 40)] + [np.arange(-746, 709.7, 0.7)]
     x = np.abs(np.concatenate(parts)) if name.startswith("log") else np.concatenate(parts)
     with arb_precision(200):
-        for given, value in zip(x.tolist(), apply(x).tolist(), strict=True):
+        for given, value in zip(x.tolist(), apply(x)[0].tolist(), strict=True):
             assert abs(getattr(arb(given), name)() - value) <= ulps * arb(math.ulp(value)), given
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(apply(SPECIAL), function(SPECIAL), 1e-14, 5e-324)
+        np.testing.assert_allclose(apply(SPECIAL)[0], function(SPECIAL), 1e-14, 5e-324)
 
 
 @pytest.mark.parametrize(
@@ -78,9 +105,10 @@ def test_a_function_is_within_its_ulps(function, name, ulps):
         [(2, 3, 4, 9), (3, 1, 9)],
         [(2, 1, 2, 1, 2, 3), (2, 1, 2, 1, 3)],
         [(300, 701), (701,)],
+        [(900, 701), (900, 1)],
     ],
 )
-def test_any_layout_and_every_reduction(shapes):
+def test_any_layout_and_every_reduction(agree, shapes):
     def function(a, b):
         y = np.floor(a + b)
         return y, y > 0, y.max(), y.argmax(), y.sum(), np.count_nonzero(y), (y > 9).any(), y.all()
@@ -95,13 +123,13 @@ def test_any_layout_and_every_reduction(shapes):
         agree(function, spoiled, b)
 
 
-def test_a_sum_is_one_of_its_orders():
+def test_a_sum_is_one_of_its_orders(there):
     x = np.random.default_rng(0).uniform(size=200_001)
-    error = Fraction(fused(lambda x: x.sum())(x)) - Fraction(math.fsum(x))
+    error = Fraction(there(lambda x: (x.sum(),))(x)[0]) - Fraction(math.fsum(x))
     assert abs(error) <= 2.0**-53 * 10_000 * x.sum()
 
 
-def test_each_branch_is_checked_on_every_call():
+def test_each_branch_is_checked_on_every_call(backend):
     @fused
     def function(x, *, shift):
         if (x < 0).any():
@@ -112,7 +140,9 @@ def test_each_branch_is_checked_on_every_call():
 
     inputs = [1.0, 2], [-1.0, 2], [-6.0, -7], [0.0, 1], [-6.0, 0]
     for x, shift in itertools.product(map(np.array, inputs * 2), (1, 2)):
-        assert (function(x, shift=shift) == function.__wrapped__(x, shift=shift)).all()
+        assert (
+            host(function(backend.upload(x), shift=shift)) == function.__wrapped__(x, shift=shift)
+        ).all()
 
 
 def test_new_shapes_and_constants_compile_nothing():

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from tests.support.patterns import patterned
@@ -9,6 +10,8 @@ from tests.support.problems import as_case
 from tests.support.series import patterned_series
 from tests.support.softmaxes import drawn, softmax_case
 from verify.backends.base import definitions
+from verify.backends.fusion import cuda, tracing
+from verify.backends.fusion.programs import BOOL, FLOAT
 from verify.errors import CannotRunError
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
@@ -37,7 +40,7 @@ PLAIN = {
 def compile_cubin():
     from verify.backends import nvrtc
 
-    return nvrtc.compile_cubin
+    return lambda source, *others: nvrtc.compile_cubin(f'#include "{source}"', *others)
 
 
 def programs(job):
@@ -132,3 +135,20 @@ def test_the_softmaxes_compile(compile_cubin, storage, epsilon, fit, blocks, arc
 def test_a_compiler_error_is_reported(compile_cubin):
     with pytest.raises(CannotRunError, match="CHANNELS"):
         compile_cubin("filter/horner.cu", {}, "90")
+
+
+@pytest.mark.parametrize("architecture", ["75", "90"])
+def test_a_fused_loop_with_every_step_compiles(architecture):
+    from verify.backends import nvrtc
+
+    trace = tracing.Trace([])
+    x, y, flag = trace.input(FLOAT), trace.input(FLOAT), trace.input(BOOL)
+    steps = [np.ldexp(x, np.frexp(y)[1]), np.sqrt(np.floor(x)) / np.rint(-y), np.log(x) * flag]
+    for own in (*steps, np.copysign(x, y), (x <= y) | ~flag & True, (x == y) & (x < y)):
+        trace.stored(own)
+    for own in (x.argmax(), y.sum(), flag.any()):
+        trace.reduced(own)
+    program = trace.program()
+    assert {own.name for own in program.instructions} >= set(cuda._FORMS)
+    text = cuda.text_of(program)
+    assert nvrtc.compile_cubin(text, {"THREADS": 256}, architecture).startswith(b"\x7fELF")

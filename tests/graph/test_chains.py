@@ -7,33 +7,34 @@ from tests.support.random_graphs import Maker
 from verify.backends import fusion
 from verify.graph import interpreter
 from verify.graph.rounding import Doubts
+from verify.numerics.arrays import host
 
 SEEDS = range(60)
 
 
-def enclosures(cpu):
+def enclosures(backend):
     for seed in SEEDS:
         doubts = Doubts()
-        (value,) = interpreter.enclose(Maker(seed).graph(), cpu, doubts=doubts)
-        yield value.filled(), doubts.may_overflow, sorted(doubts.steps)
+        (value,) = interpreter.enclose(Maker(seed).graph(), backend, doubts=doubts)
+        yield value.moved(host).filled(), doubts.may_overflow, sorted(doubts.steps)
 
 
 @pytest.mark.long
-def test_a_chain_has_the_bits_of_its_steps(cpu, monkeypatch):
-    apart = list(enclosures(cpu))
+def test_a_chain_has_the_bits_of_its_steps(backend, monkeypatch):
+    apart = list(enclosures(backend))
     monkeypatch.setattr(interpreter, "_CHAINED", 1)
-    np.testing.assert_equal(list(enclosures(cpu)), apart)
+    np.testing.assert_equal(list(enclosures(backend)), apart)
 
 
-def test_a_fused_rule_gives_what_numpy_gives(cpu, monkeypatch):
+def test_a_fused_rule_gives_what_numpy_gives(backend, monkeypatch):
     """Their functions differ in the last bits, and a few graphs amplify that."""
 
     def foreign(*_):
         raise fusion._Foreign
 
-    compiled, alike = list(enclosures(cpu)), 0
+    compiled, alike = list(enclosures(backend)), 0
     monkeypatch.setattr(fusion, "_form", foreign)
-    for (ours, *doubts), (theirs, *others) in zip(compiled, enclosures(cpu), strict=True):
+    for (ours, *doubts), (theirs, *others) in zip(compiled, enclosures(backend), strict=True):
         with np.errstate(invalid="ignore"):
             assert not np.any(abs(ours[0] - theirs[0]) > ours[2] + theirs[2])
         pairs = zip(ours[2:], theirs[2:], strict=True)

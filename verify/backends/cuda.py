@@ -1,7 +1,7 @@
 """The CUDA backend, through CuPy."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -26,14 +26,14 @@ class Cuda:
     def __init__(self) -> None:
         device = cupy.cuda.Device()
         self.device: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
-        self._architecture: str = device.compute_capability
+        architecture: str = device.compute_capability
         self.cache_bytes: int = device.attributes["L2CacheSize"]
         self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
         self.multiprocessors: int = device.attributes["MultiProcessorCount"]
-        self.has_clusters = int(self._architecture) >= 90
+        self.has_clusters = int(architecture) >= 90
         # Other GPUs have the instruction too, but no faster than their few binary64 units.
-        self.has_fp64_tensor_cores = self._architecture in ("80", "90", "100")
-        self.flags = (*nvrtc.FLAGS, f"--gpu-architecture=sm_{self._architecture}")
+        self.has_fp64_tensor_cores = architecture in ("80", "90", "100")
+        self.flags = (*nvrtc.FLAGS, f"--gpu-architecture=sm_{architecture}")
 
     def versions(self) -> dict[str, str]:
         number = cupy.cuda.runtime.driverGetVersion()
@@ -59,9 +59,7 @@ class Cuda:
     def kernel(
         self, source: str, function: str, threads: int, shared: int = 0, /, **parameters: int
     ) -> Launch:
-        enter_context()
-        macros = tuple(definitions(threads, parameters).items())
-        module = _module(source, macros, self._architecture, cupy.cuda.Device().id)
+        module = loaded(f'#include "{source}"', definitions(threads, parameters))
         return _Launch(function, module.get_function(function), threads, shared)
 
     def packed(self, *members: DeviceArray | int) -> object:
@@ -141,8 +139,15 @@ class _Launch:
         )
 
 
+def loaded(text: str, macros: Mapping[str, int]) -> Any:
+    """As a module on the current GPU."""
+    enter_context()
+    return _module(text, tuple(macros.items()), cupy.cuda.Device().id)
+
+
 @functools.cache
-def _module(source: str, macros: tuple[tuple[str, int], ...], target: str, _device: int) -> Any:
+def _module(text: str, macros: tuple[tuple[str, int], ...], device: int) -> Any:
+    target = cupy.cuda.Device(device).compute_capability
     module = cupy.cuda.Module()
-    module.load_file(str(nvrtc.cached_cubin(source, dict(macros), target)))
+    module.load_file(str(nvrtc.cached_cubin(text, dict(macros), target)))
     return module

@@ -38,7 +38,7 @@ def enclose(
         name = step.node.primitive
         is_one_word = words is one_word or name == "cast"  # A cast leaves its centre alone.
         is_elementwise = name in SAME_AXES or rule_of(step.node).is_elementwise
-        return is_elementwise and is_one_word and backend.xp is np
+        return is_elementwise and is_one_word
 
     def evaluate(group: list[Step], values: Mapping[int, Value], kept: list[Step]) -> list[Value]:
         step, rule = group[0], rule_of(group[0].node)

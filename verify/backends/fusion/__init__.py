@@ -5,7 +5,7 @@ numbers. It may branch on `any()` and `all()`: the loop then checks each answer 
 assumed, and if one was wrong, the function is traced again. No code depends on a shape.
 
 Arithmetic gives NumPy's bits, but for the signs of zeros that tie. Sums are taken in another order,
-and functions are evaluated in other ways. On a GPU's arrays, the function runs as it is written.
+and functions are evaluated in other ways. The loop runs on the device that has the arrays.
 """
 
 import functools
@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from verify.backends.fusion import loops
-from verify.backends.fusion.programs import BOOL, FLOAT, Program
+from verify.backends.fusion.programs import DTYPES, Compiled, Program
 from verify.backends.fusion.tracing import Element, Reduction, Trace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TYPES = {np.dtype(np.float64): FLOAT, np.dtype(np.bool_): BOOL}
+_TYPES = {dtype: name for name, dtype in DTYPES.items()}
 _STATIC = (type(None), bool, int, float)
 _KEPT = 4096  # Traces, for each function.
 
@@ -28,15 +28,14 @@ _KEPT = 4096  # Traces, for each function.
 class _Variant(NamedTuple):
     """For one set of answers."""
 
-    program: Program
-    loop: loops.Loop
+    loop: Compiled
     answers: tuple[bool, ...]
     questions: list[int]  # The places of their counts among the reductions.
     rebuild: Callable[[Sequence[Any], Sequence[Any]], Any]  # From the arrays and the numbers.
 
 
 class _Foreign(Exception):
-    """An array is empty, or is not the host's."""
+    """An array is empty, or is an element of another trace, which then takes this function in."""
 
 
 def fused(function: F) -> F:
@@ -58,12 +57,15 @@ def fused(function: F) -> F:
             form = _form(arguments, arrays)
         except _Foreign:
             return function(*arguments, **fixed)
-        known, answers = variants(form, *fixed.items()), tuple[bool, ...]()
+        gpu = next((x.device.id for x in arrays if not isinstance(x, np.ndarray)), None)
+        known, answers = variants(form, gpu, *fixed.items()), tuple[bool, ...]()
         variant = known.get(None)
         while True:
-            variant = variant or _traced(functools.partial(function, **fixed), arguments, answers)
-            known[variant.answers] = variant
-            made, numbers = loops.run(variant.loop, variant.program, arrays)
+            if not variant:
+                bound = functools.partial(function, **fixed)
+                variant = _traced(bound, arguments, answers, _compiler(gpu))
+                known[variant.answers] = variant
+            made, numbers = variant.loop(arrays)
             answers = tuple([numbers[at] > 0 for at in variant.questions])
             if answers == variant.answers:  # If not, one more of them is right the next time.
                 known[None] = variant
@@ -73,30 +75,46 @@ def fused(function: F) -> F:
     return cast(F, call)
 
 
+def _compiler(gpu: int | None) -> Callable[[Program], Compiled]:
+    if gpu is None:
+        return loops.compiled
+    from verify.backends.fusion import launches
+
+    return launches.compiled
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic) or hasattr(type(x), "__cuda_array_interface__")
+
+
 def _form(tree: Any, arrays: list[Any]) -> Any:
     """All of it but its arrays, which are listed."""
     if isinstance(tree, tuple):
         return tuple([own if own is None else _form(own, arrays) for own in tree])
-    if isinstance(tree, np.ndarray | np.generic) and tree.size:
-        arrays.append(np.asarray(tree))
+    if _is_array(tree) and tree.size:
+        arrays.append(np.asarray(tree) if isinstance(tree, np.generic) else tree)
         return _TYPES[tree.dtype]
     if isinstance(tree, _STATIC):
         return repr(tree)  # 0, 0.0, -0.0 and False are equal.
-    raise _Foreign  # It may be an element of a trace too, which then takes this function in.
+    raise _Foreign
 
 
 def _like(tree: tuple[Any, ...]) -> Callable[[Iterator[Any] | list[Any]], Any]:
     return getattr(tree, "_make", tuple)
 
 
-def _traced(function: Callable[..., Any], arguments: Any, answers: Sequence[bool]) -> _Variant:
+def _traced(
+    function: Callable[..., Any],
+    arguments: Any,
+    answers: Sequence[bool],
+    compiled: Callable[[Program], Compiled],
+) -> _Variant:
     trace = Trace(answers)
 
     def symbolic(tree: Any) -> Any:
         if isinstance(tree, tuple):
             return _like(tree)(map(symbolic, tree))
-        is_array = isinstance(tree, np.ndarray | np.generic)
-        return trace.input(_TYPES[tree.dtype]) if is_array else tree
+        return trace.input(_TYPES[tree.dtype]) if _is_array(tree) else tree
 
     def reader(tree: Any) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
         if isinstance(tree, Element):
@@ -111,5 +129,4 @@ def _traced(function: Callable[..., Any], arguments: Any, answers: Sequence[bool
         return lambda *_: tree
 
     rebuild = reader(function(*symbolic(arguments)))
-    program = trace.program()
-    return _Variant(program, loops.compiled(program), tuple(trace.given), trace.questions, rebuild)
+    return _Variant(compiled(trace.program()), tuple(trace.given), trace.questions, rebuild)

@@ -8,9 +8,10 @@ At the end of a row, the spare lanes repeat its last element.
 
 from collections.abc import Iterator
 
+from verify.backends.fusion.layouts import RANK
 from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Program
 
-LANES, RANK = 8, 4
+LANES = 8
 _HEAD = 7
 
 _F, _B, _I = "<8 x double>", "<8 x i1>", "<8 x i64>"

@@ -16,12 +16,12 @@ import numpy as np
 from llvmlite import binding
 
 from verify.backends.fusion import llvm
-from verify.backends.fusion.programs import FLOAT, Program
+from verify.backends.fusion.layouts import joined, laid_out
+from verify.backends.fusion.programs import DTYPES, Compiled, Program
 from verify.numerics.jit import over_range
 from verify.resources import cache_folder, replacing
 
 Loop = Callable[[int], None]
-Shape = tuple[int, ...]
 
 _PIECE = 1 << 16  # Elements for one call. It is fixed, so that sums do not depend on the threads.
 _COMPILING = threading.Lock()
@@ -77,27 +77,9 @@ class _Compiler:
 _compiler = functools.cache(_Compiler)
 
 
-def compiled(program: Program) -> Loop:
+def compiled(program: Program) -> Compiled:
     with _COMPILING:
-        return _compiler().loop(program)
-
-
-@functools.lru_cache(4096)
-def _layout(*given: tuple[Shape, Shape]) -> tuple[Shape, list[int], list[list[int]]]:
-    """From shapes and strides: the full shape, and the lengths and each array's strides along the
-    fewest axes that can stand for it, the innermost first."""
-    shape = np.broadcast_shapes(*(own for own, _ in given))
-    lengths, columns = list[int](), list[list[int]]()
-    for axis in range(-1, -len(shape) - 1, -1):
-        steps = [by[axis] if -axis <= len(own) and own[axis] > 1 else 0 for own, by in given]
-        if lengths and steps == [step * lengths[-1] for step in columns[-1]]:
-            lengths[-1] *= shape[axis]
-        elif shape[axis] > 1:
-            lengths.append(shape[axis])
-            columns.append(steps)
-    spare = llvm.RANK - len(lengths)
-    columns += [[0] * len(given)] * spare
-    return shape, lengths + [1] * spare, list(map(list, zip(*columns, strict=True)))
+        return functools.partial(_run, _compiler().loop(program), program)
 
 
 def _address(x: Any) -> int:
@@ -105,15 +87,9 @@ def _address(x: Any) -> int:
     return found
 
 
-def run(loop: Loop, program: Program, arrays: Sequence[Any]) -> tuple[list[Any], Sequence[float]]:
-    """The arrays that it stores, and its reductions."""
-    shape, lengths, strides = _layout(*[(x.shape, x.strides) for x in arrays])
-    if len(lengths) > llvm.RANK:
-        return run(loop, program, [np.broadcast_to(x, shape).copy() for x in arrays])
-    made = [
-        np.empty(shape, float if program.instructions[n].type is FLOAT else bool)
-        for n in program.stores
-    ]
+def _run(loop: Loop, program: Program, given: Sequence[Any]) -> tuple[list[Any], Sequence[float]]:
+    arrays, (shape, lengths, strides) = laid_out(given)
+    made = [np.empty(shape, DTYPES[program.instructions[n].type]) for n in program.stores]
     size, head, tail = math.prod(shape), [*lengths[:-1], _address(program.constants)], []
     for x, steps in zip(arrays, strides, strict=True):
         tail += [_address(x), *steps]
@@ -130,14 +106,4 @@ def run(loop: Loop, program: Program, arrays: Sequence[Any]) -> tuple[list[Any],
         return made, piece(0)
     starts = range(0, size, _PIECE)
     shares = over_range(lambda first, last: list(map(piece, starts[first:last])), len(starts))
-    return made, _joined(program, np.array([own for share in shares for own in share]))
-
-
-def _joined(program: Program, pieces: Any) -> list[float]:
-    found, firsts = [], {}
-    with np.errstate(all="ignore"):
-        for (name, x), each in zip(program.reductions, pieces.T, strict=True):
-            if name == "max":
-                firsts[x] = each.argmax()
-            found.append(float(each.sum() if name == "sum" else each[firsts[x]]))
-    return found
+    return made, joined(program, np.array([own for share in shares for own in share]))

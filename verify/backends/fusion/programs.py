@@ -1,10 +1,17 @@
 """What a loop does for one element, as plain data."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from verify.numerics.arrays import Floats
 
 FLOAT, BOOL, BITS = "float", "bool", "bits"  # The last is an integer of 64 bits.
+DTYPES: dict[str, np.dtype[Any]] = {FLOAT: np.dtype(np.float64), BOOL: np.dtype(np.bool_)}
+
+# From a program's inputs: the arrays that it stores, and its reductions.
+Compiled = Callable[[Sequence[Any]], tuple[list[Any], Sequence[float]]]
 
 
 class Instruction(NamedTuple):
