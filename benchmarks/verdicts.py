@@ -9,6 +9,7 @@ that does not exist is made first, which needs `transformers`. A GPU needs `lige
 import argparse
 import functools
 import hashlib
+import itertools
 import json
 import multiprocessing
 import re
@@ -17,8 +18,8 @@ import time
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,9 +98,9 @@ def _is_close(found: Sequence[Tensor], own: Sequence[Tensor]) -> bool:
     return True
 
 
-def score(device: str, activations: Path, entry: Entry, audit: bool = False) -> dict[str, Any]:
+def score(device: str, activations: Path, entry: Entry, **options: Any) -> dict[str, Any]:
+    """The options are those of `verify.check`."""
     torch.backends.cudnn.allow_tf32 = False  # Or a float32 convolution would have to declare it.
-    torch.compiler.reset()
     warnings.simplefilter("ignore", UserWarning)  # As a fused kernel refuses a probe.
     family, row = FAMILIES[entry.family], dict[str, Any](entry._asdict())
     seed = zlib.crc32(repr((entry.family, entry.dtype, entry.data)).encode())
@@ -125,10 +126,10 @@ def score(device: str, activations: Path, entry: Entry, audit: bool = False) -> 
         (y - truth).abs().max() <= 2 * (theirs - truth).abs().max()
         for y, theirs, truth in zip(found, own, truths, strict=True)
     )
-    start = time.perf_counter()
-    alone = verify.check(problem, found, budget=1, audit=audit)
+    start, options = time.perf_counter(), {"budget": 1, "audit": False} | options
+    alone = verify.check(problem, found, **options)
     is_settled = alone.verdict == "fail" or (entry.is_fault and alone.verdict == "suspect")
-    whole = alone if is_settled else verify.check(problem, kernel, budget=1, audit=audit)
+    whole = alone if is_settled else verify.check(problem, kernel, **options)
     ratios = [y.error_over_expected.most for y in alone.outputs if y.error_over_expected]
     return row | {
         "result": alone.verdict,
@@ -139,6 +140,16 @@ def score(device: str, activations: Path, entry: Entry, audit: bool = False) -> 
         "reason": (alone if whole.verdict == "pass" else whole).reason,
         "seconds": round(time.perf_counter() - start, 1),
     }
+
+
+def by_kernel(chosen: Iterable[Entry]) -> list[list[Entry]]:
+    """So that one process compiles a kernel once, for all its kinds of data."""
+    return [list(group) for _, group in itertools.groupby(chosen, lambda own: own[:-1])]
+
+
+def _scores(each: Callable[[Entry], dict[str, Any]], group: list[Entry]) -> list[dict[str, Any]]:
+    torch.compiler.reset()  # Or it would reach its limit on recompiling, and run the function.
+    return list(map(each, group))
 
 
 def totals(scored: Sequence[dict[str, Any]]) -> list[str]:
@@ -174,6 +185,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("activations", type=Path)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
+    parser.add_argument("--backend", default="auto", help="where the proofs are made")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", default="", help="a pattern for family/kernel/type/data")
     parser.add_argument("--audit", action="store_true", help="with the full evidence")
@@ -185,17 +197,16 @@ def main() -> None:
         for own in entries(options.device)
         if re.search(options.only, "/".join((own.family, own.kernel, own.dtype, own.data)))
     ]
-    scored, each = (
-        [],
-        functools.partial(score, options.device, options.activations, audit=options.audit),
-    )
+    keys = {"audit": options.audit, "backend": options.backend}
+    scored, each = [], functools.partial(score, options.device, options.activations, **keys)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for entry, future in [(entry, pool.submit(each, entry)) for entry in chosen]:
+        futures = {pool.submit(_scores, each, group): group[0] for group in by_kernel(chosen)}
+        for future in as_completed(futures):
             if error := future.exception():
-                print(f"{entry} raised {error!r}", file=sys.stderr)
+                print(f"{futures[future][:-1]} raised {error!r}", file=sys.stderr)
             else:
-                scored.append(future.result())
-                print(json.dumps(scored[-1]), flush=True)
+                scored += future.result()
+                print(*map(json.dumps, future.result()), sep="\n", flush=True)
     print(*totals(scored), sep="\n", file=sys.stderr)
     sys.exit(len(scored) < len(chosen))
 
