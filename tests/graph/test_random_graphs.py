@@ -22,7 +22,7 @@ def test_the_graphs_use_every_primitive():
 
 @pytest.mark.parametrize("start", [0, 150, pytest.param(300, marks=pytest.mark.long)])
 def test_a_correct_kernel_passes_unless_its_input_has_a_pole_or_a_tie(backend, start):
-    count = 40 if backend.name == "cuda" else 2000 if start == 300 else 150
+    count = 2000 if start == 300 and backend.name == "cpu" else 150
     verdicts = Counter(verdict_of(seed, backend) for seed in range(start, start + count))
     assert verdicts.keys() <= {"pass", "undecided"}
     assert verdicts["pass"] > 0.9 * count

@@ -113,9 +113,10 @@ def test_triton_kernels_pass(dtype):
 def test_silent_tf32_does_not_pass_and_is_named(monkeypatch, draw):
     monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
     args = arguments(product, "float32", draw)
-    certificate = checked(verify.Reference(product, args), product)
+    certificate = checked(verify.Reference(product, args), product(*args))
     assert certificate.verdict == "suspect"
-    assert "TF32" in certificate.outputs[0].diagnosis.causes[0]
+    assert "TF32" in certificate.outputs[0].diagnosis.causes[-1]
+    assert checked(verify.Reference(product, args), product).verdict == "fail"  # On a probe.
     assert torch.backends.cuda.matmul.allow_tf32
     assert_passes(product, args, product, arithmetic={"matmul": "tf32"})
 

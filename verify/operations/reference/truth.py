@@ -74,7 +74,7 @@ class GraphTruth(Truth):
     def _matrix(self, plane: Any) -> Floats:
         like = self._evaluation.values[self._number].high
         if not np.ndim(plane):
-            return np.broadcast_to(np.full_like(like, plane, shape=()), self._spec.matrix)
+            return np.broadcast_to(np.full_like(like, plane, shape=1), self._spec.matrix)
         return in_c_order(np.broadcast_to(plane, like.shape)).reshape(self._spec.matrix)
 
     def _reference(self) -> ReferenceOutput:
