@@ -18,6 +18,7 @@ from verify.numerics.formats import (
     FLOAT16,
     FLOAT32,
     INTEGER,
+    Format,
 )
 
 _LONGEST_POWER = 64  # Whole powers up to this are products.
@@ -107,10 +108,13 @@ def logaddexp(a: Symbol, b: Symbol) -> Symbol:
     return ((a - shift).function("exp") + (b - shift).function("exp")).function("log") + shift
 
 
-def softmax_gradient(cotangent: Symbol, p: Symbol, axis: int) -> Symbol:
-    """p (g - sum(p g)). In attention g is dO V^T, so the sum is also that of dO (p V).
+def softmax_gradient(
+    cotangent: Symbol, p: Symbol, axis: int, stored: Format | None = None
+) -> Symbol:
+    """p (g - sum(p g)). A kernel may first store p g in a 16-bit type, as PyTorch's does on a GPU.
 
-    Fused kernels take it so, from their stored output. That way rounds more, and covers the other.
+    In attention g is dO V^T, so the sum is also that of dO (p V). Fused kernels take it so, from
+    their stored output. That way rounds more, and covers the other.
     """
     source = cotangent
     while source.node.primitive == "cast" or source.is_reshaped:
@@ -118,11 +122,15 @@ def softmax_gradient(cotangent: Symbol, p: Symbol, axis: int) -> Symbol:
     node = source.node
     is_product = node.primitive == "matmul" and len(node.operands) == 2 and p.ndim > 1
     if not (is_product and axis % p.ndim == p.ndim - 1 and node.shape[-1] == p.shape[-1]):
-        return p * (cotangent - (p * cotangent).sum(axis))
+        if stored is None:
+            return p * (cotangent - (p * cotangent).sum(axis))
+        terms = (p * cotangent).to(stored)
+        return terms - p * terms.sum(axis)
     d_output, values = map(source.at, node.operands)
     narrow = narrowest([d_output.facts.narrow, values.facts.narrow])
     weights = p.reshape(*node.shape).to(narrow or p.kind, again=bool(narrow))
     output = matmul(weights, values.swap(-1, -2)).to(narrow or p.kind)
+    cotangent = cotangent.to(stored, again=True) if stored else cotangent
     return p * (cotangent - (d_output * output).sum(-1).reshape(*p.shape[:-1], 1))
 
 

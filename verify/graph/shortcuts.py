@@ -1,13 +1,15 @@
 """Adds the roundings that fused kernels make where a reference keeps more bits."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from verify.graph.nodes import Graph, Node
 from verify.numerics.formats import BFLOAT16, FLOAT16
 
 _NARROW = (BFLOAT16.name, FLOAT16.name)
-_TO_LOGITS = ("view", "cast", "negate", "where", "add", "multiply", "divide", "tanh")
+_SCALINGS = ("view", "update", "cast", "negate", "where", "multiply", "divide")
+_TO_LOGITS = (*_SCALINGS, "add", "tanh")
 
 
 class _Copy:
@@ -71,6 +73,28 @@ def _products_behind(
             seen |= found
 
 
+def _scaled(graph: Graph, number: int) -> set[int]:
+    """This node, and all that reach it by moves, masks and factors alone."""
+    found, pending = {number}, [number]
+    while pending:
+        if (node := graph.nodes[pending.pop()]).primitive in _SCALINGS:
+            pending += set(node.operands) - found
+            found.update(node.operands)
+    return found
+
+
+def _weighings(graph: Graph, forward: Iterable[int]) -> Iterator[tuple[int, Node]]:
+    """Each product of attention's weights with its values, and the weights' cast to 16 bits."""
+    nodes = graph.nodes
+    rows = {nodes[own.total].size for own in _attentions(graph)}
+    for number in forward if rows else ():
+        if (node := nodes[number]).primitive == "matmul" and node.size // node.shape[-1] in rows:
+            cast = nodes[graph.behind(node.operands[0], "view")]
+            steps = {nodes[own].primitive for own in _scaled(graph, node.operands[0])}
+            if cast.primitive == "cast" and cast.format in _NARROW and "exp" in steps:
+                yield number, cast
+
+
 def scaling_queries(graph: Graph) -> Graph:
     """Attention with a 16-bit result may fold its scale into its queries, and round them again."""
     nodes, kinds = graph.nodes, dict[int, str | None]()
@@ -116,15 +140,64 @@ def saving_logsumexp(graph: Graph) -> Graph:
     return copy.made(lambda _, node: tuple(map(read, node.operands))) if maxima else graph
 
 
+def summing_outputs(graph: Graph, count: int) -> Graph:
+    """Attention's backward pass takes the row sums of P dP as those of dO O, from its stored O.
+
+    `formulas.softmax_gradient` does so where a softmax meets the values at once. For any other way
+    to write it, dP gains the row sums of dO (rounded O - O) on its way to such a sum. They are 0.
+    """
+    nodes, forward = graph.nodes, set(graph.needed(graph.outputs[:count]))
+    weighings = {
+        (graph.behind(nodes[own].operands[1], "view", "cast"), nodes[own].shape): (own, cast.format)
+        for own, cast in _weighings(graph, sorted(forward))
+    }
+    copy, sources, reached = _Copy(graph), dict[int, tuple[int, str | None]](), set[int]()
+    for number, node in enumerate(nodes if weighings else ()):
+        if node.primitive == "matmul" and number not in forward:
+            d_output, values = node.operands[:2]
+            found = weighings.get((graph.behind(values, "view", "cast"), nodes[d_output].shape))
+            if found and values != nodes[found[0]].operands[1]:  # They are transposed.
+                sources[number] = found
+                reached.add(number)
+        elif node.primitive in (*_SCALINGS, "add") and reached.intersection(node.operands):
+            reached.add(number)
+
+    @functools.cache
+    def changed(number: int) -> int:
+        node = nodes[number]
+        if number not in reached:
+            return copy.numbers[number]
+        if number not in sources:
+            return copy.add(node._replace(operands=tuple(map(changed, node.operands))))
+        (output, stored), d_output, kind = sources[number], node.operands[0], node.format
+        exact = copy.add(Node("negate", (copy.numbers[output],), shape := nodes[output].shape))
+        error = copy.add(Node("add", (copy.cast(output, stored), exact), shape, kind))
+        terms = copy.add(Node("multiply", (copy.numbers[d_output], error), shape, kind))
+        total = copy.add(Node("sum", (terms,), (*shape[:-1], 1), kind, (len(shape) - 1,)))
+        return copy.add(Node("add", (copy.numbers[number], total), node.shape, kind))
+
+    def operands_of(_: int, node: Node) -> tuple[int, ...]:
+        is_of_rows = node.primitive == "sum" and node.options == (len(node.shape) - 1,)
+        return tuple(map(changed if is_of_rows else copy.numbers.__getitem__, node.operands))
+
+    return copy.made(operands_of) if sources else graph
+
+
 def reading_outputs(graph: Graph, count: int) -> Graph:
-    """A backward pass may read its stored output, where one of the first outputs rounds a value."""
+    """A backward pass may read its stored output, where one of the first outputs rounds a value.
+
+    It may also keep attention's weights in float16, where they underflow.
+    """
 
     def viewed(number: int) -> int:
         return graph.behind(number, "view")
 
+    forward = set(graph.needed(graph.outputs[:count]))
+    lasts = [graph.nodes[viewed(number)] for number in graph.outputs[:count]]
+    lasts += [cast for _, cast in _weighings(graph, forward) if cast.format == FLOAT16.name]
     stored = {
         viewed(node.operands[0]): node.format
-        for node in (graph.nodes[viewed(number)] for number in graph.outputs[:count])
+        for node in lasts
         if node.primitive == "cast" and node.format in _NARROW
     }
     # In a softmax that is written out, the gradient uses exp(x). A kernel has only its quotient.
@@ -135,7 +208,6 @@ def reading_outputs(graph: Graph, count: int) -> Graph:
         and graph.nodes[node.operands[0]].primitive == "exp"
         and graph.nodes[viewed(node.operands[1])][:2] == ("sum", node.operands[:1])
     }
-    forward = set(graph.needed(graph.outputs[:count]))
     copy, casts = _Copy(graph), dict[int, int]()
 
     def read(number: int) -> int:

@@ -13,7 +13,12 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
-from verify.graph.shortcuts import reading_outputs, saving_logsumexp, scaling_queries
+from verify.graph.shortcuts import (
+    reading_outputs,
+    saving_logsumexp,
+    scaling_queries,
+    summing_outputs,
+)
 from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
@@ -222,8 +227,8 @@ def _finished(
     if outputs[0].format.itemsize <= 2:
         graph = scaling_queries(graph)
     if calls.differentiated:
-        graph = reading_outputs(graph, sum(own.name in calls.returned for own in outputs))
-        graph = saving_logsumexp(graph)
+        count = sum(own.name in calls.returned for own in outputs)
+        graph = saving_logsumexp(reading_outputs(summing_outputs(graph, count), count))
     calls = replace(calls, typed=typed)
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 

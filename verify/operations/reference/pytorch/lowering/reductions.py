@@ -152,9 +152,9 @@ def log_softmax(t: Tracer, x: Tensor, dim: int) -> Symbol:
 
 @lowers("_softmax_backward_data")
 def softmax_backward(t: Tracer, grad_output: Tensor, output: Tensor, dim: int) -> Symbol:
-    """On a GPU, PyTorch first stores the product of the two in their own type."""
-    cotangent = t(grad_output).to(t.format_of(output.dtype), again=output.element_size() == 2)
-    return formulas.softmax_gradient(at_least_1d(cotangent), at_least_1d(t(output)), dim)
+    kind = t.format_of(output.dtype)
+    cotangent, p = at_least_1d(t(grad_output).to(kind)), at_least_1d(t(output))
+    return formulas.softmax_gradient(cotangent, p, dim, kind if kind.itemsize == 2 else None)
 
 
 @lowers("sort")
