@@ -209,6 +209,20 @@ def whole_tiles(x):
     return y
 
 
+def test_sums_that_cublas_splits_are_blamed_only_at_the_cases_own_size():
+    matmul = torch.backends.cuda.matmul
+
+    def as_cublas(a, b):
+        if len(b) % 8 == 0 or not matmul.allow_bf16_reduced_precision_reduction:
+            return a @ b
+        return sum(map(torch.mm, a.chunk(16, 1), b.chunk(16)))
+
+    a, b = draw(24, 512).bfloat16(), draw(512, 16).bfloat16()
+    assert "sizes one off a tile" in probes_of(torch.mm, (a, b), as_cublas).passed
+    assert matmul.allow_bf16_reduced_precision_reduction
+    assert checked(torch.mm, (a[:, 1:], b[1:]), as_cublas).verdict != "pass"
+
+
 def test_an_unchecked_tile_is_blamed_unless_its_axis_is_fixed():
     x = draw(8, 16)
     failure = checked(softmax, (x,), whole_tiles).function.probes.failure

@@ -29,6 +29,7 @@ class Change(NamedTuple):
     arrays: Mapping[str, Floats] = {}
     numbers: Mapping[str, int] = {}
     layouts: Mapping[str, Literal["padded", "transposed"]] = {}  # Both have gaps between rows.
+    has_wide_sums: bool = False  # Whether libraries must keep all partial sums in float32.
 
 
 class Source(Protocol):

@@ -13,7 +13,7 @@ from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
 from verify.operations.reference.probes.uses import Uses
 from verify.operations.reference.probes.values import LARGE_LOGITS, OUTLIERS, SINK, SPARSE
-from verify.operations.reference.probes.variants import WRONG, Tried, Variants
+from verify.operations.reference.probes.variants import WRONG, Tried, Variant, Variants
 from verify.operations.reference.trace import Change
 
 _ROUNDINGS, _REGROUPED = 16, 2  # In the working type, and in the result's.
@@ -34,13 +34,15 @@ class Controls:
         if not tried or not tried.is_wrong:
             return tried
         variants, variant = self._variants, tried.variant
+        uses = Uses(tried.problem.trace.graph, self._source.returned)
+        if wide := self._with_wide_sums(variant, uses):
+            return wide
         changed = variants.changed_axes(variant)
         if len(followed := [axis for axis in changed if self._is_followed(axis)]) < len(changed):
             return self.upheld(variants.tried_at({axis: changed[axis] for axis in followed}))
         if unread := self._unread(tried):
             variants.unread |= unread
             return self.upheld(variants.tried(variant))
-        uses = Uses(tried.problem.trace.graph, self._source.returned)
         if not self._is_beyond_own_run(tried, uses) or uses.has_tied_maxima("argsort"):
             return None
         # The case's own values may have hidden that the kernel is built for a row that was cut.
@@ -54,6 +56,17 @@ class Controls:
         if not self._is_unchanged:
             raise NoProbes("the reference no longer gives what it gave when the problem was made")
         return tried
+
+    def _with_wide_sums(self, variant: Variant, uses: Uses) -> Tried | None:
+        """At a size of our choosing, cuBLAS may keep partial sums in 16 bits of its own accord."""
+        is_narrow = any(node.options == ("16-bit",) for node in uses.steps_of("matmul"))
+        if not (is_narrow and (variant.lengths or variant.layout)):
+            return None
+        found = self._variants.tried(variant._replace(has_wide_sums=True))
+        if not found or found.verdict != "pass":
+            return None
+        self._variants.kernel.note("at some other sizes, PyTorch lets cuBLAS keep sums in 16 bits")
+        return found
 
     def _is_followed(self, axis: Axis) -> bool:
         """Whether the kernel is right at another length of whole tiles, such as half this one.

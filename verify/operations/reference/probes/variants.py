@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     lengths: Lengths
     values: Values  # At the lengths from which probes start.
     layout: Literal["padded", "transposed"] | None = None
+    has_wide_sums: bool = False
 
     def at(self, lengths: Lengths) -> "Variant":
         return self._replace(lengths={**self.lengths, **lengths})
@@ -76,7 +77,8 @@ class Variants:
             k: fitted(x, shapes[k]) for k, x in variant.values.items() if k not in self.unread
         }
         layouts = dict.fromkeys(self.strided, variant.layout) if variant.layout else {}
-        found = self.case.changed(Change({**change.arrays, **values}, change.numbers, layouts))
+        arrays = {**change.arrays, **values}
+        found = self.case.changed(Change(arrays, change.numbers, layouts, variant.has_wide_sums))
         return found if found and _not_finite(found) <= self._not_finite else None
 
     @functools.cached_property

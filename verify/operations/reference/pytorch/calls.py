@@ -28,6 +28,7 @@ from verify.operations.reference.pytorch.tensors import (
     same_bits,
     values_of,
 )
+from verify.operations.reference.trace import Change
 from verify.text import counted
 
 _BAND = 1024  # Elements after each argument, so that a read just past its end stays in our memory.
@@ -62,7 +63,7 @@ class Calls:
     is_on_gpu: bool
     typed: Sequence[str] = ()  # Those that a function must return in the reference's own type.
     lends_state: bool = False  # Whether a module under test gets the values in `state`.
-    is_probe: bool = False
+    probe: Change | None = None
     name: str = "torch"
 
     def cotangents(self) -> list[Tensor]:
@@ -73,7 +74,7 @@ class Calls:
         with (
             with_autograd(bool(self.differentiated) or torch.is_grad_enabled()),
             undone(self.state),
-            on_a_probe() if self.is_probe else nullcontext(),
+            on_a_probe(self.probe.has_wide_sums) if self.probe else nullcontext(),
         ):
             requiring = self.differentiated or self.arguments.requiring
             handed, own = self.arguments.handed(requiring, target, _BAND), state_of(kernel)

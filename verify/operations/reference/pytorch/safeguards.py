@@ -9,6 +9,7 @@ from torch import Tensor
 
 from verify.backends.poison import poisoned_heap
 from verify.checking.protocol.plan import DeviceLost
+from verify.operations.reference.pytorch.settings import with_wide_sums
 
 _COPIES = 4  # Blocks for each result, since the kernel's other tensors take some of them.
 
@@ -33,10 +34,15 @@ def poisoned(results: Iterable[Tensor], devices: Collection[torch.device]) -> It
 
 
 @contextmanager
-def on_a_probe() -> Iterator[None]:
-    """`torch.compile` refuses what it would have to compile again, which is slow and limited."""
+def on_a_probe(has_wide_sums: bool) -> Iterator[None]:
+    """`torch.compile` refuses what it would have to compile again, which is slow and limited.
+
+    But it must compile again for other sums.
+    """
     with ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:
+        if has_wide_sums:
+            stack.enter_context(with_wide_sums())
+        elif "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
         try:
             yield

@@ -75,9 +75,19 @@ def _without_draws() -> Iterator[None]:
 
 
 @contextmanager
+def with_wide_sums() -> Iterator[None]:
+    """By default, cuBLAS may split a long sum of 16-bit products, and keep its parts in 16 bits."""
+    matmul = torch.backends.cuda.matmul
+    with _TRACING, ExitStack() as stack:
+        for name in _NARROW_SUMS:
+            switch = functools.partial(setattr, matmul, name)
+            stack.enter_context(_turned_off(getattr(matmul, name), switch))
+        yield
+
+
+@contextmanager
 def while_tracing() -> Iterator[None]:
     """No TF32, no narrow sums, no draws, and PyTorch's own formulas in place of fused libraries."""
-    matmul = torch.backends.cuda.matmul
     with _TRACING, ExitStack() as stack:
         enter = stack.enter_context
         enter(_without_draws())
@@ -87,8 +97,7 @@ def while_tracing() -> Iterator[None]:
         # The public switches for these two refuse to work once `torch.testing` has frozen them.
         enter(_turned_off(torch._C._get_cudnn_enabled(), torch._C._set_cudnn_enabled))
         enter(_turned_off(torch._C._get_mkldnn_enabled(), torch._C._set_mkldnn_enabled))
-        for name in _NARROW_SUMS:
-            enter(_turned_off(getattr(matmul, name), functools.partial(setattr, matmul, name)))
+        enter(with_wide_sums())
         enter(sdpa_kernel(SDPBackend.MATH))
         enter(torch.autograd.set_multithreading_enabled(False))
         if "torch._dynamo" in sys.modules:

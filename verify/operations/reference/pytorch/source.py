@@ -106,7 +106,7 @@ class TorchSource:
             except Exception:
                 return None
         assert isinstance(found.calls, Calls)
-        calls = dataclasses.replace(found.calls, lends_state=self.calls.lends_state, is_probe=True)
+        calls = dataclasses.replace(found.calls, lends_state=self.calls.lends_state, probe=change)
         return found._replace(calls=calls), dataclasses.replace(self, calls=calls)
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
