@@ -115,8 +115,9 @@ def score(device: str, activations: Path, entry: Entry, **options: Any) -> dict[
         kernel = kernels_of(family, device)[entry.kernel]
     found, own = run(kernel), run(family.reference)
     row |= {"is_late": isinstance(family, LateFamily), "bits": _bits(found)}
-    if entry.dtype != "float32":
-        row["at_fault"] = family.at_fault.get((entry.kernel, device))
+    for pattern, how in family.at_fault:
+        if re.fullmatch(pattern, f"{device}/{entry.kernel}/{entry.dtype}"):
+            row["at_fault"] = how
     if row["bits"] == _bits(run(family.with_fault("")) if entry.is_fault else own):
         return row | {"left_out": True}
 

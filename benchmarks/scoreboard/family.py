@@ -3,7 +3,7 @@
 import importlib
 import runpy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,8 +19,8 @@ Kernel = Callable[..., Any]
 class Family(ABC):
     faults: ClassVar[tuple[str, ...]]
     backward: ClassVar[bool] = True
-    # Library kernels that truly lose digits in 16-bit types, by name and device, each with how.
-    at_fault: ClassVar[Mapping[tuple[str, str], str]] = {}
+    # Library kernels that are truly at fault: a pattern for device/kernel/type, and how.
+    at_fault: ClassVar[Sequence[tuple[str, str]]] = ()
 
     @abstractmethod
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]: ...

@@ -1,7 +1,6 @@
 """Log-softmax, a divergence, batch norm, what may stand for a norm, and pooling."""
 
 import math
-from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -58,11 +57,12 @@ class Divergence(Family):
 
 class BatchNorm(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "n - 1 for n", "the epsilon outside the root")
-    at_fault = MappingProxyType(
-        dict.fromkeys(
-            [("library", "cpu"), ("library, channels last", "cpu")],
-            "takes its gradient in 16-bit steps, if the input and the cotangent differ in strides",
-        )
+    at_fault = (
+        (
+            "cpu/library(, channels last)?/.*16",
+            "takes its gradient in 16-bit steps, if strides differ",
+        ),
+        ("cuda/library(, channels last)?/bfloat16", "rounds each term of its gradients' sums"),
     )
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:

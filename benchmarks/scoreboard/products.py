@@ -2,7 +2,6 @@
 
 import functools
 import math
-from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -37,11 +36,9 @@ class Linear(Family):
 
 class Convolution(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "padding that wraps", "a flipped filter")
-    at_fault = MappingProxyType(
-        dict.fromkeys(
-            [("library", "cpu"), ("library, channels last", "cpu")],
-            "adds its input's gradient in 16 bits, unless oneDNN has that type on this CPU",
-        )
+    at_fault = (
+        ("cpu/library.*16", "adds its input's gradient in 16 bits, unless oneDNN has that type"),
+        ("cuda/library/float16", "takes its input's gradient in 16-bit steps, at some sizes"),
     )
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:

@@ -1,7 +1,6 @@
 """Softmax, cross-entropy, norms and scans."""
 
 import math
-from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -18,6 +17,7 @@ _OF_A_NORM = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "n - 1 for n", "ten times the
 
 class Softmax(Family):
     faults = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP, "padding read as 0", "an epsilon in the sum")
+    at_fault = (("cuda/PyTorch/float16", "stores terms of its gradient, which underflow"),)
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         x = draw.data(24, 1000)
@@ -59,6 +59,7 @@ class ForwardSoftmax(Softmax):
 
 class CrossEntropy(Family):
     faults = (*OF_A_SUM, NARROW_STEP, "a mean over ignored rows too", "smoothed labels")
+    at_fault = (("cuda/Liger/.*", "has a wrong gradient, if the logits are transposed"),)
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         target = draw.integers(2000, 40)
@@ -120,7 +121,7 @@ class RmsNorm(Family):
 
 class LayerNorm(Family):
     faults = (*_OF_A_NORM, "a gradient without the mean's term")
-    at_fault = MappingProxyType({("PyTorch", "cpu"): "sums its parameters' gradients in 16 bits"})
+    at_fault = (("cpu/PyTorch/.*16", "sums its parameters' gradients in 16 bits"),)
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(24, 768), draw.weights(768, mean=1, scale=0.2), draw.weights(768)
@@ -148,7 +149,7 @@ class LayerNorm(Family):
 
 class GroupNorm(Family):
     faults = _OF_A_NORM
-    at_fault = MappingProxyType({("PyTorch", "cpu"): "saves its mean and scale in 16 bits"})
+    at_fault = ((".*/PyTorch/.*16", "saves its mean and scale in 16 bits"),)
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(3, 16, 200), draw.weights(16, mean=1, scale=0.2), draw.weights(16)
