@@ -70,7 +70,6 @@ def _upward(x: Tensor, w: Tensor) -> Tensor:
 
 class DilatedConvolution(LateFamily):
     faults = (*_USUAL, "a dilation of 2 for 3", "a bias without its last channel")
-    at_fault = (("cuda/(library|Inductor)/.*16", "rounds to 16 bits before it adds the bias"),)
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
         return draw.data(3, 40, 150), draw.weights(24, 40, 5, scale=0.07), draw.weights(24)

@@ -62,7 +62,10 @@ class BatchNorm(Family):
             "cpu/library(, channels last)?/.*16",
             "takes its gradient in 16-bit steps, if strides differ",
         ),
-        ("cuda/library(, channels last)?/bfloat16", "rounds each term of its gradients' sums"),
+        (
+            "cuda/library(, channels last)?/bfloat16",
+            "keeps parts of its gradients' sums in 16 bits",
+        ),
     )
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:

@@ -77,3 +77,17 @@ def test_a_softmax_may_store_terms_of_its_gradient_that_underflow():
     verify.assert_accurate(
         verify.Reference(lambda x: x.softmax(-1), (x,), backward=g), [y, gradient]
     )
+
+
+@pytest.mark.parametrize(
+    "wide", [lambda x, w, b: x @ w + b, lambda x, w, b: torch.addmm(b, x, w)], ids=["+", "addmm"]
+)
+def test_a_product_may_be_stored_before_its_bias_only_if_the_result_has_16_bits(wide):
+    args = [heavy(*shape, dtype=torch.bfloat16) for shape in ((40, 64), (64, 48), (48,))]
+    x, w, b = args
+    narrow = verify.Reference(lambda *args: wide(*(a.float() for a in args)).bfloat16(), args)
+    verify.assert_accurate(narrow, x @ w + b)
+    in_parts = sum(map(torch.mm, x.chunk(8, 1), w.chunk(8))) + b
+    assert verify.check(narrow, in_parts, audit=False).verdict == "fail"
+    problem = verify.Reference(lambda *args: wide(*(a.float() for a in args)), args)
+    assert verify.check(problem, (x @ w).float() + b, audit=False).verdict == "fail"

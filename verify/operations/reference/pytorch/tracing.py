@@ -13,12 +13,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
-from verify.graph.shortcuts import (
-    reading_outputs,
-    saving_logsumexp,
-    scaling_queries,
-    summing_outputs,
-)
+from verify.graph.shortcuts import with_shortcuts
 from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
@@ -224,11 +219,8 @@ def _finished(
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
-    if outputs[0].format.itemsize <= 2:
-        graph = scaling_queries(graph)
-    if calls.differentiated:
-        count = sum(own.name in calls.returned for own in outputs)
-        graph = saving_logsumexp(reading_outputs(summing_outputs(graph, count), count))
+    count = sum(own.name in calls.returned for own in outputs) if calls.differentiated else None
+    graph = with_shortcuts(graph, outputs[0].format.itemsize <= 2, count)
     calls = replace(calls, typed=typed)
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from verify.graph import formulas
 from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol
+from verify.numerics.formats import Format
 from verify.operations.reference.pytorch.lowering.table import (
     defines,
     lowers,
@@ -46,14 +48,16 @@ def _gradients(
     axes: Sequence[int],
     shape: Shape,
     is_centred: bool = True,
+    total: Callable[..., Symbol] = Symbol.sum,
 ) -> tuple[Symbol, Symbol, Symbol]:
     """Of the input, the weight and the bias. With no axes, the statistics were given."""
     scaled = g if weight is None else g * weight
     if axes:
-        inner = scaled - normalised * formulas.mean(scaled * normalised, *axes)
-        scaled = inner - formulas.mean(scaled, *axes) if is_centred else inner
+        count = math.prod(g.shape[axis] for axis in axes)
+        inner = scaled - normalised * (total(scaled * normalised, *axes) / count)
+        scaled = inner - total(scaled, *axes) / count if is_centred else inner
     shared = [axis for axis in range(g.ndim) if (*[1] * g.ndim, *shape)[axis - g.ndim] == 1]
-    return scaled * rstd, (g * normalised).sum(*shared), g.sum(*shared)
+    return scaled * rstd, total(g * normalised, *shared), total(g, *shared)
 
 
 def _given(t: Tracer, tensor: Tensor | None, shape: Shape) -> Symbol | None:
@@ -183,6 +187,16 @@ def batch_norm(
     return _affine(t, (data - mean) * rstd, weight, bias, (-1, 1)), mean, rstd
 
 
+def _shuffled_sum(kind: Format, terms: Symbol, *axes: int) -> Symbol:
+    """PyTorch's GPU kernel rounds each term to 16 bits, and each partial sum that it shuffles.
+
+    A term meets at most eleven such roundings, and six on average. Each cast allows for two.
+    """
+    for _ in range(6):
+        terms = terms.to(kind, again=True)
+    return terms.sum(*axes).to(kind)
+
+
 @lowers("native_batch_norm_backward")
 def batch_norm_backward(
     t: Tracer,
@@ -199,9 +213,10 @@ def batch_norm_backward(
     mean = t(save_mean if train else running_mean).reshape(-1, 1)
     rstd = (t(save_invstd) if train else _inverse_root(t(running_var), eps)).reshape(-1, 1)
     normalised, shape = (_channels(t, x) - mean) * rstd, (x.shape[1], 1)
-    axes = [0, 2] if train else []
-    if x.is_cuda:  # There PyTorch rounds each term of the sums to the input's type.
-        normalised = normalised.to(t.format_of(x.dtype))
+    axes, kind = [0, 2] if train else [], t.format_of(x.dtype)
+    total = (
+        functools.partial(_shuffled_sum, kind) if x.is_cuda and kind.itemsize == 2 else Symbol.sum
+    )
     return _gradients(
-        _channels(t, grad_out), normalised, rstd, _given(t, weight, shape), axes, shape
+        _channels(t, grad_out), normalised, rstd, _given(t, weight, shape), axes, shape, total=total
     )

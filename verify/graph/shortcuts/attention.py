@@ -1,37 +1,14 @@
-"""Adds the roundings that fused kernels make where a reference keeps more bits."""
+"""The roundings of fused attention."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from verify.graph.nodes import Graph, Node
-from verify.numerics.formats import BFLOAT16, FLOAT16
+from verify.graph.shortcuts.copies import NARROW, Copy, reading
 
-_NARROW = (BFLOAT16.name, FLOAT16.name)
 _SCALINGS = ("view", "update", "cast", "negate", "where", "multiply", "divide")
 _TO_LOGITS = (*_SCALINGS, "add", "tanh")
-
-
-class _Copy:
-    """A graph that is copied a node at a time, so that more can go between."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self.nodes, self.numbers = graph, list[Node](), list[int]()
-
-    def add(self, node: Node) -> int:
-        self.nodes.append(node)
-        return len(self.nodes) - 1
-
-    def cast(self, number: int, kind: str | None) -> int:
-        return self.add(
-            Node("cast", (self.numbers[number],), self._graph.nodes[number].shape, kind)
-        )
-
-    def made(self, operands: Callable[[int, Node], tuple[int, ...]]) -> Graph:
-        for number, node in enumerate(self._graph.nodes):
-            self.numbers.append(self.add(node._replace(operands=operands(number, node))))
-        data = {self.numbers[number]: values for number, values in self._graph.data.items()}
-        return Graph(self.nodes, data, [self.numbers[number] for number in self._graph.outputs])
 
 
 class _Softmax(NamedTuple):
@@ -83,7 +60,7 @@ def _scaled(graph: Graph, number: int) -> set[int]:
     return found
 
 
-def _weighings(graph: Graph, forward: Iterable[int]) -> Iterator[tuple[int, Node]]:
+def weighings_of(graph: Graph, forward: Iterable[int]) -> Iterator[tuple[int, Node]]:
     """Each product of attention's weights with its values, and the weights' cast to 16 bits."""
     nodes = graph.nodes
     rows = {nodes[own.total].size for own in _attentions(graph)}
@@ -91,7 +68,7 @@ def _weighings(graph: Graph, forward: Iterable[int]) -> Iterator[tuple[int, Node
         if (node := nodes[number]).primitive == "matmul" and node.size // node.shape[-1] in rows:
             cast = nodes[graph.behind(node.operands[0], "view")]
             steps = {nodes[own].primitive for own in _scaled(graph, node.operands[0])}
-            if cast.primitive == "cast" and cast.format in _NARROW and "exp" in steps:
+            if cast.primitive == "cast" and cast.format in NARROW and "exp" in steps:
                 yield number, cast
 
 
@@ -105,15 +82,15 @@ def scaling_queries(graph: Graph) -> Graph:
         # One that is computed is rounded already.
         if is_scaled and nodes[number].options == ("16-bit",) and query.primitive == "input":
             kinds[number] = query.format
-    copy = _Copy(graph)
+    copy = Copy(graph)
 
-    def operands_of(number: int, node: Node) -> tuple[int, ...]:
-        found = [copy.numbers[own] for own in node.operands]
-        if kinds.get(number) in _NARROW:
-            found[0] = copy.cast(node.operands[0], kinds[number])
-        return tuple(found)
+    def changed(number: int, node: Node) -> Node:
+        if kinds.get(number) not in NARROW:
+            return copy.plain(node)
+        query = copy.cast(node.operands[0], kinds[number])
+        return node._replace(operands=(query, *copy.plain(node).operands[1:]))
 
-    return copy.made(operands_of) if kinds else graph
+    return copy.made(changed) if kinds else graph
 
 
 def saving_logsumexp(graph: Graph) -> Graph:
@@ -124,7 +101,7 @@ def saving_logsumexp(graph: Graph) -> Graph:
     """
     nodes = graph.nodes
     maxima = {own.total: own.top for own in _attentions(graph) if len(nodes[own.top].shape) > 2}
-    copy, totals = _Copy(graph), dict[int, int]()
+    copy, totals = Copy(graph), dict[int, int]()
 
     def read(number: int) -> int:
         if number in maxima and number not in totals:
@@ -137,7 +114,7 @@ def saving_logsumexp(graph: Graph) -> Graph:
             totals[number] = copy.add(Node("multiply", (copy.numbers[number], one), shape, kind))
         return totals.get(number, copy.numbers[number])
 
-    return copy.made(lambda _, node: tuple(map(read, node.operands))) if maxima else graph
+    return copy.made(lambda _, node: reading(node, read)) if maxima else graph
 
 
 def summing_outputs(graph: Graph, count: int) -> Graph:
@@ -149,9 +126,9 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
     nodes, forward = graph.nodes, set(graph.needed(graph.outputs[:count]))
     weighings = {
         (graph.behind(nodes[own].operands[1], "view", "cast"), nodes[own].shape): (own, cast.format)
-        for own, cast in _weighings(graph, sorted(forward))
+        for own, cast in weighings_of(graph, sorted(forward))
     }
-    copy, sources, reached = _Copy(graph), dict[int, tuple[int, str | None]](), set[int]()
+    copy, sources, reached = Copy(graph), dict[int, tuple[int, str | None]](), set[int]()
     for number, node in enumerate(nodes if weighings else ()):
         if node.primitive == "matmul" and number not in forward:
             d_output, values = node.operands[:2]
@@ -163,12 +140,12 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
             reached.add(number)
 
     @functools.cache
-    def changed(number: int) -> int:
+    def read(number: int) -> int:
         node = nodes[number]
         if number not in reached:
             return copy.numbers[number]
         if number not in sources:
-            return copy.add(node._replace(operands=tuple(map(changed, node.operands))))
+            return copy.add(reading(node, read))
         (output, stored), d_output, kind = sources[number], node.operands[0], node.format
         exact = copy.add(Node("negate", (copy.numbers[output],), shape := nodes[output].shape))
         error = copy.add(Node("add", (copy.cast(output, stored), exact), shape, kind))
@@ -176,52 +153,8 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
         total = copy.add(Node("sum", (terms,), (*shape[:-1], 1), kind, (len(shape) - 1,)))
         return copy.add(Node("add", (copy.numbers[number], total), node.shape, kind))
 
-    def operands_of(_: int, node: Node) -> tuple[int, ...]:
+    def changed(_: int, node: Node) -> Node:
         is_of_rows = node.primitive == "sum" and node.options == (len(node.shape) - 1,)
-        return tuple(map(changed if is_of_rows else copy.numbers.__getitem__, node.operands))
+        return reading(node, read) if is_of_rows else copy.plain(node)
 
-    return copy.made(operands_of) if sources else graph
-
-
-def reading_outputs(graph: Graph, count: int) -> Graph:
-    """A backward pass may read its stored output, where one of the first outputs rounds a value.
-
-    It may also keep attention's weights in float16, where they underflow.
-    """
-
-    def viewed(number: int) -> int:
-        return graph.behind(number, "view")
-
-    forward = set(graph.needed(graph.outputs[:count]))
-    lasts = [graph.nodes[viewed(number)] for number in graph.outputs[:count]]
-    lasts += [cast for _, cast in _weighings(graph, forward) if cast.format == FLOAT16.name]
-    stored = {
-        viewed(node.operands[0]): node.format
-        for node in lasts
-        if node.primitive == "cast" and node.format in _NARROW
-    }
-    # In a softmax that is written out, the gradient uses exp(x). A kernel has only its quotient.
-    softmaxes = {
-        node.operands[0]: number
-        for number, node in ((number, graph.nodes[number]) for number in stored)
-        if node.primitive == "divide"
-        and graph.nodes[node.operands[0]].primitive == "exp"
-        and graph.nodes[viewed(node.operands[1])][:2] == ("sum", node.operands[:1])
-    }
-    copy, casts = _Copy(graph), dict[int, int]()
-
-    def read(number: int) -> int:
-        if number not in forward or number in casts:
-            return casts.get(number, copy.numbers[number])
-        if kind := stored.get(viewed(number)):
-            casts[number] = copy.cast(number, kind)
-        elif number in softmaxes:
-            quotient = graph.nodes[softmaxes[number]]
-            operands = read(softmaxes[number]), copy.numbers[quotient.operands[1]]
-            casts[number] = copy.add(quotient._replace(primitive="multiply", operands=operands))
-        return casts.get(number, copy.numbers[number])
-
-    def operands_of(number: int, node: Node) -> tuple[int, ...]:
-        return tuple(map(copy.numbers.__getitem__ if number in forward else read, node.operands))
-
-    return copy.made(operands_of)
+    return copy.made(changed) if sources else graph
