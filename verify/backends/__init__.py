@@ -7,6 +7,7 @@ from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.backends.selftest import failures
 from verify.errors import CannotRunError
+from verify.numerics.arrays import WORTH_A_LAUNCH
 
 Choice = Literal["auto", "cpu", "cuda"]
 
@@ -63,6 +64,7 @@ def open_backend(choice: Choice) -> Backend:
                 backend = Cpu(f"on the CPU, since {error}")
         else:
             require_ieee(backend)
+            backend.least_elements = WORTH_A_LAUNCH if choice == "auto" else 0
     return backend
 
 

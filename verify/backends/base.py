@@ -5,7 +5,6 @@ from types import ModuleType
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from verify.numerics.arrays import DeviceArray, Sparse
 
@@ -58,11 +57,12 @@ class Backend(Protocol):
     flags: tuple[str, ...]  # The compiler's options.
     cache_bytes: int  # At least the size of the last-level cache.
     fallback: str | None  # If the CPU runs although a GPU is present, the reason.
+    least_elements: int  # Smaller steps of a proof are left to the CPU.
 
     def versions(self) -> dict[str, str]: ...
 
-    def upload(self, array: NDArray[Any]) -> DeviceArray:
-        """The array where this backend works; on the CPU it is not copied."""
+    def upload(self, array: DeviceArray) -> DeviceArray:
+        """The array in C order, where this backend works. If it is so already, it is not copied."""
 
     def upload_sparse(self, matrix: Sparse) -> DeviceArray:
         """The matrix as SciPy's or CuPy's CSR type."""
@@ -73,6 +73,7 @@ class Backend(Protocol):
 @runtime_checkable
 class Gpu(Backend, Protocol):
     shared_bytes: int  # The most that a block can have.
+    memory_bytes: int
     multiprocessors: int
     has_fp64_tensor_cores: bool
     has_clusters: bool  # Also whether launches can overlap: both came with Hopper.

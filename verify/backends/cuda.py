@@ -8,7 +8,6 @@ from typing import Any
 import cupy
 import numpy as np
 from cupy.cuda import driver
-from numpy.typing import NDArray
 
 from verify.backends import nvrtc
 from verify.backends.base import Grid, Launch, Resources, definitions
@@ -17,19 +16,27 @@ from verify.errors import CannotRunError
 from verify.numerics.arrays import DeviceArray, Sparse
 
 
+@functools.cache
+def _facts(number: int) -> tuple[str, str, dict[str, int]]:
+    """Its name, architecture and attributes. The driver takes milliseconds to give them."""
+    device, properties = cupy.cuda.Device(number), cupy.cuda.runtime.getDeviceProperties(number)
+    attributes = device.attributes | {"TotalMemory": properties["totalGlobalMem"]}
+    return properties["name"].decode(), device.compute_capability, attributes
+
+
 class Cuda:
     name = "cuda"
     xp: ModuleType = cupy
     flags: tuple[str, ...] = nvrtc.FLAGS
     fallback: str | None = None
+    least_elements = 0
 
     def __init__(self) -> None:
-        device = cupy.cuda.Device()
-        self.device: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
-        architecture: str = device.compute_capability
-        self.cache_bytes: int = device.attributes["L2CacheSize"]
-        self.shared_bytes: int = device.attributes["MaxSharedMemoryPerBlockOptin"]
-        self.multiprocessors: int = device.attributes["MultiProcessorCount"]
+        self.device, architecture, attributes = _facts(cupy.cuda.Device().id)
+        self.cache_bytes = attributes["L2CacheSize"]
+        self.shared_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.memory_bytes = attributes["TotalMemory"]
+        self.multiprocessors = attributes["MultiProcessorCount"]
         self.has_clusters = int(architecture) >= 90
         # Other GPUs have the instruction too, but no faster than their few binary64 units.
         self.has_fp64_tensor_cores = architecture in ("80", "90", "100")
@@ -43,8 +50,9 @@ class Cuda:
             "cuda-driver": f"{number // 1000}.{number % 1000 // 10}",
         }
 
-    def upload(self, array: NDArray[Any]) -> DeviceArray:
-        return cupy.asarray(np.ascontiguousarray(array))
+    def upload(self, array: DeviceArray) -> DeviceArray:
+        is_on_gpu = isinstance(array, cupy.ndarray)
+        return cupy.asarray(array if is_on_gpu else np.ascontiguousarray(array), order="C")
 
     def upload_sparse(self, matrix: Sparse) -> DeviceArray:
         from cupyx.scipy.sparse import csr_matrix
@@ -112,7 +120,7 @@ class _Launch:
             driver.funcSetAttribute(
                 function.ptr, limit, max(shared, driver.funcGetAttribute(limit, function.ptr))
             )
-        device = cupy.cuda.Device().attributes
+        device = _facts(cupy.cuda.Device().id)[2]
         self.resident_blocks: int = driver.occupancyMaxActiveBlocksPerMultiprocessor(
             function.ptr, threads, shared
         )
@@ -147,7 +155,6 @@ def loaded(text: str, macros: Mapping[str, int]) -> Any:
 
 @functools.cache
 def _module(text: str, macros: tuple[tuple[str, int], ...], device: int) -> Any:
-    target = cupy.cuda.Device(device).compute_capability
     module = cupy.cuda.Module()
-    module.load_file(str(nvrtc.cached_cubin(text, dict(macros), target)))
+    module.load_file(str(nvrtc.cached_cubin(text, dict(macros), _facts(device)[1])))
     return module

@@ -52,8 +52,9 @@ def _selftest(operands: Floats, results: Floats) -> None:
 
 def failures(backend: Backend) -> list[str]:
     """The features that the backend gets wrong."""
+    if (is_gpu := backend.name == "cuda") and backend.device in _passed:
+        return []  # Its arithmetic is fixed when a kernel is compiled.
     operands = backend.upload(np.array([probe.operands for probe in PROBES]))
-    is_gpu = backend.name == "cuda"
 
     def run(_: object = None) -> Floats:
         results = backend.xp.empty_like(operands)
@@ -67,12 +68,15 @@ def failures(backend: Backend) -> list[str]:
 
     # Each CPU thread has a rounding mode of its own, inherited from the thread that started it.
     # No user's code runs in ours, so they are tested until they first pass.
-    runs = [run(), *([] if is_gpu or "cpu" in _passed else in_threads(run, range(THREADS)))]
+    runs = [
+        run(),
+        *([] if is_gpu or backend.device in _passed else in_threads(run, range(THREADS))),
+    ]
     wrong = {
         probe.feature
         for results in runs
         for probe, row in zip(PROBES, results, strict=True)
         if row[probe.operation].tobytes() != struct.pack("d", probe.answer)
     }
-    _passed.update(() if wrong else [backend.name])
+    _passed.update(() if wrong else [backend.device])
     return [feature for feature in FEATURES if feature in wrong]

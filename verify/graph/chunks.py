@@ -21,8 +21,7 @@ def room(backend: Backend) -> int:
     """The elements of the largest node that is held whole. Each takes some hundred bytes in all."""
     if not isinstance(backend, Gpu):
         return 1 << 24
-    total: int = backend.xp.cuda.Device().mem_info[1]
-    return total // 1000
+    return backend.memory_bytes // 1000
 
 
 def chunked(graph: Graph, limit: int) -> Graph:

@@ -60,7 +60,10 @@ def real_floats(stored: NDArray[Any]) -> Floats:
 
 
 def finite_floats(stored: NDArray[Any]) -> Floats:
-    array = real_floats(stored)
+    return require_finite(real_floats(stored))
+
+
+def require_finite(array: Floats) -> Floats:
     refuse_elements(array, ~np.isfinite(array), "which is not finite")
     return array
 
@@ -68,5 +71,5 @@ def finite_floats(stored: NDArray[Any]) -> Floats:
 def refuse_elements(array: Floats, wrong: NDArray[np.bool_], why: str) -> None:
     """Raise an error that names the first element marked as `wrong`, if there is one."""
     if wrong.any():
-        place = np.unravel_index(wrong.argmax(), array.shape)
-        raise InputError(f"element {list(map(int, place))} is {array[place]}, {why}")
+        place = np.unravel_index(int(wrong.argmax()), array.shape)
+        raise InputError(f"element {list(map(int, place))} is {float(array[place])}, {why}")

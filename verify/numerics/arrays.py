@@ -17,6 +17,9 @@ Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 # A backend's own array: NumPy's or CuPy's.
 DeviceArray: TypeAlias = Any
 
+# On fewer elements, a step takes less time on the CPU than its launches on a GPU do.
+WORTH_A_LAUNCH = 1 << 14
+
 
 def is_symmetric(matrix: Sparse) -> bool:
     return not (matrix - matrix.T).data.any()
@@ -62,9 +65,14 @@ def block_size(array: DeviceArray) -> int:
     return 1 << (15 if isinstance(array, np.ndarray) else 21)
 
 
-def row_blocks(array: DeviceArray) -> list[slice]:
-    """Slices of whole rows, each with about `block_size` elements and at least one row."""
-    step = max(block_size(array) // array.shape[1], 1)
+def long_block_size(array: DeviceArray) -> int:
+    """For fused work, which makes few arrays. Each block costs some calls in Python."""
+    return 8 * block_size(array)
+
+
+def row_blocks(array: DeviceArray, size: int = 0) -> list[slice]:
+    """Slices of whole rows, each with about `size` or `block_size` elements, and at least one."""
+    step = max((size or block_size(array)) // array.shape[1], 1)
     return [slice(start, start + step) for start in range(0, len(array), step)]
 
 

@@ -81,7 +81,7 @@ def _rules_of_thumb(case: Case, finding: Finding) -> tuple[bool, ...]:
     y, storage, balls = host(finding.result.values), finding.result.kind, finding.reference.balls
     with np.errstate(all="ignore"):
         truth = storage.round(np.ldexp(host(balls.high), -balls.scale))
-        x = truth if case.problem.aligned_input is None else case.problem.aligned_input
+        x = truth if case.problem.aligned_input is None else host(case.problem.aligned_input)
         error, size = (_norm(a[:_SAMPLED_ROWS]) for a in (y - truth, unmasked(x)))
         close = (
             np.allclose(y, truth),

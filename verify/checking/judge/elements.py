@@ -17,7 +17,14 @@ from verify.backends.fusion import fused
 from verify.checking.judge.criteria import Accept, Criterion
 from verify.checking.judge.profile import Spread, joined, spread
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, Balls, ReferenceOutput
-from verify.numerics.arrays import Floats, Indices, block_size, finite_or_zero, host
+from verify.numerics.arrays import (
+    Floats,
+    Indices,
+    block_size,
+    finite_or_zero,
+    host,
+    long_block_size,
+)
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import (
@@ -33,7 +40,6 @@ from verify.numerics.outward import (
 
 _EXPONENT_BITS = 0x7FF << 52
 _SAFE_EXPONENT = 1020  # Subtracting the truth from a scaled output below 2**1020 cannot overflow.
-_LONG_BLOCK = 1 << 18  # Where no arrays are made for it.
 
 T = TypeVar("T")
 Range = tuple[Floats, Floats]
@@ -87,7 +93,7 @@ class Tally(NamedTuple):
 def tally(
     output: Floats, reference: ReferenceOutput, criterion: Criterion, with_spread: bool = True
 ) -> Tally:
-    size = block_size(output) if with_spread else max(block_size(output), _LONG_BLOCK)
+    size = block_size(output) if with_spread else long_block_size(output)
     any_order = None if criterion.accept else reference.any_order
     limits = [reference.allowance, *([any_order.outer] if any_order else [])]
 

@@ -14,7 +14,7 @@ from verify.checking.judge.rows import RowStats, row_stats
 from verify.checking.judge.ruling import Ruling, rule
 from verify.checking.protocol.problem import OutputSpec, Problem, Result
 from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput, Truth
-from verify.numerics.arrays import Floats, Indices, beside, unmasked
+from verify.numerics.arrays import Floats, Indices, beside, host, unmasked
 from verify.numerics.formats import FLOAT32, Format
 from verify.numerics.outward import Interval, frobenius
 from verify.progress import working
@@ -177,7 +177,7 @@ class Judge(NamedTuple):
         sample = audited.affordable(truth, sample, worst, self.budget)
         size, x = self.problem.input_norm, self.problem.aligned_input
         if x is not None:
-            size = frobenius(unmasked(x[np.ix_(*sample)]))
+            size = frobenius(unmasked(host(x[sample[0]])[:, sample[1]]))
         parts = zip(findings, truth.references, truth.audit(*sample, self.budget), strict=True)
         return [
             audited.measure(

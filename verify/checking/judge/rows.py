@@ -10,7 +10,7 @@ from verify.backends.fusion import fused
 from verify.checking.certificate import CommonFactor
 from verify.checking.judge.elements import distance
 from verify.checking.protocol.truth import Balls, ReferenceOutput
-from verify.numerics.arrays import Floats, host, row_blocks
+from verify.numerics.arrays import Floats, host, long_block_size, row_blocks
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import DOWN, LARGEST, ONE, UP, Interval, above, gamma
 
@@ -45,7 +45,8 @@ def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> 
             least, most = (float(end.sum(axis=1).max()) for end in ends)
             return least, most, fit and _fit(fit[0], fit[1], fit[2], rows)
 
-    lows, highs, each = zip(*over_blocks(block, row_blocks(output), output), strict=True)
+    blocks = row_blocks(output, long_block_size(output))
+    lows, highs, each = zip(*over_blocks(block, blocks, output), strict=True)
     # Each term of a row's sum meets at most `width` roundings, none of which underflows.
     slack = gamma(2 * output.shape[1])
     low = max((min(low, LARGEST) for low in lows if low == low), default=0.0)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from verify.backends.fusion import fused
 from verify.backends.layout import Layout, Strides
@@ -16,13 +17,11 @@ from verify.numerics.arrays import Floats, Sparse, digest, finite_or_zero
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.outward import Interval, is_moderate, sum_of_squares, summed_squares
 
-_BLOCK = 1 << 16  # The bound on a sum grows with its length.
-
 
 class Input(NamedTuple):
     """An array of any rank, or a sparse matrix. A kernel gets its values rounded to `format`."""
 
-    values: "Floats | Sparse"
+    values: Any  # `Floats` or `Sparse`.
     format: Format
     layout: Layout | Strides = Layout()  # Of an array, in memory.
     as_given: "Sparse | None" = None  # The user's own CSR, if it is unsorted or has repeats.
@@ -105,15 +104,14 @@ class Problem(ABC):
         """Errors are given over this: the Frobenius norm of the dense inputs together."""
         if self.aligned_input is not None:
             return finite_norm([self.aligned_input])
-        dense = [own.values for own in self.inputs.values() if isinstance(own.values, np.ndarray)]
-        return finite_norm(dense)
+        return finite_norm(x for x, *_ in self.inputs.values() if not issparse(x))
 
     def describe(self) -> str:
         return ", ".join(f"{name} {_described(own)}" for name, own in self.inputs.items())
 
     def hashes(self) -> dict[str, str]:
         return {
-            name: digest(x) if isinstance(x, np.ndarray) else digest(x.indptr, x.indices, x.data)
+            name: digest(x.indptr, x.indices, x.data) if issparse(x) else digest(x)
             for name, (x, *_) in self.inputs.items()
         }
 
@@ -153,10 +151,10 @@ def finite_norm(arrays: Iterable[Floats]) -> Interval:
             return summed_squares(total, x.size)
         return sum_of_squares(finite_or_zero(x))
 
-    flat = (x.reshape(-1) for x in arrays)
-    return Interval.sum(
-        squares(x[at : at + _BLOCK]) for x in flat for at in range(0, x.size, _BLOCK)
-    ).root()
+    # The bound on a sum grows with its length.
+    flat = ((x.reshape(-1), 1 << 16 if isinstance(x, np.ndarray) else 1 << 24) for x in arrays)
+    blocks = (x[at : at + size] for x, size in flat for at in range(0, x.size, size))
+    return Interval.sum(map(squares, blocks)).root()
 
 
 def _described(given: Input) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from verify.backends.fusion import fused
+from verify.backends.rows import running_sums
 from verify.graph.nodes import Roundings
 from verify.graph.rounding import RMS, Step
 from verify.graph.rules import elementwise
@@ -147,7 +148,7 @@ def _deviations(step: Step, x: Floats, total: Floats) -> tuple[Floats, Floats, F
     mass, (every, met) = np.abs(x).sum(axis=axis, keepdims=True), _additions(step, x)
     ulp = np.maximum(np.ldexp(kind.unit, np.frexp(mass)[1]), kind.eta)
     is_exact = _is_multiple(x, ulp).all(axis=axis, keepdims=True)
-    relative, squares = choose(is_exact, 0.0, RMS * kind.unit), np.square(x).cumsum(axis=axis)
+    relative, squares = choose(is_exact, 0.0, RMS * kind.unit), running_sums(np.square(x), axis)
     levels = np.sqrt(np.minimum(met, math.log2(x.shape[axis]) / 2))
     each, last = _of_additions(x, total, squares, mass, relative, levels, _roundings(step).absolute)
     return each, met / np.maximum(every, 1), last
@@ -201,20 +202,20 @@ def _cumsum(step: Step, x: Value) -> Value:
     error = growth * (mass + flushed)
     if not np.isfinite(mass).all():  # What the shrinking loses to underflow is far below that.
         sizes = np.abs(x.high) / _SHRINK + or_zero(x.reach) / _SHRINK
-        shrunk = sizes.cumsum(axis=axis) * (1 + 2 * (every + 2) * UNIT)
+        shrunk = running_sums(sizes, axis) * (1 + 2 * (every + 2) * UNIT)
         error = choose(mass < np.inf, error, growth * shrunk * _SHRINK)
     found = found._replace(reach=_scan_reach(or_zero(found.reach), flushed, error, growth, mass))
     if not _roundings(step).expected:
         return found
     each, share, last = _deviations(step, x.high, found.high)
-    inherited = (each**2).cumsum(axis=axis)
+    inherited = running_sums(np.square(each), axis)
     return found._replace(variance=_scan_variance(or_zero(found.variance), share, inherited, last))
 
 
 def _trial_cumsum(step: Step, noise: Noise, x: Floats) -> Floats:
     (axis,) = step.node.options
-    each, share, last = _deviations(step, x, total := x.cumsum(axis=axis))
-    error = np.sqrt(share) * noise(x, each).cumsum(axis=axis) + noise(x, last)
+    each, share, last = _deviations(step, x, total := running_sums(x, axis))
+    error = np.sqrt(share) * running_sums(noise(x, each), axis) + noise(x, last)
     found: Floats = total + finite_or_zero(error)
     return found
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from verify.backends.rows import running_sums
 from verify.graph.nodes import Convolution, Node, Shape, contiguous
 from verify.graph.one_word import Sum
 from verify.graph.rules.moves import positions
@@ -20,7 +21,7 @@ def form_of(node: Node, operands: Sequence[Floats], index: Floats | None) -> Sum
         count = math.prod(shape[axis] for axis in options)
         return Sum(lambda x: x.sum(axis=options, keepdims=True), count, (options,))
     if node.primitive == "cumsum":
-        return Sum(lambda x: x.cumsum(axis=options[0]), shape[options[0]], (options,), True)
+        return Sum(lambda x: running_sums(x, options[0]), shape[options[0]], (options,), True)
     if node.primitive == "matmul":
         return Sum(np.matmul, shape[-1], ((len(shape) - 1,), (len(shape) - 2,)))
     if index is not None:

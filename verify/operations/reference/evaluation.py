@@ -14,7 +14,7 @@ from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
 from verify.graph.rounding import ALL_FORMATS, RMS, Declared, Doubts
 from verify.graph.values import Value, or_zero
-from verify.numerics.arrays import Floats, beside
+from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, beside
 from verify.numerics.formats import FLOAT64, INTEGER, TF32, Format
 from verify.numerics.outward import UNIT
 from verify.operations.reference.trace import Trace
@@ -27,7 +27,7 @@ _NARROW = 1 / 16
 _ESTIMATE = 2.0**-16
 # The elements of all nodes together, up to which a second word is tried if one is not enough.
 _AFFORDABLE = {"cpu": 3e8, "cuda": 1e10}
-_FEW_STEPS = 32
+_FEW_STEPS, _LONG = 32, 2000
 
 
 class Evaluation:
@@ -37,8 +37,9 @@ class Evaluation:
         graph = trace.graph
         elements = sum(node.size for node in graph.nodes if node.primitive != "view")
         # A long loop over small tensors would spend a GPU's time on launches.
-        is_loop = len(graph.nodes) > 2000 and elements < 10_000 * len(graph.nodes)
-        self.trace, self._declared, self.backend = trace, declared, Cpu() if is_loop else backend
+        least = WORTH_A_LAUNCH if len(graph.nodes) > _LONG else backend.least_elements
+        is_small = elements < least * len(graph.nodes) // 2
+        self.trace, self._declared, self.backend = trace, declared, Cpu() if is_small else backend
         self._runs: dict[int, list[Floats]] = {}
 
         kinds = {ALL_FORMATS[node.format] for node in graph.nodes if node.format} - {INTEGER}

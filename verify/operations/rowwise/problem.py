@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from verify.backends.layout import Layout, Strides
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.numerics.arrays import Floats, digest
+from verify.numerics.arrays import Floats, digest, host
 from verify.numerics.formats import Arithmetic, Format
 from verify.replay.shapes import packed_room
 
@@ -31,7 +31,7 @@ class Depths(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowProblem(Problem):
-    given_input: Floats  # Its last axis is the row.
+    values: Floats  # Its last axis is the row. A large one stays on the GPU that it came from.
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     depth: Depth = None
     layout: Layout = field(default_factory=Layout)
@@ -45,7 +45,7 @@ class RowProblem(Problem):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.given_input.shape
+        return self.values.shape
 
     @property
     def width(self) -> int:
@@ -53,7 +53,11 @@ class RowProblem(Problem):
 
     @property
     def rows(self) -> int:
-        return self.given_input.size // self.width
+        return self.values.size // self.width
+
+    @functools.cached_property
+    def given_input(self) -> Floats:
+        return host(self.values)
 
     @property
     def input(self) -> Floats:
@@ -69,7 +73,7 @@ class RowProblem(Problem):
 
     @property
     def aligned_input(self) -> Floats:
-        return self.input
+        return self.values.reshape(-1, self.width)
 
     @property
     def depths(self) -> Depths:
@@ -90,7 +94,7 @@ class RowProblem(Problem):
         return {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
 
     def describe(self) -> str:
-        shape = self.shape if len(self.shape) > 2 else self.input.shape
+        shape = self.shape if len(self.shape) > 2 else (self.rows, self.width)
         facts = [f"{' x '.join(f'{n:,}' for n in shape)} input", self.arithmetic.describe()]
         if self.layout != Layout():
             facts.append(f"at offset {self.layout.offset} and step {self.layout.step}")

@@ -20,7 +20,7 @@ def smaller(problem: P) -> Iterator[P]:
     parts += [x[:, : width - (width >> n)] for n in range(1, width.bit_length())]
     for part in parts:
         shape = shaped_like(problem, *part.shape)
-        yield replace(problem, given_input=np.ascontiguousarray(part).reshape(shape))
+        yield replace(problem, values=np.ascontiguousarray(part).reshape(shape))
 
 
 def shaped_like(problem: RowProblem, rows: int, width: int) -> tuple[int, ...]:
@@ -38,5 +38,5 @@ def on_other_input(problem: P, x: Floats) -> P:
     layout = Layout(problem.layout.offset % 64, min(problem.layout.step, 7))
     strides = problem.given_strides and problem.given_strides.for_any_shape()
     return replace(
-        problem, given_input=x, depth=None, layout=layout, is_stored=True, given_strides=strides
+        problem, values=x, depth=None, layout=layout, is_stored=True, given_strides=strides
     )

@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from verify.backends.base import Backend
+from verify.backends.cpu import Cpu
 from verify.backends.fusion import fused
 from verify.checking.certificate import Cone
 from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, Truth
@@ -17,7 +18,15 @@ from verify.graph.audit import Auditor
 from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared, Doubts
 from verify.graph.values import VAST, Plane, Value, or_zero, up
-from verify.numerics.arrays import Floats, Indices, block_size, host
+from verify.numerics.arrays import (
+    Floats,
+    Indices,
+    block_size,
+    host,
+    in_c_order,
+    long_block_size,
+    row_blocks,
+)
 from verify.numerics.formats import FLOAT64
 from verify.numerics.jit import over_blocks
 from verify.numerics.outward import float_above
@@ -50,10 +59,10 @@ class RowTruth(Truth):
 
     def __init__(self, problem: RowProblem, backend: Backend, in_two_words: bool = True) -> None:
         self._words = two_words if in_two_words else one_word
-        self._x, self._backend, self._arithmetic = problem.input, backend, problem.arithmetic
-        self._like = backend.upload(np.zeros(1))
-        step = max(max(block_size(self._like), _LEAST_BLOCK) // problem.width, 1)
-        self._blocks = [slice(start, start + step) for start in range(0, problem.rows, step)]
+        self._backend = backend = Cpu() if problem.values.size < backend.least_elements else backend
+        self._x, self._arithmetic = backend.upload(problem.aligned_input), problem.arithmetic
+        size = max(block_size(self._x), _LEAST_BLOCK)
+        self._blocks = row_blocks(self._x, size if in_two_words else long_block_size(self._x))
 
     @abstractmethod
     def _graph(self, x: Floats) -> Graph:
@@ -70,6 +79,10 @@ class RowTruth(Truth):
         self, find: Callable[[slice], Sequence[Plane]], widths: Sequence[int]
     ) -> list[Floats]:
         """Arrays of these widths, whose rows `find` gives. Pages of zeros are never touched."""
+        if len(self._blocks) == 1:
+            with np.errstate(all="ignore"):
+                parts = zip(find(self._blocks[0]), widths, strict=True)
+            return [self._whole(part, (len(self._x), width)) for part, width in parts]
         planes = [self._backend.xp.zeros((len(self._x), width)) for width in widths]
 
         def block(rows: slice) -> None:
@@ -78,8 +91,13 @@ class RowTruth(Truth):
                     if not isinstance(part, float):
                         plane[rows] = part
 
-        over_blocks(block, self._blocks, self._like)
+        over_blocks(block, self._blocks, self._x)
         return planes
+
+    def _whole(self, part: Plane, shape: tuple[int, int]) -> Floats:
+        if isinstance(part, float):
+            return np.broadcast_to(np.zeros_like(self._x, shape=1), shape)
+        return in_c_order(part if part.shape == shape else np.broadcast_to(part, shape))
 
     def _least(
         self, places: Indices, errors: Floats, graph: Callable[[Floats, int], Graph], counts: range
@@ -124,7 +142,7 @@ class RowTruth(Truth):
 
     def _auditor(self, rows: Indices | list[int]) -> Auditor:
         """Of a graph of these rows alone."""
-        graph = self._graph(self._x[rows])
+        graph = self._graph(host(self._x[rows]))
         return Auditor(graph, graph.outputs[0], self._enclose)
 
     def affordable(

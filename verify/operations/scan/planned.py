@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from verify.backends.base import Backend, Gpu
+from verify.backends.cpu import Cpu
 from verify.backends.memory import Memory
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.kernels import Candidate
@@ -26,6 +27,10 @@ from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
 from verify.operations.scan.truth import ScanTruth
+
+# One word errs by up to n^2 2^-53 on n terms of size 1. Up to here that is under 1/32 of the
+# sqrt(n) 2^-24 that float32 loses.
+_WIDEST_IN_ONE_WORD = 1 << 16
 
 
 def _in_numpy(problem: Scan, module: Any, sums: Any) -> Callable[[Any], Any]:
@@ -113,8 +118,13 @@ class Planned(RowPlan):
             yield from bandwidth.candidates(self.problem, backend)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
-        """The truth is computed on the CPU. That takes less time than reading a cache would."""
-        yield ScanTruth(self.problem)
+        """On the CPU, where running sums are exact in two words. A cache would be slower."""
+        yield ScanTruth(self.problem, Cpu())
+
+    def brief_truths(self, backend: Backend) -> Iterator[Truth]:
+        if self.problem.arithmetic.is_wide or self.problem.width > _WIDEST_IN_ONE_WORD:
+            return self.truths(backend)
+        return iter([ScanTruth(self.problem, backend, in_two_words=False)])
 
     def evidence(self, wanted: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
         model = msgspec.json.decode(self._model.frozen()) if self._model else None

@@ -5,12 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.backends.cpu import Cpu
+from verify.backends.base import Backend
+from verify.backends.rows import running_sums, serial_drift
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, Balls, ReferenceOutput
 from verify.graph.nodes import Graph, Roundings
 from verify.graph.rounding import RMS
 from verify.graph.values import Plane
-from verify.numerics.arrays import Floats, Indices, finite_or_zero
+from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.outward import UNIT
 from verify.operations.rowwise.graphs import RowGraph
 from verify.operations.rowwise.truth import RowTruth, allowance_of, planes_of
@@ -26,11 +27,10 @@ def _sums(graph: RowGraph, depth: int, is_modelled: bool = False) -> int:
 
 
 class ScanTruth(RowTruth):
-    def __init__(self, problem: Scan) -> None:
-        """It is computed on the CPU, where running sums are exact in two words."""
-        super().__init__(problem, Cpu())
+    def __init__(self, problem: Scan, backend: Backend, in_two_words: bool = True) -> None:
+        super().__init__(problem, backend, in_two_words)
         self._problem, (passing, outer) = problem, problem.depths
-        signs = np.zeros(self._x.shape, np.int8)
+        signs = np.zeros_like(self._x, np.int8)
 
         def block(rows: slice) -> list[Plane]:
             graph = RowGraph(problem, self._x[rows])
@@ -48,7 +48,7 @@ class ScanTruth(RowTruth):
             any_order=AnyOrder(deeper[0], self._needed) if outer else None,
         )
         if signs.any():
-            reason = self._overflow(high, signs)
+            reason = self._overflow(host(high), host(signs))
             reference = reference._replace(overflow_signs=signs, overflow_reason=reason)
         self.references = [reference]
 
@@ -66,11 +66,11 @@ class ScanTruth(RowTruth):
         sum_limit, store_limit = (kind.largest * (1 + kind.unit / 4) for kind in kinds)
         if 4 * (np.abs(x).sum(axis=1).max() + error.max()) < min(sum_limit, store_limit):
             return
-        growth = 1 + (2 * np.arange(x.shape[1]) + 8) * UNIT
+        growth = beside(1 + (2 * np.arange(x.shape[1]) + 8) * UNIT, x)
         slack = error * growth + np.abs(total) * (growth - 1)
         for bit, sign in ((UPWARD, 1), (DOWNWARD, -1)):
-            peak = (np.maximum(sign * x, 0).cumsum(axis=1) + error) * growth
-            signs[~((peak < sum_limit) & (sign * total + slack < store_limit))] |= bit
+            peak = (running_sums(np.maximum(sign * x, 0), 1) + error) * growth
+            signs |= ~((peak < sum_limit) & (sign * total + slack < store_limit)) * np.int8(bit)
 
     def _overflow(self, truth: Floats, signs: NDArray[np.int8]) -> str:
         storage, sums = self._problem.storage, self._arithmetic.accumulate
@@ -103,20 +103,21 @@ class ScanTruth(RowTruth):
         unlike that of a term that is lost or misplaced.
         """
         x, sums, total = self._x[rows], self._arithmetic.accumulate, self.references[0].balls.high
-        serial = x.astype(sums.dtype).cumsum(axis=1, dtype=sums.dtype).astype(float)
-        drift = np.maximum.accumulate(finite_or_zero(np.abs(serial - total[rows])), axis=1)
+        drift = serial_drift(x, total[rows], sums)
         passing, outer = self._problem.depths
-        bound = drift * np.minimum(passing / np.arange(1, x.shape[1] + 1), 1)
+        bound = drift * beside(np.minimum(passing / np.arange(1, x.shape[1] + 1), 1), x)
         if outer and (np.abs(error) > bound).any():
             deviation = np.maximum(self._deviation[rows][:, 1:], self._deviation[rows][:, :-1])
             is_smooth = (np.abs(np.diff(error)) <= _LARGEST_STEP * deviation).all(
                 axis=1, keepdims=True
             )
             scale = np.abs(total[rows]).max(axis=1, keepdims=True)
-            walk = RMS * sums.unit * scale * np.sqrt(np.square(total[rows] / scale).cumsum(axis=1))
+            walk = (
+                RMS * sums.unit * scale * np.sqrt(running_sums(np.square(total[rows] / scale), 1))
+            )
             bound = np.where(is_smooth, drift + 2 * finite_or_zero(walk), bound)
         return np.clip(error, -bound, bound)
 
     def baseline(self) -> list[Floats]:
         with np.errstate(all="ignore"):
-            return [np.cumsum(self._x, axis=1)]
+            return [np.cumsum(self._problem.input, axis=1)]

@@ -21,7 +21,7 @@ _MATCH = 12  # In units of u: how far two such loops may differ through their ex
 
 
 def explained(problem: Softmax, x: Floats, truth: Floats, error: Floats) -> Floats:
-    """Of some rows. x is on the host."""
+    """Of some rows."""
     least = max(kind.tiny / kind.unit for kind in problem.arithmetic.formats)
     counts = truth > min(least, 1 / (2 * problem.width))
     relative = np.where(counts, finite_or_zero(error / truth), 0.0)
@@ -40,9 +40,9 @@ def explained(problem: Softmax, x: Floats, truth: Floats, error: Floats) -> Floa
         sloped = beside(slope, truth) * (logs - (truth * logs).sum(axis=1, keepdims=True))
     top = host(truth.max(axis=1, keepdims=True))
     # As exp(x - logsumexp(x)), which rounds that logarithm and then the sum with the maximum.
-    others = np.abs(np.log(top)) + (0.0 if problem.epsilon else np.abs(x.max(1)[:, None]) / 2)
+    others = np.abs(np.log(top)) + (0.0 if problem.epsilon else np.abs(host(x.max(1))[:, None]) / 2)
     if (rescales := problem.orders[0].rescales) > 1:  # On a ramp each exp errs the same way.
-        others = others + float(problem.exp_ulps) * np.minimum(_rises(x), rescales)
+        others = others + float(problem.exp_ulps) * np.minimum(_rises(host(x)), rescales)
     factor = -_of_a_sum(problem, truth / beside(top, truth), -host(mean(relative - sloped)), others)
     found: Floats = truth * (sloped + beside(factor, truth))
     return found

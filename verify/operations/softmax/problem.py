@@ -6,14 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from verify import limits
 from verify.errors import InputError
 from verify.io.keys import NonNegative
-from verify.io.npy import finite_floats, real_floats, refuse_elements
+from verify.io.npy import refuse_elements, require_finite
 from verify.io.sources import Sources
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, host
 from verify.operations.rowwise import casefile
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax.families import FAMILIES
@@ -101,18 +100,18 @@ def load(keys: SoftmaxKeys, sources: Sources) -> Softmax:
     return Softmax(**rows.fields(), epsilon=epsilon, exp_ulps=ulps, rescales=rescales)
 
 
-def _scalable(stored: NDArray[Any]) -> Floats:
-    x = finite_floats(stored)
-    if max(x.max(), -x.min()) > _LARGEST_INPUT:
+def _scalable(x: Floats) -> Floats:
+    if max(require_finite(x).max(), -x.min()) > _LARGEST_INPUT:
         why = f"and the limit is {_LARGEST_INPUT:g} in size"
         refuse_elements(x, np.abs(x) > _LARGEST_INPUT, why)
     return x
 
 
-def _maskable(stored: NDArray[Any]) -> Floats:
-    x = real_floats(stored)
-    refuse_elements(x, ~(x < np.inf), "which is neither finite nor a mask of -inf")
-    if (empty := np.argwhere(np.atleast_1d(x.max(axis=-1)) == -np.inf)).size:
+def _maskable(x: Floats) -> Floats:
+    tops = np.atleast_1d(host(x.max(axis=-1)))
+    if not tops.max() < np.inf:
+        refuse_elements(x, ~(x < np.inf), "which is neither finite nor a mask of -inf")
+    if (empty := np.argwhere(tops == -np.inf)).size:
         place = empty[0].tolist() if x.ndim > 2 else empty[0, 0]
         raise InputError(
             f"row {place} is wholly masked: every element is -inf, so it has no softmax"

@@ -122,7 +122,7 @@ class SoftmaxTruth(RowTruth):
             f"it needs {', or '.join(ways)}; for a pass or a fail, declare the kernel's depth and "
             'rescales under [arithmetic] (a serial loop\'s depth is "any")'
         )
-        offset = abs(self._x[places[0] // problem.width].max())
+        offset = abs(float(self._x[int(places[0]) // problem.width].max()))
         is_offset = not problem.epsilon and offset > passing.depth + _OFFSET
         return f"{advice}; {_BY_LOGSUMEXP}" if is_offset else advice
 

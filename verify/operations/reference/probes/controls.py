@@ -8,7 +8,7 @@ from numpy.linalg import norm
 from verify.checking.protocol.plan import NoProbes
 from verify.checking.protocol.problem import Result
 from verify.graph.symbols import working
-from verify.numerics.arrays import finite_or_zero
+from verify.numerics.arrays import finite_or_zero, host
 from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
 from verify.operations.reference.probes.uses import Uses
@@ -33,7 +33,7 @@ class Controls:
         """The probe, if it counts. Or else the like of it that suits the kernel, if any does."""
         if not tried or not tried.is_wrong:
             return tried
-        variants, variant = self._variants, tried.variant
+        variants, variant, tried = self._variants, tried.variant, _on_host(tried)
         uses = Uses(tried.problem.trace.graph, self._source.returned)
         if wide := self._with_wide_sums(variant, uses):
             return wide
@@ -86,7 +86,7 @@ class Controls:
         """Behind a flat softmax, even a wrong scale does little harm, so there it must pass."""
         if tried.verdict == "pass" or self._variants.uses.behind_logits or not tried.outputs:
             return tried.verdict == "pass"
-        pairs = zip(tried.outputs, _own_results(tried), strict=True)
+        pairs = zip(_on_host(tried).outputs, _own_results(tried), strict=True)
         return all(norm(y.values - own.values) < _MISCOUNT * norm(own.values) for y, own in pairs)
 
     def _keep(self, axis: Axis) -> None:
@@ -151,10 +151,14 @@ class Controls:
         return again is not None and again.hashes() == self._variants.case.hashes()
 
 
+def _on_host(tried: Tried) -> Tried:
+    return tried._replace(outputs=[y._replace(values=host(y.values)) for y in tried.outputs])
+
+
 def _own_results(tried: Tried) -> list[Result]:
     pairs = zip(tried.problem.trace.outputs, tried.problem.outputs, strict=True)
-    return [Result(y.own.reshape(spec.matrix), y.format) for y, spec in pairs]
+    return [Result(host(y.own).reshape(spec.matrix), y.format) for y, spec in pairs]
 
 
 def _are_equal(a: Result, b: Result) -> bool:
-    return np.array_equal(a.values, b.values, equal_nan=True)
+    return np.array_equal(host(a.values), b.values, equal_nan=True)

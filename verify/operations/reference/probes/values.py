@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify.checking.protocol.problem import Input
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, host
 from verify.operations.reference.probes.uses import MASKED, Uses
 
 Values = dict[str, Floats]
@@ -85,7 +85,7 @@ class Families:
     def __init__(self, inputs: Mapping[str, Input], indices: Values, uses: Uses) -> None:
         self._uses, self._formats = uses, {name: own.format for name, own in inputs.items()}
         self._indices = indices
-        given = {name: np.asarray(own.values) for name, own in inputs.items()}
+        given = {name: host(own.values) for name, own in inputs.items()}
         meaningful = tables(given)
         given = {
             name: x

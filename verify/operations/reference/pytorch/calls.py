@@ -26,7 +26,7 @@ from verify.operations.reference.pytorch.tensors import (
     format_of,
     require_plain,
     same_bits,
-    values_of,
+    values_there,
 )
 from verify.operations.reference.trace import Change
 from verify.text import counted
@@ -189,7 +189,7 @@ def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Res
             if (kind is INTEGER) == like.is_floating_point():
                 raise InputError(f"it is {tensor.dtype}, and the reference's is {like.dtype}")
             if tensor.numel():
-                values = values_of(tensor)
+                values = values_there(tensor)
                 found.append(Result(values.reshape(-1, *values.shape[-1:] or (1,)), kind))
         except InputError as error:
             raise WrongResult(f"gave {name} the wrong type: {error}") from None

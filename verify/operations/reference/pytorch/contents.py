@@ -26,6 +26,7 @@ from verify.operations.reference.pytorch.tensors import (
     require_plain,
     stored,
     values_of,
+    values_there,
 )
 from verify.operations.reference.trace import Guard
 
@@ -69,7 +70,7 @@ class Contents:
         self._blocks.setdefault(stored(tensor).untyped_storage(), None)
 
     def _leaf(self, name: str, tensor: Tensor) -> Symbol:
-        number = self.builder.input(name, values_of(tensor), format_of(tensor.dtype))
+        number = self.builder.input(name, values_there(tensor), format_of(tensor.dtype))
         return Symbol(self.builder, number, working(self.format_of(tensor.dtype)))
 
     def meet(self, tensor: Tensor) -> None:

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from verify.backends import exchange
 from verify.errors import InputError
-from verify.numerics.arrays import Floats, Indices
+from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices
 from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
 
 _ALIGNMENT = 256  # A copy keeps its address modulo so many bytes, since kernels choose paths by it.
 _GAP = 16  # Elements between rows. So many keep the alignment of each row.
+_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -63,8 +65,9 @@ def _indices_of(sparse: Tensor) -> list[Tensor]:
 def same_bits(now: Tensor, then: Tensor) -> bool:
     def parts(x: Tensor) -> list[Tensor]:
         own = [*_indices_of(x), stored(x)] if is_sparse(x) else [x.resolve_conj().resolve_neg()]
-        dense = (part.to(now.device).clone(memory_format=torch.contiguous_format) for part in own)
-        return [part.view(-1).view(torch.uint8) for part in dense]
+        dense = (part.to(now.device).contiguous() for part in own)
+        flat = (part.as_strided((part.numel(),), (1,)) for part in dense)
+        return [part.view(_BITS.get(part.element_size(), torch.uint8)) for part in flat]
 
     if (now.shape, now.dtype, now.layout) != (then.shape, then.dtype, then.layout):
         return False
@@ -90,6 +93,22 @@ def values_of(tensor: Tensor) -> Floats:
     if kind is INTEGER and np.abs(values).max(initial=0) > INTEGER.largest:
         raise InputError("integers beyond 2^53 are not covered")
     return values
+
+
+def values_there(tensor: Tensor) -> Floats:
+    """As `values_of`, but many floats on a GPU stay there, if CuPy can work on them."""
+    if not (_is_worth_keeping(tensor) and tensor.layout == torch.strided):
+        return values_of(tensor)
+    format_of(tensor.dtype)
+    wide = torch.Tensor.detach(tensor).to(
+        torch.float64, copy=True, memory_format=torch.contiguous_format
+    )
+    found: Floats = exchange.adopt(wide)[0]
+    return found
+
+
+def _is_worth_keeping(tensor: Tensor) -> bool:
+    return tensor.is_cuda and tensor.is_floating_point() and tensor.numel() >= WORTH_A_LAUNCH
 
 
 def require_plain(tensor: Tensor) -> None:

@@ -31,7 +31,7 @@ from verify.operations.reference.pytorch.tensors import (
     format_of,
     private_copy,
     same_bits,
-    values_of,
+    values_there,
 )
 from verify.operations.reference.pytorch.tracer import Tracer
 from verify.operations.reference.trace import Trace, TracedOutput
@@ -214,7 +214,7 @@ def _finished(
                 typed.append(name)
             kind = result or (widest if kind is FLOAT64 else kind)
         numbers.append(tracer(tensor).to(kind).number)
-        own, is_held = values_of(tensor), kind is format_of(tensor.dtype)
+        own, is_held = values_there(tensor), kind is format_of(tensor.dtype)
         outputs.append(TracedOutput(name, kind, own if is_held else kind.round(own)))
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")

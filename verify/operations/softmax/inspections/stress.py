@@ -35,7 +35,7 @@ class Stress:
         for n in range(INPUTS):
             changed = np.roll(x, n * (problem.width // 11 + 1), axis=1) * (1 - n / 16)
             stored = host(problem.storage.round(changed))
-            other = replace(problem, given_input=stored, is_stored=True)
+            other = replace(problem, values=stored, is_stored=True)
             self._truths.append(SoftmaxTruth(other, gpu))
             self._inputs.append(gpu.upload(stored.astype(problem.storage.dtype)))
 
