@@ -46,6 +46,8 @@ SOFTMAXES = {
     "the call": lambda x: x.softmax(-1),
     "written out": lambda x: normalised((x - x.amax(-1, keepdim=True).detach()).exp()),
     "with its maximum's gradient": lambda x: normalised((x - x.amax(-1, keepdim=True)).exp()),
+    "with a guarded maximum": lambda x: normalised((x - x.amax(-1, True).clamp(min=-9e3)).exp()),
+    "along another axis": lambda x: x.mT.contiguous().softmax(-2).mT,
     "by logsumexp": lambda x: (x - x.logsumexp(-1, keepdim=True)).exp(),
     "by its logarithm": lambda x: x.log_softmax(-1).exp(),
     "with a sink": lambda x: torch.cat([x, 0 * x[..., :1].detach() - 9e3], -1).softmax(-1)[
@@ -91,3 +93,55 @@ def test_a_product_may_be_stored_before_its_bias_only_if_the_result_has_16_bits(
     assert verify.check(narrow, in_parts, audit=False).verdict == "fail"
     problem = verify.Reference(lambda *args: wide(*(a.float() for a in args)), args)
     assert verify.check(problem, (x @ w).float() + b, audit=False).verdict == "fail"
+
+
+def test_a_product_may_be_stored_before_an_activation_unless_another_output_keeps_its_bits():
+    def wide(x, w, b):
+        return (x.float() @ w.float() + b.float()).relu()
+
+    x, w, b = args = [heavy(*n, dtype=torch.bfloat16) for n in ((40, 64), (64, 48), (48,))]
+    y = ((x @ w).float() + b).relu()
+    problem = verify.Reference(lambda *args: (args[0] > 0, wide(*args).bfloat16()), args)
+    verify.assert_accurate(problem, (x > 0, y.bfloat16()))
+    problem = verify.Reference(lambda *args: ((z := wide(*args)).bfloat16(), z), args)
+    assert verify.check(problem, (wide(*args).bfloat16(), y), audit=False).verdict == "fail"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_fused_loss_may_scale_its_stored_gradient(dtype):
+    def loss(x, labels):
+        return torch.nn.functional.cross_entropy(x.float(), labels)
+
+    x, labels = heavy(32, 512, dtype=dtype).clamp(-4, 4).requires_grad_(), torch.arange(32)
+    problem = verify.Reference(loss, (x, labels), backward=True)
+    (stored,), (cotangent,) = torch.autograd.grad(y := loss(x, labels), x), problem.cotangents
+    verify.assert_accurate(problem, [y, (stored.float() * cotangent).to(dtype)])
+    wrong = [y, (stored.float() * cotangent * 1.01).to(dtype)]
+    assert verify.check(problem, wrong, audit=False).verdict in ("fail", "suspect")
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize(("wide", "result"), [(torch.float64, None), (torch.float32, "bfloat16")])
+def test_autograd_may_round_a_wide_references_cotangent(wide, result, given):
+    args = [heavy(24, 24, dtype=torch.bfloat16, seed=n) for n in (0, 1)]
+    backward = heavy(24, 24, dtype=wide, seed=2) if given else True
+    keys = {"backward": backward, "result": result}
+    problem = verify.Reference(lambda a, b: a.to(wide) @ b.to(wide), args, **keys)
+    verify.assert_accurate(problem, torch.mm, probes=False)
+    assert given or problem.cotangents[0].dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("name", ["written out", "by logsumexp"])
+def test_wholly_masked_rows_hide_no_wrong_factor(name):
+    is_padding = torch.arange(64) >= 60
+
+    def reference(q, k, v):
+        logits = (q.float() @ k.float().mT / 8).masked_fill(is_padding[:, None] | is_padding, -1e9)
+        return (SOFTMAXES[name](logits) @ v.float()).to(q.dtype)
+
+    def wrong(q, k, v):
+        return reference(q, k, v + (v - v.detach()) / 20)
+
+    args = [heavy(2, 64, 64, dtype=torch.bfloat16, seed=n).clamp(-2, 2) for n in range(3)]
+    found = verify.check(verify.Reference(reference, args, backward=True), wrong, probes=False)
+    assert found.outputs[-1].verdict != "pass"

@@ -38,12 +38,13 @@ _OVERSTATED, _MOST = 1 / 64, 8
 _CALIBRATED = 1 / 2  # Of such deviations. Runs would show at least so much.
 _UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
 _BLURRED = 1 / 16
+_PLAIN_FACTOR, _MANY = 1 / 64, 1024
 _NO_LIMIT = (
     "at some elements neither limit is finite, since a divisor may round to zero or errors grow "
     "without bound; change the input, or check a part of the computation"
 )
 _FACTOR = (
-    "it is off by a common factor that spoils half its digits, though rounding could explain that; "
+    "it is off by a large common factor, though rounding could explain that; "
     "use a wider type, or an input whose terms cancel less"
 )
 _LARGE = (
@@ -220,6 +221,8 @@ class Expectation:
         pairs = [_apart(output, high, radius)]
         whole, nearest = size(pairs[0][1]), size(pairs[0][0]) - slack
         near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
+        if output.size >= _MANY:  # Among so many elements, noise does not look like a factor.
+            near = min(near, whole * max(_PLAIN_FACTOR, 4 * max(model.unit, result.unit)))
         if nearest > min(near, whole * _BLURRED) and self._own is not None:
             pairs.append(_apart(output, self._scaled(self._own), None))
             nearest = min(nearest, size(pairs[1][0]) - slack)

@@ -101,7 +101,7 @@ def _scale(step: Step, result: Floats, terms: Floats) -> Floats:
 
     A softmax may do that with its shift, as exp2(x c - m c) does, but not with a mask's size.
     """
-    if "shift" in step.follows:
+    if "shift" in step.follows or "max" in step.follows:
         return np.maximum(result, np.minimum(terms, _LARGEST_SHIFT))
     return result if _is_lone(step) else terms
 

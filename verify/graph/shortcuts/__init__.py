@@ -2,14 +2,13 @@
 
 from verify.graph.nodes import Graph
 from verify.graph.shortcuts.attention import saving_logsumexp, scaling_queries, summing_outputs
-from verify.graph.shortcuts.stores import reading_outputs, storing_products
+from verify.graph.shortcuts.stores import reading_outputs, storing_gradients, storing_products
 
 
-def with_shortcuts(graph: Graph, is_narrow: bool, returned: int | None) -> Graph:
-    """`is_narrow` says that the result has at most 16 bits. Gradients follow the first `returned`
-    outputs, unless that is None."""
-    if is_narrow:
-        graph = storing_products(scaling_queries(graph))
-    if returned is None:
+def with_shortcuts(graph: Graph, count: int, is_narrow: bool, has_gradients: bool) -> Graph:
+    """The function returns the first outputs. `is_narrow` says that one has at most 16 bits."""
+    graph = storing_products(scaling_queries(graph) if is_narrow else graph, count)
+    if not has_gradients:
         return graph
-    return saving_logsumexp(reading_outputs(summing_outputs(graph, returned), returned))
+    graph = reading_outputs(summing_outputs(graph, count), count)
+    return storing_gradients(saving_logsumexp(graph), count)

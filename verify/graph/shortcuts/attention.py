@@ -1,43 +1,51 @@
 """The roundings of fused attention."""
 
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from verify.graph.nodes import Graph, Node
+from verify.graph.nodes import Graph, Node, Shape
 from verify.graph.shortcuts.copies import NARROW, Copy, reading
 
 _SCALINGS = ("view", "update", "cast", "negate", "where", "multiply", "divide")
 _TO_LOGITS = (*_SCALINGS, "add", "tanh")
+_TO_MAXIMA = (*_TO_LOGITS, "shift", "maximum")
 
 
 class _Softmax(NamedTuple):
     total: int  # The node of its sums.
-    top: int  # That of its maxima.
+    top: int | None  # That of its maxima, if it subtracts them.
     products: list[tuple[int, bool]]  # Those that make its logits, and whether each is then scaled.
 
 
-def _attentions(graph: Graph) -> Iterator[_Softmax]:
-    """Each softmax of a product."""
+class Weighing(NamedTuple):
+    """A product of attention's weights with its values."""
+
+    number: int
+    side: int  # Which operand has the weights.
+    cast: Node  # Theirs, to 16 bits.
+
+
+def _softmaxes(graph: Graph) -> Iterator[_Softmax]:
+    """Each sum of exponentials."""
     nodes, is_data = graph.nodes, graph.from_inputs()
-
-    def behind(number: int) -> int:
-        return graph.behind(number, "view", "cast", "negate", "shift")
-
     for number, node in enumerate(nodes):
-        if node.primitive != "sum" or nodes[terms := behind(node.operands[0])].primitive != "exp":
+        if node.primitive != "sum":
             continue
-        *logits, top = nodes[behind(nodes[terms].operands[0])].operands or (number,)
-        is_shifted = nodes[top := behind(top)].primitive == "max" and nodes[top].shape == node.shape
-        if is_shifted and (products := list(_products_behind(graph, logits, is_data))):
-            yield _Softmax(number, top, products)
+        terms = nodes[graph.behind(node.operands[0], "view", "cast", "negate")]
+        if terms.primitive == "exp":
+            behind = _behind(graph, terms.operands[0], _TO_MAXIMA)
+            tops = [
+                n for n in behind if (nodes[n].primitive, nodes[n].shape) == ("max", node.shape)
+            ]
+            products = list(_products_behind(graph, terms.operands[0], is_data))
+            yield _Softmax(number, max(tops, default=None), products)
 
 
-def _products_behind(
-    graph: Graph, logits: list[int], is_data: set[int]
-) -> Iterator[tuple[int, bool]]:
+def _products_behind(graph: Graph, logits: int, is_data: set[int]) -> Iterator[tuple[int, bool]]:
     """Those that make the logits, each with whether a constant scales it on the way."""
-    pending = [(own, False) for own in logits]
+    pending = [(logits, False)]
     seen = set(pending)
     while pending:
         number, is_scaled = pending.pop()
@@ -50,32 +58,35 @@ def _products_behind(
             seen |= found
 
 
-def _scaled(graph: Graph, number: int) -> set[int]:
-    """This node, and all that reach it by moves, masks and factors alone."""
+def _behind(graph: Graph, number: int, primitives: Collection[str]) -> set[int]:
+    """This node, and all that reach it through such steps alone."""
     found, pending = {number}, [number]
     while pending:
-        if (node := graph.nodes[pending.pop()]).primitive in _SCALINGS:
+        if (node := graph.nodes[pending.pop()]).primitive in primitives:
             pending += set(node.operands) - found
             found.update(node.operands)
     return found
 
 
-def weighings_of(graph: Graph, forward: Iterable[int]) -> Iterator[tuple[int, Node]]:
-    """Each product of attention's weights with its values, and the weights' cast to 16 bits."""
-    nodes = graph.nodes
-    rows = {nodes[own.total].size for own in _attentions(graph)}
-    for number in forward if rows else ():
-        if (node := nodes[number]).primitive == "matmul" and node.size // node.shape[-1] in rows:
-            cast = nodes[graph.behind(node.operands[0], "view")]
-            steps = {nodes[own].primitive for own in _scaled(graph, node.operands[0])}
+def _rows(graph: Graph) -> set[int]:
+    return {graph.nodes[own.total].size for own in _softmaxes(graph)}
+
+
+def weighings_of(graph: Graph, forward: Iterable[int]) -> Iterator[Weighing]:
+    nodes, rows = graph.nodes, _rows(graph)
+    for number, side in itertools.product(forward if rows else (), (0, 1)):
+        node = nodes[number]
+        if node.primitive == "matmul" and node.size // node.shape[-1 - side] in rows:
+            cast = nodes[graph.behind(weights := node.operands[side], "view")]
+            steps = {nodes[own].primitive for own in _behind(graph, weights, _SCALINGS)}
             if cast.primitive == "cast" and cast.format in NARROW and "exp" in steps:
-                yield number, cast
+                yield Weighing(number, side, cast)
 
 
 def scaling_queries(graph: Graph) -> Graph:
     """Attention with a 16-bit result may fold its scale into its queries, and round them again."""
     nodes, kinds = graph.nodes, dict[int, str | None]()
-    for number, is_scaled in (pair for own in _attentions(graph) for pair in own.products):
+    for number, is_scaled in (pair for own in _softmaxes(graph) for pair in own.products):
         query = nodes[nodes[number].operands[0]]
         while query.format is None and query.operands:
             query = nodes[query.operands[0]]
@@ -100,7 +111,11 @@ def saving_logsumexp(graph: Graph) -> Graph:
     multiplied by exp(m - m), which is 1.
     """
     nodes = graph.nodes
-    maxima = {own.total: own.top for own in _attentions(graph) if len(nodes[own.top].shape) > 2}
+    maxima = {
+        total: top
+        for total, top, products in _softmaxes(graph)
+        if products and top and len(nodes[top].shape) > 2
+    }
     copy, totals = Copy(graph), dict[int, int]()
 
     def read(number: int) -> int:
@@ -124,18 +139,22 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
     to write it, dP gains the row sums of dO (rounded O - O) on its way to such a sum. They are 0.
     """
     nodes, forward = graph.nodes, set(graph.needed(graph.outputs[:count]))
+
+    def key(product: Node, side: int, shape: Shape) -> tuple[int, int, Shape]:
+        return side, graph.behind(product.operands[1 - side], "view", "cast"), shape
+
     weighings = {
-        (graph.behind(nodes[own].operands[1], "view", "cast"), nodes[own].shape): (own, cast.format)
-        for own, cast in weighings_of(graph, sorted(forward))
+        key(nodes[own.number], own.side, nodes[own.number].shape): own
+        for own in weighings_of(graph, sorted(forward))
     }
-    copy, sources, reached = Copy(graph), dict[int, tuple[int, str | None]](), set[int]()
+    copy, sources, reached = Copy(graph), dict[int, Weighing](), set[int]()
     for number, node in enumerate(nodes if weighings else ()):
         if node.primitive == "matmul" and number not in forward:
-            d_output, values = node.operands[:2]
-            found = weighings.get((graph.behind(values, "view", "cast"), nodes[d_output].shape))
-            if found and values != nodes[found[0]].operands[1]:  # They are transposed.
-                sources[number] = found
-                reached.add(number)
+            for side in (0, 1):  # dO is in the weights' place, and the values are transposed.
+                own = weighings.get(key(node, side, nodes[node.operands[side]].shape))
+                if own and node.operands[1 - side] != nodes[own.number].operands[1 - side]:
+                    sources[number] = own
+                    reached.add(number)
         elif node.primitive in (*_SCALINGS, "add") and reached.intersection(node.operands):
             reached.add(number)
 
@@ -146,15 +165,23 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
             return copy.numbers[number]
         if number not in sources:
             return copy.add(reading(node, read))
-        (output, stored), d_output, kind = sources[number], node.operands[0], node.format
-        exact = copy.add(Node("negate", (copy.numbers[output],), shape := nodes[output].shape))
-        error = copy.add(Node("add", (copy.cast(output, stored), exact), shape, kind))
-        terms = copy.add(Node("multiply", (copy.numbers[d_output], error), shape, kind))
-        total = copy.add(Node("sum", (terms,), (*shape[:-1], 1), kind, (len(shape) - 1,)))
+        (output, side, cast), kind = sources[number], node.format
+        shape, d_output = nodes[output].shape, copy.numbers[node.operands[side]]
+        exact = copy.add(Node("negate", (copy.numbers[output],), shape))
+        error = copy.add(Node("add", (copy.cast(output, cast.format), exact), shape, kind))
+        terms, axis = (
+            copy.add(Node("multiply", (d_output, error), shape, kind)),
+            len(shape) - 1 - side,
+        )
+        total = copy.add(
+            Node("sum", (terms,), (*shape[:axis], 1, *shape[axis + 1 :]), kind, (axis,))
+        )
         return copy.add(Node("add", (copy.numbers[number], total), node.shape, kind))
 
+    rows = _rows(graph) if sources else set()
+
     def changed(_: int, node: Node) -> Node:
-        is_of_rows = node.primitive == "sum" and node.options == (len(node.shape) - 1,)
+        is_of_rows = node.primitive == "sum" and node.size in rows
         return reading(node, read) if is_of_rows else copy.plain(node)
 
     return copy.made(changed) if sources else graph

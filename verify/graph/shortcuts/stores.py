@@ -1,45 +1,82 @@
 """The roundings of values that a kernel stores in 16 bits, and reads again."""
 
-from verify.graph.nodes import PRODUCTS, Graph, Node
+from verify.graph.nodes import FUNCTIONS, PRODUCTS, Graph, Node
 from verify.graph.shortcuts.attention import weighings_of
 from verify.graph.shortcuts.copies import NARROW, Copy, reading
 from verify.numerics.formats import FLOAT16
 
+_ELEMENTWISE = (
+    "view",
+    "negate",
+    "abs",
+    "add",
+    "multiply",
+    "divide",
+    "maximum",
+    "where",
+    "less",
+    "cast",
+    *FUNCTIONS,
+)
 
-def storing_products(graph: Graph) -> Graph:
-    """Where a 16-bit product and an addend are rounded to 16 bits, so may the product be first.
 
-    cuDNN adds a bias so, and cuBLAS does at some sizes.
+def storing_products(graph: Graph, count: int) -> Graph:
+    """A product of 16-bit numbers may be stored in 16 bits, if all that is made of it is too.
+
+    Only elementwise steps may lie between, as a bias and an activation do behind cuDNN. Among
+    gradients, which follow the first outputs, only an addition may.
     """
-    nodes, copy = graph.nodes, Copy(graph)
-
-    def is_product(number: int) -> bool:
-        node = nodes[graph.behind(number, "view")]
-        return node.primitive in PRODUCTS and node.options[0] == "16-bit"
-
-    casts = (node for node in nodes if node.primitive == "cast" and node.format in NARROW)
-    kinds = {graph.behind(node.operands[0], "view"): node.format for node in casts}
-    kinds = {
-        at: kind
-        for at, kind in kinds.items()
-        if (is_product(at) and len(nodes[at].operands) == 3)
-        or (nodes[at].primitive == "add" and any(map(is_product, nodes[at].operands)))
+    nodes, forward = graph.nodes, set(graph.needed(graph.outputs[:count]))
+    # For each node, the type that all its uses come to, or None if one of them keeps more bits.
+    kinds: dict[int, str | None] = dict.fromkeys(graph.outputs)
+    unstored = set[int]()
+    for number in reversed(range(len(nodes))):
+        node, kind = nodes[number], kinds.get(number)
+        if node.primitive == "cast" and node.format in NARROW:
+            kind = node.format
+        elif node.primitive not in (_ELEMENTWISE if number in forward else ("view", "add")):
+            kind = None
+        elif node.primitive != "view" or number in unstored:
+            unstored.update(node.operands)
+        for own in node.operands:
+            if number in forward or own not in forward:
+                kinds[own] = kind if kinds.get(own, kind) == kind else None
+    stored = {
+        number: kind
+        for number, kind in kinds.items()
+        if kind and nodes[number].primitive in PRODUCTS and nodes[number].options[0] == "16-bit"
+        if number in unstored or len(nodes[number].operands) == 3
     }
+    copy = Copy(graph)
 
     def changed(number: int, node: Node) -> Node:
-        if (kind := kinds.get(number)) is None:
+        if number not in stored:
             return copy.plain(node)
-        if node.primitive == "add":
-            terms = (
-                copy.cast(n, kind) if is_product(n) else copy.numbers[n] for n in node.operands
-            )
-            return node._replace(operands=tuple(terms))
-        *factors, addend = copy.plain(node).operands
-        product = copy.add(node._replace(operands=tuple(factors)))
-        stored = copy.add(Node("cast", (product,), node.shape, kind))
-        return Node("add", (stored, addend), node.shape, node.format)
+        a, b, *addend = copy.plain(node).operands
+        cast = Node("cast", (copy.add(node._replace(operands=(a, b))),), node.shape, stored[number])
+        return Node("add", (copy.add(cast), *addend), node.shape, node.format) if addend else cast
 
-    return copy.made(changed) if kinds else graph
+    return copy.made(changed) if stored else graph
+
+
+def storing_gradients(graph: Graph, count: int) -> Graph:
+    """A fused loss stores its gradient in the forward pass, and later scales it by the cotangent.
+
+    So a 16-bit gradient behind a logarithm is rounded twice, if it has more axes than the outputs.
+    """
+    nodes, copy = graph.nodes, Copy(graph)
+    rank = max(len(nodes[own].shape) for own in graph.outputs[:count])
+    is_loss = any(nodes[own].primitive == "log" for own in graph.needed(graph.outputs[:count]))
+    gradients = (own for own in graph.outputs[count:] if len(nodes[own].shape) > rank)
+    casts = {graph.behind(own, "view") for own in gradients if is_loss}
+    casts = {own for own in casts if nodes[own].primitive == "cast" and nodes[own].format in NARROW}
+
+    def changed(number: int, node: Node) -> Node:
+        if number not in casts:
+            return copy.plain(node)
+        return node._replace(operands=(copy.add(copy.plain(node)),))
+
+    return copy.made(changed) if casts else graph
 
 
 def reading_outputs(graph: Graph, count: int) -> Graph:
@@ -53,7 +90,7 @@ def reading_outputs(graph: Graph, count: int) -> Graph:
 
     forward = set(graph.needed(graph.outputs[:count]))
     lasts = [graph.nodes[viewed(number)] for number in graph.outputs[:count]]
-    lasts += [cast for _, cast in weighings_of(graph, forward) if cast.format == FLOAT16.name]
+    lasts += [own.cast for own in weighings_of(graph, forward) if own.cast.format == FLOAT16.name]
     stored = {
         viewed(node.operands[0]): node.format
         for node in lasts

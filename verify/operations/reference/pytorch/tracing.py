@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -67,12 +67,19 @@ def trace(
             default=FLOAT64,
         )
 
+        def kind_of(y: Tensor) -> Format:
+            """The type in which a kernel returns it."""
+            kind = format_of(y.dtype)
+            return kind if kind is INTEGER else result or (widest if kind is FLOAT64 else kind)
+
         def attempt(patience: float) -> Trace | None:
             tracer = Tracer(widest is FLOAT64, patience)
             try:
                 with while_tracing(), attributes_kept(function):
-                    found = traced_part(tracer, function, arguments, state, backward)
-                return None if tracer.is_counting else _finished(tracer, *found, result, widest)
+                    found = traced_part(tracer, function, arguments, state, backward, kind_of)
+                return (
+                    None if tracer.is_counting else _finished(tracer, *found, kind_of, bool(result))
+                )
             except Refusal as refusal:
                 raise InputError(f"the reference cannot be traced: {refusal}") from None
             finally:
@@ -100,6 +107,7 @@ def traced_part(
     arguments: Arguments,
     state: dict[str, Tensor],
     backward: Any,
+    kind_of: Callable[[Tensor], Format],
 ) -> tuple[Calls, dict[str, Tensor]]:
     """A refusal looks for the user's line below a function of this name."""
     if shared := state.keys() & arguments.tensors.keys():
@@ -128,9 +136,10 @@ def traced_part(
     made: dict[str, Tensor] = {}
     if backward is not False:
         cotangents = _cotangents(returned, backward)
-        for name, cotangent in zip(returned, cotangents, strict=True):
-            if cotangent is not None:
-                tracer.add_input(f"cotangent of {name}", cotangent)
+        for at, (name, y) in enumerate(returned.items()):
+            if (cotangent := cotangents[at]) is not None:
+                is_drawn = backward is True or isinstance(backward, Like)
+                cotangents[at] = _add_cotangent(tracer, name, cotangent, kind_of(y), is_drawn)
         captured = _named(function, tracer.captured_leaves())
         leaves = {name: (handed.leaves | own_state)[name] for name in requiring} | captured
         state = state | captured
@@ -142,6 +151,19 @@ def traced_part(
     is_on_gpu = any(own.is_cuda for own in (*handed.tensors.values(), *tensors.values()))
     shapes = (_shapes(returned), _shapes(tensors))
     return Calls(arguments, state, *shapes, changed, list(made), cotangents, is_on_gpu), tensors
+
+
+def _add_cotangent(tracer: Tracer, name: str, x: Tensor, kind: Format, is_drawn: bool) -> Tensor:
+    """Autograd rounds it to the type of a kernel's output, which may be narrower than ours."""
+    is_rounded = (
+        x.is_floating_point() and kind.itemsize > 1 and not kind.contains(format_of(x.dtype))
+    )
+    if is_rounded and (is_drawn or torch.equal(x.to(getattr(torch, kind.name)).to(x.dtype), x)):
+        x, is_rounded = x.to(getattr(torch, kind.name)), False
+    tracer.add_input(f"cotangent of {name}", x)
+    if is_rounded and x.numel():
+        tracer.write(x, tracer(x).to(kind))
+    return x
 
 
 def _named(function: Function, leaves: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -201,8 +223,8 @@ def _finished(
     tracer: Tracer,
     calls: Calls,
     tensors: Mapping[str, Tensor],
-    result: Format | None,
-    widest: Format,
+    kind_of: Callable[[Tensor], Format],
+    has_result: bool,
 ) -> Trace:
     numbers, outputs, typed = [], [], []
     for name, tensor in tensors.items():
@@ -210,17 +232,17 @@ def _finished(
             continue
         kind = format_of(tensor.dtype)
         if kind is not INTEGER and name in calls.returned:
-            if not result and (kind is not FLOAT64 or widest is FLOAT64):
-                typed.append(name)
-            kind = result or (widest if kind is FLOAT64 else kind)
+            typed += [name] if kind is kind_of(tensor) and not has_result else []
+            kind = kind_of(tensor)
         numbers.append(tracer(tensor).to(kind).number)
         own, is_held = values_there(tensor), kind is format_of(tensor.dtype)
         outputs.append(TracedOutput(name, kind, own if is_held else kind.round(own)))
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
-    count = sum(own.name in calls.returned for own in outputs) if calls.differentiated else None
-    graph = with_shortcuts(graph, outputs[0].format.itemsize <= 2, count)
+    count = sum(not own.name.startswith("gradient of ") for own in outputs)
+    is_narrow = any(own.format.itemsize <= 2 for own in outputs[:count])
+    graph = with_shortcuts(graph, count, is_narrow, bool(calls.differentiated))
     calls = replace(calls, typed=typed)
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 
