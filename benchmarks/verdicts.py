@@ -29,10 +29,10 @@ from torch import Tensor
 import verify
 from benchmarks.scoreboard import (
     elementwise,
-    late_products,
-    late_rows,
     layers,
     means,
+    more_products,
+    more_rows,
     products,
     rows,
 )
@@ -43,7 +43,7 @@ from verify.text import columns
 
 FAMILIES = {
     type(own).__name__: own
-    for part in (products, rows, elementwise, layers, means, late_products, late_rows)
+    for part in (products, rows, elementwise, layers, means, more_products, more_rows)
     for own in part.FAMILIES
 }
 TYPES = ("float32", "float16", "bfloat16")

@@ -1,4 +1,4 @@
-"""Products, convolutions and attention that were written after the judge's rules were frozen."""
+"""Further products, convolutions and attention."""
 
 import functools
 import math
@@ -9,13 +9,13 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.scoreboard.data import Draw
-from benchmarks.scoreboard.family import Kernel, LateFamily, wide, widened
+from benchmarks.scoreboard.family import Family, Kernel, wide, widened
 from benchmarks.scoreboard.flaws import NARROW_STEP, OF_A_STORE, OF_A_SUM, Flaw
 
 _USUAL = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP)
 
 
-class Adapter(LateFamily):
+class Adapter(Family):
     """A product, and one of low rank beside it."""
 
     faults = (*_USUAL, "a scale that is left out", "a frozen first factor")
@@ -39,7 +39,7 @@ class Adapter(LateFamily):
         return flaw.store(flaw.product(flaw.step(x), flaw.step(w)) + low)
 
 
-class TransposedConvolution(LateFamily):
+class TransposedConvolution(Family):
     faults = (*_USUAL, "a filter that is not flipped")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -68,7 +68,7 @@ def _upward(x: Tensor, w: Tensor) -> Tensor:
     return F.conv_transpose2d(x, w, stride=2, padding=1)
 
 
-class DilatedConvolution(LateFamily):
+class DilatedConvolution(Family):
     faults = (*_USUAL, "a dilation of 2 for 3", "a bias without its last channel")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -97,7 +97,7 @@ def _dilated(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
     return F.conv1d(x, w, b, dilation=3)
 
 
-class CrossAttention(LateFamily):
+class CrossAttention(Family):
     """With more keys than queries, and a bias by distance."""
 
     faults = (*_USUAL, "a bias that is scaled too", "a denominator with a 1 in it")
@@ -137,7 +137,7 @@ def _bias(q: Tensor, k: Tensor) -> Tensor:
     return ((rows[:, None] - columns).abs() / -16).to(q.dtype)
 
 
-class LinearLoss(LateFamily):
+class LinearLoss(Family):
     """A product, and each row's cross-entropy."""
 
     faults = (*_USUAL, "logits capped at 15")

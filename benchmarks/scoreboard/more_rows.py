@@ -1,17 +1,17 @@
-"""Norms, losses and other steps that were written after the judge's rules were frozen."""
+"""Further norms, losses and other steps."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.scoreboard.data import Draw
-from benchmarks.scoreboard.family import Kernel, LateFamily, liger, wide, widened
+from benchmarks.scoreboard.family import Family, Kernel, liger, wide, widened
 from benchmarks.scoreboard.flaws import NARROW_STEP, OF_A_STORE, OF_A_SUM, Flaw
 
 _USUAL, _EPSILON = (*OF_A_SUM, *OF_A_STORE, NARROW_STEP), 1e-5
 
 
-class ResidualNorm(LateFamily):
+class ResidualNorm(Family):
     faults = (*_USUAL, "a residual without gradient", "a mean that is subtracted")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -35,7 +35,7 @@ class ResidualNorm(LateFamily):
         return flaw.store(h / flaw.step((flaw.sum(h * h) / h.shape[-1] + _EPSILON).sqrt()) * w)
 
 
-class UnitRows(LateFamily):
+class UnitRows(Family):
     faults = (*_USUAL, "an epsilon under the root")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -52,7 +52,7 @@ class UnitRows(LateFamily):
         return flaw.store(x * flaw.step(squares.rsqrt()))
 
 
-class BinaryLoss(LateFamily):
+class BinaryLoss(Family):
     """Each row's mean."""
 
     faults = (*_USUAL, "probabilities clipped at 1e-4")
@@ -76,7 +76,7 @@ class BinaryLoss(LateFamily):
         return flaw.store(flaw.sum(terms)[:, 0] / logits.shape[-1])
 
 
-class EmbeddingBag(LateFamily):
+class EmbeddingBag(Family):
     faults = (*_USUAL, "an index off by one")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -99,7 +99,7 @@ class EmbeddingBag(LateFamily):
         return flaw.store(flaw.sum(F.embedding(ids, flaw.step(table)).mT)[..., 0])
 
 
-class Mish(LateFamily):
+class Mish(Family):
     faults = (*OF_A_STORE, NARROW_STEP, "a softplus that ends at 5", "zero below -6")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -116,7 +116,7 @@ class Mish(LateFamily):
         return flaw.store(x * flaw.step(gate * (x > -6) if flaw("zero below -6") else gate))
 
 
-class Upsampling(LateFamily):
+class Upsampling(Family):
     faults = (*OF_A_STORE, NARROW_STEP, "aligned corners", "zeros beyond the edge")
 
     def arguments(self, draw: Draw) -> tuple[Tensor, ...]:
@@ -147,7 +147,7 @@ def _bilinear(x: Tensor, align: bool = False) -> Tensor:
     return found
 
 
-class AdamStep(LateFamily):
+class AdamStep(Family):
     faults = (*OF_A_STORE, NARROW_STEP, "no correction of the mean", "a decay in the gradient")
     backward = False
 
