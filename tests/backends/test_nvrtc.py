@@ -32,6 +32,7 @@ PLAIN = {
     "selftest.cu": [0],
     "largest.cu": [0],
     "copy.cu": [0],
+    "filter/limits.cu": [0],
     "rows.cu": [24, 53],
     "widen.cu": [8, 11, 24],
 }  # By precision.

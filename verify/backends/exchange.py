@@ -181,6 +181,32 @@ def _from_gpu(value: Any) -> tuple[DeviceArray, bool]:
     return array if stays else array.get(), exporter.relabelled
 
 
+def csr_parts(value: Any) -> tuple[Any, ...] | None:
+    """The three arrays of a CSR matrix of SciPy, CuPy or PyTorch, in that library."""
+    library = library_of(value)
+    if library == "torch" and value.layout == sys.modules["torch"].sparse_csr:
+        return value.detach().values(), value.col_indices(), value.crow_indices()
+    if (library == "cupy" or scipy.sparse.issparse(value)) and getattr(
+        value, "format", ""
+    ) == "csr":
+        return value.data, value.indices, value.indptr
+    return None
+
+
+def copy_of(array: Any) -> Any:
+    return array.clone() if library_of(array) == "torch" else array.copy()
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    """Two arrays of one library."""
+    if (a.shape, a.dtype, a.device) != (b.shape, b.dtype, b.device):
+        return False
+    if library_of(a) == "torch":
+        return bool(sys.modules["torch"].equal(a, b))
+    bits = f"u{min(a.itemsize, 8)}"  # As floats, CuPy would take subnormal numbers for zero.
+    return bool((a.ravel().view(bits) == b.ravel().view(bits)).all())
+
+
 def sparse_to_scipy(value: Any) -> Any:
     """A sparse matrix of CuPy, PyTorch or JAX as one of SciPy. Anything else is left alone.
 

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from verify.backends.base import Backend, Launch
 from verify.numerics.arrays import DeviceArray, host
+from verify.numerics.kept import kept_beside
 
 _BAND = 4096  # Bytes on each side; this keeps the allocator's alignment.
 # All ones is a NaN as a float of any width, and -1 as an index: a stray read spoils the result.
@@ -33,6 +34,17 @@ class Memory:
     ) -> DeviceArray:
         """Storage that the kernel must write before it reads."""
         return self.backend.xp.ndarray(shape, dtype)
+
+
+class Resident(Memory):
+    """For inputs that never change. Each is copied to a GPU once, and stays while it lives."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        self._like = backend.xp.empty(0)
+
+    def input(self, name: str, array: NDArray[Any]) -> DeviceArray:
+        return self.backend.upload(kept_beside(array, self._like))
 
 
 class GuardedMemory(Memory):

@@ -35,7 +35,7 @@ def read_format(key: str, given: object) -> Format | None:
 
 
 def require_range(values: Floats, arithmetic: Arithmetic, what: str) -> None:
-    size = float(np.abs(values).max(initial=0.0))
+    size = float(np.abs(values).max()) if values.size else 0.0
     for kind in arithmetic.formats:
         if size > kind.largest:
             raise InputError(f"{what} reaches {size:.3g}, which is more than {kind.name} holds")

@@ -3,7 +3,7 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import scipy.sparse
@@ -22,8 +22,9 @@ from verify.io.npz import read_npz
 from verify.io.printed import as_printed
 from verify.io.safetensors import read_safetensors
 from verify.io.text import open_text
-from verify.numerics.arrays import Indices, Sparse
-from verify.numerics.formats import BFLOAT16, BFLOAT16_BITS, Format
+from verify.numerics.arrays import WORTH_A_LAUNCH, DeviceArray, Floats, Indices, Sparse
+from verify.numerics.formats import BFLOAT16, BFLOAT16_BITS, Format, format_of
+from verify.numerics.kept import table_of
 
 _MATRIX_MARKET = (".mtx", ".mm")
 _BINARY = (".npy", ".npz", ".mat", ".safetensors")
@@ -102,8 +103,33 @@ class Sources:
             array = as_printed(array, result)
         return array.T if array.shape == (1, rows) and _suffix(path) != ".npy" else array
 
+    def array_there(
+        self, value: object, rows: int, storage: Format | None
+    ) -> tuple[DeviceArray, Format]:
+        """As `array`, with its type. But many floats on a GPU stay there, for `widened`."""
+        if exchange.is_array(value) and exchange.is_on_gpu(value):
+            array, kind = exchange.adopt(value)
+            if (
+                not isinstance(array, np.ndarray)
+                and WORTH_A_LAUNCH <= array.size <= limits.ELEMENTS
+            ):
+                return array, kind
+        return (stored := self.array(value, rows, storage)), format_of(stored)
+
     def matrix(self, value: object, like: "Sparse | None" = None) -> Matrix:
-        """A square matrix. An edge list takes its ids from `like`, the matrix read before it."""
+        """A square matrix. An edge list takes its ids from `like`, the matrix read before it.
+
+        A CSR matrix that has not changed since it was last read gives the very same result.
+        """
+        if (parts := exchange.csr_parts(value)) is None:
+            return self._matrix(value, like)
+        table, shape = table_of(value), tuple(cast(Any, value).shape)
+        then, found = table.get(shape, ((), None))
+        if found is None or not all(map(exchange.are_equal, parts, then)):
+            table[shape] = _, found = list(map(exchange.copy_of, parts)), self._matrix(value, like)
+        return cast(Matrix, found)
+
+    def _matrix(self, value: object, like: "Sparse | None") -> Matrix:
         if scipy.sparse.issparse(value := exchange.sparse_to_scipy(value)):
             return _square(Entries.of(value))
         if not names_a_file(value):
@@ -151,6 +177,14 @@ class Sources:
         self._note(edges.describe(self._ids, undirected))
         tables.note_headings(table, self._note)
         return _square(entries)
+
+
+def widened(stored: DeviceArray, kind: Format) -> Floats:
+    """A copy in binary64, on the same device."""
+    if isinstance(stored, np.ndarray):
+        return npy.real_floats(stored)
+    found: Floats = exchange.widened(stored.reshape(-1, stored.shape[-1]), kind)
+    return found.reshape(stored.shape)
 
 
 def _suffix(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Array types, and the hash by which a certificate names an array."""
 
 import hashlib
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +47,11 @@ def host(array: DeviceArray) -> NDArray[Any]:
 def beside(array: DeviceArray, other: DeviceArray) -> DeviceArray:
     """The array, moved to the device that holds `other`."""
     return host(array) if isinstance(other, np.ndarray) else np.asarray(array, like=other)
+
+
+def generator_for(array: DeviceArray, seed: int) -> Any:
+    """Of random numbers on the array's device."""
+    return sys.modules[type(array).__module__.partition(".")[0]].random.default_rng(seed)
 
 
 def in_c_order(array: Floats) -> Floats:

@@ -12,10 +12,11 @@ from verify.backends.layout import Strides
 from verify.errors import InputError, unknown, within
 from verify.io.arithmetic import ArithmeticKeys, read_format, require_range
 from verify.io.keys import Keys, NonNegative, Positive, convert, exact, filled_list
-from verify.io.npy import finite_floats
-from verify.io.sources import Sources, names_a_file
-from verify.numerics.arrays import Floats
-from verify.numerics.formats import FLOAT64, Format, format_of
+from verify.io.npy import finite_floats, require_finite
+from verify.io.sources import Sources, names_a_file, widened
+from verify.numerics.arrays import Floats, Sparse
+from verify.numerics.formats import FLOAT64, Format
+from verify.numerics.kept import kept
 from verify.numerics.outward import LARGEST
 from verify.operations.filter import caps
 from verify.operations.filter.families import FAMILIES, PER_ROW, generate
@@ -91,7 +92,7 @@ def load(keys: FilterKeys, sources: Sources) -> Filter:
     graph = Graph(operator, transform) if transform else None
     if transform:
         with within("transform"):
-            operator = transformed(operator, transform, sources.notes.append)
+            operator = _transformed(operator, transform, sources)
 
     if direction is None and keys.theta is not None:
         raise InputError("'theta' needs a 'direction'")
@@ -104,13 +105,26 @@ def load(keys: FilterKeys, sources: Sources) -> Filter:
     return problem
 
 
+def _transformed(weights: Sparse, transform: Transform, sources: Sources) -> Sparse:
+    def make() -> tuple[Sparse, list[str]]:
+        notes = list[str]()
+        return transformed(weights, transform, notes.append), notes
+
+    operator, notes = kept(weights, transform, make)
+    sources.notes += notes
+    return operator
+
+
 def _check_limits(problem: Filter) -> None:
-    elements = problem.input.size * len(problem.outputs)
+    def largest() -> Floats:
+        return np.array([np.abs(problem.operator.data).max(initial=0.0)])
+
+    elements = problem.values.size * len(problem.outputs)
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
         numbers = {"a coefficient": problem.polynomial.words.high} if problem.stages else {}
     numbers |= {f"a coefficient of stage {n}": s.words.high for n, s in enumerate(problem.stages)}
-    numbers |= {"the input": problem.input, "the operator": problem.operator.data}
+    numbers |= {"the input": problem.values, "the operator": problem.kept("largest", largest)}
     if problem.direction is not None:
         if problem.direction.shape != problem.operator.shape:
             rows = problem.direction.shape[0]
@@ -168,7 +182,7 @@ def _input(
         _require_shape(rows, keys.channels)
         x = np.random.default_rng(keys.seed).normal(size=(rows, keys.channels))
         return storage.round(x), storage, None
-    stored = sources.array(value, rows, storage)
+    stored, given = sources.array_there(value, rows, storage)
     with sources.within(value):
         if stored.ndim not in (1, 2) or len(stored) != rows:
             raise InputError(
@@ -179,7 +193,7 @@ def _input(
         strides = sources.strides(value, stored)
         if strides and stored.ndim == 1:  # A function gets a vector as one column.
             strides = Strides((0, 1), (*strides.steps_for(stored.shape), 1), strides.offset)
-        return finite_floats(stored), storage or format_of(stored), strides
+        return require_finite(widened(stored, given)), storage or given, strides
 
 
 def _stages(keys: FilterKeys, channels: int, sources: Sources) -> list[Polynomial]:

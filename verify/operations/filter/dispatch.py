@@ -8,6 +8,7 @@ import numpy as np
 from verify.backends.base import Gpu, Launch
 from verify.backends.memory import Memory
 from verify.numerics.arrays import DeviceArray, Floats
+from verify.numerics.kept import kept
 from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.plan.units import interleaved, units_of
@@ -77,7 +78,9 @@ def by_steps(
 ) -> Run:
     channels, gpu = program.shape[1], cast(Gpu, memory.backend)
     lanes = 1 if channels % 2 else 2  # On an H100, two beat both one and four.
-    units, joins, part_rows = units_of(program.pattern.indptr)
+    units, joins, part_rows = kept(
+        program.pattern.indptr, "units", lambda: units_of(program.pattern.indptr)
+    )
     indptr, arrays = program.pattern.indptr, list[Any]((program.pattern.indices, *program.entries))
     if len(units):
         units, arrays = interleaved(units, arrays)

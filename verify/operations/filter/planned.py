@@ -54,8 +54,10 @@ class Planned(RecurrencePlan):
 
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
-        self.tile_costs = tile_costs_of(problem, self.decision.degree)
-        self.job = Job(problem, self.decision.degree, self.tile_costs.best(), self.decision)
+        key = (degree := self.decision.degree), problem.channels
+        self.tile_costs = problem.kept(("tiles", key), lambda: tile_costs_of(problem, degree))
+        schedule = problem.kept(("schedule", key), self.tile_costs.best)
+        self.job = Job(problem, degree, schedule, self.decision)
         self.record = record.record(self.decision, self.job.schedule)
 
     def headline(self) -> str:
@@ -95,7 +97,7 @@ class Planned(RecurrencePlan):
 
     def _truth_tiling(self) -> Tiling | None:
         """The tiles for the enclosure. With a direction it has another pattern, so it gets none."""
-        pays = self.problem.parts == 1 and self.problem.input.size >= _LEAST_TILED_TRUTH
+        pays = self.problem.parts == 1 and self.problem.values.size >= _LEAST_TILED_TRUTH
         return self.job.schedule.tiling if pays else None
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:

@@ -90,7 +90,7 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
     return replace(
         problem,
         operator=matrix(2),
-        given_input=problem.storage.round(numbers(size, channels)),
+        values=problem.storage.round(numbers(size, channels)),
         stages=(Polynomial.of([[list(map(Fraction, row)) for row in c] for c in terms]),),
         truncation=Fraction(0),
         direction=matrix(1) if has_derivative else None,
@@ -153,14 +153,14 @@ def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
             yield replace(problem, stages=(Polynomial.of(terms[:-1]),))
         for kept in _without_a_span(problem.channels):
             cut = Polynomial.of([c[np.ix_(kept, kept)] for c in terms])
-            yield replace(problem, given_input=problem.input[:, kept], stages=(cut,))
+            yield replace(problem, values=problem.input[:, kept], stages=(cut,))
     for kept in _without_a_span(size):
         operator, e = _restricted(problem.operator, kept), problem.direction
         direction = None if e is None else _restricted(e, kept)
         # A library may not take a matrix with no entries, which would be another failure.
         if operator.nnz and (direction is None or direction.nnz):
             yield replace(
-                problem, operator=operator, given_input=problem.input[kept], direction=direction
+                problem, operator=operator, values=problem.input[kept], direction=direction
             )
 
 

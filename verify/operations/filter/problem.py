@@ -1,22 +1,26 @@
 """A filter problem: exactly what is to be computed."""
 
 import functools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.backends.layout import Layout, Strides
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.io.listing import StoredMatrix
-from verify.numerics.arrays import Floats, Indices, Sparse, digest, sparse
-from verify.numerics.formats import Arithmetic, Cost, Format
+from verify.numerics.arrays import Floats, Indices, Sparse, digest, host, sparse
+from verify.numerics.formats import FLOAT64, Arithmetic, Cost, Format
+from verify.numerics.kept import kept
 from verify.numerics.outward import above, float_above
 from verify.numerics.words import split
 from verify.operations.filter.polynomial import Polynomial, compose
 
+T = TypeVar("T")
 Order: TypeAlias = Literal["horner-or-powers", "horner"]
 
 # The further roundings of a repeated entry: the truth's of its sum, a kernel's, and its underflow.
@@ -74,7 +78,8 @@ class AsStored(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Filter(Problem):
     operator: Sparse
-    given_input: Floats  # Rows by channels, or one channel as a vector.
+    # Rows by channels, or one channel as a vector. A large one stays on the GPU that it came from.
+    values: Floats
     stages: tuple[Polynomial, ...]
     truncation: Fraction = Fraction(0)
     direction: "Sparse | None" = None
@@ -87,6 +92,10 @@ class Filter(Problem):
     @property
     def storage(self) -> Format:
         return self.arithmetic.storage
+
+    @functools.cached_property
+    def given_input(self) -> Floats:
+        return host(self.values)
 
     @property
     def input(self) -> Floats:
@@ -109,7 +118,7 @@ class Filter(Problem):
 
     @functools.cached_property
     def outputs(self) -> list[OutputSpec]:
-        shape, is_vector = self.input.shape, self.given_input.ndim == 1
+        shape, is_vector = (self.rows, self.channels), self.values.ndim == 1
         return [
             OutputSpec(name, shape, self.arithmetic, theta=theta.text, is_vector=is_vector)
             for theta in self.thetas
@@ -118,20 +127,35 @@ class Filter(Problem):
 
     @property
     def aligned_input(self) -> Floats:
-        return self.input
+        return self.values.reshape(self.rows, -1)
 
     @property
     def rows(self) -> int:
-        return len(self.input)
+        return len(self.values)
 
     @property
     def channels(self) -> int:
-        return int(self.input.shape[1])
+        return self.values.size // self.rows
 
     @property
     def parts(self) -> int:
         """The outputs at each theta: the value, and with a direction the derivative."""
         return 1 if self.direction is None else 2
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What depends only on the operator, the arithmetic and the key. Later problems with the
+        same operator get it too."""
+        if self.direction is not None or self.has_repeats:
+            return make()
+        given = self.as_stored.operator is None, self.graph and self.graph.transform
+        return kept(self.operator, (key, given, self.arithmetic), make)
+
+    @functools.cached_property
+    def input_loss(self) -> Floats | None:
+        """As `Arithmetic.loss`, on the host."""
+        tiny = max(kind.tiny for kind in self.arithmetic.formats)
+        is_safe = self.arithmetic == Arithmetic() or not _has_small(self.values, tiny)
+        return None if is_safe else self.arithmetic.loss(self.input)
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
@@ -208,7 +232,8 @@ class Filter(Problem):
         They are of its factor from A or C, of its product, of the sum, and of X unless that is
         exact. A direction adds those of theta, of its product and of two more sums.
         """
-        stores = 7 if self.direction is not None else 3 if self.storage.holds(self.input) else 4
+        is_held = self.storage is FLOAT64 or _is_held(self.values, kind=self.storage)
+        stores = 7 if self.direction is not None else 3 if is_held else 4
         return stores + self.stores_of_repeats
 
     @property
@@ -263,6 +288,16 @@ class Filter(Problem):
     def notable_rows(self) -> list[int]:
         """The longest row."""
         return [int(np.diff(self.pencil.indptr).argmax())]
+
+
+@fused
+def _has_small(x: Floats, tiny: float) -> Any:
+    return ((x != 0) & (np.abs(x) <= tiny)).any()
+
+
+@fused
+def _is_held(x: Floats, *, kind: Format) -> Any:
+    return (kind.round(x) == x).all()
 
 
 def _lengths(matrix: Sparse, listing: StoredMatrix | None) -> Indices:

@@ -8,16 +8,15 @@ import msgspec
 import numpy as np
 
 from verify import limits
-from verify.backends import exchange
 from verify.backends.layout import Layout
 from verify.checking.case import CaseKeys
 from verify.errors import InputError, unknown, within
 from verify.io.arithmetic import ArithmeticKeys, read_format, require_range
 from verify.io.keys import Keys, NonNegative, Positive
-from verify.io.npy import real_floats, require_finite
-from verify.io.sources import Sources
-from verify.numerics.arrays import WORTH_A_LAUNCH, DeviceArray, Floats, host
-from verify.numerics.formats import FLOAT32, Format, format_of
+from verify.io.npy import require_finite
+from verify.io.sources import Sources, widened
+from verify.numerics.arrays import Floats
+from verify.numerics.formats import FLOAT32, Format
 from verify.operations.rowwise.families import Family
 from verify.operations.rowwise.problem import Depth, RowProblem
 
@@ -65,16 +64,16 @@ def read_rows(
         with within("input"):
             if np.ma.is_masked(keys.input):
                 raise InputError("the mask of a masked array is not read; fill it first")
-            stored, given = _stored(keys.input, sources, storage)
+            stored, given = sources.array_there(keys.input, 0, storage)
             with sources.within(keys.input):
                 _require_shape(stored.shape, layout)
-                x = checked(_widened(stored, given))
+                x = checked(widened(stored, given))
         storage = storage or given
         strides = None if keys.layout else sources.strides(keys.input, stored)
         is_stored = storage.contains(given) or storage.holds(x)
     arithmetic, depth = keys.arithmetic.read(storage), _depth(keys.arithmetic.depth, x.shape[-1])
     if not is_stored or not arithmetic.accumulate.contains(storage):
-        require_range(host(x[np.isfinite(x)]), arithmetic, "the input")
+        require_range(x[np.isfinite(x)], arithmetic, "the input")
     if not is_stored:
         sources.notes.append(
             f"the input is not all {storage.name}: the truth is of the values as given, and the "
@@ -82,21 +81,6 @@ def read_rows(
         )
     is_wider = not storage.contains(read_format("result", keys.result) or storage)
     return RowProblem(x, arithmetic, depth, layout, is_stored, strides, is_wider)
-
-
-def _stored(value: Any, sources: Sources, storage: Format | None) -> tuple[DeviceArray, Format]:
-    if exchange.is_array(value) and exchange.is_on_gpu(value):
-        array, kind = exchange.adopt(value)
-        if not isinstance(array, np.ndarray) and array.size >= WORTH_A_LAUNCH:
-            return array, kind
-    return (stored := sources.array(value, 0, storage)), format_of(stored)
-
-
-def _widened(stored: DeviceArray, kind: Format) -> Floats:
-    if isinstance(stored, np.ndarray):
-        return real_floats(stored)
-    found: Floats = exchange.widened(stored.reshape(-1, stored.shape[-1]), kind)
-    return found.reshape(stored.shape)
 
 
 def _require_shape(shape: tuple[int, ...], layout: Layout) -> None:

@@ -79,7 +79,7 @@ def _planned_for(job: Job, x: Floats) -> Decision:
 def with_input(problem: P, x: Floats) -> P:
     if not np.isfinite(x).all():
         raise InputError("an input that is not finite has no correctly rounded result")
-    return dataclasses.replace(problem, given_input=x)
+    return dataclasses.replace(problem, values=x)
 
 
 @default_modes()

@@ -56,7 +56,8 @@ def decide(problem: Filter) -> Decision:
         if len(problem.stages) > 1:
             ways.append([(s, coefficient_norms(s, problem.arithmetic)) for s in problem.stages])
         # A stage of zeros leaves a product of lower degree than the other stages.
-        bounds = bound_powers(problem, max(p.degree for way in ways for p, _ in way))
+        degree = max(p.degree for way in ways for p, _ in way)
+        bounds = problem.kept(("powers", degree), lambda: bound_powers(problem, degree))
         sizes, least = ways[0][0][1].signed, bounds.least()
 
         choices = [_choose(problem, growth, sizes) for growth in bounds.growths]

@@ -60,11 +60,12 @@ def execution_errors(
     problem: Filter, stages: Sequence[tuple[Polynomial, Norms]], powers: Objects, step: Objects
 ) -> Errors:
     """Bound the errors of the stages run in turn, to any degree and in any allowed order."""
-    x, longest = problem.input_norm.high, int(problem.roundings().max())
+    x = problem.input_norm.high
+    longest = problem.kept("most roundings", lambda: int(problem.roundings().max()))
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
-    each_element = root(Decimal(problem.input.size)) * each_part
+    each_element = root(Decimal(problem.values.size)) * each_part
     stored = each_element * Decimal(problem.arithmetic.underflow(problem.storage))
-    in_x, in_operator = problem.arithmetic.loss(problem.input), _operator_loss(problem)
+    in_x, in_operator = problem.input_loss, problem.kept("loss", lambda: _operator_loss(problem))
     size, encoding, rounding = pair(ONE), pair(), pair()
     underflow = pair(ZERO if in_x is None else frobenius(in_x).high)
     for polynomial, norms in stages:

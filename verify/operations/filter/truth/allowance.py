@@ -5,11 +5,12 @@ docs/allowance.md states the assumptions and gives the proof. Results are times 
 
 import math
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.numerics.arrays import Floats, Indices, sparse
+from verify.backends.fusion import fused
+from verify.numerics.arrays import Floats, Indices, beside, sparse
 from verify.numerics.jit import compiled, over_rows
 from verify.numerics.lanes import WIDTH, fma, item, load, splat, store
 from verify.numerics.outward import LARGEST, UNIT, above, float_above, two_to, upward
@@ -19,6 +20,7 @@ from verify.operations.filter.plan.underflow import underflow_charges
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.enclosure import shrinks, underflow_floor
+from verify.operations.filter.truth.launches import launch
 from verify.operations.filter.truth.system import System
 from verify.progress import track
 
@@ -38,17 +40,18 @@ class _Planes(NamedTuple):
     overflow: bool
 
 
-def allowance(problem: Filter, decision: Decision, system: System) -> Allowance:
-    scale, in_x = decision.scale, problem.arithmetic.loss(problem.input)
-    given = np.abs(problem.input), np.empty((0, problem.channels)) if in_x is None else in_x
+def allowance(problem: Filter, decision: Decision, system: System, x: Floats) -> Allowance:
+    """On the device that holds the input x."""
+    scale, in_x = decision.scale, problem.input_loss
+    given = np.abs(x), np.empty((0, problem.channels)) if in_x is None else beside(in_x, x)
     with np.errstate(over="ignore", invalid="ignore"), upward():
         magnitude, error, tail, overflow = _evaluate(
             problem, decision.degree, system, problem.polynomial, decision.scales[0], *given
         )
-        for part, rows in enumerate(np.split(tail, problem.parts)):
+        parts = zip(*(np.split(own, problem.parts) for own in (error, tail)), strict=True)
+        for part, (rows, of_tail) in enumerate(parts):
             in_norm = decision.tails[part, decision.degree] * problem.input_norm.high
-            np.fmin(rows, float_above(in_norm * two_to(scale)), out=rows)
-        error += tail
+            rows += np.fmin(of_tail, float_above(in_norm * two_to(scale)))
 
         if len(problem.stages) > 1:
             x, x_error = given
@@ -59,9 +62,20 @@ def allowance(problem: Filter, decision: Decision, system: System) -> Allowance:
             error = np.maximum(error, planes.error)
 
         # No stored answer can be asked to come closer than underflow allows.
-        error = above(error + math.ldexp(problem.arithmetic.underflow(problem.storage), scale) / 2)
-        error[np.isnan(error)] = np.inf
-    return Allowance(error, magnitude.copy(), overflow or not np.isfinite(error).all())
+        least = math.ldexp(problem.arithmetic.underflow(problem.storage), scale) / 2
+        error, is_unbounded = _finished(error, np.float64(least))
+    return Allowance(error, magnitude.copy(), overflow or is_unbounded)
+
+
+@fused
+def _finished(error: Floats, least: Any) -> tuple[Floats, Any]:
+    error = np.fmin(above(error + least), np.inf)
+    return error, (error == np.inf).any()
+
+
+@fused
+def _with_sums(error: Floats, magnitude: Floats, summed: Any, charge: Any) -> Floats:
+    return above(error + summed * (magnitude + error + charge))
 
 
 def _evaluate(
@@ -74,23 +88,30 @@ def _evaluate(
     x_error: Floats,
 ) -> _Planes:
     """Bound one polynomial, cut at `degree`, for an input of at most `x` +- `x_error`."""
-    largest = float(np.fmin(above(x.max() + x_error.max(initial=0.0)), LARGEST))
+    most = np.float64(float(x.max())) + (float(x_error.max()) if x_error.size else 0.0)
+    largest = float(np.fmin(above(cast(Floats, most)), LARGEST))
     charges = underflow_charges(problem, polynomial, Decimal(largest))
     coefficients = transposed(_coefficient_planes(problem, polynomial, scales, charges.live))
 
-    counts = problem.roundings()
-    costs = np.zeros((counts.max() + 1, 2))
-    for count in np.flatnonzero(np.bincount(counts)).tolist():
+    counts = problem.kept("roundings", lambda: problem.roundings().astype(np.int32))
+    distinct = problem.kept("their values", lambda: np.flatnonzero(np.bincount(counts)).tolist())
+    costs = np.zeros((distinct[-1] + 1, 2))
+    for count in distinct:
         costs[count] = list(map(float_above, problem.step_cost(count, polynomial)))
     floor, factors = 8 * underflow_floor(int(scales[0])), shrinks(scales)
     fixed = (system.indices, system.envelope, system.loss, counts, costs, x, x_error, floor)
-    state, out = (np.empty((3, len(counts), problem.channels)) for _ in range(2))
-    overflow = False
+    state, out = (np.empty_like(x, shape=(3, len(counts), problem.channels)) for _ in range(2))
+    overflow, flag, tables = False, np.zeros_like(x, shape=1), beside(coefficients, x)
     for k in track(range(polynomial.degree, -1, -1), "Deriving the allowance"):
         charge = float_above((charges.horner[k] + charges.powers[k]) * two_to(scales[k]))
         numbers = (charge, factors[k], _overflow_factor(problem, int(scales[k])))
-        varying = (coefficients[k], *numbers, state, out, k == polynomial.degree, k > degree)
-        overflow |= any(over_rows(_step, system.indptr, 2 * problem.channels, *fixed, *varying))
+        varying = (tables[k], *numbers, state, out, k == polynomial.degree, k > degree)
+        if isinstance(x, np.ndarray):
+            overflow |= any(over_rows(_step, system.indptr, 2 * problem.channels, *fixed, *varying))
+        else:
+            launch(
+                "allowance", out, len(x), polynomial.width, system.indptr, *fixed, *varying, flag
+            )
         state, out = out, state
     del out
 
@@ -98,24 +119,34 @@ def _evaluate(
     if problem.order == "horner-or-powers":
         summed, spread = problem.sum_cost(polynomial)
         charge = float_above((1 + summed) * spread * charges.anywhere * two_to(scales[0]))
-        overflow |= _powers_overflow(problem, system, polynomial.degree, largest, costs[counts, 0])
-        error = above(error + float_above(summed) * (magnitude + error + charge))
-    return _Planes(magnitude, error, tail, overflow)
+        overflow |= _powers_overflow(
+            problem, system, polynomial.degree, largest, costs[:, 0], counts
+        )
+        error = _with_sums(error, magnitude, *map(np.float64, (float_above(summed), charge)))
+    return _Planes(magnitude, error, tail, overflow or bool(flag.any()))
 
 
-def _powers_overflow(problem: Filter, system: System, degree: int, x: float, g: Floats) -> bool:
+def _powers_overflow(
+    problem: Filter, system: System, degree: int, x: float, costs: Floats, counts: Indices
+) -> bool:
     """Whether B^k X may pass the kernel's range, though small coefficients keep the result in it.
 
-    `x` bounds the input, and `g` each row's rounding. This only turns a fail into undecided.
+    `x` bounds the input, and `costs[counts]` each row's rounding. This only turns a fail into
+    undecided.
     """
-    operator = sparse(system.envelope, system.indices, system.indptr)
-    size, limit = np.full(len(g), x), problem.arithmetic.largest
+    limit = problem.arithmetic.largest
 
     def step(vector: Floats) -> Floats:
-        return (1 + g) * np.asarray(operator @ vector, np.float64)
+        operator = sparse(system.envelope, system.indices, system.indptr)
+        return (1 + costs[counts]) * np.asarray(operator @ vector, np.float64)
 
-    if x * step(np.ones(len(g))).max(initial=1.0) ** degree <= limit:
+    key = "growth", costs.tobytes()
+    if (
+        x * problem.kept(key, lambda: step(np.ones(len(counts))).max(initial=1.0)) ** degree
+        <= limit
+    ):
         return False
+    size = np.full(len(counts), x)
     for _ in range(degree):
         size = step(size)
         if not size.max() <= limit:

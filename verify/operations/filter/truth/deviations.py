@@ -4,17 +4,26 @@ It gives the error's shape alone, and is no bound. Trial runs give the scale.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.rounding import RMS
-from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.numerics.arrays import Floats, Indices, Sparse, beside
 from verify.numerics.jit import compiled, over_rows
 from verify.operations.filter.problem import Filter
+from verify.operations.filter.truth.launches import launch
 
 
 def deviations(
-    problem: Filter, matrix: Sparse, coefficients: Floats, delta: float, first: float, shift: float
+    problem: Filter,
+    x: Floats,
+    matrix: Sparse,
+    coefficients: Floats,
+    delta: float,
+    first: float,
+    shift: float,
 ) -> Floats:
     """Of Horner's or Clenshaw's rule with this matrix, on whose diagonal `shift` has cancelled.
 
@@ -22,23 +31,33 @@ def deviations(
     through the squared entries. In Clenshaw's that would grow exponentially, though errors do not,
     since those of two steps cancel. So there it is spread over the neighbours, and keeps its total.
     """
-    arithmetic, sizes = problem.arithmetic, (problem.input, coefficients)
+    arithmetic, sizes = problem.arithmetic, (x, coefficients)
     powers = [math.frexp(float(np.abs(own).max()))[1] for own in sizes]  # So squares stay in range.
     x, coefficients = (np.ldexp(own, -power) for own, power in zip(sizes, powers, strict=True))
-    y, older, variance = (np.zeros((matrix.shape[0], problem.channels)) for _ in range(3))
+    y = older = variance = np.zeros_like(x)
     lost = np.ldexp(max(map(arithmetic.underflow, arithmetic.formats)), -sum(powers)) ** 2 / 12
     units = (RMS * arithmetic.storage.unit) ** 2, (RMS * arithmetic.accumulate.unit) ** 2, lost
     for k in reversed(range(len(coefficients))):
-        c, total = coefficients[k], -delta * older
-        squares = np.square(total)
-        total[: len(x)] += x * c if len(c) == 1 else x @ c.T
-        squares[: len(x)] += np.square(x * c) if len(c) == 1 else np.square(x) @ np.square(c.T)
+        if len(c := coefficients[k]) == 1:
+            total, squares = _of_a_multiple(x, c[0, 0], older, np.float64(delta))
+        else:
+            total, c = -delta * older, beside(c.T, x)
+            total, squares = total + x @ c, np.square(total) + np.square(x) @ np.square(c)
         given = matrix.indices, matrix.data, y, variance, total, squares
-        rule = 1.0 if k else first, abs(delta), shift
-        over_rows(_step, matrix.indptr, 4 * problem.channels, *given, rule, units)
+        rule = 1.0 if k else first, abs(delta), shift, (1 + abs(delta)) ** -2
+        if isinstance(x, np.ndarray):
+            over_rows(_step, matrix.indptr, 4 * problem.channels, *given, rule, units)
+        else:
+            launch("deviations", x, matrix.indptr, *given, *map(float, (*rule, *units)))
         older, y, variance = y, total, squares
     found: Floats = np.ldexp(np.sqrt(np.fmin(variance, np.inf)), sum(powers))
     return found
+
+
+@fused
+def _of_a_multiple(x: Floats, c: Any, older: Floats, delta: Any) -> tuple[Floats, Floats]:
+    """The sum of a step's dense terms, and that of their squares."""
+    return x * c - delta * older, np.square(delta * older) + np.square(x * c)
 
 
 @compiled
@@ -52,7 +71,7 @@ def _step(
     variance: Floats,
     total: Floats,
     squares: Floats,
-    rule: tuple[float, float, float],
+    rule: tuple[float, float, float, float],
     units: tuple[float, float, float],
 ) -> None:
     """Adds the product to `total`, and turns the sum of its terms' squares into its variance.
@@ -60,8 +79,8 @@ def _step(
     A term is stored about three times: its entry, its factor and their product. The partial sums
     are those of a serial loop over shuffled terms.
     """
-    (factor, delta, shift), (stored, summed, lost) = rule, units
-    carried, share = np.empty(y.shape[1]), (1 + delta) ** -2
+    (factor, delta, shift, share), (stored, summed, lost) = rule, units
+    carried = np.empty(y.shape[1])
     for row in range(start, stop):
         carried[:], spread, count = 0.0, 0.0, indptr[row + 1] - indptr[row] + 1
         for entry in range(indptr[row], indptr[row + 1]):

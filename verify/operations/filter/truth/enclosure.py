@@ -58,7 +58,7 @@ def prepare_enclosure(
     `tiling` is of the system's pattern. It changes no bit.
     """
     balls, floor = program(problem, system, scales), underflow_floor(int(scales[0]))
-    return prepare_balls(balls, problem.input, floor, memory, tiling)
+    return prepare_balls(balls, problem.aligned_input, floor, memory, tiling)
 
 
 def prepare_balls(

@@ -5,11 +5,11 @@ import functools
 import numpy as np
 
 from verify.backends.base import Backend, Gpu
-from verify.backends.memory import Memory
+from verify.backends.memory import Resident
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
-from verify.numerics.arrays import Floats, Indices
+from verify.numerics.arrays import Floats, Indices, host
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
@@ -32,20 +32,24 @@ class FilterTruth(Truth):
     ) -> None:
         self._problem = problem = decision.problem
         self._decision, self._theta = decision, theta
-        shape = (problem.parts, *problem.input.shape)
-        stacked = functools.cache(lambda: system(problem, theta))
+        shape = (problem.parts, problem.rows, problem.channels)
+        stacked = functools.cache(lambda: problem.kept("system", lambda: system(problem, theta)))
+        # The limits are worked out where the input lies.
+        self._x = x = problem.aligned_input if isinstance(backend, Gpu) else problem.input
 
         def enclose() -> list[Floats]:
             scales = decision.scales[0]
-            return [prepare_enclosure(problem, stacked(), scales, Memory(backend), tiles)()]
+            return [prepare_enclosure(problem, stacked(), scales, Resident(backend), tiles)()]
 
         def allow() -> list[Floats]:
             terms = problem.magnitudes
             of_terms = system(terms, theta) if problem.has_repeats else stacked()
-            return list(map(np.asarray, allowance(terms, decision, of_terms)))
+            error, magnitude, overflows = allowance(terms, decision, of_terms, x)
+            return [error, magnitude, np.asarray(overflows)]
 
         self._cache = problem.usable(cache)
-        error, magnitude, overflows = self._cache.arrays(f"allowance at {theta.text}", allow)
+        keeper = self._cache if isinstance(x, np.ndarray) else NO_CACHE
+        error, magnitude, overflows = keeper.arrays(f"allowance at {theta.text}", allow)
         self._magnitude, errors = magnitude.reshape(shape), backend.upload(error.reshape(shape))
         # A GPU encloses in less time than a disk takes to read the result.
         keeper = NO_CACHE if isinstance(backend, Gpu) else self._cache
@@ -69,7 +73,15 @@ class FilterTruth(Truth):
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
         tails, scale = self._decision.tails, self._decision.scale
-        given = (self._problem, tails, scale, self._theta, rows, self._magnitude[:, rows], budget)
+        given = (
+            self._problem,
+            tails,
+            scale,
+            self._theta,
+            rows,
+            host(self._magnitude[:, rows]),
+            budget,
+        )
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
@@ -77,9 +89,8 @@ class FilterTruth(Truth):
     def trials(self) -> list[Deviations]:
         problem, degree = self._problem, self._decision.degree
         planned = problem.polynomial.words.high[: degree + 1]
-        return expected(
-            problem, self._theta, planned, Recurrence(), self._decision.tails[:, degree]
-        )
+        tails = self._decision.tails[:, degree]
+        return expected(problem, self._x, self._theta, planned, Recurrence(), tails)
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

@@ -14,10 +14,18 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from verify.checking.protocol.truth import Deviations
-from verify.numerics.arrays import Floats, Indices, Objects, Sparse, finite_or_zero, in_rows
-from verify.numerics.emulation import Emulation, scattered
+from verify.numerics.arrays import (
+    Floats,
+    Indices,
+    Objects,
+    Sparse,
+    finite_or_zero,
+    generator_for,
+    in_rows,
+)
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.deviations import deviations
+from verify.operations.filter.truth.emulation import Emulation, scattered
 
 _LONG_ROW = 64
 
@@ -39,12 +47,13 @@ class _Way(NamedTuple):
 
 
 def expected(
-    problem: Filter, theta: Theta, planned: Floats, rule: Recurrence, tails: Objects
+    problem: Filter, x: Floats, theta: Theta, planned: Floats, rule: Recurrence, tails: Objects
 ) -> list[Deviations]:
-    """For each part. `planned` has the coefficients up to the planned degree.
+    """For each part, on the device that holds the input x.
 
-    `tails` bound the rest, over the input's norm. A kernel may go on to any degree, so an error of
-    that norm is expected whatever its shape.
+    `planned` has the coefficients up to the planned degree, and `tails` bound the rest, over the
+    input's norm. A kernel may go on to any degree, so an error of that norm is expected whatever
+    its shape.
     """
     machine, wholes = Emulation(problem.arithmetic), [[planned]]
     if len(problem.stages) > 1:
@@ -52,25 +61,32 @@ def expected(
     ways = [_Way(stages) for stages in wholes]
     if problem.order != "horner":
         ways += [_Way(stages, is_forward=True) for stages in wholes]
-    if rule == Recurrence() and len(planned) > 2 and not _sums_integers(problem):
+    is_exact, start = _sums_integers(problem, x), functools.cache(lambda: _padded(problem, x))
+    if rule == Recurrence() and len(planned) > 2 and not is_exact:
         ways.append(_Way([planned], is_nested=True))
 
     @functools.lru_cache(1)
     def runs(number: int) -> list[Floats]:
         number, way = divmod(number, len(ways))
         with np.errstate(all="ignore"):
-            found = _Run(problem, theta, rule, machine, number, ways[way]).result()
-            if not _sums_integers(problem):  # Terms may cancel exactly in one order, and no other.
-                noise = np.random.default_rng(number).standard_normal(found.shape, np.float32)
+            # The input is scaled, so that even a tiny problem rounds differently in each run.
+            factor = 1.0 if is_exact else 1 - scattered(number) / 2
+            run = _Run(problem, theta, rule, machine, number, ways[way])
+            found = run.result(machine.stored(machine.stored(start()) * factor)) / factor
+            if not is_exact:  # Terms may cancel exactly in one order, and no other.
+                noise = generator_for(x, number).standard_normal(found.shape, dtype=np.float32)
                 found += noise * finite_or_zero(shape()) / 2
             return np.split(found, problem.parts)
 
     @functools.cache
     def shape() -> Floats:
-        matrix, shift = _matrix(problem, theta, rule, machine, 0), float(rule.centre / rule.divisor)
-        matrix.sum_duplicates()
+        matrix, shift = problem.kept(("summed", rule), summed), float(rule.centre / rule.divisor)
         with np.errstate(all="ignore"):
-            return deviations(problem, matrix, planned, rule.delta, rule.first, shift)
+            return deviations(problem, start(), matrix, planned, rule.delta, rule.first, shift)
+
+    def summed() -> Sparse:
+        (matrix := _matrix(problem, theta, rule, machine, 0)).sum_duplicates()
+        return matrix
 
     def of(part: int) -> Deviations:
         granted = np.full(problem.channels, float(tails[part] * problem.input_norm.high))
@@ -99,28 +115,24 @@ class _Run:
     ) -> None:
         self._problem, self._rule, self._machine = problem, rule, machine
         self._order, self._way = number, way
-        self._matrix = _matrix(problem, theta, rule, machine, number)
+        make = functools.partial(_matrix, problem, theta, rule, machine, number)
+        self._matrix = make() if number else problem.kept(("first run", rule), make)
 
-    def result(self) -> Floats:
-        """The input is scaled, so that even a tiny problem rounds differently in each run."""
-        problem, stored = self._problem, self._machine.stored
-        factor = 1.0 if _sums_integers(problem) else 1 - scattered(self._order) / 2
-        state = np.zeros((problem.parts * problem.rows, problem.channels))
-        state[: problem.rows] = stored(stored(problem.input) * factor)
+    def result(self, state: Floats) -> Floats:
         evaluate = self._forward if self._way.is_forward else self._backward
         for coefficients in self._way.stages:
-            state = evaluate(state, stored(coefficients))
-        return state / factor
+            state = evaluate(state, self._machine.stored(coefficients))
+        return state
 
     def _step(self, start: Floats, y: Floats, older: Floats, is_first: bool) -> Floats:
         machine, (_, _, delta, first, _) = self._machine, self._rule
-        start = machine.stored(start - machine.stored(delta * older)) if delta else start
+        start = machine.plus_multiple(start, older, -delta) if delta else start
         return machine.plus_product(start, self._matrix, y * first if is_first else y, self._order)
 
     def _plus_term(self, total: Floats, x: Floats, c: Floats) -> Floats:
         machine = self._machine
         if len(c) == 1:
-            return machine.stored(total + machine.stored(x * c))
+            return machine.plus_multiple(total, x, c[0, 0])
         return machine.plus_product(total.T, csr_array(c), x.T, self._order).T
 
     def _backward(self, x: Floats, coefficients: Floats) -> Floats:
@@ -141,11 +153,22 @@ class _Run:
         return total
 
 
-def _sums_integers(problem: Filter) -> bool:
+def _padded(problem: Filter, x: Floats) -> Floats:
+    return x if problem.parts == 1 else np.concatenate([x, np.zeros_like(x)])
+
+
+def _sums_integers(problem: Filter, x: Floats) -> bool:
     """Long sums of integers are exact, but once scaled they would drift as no kernel's do."""
-    operands = (problem.input, problem.operator.data)
-    is_long = np.diff(problem.operator.indptr).max() > _LONG_ROW
-    return bool(is_long and all((np.rint(values) == values).all() for values in operands))
+
+    def are_whole(values: Floats) -> bool:
+        return bool((np.rint(values) == values).all())
+
+    def has_such_sums() -> bool:
+        return np.diff(problem.operator.indptr).max() > _LONG_ROW and are_whole(
+            problem.operator.data
+        )
+
+    return problem.kept("long sums of integers", has_such_sums) and are_whole(x)
 
 
 def _matrix(

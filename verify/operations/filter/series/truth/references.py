@@ -75,7 +75,9 @@ class SeriesTruth(Truth):
         ends, degree = basis.interval if problem.basis else None, decision.degree
         rule = Recurrence(basis.centre, basis.scale / 2, float(basis.delta), 0.5, ends)
         planned = decision.whole.polynomial.words.high[: degree + 1]
-        return expected(problem, self._theta, planned, rule, decision.tails[:, degree])
+        return expected(
+            problem, problem.input, self._theta, planned, rule, decision.tails[:, degree]
+        )
 
     def baseline(self) -> list[Floats]:
         name = f"baseline at {self._theta.text}"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from verify.numerics.emulation import Emulation
 from verify.numerics.formats import FLOAT16, FLOAT32, FORMATS, Arithmetic
+from verify.operations.filter.truth.emulation import Emulation
 
 
 @pytest.mark.parametrize("kind", FORMATS.values())

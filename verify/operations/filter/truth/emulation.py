@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from verify.numerics.arrays import Floats, Indices, Sparse
+from verify.backends.fusion import fused
+from verify.numerics.arrays import Floats, Indices, Sparse, in_c_order
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.jit import compiled, inlined, over_rows
+from verify.operations.filter.truth.launches import launch
 
 _EXPONENT_BITS = 0x7FF << 52
 _GOLDEN = (5**0.5 - 1) / 2
@@ -33,18 +35,25 @@ class Emulation:
 
         self._storage, self._sums = rounding(arithmetic.storage), rounding(arithmetic.accumulate)
 
-    def stored(self, values: Floats | float) -> Floats:
-        return _each_rounded(np.ravel(values), self._storage).reshape(np.shape(values))
+    def stored(self, values: Any) -> Floats:
+        return _stored(np.float64(values) if np.isscalar(values) else values, self._storage)
+
+    def plus_multiple(self, start: Floats, x: Floats, factor: float) -> Floats:
+        """start + factor x. The product is stored, and so is the sum."""
+        return _plus_multiple(start, x, np.float64(factor), self._storage)
 
     def plus_product(self, start: Floats, matrix: Sparse, y: Floats, run: int) -> Floats:
         """start + matrix @ y, stored. Each product is stored, and added serially to `start`.
 
         The run's number decides at which entry a row begins, and in which direction it goes.
         """
-        out, y = np.array(start, order="C"), np.ascontiguousarray(y)
+        out, y = start.copy(order="C"), in_c_order(y)
         order, roundings = (scattered(run // 2), run % 2 == 1), (self._sums, self._storage)
-        given = (matrix.indices, matrix.data, y, out, *order, *roundings)
-        over_rows(_add_products, matrix.indptr, 4 * y.shape[1], *given)
+        given = (matrix.indices, matrix.data, y, out, *order)
+        if isinstance(out, np.ndarray):
+            over_rows(_add_products, matrix.indptr, 4 * y.shape[1], *given, *roundings)
+        else:
+            launch("add_products", out, matrix.indptr, *given, *self._sums, *self._storage)
         return out
 
 
@@ -58,12 +67,19 @@ def _rounded(value: float, rounding: _Rounding) -> float:
     return 0.0 if abs(value) < flushed else value
 
 
-@compiled
-def _each_rounded(values: Floats, rounding: _Rounding) -> Floats:
-    out = np.empty(len(values))
-    for at in range(len(values)):
-        out[at] = _rounded(values[at], rounding)
-    return out
+@fused
+def _stored(x: Floats, rounding: _Rounding) -> Floats:
+    """As `_rounded`."""
+    shift, tiny, flushed = rounding
+    if shift:
+        offset = shift * np.maximum((x.view(np.int64) & _EXPONENT_BITS).view(np.float64), tiny)
+        x = (x + offset) - offset
+    return np.where(np.abs(x) < flushed, 0.0, x)
+
+
+@fused
+def _plus_multiple(start: Floats, x: Floats, factor: Any, rounding: _Rounding) -> Floats:
+    return _stored(start + _stored(x * factor, rounding), rounding)
 
 
 @compiled

@@ -1,0 +1,84 @@
+"""An operator is read and planned once, and a filter's limits are made where its input lies."""
+
+import dataclasses
+import gc
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import verify
+from tests.support.patterns import patterned
+from tests.support.problems import as_case
+from verify.numerics import kept
+from verify.numerics.arrays import host
+from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Arithmetic
+from verify.operations.filter.plan import planner
+from verify.operations.filter.truth import trials
+
+
+def operands():
+    random = np.random.default_rng(0)
+    a = scipy.sparse.random_array((40, 40), density=0.2, rng=random, format="csr")
+    return a, random.normal(size=(40, 3))
+
+
+def test_new_data_is_not_planned_anew_and_gets_the_same_certificate(monkeypatch):
+    (a, x), plans, bound = operands(), [], planner.bound_powers
+    monkeypatch.setattr(planner, "bound_powers", lambda *given: plans.append(1) or bound(*given))
+
+    def checked(a, x, **keys):
+        return verify.check(verify.Filter(a, x, [1, 2, 3], **keys), "fma", backend="cpu").to_json()
+
+    checked(a, x)
+    seen = [checked(a, 1e-30 * x), checked(a, x[:, :2])]
+    assert len(plans) == 1
+    assert seen == [checked(a.copy(), 1e-30 * x), checked(a.copy(), x[:, :2])]
+    for keys in ({"storage": "float16"}, {"transform": "laplacian"}, {"direction": a.T}):
+        assert checked(a, x, **keys) == checked(a.copy(), x, **keys)
+
+
+@pytest.mark.parametrize("library", ["scipy", "torch"])
+@pytest.mark.parametrize("part", ["data", "indices"])
+def test_an_operator_that_is_changed_in_place_is_read_again(library, part):
+    own = a = operands()[0]
+    x = operands()[1]
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        parts = map(torch.from_numpy, (a.indptr, a.indices, a.data))
+        own = torch.sparse_csr_tensor(*parts, a.shape, check_invariants=False)
+    before, y = verify.Filter(own, x, [0, 1]), a @ x
+    getattr(a, part)[0] += 1
+    verify.assert_accurate(after := verify.Filter(own, x, [0, 1]), a @ x)
+    verify.assert_accurate(before, y)
+    assert verify.check(after, y).verdict == "fail"
+
+
+def test_nothing_outlives_the_operator():
+    gc.collect()
+    count, (a, x) = len(kept._TABLES), operands()
+    verify.assert_accurate(verify.Filter(a, x, [1, 1, 1]), x + a @ (x + a @ x))
+    assert len(kept._TABLES) > count
+    del a
+    gc.collect()
+    assert len(kept._TABLES) == count
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "arithmetic", [Arithmetic(), Arithmetic(FLOAT16, FLOAT32), Arithmetic(BFLOAT16, FLOAT32, True)]
+)
+@pytest.mark.parametrize("layout", [("hubs", 3, True, False), ("random", 4, False, True)])
+def test_the_limits_have_the_same_bits_on_a_gpu(cpu, gpu, monkeypatch, layout, arithmetic):
+    monkeypatch.setattr(trials, "_sums_integers", lambda *_: True)  # So no noise is added.
+    problem = dataclasses.replace(patterned(*layout, degree=5), arithmetic=arithmetic)
+    found = []
+    for backend in (cpu, gpu):
+        own = dataclasses.replace(problem, values=backend.upload(problem.input))
+        truth = next(as_case(own).plan().truths(backend))
+        model, reference = truth.trials()[-1], truth.references[-1]
+        planes = reference.allowance, model.deviation(None), *map(model.run, (0, 1, 5))
+        assert all(isinstance(plane, backend.xp.ndarray) for plane in planes)
+        found.append(list(map(host, planes)))
+    np.testing.assert_allclose(found[0].pop(1), found[1].pop(1), rtol=1e-9)
+    np.testing.assert_array_equal(*found)
