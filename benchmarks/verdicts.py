@@ -29,6 +29,9 @@ from torch import Tensor
 import verify
 from benchmarks.scoreboard import (
     elementwise,
+    late_layers,
+    late_losses,
+    late_rows,
     layers,
     means,
     more_products,
@@ -43,7 +46,10 @@ from verify.text import columns
 
 FAMILIES = {
     type(own).__name__: own
-    for part in (products, rows, elementwise, layers, means, more_products, more_rows)
+    for part in (
+        *(products, rows, elementwise, layers, means, more_products, more_rows),
+        *(late_rows, late_losses, late_layers),
+    )
     for own in part.FAMILIES
 }
 TYPES = ("float32", "float16", "bfloat16")
