@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 
 from verify.backends.fusion import fused
 from verify.backends.layout import Layout, Strides
@@ -104,14 +104,14 @@ class Problem(ABC):
         """Errors are given over this: the Frobenius norm of the dense inputs together."""
         if self.aligned_input is not None:
             return finite_norm([self.aligned_input])
-        return finite_norm(x for x, *_ in self.inputs.values() if not issparse(x))
+        return finite_norm(x for x, *_ in self.inputs.values() if not isinstance(x, csr_array))
 
     def describe(self) -> str:
         return ", ".join(f"{name} {_described(own)}" for name, own in self.inputs.items())
 
     def hashes(self) -> dict[str, str]:
         return {
-            name: digest(x.indptr, x.indices, x.data) if issparse(x) else digest(x)
+            name: digest(x.indptr, x.indices, x.data) if isinstance(x, csr_array) else digest(x)
             for name, (x, *_) in self.inputs.items()
         }
 

@@ -36,7 +36,7 @@ class Emulation:
         self._storage, self._sums = rounding(arithmetic.storage), rounding(arithmetic.accumulate)
 
     def stored(self, values: Any) -> Floats:
-        return _stored(np.float64(values) if np.isscalar(values) else values, self._storage)
+        return _stored(np.asarray(values) if isinstance(values, float) else values, self._storage)
 
     def plus_multiple(self, start: Floats, x: Floats, factor: float) -> Floats:
         """start + factor x. The product is stored, and so is the sum."""
