@@ -91,6 +91,15 @@ def test_constant_inputs_are_varied():
         assert checked(torch.mul, (x, w), kernel).function.probes.failure.name == "varied values"
 
 
+def test_constant_values_do_not_hide_wrong_scores():
+    def reference(q, k, v):
+        return (q @ k.mT).softmax(-1) @ v
+
+    args = draw(2, 8, 16), draw(2, 24, 16), torch.full((2, 24, 16), 1.5)
+    found = checked(reference, args, lambda q, k, v: reference(q[..., 1:], k[..., 1:], v))
+    assert found.verdict == "fail" and "varied values" in found.reason
+
+
 def test_ones_beside_zeros_are_varied_too():
     def reference(x, w, b):
         return F.layer_norm(x, w.shape, w, b)

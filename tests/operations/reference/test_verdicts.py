@@ -415,3 +415,16 @@ def test_a_store_that_truncates_shows_behind_an_inner_rounding(dtype):
     near = wide.to(dtype)
     cut = torch.where(near.abs() > wide.abs(), (near.view(torch.int16) - 1).view(dtype), near)
     assert [verify.check(problem, y, budget=1).verdict for y in (near, cut)] == ["pass", "suspect"]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_store_that_truncates_shows_even_where_a_kernel_could_be_noisier(dtype):
+    def wide(x, w, v):
+        return (x.float() @ w.float()).relu().square() @ v.float()
+
+    args = tuple(x[:, :16] if x.shape[0] == 96 else x for x in mlp_arguments(dtype))
+    problem = verify.Reference(lambda *args: wide(*args).to(dtype), args)
+    near = (y := wide(*args)).to(dtype)
+    cut = torch.where(near.abs() > y.abs(), (near.view(torch.int16) - 1).view(dtype), near)
+    assert verdict(problem, cut) == "suspect"
+    assert verdict(problem, near) == "pass"

@@ -15,6 +15,7 @@ from verify.backends.fusion import fused
 from verify.checking.certificate import Margin, OverExpected
 from verify.checking.judge.elements import ulp_of
 from verify.checking.judge.figures import figures, over, rms
+from verify.checking.judge.truncation import OVER_ROUNDING, is_truncated
 from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
@@ -198,6 +199,11 @@ class Expectation:
         ):
             if ((ratios := over(found, limits := self._limits(count))) <= 1).all():
                 break
+
+        if ratios.max() < OVER_ROUNDING and is_truncated(
+            error, self._reference.balls, self._result
+        ):
+            ratios[3], count = OVER_ROUNDING, RUNS * model.ways
 
         def scaled() -> Floats:
             return over(over(np.abs(error), self._deviation), float(limits[1]))

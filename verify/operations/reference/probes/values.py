@@ -122,7 +122,7 @@ class Families:
         for seed, name in enumerate(constant):
             shape, value = given[name].shape, float(given[name].flat[0])
             leader = next(iter(given))
-            is_like = not has_data and (shape == given[leader].shape or value not in (0, 1))
+            is_like = value not in (0, 1) or (not has_data and shape == given[leader].shape)
             is_data = len(shape) >= self._rank and (name == leader or is_like)
             if not (is_data or len(shape) == 1 or not (value or name in uses.behind_logits)):
                 continue
