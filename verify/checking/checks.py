@@ -99,7 +99,8 @@ def _judge(case: Case, backend: Backend, results: Results, options: Options) -> 
     how = (options.rows, options.budget, options.cache, observer, options.audit)
     found = Checked(pipeline.certify(case, backend, results, *how), results, observer)
     notes = list(map(text_without_home, found.certificate.notes))
-    return found.amended(case=path_without_home(case.name), notes=notes)
+    name = case.name if case.name == case.operation.name else path_without_home(case.name)
+    return found.amended(case=name, notes=notes)
 
 
 def _judge_runs(

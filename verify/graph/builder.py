@@ -64,11 +64,17 @@ class Builder:
             self._data[self._numbers[key]] = values
         return self._numbers[key]
 
+    def mask(self, values: Floats) -> int:
+        """A large constant of zeros and ones, which may lie on a GPU."""
+        number = self._append(Node("constant", (), values.shape), Facts(_FLOATS, is_whole=True))
+        self._data[number] = values
+        return number
+
     def _known(self, number: int) -> Floats | None:
         """The numbers of a constant, or of a view or the negative of one."""
         node = self.nodes[number]
         if node.primitive == "constant":
-            return self._data[number]
+            return x if isinstance(x := self._data[number], np.ndarray) else None
         if node.primitive not in ("view", "negate") or (x := self._known(node.operands[0])) is None:
             return None
         if node.primitive == "negate":

@@ -7,6 +7,7 @@ from verify.backends.fusion import fused
 from verify.graph.rounding import Doubts, Step
 from verify.graph.rules import rule_of
 from verify.graph.values import Value
+from verify.numerics.arrays import Floats
 
 TRANSPARENT = ("view", "negate")
 
@@ -22,7 +23,15 @@ def without_zeros(step: Step, value: Value) -> Value:
     if step.node.primitive in TRANSPARENT:
         return value
     high, *others = value
-    return Value(high, *(None if own is None or not own.any() else own for own in others))
+    if all(own is None for own in others):
+        return value
+    pairs = zip(others, _are_nonzero(*others), strict=True)
+    return Value(high, *(own if is_nonzero else None for own, is_nonzero in pairs))
+
+
+@fused
+def _are_nonzero(*planes: Floats | None) -> tuple[Any, ...]:
+    return tuple(own is not None and own.any() for own in planes)
 
 
 @fused

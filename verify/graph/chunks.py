@@ -7,6 +7,7 @@ are computed again, over just the box of elements that the piece needs.
 import heapq
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -19,9 +20,9 @@ Box = tuple[range, ...]
 
 def room(backend: Backend) -> int:
     """The elements of the largest node that is held whole. Each takes some hundred bytes in all."""
-    if not isinstance(backend, Gpu):
+    if backend.name == "cpu":
         return 1 << 24
-    return backend.memory_bytes // 1000
+    return cast(Gpu, backend).memory_bytes // 1000
 
 
 def chunked(graph: Graph, limit: int) -> Graph:

@@ -106,7 +106,7 @@ class Node(NamedTuple):
 
 class Graph(NamedTuple):
     nodes: list[Node]
-    data: dict[int, Floats]  # Of each input and constant, exactly. A large input may be on a GPU.
+    data: dict[int, Floats]  # Of each input and constant, exactly. A large one may be on a GPU.
     outputs: list[int]
 
     def needed(self, roots: Iterable[int]) -> list[int]:

@@ -97,13 +97,14 @@ def function(name: str, x: Centre) -> Rounded:
 
 
 def total(form: Sum, operands: list[Centre], mass: Floats) -> Rounded:
-    """`mass` bounds the sum of the terms' sizes, and is 0 only where every term is.
+    """`mass` bounds the sum of the terms' sizes, and is 0 only where every term is."""
+    return Centre(form.apply(*(x.high for x in operands))), error_of_a_sum(form.terms, mass)
 
-    Any order errs by at most n u / (1 - n u) times that (Higham, Accuracy and Stability of
-    Numerical Algorithms, 2nd ed., section 3.1). The limit on elements keeps n u below 2^-20.
-    """
-    error = form.terms * UNIT * (1 + 2.0**-19) * mass + form.terms * FLOOR
-    return Centre(form.apply(*(x.high for x in operands))), np.where(mass == 0, 0.0, error)
+
+def error_of_a_sum(terms: Any, mass: Floats) -> Floats:
+    """Any order errs by at most n u / (1 - n u) times the mass (Higham, Accuracy and Stability of
+    Numerical Algorithms, 2nd ed., section 3.1). The limit on elements keeps n u below 2^-20."""
+    return np.where(mass == 0, 0.0, terms * UNIT * (1 + 2.0**-19) * mass + terms * FLOOR)
 
 
 def _is_short(x: Floats) -> Any:

@@ -171,9 +171,9 @@ def below(computed: Floats) -> Floats:
     return np.maximum(finite * (1 - 8 * UNIT) - 4 * ETA, 0.0)
 
 
-def is_moderate(largest: float) -> bool:
-    """Whether numbers up to this size may be squared and summed with no scaling."""
-    return not largest or 2.0**-400 < largest < 2.0**400
+def is_moderate(largest: float, scale: int = 0) -> bool:
+    """Whether numbers up to this size, over 2^scale, may be squared and summed as they are."""
+    return not largest or 2.0**-400 < math.ldexp(largest, -scale) < 2.0**400
 
 
 def summed_squares(total: float, count: int) -> Interval:

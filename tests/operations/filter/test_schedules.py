@@ -66,7 +66,7 @@ def test_tiles_that_lack_a_row_are_refused(level):
 def test_units_hold_each_entry_once_and_none_is_long():
     indptr = patterned("hubs").operator.indptr
     units, joins, parts = units_of(indptr)
-    moved, (numbers,) = interleaved(units, [np.arange(indptr[-1])])
+    moved, numbers = interleaved(units)
     for (start, count, _), (place, _, _) in zip(units, moved, strict=True):
         assert numbers[place::32][:count].tolist() == list(range(start, start + count))
     entries = np.concatenate([np.arange(start, start + count) for start, count, _ in units])

@@ -21,7 +21,7 @@ from verify.backends.fusion.tracing import Element, Reduction, Trace
 F = TypeVar("F", bound=Callable[..., Any])
 
 _TYPES = {dtype: name for name, dtype in DTYPES.items()}
-_STATIC = (type(None), bool, int, float)
+_STATIC, _NUMBERS = (bool, int, float), (np.float64, np.bool_)
 _KEPT = 4096  # Traces, for each function.
 
 
@@ -57,7 +57,8 @@ def fused(function: F) -> F:
             form = _form(arguments, arrays)
         except _Foreign:
             return function(*arguments, **fixed)
-        gpu = next((x.device.id for x in arrays if not isinstance(x, np.ndarray)), None)
+        gpus = [x for x in arrays if not isinstance(x, np.ndarray)]
+        gpu = gpus[0].device.id if gpus else None
         known, answers = variants(form, gpu, *fixed.items()), tuple[bool, ...]()
         variant = known.get(None)
         while True:
@@ -83,20 +84,27 @@ def _compiler(gpu: int | None) -> Callable[[Program], Compiled]:
     return launches.compiled
 
 
-def _is_array(x: Any) -> bool:
-    return isinstance(x, np.ndarray | np.generic) or hasattr(type(x), "__cuda_array_interface__")
+@functools.cache
+def _is_array(kind: type) -> bool:
+    return issubclass(kind, np.ndarray | np.generic) or hasattr(kind, "__cuda_array_interface__")
 
 
-def _form(tree: Any, arrays: list[Any]) -> Any:
+def _form(tree: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, ...]:
     """All of it but its arrays, which are listed."""
-    if isinstance(tree, tuple):
-        return tuple([own if own is None else _form(own, arrays) for own in tree])
-    if _is_array(tree) and tree.size:
-        arrays.append(np.asarray(tree) if isinstance(tree, np.generic) else tree)
-        return _TYPES[tree.dtype]
-    if isinstance(tree, _STATIC):
-        return repr(tree)  # 0, 0.0, -0.0 and False are equal.
-    raise _Foreign
+    found = list[Any]()
+    for own in tree:
+        if own is None:
+            found.append(None)
+        elif _is_array(kind := type(own)) and own.size:
+            arrays.append(np.asarray(own) if kind in _NUMBERS else own)
+            found.append(_TYPES[own.dtype])
+        elif isinstance(own, tuple):
+            found.append(_form(own, arrays))
+        elif isinstance(own, _STATIC):
+            found.append(repr(own))  # 0, 0.0, -0.0 and False are equal.
+        else:
+            raise _Foreign
+    return tuple(found)
 
 
 def _like(tree: tuple[Any, ...]) -> Callable[[Iterator[Any] | list[Any]], Any]:
@@ -114,7 +122,7 @@ def _traced(
     def symbolic(tree: Any) -> Any:
         if isinstance(tree, tuple):
             return _like(tree)(map(symbolic, tree))
-        return trace.input(_TYPES[tree.dtype]) if _is_array(tree) else tree
+        return trace.input(_TYPES[tree.dtype]) if _is_array(type(tree)) else tree
 
     def reader(tree: Any) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
         if isinstance(tree, Element):

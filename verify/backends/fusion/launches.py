@@ -14,7 +14,9 @@ from verify.backends.fusion.layouts import joined, laid_out
 from verify.backends.fusion.programs import DTYPES, Compiled, Program
 
 THREADS = 256
-_BLOCKS = 1024  # At most. It is fixed, so that sums do not depend on the GPU.
+# At most so many blocks, and at least so many turns of each where it must reduce. They are fixed,
+# so that sums do not depend on the GPU.
+_BLOCKS, _TURNS = 1024, 8
 
 
 def compiled(program: Program) -> Compiled:
@@ -28,7 +30,7 @@ def _run(
 ) -> tuple[list[Any], Sequence[float]]:
     arrays, (shape, lengths, strides) = laid_out(given)
     size = math.prod(shape)
-    piece = -(-size // (_BLOCKS * THREADS)) * THREADS
+    piece = max(-(-size // (_BLOCKS * THREADS)), _TURNS if program.reductions else 1) * THREADS
     blocks = -(-size // piece)
     pieces = cupy.ndarray((blocks, len(program.reductions)))
     made = [cupy.ndarray(shape, DTYPES[program.instructions[n].type]) for n in program.stores]

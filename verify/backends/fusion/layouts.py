@@ -51,11 +51,11 @@ def joined(program: Program, pieces: Floats) -> list[float]:
     if len(pieces) == 1:
         only: list[float] = pieces[0].tolist()
         return only
-    found, firsts = [], {}
+    found, tops = [], {}
     with np.errstate(all="ignore"):
-        totals = pieces.sum(axis=0).tolist()
+        totals, firsts = np.add.reduce(pieces).tolist(), pieces.argmax(axis=0).tolist()
     for at, (name, x) in enumerate(program.reductions):
         if name == "max":
-            firsts[x] = pieces[:, at].argmax()
-        found.append(totals[at] if name == "sum" else float(pieces[firsts[x], at]))
+            tops[x] = firsts[at]
+        found.append(totals[at] if name == "sum" else pieces.item(tops[x], at))
     return found

@@ -1,8 +1,8 @@
 """A program as LLVM's text: a loop over a range of flat indices, on vectors of eight.
 
 Its one argument points to integers: the range; the lengths of the three inner axes, the innermost
-first; the addresses of the constants and of the results of the reductions; for each input, its
-address and four strides in bytes, the innermost first; and the address of each array to be stored.
+first; the constants; the address of the results of the reductions; each input, with four strides
+in bytes, the innermost first; and each array to be stored. An array is its object's address.
 At the end of a row, the spare lanes repeat its last element.
 """
 
@@ -13,6 +13,7 @@ from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Prog
 
 LANES = 8
 _HEAD = 7
+_DATA = object.__basicsize__  # In NumPy's ABI, the address of the data follows the header.
 
 _F, _B, _I = "<8 x double>", "<8 x i1>", "<8 x i64>"
 _VECTOR = {FLOAT: _F, BOOL: _B, BITS: _I}
@@ -152,6 +153,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     types = [own.type for own in program.instructions]
     used = {int(own.detail): own.type for own in program.instructions if own.name == "input"}
     stores = _HEAD + (1 + RANK) * len(program.inputs)
+    arrays = {5, *range(_HEAD, stores, 1 + RANK), *range(stores, stores + len(program.stores))}
     yield from map(_helpers, ("double", "i8"))
     for own in sorted({str(own.detail) for own in program.instructions if own.name == "call"}):
         yield f"declare double @{own}(double) nobuiltin"
@@ -162,7 +164,11 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     yield f"define void @{name}(i64* %arguments) {{ entry:"
     for n in range(stores + len(program.stores)):
         yield f"%pa{n} = getelementptr i64, i64* %arguments, i64 {n}"
-        yield f"%a{n} = load i64, i64* %pa{n}"
+        if n in arrays:
+            yield f"""%object{n} = load i64, i64* %pa{n}
+                %field{n} = add i64 %object{n}, {_DATA}
+                %data{n} = inttoptr i64 %field{n} to i64*"""
+        yield f"%a{n} = load i64, i64* {'%data' if n in arrays else '%pa'}{n}"
     yield "%constants = inttoptr i64 %a5 to double*\n%results = inttoptr i64 %a6 to double*"
     yield f"%first = sitofp i64 %a0 to double\n{_splat('%firsts', 'double', '%first')}"
     yield from (f"%spare{n} = alloca <8 x {_MEMORY[kind][0]}>" for n, kind in used.items())

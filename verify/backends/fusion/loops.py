@@ -43,7 +43,9 @@ class _Compiler:
             target.create_target_machine(cpu, features, opt=2, jit=True) for _ in range(2)
         )
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), engines)
-        self._identity = repr((cpu, features, binding.llvm_version_info)).encode()
+        self._identity = repr(
+            (cpu, features, binding.llvm_version_info, object.__basicsize__)
+        ).encode()
         self._identity += Path(llvm.__file__).read_bytes()
         self._loops: dict[str, Loop] = {}
 
@@ -82,18 +84,13 @@ def compiled(program: Program) -> Compiled:
         return functools.partial(_run, _compiler().loop(program), program)
 
 
-def _address(x: Any) -> int:
-    found: int = x.ctypes.data
-    return found
-
-
 def _run(loop: Loop, program: Program, given: Sequence[Any]) -> tuple[list[Any], Sequence[float]]:
     arrays, (shape, lengths, strides) = laid_out(given)
     made = [np.empty(shape, DTYPES[program.instructions[n].type]) for n in program.stores]
-    size, head, tail = math.prod(shape), [*lengths[:-1], _address(program.constants)], []
+    size, head, tail = math.prod(shape), [*lengths[:-1], id(program.constants)], []
     for x, steps in zip(arrays, strides, strict=True):
-        tail += [_address(x), *steps]
-    tail += map(_address, made)
+        tail += [id(x), *steps]
+    tail += map(id, made)
 
     def piece(start: int) -> Sequence[float]:
         numbers = array.array("d", bytes(8 * len(program.reductions)))

@@ -7,19 +7,19 @@ an estimate. It can make a result suspect, but never fails one.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.backends.fusion import fused
 from verify.checking.certificate import Margin, OverExpected
-from verify.checking.judge.elements import ulp_of
-from verify.checking.judge.figures import figures, over, rms
+from verify.checking.judge import errors
+from verify.checking.judge.errors import Given
+from verify.checking.judge.figures import figures, from_sums, over, rms, units_at
 from verify.checking.judge.truncation import OVER_ROUNDING, is_truncated
-from verify.checking.protocol.truth import Balls, Deviations, ReferenceOutput
+from verify.checking.protocol.truth import Deviations, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
-from verify.numerics.outward import LARGEST
+from verify.numerics.outward import LARGEST, is_moderate
 
 RUNS = 8  # For each way.
 _SAMPLED = 1 << 17  # Elements of all runs together, that are enough for the margin.
@@ -33,11 +33,10 @@ _LEAST_PEAK = 4  # The peak's limit, over the RMS's.
 # Roundings of data with few values are biased. Runs show that in 16-bit types, where the least
 # limit is u / 2, and so below the 0.72 u of a store that truncates.
 _LEAST_MULTIPLE = 1 / 64
-# Variances can grow far faster than errors do. Where a tenth of a run's errors are below this share
-# of their deviations, no deviation may be more than `_MOST` times the RMS of further runs there.
-_OVERSTATED, _MOST = 1 / 64, 8
+# Variances can grow far faster than errors do. Where a tenth of a run's errors are small beside
+# their deviations, no deviation may be more than this times the RMS of further runs there.
+_MOST = 8
 _CALIBRATED = 1 / 2  # Of such deviations. Runs would show at least so much.
-_UNRESOLVED = 2.0**-900  # The enclosure does not tell smaller errors apart.
 _BLURRED = 1 / 16
 _PLAIN_FACTOR, _MANY = 1 / 64, 1024
 _NO_LIMIT = (
@@ -78,8 +77,7 @@ class Expectation:
         flush: bool,
     ) -> None:
         self._output, self._reference, self._model, self._result = output, reference, model, result
-        given = output, reference.balls, reference.allowance
-        self._error, self._rounding = _error_and_rounding(*given, result=result, flush=flush)
+        self._kinds: dict[str, Any] = {"result": result, "flush": flush}
         self._granted = None if model.granted is None else self._scaled(model.granted)
         self._runs: list[Floats] = []
         unit = max(model.unit, result.unit)
@@ -92,67 +90,99 @@ class Expectation:
         return np.ldexp(found, scale) if scale else found
 
     def _error_of(self, values: Floats) -> Floats:
-        return _error_of_a_run(beside(values, self._error), *self._reference[:2])
+        return errors.of_a_run(beside(values, self._output), *self._reference[:2])
+
+    @functools.cached_property
+    def _error(self) -> Floats:
+        return errors.plane(Given(self._output, *self._reference[:2]), name="error", **self._kinds)
 
     @functools.cached_property
     def _own(self) -> Floats | None:
         return self._model.explained(self._output) if self._model.explained else self._model.own
 
     @functools.cached_property
-    def _own_error(self) -> Floats | None:
-        return None if self._own is None else self._error_of(self._own)
-
-    @functools.cached_property
     def _first_error(self) -> Floats:
         return self._error_of(self._model.run(0))
 
     @functools.cached_property
-    def _deviation(self) -> Floats:
-        model, rounding = self._model, self._rounding
-        found = self._scaled(model.deviation(self._output))
-        if self._result is INTEGER:
-            return found
-        if self._granted is not None:
-            rounding = rounding + self._granted / math.sqrt(found.size)
-        found = _at_least(found, rounding, self._reference.balls.radius)
-        if self._is_overstated(found):
-            first = RUNS * model.ways
-            seen = self._error_of(model.run(first))
-            for seed in range(first + 1, first + RUNS):
-                seen = np.hypot(seen, self._error_of(model.run(seed)))
-            found = np.fmin(found, _MOST * seen / math.sqrt(RUNS) + rounding)
-        return found
+    def _names(self) -> tuple[str, ...]:
+        """Of the errors whose figures are always wanted."""
+        model = self._model
+        wanted = {
+            "nearest": self._is_narrow,
+            "deviation": model.is_calibrated,
+            "own": model.own is not None,
+        }
+        return ("error", "outward", *(name for name, is_wanted in wanted.items() if is_wanted))
 
-    def _is_overstated(self, deviation: Floats) -> bool:
+    @functools.cached_property
+    def _summarised(self) -> tuple[Given, errors.Summary]:
+        """With the deviations cut, if they are overstated."""
+        model, output = self._model, self._output
+        own, modelled = (
+            None if x is None else beside(x, output) for x in (model.own, model.deviation(output))
+        )
+        share = None if self._granted is None else self._granted / math.sqrt(output.size)
+        given = Given(output, *self._reference[:2], own, modelled, share)
+        found = errors.summary(given, names=self._names, **self._kinds)
+        if not self._is_overstated(given, found):
+            return given, found
+        first = RUNS * model.ways
+        seen = self._error_of(model.run(first))
+        for seed in range(first + 1, first + RUNS):
+            seen = np.hypot(seen, self._error_of(model.run(seed)))
+        least = errors.plane(given, name="least", **self._kinds)
+        given = given._replace(most=_MOST * seen / math.sqrt(RUNS) + least)
+        return given, errors.summary(given, names=self._names, **self._kinds)
+
+    def _is_overstated(self, given: Given, found: errors.Summary) -> bool:
         """If a real run shows that it is not, no trial run is needed."""
 
-        def seems_so(errors: Floats | None) -> bool:
-            small, count = (1, 0) if errors is None else _small(errors, deviation)
-            return bool(small > count / 10)
+        def seems_so(small: int, count: int) -> bool:
+            return small > count / 10
 
-        if self._model.has_steps or self._model.is_calibrated or not seems_so(self._own_error):
+        def of(error: Floats) -> tuple[int, int]:
+            return errors.small(error, errors.plane(given, name="deviation", **self._kinds))
+
+        model = self._model
+        if self._result is INTEGER or model.has_steps or model.is_calibrated:
             return False
-        return bool(self._error.any()) and seems_so(self._first_error)
+        is_plain = model.own is not None or self._own is None
+        real = found.small if is_plain else of(self._error_of(cast(Floats, self._own)))
+        return seems_so(*real) and found.is_inexact and seems_so(*of(self._first_error))
 
-    def _figures(self, errors: Floats) -> Floats:
-        return figures(errors, self._deviation, self._reference.balls.high)
+    @functools.cached_property
+    def _deviation(self) -> Floats:
+        return errors.plane(self._summarised[0], name="deviation", **self._kinds)
+
+    def _figures(self, error: Floats) -> Floats:
+        balls = self._reference.balls
+        return figures(error, self._deviation, balls.high, balls.scale)
+
+    def _figures_of(self, name: str) -> Floats:
+        (given, found), units = self._summarised, units_at(self._reference.balls.scale)
+        if (ready := from_sums(found.sums[self._names.index(name)], units)) is not None:
+            return ready
+        return self._figures(errors.plane(given, name=name, **self._kinds))
 
     @functools.cached_property
     def _least(self) -> Floats:
         """So the correctly rounded truth always passes."""
-        balls, allowance = self._reference[:2]
-        found = self._figures(_outward(self._rounding, balls))
+        found = self._figures_of("outward")
         if self._is_narrow:  # Its last rounding is known, and need not be taken all one way.
-            found[3] = self._figures(_error_of_nearest(balls, allowance, result=self._result))[3]
+            found[3] = self._figures_of("nearest")[3]
         if self._model.is_calibrated:
-            found[:3] = np.fmax(found, _CALIBRATED * self._figures(self._deviation))[:3]
+            found[:3] = np.fmax(found, _CALIBRATED * self._figures_of("deviation"))[:3]
         return found
 
     @functools.cached_property
     def _real(self) -> Floats:
         """So a real run passes too."""
-        errors = self._own_error
-        return self._least if errors is None else np.fmax(self._least, self._figures(errors))
+        if (own := self._own) is None:
+            return self._least
+        is_plain = self._model.own is not None
+        found = self._figures_of("own") if is_plain else self._figures(self._error_of(own))
+        return np.fmax(self._least, found)
 
     def _limits(self, count: int) -> Floats:
         """From so many runs, or from all that have been made. More can only widen them.
@@ -160,8 +190,8 @@ class Expectation:
         With a count of -1, even the real run is left out.
         """
         for seed in range(len(self._runs), count):
-            errors = self._error_of(self._model.run(seed)) if seed else self._first_error
-            self._runs.append(self._figures(errors))
+            error = self._error_of(self._model.run(seed)) if seed else self._first_error
+            self._runs.append(self._figures(error))
         limits: Floats = _FACTORS * (self._least if count < 0 else self._real)
         ways = self._model.ways
         for runs in filter(None, (self._runs[way::ways] for way in range(ways))):
@@ -186,14 +216,14 @@ class Expectation:
     @np.errstate(all="ignore")
     def compare(self, decides: bool = True, is_brief: bool = False) -> Comparison:
         """Runs are made until the error is within its limits: at least one, unless it is brief."""
-        error, model = self._error, self._model
+        model = self._model
         if self._result is INTEGER:  # It is right, unless rounding could well have turned it.
-            z = over(np.abs(error), self._deviation)
-            doubt = _TIES if _lacks_limits(error, self._deviation) else ""
+            z = over(np.abs(self._error), self._deviation)
+            doubt = _TIES if self._summarised[1].lacks_limits else ""
             return _comparison(np.full(4, float(z.max())), lambda: z, True, doubt)
         if (in_norm := self._over_granted()) <= 1:
-            return _comparison(np.full(4, in_norm), lambda: np.abs(error), False, self._doubt())
-        found = self._figures(self._error)
+            return _comparison(np.full(4, in_norm), lambda: abs(self._error), False, self._doubt())
+        found, summary = self._figures_of("error"), self._summarised[1]
         for count in range(
             -1 if is_brief else 1, (RUNS * model.ways if decides else self._enough) + 1
         ):
@@ -201,14 +231,14 @@ class Expectation:
                 break
 
         if ratios.max() < OVER_ROUNDING and is_truncated(
-            error, self._reference.balls, self._result
+            summary.cuts, lambda: self._error, self._reference.balls, self._result
         ):
             ratios[3], count = OVER_ROUNDING, RUNS * model.ways
 
         def scaled() -> Floats:
-            return over(over(np.abs(error), self._deviation), float(limits[1]))
+            return over(over(np.abs(self._error), self._deviation), float(limits[1]))
 
-        doubt = _NO_LIMIT if _lacks_limits(error, self._deviation) else self._doubt()
+        doubt = _NO_LIMIT if summary.lacks_limits else self._doubt()
         return _comparison(np.fmin(ratios, in_norm), scaled, count == RUNS * model.ways, doubt)
 
     def _doubt(self) -> str:
@@ -218,20 +248,31 @@ class Expectation:
         a sixteenth, nor by a factor that spoils half the digits of its arithmetic.
         """
         (high, _, radius, scale), model, result = self._reference.balls, self._model, self._result
-        output, eta = self._scaled(self._output), math.ldexp(result.eta, scale)
+        output, eta = self._output, math.ldexp(result.eta, scale)
         slack = eta + (0.0 if self._granted is None else rms(self._granted, output.size))
 
         def size(values: Floats) -> float:
             return rms(values, values.size)
 
-        pairs = [_apart(output, high, radius)]
-        whole, nearest = size(pairs[0][1]), size(pairs[0][0]) - slack
+        @functools.cache
+        def apart(is_from_own: bool) -> tuple[Floats, ...]:
+            other = (self._scaled(cast(Floats, self._own)), None) if is_from_own else (high, radius)
+            return errors.apart(output, *other, scale)
+
+        nearest, whole = (
+            math.ldexp(math.sqrt(total / output.size), scale)
+            if is_moderate(largest) and (largest or not scale)
+            else size(apart(False)[at])
+            for at, (largest, total) in enumerate(
+                errors.squares_apart(output, self._reference.balls)
+            )
+        )
+        nearest, sources = nearest - slack, [False]
         near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))
         if output.size >= _MANY:  # Among so many elements, noise does not look like a factor.
             near = min(near, whole * max(_PLAIN_FACTOR, 4 * max(model.unit, result.unit)))
         if nearest > min(near, whole * _BLURRED) and self._own is not None:
-            pairs.append(_apart(output, self._scaled(self._own), None))
-            nearest = min(nearest, size(pairs[1][0]) - slack)
+            nearest, sources = min(nearest, size(apart(True)[0]) - slack), [False, True]
         if 0 < whole * max(_BLURRED, result.unit) < nearest:
             return _TIES if model.has_steps else _LARGE
         if (
@@ -241,7 +282,7 @@ class Expectation:
             return ""
         is_factor = any(
             figures(e, np.ones_like(own, shape=1), own)[3] * size(own) > size(e) / 2
-            for e, own in pairs
+            for e, own in map(apart, sources)
         )
         return _FACTOR if is_factor else ""
 
@@ -272,59 +313,6 @@ class Expectation:
             norm / np.ldexp(rms(abs(high), 1), -scale),
         )
         return Margin(*(float(size) if math.isfinite(size) else None for size in sizes))
-
-
-@fused
-def _error_and_rounding(
-    output: Floats, balls: Balls, allowance: Floats, *, result: Format, flush: bool
-) -> tuple[Floats, Floats]:
-    """The second is half of what the result's own rounding may lose."""
-    high, low, _, scale = balls
-    size = np.abs(high)
-    rounding = ulp_of(size, result, scale) / 4 + _UNRESOLVED
-    if flush:
-        rounding = np.fmax(rounding, np.minimum(size, math.ldexp(result.tiny, scale)) / 2)
-    return np.ldexp(output, scale) - high - low, np.fmin(rounding, allowance)
-
-
-@fused
-def _error_of_a_run(values: Floats, balls: Balls, allowance: Floats) -> Floats:
-    """It shows no more than the allowance, and nothing where it overflows."""
-    values = np.ldexp(values, balls.scale)
-    error: Floats = np.clip(values - balls.high - balls.low, -allowance, allowance)
-    return np.where(np.isfinite(values) & np.isfinite(error), error, 0.0)
-
-
-@fused
-def _error_of_nearest(balls: Balls, allowance: Floats, *, result: Format) -> Floats:
-    return _error_of_a_run(result.round(np.ldexp(balls.high, -balls.scale)), balls, allowance)
-
-
-@fused
-def _outward(rounding: Floats, balls: Balls) -> Floats:
-    return np.copysign(rounding + balls.radius, balls.high)
-
-
-@fused
-def _at_least(deviation: Floats, rounding: Floats, radius: Floats) -> Floats:
-    return np.fmax(deviation, rounding + radius)
-
-
-@fused
-def _small(errors: Floats, deviation: Floats) -> tuple[Any, Any]:
-    return np.count_nonzero(np.abs(errors) < _OVERSTATED * deviation), np.count_nonzero(deviation)
-
-
-@fused
-def _apart(output: Floats, other: Floats, radius: Floats | None) -> tuple[Floats, Floats]:
-    """Their difference, and the other. An exact zero has only noise."""
-    other = other if radius is None else np.where(np.abs(other) > radius, other, 0.0)
-    return finite_or_zero(output - other), finite_or_zero(other)
-
-
-@fused
-def _lacks_limits(error: Floats, deviation: Floats) -> Any:
-    return ((deviation == np.inf) & (np.abs(error) > 0)).any()
 
 
 def _comparison(

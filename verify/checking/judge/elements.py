@@ -104,7 +104,7 @@ def tally(
         y, (high, low, radius, scale) = part(output), reference.balls
         excused = reference.overflow and not criterion.accept
         with np.errstate(all="ignore"):
-            if reference.overflow_signs is not None and part(reference.overflow_signs).any():
+            if np.ndim(reference.overflow_signs) and part(reference.overflow_signs).any():
                 needed = np.where(y > 0, UPWARD, np.where(y < 0, DOWNWARD, UPWARD | DOWNWARD))
                 excused = excused | (part(reference.overflow_signs) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
@@ -176,7 +176,8 @@ class _Numbers(NamedTuple):
     nearest: Any
     signed: tuple[float, ...]
     peaks: tuple[tuple[float, Any], ...]  # Of the two ratios, and then as in a tally.
-    squares: tuple[tuple[float, float], ...]  # For each of `_Planes.sized`: its largest, and those.
+    # For each of `_Planes.sized`: its largest, and with no scale the sum of its squares.
+    squares: tuple[tuple[float, float], ...]
 
 
 class _Planes(NamedTuple):
@@ -252,7 +253,7 @@ def _measured(
         nearest=np.count_nonzero(nearest),
         signed=tuple(own.sum() for own in signed),
         peaks=tuple((own.max(), own.argmax()) for own in (*ranked, allowance)),
-        squares=tuple((own.max(), np.square(own).sum()) for own in sized),
+        squares=tuple((own.max(), np.square(np.ldexp(own, -scale)).sum()) for own in sized),
     )
     planes = _Planes(outside, ~(inside | outside), between, excess, ratio_low, in_ulps[0], sized)
     return numbers, planes if with_planes else None
@@ -272,13 +273,14 @@ def _block(
     measured = functools.partial(_measured, *given, kind=criterion.kind, accept=criterion.accept)
     found, planes = measured(with_planes=shape is not None)
     largest = [float(top) for top, _ in found.squares]
-    if not planes and (found.marked or not all(map(is_moderate, largest))):
+    are_moderate = [is_moderate(top, scale) for top in largest]
+    if not planes and (found.marked or not all(are_moderate)):
         found, planes = measured(with_planes=True)
 
     def squares(at: int) -> Interval:
-        if planes and not is_moderate(largest[at]):
+        if planes and not are_moderate[at]:
             return sum_of_squares(planes.sized[at]).scaled(-2 * scale)
-        return summed_squares(float(found.squares[at][1]), y.size).scaled(-2 * scale)
+        return summed_squares(float(found.squares[at][1]), y.size)
 
     outside = unsettled = between = np.empty(0, np.intp)
     excess = between_errors = np.empty(0)

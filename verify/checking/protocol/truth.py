@@ -49,7 +49,7 @@ class ReferenceOutput(NamedTuple):
     norm_allowance: Decimal = INFINITY  # On the error's Frobenius norm; not scaled.
     overflow: bool = False  # Whether a correct kernel may overflow on the way to any element.
     overflow_reason: str = "the result overflows, so its error has no bound; scale the input down"
-    # If only some elements may overflow: the infinities that each may be.
+    # If only some elements may overflow: the infinities that each may be. NumPy's 0 is for all.
     overflow_signs: NDArray[np.int8] | None = None
     any_order: AnyOrder | None = None
     is_distribution: bool = False  # Each row sums to 1, so its error in the 1-norm is reported.

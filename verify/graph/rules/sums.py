@@ -4,14 +4,16 @@ Each adds terms that are elements of one operand, or products of elements of two
 applied to sizes and to bounds, bounds what the operands' errors and the roundings can add.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from verify.backends.fusion import fused
+from verify.graph import one_word
 from verify.graph.nodes import PRODUCTS
-from verify.graph.one_word import FLOOR, Sum
+from verify.graph.one_word import FLOOR, Centre, Sum
 from verify.graph.rounding import (
     RMS,
     TENSOR_CORES,
@@ -77,18 +79,21 @@ def _may_count(x: Floats, reach: Floats | None) -> Floats:
 
 
 @fused
-def _sizes(x: Floats, reach: Floats | None) -> tuple[Floats, Floats, Any]:
-    """And their squares, and whether none may be zero."""
-    return np.abs(x), x**2, (np.abs(x) + or_zero(reach)).all()
+def _sizes(x: Floats, reach: Floats | None) -> tuple[Floats, Floats, Any, Any]:
+    """And their squares; whether none may be zero; and whether all are finite."""
+    return np.abs(x), x**2, (np.abs(x) + or_zero(reach)).all(), np.isfinite(x).all()
 
 
 def _spread(form: Sum, sizes: Sequence[Floats], bounds: Sequence[Floats | None]) -> Plane:
     """For a product, |a' b' - a b| <= r (|b| + s) + |a| s, if a moves by r and b by s."""
     found: Plane = 0.0
     if bounds[0] is not None:
-        found = form.apply(bounds[0], *(b + or_zero(bounds[1]) for b in sizes[1:]))
+        found = form.apply(
+            bounds[0], *(b if bounds[1] is None else b + bounds[1] for b in sizes[1:])
+        )
     if len(sizes) > 1 and bounds[1] is not None:
-        found = found + form.apply(sizes[0], bounds[1])
+        other = form.apply(sizes[0], bounds[1])
+        found = other if bounds[0] is None else found + other
     return found
 
 
@@ -162,11 +167,12 @@ def _enclose(step: Step, *operands: Value) -> Value:
     if narrow := _narrowing(step):
         given = [casts.rounded(step, narrow, own) for own in given]
     form = form_of(step.node, [own.high for own in given], index and index.high)
-    is_finite = all(np.isfinite(own.high).all() for own in operands)
-    factors = given if is_finite else list(map(_finite, given))
-    extra = addend if is_finite or addend is None else _finite(addend)
-
-    sizes, squared, dense = zip(*(_sizes(own.high, own.reach) for own in factors), strict=True)
+    sizes, squared, dense, finite = zip(*(_sizes(x.high, x.reach) for x in given), strict=True)
+    factors, extra = given, addend
+    others = (own.high for own in (addend, index) if own is not None)
+    if not (is_finite := all(finite) and all(np.isfinite(own).all() for own in others)):
+        factors, extra = list(map(_finite, given)), addend and _finite(addend)
+        sizes, squared, dense, _ = zip(*(_sizes(x.high, x.reach) for x in factors), strict=True)
     count = _count(step, form, factors, all(dense))
     if step.declared.flush and len(factors) > 1:  # A subnormal factor may be taken as zero.
         tiny = step.format.tiny
@@ -178,62 +184,95 @@ def _enclose(step: Step, *operands: Value) -> Value:
         factors = [
             f._replace(reach=or_zero(f.reach) + own) for f, own in zip(factors, lost, strict=True)
         ]
-    floor = count * FLOOR if len(factors) > 1 else 0.0
-    mass = form.apply(*sizes) * _SUMMED + floor
-    centre, error = step.words.total(form, [own.centre for own in factors], mass)
-    radius, reach = (
-        (_spread(form, sizes, [own[plane] for own in factors]) + floor) * _SUMMED
-        for plane in (2, 3)
-    )
-    squares = form.apply(*squared)
-    variance = _spread(form, squared, [own.variance for own in factors])
-    variance = variance + _of_equal_terms(centre.high, squares, count, step=step.bare)
-    if index is not None and index.reach is not None:  # A term in doubt may go anywhere.
-        along = {"axis": step.node.options[0], "keepdims": True}
-        whole = known(np.abs(given[0].high) + or_zero(given[0].reach))  # It may be infinite.
-        note_infinite_choice(step, index.variance, whole)
-        strays = [
-            0.0 if doubt is None else choose(doubt > 0, terms, 0.0).sum(**along) * _SUMMED
-            for doubt, terms in zip(index[2:], (whole, whole, squared[0]), strict=True)
-        ]
-        radius, reach, variance = (
-            a + b for a, b in zip((radius, reach, variance), strays, strict=True)
-        )
-        count = count + np.broadcast_to(index.reach > 0, sizes[0].shape).sum(**along)
-    if extra is not None:
-        centre, last = step.words.add(centre, extra.centre)
-        size = np.abs(extra.high)
-        error, mass, squares = error + last, mass + size, squares + size**2
-        count = count + (size + or_zero(extra.reach) > 0)
-        radius, reach, variance = (
-            a + b for a, b in zip((radius, reach, variance), extra.filled()[2:], strict=True)
-        )
-
-    high, low = centre
+    mass, error = form.apply(*sizes), None
+    if step.words is one_word:
+        terms = Centre(form.apply(*(own.high for own in factors)))
+    else:
+        most = _at_most(mass, count, step=step.bare)
+        terms, error = step.words.total(form, [own.centre for own in factors], most)
+    squares, variance = form.apply(*squared), _spread(form, squared, [x.variance for x in factors])
     if step.node.primitive == "cumsum" and step.format is not INTEGER:
-        variance = variance + form.apply(_of_each_addition(step, sizes[0], high, squares))
-    given_errors = radius, reach, variance
-    bounds, may_overflow = _rounded(high, given_errors, error, mass, squares, count, step=step.bare)
+        variance = variance + form.apply(_of_each_addition(step, sizes[0], terms.high, squares))
+    radius, reach = (_spread(form, sizes, [own[plane] for own in factors]) for plane in (2, 3))
+    sums = _Sums(terms.high, error, mass, squares, count, (radius, reach, variance))
+
+    added, (high, low) = [], terms
+    if index is not None and index.reach is not None:
+        added.append(_strays(step, given[0], index, squared[0]))
+    if extra is not None:
+        (high, low), last = step.words.add(terms, extra.centre)
+        added.append(_Added(extra.filled()[2:], last, extra.high))
+    bounds, may_overflow, is_in_range = _rounded(
+        high, sums, tuple(added), np.float64(form.terms), step=step.bare
+    )
     step.doubts.may_overflow |= may_overflow
     found = Value(high, low, *bounds)
     if not is_finite:
         found = _with_infinities(form, given, addend, found)
-    return found if np.isfinite(high).all() else unless_overflowed(found, high)
+    return found if is_in_range else unless_overflowed(found, high)
+
+
+class _Sums(NamedTuple):
+    """Over the factors, as they were computed."""
+
+    total: Floats
+    error: Floats | None  # Of the total. None in one word, where it follows from the mass.
+    mass: Floats
+    squares: Floats
+    number: Plane  # Of terms.
+    carried: tuple[Plane, ...]  # The radius, the reach and the variance.
+
+
+class _Added(NamedTuple):
+    """An addend, or the terms that may stray in."""
+
+    carried: tuple[Plane, ...]
+    error: Plane = 0.0  # Of adding it.
+    value: Floats | None = None
+    number: Plane = 0.0
+
+
+def _strays(step: Step, x: Value, index: Value, squares: Floats) -> _Added:
+    """A term whose index is in doubt may go anywhere."""
+    along = {"axis": step.node.options[0], "keepdims": True}
+    whole = known(np.abs(x.high) + or_zero(x.reach))  # It may be infinite.
+    note_infinite_choice(step, index.variance, whole)
+    carried = tuple(
+        0.0 if doubt is None else choose(doubt > 0, terms, 0.0).sum(**along) * _SUMMED
+        for doubt, terms in zip(index[2:], (whole, whole, squares), strict=True)
+    )
+    is_stray = np.broadcast_to(or_zero(index.reach) > 0, squares.shape)
+    return _Added(carried, number=is_stray.sum(**along).astype(float))
+
+
+def _floor(step: Step, count: Plane) -> Plane:
+    return count * FLOOR if step.node.primitive in PRODUCTS else 0.0
+
+
+@fused
+def _at_most(mass: Floats, count: Plane, *, step: Step) -> Floats:
+    found: Floats = mass * _SUMMED + _floor(step, count)
+    return found
 
 
 @fused
 def _rounded(
-    total: Floats,
-    carried: tuple[Plane, Plane, Plane],
-    error: Floats,
-    mass: Floats,
-    squares: Floats,
-    count: Plane,
-    *,
-    step: Step,
-) -> tuple[tuple[Floats, Floats, Floats], bool]:
-    """The radius, reach and variance with the sum's own roundings, and whether it may overflow."""
-    (radius, reach, variance), step = carried, step._replace(doubts=Doubts())
+    total: Floats, sums: _Sums, added: tuple[_Added, ...], terms: Any, *, step: Step
+) -> tuple[tuple[Floats, ...], bool, Any]:
+    """The radius, reach and variance with the sum's own roundings; whether a kernel's may overflow;
+    and whether the total is finite."""
+    step, count, squares = step._replace(doubts=Doubts()), sums.number, sums.squares
+    mass = _at_most(sums.mass, count, step=step)
+    error = one_word.error_of_a_sum(terms, mass) if sums.error is None else sums.error
+    radius, reach = ((own + _floor(step, count)) * _SUMMED for own in sums.carried[:2])
+    variance = sums.carried[2] + _of_equal_terms(sums.total, squares, count, step=step)
+    for own in added:
+        radius, reach, variance = map(operator.add, (radius, reach, variance), own.carried)
+        error, count = error + own.error, count + own.number
+        if own.value is not None:
+            size = np.abs(own.value)
+            mass, squares = mass + size, squares + size**2
+            count = count + choose(size + own.carried[1] > 0, 1.0, 0.0)
     if step.format is INTEGER:  # Every partial sum is exact in binary64, or nothing is claimed.
         error = choose(mass < 2.0**53, 0.0, np.inf)
         radius, reach = np.floor(radius + error), np.floor(reach + error)
@@ -244,9 +283,10 @@ def _rounded(
         radius = up(radius + error)
         reach = up(reach + error + _worst(step, most, size + reach, count)) + beyond
         if step.node.primitive != "cumsum":
-            drift, own = _expected(total, squares, count, step=step)
-            variance = variance + own + drift**2
-    return (known(radius), known(reach), np.fmin(variance, VAST)), step.doubts.may_overflow
+            drift, own_variance = _expected(total, squares, count, step=step)
+            variance = variance + own_variance + drift**2
+    bounds = known(radius), known(reach), np.fmin(variance, VAST)
+    return bounds, step.doubts.may_overflow, np.isfinite(total).all()
 
 
 def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest: Value) -> Value:

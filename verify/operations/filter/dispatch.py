@@ -1,5 +1,6 @@
 """Launches a step function of kernels/filter/ on a GPU: once for each degree, or in tiles."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from verify.backends.base import Gpu, Launch
 from verify.backends.memory import Memory
-from verify.numerics.arrays import DeviceArray, Floats
+from verify.numerics.arrays import DeviceArray, Floats, Indices
 from verify.numerics.kept import kept
 from verify.operations.filter.layout import groups_of, transposed
 from verify.operations.filter.plan.tiling import Pattern, Tiling
@@ -83,7 +84,8 @@ def by_steps(
     )
     indptr, arrays = program.pattern.indptr, list[Any]((program.pattern.indices, *program.entries))
     if len(units):
-        units, arrays = interleaved(units, arrays)
+        units, sources = kept(indptr, "interleaved", functools.partial(interleaved, units))
+        arrays = [_taken(own, sources) if len(own) else own for own in arrays]
     indices, first, second, third = arrays
     program = program._replace(entries=(first, second, third))
 
@@ -121,6 +123,11 @@ def by_steps(
         return state
 
     return run
+
+
+def _taken(array: DeviceArray, sources: Indices) -> DeviceArray:
+    """The sources are kept too, so that no other array gets their id."""
+    return kept(array, id(sources), lambda: (array[sources], sources))[0]
 
 
 def step_macros(program: Program, lanes: int, balanced: bool, joining: bool) -> dict[str, int]:

@@ -91,10 +91,10 @@ class Evaluation:
     def _is_narrow(self) -> bool:
         """A few balls may span an exact tie. They cannot be narrowed, and no kernel does better."""
         for output, value, own in zip(self.trace.outputs, self.values, self.own, strict=True):
-            with np.errstate(all="ignore"):
-                # Variances overstate deep graphs. A truth of zero leaves the own run's noise.
-                most = np.fmax(*_largest(value.high, own))
-                count, is_loose = _wide(value, most, kind=output.format)
+            # Variances overstate deep graphs. A truth of zero leaves the own run's noise.
+            *largest, (count, is_loose) = _at_their_own_size(value, own, kind=output.format)
+            if count:
+                count, is_loose = _wide(value, np.fmax(*largest), kind=output.format)
             if count:
                 is_few = bool(self.doubts.steps) and count <= max(value.high.size // 16, 1)
                 if not is_few or is_loose:
@@ -128,8 +128,10 @@ class Evaluation:
 
 
 @fused
-def _largest(*arrays: Floats) -> tuple[Any, ...]:
-    return tuple(np.abs(x).max() for x in arrays)
+def _at_their_own_size(value: Value, own: Floats, *, kind: Format) -> tuple[Any, ...]:
+    """The largest of each, and `_wide` without them, which can only find more."""
+    sizes = np.abs(value.high), np.abs(own)
+    return *(x.max() for x in sizes), _wide(value, np.fmax(*sizes), kind=kind)
 
 
 @fused

@@ -9,7 +9,7 @@ from verify.graph import recurrences
 from verify.graph.nodes import PRODUCTS, Graph, Node
 from verify.graph.rounding import Declared
 from verify.graph.rules.functions import CANCELLING
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, TF32
 from verify.operations.reference.probes.uses import LARGEST_EPSILON, Uses
 
@@ -87,7 +87,7 @@ def mutants(graph: Graph, returned: int) -> Iterator[tuple[str, Graph]]:
     ]
     for name, numbers, change in changes:
         if numbers:
-            changed = {at: np.asarray(change(graph.data[at])) for at in numbers}
+            changed = {at: np.asarray(change(host(graph.data[at]))) for at in numbers}
             yield name, graph._replace(data=graph.data | changed)
     if rounded := uses.steps_of("rint"):
         nodes = [n._replace(primitive="floor") if n in rounded else n for n in graph.nodes]

@@ -20,7 +20,7 @@ from verify.checking.protocol.truth import (
 from verify.graph import factors
 from verify.graph.audit import Auditor
 from verify.graph.values import VAST, Value, up
-from verify.numerics.arrays import Floats, Indices, in_c_order
+from verify.numerics.arrays import Floats, Indices, in_c_order, strided
 from verify.numerics.formats import INTEGER
 from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
@@ -40,14 +40,17 @@ class _Limits(NamedTuple):
     high: Floats
     allowance: Floats
     deviation: Floats
-    is_excused: Any  # Where a correct kernel may overflow.
+    is_excused: Any  # Where a correct kernel may overflow. None for nowhere.
     not_finite: Floats | None
     outside: Any  # How many elements of the reference's own run are.
+    is_proved: Any  # Whether every radius is finite.
+    has_numbers: Any
 
 
 @fused
 def _limits(value: Value, own: Floats, is_limited: bool, may_overflow: bool) -> _Limits:
     high, low, radius, reach, variance = value.filled()
+    facts = np.isfinite(radius).all(), (high == high).any()
     allowance = up(reach + radius) if is_limited else np.zeros_like(high) + np.inf
     is_special, is_unbounded = ~np.isfinite(high) & (radius == 0), ~(allowance < np.inf)
     is_excused = is_unbounded & (may_overflow | ~np.isfinite(own))
@@ -60,7 +63,8 @@ def _limits(value: Value, own: Floats, is_limited: bool, may_overflow: bool) -> 
     if is_special.any():
         allowance = np.where(is_special & (reach == 0), 0.0, allowance)
         high, not_finite = np.where(is_special, 0.0, high), np.where(is_special, high, 0.0)
-    return _Limits(high, allowance, deviation, is_excused, not_finite, outside)
+    excused = is_excused if is_excused.any() else None
+    return _Limits(high, allowance, deviation, excused, not_finite, outside, *facts)
 
 
 class GraphTruth(Truth):
@@ -69,31 +73,37 @@ class GraphTruth(Truth):
         self.is_estimated = evaluation.is_estimated
         with np.errstate(all="ignore"):
             self.references = [self._reference()]
-        self.is_finite = bool(np.isfinite(self.references[0].balls.radius).all())
 
     def _matrix(self, plane: Any) -> Floats:
-        like = self._evaluation.values[self._number].high
-        if not np.ndim(plane):
-            return np.broadcast_to(np.full_like(like, plane, shape=1), self._spec.matrix)
-        return in_c_order(np.broadcast_to(plane, like.shape)).reshape(self._spec.matrix)
+        like, matrix = self._evaluation.values[self._number].high, self._spec.matrix
+        if isinstance(plane, float):
+            return strided(np.full_like(like, plane, shape=1), matrix, (0, 0))
+        whole = plane if plane.shape == like.shape else np.broadcast_to(plane, like.shape)
+        return in_c_order(whole).reshape(matrix)
 
     def _reference(self) -> ReferenceOutput:
         evaluation, reason, advice = self._evaluation, _OVERFLOW, ""
         value = Value(*map(self._matrix, evaluation.values[self._number].filled()))
         high, low, radius, *_ = value.filled()
         own, is_limited = self._matrix(evaluation.own[self._number]), not self.is_estimated
-        if not np.isfinite(radius).all() or np.isnan(high).all():
-            radius, reason = np.where(np.isnan(high), np.inf, radius), _NO_TRUTH
+        is_lost = False
         for guard, place in zip(evaluation.guards, evaluation.trace.guards, strict=True):
             if guard.reach is not None or guard.high.any():
                 is_limited = False
                 advice = f"rounding could change the path that the reference takes ({place})"
             if guard.radius is not None or guard.high.any():
-                radius, is_limited = self._matrix(np.inf), False
+                radius, is_limited, is_lost = self._matrix(np.inf), False, True
                 reason = "it may not have taken the true one; change the input"
                 break
         facts = is_limited, evaluation.doubts.may_overflow
         found = _limits(value._replace(radius=radius), own, *facts)
+        self.is_finite = found.is_proved and found.has_numbers
+        if not (self.is_finite or is_lost):
+            radius, reason = np.where(np.isnan(high), np.inf, radius), _NO_TRUTH
+            found = _limits(value._replace(radius=radius), own, *facts)
+        signs: Any = np.int8(0)
+        if found.is_excused is not None:
+            signs = found.is_excused.view(np.int8) * np.int8(UPWARD | DOWNWARD)
         if count := int(found.outside):
             advice = f"the reference's own run is outside its allowance too, at {count:,} elements"
         self._own, self._deviation = None if count else own, found.deviation
@@ -102,7 +112,7 @@ class GraphTruth(Truth):
             Balls(found.high, low, radius),
             found.allowance,
             overflow_reason=reason,
-            overflow_signs=found.is_excused.view(np.int8) * np.int8(UPWARD | DOWNWARD),
+            overflow_signs=signs,
             is_distribution=unshared is not None,
             unshared=unshared,
             advice=advice,

@@ -1,10 +1,8 @@
 """Shares a launch's work evenly among its threads. kernels/filter/steps.cuh reads the result."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verify.numerics.arrays import Indices
 from verify.numerics.jit import compiled
@@ -42,17 +40,15 @@ def units_of(indptr: Indices) -> Units:
     return Units(sums.T.astype(np.int32, order="C"), joins.astype(np.int32), len(parts))
 
 
-def interleaved(
-    units: Indices, arrays: Sequence[NDArray[Any]]
-) -> tuple[Indices, list[NDArray[Any]]]:
-    """Interleave the entries of each slice of units. Returns the moved units and arrays."""
+def interleaved(units: Indices) -> tuple[Indices, Indices]:
+    """Interleave the entries of each slice of units: the moved units, and each entry's source."""
     places = np.arange(len(units))
     sizes = _SLICE * np.maximum.reduceat(units[:, 1], places[::_SLICE]).astype(np.int64)
     moved = units.copy()
     moved[:, 0] = (np.cumsum(sizes) - sizes)[places // _SLICE] + places % _SLICE
     sources = np.zeros(sizes.sum(), np.int32)
     _deal(units, moved, sources)
-    return moved, [array[sources] if len(array) else array for array in arrays]
+    return moved, sources
 
 
 @compiled

@@ -16,6 +16,7 @@ from verify.errors import InputError
 from verify.graph import formulas
 from verify.graph.builder import Builder
 from verify.graph.symbols import Symbol, constant, working
+from verify.numerics.arrays import WORTH_A_LAUNCH
 from verify.numerics.formats import FLOAT32, FLOAT64, INTEGER, Format
 from verify.operations.reference.pytorch.memory import Block, Place, size_of
 from verify.operations.reference.pytorch.refusals import Refusal, users_line
@@ -119,8 +120,12 @@ class Contents:
                 found = found.scatter_add(places, self(values).reshape(-1), 0)
             return found.reshape(*tensor.shape)
         if (block := self._block(tensor)) is None:
-            own = tuple(slice(None) if step else slice(1) for step in tensor.stride())
-            return constant(self.builder, values_of(tensor[own])).broadcast(tuple(tensor.shape))
+            own = tensor[tuple(slice(None) if step else slice(1) for step in tensor.stride())]
+            if own.dtype is torch.bool and own.numel() >= WORTH_A_LAUNCH:
+                found = Symbol(self.builder, self.builder.mask(values_there(own)), INTEGER)
+            else:
+                found = constant(self.builder, values_of(own))
+            return found.broadcast(tuple(tensor.shape))
         found = Symbol(self.builder, block.read(Place.of(tensor)).number, kind)
         return -found if tensor.is_neg() else found
 

@@ -4,6 +4,7 @@ Views and updates in place need no rules of their own: a tensor is read and writ
 """
 
 import copy
+import functools
 import math
 from typing import NamedTuple
 
@@ -22,9 +23,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Place":
-        shape = tuple(tensor.shape)
-        strides = tuple(step * (n > 1) for step, n in zip(tensor.stride(), shape, strict=True))
-        return cls(shape, strides, int(tensor.storage_offset()))
+        return _place(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     @property
     def order(self) -> list[int]:
@@ -39,9 +38,21 @@ class Place(NamedTuple):
 
     def covers(self, size: int) -> bool:
         """Whether it has each element of such a block once."""
-        long = [axis for axis in self.order if self.shape[axis] > 1]
-        inner = [math.prod(self.shape[a] for a in long[at + 1 :]) for at in range(len(long))]
-        return math.prod(self.shape) == size and inner == [self.strides[axis] for axis in long]
+        return _covers(self, size)
+
+
+@functools.lru_cache(4096)
+def _place(shape: Shape, strides: Shape, offset: int) -> Place:
+    return Place(
+        shape, tuple(step * (n > 1) for step, n in zip(strides, shape, strict=True)), offset
+    )
+
+
+@functools.lru_cache(4096)
+def _covers(place: Place, size: int) -> bool:
+    long = [axis for axis in place.order if place.shape[axis] > 1]
+    inner = [math.prod(place.shape[a] for a in long[at + 1 :]) for at in range(len(long))]
+    return math.prod(place.shape) == size and inner == [place.strides[axis] for axis in long]
 
 
 def size_of(tensor: Tensor) -> int:

@@ -1,5 +1,6 @@
 """PyTorch's types as formats, and its tensors as exact numbers and as private copies."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,15 +15,21 @@ from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
 
 _ALIGNMENT = 256  # A copy keeps its address modulo so many bytes, since kernels choose paths by it.
 _GAP = 16  # Elements between rows. So many keep the alignment of each row.
+_NESTED = (list, tuple, dict)
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
     """Among an operator's arguments or results."""
-    if isinstance(tree, list | tuple | dict):
-        parts = tree.values() if isinstance(tree, dict) else tree
-        return [tensor for part in parts for tensor in tensors_in(part)]
-    return [tree] if isinstance(tree, Tensor) else []
+    if not isinstance(tree, _NESTED):
+        return [tree] if isinstance(tree, Tensor) else []
+    found = []
+    for part in tree.values() if isinstance(tree, dict) else tree:
+        if isinstance(part, Tensor):
+            found.append(part)
+        elif isinstance(part, _NESTED):
+            found += tensors_in(part)
+    return found
 
 
 def is_sparse(tensor: Any) -> bool:
@@ -74,6 +81,7 @@ def same_bits(now: Tensor, then: Tensor) -> bool:
     return all(map(torch.equal, parts(now.detach()), parts(then.detach())))
 
 
+@functools.cache
 def format_of(dtype: torch.dtype) -> Format:
     name = str(dtype).removeprefix("torch.")
     if name.startswith(("int", "uint", "bool")):
@@ -90,13 +98,17 @@ def values_of(tensor: Tensor) -> Floats:
     kind = format_of(tensor.dtype)
     found = tensor.cpu().to(torch.float64, copy=True, memory_format=torch.contiguous_format)
     values: Floats = found.resolve_neg().numpy()
-    if kind is INTEGER and np.abs(values).max(initial=0) > INTEGER.largest:
+    if (
+        kind is INTEGER
+        and tensor.element_size() == 8
+        and np.abs(values).max(initial=0) > INTEGER.largest
+    ):
         raise InputError("integers beyond 2^53 are not covered")
     return values
 
 
 def values_there(tensor: Tensor) -> Floats:
-    """As `values_of`, but many floats on a GPU stay there, if CuPy can work on them."""
+    """As `values_of`, but many floats or truth values stay on their GPU, if CuPy can use it."""
     if not (_is_worth_keeping(tensor) and tensor.layout == torch.strided):
         return values_of(tensor)
     format_of(tensor.dtype)
@@ -108,7 +120,8 @@ def values_there(tensor: Tensor) -> Floats:
 
 
 def _is_worth_keeping(tensor: Tensor) -> bool:
-    return tensor.is_cuda and tensor.is_floating_point() and tensor.numel() >= WORTH_A_LAUNCH
+    is_exact = tensor.is_floating_point() or tensor.dtype is torch.bool
+    return tensor.is_cuda and is_exact and tensor.numel() >= WORTH_A_LAUNCH
 
 
 def require_plain(tensor: Tensor) -> None:

@@ -1,5 +1,6 @@
 """ATen's operators that are lowered by name. The rest go by PyTorch's decompositions."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -98,10 +99,15 @@ def numbered(like: Tensor, start: int = 0) -> Tensor:
     return torch.arange(start, start + count, dtype=torch.float64, device=device).view(like.shape)
 
 
+@functools.cache
+def _defaults(func: Any) -> dict[str, Any]:
+    return {own.name: own.default_value for own in func._schema.arguments}
+
+
 def named_arguments(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     """With the defaults, and with `self` or `input` as `x`."""
-    found = {own.name: own.default_value for own in func._schema.arguments}
-    found |= dict(zip(found, args, strict=False)) | kwargs
+    defaults = _defaults(func)
+    found = defaults | dict(zip(defaults, args, strict=False)) | kwargs
     return found | {"x": found.get("self", found.get("input")), "operator": func}
 
 
