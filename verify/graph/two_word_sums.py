@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.one_word import Centre, Sum
 from verify.graph.two_word_arithmetic import Pair, Word, add, two_sum
 from verify.numerics.arrays import Floats
@@ -22,13 +23,10 @@ MOST_SLICES = 3
 
 
 class _Cut(NamedTuple):
-    slices: list[Floats]
-    rests: list[Floats]  # For each k from 0, the leading word of what the first k slices leave.
-
-    def is_one_slice(self) -> Word:
-        """Whether the first slice is all there is, and too large for products to underflow."""
-        first = np.abs(self.slices[0])
-        return ((self.rests[1] == 0) & ((first == 0) | (first > 2.0**-400))).all()
+    slices: tuple[Floats, ...]
+    rests: tuple[Floats, ...]  # For each k from 0, the leading word of what k slices leave.
+    # Whether the first slice is all there is, and too large for products to underflow.
+    is_one_slice: Word
 
 
 def sliced_sum(form: Sum, operands: list[Centre]) -> tuple[Pair, Floats, Word]:
@@ -53,7 +51,7 @@ def sliced_sum(form: Sum, operands: list[Centre]) -> tuple[Pair, Floats, Word]:
     for part in parts[1:]:
         value, dropped = add(value, (part, None))
         error = error + dropped
-    return value, error * (1 + 2.0**-18), cuts[0].is_one_slice() & cuts[-1].is_one_slice()
+    return value, error * (1 + 2.0**-18), cuts[0].is_one_slice and cuts[-1].is_one_slice
 
 
 def _cut(x: Centre, axes: tuple[int, ...], bits: int, count: int) -> _Cut:
@@ -63,15 +61,22 @@ def _cut(x: Centre, axes: tuple[int, ...], bits: int, count: int) -> _Cut:
     """
     largest = np.abs(x.high).max(axis=axes, keepdims=True) if axes else np.abs(x.high)
     exponent, ones = np.frexp(largest)[1], np.ones_like(largest)
+    units = (np.ldexp(ones, np.maximum(exponent - k * bits, -1022)) for k in range(1, count + 1))
+    return _sliced(x, *units)
+
+
+@fused
+def _sliced(x: Centre, *units: Floats) -> _Cut:
     slices, rests, low = [], [x.high], x.low
-    for k in range(1, count + 1):
-        unit = np.ldexp(ones, np.maximum(exponent - k * bits, -1022))
+    for unit in units:
         slices.append(np.rint(rests[-1] / unit) * unit)
         rest = rests[-1] - slices[-1]
         if low is not None:
             rest, low = two_sum(rest, low)
         rests.append(rest)
-    return _Cut(slices, rests)
+    first = np.abs(slices[0])
+    is_one_slice = ((rests[1] == 0) & ((first == 0) | (first > 2.0**-400))).all()
+    return _Cut(tuple(slices), tuple(rests), is_one_slice)
 
 
 def _linear(form: Sum, x: _Cut) -> tuple[list[Floats], Floats]:

@@ -62,6 +62,29 @@ def magnitude(_typing: Any, a: Any) -> _Typing:
 
 
 @_intrinsic
+def power_below(_typing: Any, a: Any, least: Any) -> _Typing:
+    """The power of two at or below |a|, or `least` if that is more."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(64), WIDTH)
+        exponents = builder.and_(builder.bitcast(values[0], bits), bits([0x7FF << 52] * WIDTH))
+        power = builder.bitcast(exponents, _VECTOR)
+        return builder.select(builder.fcmp_ordered("<", power, values[1]), values[1], power)
+
+    return _LANES(_LANES, _LANES), emit
+
+
+@_intrinsic
+def zero_if_less(_typing: Any, a: Any, size: Any, least: Any) -> _Typing:
+    """a, or 0 where `size` is less than `least`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values[1:]), _VECTOR(None), values[0])
+
+    return _LANES(_LANES, _LANES, _LANES), emit
+
+
+@_intrinsic
 def negated(_typing: Any, a: Any) -> _Typing:
     """-a. Also of a single binary64 number."""
     return a(a), lambda _context, builder, _signature, values: builder.fneg(values[0])

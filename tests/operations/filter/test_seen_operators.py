@@ -1,4 +1,4 @@
-"""An operator is read and planned once, and a filter's limits are made where its input lies."""
+"""An operator is read and planned once; and a large filter's limits are made on a GPU."""
 
 import dataclasses
 import gc
@@ -14,7 +14,7 @@ from verify.numerics import kept
 from verify.numerics.arrays import host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Arithmetic
 from verify.operations.filter.plan import planner
-from verify.operations.filter.truth import trials
+from verify.operations.filter.truth import references, trials
 
 
 def operands():
@@ -70,6 +70,7 @@ def test_nothing_outlives_the_operator():
 )
 @pytest.mark.parametrize("layout", [("hubs", 3, True, False), ("random", 4, False, True)])
 def test_the_limits_have_the_same_bits_on_a_gpu(cpu, gpu, monkeypatch, layout, arithmetic):
+    monkeypatch.setattr(references, "WORTH_A_LAUNCH", 0)
     monkeypatch.setattr(trials, "_sums_integers", lambda *_: True)  # So no noise is added.
     problem = dataclasses.replace(patterned(*layout, degree=5), arithmetic=arithmetic)
     found = []

@@ -91,6 +91,7 @@ FAMILIES = {
         (40,),
     ),
     "cross-entropy": (partial(F.cross_entropy, ignore_index=1, label_smoothing=0.1), (6, 9), INDEX),
+    "plain loss": (partial(F.nll_loss, ignore_index=1, reduction="none"), (6, 9), INDEX),
     "margin": (F.multi_margin_loss, (6, 9), INDEX),
     "ctc": (ctc, (7, 3, 4)),
     "distances": (lambda a, b: (torch.cdist(a, b, 3), F.pdist(a)), (5, 4), (6, 4)),

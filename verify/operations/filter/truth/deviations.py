@@ -12,6 +12,7 @@ from verify.backends.fusion import fused
 from verify.graph.rounding import RMS
 from verify.numerics.arrays import Floats, Indices, Sparse, beside
 from verify.numerics.jit import compiled, over_rows
+from verify.numerics.lanes import WIDTH, item, load, splat, store
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.launches import launch
 
@@ -80,18 +81,28 @@ def _step(
     are those of a serial loop over shuffled terms.
     """
     (factor, delta, shift, share), (stored, summed, lost) = rule, units
-    carried = np.empty(y.shape[1])
+    channels = y.shape[1]
+    carried = np.empty(channels)
     for row in range(start, stop):
-        carried[:], spread, count = 0.0, 0.0, indptr[row + 1] - indptr[row] + 1
-        for entry in range(indptr[row], indptr[row + 1]):
-            weight, source = factor * data[entry], indices[entry]
-            spread += share * data[entry] ** 2
-            for channel in range(y.shape[1]):
-                product = weight * y[source, channel]
-                total[row, channel] += product
-                squares[row, channel] += product**2
-                carried[channel] += share * data[entry] ** 2 * variance[source, channel]
-        for channel in range(y.shape[1]):
+        begin, end = item(indptr, row), item(indptr, row + 1)
+        spread, count = 0.0, end - begin + 1
+        for channel in range(0, channels, WIDTH):
+            target, lanes, spread = row * channels + channel, channels - channel, 0.0
+            sums, of_terms, old = (
+                load(total, target, lanes),
+                load(squares, target, lanes),
+                splat(0.0),
+            )
+            for entry in range(begin, end):
+                weight, source = item(data, entry), item(indices, entry) * channels + channel
+                product = splat(factor * weight) * load(y, source, lanes)
+                sums, of_terms = sums + product, of_terms + product * product
+                spread += share * weight**2
+                old = old + splat(share * weight**2) * load(variance, source, lanes)
+            store(total, target, lanes, sums)
+            store(squares, target, lanes, of_terms)
+            store(carried, channel, lanes, old)
+        for channel in range(channels):
             whole = total[row, channel] ** 2
             terms = squares[row, channel] + 2 * (factor * shift * y[row, channel]) ** 2
             own = stored * (3 * terms + whole) + summed * count * (whole / 3 + terms / 6)

@@ -12,6 +12,17 @@ from verify.backends.fusion import fused
 from verify.numerics.arrays import Floats, Indices, Sparse, in_c_order
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.jit import compiled, inlined, over_rows
+from verify.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    item,
+    load,
+    magnitude,
+    power_below,
+    splat,
+    store,
+    zero_if_less,
+)
 from verify.operations.filter.truth.launches import launch
 
 _EXPONENT_BITS = 0x7FF << 52
@@ -58,13 +69,12 @@ class Emulation:
 
 
 @inlined
-def _rounded(value: float, rounding: _Rounding) -> float:
+def _rounded(x: Lanes, rounding: _Rounding) -> Lanes:
     shift, tiny, flushed = rounding
     if shift:
-        power = np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        offset = shift * max(float(power), tiny)
-        value = (value + offset) - offset
-    return 0.0 if abs(value) < flushed else value
+        offset = splat(shift) * power_below(x, splat(tiny))
+        x = (x + offset) - offset
+    return zero_if_less(x, magnitude(x), splat(flushed)) if flushed else x
 
 
 @fused
@@ -96,15 +106,18 @@ def _add_products(
     sums: _Rounding,
     storage: _Rounding,
 ) -> None:
+    channels = y.shape[1]
     for row in range(start, stop):
-        begin, length = indptr[row], indptr[row + 1] - indptr[row]
+        begin = item(indptr, row)
+        length = item(indptr, row + 1) - begin
         skipped = int(first * length)
-        for count in range(skipped, skipped + length):
-            place = count if count < length else count - length
-            entry = begin + (length - 1 - place if backward else place)
-            weight, source = data[entry], indices[entry]
-            for channel in range(y.shape[1]):
-                product = _rounded(_rounded(weight * y[source, channel], sums), storage)
-                out[row, channel] = _rounded(out[row, channel] + product, sums)
-        for channel in range(y.shape[1]):
-            out[row, channel] = _rounded(out[row, channel], storage)
+        for channel in range(0, channels, WIDTH):
+            target, count = row * channels + channel, channels - channel
+            total = load(out, target, count)
+            for turn in range(skipped, skipped + length):
+                place = turn if turn < length else turn - length
+                entry = begin + (length - 1 - place if backward else place)
+                factor = load(y, item(indices, entry) * channels + channel, count)
+                product = _rounded(_rounded(splat(item(data, entry)) * factor, sums), storage)
+                total = _rounded(total + product, sums)
+            store(out, target, count, _rounded(total, storage))

@@ -9,7 +9,7 @@ from verify.backends.memory import Resident
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
-from verify.numerics.arrays import Floats, Indices, host
+from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices, host
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
@@ -34,8 +34,8 @@ class FilterTruth(Truth):
         self._decision, self._theta = decision, theta
         shape = (problem.parts, problem.rows, problem.channels)
         stacked = functools.cache(lambda: problem.kept("system", lambda: system(problem, theta)))
-        # The limits are worked out where the input lies.
-        self._x = x = problem.aligned_input if isinstance(backend, Gpu) else problem.input
+        x = problem.aligned_input
+        self._x = x = backend.upload(x) if x.size >= WORTH_A_LAUNCH else problem.input
 
         def enclose() -> list[Floats]:
             scales = decision.scales[0]

@@ -28,6 +28,8 @@ from verify.operations.reference.pytorch.tensors import values_of
 if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
 
+_MEAN = 1
+
 
 def _cut_to(x: Symbol, shape: Shape, axis: int | None = None) -> Symbol:
     for at, length in enumerate(shape):
@@ -43,6 +45,23 @@ def _along(t: Tracer, index: Tensor, rank: int, dim: int) -> Symbol:
 def gather(t: Tracer, x: Tensor, dim: int, index: Tensor) -> Symbol:
     data, places = at_least_1d(t(x)), at_least_1d(t(index))
     return _cut_to(data, places.shape, dim % data.ndim).gather(places, dim)
+
+
+@lowers("nll_loss_forward")
+def nll_loss(
+    t: Tracer, x: Tensor, target: Tensor, weight: Any, reduction: int, ignore_index: int
+) -> Any:
+    """The usual case of PyTorch's decomposition, which takes a dozen operators."""
+    if weight is not None or x.ndim != 2 or not x.numel() or t.is_traced(target):
+        return NotImplemented
+    labels, kind = values_of(target)[:, None], t.format_of(x.dtype)
+    counts = labels != ignore_index
+    picked = t(x).gather(constant(t.builder, labels * counts), 1)
+    losses = -picked if counts.all() else constant(t.builder, counts).where(-picked, 0)
+    total = constant(t.builder, counts.sum() if reduction else 0, kind)
+    if not reduction:
+        return losses, total
+    return losses.sum(0).to(kind) / (total if reduction == _MEAN else 1), total
 
 
 @lowers("index_select", "embedding")
