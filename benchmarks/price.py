@@ -1,19 +1,22 @@
 """The whole of `assert_accurate(Problem(...), y)` over the usual test, on new data each time.
 
-    python -m benchmarks.price [--device cuda] [--only PATTERN] [--largest 16777216]
+    python -m benchmarks.price [--device cuda] [--only PATTERN] [--largest 16777216] [--memory]
 
 The usual test runs the reference in float64, and compares by `torch.testing.assert_close`. Neither
 side counts the kernel's own run. Each time is a median, and the two sides take turns.
 """
 
 import argparse
+import ctypes
 import functools
+import importlib
 import math
 import re
 import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +30,7 @@ from benchmarks.scoreboard.family import wide
 from verify.text import columns
 
 SIZES = (1 << 9, 1 << 18, 1 << 24)  # Elements of the largest input.
-_SECONDS, _TURNS = 2.0, (3, 50)
+_SECONDS, _TURNS = 1.0, (3, 50)
 _COEFFICIENTS = [0.1 * 0.9**k for k in range(10)] + [0.9**10]
 
 Draw = Callable[..., Tensor]
@@ -193,6 +196,35 @@ def times(case: Priced, size: int, backward: bool, device: str) -> list[float]:
     return [statistics.median(each) for each in zip(*turns[1:], strict=True)]
 
 
+def _peak_on_the_host(work: Callable[[], Any]) -> int:
+    """On Linux, with glibc."""
+
+    def status(name: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split(f"{name}:")[1].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    work()
+    return status("VmHWM") - before
+
+
+def _peak_on_the_gpu(work: Callable[[], Any]) -> int:
+    """PyTorch's and CuPy's peaks are added, though they need not come together."""
+    (pool := importlib.import_module("cupy").get_default_memory_pool()).free_all_blocks()
+    torch.cuda.reset_peak_memory_stats()
+    before = pool.total_bytes() + torch.cuda.memory_allocated()
+    work()
+    return int(pool.total_bytes() + torch.cuda.max_memory_allocated() - before)
+
+
+def peaks(case: Priced, size: int, backward: bool, device: str) -> list[float]:
+    """In bytes, beyond what was held before. The first check is not counted."""
+    sides(case, size, backward, device)[0]()
+    measure = _peak_on_the_gpu if device == "cuda" else _peak_on_the_host
+    return list(map(measure, sides(case, size, backward, device)))
+
+
 def chosen(pattern: str, largest: int) -> Iterator[tuple[str, Priced, int, bool]]:
     for name, case in CASES.items():
         for backward in (False,) if case.problem else (False, True):
@@ -207,16 +239,21 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
     parser.add_argument("--only", default="", help="a pattern for name/size")
     parser.add_argument("--largest", type=int, default=SIZES[-1])
+    parser.add_argument("--memory", action="store_true", help="peaks, at the largest size")
     options, ratios = parser.parse_args(), list[float]()
     warnings.filterwarnings("ignore", "Sparse CSR")
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
-    print(*columns([["case".ljust(30), "elements  ", "ours, ms", "usual, ms", "ratio"]]))
+    measure, unit, scale = (peaks, "MB", 1e-6) if options.memory else (times, "ms", 1e3)
+    heads = ["case".ljust(30), "elements  ", f"ours, {unit}", f"usual, {unit}", "ratio"]
+    print(*columns([heads]))
     for label, case, size, backward in chosen(options.only, options.largest):
-        ours, usual = times(case, size, backward, options.device)
+        if options.memory and size < min(options.largest, SIZES[-1]):
+            continue
+        ours, usual = (scale * own for own in measure(case, size, backward, options.device))
         ratios.append(ours / usual)
         print(
-            f"{label:30}  {size:<10}  {1e3 * ours:<8.4g}  {1e3 * usual:<9.4g}  {ratios[-1]:.1f}",
+            f"{label:30}  {size:<10}  {ours:<8.4g}  {usual:<9.4g}  {ratios[-1]:.1f}",
             flush=True,
         )
     print(f"geometric mean {statistics.geometric_mean(ratios):.1f}, and at most {max(ratios):.1f}")
