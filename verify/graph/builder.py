@@ -74,7 +74,7 @@ class Builder:
         """The numbers of a constant, or of a view or the negative of one."""
         node = self.nodes[number]
         if node.primitive == "constant":
-            return x if isinstance(x := self._data[number], np.ndarray) else None
+            return own if isinstance(own := self._data[number], np.ndarray) else None
         if node.primitive not in ("view", "negate") or (x := self._known(node.operands[0])) is None:
             return None
         if node.primitive == "negate":

@@ -21,7 +21,7 @@ from verify.backends.fusion.tracing import Element, Reduction, Trace
 F = TypeVar("F", bound=Callable[..., Any])
 
 _TYPES = {dtype: name for name, dtype in DTYPES.items()}
-_STATIC, _NUMBERS = (bool, int, float), (np.float64, np.bool_)
+_STATIC, _HOST = (bool, int, float), (np.ndarray, np.generic)
 _KEPT = 4096  # Traces, for each function.
 
 
@@ -84,9 +84,8 @@ def _compiler(gpu: int | None) -> Callable[[Program], Compiled]:
     return launches.compiled
 
 
-@functools.cache
-def _is_array(kind: type) -> bool:
-    return issubclass(kind, np.ndarray | np.generic) or hasattr(kind, "__cuda_array_interface__")
+def _is_array(x: Any) -> bool:
+    return isinstance(x, _HOST) or hasattr(type(x), "__cuda_array_interface__")
 
 
 def _form(tree: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, ...]:
@@ -95,13 +94,13 @@ def _form(tree: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, ...]:
     for own in tree:
         if own is None:
             found.append(None)
-        elif _is_array(kind := type(own)) and own.size:
-            arrays.append(np.asarray(own) if kind in _NUMBERS else own)
-            found.append(_TYPES[own.dtype])
         elif isinstance(own, tuple):
             found.append(_form(own, arrays))
-        elif isinstance(own, _STATIC):
+        elif type(own) in _STATIC:
             found.append(repr(own))  # 0, 0.0, -0.0 and False are equal.
+        elif _is_array(own) and own.size:
+            arrays.append(np.asarray(own) if isinstance(own, np.generic) else own)
+            found.append(_TYPES[own.dtype])
         else:
             raise _Foreign
     return tuple(found)
@@ -122,7 +121,7 @@ def _traced(
     def symbolic(tree: Any) -> Any:
         if isinstance(tree, tuple):
             return _like(tree)(map(symbolic, tree))
-        return trace.input(_TYPES[tree.dtype]) if _is_array(type(tree)) else tree
+        return trace.input(_TYPES[tree.dtype]) if _is_array(tree) else tree
 
     def reader(tree: Any) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
         if isinstance(tree, Element):

@@ -256,8 +256,9 @@ class Expectation:
 
         @functools.cache
         def apart(is_from_own: bool) -> tuple[Floats, ...]:
-            other = (self._scaled(cast(Floats, self._own)), None) if is_from_own else (high, radius)
-            return errors.apart(output, *other, scale)
+            if is_from_own:
+                return errors.apart(output, self._scaled(cast(Floats, self._own)), None, scale)
+            return errors.apart(output, high, radius, scale)
 
         nearest, whole = (
             math.ldexp(math.sqrt(total / output.size), scale)

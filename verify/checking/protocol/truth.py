@@ -9,9 +9,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from verify.checking.certificate import Cone
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.outward import INFINITY
@@ -49,8 +46,9 @@ class ReferenceOutput(NamedTuple):
     norm_allowance: Decimal = INFINITY  # On the error's Frobenius norm; not scaled.
     overflow: bool = False  # Whether a correct kernel may overflow on the way to any element.
     overflow_reason: str = "the result overflows, so its error has no bound; scale the input down"
-    # If only some elements may overflow: the infinities that each may be. NumPy's 0 is for all.
-    overflow_signs: NDArray[np.int8] | None = None
+    # If only some elements may overflow: the infinities that each may be, as int8. A single 0 is
+    # for all.
+    overflow_signs: Any = None
     any_order: AnyOrder | None = None
     is_distribution: bool = False  # Each row sums to 1, so its error in the 1-norm is reported.
     # If most of the allowance is one factor for a whole row: how far each element may lie from

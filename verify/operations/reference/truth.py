@@ -77,7 +77,8 @@ class GraphTruth(Truth):
     def _matrix(self, plane: Any) -> Floats:
         like, matrix = self._evaluation.values[self._number].high, self._spec.matrix
         if isinstance(plane, float):
-            return strided(np.full_like(like, plane, shape=1), matrix, (0, 0))
+            same: Floats = strided(np.full_like(like, plane, shape=1), matrix, (0, 0))
+            return same
         whole = plane if plane.shape == like.shape else np.broadcast_to(plane, like.shape)
         return in_c_order(whole).reshape(matrix)
 
