@@ -12,7 +12,7 @@ from verify.backends.rows import running_sums
 from verify.graph.nodes import Convolution, Node, Shape, contiguous
 from verify.graph.one_word import Sum
 from verify.graph.rules.moves import positions
-from verify.numerics.arrays import Floats, beside
+from verify.numerics.arrays import Floats, beside, long_block_size
 
 
 def form_of(node: Node, operands: Sequence[Floats], index: Floats | None) -> Sum:
@@ -69,12 +69,13 @@ def _convolve(tie: Convolution, x: Shape, w: Shape, y: Shape, a: Floats, b: Floa
     xs = given["x"].reshape(batch, groups, channels, *extent)
     ws = given["w"].reshape(groups, features, channels, *w[2:])
     ys = given["y"].reshape(batch, groups, features, *y[2:])
-    for place in itertools.product(*map(range, w[2:])):
-        ends = zip(place, extent, y[2:], tie.stride, tie.padding, tie.dilation, strict=True)
-        in_x, in_y = zip(*itertools.starmap(_overlap, ends), strict=True)
-        at_x, at_w, at_y = xs[..., *in_x], ws[..., *place], ys[..., *in_y]
-        if not at_y.size:
+    stacked = None if tie.result == "w" else _at_every_place(tie, xs, ws, ys)
+    for number, in_x, in_y, place in _places(tie, tuple(extent), w[2:], y[2:]):
+        if stacked is not None:
+            target, source = (ys[..., *in_y], in_x) if tie.result == "y" else (xs[..., *in_x], in_y)
+            target += stacked[:, :, number, :, *source]
             continue
+        at_x, at_w, at_y = xs[..., *in_x], ws[..., *place], ys[..., *in_y]
         if tie.result == "y":
             at_y += _product(at_w, at_x.reshape(batch, groups, channels, -1)).reshape(at_y.shape)
             continue
@@ -84,6 +85,28 @@ def _convolve(tie: Convolution, x: Shape, w: Shape, y: Shape, a: Floats, b: Floa
         else:
             at_w += (rows @ at_x.reshape(batch, groups, channels, -1).swapaxes(2, 3)).sum(axis=0)
     found: Floats = given[tie.result]
+    return found
+
+
+def _at_every_place(tie: Convolution, xs: Floats, ws: Floats, ys: Floats) -> Floats | None:
+    """The data times the weights at each place in the window, as one product, if that is small."""
+    data, order = (xs, (0, 3, 1, 2)) if tie.result == "y" else (ys, (0, 3, 2, 1))
+    weights = ws.reshape(*ws.shape[:3], -1).transpose(order)
+    shape = (*data.shape[:2], *weights.shape[1:3], *data.shape[3:])
+    if math.prod(shape) > long_block_size(data):
+        return None
+    rows = weights.reshape(len(ws), -1, weights.shape[-1])
+    return _product(rows, data.reshape(*data.shape[:3], -1)).reshape(shape)
+
+
+@functools.lru_cache(64)
+def _places(tie: Convolution, extent: Shape, window: Shape, count: Shape) -> list[tuple[Any, ...]]:
+    """Each place in the window that ties any elements: its number, those of x and y, and itself."""
+    found = []
+    for number, place in enumerate(itertools.product(*map(range, window))):
+        ends = zip(place, extent, count, tie.stride, tie.padding, tie.dilation, strict=True)
+        in_x, in_y = zip(*itertools.starmap(_overlap, ends), strict=True)
+        found += [(number, in_x, in_y, place)] if all(own.stop for own in in_y) else []
     return found
 
 
