@@ -11,6 +11,7 @@ import numpy as np
 
 from verify.backends.fusion import fused
 from verify.backends.rows import running_sums
+from verify.graph import one_word
 from verify.graph.nodes import Roundings
 from verify.graph.rounding import RMS, Step
 from verify.graph.rules import elementwise
@@ -115,6 +116,8 @@ def _summed(step: Step, x: Value) -> tuple[Value, Floats]:
 
     mass, reach = bound(np.abs(x.high)), bound(x.reach)
     (high, low), error = step.words.total(form, [x.centre], mass)
+    if form.is_running and step.words is one_word:  # The first sum is its one term.
+        error[(slice(None),) * step.node.options[0] + (0,)] = 0.0
     radius, farthest = _widened(bound(x.radius), reach, error)
     variance = None if x.variance is None else np.fmin(form.apply(x.variance), VAST)
     found = Value(high, low, radius, farthest, variance)
