@@ -307,3 +307,15 @@ def test_an_expert_that_gets_no_token():
     args = torch.randn(8, 32), torch.randn(5, 32, 24), torch.tensor([0, 1] * 4)
     problem = verify.Reference(routed, args, backward=True)
     assert verify.check(problem, routed, probes=False, budget=1).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_an_empty_batch_has_gradients_of_zero(dtype):
+    def scaled(x, w):
+        return x * w
+
+    problem = verify.Reference(
+        scaled, (torch.ones(0, 3).to(dtype), torch.ones(3).to(dtype)), backward=True
+    )
+    assert verify.check(problem, scaled).verdict == "pass"
+    assert [own.name for own in verify.check(problem, scaled).outputs] == ["gradient of w"]

@@ -65,7 +65,7 @@ def storing_gradients(graph: Graph, count: int) -> Graph:
     So a 16-bit gradient behind a logarithm is rounded twice, if it has more axes than the outputs.
     """
     nodes, copy = graph.nodes, Copy(graph)
-    rank = max(len(nodes[own].shape) for own in graph.outputs[:count])
+    rank = max((len(nodes[own].shape) for own in graph.outputs[:count]), default=0)
     is_loss = any(nodes[own].primitive == "log" for own in graph.needed(graph.outputs[:count]))
     gradients = (own for own in graph.outputs[count:] if len(nodes[own].shape) > rank)
     casts = {graph.behind(own, "view") for own in gradients if is_loss}
