@@ -100,6 +100,19 @@ def test_constant_values_do_not_hide_wrong_scores():
     assert found.verdict == "fail" and "varied values" in found.reason
 
 
+def test_constant_labels_and_lengths_are_not_varied():
+    def hinge(x, y):
+        return torch.where(y == 1, x, (1 - x).relu()).mean()
+
+    def head(x, n):
+        return (x * (torch.arange(x.shape[1]) < n)).sum(-1)
+
+    x = draw(32, 64)
+    assert checked(F.hinge_embedding_loss, (x, -torch.ones(32, 64)), hinge).verdict == "pass"
+    lengths = torch.full((32, 1), 64.0)
+    assert checked(head, (x, lengths), lambda x, n: head(x, n.long())).verdict == "pass"
+
+
 def test_ones_beside_zeros_are_varied_too():
     def reference(x, w, b):
         return F.layer_norm(x, w.shape, w, b)

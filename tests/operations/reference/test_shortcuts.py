@@ -95,6 +95,17 @@ def test_a_product_may_be_stored_before_its_bias_only_if_the_result_has_16_bits(
     assert verify.check(problem, (x @ w).float() + b, audit=False).verdict == "fail"
 
 
+def test_an_angle_may_not_be_stored():
+    def cosines(rates, positions):
+        return (rates.float() @ positions.float()).cos().bfloat16()
+
+    rates = (1e4 ** -torch.linspace(0, 1, 32)).bfloat16()[:, None]
+    positions = torch.arange(256).bfloat16()[None]
+    problem = verify.Reference(cosines, (rates, positions))
+    results = cosines(rates, positions), (rates @ positions).cos()
+    assert [verify.check(problem, y, budget=1).verdict for y in results] == ["pass", "fail"]
+
+
 def test_a_product_may_be_stored_before_an_activation_unless_another_output_keeps_its_bits():
     def wide(x, w, b):
         return (x.float() @ w.float() + b.float()).relu()

@@ -417,6 +417,17 @@ def test_a_store_that_truncates_shows_behind_an_inner_rounding(dtype):
     assert [verify.check(problem, y, budget=1).verdict for y in (near, cut)] == ["pass", "suspect"]
 
 
+@pytest.mark.parametrize("most", [0.001, 0.0025, 0.0038, 0.0104])
+@pytest.mark.parametrize("width", [1, 4096])
+def test_a_factor_that_rounds_down_is_no_truncation(most, width):
+    def reference(x, w):
+        return x * (1 + w)
+
+    x = torch.randn(1, 4096, generator=torch.Generator().manual_seed(0)).bfloat16()
+    w = torch.linspace(most, 0, width).bfloat16()
+    assert verdict(verify.Reference(reference, (x, w)), reference(x, w)) == "pass"
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_store_that_truncates_shows_even_where_a_kernel_could_be_noisier(dtype):
     def wide(x, w, v):

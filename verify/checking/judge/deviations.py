@@ -15,7 +15,7 @@ from verify.checking.certificate import Margin, OverExpected
 from verify.checking.judge import errors
 from verify.checking.judge.errors import Given
 from verify.checking.judge.figures import figures, from_sums, over, rms, units_at
-from verify.checking.judge.truncation import OVER_ROUNDING, is_truncated
+from verify.checking.judge.truncation import OVER_ROUNDING, is_truncated, leans_to_zero
 from verify.checking.protocol.truth import Deviations, ReferenceOutput
 from verify.numerics.arrays import Floats, Indices, beside, finite_or_zero, host
 from verify.numerics.formats import BFLOAT16, FLOAT16, INTEGER, Format
@@ -230,9 +230,7 @@ class Expectation:
             if ((ratios := over(found, limits := self._limits(count))) <= 1).all():
                 break
 
-        if ratios.max() < OVER_ROUNDING and is_truncated(
-            summary.cuts, lambda: self._error, self._reference.balls, self._result
-        ):
+        if ratios.max() < OVER_ROUNDING and self._is_truncated():
             ratios[3], count = OVER_ROUNDING, RUNS * model.ways
 
         def scaled() -> Floats:
@@ -240,6 +238,13 @@ class Expectation:
 
         doubt = _NO_LIMIT if summary.lacks_limits else self._doubt()
         return _comparison(np.fmin(ratios, in_norm), scaled, count == RUNS * model.ways, doubt)
+
+    def _is_truncated(self) -> bool:
+        """And no real run looks so too."""
+        known = self._reference.balls, self._result
+        return is_truncated(self._summarised[1].cuts, lambda: self._error, *known) and (
+            self._own is None or not leans_to_zero(self._error_of(self._own), *known)
+        )
 
     def _doubt(self) -> str:
         """Rounding may explain so large an error that a plain fault would hide in it.

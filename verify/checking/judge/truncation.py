@@ -11,7 +11,7 @@ from verify.numerics.arrays import Floats, host
 from verify.numerics.formats import Format
 
 OVER_ROUNDING = 4.0  # Its mean squared error, over that of rounding to nearest.
-_SHARE = 0.95  # Of the elements. A common factor and then rounding reach 0.92 over an octave.
+_SHARE = 0.95  # Of the elements.
 _DISTINCT = 32  # Values that rounding would have moved outward. Noise matches each half the time.
 
 
@@ -40,3 +40,9 @@ def is_truncated(
     lost = _lost(error(), balls, kind)
     sizes = np.unique(np.abs(host(balls.high[(lost > 1 / 2) & (lost < 1)])))
     return len(sizes) >= _DISTINCT and sizes[-len(sizes) // 10] >= 2 * sizes[len(sizes) // 10]
+
+
+def leans_to_zero(error: Floats, balls: Balls, kind: Format) -> bool:
+    """Rounding cuts half the elements. A shared factor that was rounded down can cut them all."""
+    inexact, cut = counts(error, balls, kind)
+    return bool(cut > 3 / 4 * inexact)

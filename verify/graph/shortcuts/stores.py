@@ -16,7 +16,7 @@ _ELEMENTWISE = (
     "where",
     "less",
     "cast",
-    *FUNCTIONS,
+    *(own for own in FUNCTIONS if own not in ("sin", "cos")),  # A rounded angle is a known fault.
 )
 
 

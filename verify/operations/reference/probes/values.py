@@ -115,14 +115,15 @@ class Families:
 
     def _drawn_anew(self, given: Values) -> Values:
         """Constant inputs, such as weights of one, hide faults. But a matrix of ones may be a mask,
-        and so may one of zeros in a softmax."""
+        and so may one of zeros in a softmax. Signs, and what is only compared, may be labels."""
         constant = [k for k, x in given.items() if -MASKED < x.min() == x.max() < MASKED]
         has_data = any(x.ndim > 1 and not _is_discrete(x) for x in given.values())
         found, uses = {}, self._uses
         for seed, name in enumerate(constant):
             shape, value = given[name].shape, float(given[name].flat[0])
             leader = next(iter(given))
-            is_like = value not in (0, 1) or (not has_data and shape == given[leader].shape)
+            is_label = value in (-1, 0, 1) or uses.first_uses(name) <= {"less", "equal"}
+            is_like = not is_label or (not has_data and shape == given[leader].shape)
             is_data = len(shape) >= self._rank and (name == leader or is_like)
             if not (is_data or len(shape) == 1 or not (value or name in uses.behind_logits)):
                 continue
