@@ -15,7 +15,7 @@ from pathlib import Path
 from verify.backends import open_backend
 from verify.operations import cases, catalogue
 
-ROUNDS = 7
+ROUNDS = 3
 CASE = "ring-1m-q4"
 
 

@@ -12,7 +12,7 @@ import time
 
 from verify.backends import open_backend
 
-ROUNDS = 7
+ROUNDS = 3
 CASES = ("scan-256x16384-f16", "scan-256x16384-bf16", "rms-softmax-64x131072")
 
 
