@@ -1,5 +1,6 @@
-// What the loops of verify/backends/fusion/cuda.py share. Each block takes one piece of the
-// elements, in C order, and writes the reductions of that piece. Parameter: THREADS.
+// What the loops of verify/backends/fusion/cuda.py share. The elements are cut into rows, and each
+// row into parts. A block takes one part, and writes its reductions. Parameter: THREADS, the most
+// that a block may have.
 #pragma once
 
 // With no address it is one number, whose bits as a double are the first stride.
@@ -10,11 +11,27 @@ struct Input {
 
 template <int INPUTS, int CONSTANTS, int MADE>
 struct Arguments {
-  long long size, piece, lengths[3];
+  long long size, width, parts, piece, lengths[3];
   Input inputs[INPUTS];
   double constants[CONSTANTS];
-  void* made[MADE];  // The reductions, and then each array.
+  void* made[MADE];  // The reductions, with a column for each block, and then each array.
 };
+
+template <class A>
+__device__ long long start_of(const A& a) {
+  const unsigned parts = a.parts;
+  return blockIdx.x / parts * a.width + blockIdx.x % parts * a.piece;
+}
+
+template <class A>
+__device__ long long end_of(const A& a) {
+  return min(start_of(a) + a.piece, (blockIdx.x / static_cast<unsigned>(a.parts) + 1) * a.width);
+}
+
+template <class A>
+__device__ double* cell(const A& a, long long reduction) {
+  return static_cast<double*>(a.made[0]) + reduction * gridDim.x + blockIdx.x;
+}
 
 struct Index {
   long long along[4];
@@ -76,7 +93,7 @@ __device__ __noinline__ void write_sum(double* result, double total) {
   if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = total;
   __syncthreads();
   if (threadIdx.x == 0) {
-    for (int warp = 1; warp < THREADS / 32; ++warp) total += warps[warp];
+    for (int warp = 1; warp < blockDim.x / 32; ++warp) total += warps[warp];
     *result = total;
   }
   __syncthreads();
@@ -90,7 +107,7 @@ __device__ __noinline__ Largest write_largest(double* result, Largest top) {
   if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = top;
   __syncthreads();
   if (threadIdx.x == 0) {
-    for (int warp = 1; warp < THREADS / 32; ++warp) top.join(warps[warp]);
+    for (int warp = 1; warp < blockDim.x / 32; ++warp) top.join(warps[warp]);
     *result = top.value;
   }
   __syncthreads();
@@ -99,4 +116,22 @@ __device__ __noinline__ Largest write_largest(double* result, Largest top) {
 
 __device__ inline void write_place(double* result, Largest top) {
   if (threadIdx.x == 0) *result = top.place;
+}
+
+// A block joins one reduction of one row. `top` is the maximum that decides it, or -1 for a sum.
+__device__ inline void join_parts(const double* pieces, long long parts, int top, double* rows) {
+  const long long cell = static_cast<long long>(blockIdx.y) * gridDim.x + blockIdx.x;
+  const double* own = pieces + cell * parts;
+  if (top < 0) {
+    double total = 0;
+    for (long long part = threadIdx.x; part < parts; part += blockDim.x) total += own[part];
+    write_sum(rows + cell, total);
+    return;
+  }
+  const double* maxima = pieces + (static_cast<long long>(top) * gridDim.x + blockIdx.x) * parts;
+  Largest found = nothing_yet(0);
+  for (long long part = threadIdx.x; part < parts; part += blockDim.x) found.meet(maxima[part], part);
+  double largest;
+  found = write_largest(&largest, found);
+  if (threadIdx.x == 0) rows[cell] = own[found.place];
 }

@@ -11,7 +11,7 @@ from tests.support.problems import as_case
 from tests.support.scans import scan
 from tests.support.series import patterned_series
 from verify.backends import open_backend
-from verify.backends.fusion import fused
+from verify.backends.fusion import along_axes, fused
 from verify.backends.memory import Memory
 from verify.operations import cases, catalogue
 from verify.operations.filter import dispatch
@@ -110,9 +110,12 @@ def softmaxes(gpu, names=None):
 
 def loops(gpu):
     function = fused(lambda a, b, c: (a * b + c, a > b, (a - b).argmax(), a.sum(), (b > 0).any()))
+    reducing = along_axes(lambda a: (a.sum(), a.argmax()))
     shapes = [(1, 1), (3, 85), (1031, 257)]
     for shape in shapes:
         function(cupy.ones(shape)[::-1], cupy.ones(shape[1]), np.float64(2))
+        for axes in ((0,), (1,)):
+            reducing(axes, cupy.ones(shape))
     return len(shapes)
 
 

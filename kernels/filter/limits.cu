@@ -95,14 +95,15 @@ struct Rounding {
 // `_add_products` in emulation.py.
 extern "C" __global__ void __launch_bounds__(THREADS)
 add_products(Index rows, Index channels, const int* indptr, const int* indices, const double* data,
-             const double* y, double* out, double first, Index backward, double sum_shift,
-             double sum_tiny, double sum_flushed, double shift, double tiny, double flushed) {
+             const double* y, const double* addend, double* out, double first, Index backward,
+             double sum_shift, double sum_tiny, double sum_flushed, double shift, double tiny,
+             double flushed) {
   const Element own(channels);
   if (own.row >= rows) return;
   const Rounding summed{sum_shift, sum_tiny, sum_flushed}, stored{shift, tiny, flushed};
   const int begin = indptr[own.row], length = indptr[own.row + 1] - begin;
   const int skipped = first * length;
-  double total = out[own.at];
+  double total = addend[own.at];
 #pragma unroll 4
   for (int count = skipped; count < skipped + length; ++count) {
     const int place = count < length ? count : count - length;

@@ -9,7 +9,7 @@ import pytest
 import scipy.special
 from flint import arb
 
-from verify.backends.fusion import fused, loops
+from verify.backends.fusion import along_axes, fused, loops
 from verify.numerics.arrays import host
 from verify.numerics.formats import BFLOAT16, FLOAT8_E4M3FN, FLOAT32
 from verify.numerics.precise import arb_precision
@@ -172,3 +172,36 @@ def test_damaged_code_on_disk_is_compiled_again(monkeypatch, tmp_path):
         (file,) = (tmp_path / "fused").iterdir()
         assert file.stat().st_size > 200
         file.write_bytes(file.read_bytes()[:length])
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((5, 3), (1,)),
+        ((3, 70001), (1,)),
+        ((4100, 37), (0,)),
+        ((3000, 33), (1,)),
+        ((2, 3, 4, 5, 3, 2), (0, 2, 4)),
+        ((7, 1), (1,)),
+    ],
+)
+def test_reductions_along_axes(backend, shape, axes):
+    random = np.random.default_rng(0)
+    x = random.integers(-99, 99, shape).astype(float)
+    y = random.integers(9, size=[n if at % 2 else 1 for at, n in enumerate(shape)]).astype(float)
+    x.flat[x.size // 2] = np.nan
+
+    @along_axes
+    def reduced(x, y):
+        return (x * y).sum(), x.max(), np.count_nonzero(x > y), x.argmax()
+
+    *found, places = map(host, reduced(axes, backend.upload(x), backend.upload(y)))
+    along = {"axis": axes, "keepdims": True}
+    np.testing.assert_equal(found, [(x * y).sum(**along), x.max(**along), (x > y).sum(**along)])
+    rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(places.size, -1)
+    np.testing.assert_array_equal(places.ravel() % rows.shape[1], rows.argmax(1))
+
+
+def test_along_axes_a_branch_is_refused():
+    with pytest.raises(TypeError, match="neither branch nor store"):
+        along_axes(lambda x: x.sum() if x.any() else x.max())((0,), np.ones(3))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.random_graphs import Maker
 from verify.backends import fusion
-from verify.graph import interpreter
+from verify.graph import interpreter, nodes, schedule
 from verify.graph.rounding import Doubts
 from verify.numerics.arrays import host
 
@@ -22,18 +22,19 @@ def enclosures(backend):
 @pytest.mark.long
 def test_a_chain_has_the_bits_of_its_steps(backend, monkeypatch):
     apart = list(enclosures(backend))
-    monkeypatch.setattr(interpreter, "_CHAINED", 1)
+    monkeypatch.setattr(schedule, "_CHAINED", 1)
+    monkeypatch.setattr(nodes, "_KEPT_NODES", 0)
     np.testing.assert_equal(list(enclosures(backend)), apart)
 
 
 def test_a_fused_rule_gives_what_numpy_gives(backend, monkeypatch):
     """Their functions differ in the last bits, and a few graphs amplify that."""
 
-    def foreign(*_):
+    def foreign(*_, **__):
         raise fusion._Foreign
 
     compiled, alike = list(enclosures(backend)), 0
-    monkeypatch.setattr(fusion, "_form", foreign)
+    monkeypatch.setattr(fusion, "_call", foreign)
     for (ours, *doubts), (theirs, *others) in zip(compiled, enclosures(backend), strict=True):
         with np.errstate(invalid="ignore"):
             assert not np.any(abs(ours[0] - theirs[0]) > ours[2] + theirs[2])

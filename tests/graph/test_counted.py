@@ -20,7 +20,7 @@ def reach_of(backend, primitive, kind, roundings, *operands, is_last=False):
     shape = (len(operands[0].high), 1) if primitive == "sum" else operands[0].high.shape
     options = (1,) if "sum" in primitive else ()
     node = Node(primitive, tuple(range(len(operands))), shape, kind.name, options, roundings)
-    step = Step(0, node, Declared(), two_words, Doubts(), is_last)
+    step = Step(0, node, Declared(), two_words, is_last, doubts=Doubts())
     with np.errstate(all="ignore"):
         return host(rule_of(node).enclose(step, *(x.moved(backend.upload) for x in operands)).reach)
 
@@ -63,7 +63,7 @@ def test_roundings_compound_on_the_operands_errors(backend, primitive, count):
 def test_a_scan_along_any_axis_has_the_same_bound(backend):
     x = np.random.default_rng(0).normal(size=(30, 4))
     node = Node("cumsum", (0,), x.shape, FLOAT32.name, (0,), Roundings(9, 1))
-    step = Step(0, node, Declared(), two_words, Doubts())
+    step = Step(0, node, Declared(), two_words, doubts=Doubts())
     found = host(rule_of(node).enclose(step, Value(backend.upload(x))).reach)
     growth = np.array([[(1 + Fraction(FLOAT32.unit)) ** min(j, 9) - 1] for j in range(30)])
     due = growth * abs(rational(x)).cumsum(axis=0)

@@ -122,7 +122,7 @@ def operands_of(name, rng, style, spread, kind=FLOAT64, with_low=False):
 
 
 def enclosed(node, operands, backend, words=one_word, is_last=False, declared=Declared()):  # noqa: B008
-    step = Step(0, node, declared, words, Doubts(), is_last, ("input",) * len(operands))
+    step = Step(0, node, declared, words, is_last, ("input",) * len(operands), doubts=Doubts())
     with np.errstate(all="ignore"):
         found = RULES[node.primitive].enclose(step, *(x.moved(backend.upload) for x in operands))
     planes = (plane if np.isscalar(plane) else host(plane) for plane in found.filled())

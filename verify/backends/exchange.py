@@ -90,6 +90,18 @@ def adopt(value: Any) -> tuple[DeviceArray, Format]:
     return array, BFLOAT16 if relabelled else format_of(array)
 
 
+def taken_over(tensor: Any) -> DeviceArray:
+    """As `adopt`, for a new tensor of PyTorch in binary64. On one stream, no wait is needed."""
+    torch, cupy = sys.modules["torch"], sys.modules.get("cupy")
+    if cupy and (device := cupy.cuda.runtime.getDevice()) == tensor.device.index:
+        from verify.backends.cuda import obstacle
+
+        theirs = torch._C._cuda_getCurrentRawStream(device)
+        if theirs == cupy.cuda.get_current_stream().ptr and not obstacle(device):
+            return cupy.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
+    return adopt(tensor)[0]
+
+
 def to_host(value: Any) -> NDArray[Any]:
     """As a NumPy array of the same type. One that is on the host already is not copied."""
     array, kind = adopt(value)

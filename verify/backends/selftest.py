@@ -38,6 +38,9 @@ PROBES = (
     Probe("subnormals", SINGLE, (0.0, 0.0, 2.0**-140), 2.0**-140),
 )
 FEATURES = tuple(dict.fromkeys(probe.feature for probe in PROBES))
+_OPERANDS = np.array([probe.operands for probe in PROBES])
+_ASKED = np.arange(len(PROBES)), np.array([probe.operation for probe in PROBES])
+_ANSWERS = struct.pack(f"{len(PROBES)}d", *(probe.answer for probe in PROBES))
 _passed = set[str]()  # Backends, by name.
 
 
@@ -54,7 +57,7 @@ def failures(backend: Backend) -> list[str]:
     """The features that the backend gets wrong."""
     if (is_gpu := backend.name == "cuda") and backend.device in _passed:
         return []  # Its arithmetic is fixed when a kernel is compiled.
-    operands = backend.upload(np.array([probe.operands for probe in PROBES]))
+    operands = backend.upload(_OPERANDS)
 
     def run(_: object = None) -> Floats:
         results = backend.xp.empty_like(operands)
@@ -72,11 +75,13 @@ def failures(backend: Backend) -> list[str]:
         run(),
         *([] if is_gpu or backend.device in _passed else in_threads(run, range(THREADS))),
     ]
+    if all(results[_ASKED].tobytes() == _ANSWERS for results in runs):
+        _passed.add(backend.device)
+        return []
     wrong = {
         probe.feature
         for results in runs
         for probe, row in zip(PROBES, results, strict=True)
         if row[probe.operation].tobytes() != struct.pack("d", probe.answer)
     }
-    _passed.update(() if wrong else [backend.device])
     return [feature for feature in FEATURES if feature in wrong]

@@ -12,16 +12,15 @@ import numpy as np
 
 from verify.backends.base import Backend
 from verify.graph import chains, one_word, recurrences
-from verify.graph.nodes import PASSED, SAME_AXES, Graph, Shape
+from verify.graph.nodes import Graph, Shape
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import rule_of
+from verify.graph.schedule import Group, schedule
 from verify.graph.values import PLAUSIBLE, Plane, Value
 from verify.numerics.arrays import Floats, block_size, in_c_order
 
 T = TypeVar("T")
 
-# Smaller steps are fused one by one, with the same bits, so that all graphs share their code.
-_CHAINED, _LONGEST = 1 << 16, 24
 _TURNED = 4  # About how many of a step's doubtful elements a trial run moves on purpose.
 
 
@@ -33,29 +32,21 @@ def enclose(
     doubts: Doubts | None = None,
 ) -> list[Value]:
     """The outputs' values. `doubts` is filled in, for `trial`."""
+    doubts = doubts or Doubts()
 
-    def fuses(step: Step) -> bool:
-        name = step.node.primitive
-        is_one_word = words is one_word or name == "cast"  # A cast leaves its centre alone.
-        is_elementwise = name in SAME_AXES or rule_of(step.node).is_elementwise
-        return is_elementwise and is_one_word
-
-    def evaluate(group: list[Step], values: Mapping[int, Value], kept: list[Step]) -> list[Value]:
-        step, rule = group[0], rule_of(group[0].node)
-        if fuses(step):
-            found = chains.enclose(group, values, [own.number for own in kept])
-            return [
-                x.moved(functools.partial(_shaped, s)) for s, x in zip(kept, found, strict=True)
-            ]
-        operands = [values[own] for own in step.node.operands]
+    def evaluate(group: Group, values: Mapping[int, Value]) -> list[Value]:
+        if group.chain:
+            found = zip(group.kept, chains.enclose(group.chain, values, doubts), strict=True)
+            return [_whole(step, x) for step, x in found]
+        step = group.steps[0]._replace(doubts=doubts)
+        rule, operands = rule_of(step.node), [values[own] for own in step.node.operands]
         if rule.is_elementwise:
             x = _in_blocks(functools.partial(rule.enclose, step), operands, step.node.shape or (1,))
         else:
             x = rule.enclose(step, *operands)
-        return [chains.without_zeros(step, x.moved(functools.partial(_shaped, step)))]
+        return [chains.tidied(step, _whole(step, x))]
 
-    steps = _steps(graph, declared, words, doubts or Doubts())
-    values = _run(graph, _chained(steps, fuses), backend, Value, evaluate)
+    values = _run(graph, schedule(graph, declared, words, True), backend, Value, evaluate)
     pairs = zip(values, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
         return [recurrences.widened(x, unit) if unit else x for x, unit in pairs]
@@ -75,8 +66,9 @@ def trial(
         found: Floats = generator.standard_normal(like.shape, dtype=np.float32) * deviation
         return found
 
-    def evaluate(group: list[Step], values: Mapping[int, Floats], _: object) -> list[Floats]:
-        step, operands = group[0], [values[own] for own in group[0].node.operands]
+    def evaluate(group: Group, values: Mapping[int, Floats]) -> list[Floats]:
+        step = group.steps[0]
+        operands = [values[own] for own in step.node.operands]
         if seed % 2 and step.number in doubts.steps:
             deviation, count = doubts.steps[step.number]
             shape = np.broadcast_shapes(operands[0].shape, np.shape(deviation))
@@ -85,28 +77,10 @@ def trial(
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
         return [_shaped(step, rule_of(step.node).trial(step, noise, *operands))]
 
-    steps = [[step] for step in _steps(graph, declared, one_word, doubts)]
-    found = _run(graph, steps, backend, lambda x: x, evaluate)
+    found = _run(graph, schedule(graph, declared, one_word, False), backend, lambda x: x, evaluate)
     pairs = zip(found, recurrences.units(graph, declared), strict=True)
     with np.errstate(all="ignore"):
         return [x + noise(x, recurrences.deviation(x, unit)) if unit else x for x, unit in pairs]
-
-
-def _steps(graph: Graph, declared: Declared, words: ModuleType, doubts: Doubts) -> list[Step]:
-    needed, last, makers = graph.needed(graph.outputs), set(graph.outputs), dict[int, str]()
-    for number in reversed(needed):
-        node = graph.nodes[number]
-        if number in last and node.primitive in PASSED:
-            last.update(node.operands[PASSED[node.primitive]])
-    nodes, steps = (graph.nodes[number] for number in needed), []
-    viewed = {node.operands[0] for node in nodes if node.primitive == "view"}
-    for number in needed:
-        node = graph.nodes[number]
-        follows = tuple(makers[operand] for operand in node.operands)
-        makers[number] = follows[0] if node.primitive in chains.TRANSPARENT else node.primitive
-        facts = number in last, follows, number in viewed
-        steps.append(Step(number, node, declared, words, doubts, *facts))
-    return steps
 
 
 def _shaped(step: Step, plane: Floats) -> Floats:
@@ -115,49 +89,33 @@ def _shaped(step: Step, plane: Floats) -> Floats:
     return in_c_order(plane) if step.is_viewed else plane
 
 
-def _chained(steps: list[Step], fuses: Callable[[Step], bool]) -> list[list[Step]]:
-    """Large elementwise steps of one shape wait until another step needs one of them."""
-    groups, chain = list[list[Step]](), dict[int, Step]()
-    for step in steps:
-        is_link = step.node.size >= _CHAINED and bool(step.node.operands) and fuses(step)
-        if chain and _ends(chain, step, is_link):
-            groups.append(list(chain.values()))
-            chain = {}
-        if is_link:
-            chain[step.number] = step
-        else:
-            groups.append([step])
-    return [*groups, list(chain.values())] if chain else groups
-
-
-def _ends(chain: dict[int, Step], step: Step, is_link: bool) -> bool:
-    if is_link:
-        return len(chain) == _LONGEST or step.node.shape != next(iter(chain.values())).node.shape
-    return not chain.keys().isdisjoint(step.node.operands)
+def _whole(step: Step, x: Value) -> Value:
+    shape = step.node.shape or (1,)
+    if step.is_viewed or any(own is not None and own.shape != shape for own in x):
+        return x.moved(functools.partial(_shaped, step))
+    return x
 
 
 def _run(
     graph: Graph,
-    groups: list[list[Step]],
+    groups: list[Group],
     backend: Backend,
     leaf: Callable[[Floats], T],
-    evaluate: Callable[[list[Step], Mapping[int, T], list[Step]], list[T]],
+    evaluate: Callable[[Group, Mapping[int, T]], list[T]],
 ) -> list[T]:
-    """`evaluate` takes a group, and gives the values of those of its steps that are used later."""
-    needs = [{n for step in group for n in step.node.operands} for group in groups]
-    last_use = {number: at for at, numbers in enumerate(needs) for number in numbers}
-    last_use |= dict.fromkeys(graph.outputs, len(groups))
+    """`evaluate` gives the values of a group's steps that are kept."""
     values: dict[int, T] = {}
     with np.errstate(all="ignore"):
-        for at, group in enumerate(groups):
-            if (number := group[0].number) in graph.data:
-                values[number] = leaf(backend.upload(np.atleast_1d(graph.data[number])))
+        for group in groups:
+            if (number := group.steps[0].number) in graph.data:
+                data = graph.data[number]
+                values[number] = leaf(backend.upload(data if data.ndim else data.reshape(1)))
                 continue
-            kept = [step for step in group if last_use[step.number] > at]
-            values.update(zip([s.number for s in kept], evaluate(group, values, kept), strict=True))
-            for number in needs[at]:
-                if last_use[number] == at:
-                    values.pop(number, None)
+            for step, value in zip(group.kept, evaluate(group, values), strict=True):
+                values[step.number] = value
+            del value
+            for number in group.freed:
+                del values[number]
     return [values[number] for number in graph.outputs]
 
 

@@ -4,13 +4,17 @@ Every value is an array of real numbers. Integers are such numbers too, and a tr
 Infinities and NaN follow IEEE 754. A flat index counts in C order, and no node is empty.
 """
 
+import functools
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar, cast
 
 from verify.numerics.arrays import Floats
 
 Shape = tuple[int, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_KEPT_GRAPHS, _KEPT_NODES = 128, 1000
 
 FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "erf", "sin", "cos")
 
@@ -137,6 +141,24 @@ class Graph(NamedTuple):
         for node in self.nodes:
             found.append(1 + max((found[own] for own in node.operands), default=-1))
         return found
+
+
+def by_structure(function: F) -> F:
+    """Keeps its results for small graphs, which it gets without their data. Do not change them.
+
+    The key is the graph that was just traced, so nothing here can go stale.
+    """
+
+    @functools.lru_cache(_KEPT_GRAPHS)
+    def kept(nodes: tuple[Node, ...], outputs: tuple[int, ...], *others: Any) -> Any:
+        return function(Graph(list(nodes), {}, list(outputs)), *others)
+
+    @functools.wraps(function)
+    def call(graph: Graph, *others: Any) -> Any:
+        find = kept if len(graph.nodes) <= _KEPT_NODES else kept.__wrapped__
+        return find(tuple(graph.nodes), tuple(graph.outputs), *others)
+
+    return cast(F, call)
 
 
 def contiguous(shape: Shape) -> Shape:

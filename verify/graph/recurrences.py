@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 from verify.graph.builder import narrowest
-from verify.graph.nodes import TRUTHS, Graph, Node
+from verify.graph.nodes import TRUTHS, Graph, Node, by_structure
 from verify.graph.rounding import ALL_FORMATS, Declared
 from verify.graph.values import VAST, Value, choose, or_zero, up
 from verify.numerics.arrays import Floats, finite_or_zero
@@ -23,6 +23,7 @@ _WORST, _EXPECTED = 16, 0.75
 _MASKED = 4096  # Times the lower quartile of the sizes.
 
 
+@by_structure
 def units(graph: Graph, declared: Declared) -> list[float]:
     """For each output, the relative size of one such rounding, or 0 if it is no recurrence's."""
     depths, behind_states = graph.depths(), _behind_states(graph)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -63,16 +63,16 @@ class Step(NamedTuple):
     node: Node
     declared: Declared
     words: ModuleType  # `one_word` or `two_words`.
-    doubts: Doubts
     is_last: bool = False  # Only moves lie between it and an output.
     follows: tuple[str, ...] = ()  # The primitives that make its operands, behind views and signs.
     is_viewed: bool = False  # So it is made contiguous once, and not for each view of it.
+    doubts: Doubts = cast(Doubts, None)  # They are given only while it is being enclosed.
 
     @property
     def bare(self) -> "Step":
         """Without what is particular to one graph, so that fused functions are traced once."""
         node = self.node._replace(operands=(), shape=(), options=self.node.options[:1])
-        return Step(0, node, self.declared, self.words, None, self.is_last, self.follows)  # type: ignore[arg-type]
+        return Step(0, node, self.declared, self.words, self.is_last, self.follows)
 
     @property
     def format(self) -> Format:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from verify.backends.fusion import fused, usually
 from verify.graph.one_word import Centre
 from verify.numerics.arrays import Floats
 
@@ -43,6 +44,20 @@ class Value(NamedTuple):
 
 def or_zero(plane: Floats | None) -> Plane:
     return 0.0 if plane is None else plane
+
+
+def without_zeros(value: Value) -> Value:
+    """Exact values skip most of the work of later rules."""
+    high, *others = value
+    if all(own is None for own in others):
+        return value
+    pairs = zip(others, _are_nonzero(*others), strict=True)
+    return Value(high, *(own if is_nonzero else None for own, is_nonzero in pairs))
+
+
+@fused
+def _are_nonzero(*planes: Floats | None) -> tuple[Any, ...]:
+    return tuple(own is not None and usually(own.any()) for own in planes)
 
 
 def choose(condition: Any, a: Plane, b: Plane) -> Floats:

@@ -82,6 +82,11 @@ def row_blocks(array: DeviceArray, size: int = 0) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(array), step)]
 
 
+def power_of(x: Floats) -> Floats:
+    """The power of two at or below its size, or 0 for a subnormal number."""
+    return (x.view(np.int64) & 0x7FF << 52).view(np.float64)
+
+
 def finite_or_zero(x: Floats) -> Floats:
     return np.where(np.isfinite(x), x, 0.0)
 

@@ -69,7 +69,12 @@ def power(base: Decimal, exponent: int, context: decimal.Context = UP) -> Decima
 
 
 def two_to(exponent: int, context: decimal.Context = UP) -> Decimal:
-    return power(Decimal(2 if exponent > 0 else "0.5"), abs(exponent), context)
+    return _two_to(int(exponent), context is UP)
+
+
+@functools.lru_cache(4096)
+def _two_to(exponent: int, is_upward: bool) -> Decimal:
+    return power(Decimal(2 if exponent > 0 else "0.5"), abs(exponent), UP if is_upward else DOWN)
 
 
 def root(square: Decimal, context: decimal.Context = UP) -> Decimal:

@@ -1,8 +1,9 @@
-"""A program as LLVM's text: a loop over a range of flat indices, on vectors of eight.
+"""A program as LLVM's text: a loop over pieces of the flat indices, on vectors of eight.
 
-Its one argument points to integers: the range; the lengths of the three inner axes, the innermost
-first; the constants; the address of the results of the reductions; each input, with four strides
-in bytes, the innermost first; and each array to be stored. An array is its object's address.
+Its one argument points to integers: the range of pieces; the lengths of the three inner axes, the
+innermost first; the constants; the reductions, with a column for each piece; the size of the whole
+and of a piece, and the number of pieces; each input, with four strides in bytes, the innermost
+first; and each array to be stored. An array is its object's address.
 At the end of a row, the spare lanes repeat its last element.
 """
 
@@ -12,7 +13,7 @@ from verify.backends.fusion.layouts import RANK
 from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Program
 
 LANES = 8
-_HEAD = 7
+_HEAD = 10
 _DATA = object.__basicsize__  # In NumPy's ABI, the address of the data follows the header.
 
 _F, _B, _I = "<8 x double>", "<8 x i1>", "<8 x i64>"
@@ -126,10 +127,10 @@ def _accumulated(program: Program) -> Iterator[str]:
 
 
 def _across_lanes(program: Program) -> Iterator[str]:
-    for n, (name, x) in enumerate(program.reductions):
+    for n, ((name, _), top) in enumerate(zip(program.reductions, program.maxima(), strict=True)):
         yield f"%lanes{n} = load {_F}, {_F}* %total{n}"
         yield from (f"%lane{n}.{k} = extractelement {_F} %lanes{n}, i32 {k}" for k in range(LANES))
-        found, top = f"%lane{n}.0", program.reductions.index(("max", x)) if name != "sum" else 0
+        found = f"%lane{n}.0"
         if name == "argmax":  # The least place among the lanes that have the largest.
             found = "0x7FF0000000000000"
         for k in range(name != "argmax", LANES):
@@ -145,7 +146,8 @@ def _across_lanes(program: Program) -> Iterator[str]:
                 yield f"{new}.if = icmp ugt i1 {new}.early, {new}.low"
                 yield f"{new} = select i1 {new}.if, double {own}, double {found}"
             found = new
-        yield f"%result{n} = getelementptr double, double* %results, i64 {n}"
+        yield f"%line{n} = mul i64 %a9, {n}\n%cell{n} = add i64 %line{n}, %piece"
+        yield f"%result{n} = getelementptr double, double* %results, i64 %cell{n}"
         yield f"store double {found}, double* %result{n}"
 
 
@@ -153,7 +155,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     types = [own.type for own in program.instructions]
     used = {int(own.detail): own.type for own in program.instructions if own.name == "input"}
     stores = _HEAD + (1 + RANK) * len(program.inputs)
-    arrays = {5, *range(_HEAD, stores, 1 + RANK), *range(stores, stores + len(program.stores))}
+    arrays = {5, 6, *range(_HEAD, stores, 1 + RANK), *range(stores, stores + len(program.stores))}
     yield from map(_helpers, ("double", "i8"))
     for own in sorted({str(own.detail) for own in program.instructions if own.name == "call"}):
         yield f"declare double @{own}(double) nobuiltin"
@@ -161,7 +163,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
         yield f"declare {_F} @llvm.{own}.v8f64({', '.join([_F] * (1 + (own == 'copysign')))})"
     yield "declare void @llvm.memcpy.p0i8.p0i8.i64(i8*, i8*, i64, i1)"
 
-    yield f"define void @{name}(i64* %arguments) {{ entry:"
+    yield "define internal void @piece(i64* %arguments, i64 %piece) { entry:"
     for n in range(stores + len(program.stores)):
         yield f"%pa{n} = getelementptr i64, i64* %arguments, i64 {n}"
         if n in arrays:
@@ -170,7 +172,11 @@ def _lines(program: Program, name: str) -> Iterator[str]:
                 %data{n} = inttoptr i64 %field{n} to i64*"""
         yield f"%a{n} = load i64, i64* {'%data' if n in arrays else '%pa'}{n}"
     yield "%constants = inttoptr i64 %a5 to double*\n%results = inttoptr i64 %a6 to double*"
-    yield f"%first = sitofp i64 %a0 to double\n{_splat('%firsts', 'double', '%first')}"
+    yield """%begin = mul i64 %piece, %a8
+        %past = add i64 %begin, %a8
+        %is.short = icmp sgt i64 %past, %a7
+        %stop = select i1 %is.short, i64 %a7, i64 %past"""
+    yield f"%first = sitofp i64 %begin to double\n{_splat('%firsts', 'double', '%first')}"
     yield from (f"%spare{n} = alloca <8 x {_MEMORY[kind][0]}>" for n, kind in used.items())
     yield f"%rest = alloca {_F}\n%rest.bytes = bitcast {_F}* %rest to i8*"
     starts = {"sum": "zeroinitializer", "max": _vector("double", [_MINUS_INFINITY] * LANES)}
@@ -178,7 +184,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
         yield f"%total{n} = alloca {_F}\nstore {_F} {starts.get(own, '%firsts')}, {_F}* %total{n}"
 
     yield """br label %row
-    row: %start = phi i64 [%a0, %entry], [%end, %ended]
+    row: %start = phi i64 [%begin, %entry], [%end, %ended]
         %i0 = urem i64 %start, %a2
         %q1 = udiv i64 %start, %a2
         %i1 = urem i64 %q1, %a3
@@ -187,8 +193,8 @@ def _lines(program: Program, name: str) -> Iterator[str]:
         %i3 = udiv i64 %q2, %a4
         %origin = sub i64 %start, %i0
         %edge = add i64 %origin, %a2
-        %is.last = icmp sge i64 %edge, %a1
-        %end = select i1 %is.last, i64 %a1, i64 %edge"""
+        %is.last = icmp sge i64 %edge, %stop
+        %end = select i1 %is.last, i64 %stop, i64 %edge"""
     for n in used:
         at = _HEAD + (1 + RANK) * n
         for axis in range(1, RANK):
@@ -254,7 +260,19 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     ended: br i1 %is.last, label %done, label %row
     done:"""
     yield from _across_lanes(program)
-    yield "ret void }"
+    yield f"""ret void }}
+    define void @{name}(i64* %arguments) {{
+    entry: %first = load i64, i64* %arguments
+        %second = getelementptr i64, i64* %arguments, i64 1
+        %last = load i64, i64* %second
+        br label %test
+    test: %piece = phi i64 [%first, %entry], [%next, %call]
+        %has.more = icmp slt i64 %piece, %last
+        br i1 %has.more, label %call, label %done
+    call: call void @piece(i64* %arguments, i64 %piece)
+        %next = add i64 %piece, 1
+        br label %test
+    done: ret void }}"""
 
 
 def text_of(program: Program, name: str) -> str:

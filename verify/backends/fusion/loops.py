@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -16,14 +15,15 @@ import numpy as np
 from llvmlite import binding
 
 from verify.backends.fusion import llvm
-from verify.backends.fusion.layouts import joined, laid_out
+from verify.backends.fusion.layouts import Shape, laid_out
 from verify.backends.fusion.programs import DTYPES, Compiled, Program
+from verify.numerics.arrays import Floats
 from verify.numerics.jit import over_range
 from verify.resources import cache_folder, replacing
 
 Loop = Callable[[int], None]
 
-_PIECE = 1 << 16  # Elements for one call. It is fixed, so that sums do not depend on the threads.
+_PIECE = 1 << 16  # Elements. It is fixed, so that sums do not depend on the threads.
 _COMPILING = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -84,23 +84,33 @@ def compiled(program: Program) -> Compiled:
         return functools.partial(_run, _compiler().loop(program), program)
 
 
-def _run(loop: Loop, program: Program, given: Sequence[Any]) -> tuple[list[Any], Sequence[float]]:
-    arrays, (shape, lengths, strides) = laid_out(given)
+def _run(
+    loop: Loop, program: Program, given: Sequence[Any], axes: Shape | None
+) -> tuple[list[Any], Sequence[Any]]:
+    arrays, (shape, lengths, strides, size, width, reduced) = laid_out(given, axes)
     made = [np.empty(shape, DTYPES[program.instructions[n].type]) for n in program.stores]
-    size, head, tail = math.prod(shape), [*lengths[:-1], id(program.constants)], []
+    piece = _PIECE if axes is None else width
+    pieces = np.empty((len(program.reductions), count := -(-size // piece)))
+    words = [*lengths[:-1], id(program.constants), id(pieces), size, piece, count]
     for x, steps in zip(arrays, strides, strict=True):
-        tail += [id(x), *steps]
-    tail += map(id, made)
+        words += (id(x), *steps)
+    words += map(id, made)
 
-    def piece(start: int) -> Sequence[float]:
-        numbers = array.array("d", bytes(8 * len(program.reductions)))
-        ends = start, min(start + _PIECE, size)
-        arguments = array.array("q", [*ends, *head, numbers.buffer_info()[0], *tail])
+    def run(first: int, last: int) -> None:
+        arguments = array.array("q", [first, last, *words])
         loop(arguments.buffer_info()[0])
-        return numbers
 
     if size <= _PIECE:
-        return made, piece(0)
-    starts = range(0, size, _PIECE)
-    shares = over_range(lambda first, last: list(map(piece, starts[first:last])), len(starts))
-    return made, joined(program, np.array([own for share in shares for own in share]))
+        run(0, count)
+    else:
+        over_range(run, count)
+    if axes is not None:
+        return made, list(pieces.reshape(-1, *reduced))
+    return made, pieces.ravel().tolist() if count == 1 else _joined(program, pieces)
+
+
+def _joined(program: Program, pieces: Floats) -> list[float]:
+    with np.errstate(all="ignore"):
+        totals, firsts = pieces.sum(axis=1).tolist(), pieces.argmax(axis=1).tolist()
+    tops = enumerate(program.maxima())
+    return [totals[at] if top < 0 else pieces.item(at, firsts[top]) for at, top in tops]

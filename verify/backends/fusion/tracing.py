@@ -15,7 +15,7 @@ from verify.backends.fusion.programs import BITS, BOOL, FLOAT, Instruction, Prog
 
 class Trace:
     def __init__(self, answers: Sequence[bool]) -> None:
-        """The answers are to the first questions whether any element is true. The rest get no."""
+        """The answers are to the first questions whether any element is true."""
         self._answers, self._elements = iter(answers), dict[Instruction, Element]()
         self._inputs, self._constants = list[str](), dict[bytes, int]()
         self._stores, self._reductions = dict[int, int](), dict[tuple[str, int], int]()
@@ -49,7 +49,7 @@ class Trace:
 
     def ask(self, count: "Reduction") -> bool:
         self.questions.append(self.reduced(count))
-        self.given.append(next(self._answers, False))
+        self.given.append(next(self._answers, count.is_usual))
         return self.given[-1]
 
     def stored(self, x: "Element") -> int:
@@ -122,6 +122,7 @@ class Reduction(NamedTuple):
     name: str
     of: Element
     convert: Callable[[float], Any]
+    is_usual: bool = False  # The guess whether it is above zero.
 
     def __bool__(self) -> bool:
         return bool(self.convert(self.of.trace.ask(self)))

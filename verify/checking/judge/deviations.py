@@ -92,9 +92,12 @@ class Expectation:
     def _error_of(self, values: Floats) -> Floats:
         return errors.of_a_run(beside(values, self._output), *self._reference[:2])
 
+    def _plane(self, given: Given, name: str) -> Floats:
+        return errors.plane(given, name=name, **self._kinds)
+
     @functools.cached_property
     def _error(self) -> Floats:
-        return errors.plane(Given(self._output, *self._reference[:2]), name="error", **self._kinds)
+        return self._plane(Given(self._output, *self._reference[:2]), "error")
 
     @functools.cached_property
     def _own(self) -> Floats | None:
@@ -131,7 +134,7 @@ class Expectation:
         seen = self._error_of(model.run(first))
         for seed in range(first + 1, first + RUNS):
             seen = np.hypot(seen, self._error_of(model.run(seed)))
-        least = errors.plane(given, name="least", **self._kinds)
+        least = self._plane(given, "least")
         given = given._replace(most=_MOST * seen / math.sqrt(RUNS) + least)
         return given, errors.summary(given, names=self._names, **self._kinds)
 
@@ -142,7 +145,7 @@ class Expectation:
             return small > count / 10
 
         def of(error: Floats) -> tuple[int, int]:
-            return errors.small(error, errors.plane(given, name="deviation", **self._kinds))
+            return errors.small(error, self._plane(given, "deviation"))
 
         model = self._model
         if self._result is INTEGER or model.has_steps or model.is_calibrated:
@@ -153,7 +156,7 @@ class Expectation:
 
     @functools.cached_property
     def _deviation(self) -> Floats:
-        return errors.plane(self._summarised[0], name="deviation", **self._kinds)
+        return self._plane(self._summarised[0], "deviation")
 
     def _figures(self, error: Floats) -> Floats:
         balls = self._reference.balls
@@ -163,7 +166,7 @@ class Expectation:
         (given, found), units = self._summarised, units_at(self._reference.balls.scale)
         if (ready := from_sums(found.sums[self._names.index(name)], units)) is not None:
             return ready
-        return self._figures(errors.plane(given, name=name, **self._kinds))
+        return self._figures(self._plane(given, name))
 
     @functools.cached_property
     def _least(self) -> Floats:
@@ -269,9 +272,7 @@ class Expectation:
             math.ldexp(math.sqrt(total / output.size), scale)
             if is_moderate(largest) and (largest or not scale)
             else size(apart(False)[at])
-            for at, (largest, total) in enumerate(
-                errors.squares_apart(output, self._reference.balls)
-            )
+            for at, (largest, total) in enumerate(self._summarised[1].apart)
         )
         nearest, sources = nearest - slack, [False]
         near = math.sqrt(whole) * math.sqrt(max(whole * max(model.unit, result.unit), eta))

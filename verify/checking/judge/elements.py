@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from verify.numerics.arrays import (
     finite_or_zero,
     host,
     long_block_size,
+    power_of,
 )
 from verify.numerics.formats import Format
 from verify.numerics.jit import over_blocks
@@ -38,10 +39,8 @@ from verify.numerics.outward import (
     summed_squares,
 )
 
-_EXPONENT_BITS = 0x7FF << 52
 _SAFE_EXPONENT = 1020  # Subtracting the truth from a scaled output below 2**1020 cannot overflow.
 
-T = TypeVar("T")
 Range = tuple[Floats, Floats]
 
 
@@ -140,25 +139,18 @@ def distance(scaled: Floats, balls: Balls) -> tuple[Floats, Range]:
     first = np.clip(scaled - high, -LARGEST, LARGEST)
     difference = first - low
     size = np.abs(difference)
-    exact: Any = np.False_
-    if not radius.all():  # Some truths are exact. If a - b is rounded, it gives back a or b wrong.
-        exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
-        exact &= (difference + low == first) & (first - difference == low)
-        if exact.all():
-            return difference, (size, size)
+    # If a - b is rounded, it gives back a or b wrong.
+    exact = (radius == 0) & (first + high == scaled) & (scaled - first == high)
+    exact &= (difference + low == first) & (first - difference == low)
     slack = above(UNIT * np.abs(first) + UNIT * size + radius)
     least, most = below(size - slack), above(size + slack)
-    if exact.any():
-        least, most = np.where(exact, size, least), np.where(exact, size, most)
-    return difference, (least, most)
+    return difference, (np.where(exact, size, least), np.where(exact, size, most))
 
 
 def _size(balls: Balls) -> Range:
     """Bounds on the truth's size, which are sharp where it is known exactly."""
     high, low, radius, _ = balls
     size, spread = np.abs(high), np.abs(low) + radius
-    if not spread.any():
-        return size, size
     least = np.where(low * np.copysign(1.0, high) >= radius, size, below(size - above(spread)))
     return least, np.where(spread == 0, size, above(size + spread))
 
@@ -210,7 +202,7 @@ def _measured(
     known = np.isfinite(balls.high) & np.isfinite(balls.low) & np.isfinite(balls.radius)
     if is_unbounded := bool((~(known & finite)).any()):
         truth, error = _unknown(truth, ~known), _unknown(error, ~(known & finite))
-    ulp = _both(lambda size: ulp_of(size, kind, scale), truth)
+    ulp = ulp_of(truth[0], kind, scale), ulp_of(truth[1], kind, scale)
 
     least = most = allowance
     if accept and accept.by_element:
@@ -324,14 +316,7 @@ def _block(
 
 def ulp_of(size: Floats, kind: Format, scale: int) -> Floats:
     """The gap from the format's number at or below a scaled size to the next, also scaled."""
-    power = (size.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-    return np.maximum(power * (2 * kind.unit), math.ldexp(kind.eta, scale))
-
-
-def _both(function: Callable[[Floats], T], ends: Range) -> tuple[T, T]:
-    """Where a number is exact, its two ends are one array."""
-    first = function(ends[0])
-    return first, first if ends[0] is ends[1] else function(ends[1])
+    return np.maximum(power_of(size) * (2 * kind.unit), math.ldexp(kind.eta, scale))
 
 
 def _merged(blocks: Sequence[Tally]) -> Tally:

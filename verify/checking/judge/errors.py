@@ -66,18 +66,23 @@ class Summary(NamedTuple):
     is_inexact: bool
     lacks_limits: bool
     cuts: tuple[int, int]  # For `truncation`.
+    apart: tuple[
+        tuple[float, float], ...
+    ]  # `squares_of` what `apart` gives for the truth, with no scale.
 
 
 @fused
 def summary(given: Given, *, names: tuple[str, ...], result: Format, flush: bool) -> Summary:
     found, balls = _planes(given, result, flush), given.balls
     error, deviation, units = found["error"], found["deviation"], units_at(balls.scale)
+    both = apart(given.output, balls.high, balls.radius, balls.scale)
     return Summary(
         tuple(sums_of(found[name], deviation, balls.high, units) for name in names),
         (1, 0) if given.own is None else small(found["own"], deviation),
         error.any(),
         ((deviation == np.inf) & (np.abs(error) > 0)).any(),
         truncation.counts(error, balls, result),
+        tuple(squares_of(np.ldexp(own, -balls.scale)) for own in both),
     )
 
 
@@ -100,10 +105,3 @@ def apart(output: Floats, other: Floats, radius: Floats | None, scale: int) -> t
     """Their difference, and the other, which is at that scale. An exact zero has only noise."""
     other = other if radius is None else np.where(np.abs(other) > radius, other, 0.0)
     return finite_or_zero(np.ldexp(output, scale) - other), finite_or_zero(other)
-
-
-@fused
-def squares_apart(output: Floats, balls: Balls) -> tuple[tuple[Any, Any], ...]:
-    """Of both of those, beside the truth, and with no scale."""
-    both = apart(output, balls.high, balls.radius, balls.scale)
-    return tuple(squares_of(np.ldexp(own, -balls.scale)) for own in both)

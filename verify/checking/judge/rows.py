@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.backends.fusion import fused
+from verify.backends.fusion import along_axes, fused
 from verify.checking.certificate import CommonFactor
 from verify.checking.judge.elements import distance
 from verify.checking.protocol.truth import Balls, ReferenceOutput
-from verify.numerics.arrays import Floats, host, long_block_size, row_blocks
-from verify.numerics.jit import over_blocks
+from verify.numerics.arrays import Floats
 from verify.numerics.outward import DOWN, LARGEST, ONE, UP, Interval, above, gamma
 
 
@@ -26,45 +25,30 @@ class RowStats(NamedTuple):
         return [self.factor.row * width + column for column in self.factor.columns]
 
 
-class _Fit(NamedTuple):
-    misfit: float  # If it is above 0, no factor fits that row.
-    minus_row: int
-    columns: tuple[int, int]
-    all_fit: bool
-
-
 def row_stats(output: Floats, reference: ReferenceOutput, with_factor: bool) -> RowStats:
     if not reference.is_distribution:
         return RowStats()
-    unshared, (*planes, scale) = reference.unshared if with_factor else None, reference.balls
-
-    def block(rows: slice) -> tuple[float, float, _Fit | None]:
-        balls = Balls(planes[0][rows], planes[1][rows], planes[2][rows], scale)
-        with np.errstate(all="ignore"):
-            *ends, fit = _apart(output[rows], balls, None if unshared is None else unshared[rows])
-            least, most = (float(end.sum(axis=1).max()) for end in ends)
-            return least, most, fit and _fit(fit[0], fit[1], fit[2], rows)
-
-    blocks = row_blocks(output, long_block_size(output))
-    lows, highs, each = zip(*over_blocks(block, blocks, output), strict=True)
+    unshared, balls = reference.unshared if with_factor else None, reference.balls
+    least, most, fit = _apart((1,), output, balls, unshared)
+    low, high, worst = _over_rows(least, most, fit and fit[:4])
     # Each term of a row's sum meets at most `width` roundings, none of which underflows.
     slack = gamma(2 * output.shape[1])
-    low = max((min(low, LARGEST) for low in lows if low == low), default=0.0)
-    high = math.inf if any(map(math.isnan, highs)) else max(highs)
     l1 = Interval(
         DOWN.multiply(Decimal(low), DOWN.subtract(ONE, slack)),
         UP.multiply(Decimal(high), UP.add(ONE, slack)),
-    ).scaled(-scale)
+    ).scaled(-balls.scale)
     if unshared is None:
         return RowStats(l1)
-    worst = max(each)
-    fits = False if worst.misfit > 0 else True if all(fit.all_fit for fit in each) else None
-    return RowStats(l1, CommonFactor(fits, -worst.minus_row, worst.columns))
+    misfit, row, all_fit = worst
+    first, second = (int(own[row, 0]) % output.shape[1] for own in fit[4:])
+    fits = False if misfit > 0 else True if all_fit else None
+    return RowStats(l1, CommonFactor(fits, row, (first, second)))
 
 
-@fused
-def _apart(y: Floats, balls: Balls, unshared: Floats | None) -> tuple[Floats, Floats, Any]:
-    """Bounds on each error; and the factors that it surely allows, and those that it may allow.
+@along_axes
+def _apart(y: Floats, balls: Balls, unshared: Floats | None) -> tuple[Any, ...]:
+    """Bounds on each row's error; the ends of the factors that it surely allows, and of those that
+    it may allow, each with its upper one negated; and the places of the last two.
 
     An element with truth y and error d allows the factors 1 + (d +- unshared) / y.
     Only elements whose `high` is within 2^-19 of y take part. `pad` covers that, the doubt in d,
@@ -72,7 +56,7 @@ def _apart(y: Floats, balls: Balls, unshared: Floats | None) -> tuple[Floats, Fl
     """
     difference, (least, most) = distance(y * math.ldexp(1.0, balls.scale), balls)
     if unshared is None:
-        return least, most, None
+        return least.sum(), most.sum(), None
     doubt = above(most - np.abs(difference))
     centre, half = difference / balls.high, unshared / balls.high
     width = balls.radius / balls.high
@@ -80,12 +64,16 @@ def _apart(y: Floats, balls: Balls, unshared: Floats | None) -> tuple[Floats, Fl
     counts = (balls.high > 0) & (width <= 2.0**-20) & np.isfinite(half)
     low, high = np.where(counts, centre - half, -np.inf), np.where(counts, centre + half, np.inf)
     pad = np.where(counts, pad, 0.0)
-    return least, most, ((low + pad, high - pad), low - pad, high + pad)
+    ends = low + pad, pad - high, low - pad, -(high + pad)
+    places = (own.argmax() for own in ends[2:])
+    return least.sum(), most.sum(), (*(own.max() for own in ends), *places)
 
 
-def _fit(surely: tuple[Floats, Floats], low: Floats, high: Floats, rows: slice) -> _Fit:
-    all_fit = bool((surely[0].max(axis=1) <= surely[1].min(axis=1)).all())
-    misfits = np.nan_to_num(host(low.max(axis=1) - high.min(axis=1)), nan=-np.inf)
-    row = int(misfits.argmax())
-    columns = int(low[row].argmax()), int(high[row].argmin())
-    return _Fit(float(misfits[row]), -(rows.start + row), columns, all_fit)
+@fused
+def _over_rows(least: Floats, most: Floats, ends: tuple[Floats, ...] | None) -> tuple[Any, ...]:
+    """The largest error; the worst misfit, with its row; and whether a factor surely fits each."""
+    errors = np.fmax(np.minimum(least, LARGEST), 0.0).max(), np.fmin(most, np.inf).max()
+    if ends is None:
+        return *errors, None
+    misfit = np.fmax(ends[2] + ends[3], -np.inf)
+    return *errors, (misfit.max(), misfit.argmax(), (ends[0] <= -ends[1]).all())

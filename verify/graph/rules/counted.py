@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.backends.fusion import fused
+from verify.backends.fusion import along_axes, fused
 from verify.backends.rows import running_sums
 from verify.graph import one_word
 from verify.graph.nodes import Roundings
@@ -19,8 +19,8 @@ from verify.graph.rules.maps import form_of
 from verify.graph.rules.rule import Noise, Rule
 from verify.graph.rules.sums import unless_overflowed
 from verify.graph.values import VAST, Plane, Value, choose, known, or_zero, up
-from verify.numerics.arrays import Floats, beside, finite_or_zero
-from verify.numerics.formats import FLOAT32
+from verify.numerics.arrays import Floats, finite_or_zero
+from verify.numerics.formats import FLOAT32, Format
 from verify.numerics.outward import ETA, TINY, UNIT
 
 _SHRINK = 2.0**64
@@ -99,29 +99,48 @@ def _trial_cast(step: Step, _: Noise, x: Floats) -> Floats:
     return choose(np.abs(x) < _roundings(step).absolute, 0.0, step.format.round(x))
 
 
+@along_axes
+def _sums(x: Floats, *others: Floats | None) -> tuple[Any, ...]:
+    """Of x, of its sizes, and of each other plane."""
+    return tuple(None if own is None else own.sum() for own in (x, np.abs(x), *others))
+
+
 @fused
-def _widened(radius: Plane, reach: Plane, error: Floats) -> tuple[Floats, Floats]:
-    return known(up(radius + error)), known(up(reach + error))
+def _bounded(
+    total: Value, error: Floats | None, mass: Floats, terms: Any, is_first: Any
+) -> tuple[Value, Floats, Any]:
+    """A computed sum of n sizes is short by at most n u / (1 - n u) of it, and n u is below 2^-20.
+
+    The first sum of a scan is its one term, and so is exact.
+    """
+    mass, radius, reach = (_padded(or_zero(own), terms) for own in (mass, *total[2:4]))
+    if error is None:
+        error = choose(is_first, 0.0, one_word.error_of_a_sum(terms, mass))
+    variance = None if total.variance is None else np.fmin(total.variance, VAST)
+    found = Value(*total[:2], known(up(radius + error)), known(up(reach + error)), variance)
+    return found, mass + reach, np.isfinite(total.high).all()
+
+
+def _padded(total: Plane, terms: Any) -> Plane:
+    return total * (1 + 2 * (terms + 2) * UNIT)
 
 
 def _summed(step: Step, x: Value) -> tuple[Value, Floats]:
-    """The exact sum of finite terms, and a bound on the sum of their sizes in a kernel.
-
-    A computed sum of n sizes is short by at most n u / (1 - n u) of it, and n u is below 2^-20.
-    """
+    """The exact sum of finite terms, and a bound on the sum of their sizes in a kernel."""
     form = form_of(step.node, [x.high], None)
-
-    def bound(sizes: Floats | None) -> Plane:
-        return 0.0 if sizes is None else form.apply(sizes) * (1 + 2 * (form.terms + 2) * UNIT)
-
-    mass, reach = bound(np.abs(x.high)), bound(x.reach)
-    (high, low), error = step.words.total(form, [x.centre], mass)
-    if form.is_running and step.words is one_word:  # The first sum is its one term.
-        error[(slice(None),) * step.node.options[0] + (0,)] = 0.0
-    radius, farthest = _widened(bound(x.radius), reach, error)
-    variance = None if x.variance is None else np.fmin(form.apply(x.variance), VAST)
-    found = Value(high, low, radius, farthest, variance)
-    return found if np.isfinite(high).all() else unless_overflowed(found, high), mass + reach
+    is_first: Any = False
+    if form.is_running:
+        high, mass = form.apply(x.high), form.apply(np.abs(x.high))
+        bounds = [None if own is None else form.apply(own) for own in x[2:]]
+        is_first = _additions(step, x.high)[0] == 0
+    else:
+        high, mass, *bounds = _sums(step.node.options, x.high, *x[2:])
+    low = error = None
+    if step.words is not one_word:
+        (high, low), error = step.words.total(form, [x.centre], _padded(mass, form.terms))
+    total = Value(high, low, *bounds)
+    found, most, is_finite = _bounded(total, error, mass, np.float64(form.terms), is_first)
+    return found if is_finite else unless_overflowed(found, high), most
 
 
 def _sum(step: Step, x: Value) -> Value:
@@ -136,8 +155,9 @@ def _trial_sum(step: Step, noise: Noise, x: Floats) -> Floats:
 def _additions(step: Step, like: Floats) -> tuple[Floats, Floats]:
     """For each element of a scan: how many additions it has, and the most that one term meets."""
     (axis,) = step.node.options
-    every = np.arange(like.shape[axis], dtype=float).reshape(-1, *[1] * (like.ndim - axis - 1))
-    return beside(every, like), beside(np.minimum(every, _roundings(step).most), like)
+    every = np.arange(like.shape[axis], dtype=float, like=like)
+    every = every.reshape(-1, *[1] * (like.ndim - axis - 1))
+    return every, np.minimum(every, _roundings(step).most)
 
 
 def _deviations(step: Step, x: Floats, total: Floats) -> tuple[Floats, Floats, Floats]:
@@ -148,18 +168,18 @@ def _deviations(step: Step, x: Floats, total: Floats) -> tuple[Floats, Floats, F
     No order rounds a line whose terms are all multiples of the ulp of the sum of their sizes.
     """
     (axis,), kind = step.node.options, step.format
-    mass, (every, met) = np.abs(x).sum(axis=axis, keepdims=True), _additions(step, x)
-    ulp = np.maximum(np.ldexp(kind.unit, np.frexp(mass)[1]), kind.eta)
-    is_exact = _is_multiple(x, ulp).all(axis=axis, keepdims=True)
+    (_, mass), (every, met) = _sums((axis,), x), _additions(step, x)
+    is_exact = _are_inexact((axis,), x, mass, kind=kind) == 0
     relative, squares = choose(is_exact, 0.0, RMS * kind.unit), running_sums(np.square(x), axis)
     levels = np.sqrt(np.minimum(met, math.log2(x.shape[axis]) / 2))
     each, last = _of_additions(x, total, squares, mass, relative, levels, _roundings(step).absolute)
     return each, met / np.maximum(every, 1), last
 
 
-@fused
-def _is_multiple(x: Floats, ulp: Floats) -> Any:
-    return np.rint(x / ulp) * ulp == x
+@along_axes
+def _are_inexact(x: Floats, mass: Floats, *, kind: Format) -> Any:
+    ulp = np.maximum(np.ldexp(kind.unit, np.frexp(mass)[1]), kind.eta)
+    return np.count_nonzero(np.rint(x / ulp) * ulp != x)
 
 
 @fused
@@ -180,11 +200,15 @@ def _of_additions(
 
 @fused
 def _scan_reach(
-    reach: Plane, flushed: Floats, error: Floats, growth: Floats, mass: Floats
-) -> Floats:
+    reach: Plane, mass: Floats, shrunk: Floats | None, every: Floats, growth: Floats, least: float
+) -> tuple[Floats, Any]:
+    """And whether a mass overflows. There `shrunk` bounds it, over `_SHRINK`."""
+    flushed = every * least
+    error = growth * (mass + flushed)
+    if shrunk is not None:
+        error = choose(mass < np.inf, error, growth * shrunk * _SHRINK)
     error = error + choose((error < TINY) & (growth > 0) & (mass > 0), ETA, 0.0)
-    found: Floats = known(up(reach + flushed + error))
-    return found
+    return known(up(reach + flushed + error)), (~np.isfinite(mass)).any()
 
 
 @fused
@@ -201,13 +225,13 @@ def _cumsum(step: Step, x: Value) -> Value:
     """
     (found, mass), (every, met), kind = _summed(step, x), _additions(step, x.high), step.format
     growth, (axis,) = up(np.expm1(met * math.log1p(kind.unit))), step.node.options
-    flushed = every * _roundings(step).absolute
-    error = growth * (mass + flushed)
-    if not np.isfinite(mass).all():  # What the shrinking loses to underflow is far below that.
+    of_additions = every, growth, _roundings(step).absolute
+    reach, overflows = _scan_reach(or_zero(found.reach), mass, None, *of_additions)
+    if overflows:  # What the shrinking loses to underflow is far below that.
         sizes = np.abs(x.high) / _SHRINK + or_zero(x.reach) / _SHRINK
-        shrunk = running_sums(sizes, axis) * (1 + 2 * (every + 2) * UNIT)
-        error = choose(mass < np.inf, error, growth * shrunk * _SHRINK)
-    found = found._replace(reach=_scan_reach(or_zero(found.reach), flushed, error, growth, mass))
+        shrunk = _padded(running_sums(sizes, axis), every)
+        reach, _ = _scan_reach(or_zero(found.reach), mass, shrunk, *of_additions)
+    found = found._replace(reach=reach)
     if not _roundings(step).expected:
         return found
     each, share, last = _deviations(step, x.high, found.high)

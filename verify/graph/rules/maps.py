@@ -55,6 +55,15 @@ def _scatter(node: Node, x: Floats, index: Floats) -> Sum:
     return Sum(apply, int(np.bincount(places).max()), ((axis,),))
 
 
+@functools.lru_cache(64)
+def terms_of_a_convolution(tie: Convolution, result: Shape, a: Shape, b: Shape) -> Floats:
+    """How many each element has. That is so many for each place in the window that ties any."""
+    x, w, y = _shapes(tie, result, [a, b])
+    each = {"y": w[1], "x": w[0] // tie.groups, "w": x[0]}[tie.result]
+    x, w, y, a, b = ((1, 1, *own[2:]) for own in (x, w, y, a, b))
+    return each * _convolve(tie._replace(groups=1), x, w, y, np.ones(a), np.ones(b))
+
+
 def _shapes(tie: Convolution, result: Shape, operands: list[Shape]) -> list[Shape]:
     at = "xwy".index(tie.result)
     return [*operands[:at], result, *operands[at:]]

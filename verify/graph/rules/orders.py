@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.backends.fusion import fused
+from verify.backends.fusion import along_axes
 from verify.graph.one_word import FLOOR, Centre
 from verify.graph.rounding import Step
 from verify.graph.rules.rule import Noise, Rule
@@ -15,8 +15,13 @@ from verify.numerics.arrays import Floats
 
 
 def _largest(step: Step, x: Floats) -> Floats:
-    found: Floats = x.max(axis=step.node.options, keepdims=True)
+    found: Floats = _maximum(step.node.options, x)
     return found
+
+
+@along_axes
+def _maximum(x: Floats) -> Any:
+    return x.max()
 
 
 def _top(step: Step, x: Value) -> Centre:
@@ -32,14 +37,14 @@ def _max(step: Step, x: Value) -> Value:
     top = _top(step, x)
     if x.reach is None and x.low is None:
         return Value(*top)
-    radius, reach, variance = (_largest(step, own) for own in _excess(top, x))
-    return Value(*top, np.maximum(radius, 0.0), np.maximum(reach, 0.0), variance)
+    return Value(*top, *_excess(step.node.options, top, x))
 
 
-@fused
+@along_axes
 def _excess(top: Centre, x: Value) -> tuple[Floats, ...]:
     _, least = difference(top, x.centre)
-    return beyond(x.radius, least), beyond(x.reach, least), variance_beyond(x.variance, least)
+    bounds = (np.maximum(beyond(own, least), 0.0) for own in (x.radius, x.reach))
+    return tuple(own.max() for own in (*bounds, variance_beyond(x.variance, least)))
 
 
 def _is_max(step: Step, x: Value) -> Value:

@@ -16,3 +16,4 @@ class Rule(NamedTuple):
     # expected size for the kernel's rounding.
     trial: Callable[..., Floats]
     is_elementwise: bool = False  # So it may be evaluated a block at a time.
+    drops_zeros: bool = False  # It gives None for each plane that is zero throughout.

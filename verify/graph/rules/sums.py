@@ -4,15 +4,16 @@ Each adds terms that are elements of one operand, or products of elements of two
 applied to sizes and to bounds, bounds what the operands' errors and the roundings can add.
 """
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from verify.backends.fusion import fused
+from verify.backends.fusion import along_axes, fused, usually
 from verify.graph import one_word
-from verify.graph.nodes import PRODUCTS
+from verify.graph.nodes import PRODUCTS, Convolution
 from verify.graph.one_word import FLOOR, Centre, Sum
 from verify.graph.rounding import (
     RMS,
@@ -26,11 +27,12 @@ from verify.graph.rounding import (
     with_overflow,
 )
 from verify.graph.rules import casts
-from verify.graph.rules.maps import form_of
+from verify.graph.rules.maps import form_of, terms_of_a_convolution
 from verify.graph.rules.rule import Noise, Rule
-from verify.graph.values import VAST, Plane, Value, choose, known, or_zero, up
+from verify.graph.values import VAST, Plane, Value, choose, known, or_zero, up, without_zeros
 from verify.numerics.arrays import Floats, finite_or_zero
 from verify.numerics.formats import FLOAT32, INTEGER, TF32, Format
+from verify.numerics.kept import kept_beside
 
 # A computed sum of sizes is short of the exact one by less than this. See `one_word.total`.
 _SUMMED = 1 + 2.0**-19
@@ -70,6 +72,9 @@ def _count(step: Step, form: Sum, factors: Sequence[Value], is_dense: bool) -> P
     """Of the terms that may not be zero. Adding zero is exact."""
     if step.node.primitive in ("sum", "matmul") and is_dense:
         return np.float64(form.terms)
+    if step.node.primitive == "convolution" and is_dense:
+        tie, shapes = Convolution(*step.node.options[1:]), (own.high.shape for own in factors)
+        return kept_beside(terms_of_a_convolution(tie, step.node.shape, *shapes), factors[0].high)
     return form.apply(*(_may_count(own.high, own.reach) for own in factors))
 
 
@@ -82,6 +87,11 @@ def _may_count(x: Floats, reach: Floats | None) -> Floats:
 def _sizes(x: Floats, reach: Floats | None) -> tuple[Floats, Floats, Any, Any]:
     """And their squares; whether none may be zero; and whether all are finite."""
     return np.abs(x), x**2, (np.abs(x) + or_zero(reach)).all(), np.isfinite(x).all()
+
+
+@fused
+def _squares(x: Floats) -> tuple[Floats, Any]:
+    return x**2, x.all()
 
 
 def _spread(form: Sum, sizes: Sequence[Floats], bounds: Sequence[Floats | None]) -> Plane:
@@ -163,6 +173,28 @@ def _finite(x: Value) -> Value:
 
 
 def _enclose(step: Step, *operands: Value) -> Value:
+    if step.node.primitive == "sum" and step.words is one_word:
+        x, axes = operands[0], step.node.options
+        sums, terms = _of_terms(axes, x), math.prod(x.high.shape[axis] for axis in axes)
+        bounds, may_overflow, is_finite = _rounded(
+            sums.total, sums, (), np.float64(terms), step=step.bare
+        )
+        if is_finite:
+            step.doubts.may_overflow |= may_overflow
+            return Value(sums.total, None, *bounds)
+    return _by_maps(step, *operands)
+
+
+@along_axes
+def _of_terms(x: Value) -> "_Sums":
+    """All the maps of a plain sum in one pass."""
+    high = x.high
+    carried = tuple(0.0 if own is None else own.sum() for own in x[2:])
+    count = _may_count(high, x.reach).sum()
+    return _Sums(high.sum(), None, np.abs(high).sum(), (high**2).sum(), count, carried)
+
+
+def _by_maps(step: Step, *operands: Value) -> Value:
     given, addend, index = _parts(step, operands)
     if narrow := _narrowing(step):
         given = [casts.rounded(step, narrow, own) for own in given]
@@ -207,9 +239,10 @@ def _enclose(step: Step, *operands: Value) -> Value:
     )
     step.doubts.may_overflow |= may_overflow
     found = Value(high, low, *bounds)
-    if not is_finite:
-        found = _with_infinities(form, given, addend, found)
-    return found if is_in_range else unless_overflowed(found, high)
+    if is_finite and is_in_range:
+        return found
+    found = found if is_finite else _with_infinities(form, given, addend, found)
+    return without_zeros(found if is_in_range else unless_overflowed(found, high))
 
 
 class _Sums(NamedTuple):
@@ -258,7 +291,7 @@ def _at_most(mass: Floats, count: Plane, *, step: Step) -> Floats:
 @fused
 def _rounded(
     total: Floats, sums: _Sums, added: tuple[_Added, ...], terms: Any, *, step: Step
-) -> tuple[tuple[Floats, ...], bool, Any]:
+) -> tuple[tuple[Floats | None, ...], bool, Any]:
     """The radius, reach and variance with the sum's own roundings; whether a kernel's may overflow;
     and whether the total is finite."""
     step, count, squares = step._replace(doubts=Doubts()), sums.number, sums.squares
@@ -286,7 +319,11 @@ def _rounded(
             drift, own_variance = _expected(total, squares, count, step=step)
             variance = variance + own_variance + drift**2
     bounds = known(radius), known(reach), np.fmin(variance, VAST)
-    return bounds, step.doubts.may_overflow, np.isfinite(total).all()
+    return (
+        tuple(own if usually(own.any()) else None for own in bounds),
+        step.doubts.may_overflow,
+        np.isfinite(total).all(),
+    )
 
 
 def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest: Value) -> Value:
@@ -299,7 +336,7 @@ def _with_infinities(form: Sum, factors: list[Value], addend: Value | None, rest
         infinite = [bool(np.isinf(x.high).any()) for x in factors]
         is_sure = len(factors) == 1 or all(signs[1 - n] for n in (0, 1) if infinite[n])
         exact = choose(or_zero(rest[plane]) < np.inf, 0.0 if is_sure else np.inf, np.inf)
-        bounds.append(choose(is_special, exact, rest[plane]))
+        bounds.append(choose(is_special, exact, or_zero(rest[plane])))
     low, variance = (
         None if own is None else choose(is_special, 0.0, own) for own in (rest.low, rest.variance)
     )
@@ -321,8 +358,9 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     total = terms if addend is None else terms + addend.high
     if step.format is INTEGER:
         return total
-    squares = form.apply(*(x**2 for x in factors))
-    count = _count(step, form, list(map(Value, factors)), all(x.all() for x in factors))
+    squared, dense = zip(*map(_squares, factors), strict=True)
+    squares = form.apply(*squared)
+    count = _count(step, form, list(map(Value, factors)), all(dense))
     even = _of_equal_terms(terms, squares, count, step=step.bare)
     if step.node.primitive == "sum":  # Terms that repeat, or are small, drift in the same way.
         ulp = np.ldexp(_hardware(step)[0].unit, np.frexp(terms)[1])
@@ -340,4 +378,6 @@ def _trial(step: Step, noise: Noise, *arrays: Floats) -> Floats:
     return found
 
 
-RULES = dict.fromkeys(("sum", "cumsum", "scatter_add", *PRODUCTS), Rule(_enclose, _trial))
+RULES = dict.fromkeys(
+    ("sum", "cumsum", "scatter_add", *PRODUCTS), Rule(_enclose, _trial, drops_zeros=True)
+)

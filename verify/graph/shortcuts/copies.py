@@ -1,4 +1,4 @@
-"""Copies a graph a node at a time, so that more can go between."""
+"""Copies a graph without its data, a node at a time, so that more can go between."""
 
 from collections.abc import Callable
 
@@ -31,5 +31,4 @@ class Copy:
     def made(self, changed: Callable[[int, Node], Node]) -> Graph:
         for number, node in enumerate(self._graph.nodes):
             self.numbers.append(self.add(changed(number, node)))
-        data = {self.numbers[number]: values for number, values in self._graph.data.items()}
-        return Graph(self.nodes, data, [self.numbers[number] for number in self._graph.outputs])
+        return Graph(self.nodes, {}, [self.numbers[number] for number in self._graph.outputs])

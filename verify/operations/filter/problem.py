@@ -150,6 +150,18 @@ class Filter(Problem):
         given = self.as_stored.operator is None, self.graph and self.graph.transform
         return kept(self.operator, (key, given, self.arithmetic), make)
 
+    def kept_last(self, name: str, key: Hashable, make: Callable[[], T]) -> T:
+        """The same, for what depends on the coefficients too. Only the last of a name is kept."""
+        key = self._coefficients, self.truncation, self.order, self.values.shape, key
+        last = self.kept(name, dict[str, tuple[Hashable, T]])
+        if (found := last.get(name)) is None or found[0] != key:
+            found = last[name] = key, make()
+        return found[1]
+
+    @functools.cached_property
+    def _coefficients(self) -> Hashable:
+        return tuple((*own.numerators.flat, None, *own.denominators) for own in self.stages)
+
     @functools.cached_property
     def input_loss(self) -> Floats | None:
         """As `Arithmetic.loss`, on the host."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from verify.checking.functions.address import Address
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
 from verify.errors import MissingLibraryError, unknown, within
 from verify.graph.nodes import Graph
@@ -57,9 +56,9 @@ def traced(
     from verify.operations.reference.pytorch.source import TorchSource
     from verify.operations.reference.pytorch.tracing import trace
 
-    found, address = trace(function, args, kwargs, backward, result), Address.of(function)
+    found = trace(function, args, kwargs, backward, result)
     assert isinstance(found.calls, Calls)
-    return found, TorchSource(function, found.calls, result, address and address.absolute())
+    return found, TorchSource(function, found.calls, result)
 
 
 def require_pytorch() -> None:

@@ -2,10 +2,11 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.graph.nodes import Roundings
 from verify.graph.values import Value, choose, or_zero, up
 from verify.numerics.arrays import Floats
@@ -26,10 +27,16 @@ class Nodes(NamedTuple):
     scale: int
 
 
+@fused
+def _largest(x: Floats) -> Any:
+    return x.max()
+
+
 def graph_of(problem: Softmax, x: Floats) -> RowGraph:
     """An element so far below the maximum that the difference overflows is moved up. That changes
     no result by as much as 2^-4000, which no ball and no audit resolves."""
-    if (top := x.max(axis=1, keepdims=True)).max() > _FARTHEST * 2.0**-60:
+    if _largest(x) > _FARTHEST * 2.0**-60:
+        top = x.max(axis=1, keepdims=True)
         with np.errstate(over="ignore"):
             x = np.where(np.isfinite(x), np.maximum(x, top - _FARTHEST), x)
     return RowGraph(problem, x)
@@ -38,8 +45,10 @@ def graph_of(problem: Softmax, x: Floats) -> RowGraph:
 def needs_lifting(problem: Softmax, x: Floats) -> bool:
     """Whether results of float64 may be so small that the graph's own floor, 2^-960, would widen
     their allowance. With RMS, no argument is beyond twice the root of the width."""
+    if problem.arithmetic.formats != (FLOAT64,):
+        return False
     spread = 2 * math.sqrt(problem.width) if problem.epsilon else (x.max(1) - x.min(1)).max()
-    return problem.arithmetic.formats == (FLOAT64,) and bool(spread > 500)
+    return bool(spread > 500)
 
 
 def lowered(y: Value) -> Value:

@@ -1,17 +1,18 @@
 """The truth of a softmax, and its two limits. See docs/softmax.md."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
 from verify.backends.base import Backend
+from verify.backends.fusion import fused
 from verify.checking.protocol.truth import DOWNWARD, UPWARD, AnyOrder, Balls, ReferenceOutput
 from verify.graph import factors
 from verify.graph.nodes import Graph
-from verify.graph.values import Plane, or_zero
+from verify.graph.values import Plane, Value, or_zero
 from verify.numerics.arrays import Floats, Indices, beside, host, row_blocks
 from verify.numerics.jit import over_blocks
 from verify.operations.rowwise.truth import RowTruth, allowance_of, planes_of
@@ -38,6 +39,26 @@ class RowFigures(NamedTuple):
     reciprocal_allowances: Floats
 
 
+@fused
+def _of_rows(scale: Value, reciprocal: Value) -> tuple[Plane, ...]:
+    return scale.high, allowance_of(scale), reciprocal.high, allowance_of(reciprocal)
+
+
+@fused
+def _of_elements(y: Value, widest: Value | None, shared: Value | None) -> tuple[Any, ...]:
+    """`planes_of`; the outer allowance and its unshared part, where those are wanted; and whether
+    the allowance is finite."""
+    found = planes_of(y)
+    most, is_bounded = found[3], (found[3] < np.inf).all()
+    if widest:
+        most = allowance_of(widest)
+        found = *found, most
+    if shared:
+        share = or_zero(shared.reach) / shared.high
+        found = *found, factors.unshared(y.high, or_zero(y.radius), most, share)
+    return *found, is_bounded
+
+
 class SoftmaxTruth(RowTruth):
     def __init__(self, problem: Softmax, backend: Backend, in_two_words: bool = True) -> None:
         super().__init__(problem, backend, in_two_words)
@@ -50,18 +71,15 @@ class SoftmaxTruth(RowTruth):
             y, reciprocal, scale, widest, shared = self._enclose(graph.finish(*first, *last[:2]))
             if is_lifted:
                 y, widest = lowered(y), lowered(widest)
-            found = [scale.high, allowance_of(scale), reciprocal.high, allowance_of(reciprocal)]
-            found += planes_of(y)
-            found += [allowance_of(widest)] if outer else []
-            if not problem.epsilon:  # Otherwise the scale's error is no common factor.
-                share = or_zero(shared.reach) / shared.high
-                most = found[-1] if outer else found[-2]
-                found.append(factors.unshared(y.high, or_zero(y.radius), most, share))
-            return found
+            # With an epsilon, the scale's error is no common factor.
+            others = widest if outer else None, None if problem.epsilon else shared
+            *planes, is_bounded = _of_elements(y, *others)
+            bounded.append(is_bounded)
+            return [*_of_rows(scale, reciprocal), *planes]
 
-        count = 5 + bool(outer) + (not problem.epsilon)
+        count, bounded = 5 + bool(outer) + (not problem.epsilon), list[bool]()
         found = self._by_blocks(block, [1] * 4 + [problem.width] * count)
-        self.rows = RowFigures(*map(host, found[:4]))
+        self._columns = found[:4]
         high, low, radius, allowance, self._deviation, *others = found[4:]
         reference = ReferenceOutput(
             Balls(high, low, radius),
@@ -69,7 +87,7 @@ class SoftmaxTruth(RowTruth):
             any_order=AnyOrder(others[0], self._needed) if outer else None,
             is_distribution=True,
             unshared=None if problem.epsilon else others[-1],
-            advice="" if allowance.max() < np.inf else _COARSE,
+            advice="" if all(bounded) else _COARSE,
         )
         if (overflows := self._may_overflow()).any():
             advice = (
@@ -87,13 +105,21 @@ class SoftmaxTruth(RowTruth):
             )
         self.references = [reference]
 
+    @property
+    def rows(self) -> RowFigures:
+        return RowFigures(*map(host, self._columns))
+
     def _graph(self, x: Floats, order: Order | None = None) -> Graph:
         graph = graph_of(self._problem, x)
         return graph.finish(softmax(graph, self._problem, order or self._problem.orders[0]).result)
 
     def _may_overflow(self) -> NDArray[np.bool_]:
         """For each row, whether a correct kernel's squares, scale or denominator may overflow."""
-        arithmetic, width, squared = self._arithmetic, self._problem.width, self.rows.scales**2
+        arithmetic, width, squared = (
+            self._arithmetic,
+            self._problem.width,
+            host(self._columns[0]) ** 2,
+        )
         vanishes = 4 * width * squared * arithmetic.underflow(arithmetic.accumulate) >= 1
         fits = 4 * width * np.maximum(1 / squared, 1) < arithmetic.accumulate.largest
         risky: NDArray[np.bool_] = ~fits | (vanishes & bool(self._problem.epsilon))

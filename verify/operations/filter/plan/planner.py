@@ -8,9 +8,9 @@ import numpy as np
 from verify.numerics.arrays import Indices, Objects
 from verify.numerics.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, suffix_sums
-from verify.operations.filter.plan.growth import Growth, bound_powers, step_norms
+from verify.operations.filter.plan.growth import Growth, PowerBounds, bound_powers, step_norms
 from verify.operations.filter.plan.rounding import Errors, execution_errors
-from verify.operations.filter.plan.scales import schedules
+from verify.operations.filter.plan.scales import Way, schedules
 from verify.operations.filter.problem import Filter
 
 
@@ -51,18 +51,9 @@ class Decision:
 
 def decide(problem: Filter) -> Decision:
     with upward():
-        product = problem.polynomial
-        ways = [[(product, coefficient_norms(product, problem.arithmetic))]]
-        if len(problem.stages) > 1:
-            ways.append([(s, coefficient_norms(s, problem.arithmetic)) for s in problem.stages])
-        # A stage of zeros leaves a product of lower degree than the other stages.
-        degree = max(p.degree for way in ways for p, _ in way)
-        bounds = problem.kept(("powers", degree), lambda: bound_powers(problem, degree))
+        ways, bounds, choices, tails = problem.kept_last("choices", (), lambda: _choices(problem))
         sizes, least = ways[0][0][1].signed, bounds.least()
-
-        choices = [_choose(problem, growth, sizes) for growth in bounds.growths]
         chosen = min(choices, key=lambda choice: (choice.degree, max(choice.tail)))
-        tails = suffix_sums(least[:, : len(sizes)] * sizes)
 
         terms = problem.magnitudes
         step = step_norms(terms) if problem.has_repeats else bounds.step
@@ -74,6 +65,20 @@ def decide(problem: Filter) -> Decision:
     return Decision(
         problem, choices, chosen, bounds.kappa, sizes, tails, errors, allowances, scales
     )
+
+
+def _choices(problem: Filter) -> tuple[list[Way], PowerBounds, list[Choice], Objects]:
+    """All that is decided without the input."""
+    product = problem.polynomial
+    ways: list[Way] = [[(product, coefficient_norms(product, problem.arithmetic))]]
+    if len(problem.stages) > 1:
+        ways.append([(s, coefficient_norms(s, problem.arithmetic)) for s in problem.stages])
+    # A stage of zeros leaves a product of lower degree than the other stages.
+    degree = max(p.degree for way in ways for p, _ in way)
+    bounds = problem.kept(("powers", degree), lambda: bound_powers(problem, degree))
+    sizes = ways[0][0][1].signed
+    choices = [_choose(problem, growth, sizes) for growth in bounds.growths]
+    return ways, bounds, choices, suffix_sums(bounds.least()[:, : len(sizes)] * sizes)
 
 
 def _choose(problem: Filter, growth: Growth, sizes: Objects) -> Choice:

@@ -4,6 +4,7 @@ A pair holds a bound for the value and one for the derivative. Pairs multiply li
 [[B, 0], [E, B]]. docs/allowance.md has the proofs. Call inside `upward()`.
 """
 
+import functools
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def execution_errors(
     in_x, in_operator = problem.input_loss, problem.kept("loss", lambda: _operator_loss(problem))
     size, encoding, rounding = pair(ONE), pair(), pair()
     underflow = pair(ZERO if in_x is None else frobenius(in_x).high)
-    for polynomial, norms in stages:
+    for number, (polynomial, norms) in enumerate(stages):
         own, held = powers[:, : polynomial.degree + 1], size + encoding + rounding
         (g, spread), summed = problem.step_cost(longest, polynomial), problem.sum_cost(polynomial)
         stage = _Stage(
@@ -80,12 +81,9 @@ def execution_errors(
             summed.gamma,
             underflow_charges(problem, polynomial, max(held * x + underflow)),
         )
-        relative = _horner(stage, ONE, pair())
-        absolute = spread * _horner(stage, ZERO, each_element)
-        if problem.order == "horner-or-powers":
-            relative = np.maximum(relative, _ascending(stage, ONE, pair()))
-            in_powers = max(spread, summed.spread) * _ascending(stage, ZERO, each_element)
-            absolute = np.maximum(absolute, in_powers)
+        key = number, len(stages), tuple(stage.charges.horner)
+        make = functools.partial(_of_a_stage, problem, stage, spread, summed.spread, each_element)
+        relative, absolute = problem.kept_last("roundings of a stage", key, make)
         gain, encoded = own @ norms.signed, own @ norms.encoding
         lost = pair() + (own * stage.signed)[:, stage.charges.live :].sum(axis=1)
 
@@ -95,6 +93,17 @@ def execution_errors(
         rounding = times(gain, rounding) + times(relative, held)
         size = times(gain, size)
     return Errors(encoding, rounding, underflow)
+
+
+def _of_a_stage(
+    problem: Filter, stage: _Stage, spread: Decimal, of_the_sum: Decimal, elements: Objects
+) -> tuple[Objects, Objects]:
+    """Its error over the norm of its input, and what underflow adds."""
+    relative, absolute = _horner(stage, ONE, pair()), spread * _horner(stage, ZERO, elements)
+    if problem.order == "horner":
+        return relative, absolute
+    in_powers = max(spread, of_the_sum) * _ascending(stage, ZERO, elements)
+    return np.maximum(relative, _ascending(stage, ONE, pair())), np.maximum(absolute, in_powers)
 
 
 def _operator_loss(problem: Filter) -> Objects:

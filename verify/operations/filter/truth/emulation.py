@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from verify.backends.fusion import fused
-from verify.numerics.arrays import Floats, Indices, Sparse, in_c_order
+from verify.numerics.arrays import Floats, Indices, Sparse, in_c_order, power_of
 from verify.numerics.formats import FLOAT64, Arithmetic, Format
 from verify.numerics.jit import compiled, inlined, over_rows
 from verify.numerics.lanes import (
@@ -25,7 +25,6 @@ from verify.numerics.lanes import (
 )
 from verify.operations.filter.truth.launches import launch
 
-_EXPONENT_BITS = 0x7FF << 52
 _GOLDEN = (5**0.5 - 1) / 2
 
 # (shift, least normal number, threshold for flushing). Adding and subtracting shift * 2^exponent
@@ -58,9 +57,9 @@ class Emulation:
 
         The run's number decides at which entry a row begins, and in which direction it goes.
         """
-        out, y = start.copy(order="C"), in_c_order(y)
+        out, y = np.empty_like(start, order="C"), in_c_order(y)
         order, roundings = (scattered(run // 2), run % 2 == 1), (self._sums, self._storage)
-        given = (matrix.indices, matrix.data, y, out, *order)
+        given = (matrix.indices, matrix.data, y, in_c_order(start), out, *order)
         if isinstance(out, np.ndarray):
             over_rows(_add_products, matrix.indptr, 4 * y.shape[1], *given, *roundings)
         else:
@@ -82,7 +81,7 @@ def _stored(x: Floats, rounding: _Rounding) -> Floats:
     """As `_rounded`."""
     shift, tiny, flushed = rounding
     if shift:
-        offset = shift * np.maximum((x.view(np.int64) & _EXPONENT_BITS).view(np.float64), tiny)
+        offset = shift * np.maximum(power_of(x), tiny)
         x = (x + offset) - offset
     return np.where(np.abs(x) < flushed, 0.0, x)
 
@@ -100,6 +99,7 @@ def _add_products(
     indices: Indices,
     data: Floats,
     y: Floats,
+    addend: Floats,
     out: Floats,
     first: float,
     backward: bool,
@@ -113,7 +113,7 @@ def _add_products(
         skipped = int(first * length)
         for channel in range(0, channels, WIDTH):
             target, count = row * channels + channel, channels - channel
-            total = load(out, target, count)
+            total = load(addend, target, count)
             for turn in range(skipped, skipped + length):
                 place = turn if turn < length else turn - length
                 entry = begin + (length - 1 - place if backward else place)

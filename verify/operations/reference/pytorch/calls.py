@@ -66,6 +66,11 @@ class Calls:
     probe: Change | None = None
     name: str = "torch"
 
+    @property
+    def gradients(self) -> dict[str, Tensor]:
+        """The last of those that are expected."""
+        return dict(list(self.expected.items())[len(self.expected) - len(self.differentiated) :])
+
     def cotangents(self) -> list[Tensor]:
         return [own.clone() for own in self.seeds if own is not None]
 
@@ -116,8 +121,7 @@ class Calls:
                     "tensor, pass it as an argument, or turn off its requires_grad"
                 )
             raise WrongResult(f"gives no gradient for {name}")
-        rest = list(self.expected.items())[len(outputs) + len(changed) :]
-        return found + _results(list(made.values()), dict(rest))
+        return found + _results(list(made.values()), self.gradients)
 
     def _counterparts(self, own: Mapping[str, Tensor]) -> dict[str, str]:
         """A module's names for the reference's parameters: by identity, name, value or order."""

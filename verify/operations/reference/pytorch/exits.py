@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from verify.errors import InputError
 from verify.operations.reference.pytorch.refusals import Refusal
+from verify.operations.reference.pytorch.settings import with_plain_attention
 from verify.operations.reference.pytorch.tensors import tensors_in
 from verify.operations.reference.pytorch.tracer import Tracer
 
@@ -40,7 +40,7 @@ class Exits(TorchFunctionMode):
         """PyTorch turns this mode off in here, so it is turned on again for a backward pass."""
         kwargs = kwargs or {}
         if func is torch.nn.functional.scaled_dot_product_attention:
-            with sdpa_kernel(SDPBackend.MATH):  # Even if the reference asks for another.
+            with with_plain_attention():  # Even if the reference asks for another.
                 return func(*args, **kwargs)
         if func is Tensor.backward:
             with self:

@@ -1,37 +1,61 @@
 """PyTorch's settings while a reference is traced. Each is put back afterwards."""
 
-import functools
-import pickle
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.backends import cuda
 
 from verify.errors import InputError
 
 _TRACING = threading.RLock()  # Most settings are the whole process's, so traces take turns.
-_NARROW_SUMS = (
-    "allow_fp16_reduced_precision_reduction",
-    "allow_bf16_reduced_precision_reduction",
-    "allow_fp16_accumulation",
-)
+_Switch = tuple[Callable[[], object], Callable[[bool], object], bool]
+_WIDE_SUMS: list[_Switch] = [
+    (partial(getattr, cuda.matmul, name), partial(setattr, cuda.matmul, name), False)
+    for name in (
+        "allow_fp16_reduced_precision_reduction",
+        "allow_bf16_reduced_precision_reduction",
+        "allow_fp16_accumulation",
+    )
+]
+_PLAIN_ATTENTION: list[_Switch] = [
+    (cuda.flash_sdp_enabled, cuda.enable_flash_sdp, False),
+    (cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp, False),
+    (cuda.cudnn_sdp_enabled, cuda.enable_cudnn_sdp, False),
+    (cuda.math_sdp_enabled, cuda.enable_math_sdp, True),
+]
+_WHILE_TRACING: list[_Switch] = [
+    *_WIDE_SUMS,
+    *_PLAIN_ATTENTION,
+    # A cast that was made before the trace would hide where its numbers came from.
+    (torch.is_autocast_cache_enabled, torch.set_autocast_cache_enabled, False),
+    # The public switches for these two refuse to work once `torch.testing` has frozen them.
+    (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled, False),
+    (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled, False),
+    (torch._C._is_multithreading_enabled, torch._C._set_multithreading_enabled, False),
+]
 
 
-@contextmanager
-def _turned_off(is_on: bool, switch: Callable[[bool], object]) -> Iterator[None]:
-    if is_on:
-        switch(False)
-    try:
-        yield
-    finally:
-        if is_on:
-            switch(True)
+class _Switches:
+    """Each is a function that reads a flag, one that sets it, and its value for the while."""
+
+    def __init__(self, switches: Iterable[_Switch]) -> None:
+        self._switches = switches
+
+    def __enter__(self) -> None:
+        self._turned = [(turn, to) for read, turn, to in self._switches if read() != to]
+        for turn, to in self._turned:
+            turn(to)
+
+    def __exit__(self, *_: object) -> None:
+        for turn, to in self._turned:
+            turn(not to)
 
 
 @contextmanager
@@ -59,49 +83,56 @@ def _full_float32() -> Iterator[None]:
 @contextmanager
 def _without_draws() -> Iterator[None]:
     """PyTorch's own draws are refused as operators, but a function may still seed it."""
-    python, numpy = random.getstate(), pickle.dumps(np.random.get_state())
-    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
+    generators = [torch.default_generator, *torch.cuda.default_generators]
+    theirs = [generator.get_state() for generator in generators]
+    python, numpy = random.getstate(), np.random.get_state(legacy=False)
     try:
-        with torch.random.fork_rng(list(devices)):
-            yield
-        if (random.getstate(), pickle.dumps(np.random.get_state())) != (python, numpy):
-            raise InputError(
-                "the reference draws random numbers with Python or NumPy; "
-                "draw them first, and pass them in"
-            )
+        yield
     finally:
-        random.setstate(python)
-        np.random.set_state(pickle.loads(numpy))
+        for generator, state in zip(generators, theirs, strict=True):
+            generator.set_state(state)
+        has_drawn = random.getstate() != python or not _are_alike(
+            np.random.get_state(legacy=False), numpy
+        )
+        if has_drawn:
+            random.setstate(python)
+            np.random.set_state(numpy)
+    if has_drawn:
+        raise InputError(
+            "the reference draws random numbers with Python or NumPy; "
+            "draw them first, and pass them in"
+        )
+
+
+def _are_alike(now: Any, then: Any) -> bool:
+    """Two states of NumPy's generator."""
+    if isinstance(now, dict):
+        return now.keys() == then.keys() and all(_are_alike(now[k], then[k]) for k in now)
+    return now.tobytes() == then.tobytes() if isinstance(now, np.ndarray) else bool(now == then)
 
 
 @contextmanager
 def with_wide_sums() -> Iterator[None]:
     """By default, cuBLAS may split a long sum of 16-bit products, and keep its parts in 16 bits."""
-    matmul = torch.backends.cuda.matmul
-    with _TRACING, ExitStack() as stack:
-        for name in _NARROW_SUMS:
-            switch = functools.partial(setattr, matmul, name)
-            stack.enter_context(_turned_off(getattr(matmul, name), switch))
+    with _TRACING, _Switches(_WIDE_SUMS):
         yield
+
+
+def with_plain_attention() -> AbstractContextManager[None]:
+    return _Switches(_PLAIN_ATTENTION)
 
 
 @contextmanager
 def while_tracing() -> Iterator[None]:
     """No TF32, no narrow sums, no draws, and PyTorch's own formulas in place of fused libraries."""
-    with _TRACING, ExitStack() as stack:
-        enter = stack.enter_context
-        enter(_without_draws())
-        enter(_full_float32())
-        # A cast that was made before the trace would hide where its numbers came from.
-        enter(_turned_off(torch.is_autocast_cache_enabled(), torch.set_autocast_cache_enabled))
-        # The public switches for these two refuse to work once `torch.testing` has frozen them.
-        enter(_turned_off(torch._C._get_cudnn_enabled(), torch._C._set_cudnn_enabled))
-        enter(_turned_off(torch._C._get_mkldnn_enabled(), torch._C._set_mkldnn_enabled))
-        enter(with_wide_sums())
-        enter(sdpa_kernel(SDPBackend.MATH))
-        enter(torch.autograd.set_multithreading_enabled(False))
-        if "torch._dynamo" in sys.modules:
-            enter(torch.compiler.set_stance("force_eager"))
+    has_compiler = "torch._dynamo" in sys.modules
+    with (
+        _TRACING,
+        _without_draws(),
+        _full_float32(),
+        _Switches(_WHILE_TRACING),
+        torch.compiler.set_stance("force_eager") if has_compiler else nullcontext(),
+    ):
         yield
 
 

@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from verify.checking.functions import watch
+from verify.checking.functions.address import Address
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import Format
 from verify.operations.reference.pytorch import saving
@@ -37,7 +38,7 @@ class TorchSource:
     function: Function
     calls: Calls
     result: Format | None
-    address: str | None = None  # Where a new process would find the function.
+    address: str | None = None  # Of the function, if a case file named it.
     autocast: Mapping[str, torch.dtype] = dataclasses.field(
         default_factory=lambda: {
             own: torch.get_autocast_dtype(own) for own in _DEVICES if torch.is_autocast_enabled(own)
@@ -110,7 +111,9 @@ class TorchSource:
         return found._replace(calls=calls), dataclasses.replace(self, calls=calls)
 
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
-        return saving.case_keys(self.function, self.calls, self.address, bool(self.autocast))
+        found = Address.of(self.function)
+        address = self.address or (found and found.absolute())
+        return saving.case_keys(self.function, self.calls, address, bool(self.autocast))
 
     def save(self, folder: Path, keys: Mapping[str, object]) -> tuple[Path, str]:
         with with_autograd(True):

@@ -115,7 +115,7 @@ def values_there(tensor: Tensor) -> Floats:
     wide = torch.Tensor.detach(tensor).to(
         torch.float64, copy=True, memory_format=torch.contiguous_format
     )
-    found: Floats = exchange.adopt(wide)[0]
+    found: Floats = exchange.taken_over(wide)
     return found
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -49,13 +49,31 @@ _WRAPPING = ("add", "sub", "rsub", "mul", "neg", "abs")
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward")
 _NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+
+class _Operator(NamedTuple):
+    name: str
+    is_fact: bool
+    # Autograd takes these apart, but decompositions and inference mode run below it.
+    is_composite: bool
+    may_draw: bool
+    is_view: bool
+    is_mutable: bool
 
 
 @functools.cache
-def _is_composite(func: Any) -> bool:
-    """Autograd takes these apart, but decompositions and inference mode run below it."""
-    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
-    return name_of(func) not in _FACTS and has(_COMPOSITE) and not (has("CPU") or has("CUDA"))
+def _operator(func: Any) -> _Operator:
+    name, has = name_of(func), functools.partial(_has_kernel, func.name())
+    is_fact = name in _FACTS or func.namespace in ("prim", "profiler")
+    return _Operator(
+        name,
+        is_fact,
+        not is_fact and has(_COMPOSITE) and not (has("CPU") or has("CUDA")),
+        torch.Tag.nondeterministic_seeded in func.tags,
+        func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags,
+        func._schema.is_mutable,
+    )
 
 
 class Tracer(Contents, TorchDispatchMode):
@@ -107,11 +125,12 @@ class Tracer(Contents, TorchDispatchMode):
             raise Refusal(f"{(self._lowering or [func])[0]}: {error}") from None
 
     def _record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        name, given = name_of(func), tensors_in((args, kwargs))
+        name, is_fact, is_composite, may_draw, is_view, is_mutable = _operator(func)
+        given = tensors_in((*args, *kwargs.values()))
         for tensor in given:
             if tensor.requires_grad and tensor.is_leaf:
                 self._gradients.setdefault(tensor, tensor.grad)
-        if name in _FACTS or func.namespace in ("prim", "profiler"):
+        if is_fact:
             return func(*args, **kwargs)
         if not self._lowering:
             self._count += 1
@@ -121,14 +140,14 @@ class Tracer(Contents, TorchDispatchMode):
                 )
             if self.is_counting:
                 return self._unrecorded(func, given, args, kwargs)
-        if _is_composite(func):
+        if is_composite:
             with self:
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
-        if torch.Tag.nondeterministic_seeded in func.tags:
+        if may_draw:
             arguments = named_arguments(func, args, kwargs)
             if name.startswith("bernoulli") or not any(arguments.get(k) == 0 for k in _CHANCES):
                 raise InputError("a random draw has no truth; draw it first, and pass it in")
-        if func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags:
+        if is_view:
             return self._view(func, args, kwargs)
         for tensor in given:
             self.meet(tensor)
@@ -136,7 +155,7 @@ class Tracer(Contents, TorchDispatchMode):
             self.leaves(args[0], "item()")
             return func(*args, **kwargs)
         is_traced = any(map(self.is_traced, given))
-        if func._schema.is_mutable:
+        if is_mutable:
             return self._mutate(func, args, kwargs, is_traced)
 
         is_slow = name in _PRODUCTS and given[0].is_cpu and given[0].element_size() == 2
@@ -147,7 +166,7 @@ class Tracer(Contents, TorchDispatchMode):
             made = [result := result.coalesce() if result.is_sparse else result]
         is_needed = not made or any(own.numel() for own in made)
         if is_needed and (is_traced or any(map(self.is_traced, made))):
-            self._lower(func, args, kwargs, result)
+            self._lower(func, args, kwargs, result, given + made)
         for tensor in made:
             self.own(tensor)
         return result
@@ -225,9 +244,11 @@ class Tracer(Contents, TorchDispatchMode):
             self.write(target, value.reshape(*value.shape[max(value.ndim - target.ndim, 0) :]))
         return target
 
-    def _lower(self, func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        given = tensors_in((args, kwargs))
-        every, lowering = (*given, *tensors_in(result)), LOWERINGS.get(name_of(func))
+    def _lower(
+        self, func: Any, args: Any, kwargs: dict[str, Any], result: Any, every: list[Tensor]
+    ) -> None:
+        """`every` has the tensors among its arguments and its results."""
+        lowering = LOWERINGS.get(name := _operator(func).name)
         if any(map(is_sparse, every)):
             lowering = sparse.lowering
         elif any(own.is_complex() for own in every):
@@ -235,10 +256,10 @@ class Tracer(Contents, TorchDispatchMode):
 
         def lower() -> None:
             found: Any = NotImplemented
-            if name_of(func) in _WRAPPING and result.dtype in _NARROW_INTEGERS:
+            if name in _WRAPPING and result.dtype in _NARROW_INTEGERS:
                 wide = [own.long() if isinstance(own, Tensor) else own for own in args]
                 require_in_range(func(*wide, **kwargs), result.dtype)
-            if name_of(func) in _STEPWISE and result.element_size() == 2:
+            if name in _STEPWISE and result.element_size() == 2:
                 self.builder.stepwise = self.format_of(result.dtype)
             if lowering and func.namespace == "aten":
                 self.result = result
@@ -246,7 +267,7 @@ class Tracer(Contents, TorchDispatchMode):
             if found is NotImplemented:
                 has_floats = any(stored(own).is_floating_point() for own in every)
                 if not has_floats and func not in decomposition_table:
-                    as_run(self, *given)
+                    as_run(self, args, kwargs)
                     return
                 found = self._decomposed(func, args, kwargs)
             if found is not None:
@@ -258,9 +279,10 @@ class Tracer(Contents, TorchDispatchMode):
     def _keep(self, tensor: Tensor | None, value: Symbol | Tensor | None) -> None:
         if tensor is None or value is None or not stored(tensor).numel():
             return
-        if isinstance(value, Tensor) and not self.is_traced(value) and not self.is_traced(tensor):
-            return
-        value = self(value) if isinstance(value, Tensor) else value
+        if not isinstance(value, Symbol):
+            if not (self.is_traced(value) or self.is_traced(tensor)):
+                return
+            value = self(value)
         value = sparse.kept(self, tensor, value) if is_sparse(tensor) else value
         self.write(stored(tensor), value.to(self.format_of(tensor.dtype)))
 

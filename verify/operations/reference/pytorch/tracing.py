@@ -240,10 +240,12 @@ def _finished(
     if not outputs:
         raise InputError("the reference gives no tensor that has any elements")
     graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
-    count = sum(not own.name.startswith("gradient of ") for own in outputs)
+    count = len(outputs) - sum(bool(own.numel()) for own in calls.gradients.values())
     is_narrow = any(own.format.itemsize <= 2 for own in outputs[:count])
     graph = with_shortcuts(graph, count, is_narrow, bool(calls.differentiated))
     calls = replace(calls, typed=typed)
+    if calls.is_on_gpu:  # Its data may be read on another stream.
+        torch.cuda.current_stream().synchronize()
     return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
 
 

@@ -107,8 +107,10 @@ def _defaults(func: Any) -> dict[str, Any]:
 def named_arguments(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     """With the defaults, and with `self` or `input` as `x`."""
     defaults = _defaults(func)
-    found = defaults | dict(zip(defaults, args, strict=False)) | kwargs
-    return found | {"x": found.get("self", found.get("input")), "operator": func}
+    found = defaults.copy()
+    found.update(zip(defaults, args, strict=False), **kwargs)
+    found.update(x=found.get("self", found.get("input")), operator=func)
+    return found
 
 
 def first_result(t: "Tracer") -> Tensor:
