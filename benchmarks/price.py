@@ -1,6 +1,6 @@
 """The whole of `assert_accurate(Problem(...), y)` over the usual test, on new data each time.
 
-    python -m benchmarks.price [--device cuda] [--only PATTERN] [--largest 16777216] [--memory]
+    python -m benchmarks.price [--device cuda] [--only PATTERN] [--sizes N ...] [--memory]
 
 The usual test runs the reference in float64, and compares by `torch.testing.assert_close`. Neither
 side counts the kernel's own run. Each time is a median, and the two sides take turns.
@@ -225,10 +225,10 @@ def peaks(case: Priced, size: int, backward: bool, device: str) -> list[float]:
     return list(map(measure, sides(case, size, backward, device)))
 
 
-def chosen(pattern: str, largest: int) -> Iterator[tuple[str, Priced, int, bool]]:
+def chosen(pattern: str, sizes: Sequence[int]) -> Iterator[tuple[str, Priced, int, bool]]:
     for name, case in CASES.items():
         for backward in (False,) if case.problem else (False, True):
-            for size in sorted({min(size, largest) for size in SIZES}):
+            for size in sizes:
                 label = f"{name}{', with gradients' if backward else ''}"
                 if re.search(pattern, f"{label}/{size}"):
                     yield label, case, size, backward
@@ -238,8 +238,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
     parser.add_argument("--only", default="", help="a pattern for name/size")
-    parser.add_argument("--largest", type=int, default=SIZES[-1])
-    parser.add_argument("--memory", action="store_true", help="peaks, at the largest size")
+    parser.add_argument("--sizes", type=int, nargs="+")
+    parser.add_argument(
+        "--memory", action="store_true", help="peaks; by default, at the largest size"
+    )
     options, ratios = parser.parse_args(), list[float]()
     warnings.filterwarnings("ignore", "Sparse CSR")
     torch.manual_seed(0)
@@ -247,9 +249,8 @@ def main() -> None:
     measure, unit, scale = (peaks, "MB", 1e-6) if options.memory else (times, "ms", 1e3)
     heads = ["case".ljust(30), "elements  ", f"ours, {unit}", f"usual, {unit}", "ratio"]
     print(*columns([heads]))
-    for label, case, size, backward in chosen(options.only, options.largest):
-        if options.memory and size < min(options.largest, SIZES[-1]):
-            continue
+    sizes = options.sizes or (SIZES[-1:] if options.memory else SIZES)
+    for label, case, size, backward in chosen(options.only, sizes):
         ours, usual = (scale * own for own in measure(case, size, backward, options.device))
         ratios.append(ours / usual)
         print(

@@ -67,18 +67,20 @@ __device__ inline unsigned long long reinterpreted(double x) { return __double_a
 __device__ inline double reinterpreted(unsigned long long x) { return __longlong_as_double(x); }
 
 // As in NumPy, a NaN is the largest, and the first of equals counts.
+__device__ inline bool is_below(double a, double b) { return !(b <= a) && a == a; }
+__device__ inline double larger(double a, double b) { return b > a || b != b ? b : a; }
+
 struct Largest {
   double value;
   long long place;
 
-  __device__ bool is_below(double other) const { return !(other <= value) && value == value; }
-
   __device__ void meet(double other, long long later) {
-    if (is_below(other)) *this = {other, later};
+    if (is_below(value, other)) *this = {other, later};
   }
 
   __device__ void join(Largest other) {
-    if (is_below(other.value) || (!other.is_below(value) && other.place < place)) *this = other;
+    const bool is_earlier = !is_below(other.value, value) && other.place < place;
+    if (is_below(value, other.value) || is_earlier) *this = other;
   }
 };
 

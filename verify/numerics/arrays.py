@@ -1,5 +1,6 @@
 """Array types, and the hash by which a certificate names an array."""
 
+import functools
 import hashlib
 import sys
 from typing import Any, TypeAlias
@@ -64,6 +65,20 @@ def strided(flat: DeviceArray, shape: tuple[int, ...], strides: tuple[int, ...])
     steps = tuple(stride * flat.itemsize for stride in strides)
     buffer = flat if isinstance(flat, np.ndarray) else flat.data
     return type(flat)(shape, flat.dtype, buffer, strides=steps)
+
+
+def number_beside(number: float, other: DeviceArray) -> DeviceArray:
+    """A vector of one element, which must not be changed. A GPU gets each number only once."""
+    if isinstance(other, np.ndarray):
+        return np.array([number])
+    return _on_a_gpu(float(number).hex(), other.device.id)
+
+
+@functools.lru_cache(1024)
+def _on_a_gpu(number: str, _device: int) -> DeviceArray:
+    found = sys.modules["cupy"].array([float.fromhex(number)])
+    found.device.synchronize()  # Any stream may read it.
+    return found
 
 
 def block_size(array: DeviceArray) -> int:

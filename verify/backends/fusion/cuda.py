@@ -45,6 +45,10 @@ def _lines(program: Program) -> Iterator[str]:
     for n, (name, x) in enumerate(program.reductions):
         if name == "argmax":
             ends.append(f"write_place(cell(a, {n}), top{x});")
+        elif name == "max" and ("argmax", x) not in program.reductions:
+            starts.append(f"double most{x} = nothing_yet(0).value;")
+            updates.append(f"most{x} = larger(most{x}, v{x});")
+            ends.append(f"write_largest(cell(a, {n}), {{most{x}, 0}});")
         elif name == "max":
             starts.append(f"Largest top{x} = nothing_yet(start);")
             updates.append(f"top{x}.meet(v{x}, place);")

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.checking.certificate import Audit, Bias, Diagnosis, Element, Output
 from verify.checking.judge import diagnosis
 from verify.checking.judge.outputs import Finding
@@ -105,14 +107,21 @@ def _diagnosis(finding: Finding, planted: Iterable[tuple[Fault, Floats]]) -> Dia
     )
 
 
+@fused
+def _read(*elements: Any) -> tuple[float, ...]:
+    """From a GPU, in one transfer."""
+    return tuple(own.max() for own in elements)
+
+
 def _element(finding: Finding, index: int) -> Element:
     def finite(value: float) -> float | None:
         return value if math.isfinite(value) else None
 
     output, balls, kind = finding.result.values, finding.reference.balls, finding.criterion.kind
     place = divmod(index, output.shape[1])
-    value, allowance = float(output[place]), float(finding.reference.allowance[place])
-    high, low = (math.ldexp(float(plane[place]), -balls.scale) for plane in balls[:2])
+    planes = output, finding.reference.allowance, balls.high, balls.low
+    value, allowance, *words = _read(*(plane[place] for plane in planes))
+    high, low = (math.ldexp(word, -balls.scale) for word in words)
     ulp = max(math.ldexp(kind.unit, math.frexp(high)[1]) if high else 0.0, kind.eta)
     return Element(
         index=finding.criterion.spec.index_of(index),

@@ -20,7 +20,7 @@ from verify.checking.protocol.truth import (
 from verify.graph import factors
 from verify.graph.audit import Auditor
 from verify.graph.values import VAST, Value, up
-from verify.numerics.arrays import Floats, Indices, in_c_order, strided
+from verify.numerics.arrays import Floats, Indices, in_c_order, number_beside, strided
 from verify.numerics.formats import INTEGER
 from verify.numerics.precise import BITS
 from verify.operations.reference.evaluation import Evaluation
@@ -77,7 +77,7 @@ class GraphTruth(Truth):
     def _matrix(self, plane: Any) -> Floats:
         like, matrix = self._evaluation.values[self._number].high, self._spec.matrix
         if isinstance(plane, float):
-            same: Floats = strided(np.full_like(like, plane, shape=1), matrix, (0, 0))
+            same: Floats = strided(number_beside(plane, like), matrix, (0, 0))
             return same
         whole = plane if plane.shape == like.shape else np.broadcast_to(plane, like.shape)
         return in_c_order(whole).reshape(matrix)

@@ -25,7 +25,9 @@ from verify.numerics.arrays import (
     host,
     in_c_order,
     long_block_size,
+    number_beside,
     row_blocks,
+    strided,
 )
 from verify.numerics.formats import FLOAT64
 from verify.numerics.jit import over_blocks
@@ -96,7 +98,8 @@ class RowTruth(Truth):
 
     def _whole(self, part: Plane, shape: tuple[int, int]) -> Floats:
         if isinstance(part, float):
-            return np.broadcast_to(np.zeros_like(self._x, shape=1), shape)
+            same: Floats = strided(number_beside(part, self._x), shape, (0, 0))
+            return same
         return in_c_order(part if part.shape == shape else np.broadcast_to(part, shape))
 
     def _least(

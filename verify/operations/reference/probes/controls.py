@@ -84,8 +84,10 @@ class Controls:
 
     def _is_nearly_right(self, tried: Tried) -> bool:
         """Behind a flat softmax, even a wrong scale does little harm, so there it must pass."""
-        if tried.verdict == "pass" or self._variants.uses.behind_logits or not tried.outputs:
+        if self._variants.uses.behind_logits or not tried.outputs:
             return tried.verdict == "pass"
+        if not tried.is_wrong:
+            return True
         pairs = zip(_on_host(tried).outputs, _own_results(tried), strict=True)
         return all(norm(y.values - own.values) < _MISCOUNT * norm(own.values) for y, own in pairs)
 

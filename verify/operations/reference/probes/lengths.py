@@ -89,9 +89,13 @@ def _power_below(length: int) -> int:
 
 
 def short(now: Lengths, uses: Uses, shapes: Mapping[str, Shape]) -> Lengths:
-    """A miscount of one is 1 / n of a row, and the allowance of a sum grows with n."""
-    least = _SHORT_SIDE if any(len(node.options) > 1 for node in uses.steps_of("sum")) else _SHORT
-    rows = {axis: least for axis in rows_among(now, uses, shapes) if now[axis] > least}
+    """A miscount of one is 1 / n of a row, and the allowance of a sum grows with n.
+
+    A row that was ragged stays so, since padding that counts is a miscount too.
+    """
+    has_sides = any(len(node.options) > 1 for node in uses.steps_of("sum"))
+    wanted = {axis: _SHORT_SIDE if has_sides else _SHORT + axis.length % 8 for axis in now}
+    rows = {a: wanted[a] for a in rows_among(now, uses, shapes) if now[a] > wanted[a]}
     return rows and {axis: _BATCH for axis, length in now.items() if length > _BATCH} | rows
 
 

@@ -86,6 +86,12 @@ class Uses:
     def has_steps(self) -> bool:
         return bool(self._comparisons)
 
+    @property
+    def shows_drift(self) -> bool:
+        """Whether it has sums, and no order that equal elements would leave open."""
+        is_ranked = any(node.primitive in ("is_max", "argsort") for node in self._comparisons)
+        return bool(self.steps_of("sum", "matmul")) and not is_ranked
+
     @functools.cached_property
     def thresholds(self) -> list[float]:
         return sorted(self.numbers(self._comparisons).values())

@@ -1,7 +1,7 @@
 """Which inputs may take other values, and the values that magnify faults.
 
-Outside attention, each new value is a function of the old one alone. So what was equal stays equal,
-zeros and masks stay, and order is kept: a symmetric, triangular or sorted input is still so.
+Zeros and masks stay, and outside attention a symmetric, triangular or sorted input is still so.
+Most new values are a function of the old one alone.
 """
 
 import itertools
@@ -27,6 +27,8 @@ _OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for no
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
 _SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
+_RUNS = 4  # Of equal terms in a sum. With fewer, the gradient of a norm would cancel.
+_RAMP = 1 / 3  # Its first factor.
 _ROWS = 32  # So many show whether an input is normalised.
 
 
@@ -187,25 +189,52 @@ class Families:
         times = _WIDE_OFFSET if is_wide and uses.has_epsilon and not least else _OFFSET
         yield "an offset", self._mapped(reduced, lambda x: _offset(x, times, least))
         yield "small integers", self._mapped(may_tie, _small_integers)
+        free = [*may_grow, *self._one_signed]
+        if uses.shows_drift and all(self._formats[name].itemsize == 2 for name in free):
+            yield "equal terms", self._in_runs(free)
 
     def _mapped(
         self, names: Collection[str], function: _Map, start: Values | None = None
     ) -> Values:
-        """Only those that change. No number is moved onto a threshold, where kernels differ."""
+        """Only those that change."""
         found = {}
         for name in names:
-            old, kind = (self._values | (start or {}))[name], self._formats[name]
+            old = (self._values | (start or {}))[name]
             new, is_kept = old.copy(), ~is_masked(old)
-            mapped = kind.round(function(old[is_kept]))
-            is_tied = np.isin(np.abs(mapped), self._uses.thresholds)
-            new[is_kept] = kind.round(np.where(is_tied, mapped * (1 + 4 * kind.unit), mapped))
+            new[is_kept] = mapped = self._off_thresholds(name, function(old[is_kept]))
             if not np.array_equal(new, old, equal_nan=True) and np.isfinite(mapped).all():
                 found[name] = new
         return found
 
+    def _off_thresholds(self, name: str, x: Floats) -> Floats:
+        """Rounded, and moved off any threshold, where kernels differ."""
+        kind = self._formats[name]
+        is_tied = np.isin(np.abs(near := kind.round(x)), self._uses.thresholds)
+        return kind.round(np.where(is_tied, near * (1 + 4 * kind.unit), near))
+
     def _scaled(self, names: Collection[str], size: float, choose: Callable[..., float]) -> Values:
         """To that root mean square, by a power of two. Inputs that are past it stay."""
         return self._mapped(names, lambda x: x * choose(_power_of_two(size / _rms(x)), 1.0))
+
+    def _in_runs(self, names: Collection[str]) -> Values:
+        """A few runs of equal numbers along each axis that is summed, and a ramp along the others.
+
+        Equal terms round the same way, so a sum in 16 bits drifts, where it would only wander. Sums
+        of many sizes tell a store that truncates from a common factor.
+        """
+        found = {}
+        for name in names:
+            old = self._values[name]
+            x = np.where(is_masked(old), 0.0, old)
+            for axis, length in enumerate(old.shape):
+                if length not in self._uses.reduced_lengths:
+                    ramp = np.geomspace(_RAMP, 1, length)
+                    x = x * ramp.reshape(-1, *[1] * (old.ndim - axis - 1)) if length > 1 else x
+                elif length > _RUNS:
+                    x = x.take(np.arange(length) * _RUNS // length * length // _RUNS, axis)
+            is_kept = is_masked(old) | (old == 0) | (x == 0)
+            found[name] = np.where(is_kept, old, self._off_thresholds(name, x))
+        return found
 
     def _with_lead(
         self, names: Collection[str], lead: float, start: Values | None = None
