@@ -38,6 +38,20 @@ def test_new_data_is_not_planned_anew_and_gets_the_same_certificate(monkeypatch)
         assert checked(a, x, **keys) == checked(a.copy(), x, **keys)
 
 
+def test_other_coefficients_get_their_own_plan():
+    a, x = operands()
+    for stages, keys in [
+        ([[1, 2, 3]], {}),
+        ([[1, 2, 3e-9]], {}),
+        ([[1, 2, 3e-9]], {"truncation": 1e-3}),
+        ([[1, 2], [3]], {}),
+        ([[1], [2, 3]], {}),
+        ([[1], [2, 3]], {"arithmetic": {"order": "horner"}}),
+    ]:
+        seen, new = (verify.Filter(own, x, stages=stages, **keys) for own in (a, a.copy()))
+        assert verify.check(seen, x).to_json() == verify.check(new, x).to_json()
+
+
 @pytest.mark.parametrize("library", ["scipy", "torch"])
 @pytest.mark.parametrize("part", ["data", "indices"])
 def test_an_operator_that_is_changed_in_place_is_read_again(library, part):
