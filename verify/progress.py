@@ -4,14 +4,14 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
-_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+_display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
 
 @contextmanager
@@ -20,6 +20,10 @@ def shown() -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
+    # Importing these takes time, and draws from Python's generator.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as display:
         token = _display.set(display)

@@ -75,10 +75,15 @@ def number_beside(number: float, other: DeviceArray) -> DeviceArray:
 
 
 @functools.lru_cache(1024)
-def _on_a_gpu(number: str, _device: int) -> DeviceArray:
-    found = sys.modules["cupy"].array([float.fromhex(number)])
-    found.device.synchronize()  # Any stream may read it.
-    return found
+def _on_a_gpu(number: str, device: int) -> DeviceArray:
+    return for_any_stream(np.array([float.fromhex(number)]), device)
+
+
+def for_any_stream(array: NDArray[Any], device: int) -> DeviceArray:
+    """A copy on that GPU, which is complete, and so can be kept."""
+    cupy = sys.modules["cupy"]
+    with cupy.cuda.Device(device):
+        return cupy.asarray(np.ascontiguousarray(array), blocking=True)
 
 
 def block_size(array: DeviceArray) -> int:

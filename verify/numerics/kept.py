@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from verify.numerics.arrays import DeviceArray, beside
+from verify.numerics.arrays import DeviceArray, beside, for_any_stream
 
 T = TypeVar("T")
 
@@ -33,4 +33,4 @@ def kept_beside(array: DeviceArray, other: DeviceArray) -> DeviceArray:
     """As `beside`. An array that never changes is copied to a GPU only once."""
     if isinstance(other, np.ndarray) or not isinstance(array, np.ndarray):
         return beside(array, other)
-    return kept(array, ("on", other.device.id), lambda: beside(np.ascontiguousarray(array), other))
+    return kept(array, ("on", other.device.id), lambda: for_any_stream(array, other.device.id))

@@ -52,6 +52,13 @@ def test_other_coefficients_get_their_own_plan():
         assert verify.check(seen, x).to_json() == verify.check(new, x).to_json()
 
 
+def test_an_input_that_must_be_rounded_gets_its_own_plan():
+    a, x = operands()
+    for own in (FLOAT16.round(x), x / 3):
+        seen, new = (verify.Filter(b, own, [1, 2, 3], storage="float16") for b in (a, a.copy()))
+        assert verify.check(seen, x).plan == verify.check(new, x).plan
+
+
 @pytest.mark.parametrize("library", ["scipy", "torch"])
 @pytest.mark.parametrize("part", ["data", "indices"])
 def test_an_operator_that_is_changed_in_place_is_read_again(library, part):

@@ -246,3 +246,23 @@ def test_a_reference_that_has_changed_blames_no_kernel():
     factor = 3.0
     certificate = verify.check(problem, lambda x: x + x, budget=1)
     assert certificate.verdict == "pass" and "no longer" in certificate.function.probes.skipped
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_equal_terms_blame_no_sum_in_float32_and_no_regrouping(seed):
+    torch.manual_seed(seed)
+    x, w, c = (torch.randn(*own).bfloat16() for own in ((8, 1000), (1000, 24), (24, 40)))
+
+    def serial(x):
+        terms = (x.float() * (1 / x.shape[-1])).numpy()
+        return torch.from_numpy(terms.cumsum(-1)[:, -1].copy())
+
+    probes_of(lambda x: x.float().mean(-1), (x,), serial)
+    probes_of(lambda x, w, c: (x @ w) @ c, (x, w, c), lambda x, w, c: x @ (w @ c))
+
+
+def test_heads_that_repeat_stay_equal():
+    narrow = twins.drawing(torch.bfloat16)
+    q, k = narrow(4, 6, 32), narrow(1, 10, 32).repeat(4, 1, 1)
+    found = probes_of(lambda q, k: q @ k.mT, (q, k), lambda q, k: q @ k[0].T)
+    assert "equal terms" in found.passed

@@ -4,6 +4,8 @@ import contextlib
 import copy
 import itertools
 import random
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -319,3 +321,51 @@ def test_an_empty_batch_has_gradients_of_zero(dtype):
     )
     assert verify.check(problem, scaled).verdict == "pass"
     assert [own.name for own in verify.check(problem, scaled).outputs] == ["gradient of w"]
+
+
+def test_a_kernel_never_runs_under_the_settings_of_another_threads_trace():
+    x, seen, is_tracing = torch.ones(3), [], threading.Event()
+
+    def slow(x):
+        is_tracing.set()
+        time.sleep(0.2)
+        return x + 1
+
+    def kernel(x):
+        seen.append(torch.backends.cuda.flash_sdp_enabled())
+        return x + 1
+
+    problem = verify.Reference(lambda x: x + 1, (x,))
+    (other := threading.Thread(target=verify.Reference, args=(slow, (x,)))).start()
+    is_tracing.wait()
+    verify.assert_accurate(problem, kernel, probes=False)
+    other.join()
+    assert seen == [True, True]
+
+
+def test_flags_that_a_reference_sets_or_inherits_are_left_as_they_were():
+    def reference(x):
+        torch.backends.cuda.enable_math_sdp(False)
+        return x + 1
+
+    before, torch.backends.fp32_precision = torch.backends.fp32_precision, "tf32"
+    try:
+        verify.Reference(reference, (torch.ones(3),))
+    finally:
+        torch.backends.fp32_precision = before
+    assert torch.backends.cuda.math_sdp_enabled()
+    assert torch.backends.cuda.matmul.fp32_precision != "tf32"
+
+
+def test_a_closure_that_changes_between_checks_is_not_remembered():
+    x, weight, scale = torch.arange(8.0), torch.ones(8), [2.0]
+
+    def reference(x):
+        return x * weight * scale[0]
+
+    for _ in range(3):
+        old = reference(x)
+        verify.assert_accurate(verify.Reference(reference, (x,)), old)
+        weight += 1
+        scale[0] += 1
+        assert verify.check(verify.Reference(reference, (x,)), old).verdict == "fail"

@@ -81,7 +81,7 @@ def execution_errors(
             summed.gamma,
             underflow_charges(problem, polynomial, max(held * x + underflow)),
         )
-        key = number, len(stages), tuple(stage.charges.horner)
+        key = number, len(stages), g, spread, summed, tuple(stage.charges.horner)
         make = functools.partial(_of_a_stage, problem, stage, spread, summed.spread, each_element)
         relative, absolute = problem.kept_last("roundings of a stage", key, make)
         gain, encoded = own @ norms.signed, own @ norms.encoding

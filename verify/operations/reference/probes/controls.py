@@ -12,7 +12,13 @@ from verify.numerics.arrays import finite_or_zero, host
 from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
 from verify.operations.reference.probes.uses import Uses
-from verify.operations.reference.probes.values import LARGE_LOGITS, OUTLIERS, SINK, SPARSE
+from verify.operations.reference.probes.values import (
+    EQUAL_TERMS,
+    LARGE_LOGITS,
+    OUTLIERS,
+    SINK,
+    SPARSE,
+)
 from verify.operations.reference.probes.variants import WRONG, Tried, Variant, Variants
 from verify.operations.reference.trace import Change
 
@@ -123,7 +129,8 @@ class Controls:
         """Whether the reference's own run is right, and the kernel is wrong by more than these:
 
         - A few roundings of the largest element, which a formula such as 1 - p loses at extremes.
-        - The same in 16 bits, if it may have regrouped products of sparse values or outliers.
+        - One for each term of a sum, where equal terms make even float32 drift.
+        - A few in 16 bits, if it may have regrouped products that have few distinct terms.
         - Anything finite in its gradients behind large logits, which are to show an overflow.
         - Anything in its gradients, behind a sink, tied maxima or an activation that saturates.
           Behind the last, autograd makes NaN of x / (1 + exp(-x)).
@@ -131,9 +138,10 @@ class Controls:
         variants, problem, owns, mended = self._variants, tried.problem, _own_results(tried), []
         count = self._source.returned
         is_chain = len(uses.steps_of("matmul")) > 1 and not uses.behind_logits
-        may_regroup = is_chain and variants.name in (SPARSE, OUTLIERS)
+        may_regroup = is_chain and variants.name in (SPARSE, OUTLIERS, EQUAL_TERMS)
+        roundings = max(_ROUNDINGS, uses.most_terms if variants.name == EQUAL_TERMS else 0)
         for at, ((own, kind), output) in enumerate(zip(owns, tried.outputs, strict=False)):
-            share = max(_ROUNDINGS * working(kind).unit, may_regroup * _REGROUPED * kind.unit)
+            share = max(roundings * working(kind).unit, may_regroup * _REGROUPED * kind.unit)
             with np.errstate(invalid="ignore"):
                 is_near = np.abs(output.values - own) <= share * np.abs(finite_or_zero(own)).max()
             if at >= count and variants.name == LARGE_LOGITS:

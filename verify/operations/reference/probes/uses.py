@@ -118,6 +118,14 @@ class Uses:
             found.update(nodes[node.operands[0]].shape[1:])
         return found
 
+    @property
+    def most_terms(self) -> int:
+        """Of any sum or product of matrices, among the gradients too."""
+        nodes = self.graph.nodes
+        sums = (nodes[n.operands[0]].size // n.size for n in nodes if n.primitive == "sum")
+        inner = (nodes[n.operands[0]].shape[-1] for n in nodes if n.primitive == "matmul")
+        return max((*sums, *inner), default=1)
+
     @functools.cached_property
     def lengths(self) -> set[int]:
         return {length for node in self.graph.nodes for length in node.shape}

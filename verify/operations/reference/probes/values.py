@@ -19,7 +19,7 @@ Values = dict[str, Floats]
 _Map = Callable[[Floats], Floats]
 
 SINK, LARGE_LOGITS = "an attention sink", "large logits"
-SPARSE, OUTLIERS = "sparse values", "outliers"
+SPARSE, OUTLIERS, EQUAL_TERMS = "sparse values", "outliers", "equal terms"
 _POLES = {"log", "log1p", "sqrt", "divisor"}
 # Root mean squares. The first has a square near the usual epsilons, and the last overflows an exp.
 _TINY, _LARGE, _HUGE = 2.0**-10, 4.0, 64.0
@@ -28,7 +28,7 @@ _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp e
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
 _SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
 _RUNS = 4  # Of equal terms in a sum. With fewer, the gradient of a norm would cancel.
-_RAMP = 1 / 3  # Its first factor.
+_RAMP = 1 / 3  # Its least factor.
 _ROWS = 32  # So many show whether an input is normalised.
 
 
@@ -191,7 +191,7 @@ class Families:
         yield "small integers", self._mapped(may_tie, _small_integers)
         free = [*may_grow, *self._one_signed]
         if uses.shows_drift and all(self._formats[name].itemsize == 2 for name in free):
-            yield "equal terms", self._in_runs(free)
+            yield EQUAL_TERMS, self._in_runs(free)
 
     def _mapped(
         self, names: Collection[str], function: _Map, start: Values | None = None
@@ -228,8 +228,7 @@ class Families:
             x = np.where(is_masked(old), 0.0, old)
             for axis, length in enumerate(old.shape):
                 if length not in self._uses.reduced_lengths:
-                    ramp = np.geomspace(_RAMP, 1, length)
-                    x = x * ramp.reshape(-1, *[1] * (old.ndim - axis - 1)) if length > 1 else x
+                    x = x * _ramp(np.where(is_masked(old), 0.0, old), axis)
                 elif length > _RUNS:
                     x = x.take(np.arange(length) * _RUNS // length * length // _RUNS, axis)
             is_kept = is_masked(old) | (old == 0) | (x == 0)
@@ -287,6 +286,15 @@ def _rms(x: Floats) -> float:
 
 def _power_of_two(x: float) -> float:
     return math.ldexp(1.0, round(math.log2(x))) if 0 < x < math.inf else 1.0
+
+
+def _ramp(x: Floats, axis: int) -> Floats:
+    """A factor for each slice, which rises with its size. So equal slices stay equal."""
+    others = tuple(own for own in range(x.ndim) if own != axis)
+    sizes = np.abs(x).sum(axis=others, keepdims=True)
+    distinct, ranks = np.unique(sizes, return_inverse=True)
+    found: Floats = np.geomspace(1, _RAMP, len(distinct))[::-1][ranks].reshape(sizes.shape)
+    return found
 
 
 def _sparse(x: Floats) -> Floats:

@@ -17,7 +17,7 @@ from verify.operations.reference.trace import Change
 WRONG = ("fail", "suspect")
 # On the second limit, which is set for one input: each probe is another chance of a false alarm.
 # An attention sink has none. One rounding makes nearly all of its error, and the model knows it.
-_MARGIN = 1.5
+_MARGIN = 2
 
 
 class Variant(NamedTuple):

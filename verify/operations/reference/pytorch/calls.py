@@ -21,7 +21,7 @@ from verify.operations.reference.pytorch.arguments import (
     state_of,
 )
 from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
-from verify.operations.reference.pytorch.settings import with_autograd, without_autocast
+from verify.operations.reference.pytorch.settings import TURNS, with_autograd, without_autocast
 from verify.operations.reference.pytorch.tensors import (
     format_of,
     require_plain,
@@ -77,6 +77,7 @@ class Calls:
     def run(self, kernel: Function, device: str | None) -> list[Result]:
         target = None if device is None else torch.device(device)
         with (
+            TURNS,
             with_autograd(bool(self.differentiated) or torch.is_grad_enabled()),
             undone(self.state),
             on_a_probe(self.probe.has_wide_sums) if self.probe else nullcontext(),

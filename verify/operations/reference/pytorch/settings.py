@@ -3,7 +3,7 @@
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -14,7 +14,8 @@ from torch.backends import cuda
 
 from verify.errors import InputError
 
-_TRACING = threading.RLock()  # Most settings are the whole process's, so traces take turns.
+# Most settings are the whole process's, so traces and kernels under test take turns.
+TURNS = threading.RLock()
 _Switch = tuple[Callable[[], object], Callable[[bool], object], bool]
 _WIDE_SUMS: list[_Switch] = [
     (partial(getattr, cuda.matmul, name), partial(setattr, cuda.matmul, name), False)
@@ -45,17 +46,19 @@ _WHILE_TRACING: list[_Switch] = [
 class _Switches:
     """Each is a function that reads a flag, one that sets it, and its value for the while."""
 
-    def __init__(self, switches: Iterable[_Switch]) -> None:
+    def __init__(self, switches: Sequence[_Switch]) -> None:
         self._switches = switches
 
     def __enter__(self) -> None:
-        self._turned = [(turn, to) for read, turn, to in self._switches if read() != to]
-        for turn, to in self._turned:
-            turn(to)
+        self._before = [bool(read()) for read, _, _ in self._switches]
+        for (_, turn, wanted), before in zip(self._switches, self._before, strict=True):
+            if before != wanted:
+                turn(wanted)
 
-    def __exit__(self, *_: object) -> None:
-        for turn, to in self._turned:
-            turn(not to)
+    def __exit__(self, *error: object) -> None:
+        for (read, turn, _), before in zip(self._switches, self._before, strict=True):
+            if bool(read()) != before:
+                turn(before)
 
 
 @contextmanager
@@ -77,7 +80,9 @@ def _full_float32() -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(old)
         for owner, value in zip(owners, new, strict=True):
-            owner.fp32_precision = value
+            owner.fp32_precision = "none"  # So a value that it only inherited is still inherited.
+            if owner.fp32_precision != value:
+                owner.fp32_precision = value
 
 
 @contextmanager
@@ -99,8 +104,8 @@ def _without_draws() -> Iterator[None]:
             np.random.set_state(numpy)
     if has_drawn:
         raise InputError(
-            "the reference draws random numbers with Python or NumPy; "
-            "draw them first, and pass them in"
+            "the reference draws random numbers with Python or NumPy; draw them first, and pass "
+            "them in (if another thread drew them, give it a generator of its own)"
         )
 
 
@@ -114,7 +119,7 @@ def _are_alike(now: Any, then: Any) -> bool:
 @contextmanager
 def with_wide_sums() -> Iterator[None]:
     """By default, cuBLAS may split a long sum of 16-bit products, and keep its parts in 16 bits."""
-    with _TRACING, _Switches(_WIDE_SUMS):
+    with TURNS, _Switches(_WIDE_SUMS):
         yield
 
 
@@ -127,7 +132,7 @@ def while_tracing() -> Iterator[None]:
     """No TF32, no narrow sums, no draws, and PyTorch's own formulas in place of fused libraries."""
     has_compiler = "torch._dynamo" in sys.modules
     with (
-        _TRACING,
+        TURNS,
         _without_draws(),
         _full_float32(),
         _Switches(_WHILE_TRACING),
