@@ -139,6 +139,12 @@ def test_a_compiler_error_is_reported(compile_cubin):
         compile_cubin("filter/horner.cu", {}, "90")
 
 
+@pytest.mark.parametrize("digits", [10, 64])
+def test_the_audits_digits_compile(compile_cubin, digits):
+    macros = definitions(128, {"digits": digits})
+    assert compile_cubin("filter/digits.cu", macros, "90").startswith(b"\x7fELF")
+
+
 @pytest.mark.parametrize("architecture", ["75", "90"])
 def test_a_fused_loop_with_every_step_compiles(architecture):
     from verify.backends import nvrtc

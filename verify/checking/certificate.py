@@ -143,6 +143,14 @@ class Cone(Struct, frozen=True):
     sha256: str
 
 
+class WholeGraph(Struct, frozen=True):
+    """A run of every row in many digits, which stands in for cones that are too large for Arb."""
+
+    bits: int  # Of its numbers.
+    rows: int  # Arb took so many rows' steps again, and mpmath some of those steps.
+    steps: int  # Of each.
+
+
 class Audit(Struct, frozen=True):
     rows: list[int]
     bits: list[int]
@@ -154,6 +162,7 @@ class Audit(Struct, frozen=True):
     mpmath_rows: int
     cone: Cone | None
     columns: list[int] | None = None  # The sampled ones, if not all.
+    whole_graph: WholeGraph | None = None
 
 
 class Bias(Struct, frozen=True):

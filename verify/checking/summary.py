@@ -178,6 +178,8 @@ def _audit(audit: Audit) -> list[str]:
     is_cut = audit.cone and not audit.cone.complete
     cone = f"cones cut at depth {audit.cone.depth}" if audit.cone and is_cut else "whole cones"
     how = f"in Arb, {audit.mpmath_rows:,} in mpmath" if audit.bits else "in exact arithmetic"
+    if run := audit.whole_graph:
+        how = f"from a run in {run.bits} bits, {run.rows:,} rechecked in Arb and mpmath"
     rows = f"{counted(len(audit.rows), 'row')} {how}"
     rows += f", at {counted(len(audit.columns), 'column')}" if audit.columns else ""
     reach = f"{cone}, {audit.proved_bits} bits" if audit.cone else f"{audit.proved_bits} bits"

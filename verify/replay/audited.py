@@ -20,7 +20,7 @@ def recheck_audit(subject: WitnessedOutput, elements: list[Element]) -> None:
     subject.agrees(
         claims["rows"] == sorted(rows)
         and columns <= set(subject.columns)
-        and claims["bits"] in ([256, 384], [])
+        and claims["bits"] in ([[384]] if claims.get("whole_graph") else [[256, 384], []])
         and 0 <= claims["proved_bits"] <= 384
         # A graph's cones may be cut, or meet a comparison that no precision settles.
         and 0 <= claims["window_difference"] <= (1 if subject.is_graph else 1e-65)

@@ -48,8 +48,11 @@ class Replay(NamedTuple):
         for log in self.entries:
             state = "DIFFERS" if log.faults else log.verdict
             repeated = f"; repeated: {log.repeated}" if log.repeated else ""
-            lines.append(f"{log.name:{width}}  {state:9}  rows recomputed: {log.rows:,}{repeated}")
+            rows = f"{log.rows:,}" + (f", and {log.parts:,} in part" if log.parts else "")
+            lines.append(f"{log.name:{width}}  {state:9}  rows recomputed: {rows}{repeated}")
             lines += [f"  {fault}" for fault in log.faults[:_MOST_FAULTS]]
+        if count := sum(not (log.rows or log.parts or log.repeated) for log in self.entries):
+            lines += ["", f"Entries with nothing of the truth recomputed: {count:,}"]
         left: dict[str, list[str]] = {}
         for log in (self.files, *self.entries):
             for what in log.left:

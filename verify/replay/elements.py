@@ -80,6 +80,19 @@ def gathered(
     return sharp, gather(measure(element, element.loose) for element in elements)
 
 
+def witnessed_balls(shown: Json, row: int) -> list[Interval]:
+    """The prover's, on a witnessed row of one output. One that is not finite holds everything."""
+    at, unit = shown["rows"].index(row), TWO ** -min(max(shown["scale"], 0), 4000)
+
+    def ball(*words: float | str) -> Interval:
+        if not all(math.isfinite(float(word)) for word in words):
+            return Interval(-INF, INF)
+        high, low, radius = (Fraction(word) * unit for word in words)
+        return Interval(high + low - radius, high + low + radius)
+
+    return list(map(ball, *(shown[name][at] for name in ("high", "low", "radius"))))
+
+
 class WitnessedOutput:
     """One output of a certificate, with its part of the witness."""
 

@@ -35,6 +35,7 @@ class Log:
     left: list[str] = field(default_factory=list)  # What could not be rechecked.
     verdict: str = ""  # As the certificate states it.
     rows: int = 0  # Whose truth was recomputed, over all outputs.
+    parts: int = 0  # Further rows, which were too large to recompute but were rechecked in part.
     repeated: str = ""  # What a full replay has made anew.
 
     def require(self, holds: object, fault: str) -> None:

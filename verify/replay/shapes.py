@@ -11,6 +11,8 @@ WHOLE_ELEMENTS = 2048  # A case with no more is witnessed whole.
 PACKED_NUMBERS, PACKED_IN_ONE_ROW = 1 << 15, 1 << 17
 UNSAMPLED_COLUMNS = 64  # Of rows with more columns, an audit and a witness take a sample.
 CONE_NUMBERS = 200_000  # Of the matrices and the input.
+# In the steps of one row whose cone does not fit: the balls, their exponents, and the degree.
+STEP_BALLS, STEP_EXPONENT, STEP_DEGREE = 20_000, 1 << 15, 1024
 CONE_PRODUCTS = 6_000_000  # In recomputing the truth: some seconds of Python.
 COEFFICIENT_BYTES = 2_000_000
 FEW_COEFFICIENTS = 1024  # So many numbers are held whatever their length.

@@ -104,6 +104,7 @@ def measure(
         mpmath_rows=found.mpmath_rows,
         cone=found.cone,
         columns=None if len(columns) == output.shape[1] else columns.tolist(),
+        whole_graph=found.whole_graph,
     )
 
 

@@ -1,7 +1,7 @@
 """Judges the outputs that share a truth."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -31,6 +31,7 @@ class Finding(NamedTuple):
     error_over_expected: OverExpected | None = None
     expected: deviations.Expectation | None = None
     unexpected: Indices | None = None  # Those past the limit on the peak, the worst first.
+    steps: dict[str, Any] | None = None  # The audit's, for a witness.
 
     def advised(self, advice: str) -> "Finding":
         reason = f"{self.ruling.reason}; {advice}"
@@ -162,7 +163,7 @@ class Judge(NamedTuple):
         return [None] * len(findings)
 
     def _audit(
-        self, truth: Truth, findings: Sequence[Finding], rows: Indices | None
+        self, truth: Truth, findings: list[Finding], rows: Indices | None
     ) -> list[Audit | None]:
         """Hold the enclosure itself, and not what Arb put in its place, against sampled rows."""
         if not truth.is_finite:
@@ -178,7 +179,9 @@ class Judge(NamedTuple):
         size, x = self.problem.input_norm, self.problem.aligned_input
         if x is not None:
             size = frobenius(unmasked(host(x[sample[0]])[:, sample[1]]))
-        parts = zip(findings, truth.references, truth.audit(*sample, self.budget), strict=True)
+        audits = truth.audit(*sample, self.budget)
+        findings[:] = (f._replace(steps=own.steps) for f, own in zip(findings, audits, strict=True))
+        parts = zip(findings, truth.references, audits, strict=True)
         return [
             audited.measure(
                 size, f.result.values, f.criterion.kind, reference.balls, *sample, found

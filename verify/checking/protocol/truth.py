@@ -9,7 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from verify.checking.certificate import Cone
+from verify.checking.certificate import Cone, WholeGraph
 from verify.numerics.arrays import Floats, Indices
 from verify.numerics.outward import INFINITY
 
@@ -87,6 +87,8 @@ class AuditedRows(NamedTuple):
     window_difference: float = 0.0  # Between the results at those precisions.
     mpmath_rows: int = 0
     cone: Cone | None = None  # If a row depends on other rows of the input.
+    whole_graph: WholeGraph | None = None
+    steps: dict[str, Any] | None = None  # JSON from which a replay rechecks one of the rows.
 
 
 class Truth(ABC):

@@ -38,8 +38,8 @@ def differences(operation: Operation, stated: Any, found: Any, place: str) -> It
         {*_EXACT, *operation.exact_fields},
     )
     skipped |= {*OF_A_GRAPH}  # They have been compared, with the rest of the definition.
-    if stated.get("format") == 1:  # It knew every output as a matrix.
-        skipped |= {"shape", "index"}
+    if stated.get("format") == 1:  # It knew every output as a matrix, and audited fewer bits.
+        skipped |= {"shape", "index", "audit"}
 
     def facts(table: dict[str, Any]) -> set[str]:
         """A field that an earlier version did not write is the same as a null."""

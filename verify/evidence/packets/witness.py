@@ -104,6 +104,7 @@ def _output(finding: Finding, rows: list[int], columns: list[int] | None) -> Tab
         **{name: _text(getattr(tally, name)) for name in sums},
         "nearest": tally.nearest,
         "error_shares": _error_shares(finding),
+        **({"steps": finding.steps} if finding.steps else {}),
     }
 
 

@@ -14,9 +14,10 @@ from verify.replay.filter.exact import Coefficients, read_coefficients
 from verify.replay.filter.series import is_foreign_function, recompute_series
 from verify.replay.filter.series_functions import recheck_function
 from verify.replay.filter.series_plan import recheck_series_plan
+from verify.replay.filter.steps import recheck_steps
 from verify.replay.filter.tails import norm_allowance, recheck_norms, recheck_plan
 from verify.replay.formats import FORMATS
-from verify.replay.intervals import INF, ROUNDED, Interval, bound, bounds, rational
+from verify.replay.intervals import INF, ROUNDED, ZERO, Interval, bound, bounds, rational
 from verify.replay.log import Json, Log
 from verify.replay.shapes import require_floats, require_rows
 
@@ -64,6 +65,10 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
     dropped = [bound(tail) * size.high for tail in tails]
     for call in range(len(thetas)):
         own = found[call * parts : (call + 1) * parts]
+        if outputs and "steps" in (shown := witness["outputs"][call * parts]):
+            rest = bound(evidence["remainder"][0]) * bound(region.kappa) if region else ZERO
+            theta, beyond = rational(thetas[call]), rest * size.high
+            recheck_steps(witness, shown, theta, polynomials[0], region, beyond, log)
         if region:
             recompute_series(certificate, witness, call, polynomials[0], region, own)
             continue
@@ -75,8 +80,9 @@ def recheck_filter(certificate: Json, witness: Json, log: Log) -> list[Recompute
         for recomputed in found:
             _allow_for_repeats(recomputed)
     for output, recomputed in zip(outputs, found, strict=False):
-        if output["audit"] and recomputed.truth.keys() >= set(output["audit"]["rows"]):
-            _audited_cone(output["audit"], evidence, polynomials[0].degree, log)
+        audit = output["audit"]
+        if audit and not audit.get("whole_graph") and recomputed.truth.keys() >= set(audit["rows"]):
+            _audited_cone(audit, evidence, polynomials[0].degree, "function" in settings, log)
     return found
 
 
@@ -163,8 +169,13 @@ def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
         log.require(bound(evidence["gain"]) <= gain, "the underflow's gain is too large")
 
 
-def _audited_cone(audit: Json, evidence: Json, degree: int, log: Log) -> None:
+def _audited_cone(audit: Json, evidence: Json, degree: int, is_function: bool, log: Log) -> None:
     claim = audit["cone"]
+    if is_function and claim["depth"] > degree:
+        log.leave(
+            "the audit's cones, where it took a function's series further than the truth does"
+        )
+        return
     levels = cone_levels(evidence, audit["rows"], min(claim["depth"], degree))
     rows = [row for level in levels for row in level]
     log.require(

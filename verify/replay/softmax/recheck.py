@@ -12,6 +12,7 @@ from verify.replay.log import Json, Log
 from verify.replay.rowwise.rows import stored_step, sum_depths, whole_rows
 from verify.replay.softmax.allowance import SoftmaxBound, SoftmaxRow
 from verify.replay.softmax.decay import ROW_CONTEXT, decay
+from verify.replay.softmax.ratios import recheck_ratios
 
 # Each operation of `decimal` errs by at most 5e-44, and `decay` by 1e-42. A sum has at most 2^17
 # terms, and an argument is at most 1,100 in size, so a result errs by under 1e-34.
@@ -58,6 +59,8 @@ def recheck_softmax(certificate: Json, witness: Json, log: Log) -> list[Recomput
             if plane is planes[0]:
                 is_bounded = all(interval.high < TWO**500 for interval in plane[row])
                 found.peak[row] = Fraction(1) if is_bounded else INF
+    for row in witness["outputs"][0]["rows"] if witness["outputs"] and not found.truth else ():
+        recheck_ratios(witness, row, is_rms, log)
     return [found._replace(only_bounded=_ONLY_BOUNDED)]
 
 

@@ -1,19 +1,23 @@
 """Sampled rows in high precision, within a budget of work. See docs/truth.md."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
-from verify.checking.certificate import Cone
+from verify.backends.base import Backend
+from verify.checking.certificate import Cone, WholeGraph
 from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.numerics.arrays import Floats, Indices, Objects
 from verify.numerics.outward import UP, float_above, rounded
 from verify.numerics.precise import BITS, Span, difference, proved_bits
 from verify.numerics.words import split
 from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth import digit_sums, whole
 from verify.operations.filter.truth.cone import Window, search
 from verify.operations.filter.truth.precise import HORNER, Rule, in_arb, in_mpmath
 
@@ -24,6 +28,8 @@ _QUOTIENT_COST = 2
 _INTEGER_COST = 1 / 8
 _SLOW_BITS = 2048  # This many extra bits of precision double the cost.
 _BALL_COST = 40  # Of turning a refined element into words.
+
+WANTED_BITS, _DIGITS = 200, 10
 
 # Enough to carry the largest binary64 down to below the least, with a margin for the roundings.
 _REFINED_BITS = 2304
@@ -54,44 +60,115 @@ def _cone(
     return levels
 
 
+class Terms(NamedTuple):
+    """A polynomial for the truth."""
+
+    problem: Filter
+    beyond: Sequence[Decimal]  # For each part, what it leaves out of any element.
+
+
 def audit(
-    problem: Filter,
-    tails: Objects,
-    scale: int,
+    whole_terms: Terms,
+    cut: Callable[[int], Terms],
+    sizes: Objects,
     theta: Theta,
     rows: Indices,
-    magnitudes: Floats,
+    backend: Backend,
     budget: float,
     rule: Rule = HORNER,
 ) -> list[AuditedRows]:
-    """Evaluate these rows twice in Arb and once in mpmath, each with a third of the budget.
+    """In Arb if the rows' cones are affordable, or else in digits, or else on cones that are cut.
 
-    `tails` are the planner's. `magnitudes` is the polynomial in absolute values on these rows,
-    times 2**scale, and is finite.
+    `cut` gives the terms for a depth. Bits are counted against `sizes`, which bound each part's
+    elements on these rows.
     """
-    full = problem.polynomial.degree
-    budget /= _slowness(rule, full)
-    levels = _cone(problem, rows, full + 1, budget / 3, least=2)
-    window, depth = Window.checked(problem.pencil, levels), len(levels) - 2
+    problem = whole_terms.problem
+    degree = problem.polynomial.degree
+    share = budget / 3 / _slowness(rule, degree)
+    levels = _cone(problem, rows, degree + 1, share, least=2)
+    if len(levels) == degree + 2:
+        return _on_cones(whole_terms, sizes, theta, levels, share, rule)
+    usual = cut(0).problem.polynomial.degree
+    found = _in_digits(whole_terms, usual, sizes, theta, rows, backend, budget, rule)
+    if found and all(own.proved_bits for own in found):
+        return found
+    levels = levels[: usual + 2]
+    return _on_cones(cut(len(levels) - 2), sizes, theta, levels, share, rule)
+
+
+def cut_terms(problem: Filter, tails: Objects, depth: int) -> Terms:
+    """`tails` are the planner's."""
+    return Terms(problem, [UP.multiply(own, problem.input_norm.high) for own in tails[:, depth]])
+
+
+def as_sizes(magnitudes: Floats, scale: int) -> Objects:
+    """From finite numbers that are times 2**scale."""
+    found: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << scale)
+    return found
+
+
+def _on_cones(
+    terms: Terms, sizes: Objects, theta: Theta, levels: list[Indices], share: float, rule: Rule
+) -> list[AuditedRows]:
+    """Twice in Arb and once in mpmath, each with this share of the budget."""
+    problem, depth = terms.problem, len(levels) - 2
+    window, is_whole = Window.checked(problem.pencil, levels), depth == problem.polynomial.degree
     narrow = in_arb(problem, theta, window, depth, 0, BITS[0], rule)
     wide = in_arb(problem, theta, window, depth, 1, BITS[1], rule)
-    second = _second_opinion(problem, theta, rows, depth, budget / 3 / _MPMATH_COST, rule)
-    sizes: Objects = np.asarray(np.frompyfunc(Fraction, 1, 1)(magnitudes)) / (1 << scale)
-    cone = Cone(depth, depth == full, [len(level) for level in levels[:-1]], window.digest(depth))
+    second = _second_opinion(problem, theta, levels[0], depth, share / _MPMATH_COST, rule)
+    cone = Cone(depth, is_whole, [len(level) for level in levels[:-1]], window.digest(depth))
 
     results = []
     for part in range(problem.parts):
         apart = difference(narrow[part], wide[part], sizes[part], "Arb's two windows")
         checked = second.shape[1]
         difference(second[part], wide[part, :checked], sizes[part, :checked], "Arb and mpmath")
-        beyond = UP.multiply(tails[part, depth], problem.input_norm.high)
-        bounds = [
-            [_widened(span, beyond, size) for span, size in zip(*row, strict=True)]
-            for row in zip(wide[part], sizes[part], strict=True)
-        ]
-        bits = proved_bits(bounds, sizes[part])
+        bounds, bits = _bounds(wide[part], terms.beyond[part], sizes[part])
         results.append(AuditedRows(bounds, list(BITS), bits, apart, checked, cone))
     return results
+
+
+def _in_digits(
+    terms: Terms,
+    witnessed: int,
+    sizes: Objects,
+    theta: Theta,
+    rows: Indices,
+    backend: Backend,
+    budget: float,
+    rule: Rule,
+) -> list[AuditedRows]:
+    """Radii grow as the recurrence in absolute values does, so a second run may need more digits.
+
+    It is empty if the budget affords none. A witness gets the states up to that degree.
+    """
+    problem, count, found = terms.problem, _DIGITS, list[AuditedRows]()
+    again, steps = whole.retaken(problem, rows)
+    kept = np.concatenate([rows, whole.neighbours(problem, again)])
+    while count <= digit_sums.MOST_DIGITS:
+        if (budget := budget - whole.cost(problem, len(rows), count)) < 0:
+            break
+        run = whole.run(problem, theta, rule.recurrence, kept, backend, count)
+        whole.require_steps(problem, theta, rule.recurrence, run, again, steps)
+        spans = whole.sums(problem, rule.recurrence, run, rows)
+        record = WholeGraph(count * digit_sums.BITS, len(again), len(steps))
+        found = [
+            AuditedRows(bounds, BITS[1:], bits, 0.0, len(again), None, record)
+            for bounds, bits in map(_bounds, spans, terms.beyond, sizes)
+        ]
+        found[0] = found[0]._replace(steps=whole.evidence(problem, run, int(again[0]), witnessed))
+        widest = max((high - low) / size for (low, high), size in zip(spans.flat, sizes.flat))  # noqa: B905
+        if (lacking := int(widest * 2**WANTED_BITS).bit_length()) == 0:
+            break
+        count += -(-lacking // digit_sums.BITS) + 1
+    return found
+
+
+def _bounds(spans: Objects, beyond: Decimal, sizes: Objects) -> tuple[list[list[Span]], int]:
+    """With the terms that are left out, and the bits that they prove."""
+    rows = zip(spans, sizes, strict=True)
+    found = [list(map(_widened, own, itertools.repeat(beyond), most)) for own, most in rows]
+    return found, proved_bits(found, sizes)
 
 
 def _second_opinion(
@@ -109,7 +186,7 @@ def _second_opinion(
 
 
 def _widened(span: Span, beyond: Decimal, size: Fraction) -> Span:
-    """Add the terms above a cut cone's depth. Their norm bounds them; so does the magnitude."""
+    """The terms that are left out are bounded by their norm, and by the magnitude."""
     spread = size if math.isinf(bound := float_above(beyond)) else min(Fraction(bound), size)
     return span[0] - spread, span[1] + spread
 
@@ -117,8 +194,8 @@ def _widened(span: Span, beyond: Decimal, size: Fraction) -> Span:
 def affordable_window(problem: Filter, rows: Indices, budget: float) -> Window | None:
     """The rows' whole cone, if one evaluation on it is within the budget."""
     levels = _cone(problem, rows, problem.polynomial.degree, budget)
-    whole = len(levels) > problem.polynomial.degree
-    return Window.checked(problem.pencil, levels) if whole else None
+    is_whole = len(levels) > problem.polynomial.degree
+    return Window.checked(problem.pencil, levels) if is_whole else None
 
 
 def refine(

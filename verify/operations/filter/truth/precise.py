@@ -13,6 +13,7 @@ from verify.numerics.arrays import Floats, Objects
 from verify.numerics.precise import arb_precision, span_of_ball, span_of_float
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window
+from verify.operations.filter.truth.recurrence import Recurrence
 from verify.progress import track
 
 
@@ -31,6 +32,7 @@ class Rule(NamedTuple):
 
     evaluate: Callable[[Filter, Theta, Window, int, int, Library], Objects]
     loss: float  # The bits that a step can cost. The precision is raised by as many.
+    recurrence: Recurrence = Recurrence()
 
     def guard(self, degree: int) -> int:
         return math.ceil(self.loss * degree)

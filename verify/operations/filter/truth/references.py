@@ -14,10 +14,11 @@ from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
-from verify.operations.filter.truth.audit import audit, refine
+from verify.operations.filter.truth.audit import as_sizes, audit, cut_terms, refine
 from verify.operations.filter.truth.enclosure import prepare_enclosure
+from verify.operations.filter.truth.recurrence import Recurrence
 from verify.operations.filter.truth.system import system
-from verify.operations.filter.truth.trials import Recurrence, expected
+from verify.operations.filter.truth.trials import expected
 from verify.progress import track
 
 _OVERFLOW = (
@@ -31,7 +32,7 @@ class FilterTruth(Truth):
         self, decision: Decision, theta: Theta, backend: Backend, cache: Cache, tiles: Tiling | None
     ) -> None:
         self._problem = problem = decision.problem
-        self._decision, self._theta = decision, theta
+        self._decision, self._theta, self._backend = decision, theta, backend
         shape = (problem.parts, problem.rows, problem.channels)
         stacked = functools.cache(lambda: problem.kept("system", lambda: system(problem, theta)))
         x = problem.aligned_input
@@ -72,16 +73,10 @@ class FilterTruth(Truth):
         return refine(self._problem, self._theta, rows, self._decision.scale, budget)
 
     def audit(self, rows: Indices, columns: Indices, budget: int) -> list[AuditedRows]:
-        tails, scale = self._decision.tails, self._decision.scale
-        given = (
-            self._problem,
-            tails,
-            scale,
-            self._theta,
-            rows,
-            host(self._magnitude[:, rows]),
-            budget,
-        )
+        problem, decision = self._problem, self._decision
+        cut = functools.partial(cut_terms, problem, decision.tails)
+        sizes = as_sizes(host(self._magnitude[:, rows]), decision.scale)
+        given = cut(problem.polynomial.degree), cut, sizes, self._theta, rows, self._backend, budget
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
         parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
         return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]

@@ -7,7 +7,6 @@ starts from the term that it is added to, and each product and each partial resu
 import functools
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +25,9 @@ from verify.numerics.arrays import (
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.deviations import deviations
 from verify.operations.filter.truth.emulation import Emulation, scattered
+from verify.operations.filter.truth.recurrence import Recurrence
 
 _LONG_ROW = 64
-
-
-class Recurrence(NamedTuple):
-    """P_1 = `first` M and P_(k+1) = M P_k - `delta` P_(k-1), of M = (B - centre) / `divisor`."""
-
-    centre: Fraction = Fraction(0)
-    divisor: Fraction = Fraction(1)
-    delta: float = 0.0
-    first: float = 1.0
-    ends: tuple[Fraction, Fraction] | None = None  # If a kernel makes the first two from these.
 
 
 class _Way(NamedTuple):
@@ -82,7 +72,9 @@ def expected(
     def shape() -> Floats:
         matrix, shift = problem.kept(("summed", rule), summed), float(rule.centre / rule.divisor)
         with np.errstate(all="ignore"):
-            return deviations(problem, start(), matrix, planned, rule.delta, rule.first, shift)
+            return deviations(
+                problem, start(), matrix, planned, float(rule.delta), rule.first, shift
+            )
 
     def summed() -> Sparse:
         (matrix := _matrix(problem, theta, rule, machine, 0)).sum_duplicates()
@@ -126,7 +118,7 @@ class _Run:
 
     def _step(self, start: Floats, y: Floats, older: Floats, is_first: bool) -> Floats:
         machine, (_, _, delta, first, _) = self._machine, self._rule
-        start = machine.plus_multiple(start, older, -delta) if delta else start
+        start = machine.plus_multiple(start, older, -float(delta)) if delta else start
         return machine.plus_product(start, self._matrix, y * first if is_first else y, self._order)
 
     def _plus_term(self, total: Floats, x: Floats, c: Floats) -> Floats:

@@ -12,10 +12,11 @@ from fractions import Fraction
 import numpy as np
 from flint import arb, arb_mat
 
+from verify.backends.base import Backend
 from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.errors import DefectError
 from verify.numerics.arrays import Indices, Objects, beside, host
-from verify.numerics.outward import ETA, float_above, rounded, two_to, upward
+from verify.numerics.outward import ETA, ZERO, float_above, rounded, two_to, upward
 from verify.numerics.precise import BITS, arb_precision
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series.basis import Basis
@@ -25,12 +26,18 @@ from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.truth import audit as audits
 from verify.operations.filter.truth.cone import Window
 from verify.operations.filter.truth.precise import Library, Rule, weights_of
+from verify.operations.filter.truth.recurrence import Recurrence
 from verify.progress import track
 
 _REFINED_BITS = (1200, 300)  # Accuracies to try, below a function's peak, best first.
+_SPARE_BITS = 4
 # Below any binary64 at any scale. A far smaller remainder would be a fraction of millions of bits.
 _NEGLIGIBLE = two_to(-2400)
 _MOST_TERMS = 400_000  # For `require_solved`: about a second. It skips rows that would exceed this.
+
+
+def recurrence_of(basis: Basis) -> Recurrence:
+    return Recurrence(basis.centre, basis.scale / 2, basis.delta, 0.5)
 
 
 def _rule(decision: Decision) -> Rule:
@@ -38,10 +45,12 @@ def _rule(decision: Decision) -> Rule:
     with upward():
         step = 2 * decision.step.envelope[0] + rounded(abs(basis.delta))
         bits = max(float(step.ln()) / math.log(2), 0.0)
-    return Rule(functools.partial(_forward, basis), bits)
+    return Rule(functools.partial(_forward, basis), bits, recurrence_of(basis))
 
 
-def audit(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[AuditedRows]:
+def audit(
+    decision: Decision, theta: Theta, rows: Indices, backend: Backend, budget: int
+) -> list[AuditedRows]:
     problem, count = decision.problem, decision.whole.polynomial.degree + 1
     with upward():  # Of every term, even where the basis' polynomials shrink.
         chosen = decision.chosen
@@ -50,24 +59,32 @@ def audit(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[
         unit = problem.input_norm.high * two_to(decision.scale)
         scaled = [min(max(float_above(s * unit), ETA), np.finfo(float).max) for s in sizes]
     magnitudes = np.ones((len(rows), problem.channels)) * np.c_[scaled][: problem.parts, None]
-    given = (decision.whole, decision.tails, decision.scale, theta, rows, magnitudes, budget)
-    return audits.audit(*given, _rule(decision))
+    cut = functools.partial(audits.cut_terms, decision.whole, decision.tails)
+    terms = _terms(decision, audits.WANTED_BITS + _SPARE_BITS)
+    given = audits.as_sizes(magnitudes, decision.scale), theta, rows, backend, budget
+    return audits.audit(terms, cut, *given, _rule(decision))
+
+
+def _terms(decision: Decision, bits: int) -> audits.Terms:
+    """Of a function, to so many bits below its peak."""
+    problem = decision.problem
+    if problem.function is None:
+        return audits.Terms(decision.whole, [ZERO] * problem.parts)
+    with upward():
+        longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
+        assert not isinstance(longer, str)
+        size = decision.growth.norm.kappa * problem.input_norm.high
+        # At a parameter of 0 the function is the constant 1, which the series holds exactly.
+        rests = longer.remainder * (size if problem.function.parameter else 0)
+        beyond = [rest and max(rest, _NEGLIGIBLE) for rest in rests]
+    return audits.Terms(problem.with_terms(longer.polynomial), beyond)
 
 
 def refine(decision: Decision, theta: Theta, rows: Indices, budget: int) -> list[Balls] | None:
-    problem, rule, scale = decision.problem, _rule(decision), decision.scale
-    if problem.function is None:
-        return audits.refine(decision.whole, theta, rows, scale, budget, rule)
-    for bits in _REFINED_BITS:
-        with upward():
-            longer = expand(problem.function, decision.growth, rounded(problem.truncation), bits)
-            assert not isinstance(longer, str)
-            size = decision.growth.norm.kappa * problem.input_norm.high
-            # At a parameter of 0 the function is the constant 1, which the series holds exactly.
-            rests = longer.remainder * (size if problem.function.parameter else 0)
-            beyond = [Fraction(rest and max(rest, _NEGLIGIBLE)) for rest in rests]
-        whole = problem.with_terms(longer.polynomial)
-        if found := audits.refine(whole, theta, rows, scale, budget, rule, beyond):
+    for bits in _REFINED_BITS if decision.problem.function else _REFINED_BITS[:1]:
+        whole, beyond = _terms(decision, bits)
+        given = theta, rows, decision.scale, budget, _rule(decision), list(map(Fraction, beyond))
+        if found := audits.refine(whole, *given):
             return found
     return None
 

@@ -19,9 +19,9 @@ from verify.operations.filter.series.plan.record import warning
 from verify.operations.filter.series.problem import Series
 from verify.operations.filter.series.truth import solvers
 from verify.operations.filter.series.truth.allowance import allowance
-from verify.operations.filter.series.truth.audit import audit, refine, require_solved
+from verify.operations.filter.series.truth.audit import audit, recurrence_of, refine, require_solved
 from verify.operations.filter.series.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.trials import Recurrence, expected
+from verify.operations.filter.truth.trials import expected
 from verify.progress import track
 
 _OVERFLOW = "the series may overflow, so the error has no bound; scale the input down"
@@ -30,6 +30,7 @@ _OVERFLOW = "the series may overflow, so the error has no bound; scale the input
 class SeriesTruth(Truth):
     def __init__(self, decision: Decision, theta: Theta, backend: Backend, cache: Cache) -> None:
         self._decision, self._theta, self._cache = decision, theta, cache
+        self._backend = backend
         problem, keeper = decision.problem, NO_CACHE if isinstance(backend, Gpu) else cache
         (balls,) = keeper.arrays(
             f"enclosure at {theta.text}",
@@ -58,7 +59,7 @@ class SeriesTruth(Truth):
             parts = [reference.balls for reference in self.references]
             require_solved(problem, problem.function.parameter, self._theta, parts, rows)
         name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
-        given = (self._decision, self._theta, rows, budget)
+        given = (self._decision, self._theta, rows, self._backend, budget)
         return self._cache.value(name, list[AuditedRows], lambda: audit(*given))
 
     def for_users(self) -> Truth:
@@ -73,7 +74,7 @@ class SeriesTruth(Truth):
     def _expected(self, problem: Series) -> list[Deviations]:
         decision, basis = self._decision, self._decision.growth.basis
         ends, degree = basis.interval if problem.basis else None, decision.degree
-        rule = Recurrence(basis.centre, basis.scale / 2, float(basis.delta), 0.5, ends)
+        rule = recurrence_of(basis)._replace(ends=ends)
         planned = decision.whole.polynomial.words.high[: degree + 1]
         return expected(
             problem, problem.input, self._theta, planned, rule, decision.tails[:, degree]
