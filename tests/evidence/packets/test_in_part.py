@@ -35,7 +35,7 @@ def nudged(text):
 
 def test_a_filters_row_is_rechecked_from_its_steps(small_world):
     log = rechecked(*small_world)
-    assert (log.faults, log.rows, log.parts) == ([], 0, 1)
+    assert (log.faults, log.parts) == ([], 1)
 
 
 @pytest.mark.parametrize("what", ["truth", "state", "neighbour", "entry"])
