@@ -14,9 +14,10 @@
 // With RECURRENT, a step is Clenshaw's. Its record's second number times the row's own state of two
 // steps before is one more term, unless that number is 0; and the first number scales the sum.
 //
-// Compile-time parameters: CHANNELS; LANES, which divides it; THREADS in a block; SCALAR, which
-// is 1 if each coefficient is one number and 0 if it is a transposed matrix; BLOCKS, that a
-// multiprocessor must have registers for; TILED; and those of the schedules.
+// Compile-time parameters: CHANNELS, of a state; LANES, which divides it; INPUTS, the channels of X;
+// THREADS in a block; SCALAR, which is 1 if each coefficient is one number and 0 if it is a
+// transposed matrix; BLOCKS, that a multiprocessor must have registers for; TILED; and those of the
+// schedules.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
@@ -84,7 +85,7 @@ struct Entries {
 };
 
 // An element of X C^T is a sum of DENSE_TERMS products.
-constexpr int DENSE_TERMS = SCALAR ? 1 : CHANNELS;
+constexpr int DENSE_TERMS = SCALAR ? 1 : INPUTS, WORD_SIZE = SCALAR ? 1 : INPUTS * CHANNELS;
 
 // What belongs to one step: two numbers, and then each word of C_k, transposed.
 struct Record {
@@ -93,11 +94,11 @@ struct Record {
 
   template <int Words>
   static DEVICE Record of(const double* table, int k) {
-    return {table + k * (2 + Words * DENSE_TERMS * DENSE_TERMS), k};
+    return {table + k * (2 + Words * WORD_SIZE), k};
   }
 
   DEVICE const double* word(int index) const {
-    return numbers + 2 + index * DENSE_TERMS * DENSE_TERMS;
+    return numbers + 2 + index * WORD_SIZE;
   }
 
   // C's side of product j, for the lanes from `channel`.

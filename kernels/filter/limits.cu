@@ -12,7 +12,7 @@ struct Element {
 
 // `_step` in truth/allowance.py. Without a loss or an error of X, that address is null.
 extern "C" __global__ void __launch_bounds__(THREADS)
-allowance(Index rows, Index channels, Index x_rows, Index width, const int* indptr,
+allowance(Index rows, Index channels, Index x_rows, Index height, Index width, const int* indptr,
           const int* indices, const double* envelope, const double* loss, const int* counts,
           const double* costs, const double* x, const double* x_error, double floor,
           const double* c, double charge, double shrink, double overflow_factor,
@@ -32,9 +32,9 @@ allowance(Index rows, Index channels, Index x_rows, Index width, const int* indp
     tail = fma(weight, source[2 * plane], tail);
   }
   for (Index j = 0; j < (own.row < x_rows ? width : 0); ++j) {
-    const Index of_c = width == 1 ? 0 : j * width + own.channel;
-    const Index of_x = width == 1 ? own.at : own.row * width + j;
-    const double size = c[of_c], lost = c[width * width + of_c];
+    const Index of_c = height == 1 ? j : j * height + own.channel;
+    const Index of_x = height * width == 1 ? own.at : own.row * width + j;
+    const double size = c[of_c], lost = c[height * width + of_c];
     fresh = fma(x[of_x], size, fresh);
     carried = fma(x[of_x], lost, carried);
     if (x_error) carried = fma(x_error[of_x], size, fma(x_error[of_x], lost, carried));

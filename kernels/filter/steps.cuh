@@ -118,7 +118,7 @@ step(Sweep sweep, double p, double q, const double* __restrict__ x,
   const double* from = JOINING ? parts : state;
   const long long plane = (JOINING ? part_rows : rows) * CHANNELS;
   const Gather gather = {indices, from, plane};
-  const double* input = has_input ? x + static_cast<long long>(unit.target) * CHANNELS : nullptr;
+  const double* input = has_input ? x + static_cast<long long>(unit.target) * INPUTS : nullptr;
   const bool has_older = RECURRENT && !is_part && record.numbers[1] != 0;
   const long long own = static_cast<long long>(unit.target) * CHANNELS + channel;
   const State older = has_older ? read_state<true>(out, rows * CHANNELS, own) : State{};

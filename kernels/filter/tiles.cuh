@@ -11,6 +11,8 @@
 // X C^T: 0 adds its products to the row's sum, 1 sums them apart, and 2 does that on tensor cores.
 #pragma once
 
+static_assert(INPUTS == CHANNELS);
+
 using State = Planes<PLANES>;
 
 constexpr int BAND = THREADS / GROUPS, CAPACITY = OWNED * BAND;

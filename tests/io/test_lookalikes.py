@@ -50,7 +50,7 @@ def test_a_dense_table_is_refused(sources, text, cause):
     ("text", "cause"),
     [
         ("1\t2\n#REF!\t2\n2\t3\n", "error cell"),
-        ('"from" "to"\n"1" 1 2\n"2" 2 3\n', "looks like an index"),
+        ('"a" "b"\n"1" 1 2\n"2" 2 3\n', "looks like an index"),
         ("source\ttarget\tweight\n1\t2\t\n", "the column 'weight' is empty"),
         ("0,1,2\n4,5,1.0\n5,6,0.5\n6,4,2.0\n", "an edge or the columns' numbers"),
         ("4 5\n1 2\n2 3\n3 4\n4 1\n1 3\n", "an edge or the sizes"),

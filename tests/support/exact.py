@@ -19,11 +19,11 @@ def matrices(problem, theta):
 def coefficients(polynomial, channels):
     parts = zip(polynomial.numerators, polynomial.denominators, strict=True)
     exact = [fractions(top) / bottom for top, bottom in parts]
-    return [c[0, 0] * np.eye(channels, dtype=object) if len(c) == 1 else c for c in exact]
+    return [c[0, 0] * np.eye(channels, dtype=object) if c.size == 1 else c for c in exact]
 
 
 def apply(b, e, terms, x, dx):
-    value, slope = x * 0, x * 0
+    value = slope = 0
     for c in terms:
         value, slope = value + x @ c.T, slope + dx @ c.T
         x, dx = b @ x, b @ dx + e @ x
@@ -36,7 +36,7 @@ def truth(problem, theta):
     x = fractions(problem.input)
     dx = x * 0
     for stage in problem.stages:
-        x, dx = apply(b, e, coefficients(stage, problem.channels), x, dx)
+        x, dx = apply(b, e, coefficients(stage, x.shape[1]), x, dx)
     return [x, dx][: problem.parts]
 
 

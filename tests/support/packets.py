@@ -30,7 +30,7 @@ def witnessed(problem, result="fma", accept=None, backend="cpu"):
     if isinstance(result, str):
         checked = checks.check_kernel(case, result, options)
     else:
-        outputs = [np.reshape(y, problem.input.shape) for y in result]
+        outputs = [np.reshape(y, problem.shape) for y in result]
         checked = checks.check_outputs(case, outputs, Path(), options)
     witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     assert not list(contradictions(checked.certificate))

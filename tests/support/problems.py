@@ -60,7 +60,7 @@ def certify(problem, backend, result="fma", accept=None, declared=None, **option
         results = run_kernel(case.plan(), result, backend)
     else:
         results = read_results(
-            problem, [np.reshape(y, problem.input.shape) for y in result], Sources(Path())
+            problem, [np.reshape(y, problem.shape) for y in result], Sources(Path())
         )
     return pipeline.certify(case, backend, results, **options)
 

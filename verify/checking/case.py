@@ -79,7 +79,8 @@ class Case:
         """With the problem's hashes, these define it."""
         found = {}
         if (x := self.problem.aligned_input) is not None:
-            found = {"rows": str(x.shape[0]), "columns": str(x.shape[1])}
+            found = {"rows": str(len(x)), "columns": str(self.problem.outputs[0].matrix[1])}
+            found |= {"input_columns": str(x.shape[1])} if self.problem.has_own_columns else {}
         return (
             found | self.problem.settings() | ({"result": self.result.name} if self.result else {})
         )

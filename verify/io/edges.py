@@ -1,5 +1,7 @@
 """Edge lists: a line `u v` or `u v weight` adds to the entry in u's row and v's column."""
 
+import reprlib
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,12 +14,12 @@ from verify.numerics.arrays import Floats, Indices
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
 
-_COLUMN_NAMES = (
-    ("source", "src", "from", "u", "row", "fromnodeid"),
-    ("target", "dst", "to", "v", "col", "column", "tonodeid"),
-    ("weight", "value", "val", "w"),
-    ("time", "timestamp", "date", "index"),  # These names are wrong for every column.
-)
+_SOURCE = ("source", "src", "from", "u", "row", "fromnodeid")
+_TARGET = ("target", "dst", "to", "v", "col", "column", "tonodeid")
+_WEIGHT = ("weight", "value", "val", "w")
+_ROLES = {"source": _SOURCE, "target": _TARGET, "weight": _WEIGHT}
+_NEVER_READ = ("time", "timestamp", "date", "index")
+_NEVER_A_WEIGHT = (*_NEVER_READ, "id", "key", "type", "label", "unnamed: 0", "")
 
 
 class Edges(NamedTuple):
@@ -25,8 +27,45 @@ class Edges(NamedTuple):
     weights: Floats
 
 
-def read_edges(table: Table, is_declared: bool) -> Edges:
+def headings_of(table: Table) -> list[str]:
+    """The columns' names, if they include a source and a target."""
+    names = table.names or (table.comment if len(table.comment) == table.columns else [])
+    has_both = {*names} & {*_SOURCE} and {*names} & {*_TARGET}
+    # A matrix whose columns are lettered may have a u and a v.
+    is_lettered = sum(len(name) == 1 for name in names) > 4
+    return names if has_both and not is_lettered else []
+
+
+def _by_headings(names: list[str]) -> tuple[tuple[int, int], tuple[int, ...]]:
+    """The columns of the source and of the target, and those that are not read."""
+    places = [[at for at, name in enumerate(names) if name in own] for own in _ROLES.values()]
+    for role, found in zip(_ROLES, places, strict=True):
+        if len(found) > 1:
+            first, second = (names[at] for at in found[:2])
+            raise InputError(f"both {first!r} and {second!r} could be the {role}; rename one")
+    (source,), (target,), weight = places
+    rest = [at for at in range(len(names)) if at not in (source, target, *weight)]
+    unknown = [at for at in rest if names[at] not in _NEVER_A_WEIGHT]
+    if unknown and not weight:
+        if (source, target, rest) != (0, 1, [2]):
+            raise InputError(
+                f"the column {reprlib.repr(names[unknown[0]])} could be the weight; "
+                "name the weights' column 'weight', or remove this one"
+            )
+        rest = []
+    return (source, target), tuple(rest)
+
+
+def read_edges(table: Table, is_declared: bool, note: Callable[[str], None]) -> Edges:
     """Unless the user has declared it an edge list, refuse a table that could be something else."""
+    ids, ignored = (0, 1), tuple[int, ...]()
+    if names := headings_of(table):
+        ids, ignored = _by_headings(names)
+        is_declared |= len(names[ids[0]]) > 1 or table.columns > 3
+        if ignored:
+            note(f"ignored {', '.join(reprlib.repr(names[at]) for at in ignored)}")
+    else:
+        _require_plain(table)
     lines, width = len(table.sample), table.columns
     advice = 'set { file = "...", format = "edges" }'
     if not is_declared and lines == width:
@@ -38,25 +77,31 @@ def read_edges(table: Table, is_declared: bool) -> Edges:
             "the first line could be an edge or the columns' numbers of a "
             f'{width} by {width} matrix; {advice} or "dense"'
         )
-    if table.columns not in (2, 3):
-        raise InputError(
-            f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}"
-        )
-    for place, name in enumerate(table.names):
-        if any(name in names and role != place for role, names in enumerate(_COLUMN_NAMES)):
-            raise InputError(
-                f"column {place + 1} is named {name!r}, but an edge list's columns are "
-                "source, target and weight, in that order"
-            )
     parts, count = [], 0
     for block in table.blocks:
-        parts.append(block.entries(table.columns, "the first edge"))
+        parts.append(block._replace(ignored=ignored).entries(width, "the first edge", ids=ids))
         count += len(parts[-1][1])
         limits.require(count, limits.ENTRIES, "entries")
     edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
     if not is_declared and (other := _other_reading(edges, table)):
         raise InputError(f"the first line could be an edge or {other}; remove it, or {advice}")
     return edges
+
+
+def _require_plain(table: Table) -> None:
+    table.require_no_index()
+    if table.columns not in (2, 3):
+        raise InputError(
+            f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}, "
+            "unless headings name its source and its target"
+        )
+    for place, name in enumerate(table.names):
+        roles = [name in own for own in _ROLES.values()]
+        if (any(roles) and not roles[place]) or name in _NEVER_READ:
+            raise InputError(
+                f"column {place + 1} is named {name!r}, but an edge list's columns are source, "
+                "target and weight, in that order, unless headings name the first two"
+            )
 
 
 def _other_reading(edges: Edges, table: Table) -> str | None:

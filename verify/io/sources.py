@@ -160,11 +160,12 @@ class Sources:
 
     def _from_table(self, table: tables.Table, keys: MatrixKeys, like: "Sparse | None") -> Matrix:
         form = keys.format or ("edges" if keys.given("ids", "undirected") else None)
-        if form == "dense" or (not form and table.columns not in (2, 3)):
-            why = "with neither 2 nor 3 columns, it is not an edge list"
+        may_be_edges = table.columns in (2, 3) or edges.headings_of(table)
+        if form == "dense" or not (form or may_be_edges):
+            why = "with neither 2 nor 3 columns, nor a source and a target, it is not an edge list"
             with within("as a dense matrix" if form else why):
                 return _square(tables.read_numbers(table, table.columns, self._note))
-        listed = edges.read_edges(table, is_declared=form == "edges")
+        listed = edges.read_edges(table, form == "edges", self._note)
         numbering, undirected = keys.ids or "sorted", bool(keys.undirected)
         known: Indices | None = None
         if like is not None and numbering != "sorted":

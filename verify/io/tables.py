@@ -31,6 +31,15 @@ class Table(NamedTuple):
     headings: list[str]  # The lines that were skipped as titles or names.
     sample: list[list[str]]  # The cells of the first rows.
     blocks: Iterator[Block]
+    comment: list[str]  # The cells of the last comment above the rows, which may name them too.
+    is_indexed: bool
+
+    def require_no_index(self) -> None:
+        if self.is_indexed:
+            raise InputError(
+                "the first column has no name, so it looks like an index; save the table without "
+                "it (in pandas, index=False; in R, row.names=FALSE), or name every column"
+            )
 
     @property
     def starts_numbered(self) -> bool:
@@ -66,12 +75,13 @@ def _is_heading(line: str) -> bool:
 
 
 def open_table(stream: TextIO) -> Table:
-    headings: list[str] = []
+    headings, comment = list[str](), ""
     for number, line in numbered_lines(stream):
         if not (content := uncommented(line)):
             require_true_comments(line, number)
+            comment = line.strip().lstrip("#%") or comment
         elif not _is_heading(content):
-            return _table(headings, number, line, stream)
+            return _table(headings, comment, number, line, stream)
         else:
             headings.append(line)
             if len(headings) > _MOST_HEADINGS:
@@ -86,7 +96,7 @@ def open_table(stream: TextIO) -> Table:
     )
 
 
-def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table:
+def _table(headings: list[str], comment: str, number: int, line: str, stream: TextIO) -> Table:
     """`line` is the first line of data, and `number` is its line number."""
     separator = _separator(line.partition("#")[0].partition("%")[0])
     rest = blocks(stream, number, separator, line)
@@ -96,6 +106,7 @@ def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table
     columns = len(sample[0])
     named = _cells(uncommented(headings[-1]), separator) if headings else []
     names = named if len(named) == columns else []
+    commented = _cells(comment, _separator(comment))
 
     if named and len(named) == columns - 1:  # R, and pandas with tabs, leave the index unnamed.
         first = [row[0] for row in sample]
@@ -104,18 +115,18 @@ def _table(headings: list[str], number: int, line: str, stream: TextIO) -> Table
         indexed = counts or headings[-1].startswith("\t") or line.count('"') == 2
     else:
         indexed = (names or sample[0])[0] in ("", "unnamed: 0") and bool(names or number == 1)
-    if indexed:
-        raise InputError(
-            "the first column has no name, so it looks like an index; save the table without it "
-            "(in pandas, index=False; in R, row.names=FALSE), or name every column"
-        )
+    if indexed and len(named) == columns - 1:
+        names = ["", *named]
     if columns < len(named) == len(line.split(separator or "\t")):
         raise InputError(f"line {number}: the column {reprlib.repr(named[columns])} is empty")
-    return Table(columns, names, headings, sample, itertools.chain([head], rest))
+    return Table(
+        columns, names, headings, sample, itertools.chain([head], rest), commented, indexed
+    )
 
 
 def read_numbers(table: Table, rows: int, note: Callable[[str], None]) -> Floats:
     """`rows` is how many are expected, or 0 if that is not known."""
+    table.require_no_index()
     parts, count = [], 0
     one_name = bool(table.headings) and len(re.split(r"[,\s]", table.headings[-1].strip())) == 1
     whole = all(cell.lstrip("-").isdigit() for row in table.sample for cell in row)

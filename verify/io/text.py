@@ -5,7 +5,7 @@ import itertools
 import re
 import reprlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TextIO
@@ -21,7 +21,7 @@ _LONGEST_LINE = 1 << 22
 _BLOCK = 1 << 22
 _EXACT_INTEGERS = 2**53
 # Before 2.3, NumPy's own parser reads 1.5 as the integer 1. Python's is strict, and slower.
-_INDEX_PARSERS = {0: int, 1: int} if np.lib.NumpyVersion(np.__version__) < "2.3.0" else None
+_IS_LAX = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 _FORTRAN = str.maketrans("Dd#", "ee%")
 _LINE = re.compile("^.*$", re.MULTILINE)
@@ -86,6 +86,7 @@ class Block(NamedTuple):
     first: int  # The line number of the first line.
     text: str
     separator: str | None  # None for white space.
+    ignored: tuple[int, ...] = ()  # Columns that may hold anything.
 
     def data_lines(self) -> Iterator[tuple[int, str]]:
         """Each line that holds data, with its number. Most callers read only the first few."""
@@ -98,10 +99,10 @@ class Block(NamedTuple):
         if wrong.any():
             _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
 
-    def numbers(self, columns: int, source: str, indices: int = 0) -> Floats:
+    def numbers(self, columns: int, source: str, indices: Sequence[int] = ()) -> Floats:
         """Parse the lines as a table with so many columns.
 
-        For messages, `source` says what set that number, and `indices` how many columns hold ids.
+        For messages, `source` says what set that number, and `indices` which columns hold ids.
         """
         try:
             table: Floats = self._parsed(self.text, np.float64)
@@ -114,7 +115,7 @@ class Block(NamedTuple):
                 _refuse(number, line, cause)
         raise InputError(f"the lines from {self.first} on are not a table of numbers")
 
-    def _fault(self, line: str, columns: int, source: str, indices: int) -> str | None:
+    def _fault(self, line: str, columns: int, source: str, indices: Sequence[int]) -> str | None:
         """Why a line is not a row of so many numbers, if it is not."""
         content = uncommented(line)
         cells = [cell.strip() for cell in content.split(self.separator)]
@@ -134,7 +135,7 @@ class Block(NamedTuple):
             return "an empty cell"
         if lookalike := _LOOKALIKE.search(content):
             return f"{lookalike[0]!a} is not ASCII (write plain digits and minus signs)"
-        if not all(map(self._parses, cells[:indices])):
+        if not all(self._replace(ignored=())._parses(cells[at]) for at in indices):
             return "not a number (ids must be integers, not names)"
         return "not a number"
 
@@ -151,21 +152,28 @@ class Block(NamedTuple):
             return False
         return True
 
-    def entries(self, columns: int, source: str, finite: bool = True) -> tuple[Indices, Floats]:
-        """Two integers on each line, and a value, which is 1 if there is no third column."""
-        kind = np.dtype([("pair", np.int64, 2), ("value", np.float64, (columns - 2,))])
+    def entries(
+        self, columns: int, source: str, finite: bool = True, ids: tuple[int, int] = (0, 1)
+    ) -> tuple[Indices, Floats]:
+        """Two integers on each line, and a value, which is 1 if no other column is read."""
+        kind = np.dtype([(str(at), np.int64 if at in ids else np.float64) for at in range(columns)])
         try:
-            records = self._parsed(self.text, kind, _INDEX_PARSERS).reshape(-1)
-            pairs, values = records["pair"], records["value"]
+            parsers = dict.fromkeys(ids, int) if _IS_LAX else {}
+            records = self._parsed(self.text, kind, parsers).reshape(-1)
+            each = [records[str(at)] for at in range(columns)]
         except ValueError:  # Integers may be written as floats.
-            pairs, values = np.hsplit(self.numbers(columns, source, indices=2), [2])
+            each = list(self.numbers(columns, source, ids).T)
+        if (pairs := np.stack([each[at] for at in ids], axis=1)).dtype == np.float64:
             self.refuse(np.max(pairs != np.rint(pairs), axis=1), "an index is not an integer")
             self.refuse(np.max(np.abs(pairs) >= _EXACT_INTEGERS, axis=1), "an index is too large")
-        values = values[:, 0].copy() if columns == 3 else np.ones(len(pairs))
+        others = [own for at, own in enumerate(each) if at not in (*ids, *self.ignored)]
+        values = others[0].copy() if others else np.ones(len(pairs))
         self.refuse(finite & ~np.isfinite(values), "not a finite binary64 number")
-        return pairs.astype(np.int64), values
+        return pairs.astype(np.int64, copy=False), values
 
     def _parsed(self, text: str, kind: Any, parsers: Any = None) -> NDArray[Any]:
+        parsers = (parsers or {}) | dict.fromkeys(self.ignored, len)
+
         def parse(lines: list[str]) -> NDArray[Any]:
             return np.loadtxt(lines, kind, "%", self.separator, parsers, quotechar='"', ndmin=2)
 

@@ -115,6 +115,8 @@ class WitnessedOutput:
         self.rows: list[int] = self.shown["rows"]
         sample = self.shown.get("columns", witness.get("columns"))
         self.columns: list[int] = sample or list(range(self.width))
+        self.has_own_columns = "input_columns" in settings
+        self.input_width = int(settings.get("input_columns", self.width))
         self.is_whole = len(self.rows) * len(self.columns) == self.height * self.width
         self.by_element = not self.accept or bool({"max_abs", "max_ulp"} & self.accept.keys())
 

@@ -1,6 +1,7 @@
 """What a witness must look like, and the caps on its size. The prover takes them from here."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from verify.replay.log import Json
@@ -47,12 +48,27 @@ class ConeCost(NamedTuple):
     degrees: list[int]  # Of the stages.
     slowness: float
 
+    @classmethod
+    def of(
+        cls,
+        thetas: int,
+        parts: int,
+        shape: tuple[int, int],
+        stages: list[tuple[int, int, int]],
+        slowness: float,
+    ) -> "ConeCost":
+        """`shape` is an output's. Each stage has a degree, and its coefficients' two sides."""
+        degrees, heights, widths = zip(*stages, strict=True)
+        is_sampled = max(heights + widths) == 1 and math.prod(shape) > WHOLE_ELEMENTS
+        channels = min(shape[1], UNSAMPLED_COLUMNS) if is_sampled else max(shape[1], *heights)
+        return cls(thetas, parts, channels, max(widths), list(degrees), slowness)
+
     @property
     def depth(self) -> int:
         return sum(self.degrees)
 
     def numbers(self, rows: int, entries: int) -> int:
-        return 2 * self.parts * entries + self.channels * rows
+        return 2 * self.parts * entries + max(self.channels, self.width) * rows
 
     def products(self, distance: int, rows: int, entries: int) -> int:
         """For one channel."""
@@ -92,8 +108,15 @@ def is_placed(element: Json, shape: Json) -> bool:
     return divmod(flat, matrix_of(shape)[1]) == (element["row"], element["column"])
 
 
+def input_columns(settings: Json, witness: Json) -> Sequence[int]:
+    """Those that the witness holds. They are the outputs', unless the input has its own."""
+    if "input_columns" in settings:
+        return range(int(settings["input_columns"]))
+    return witness.get("columns") or range(int(settings["columns"]))
+
+
 def require_aligned(certificate: Json, witness: Json) -> None:
-    """The input and the outputs share their rows and columns, as in the built-in operations."""
+    """The input and the outputs share their rows, as in the built-in operations."""
     height, width = (int(certificate["settings"][key]) for key in ("rows", "columns"))
     outputs, wanted = witness["outputs"], witness["wanted"]
     if any(matrix_of(output["shape"]) != (height, width) for output in certificate["outputs"]):
@@ -101,8 +124,8 @@ def require_aligned(certificate: Json, witness: Json) -> None:
     if any(output["audit"] and not output["audit"]["bits"] for output in certificate["outputs"]):
         raise ValueError("an audit does not name Arb's precisions")
     require_rows(witness["input"], height)
+    count = len(input_columns(certificate["settings"], witness))
     for row in witness["input"].values():
-        count = len(witness.get("columns") or range(width))
         require_floats([0.0 if x == "-inf" else x for x in row], count)
     if not all(str(row) in witness["input"] for rows in wanted for row in rows):
         raise ValueError("the witness leaves out the input of a witnessed row")

@@ -52,7 +52,8 @@ def recheck_sums(subject: WitnessedOutput, elements: list[Element]) -> None:
     if subject.input is None:
         return
     own = input_squares(subject, map(int, subject.input), subject.columns).root()
-    whole = len(subject.input) * len(subject.columns) == subject.height * subject.width
+    has_all_columns = subject.has_own_columns or len(subject.columns) == subject.width
+    whole = has_all_columns and len(subject.input) == subject.height
     stated, loose = subject.input_norm, own.padded(SUMMED, _underflow_slack(subject))
     tight = loose.low <= stated.low <= own.high and stated.high <= loose.high
     holds = own.low <= stated.high and (tight or not whole)
@@ -61,12 +62,14 @@ def recheck_sums(subject: WitnessedOutput, elements: list[Element]) -> None:
 
 def _underflow_slack(subject: WitnessedOutput) -> Fraction:
     """What underflow in the prover can add to a norm over all elements."""
-    return Fraction(16 * subject.height * subject.width, 2**1074)
+    return Fraction(16 * subject.height * max(subject.width, subject.input_width), 2**1074)
 
 
 def input_squares(
     subject: WitnessedOutput, rows: Iterable[int], columns: Iterable[int]
 ) -> Interval:
+    if subject.has_own_columns:
+        return point(exact_sum(Fraction(x) ** 2 for r in rows for x in subject.input[str(r)]))
     wanted = set(columns)
     pairs = (
         pair for r in rows for pair in zip(subject.columns, subject.input[str(r)], strict=True)

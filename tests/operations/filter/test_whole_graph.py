@@ -95,7 +95,12 @@ def small_world(**keys):
     [
         {"coefficients": [0.3**k for k in range(20)]},
         {"coefficients": [np.array([[1, 2], [3, 4]]) / 7**k for k in range(20)]},
-        {"coefficients": [1] * 40, "basis": "chebyshev", "transform": "normalized-adjacency"},
+        {
+            "coefficients": [1] * 40,
+            "basis": "chebyshev",
+            "interval": [-1, 1],
+            "transform": "normalized-adjacency",
+        },
         {"function": "exp", "t": -1},
     ],
 )

@@ -178,7 +178,8 @@ class Judge(NamedTuple):
         sample = audited.affordable(truth, sample, worst, self.budget)
         size, x = self.problem.input_norm, self.problem.aligned_input
         if x is not None:
-            size = frobenius(unmasked(host(x[sample[0]])[:, sample[1]]))
+            x = host(x[sample[0]])
+            size = frobenius(unmasked(x if self.problem.has_own_columns else x[:, sample[1]]))
         audits = truth.audit(*sample, self.budget)
         findings[:] = (f._replace(steps=own.steps) for f, own in zip(findings, audits, strict=True))
         parts = zip(findings, truth.references, audits, strict=True)

@@ -99,6 +99,11 @@ class Problem(ABC):
         """
         return None
 
+    @property
+    def has_own_columns(self) -> bool:
+        """Whether only the rows of that input are aligned. They are then taken whole."""
+        return False
+
     @functools.cached_property
     def input_norm(self) -> Interval:
         """Errors are given over this: the Frobenius norm of the dense inputs together."""

@@ -80,7 +80,8 @@ def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None
     }
     if (x := problem.aligned_input) is not None:
         rows = sorted({*needed, *(row for call in wanted for row in call)})
-        table["input"] = dict(zip(map(str, rows), _rows(x, rows, columns), strict=True))
+        held = _rows(x, rows, None if problem.has_own_columns else columns)
+        table["input"] = dict(zip(map(str, rows), held, strict=True))
     return table
 
 

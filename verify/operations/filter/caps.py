@@ -1,6 +1,8 @@
 """The filter's own limits on input, beside those of `verify.limits`."""
 
-CHANNELS = 64
+CHANNELS = 4096
+# Up to so many, a user's function gets scalar coefficients as multiples of the identity.
+FEW_CHANNELS = 64
 DEGREE = 2048
 # The highest degree of the series that a kernel runs for a function, and of the one for its truth.
 FUNCTION_DEGREE = 8192

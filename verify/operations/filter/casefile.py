@@ -119,7 +119,7 @@ def _check_limits(problem: Filter) -> None:
     def largest() -> Floats:
         return np.array([np.abs(problem.operator.data).max(initial=0.0)])
 
-    elements = problem.values.size * len(problem.outputs)
+    elements = problem.rows * max(problem.widths) * len(problem.outputs)
     limits.require(elements, limits.ELEMENTS, "elements in the outputs")
     with within("the product of the stages"):
         numbers = {"a coefficient": problem.polynomial.words.high} if problem.stages else {}
@@ -212,23 +212,24 @@ def _stages(keys: FilterKeys, channels: int, sources: Sources) -> list[Polynomia
             stages.append(Polynomial.of(_coefficients(entry, channels, sources)))
             _ = stages[-1].words  # Refuses a coefficient that binary64 cannot hold.
             limits.require(sum(stage.degree for stage in stages), caps.DEGREE, "degrees")
+        channels = stages[-1].channels_from(channels)
     return stages
 
 
 def _stored_coefficients(value: object, channels: int, sources: Sources) -> object:
-    """Scalars in a vector, row or column; matrices in a stack, or one below another."""
-    stored, square = sources.array(value), (channels, channels)
+    """Scalars in a vector, row or column; matrices in a stack, or if square one below another."""
+    stored = sources.array(value)
     with sources.within(value):
         if stored.ndim == 2 and stored.shape[1] == channels > 1 and len(stored) % channels == 0:
-            stored = stored.reshape(-1, *square)
+            stored = stored.reshape(-1, channels, channels)
         elif stored.ndim == 2 and 1 in stored.shape:
             stored = stored.reshape(-1)
-        if not stored.ndim or not stored.size or stored.shape[1:] not in ((), square):
+        if not stored.size or (stored.ndim != 1 and stored.shape[2:] != (channels,)):
             raise InputError(
                 f"the shape is {stored.shape}, but the input needs (degree + 1,) or "
-                f"(degree + 1, {channels}, {channels})"
+                f"(degree + 1, channels out, {channels})"
             )
-        require_size(len(stored), stored.shape[-1] if stored.ndim > 1 else 1)
+        require_size(*stored.shape)
         return finite_floats(stored).tolist()
 
 
@@ -238,21 +239,26 @@ def _coefficients(value: object, channels: int, sources: Sources) -> list[Matrix
     elif names_a_file(value) or is_array(value):
         value = _stored_coefficients(value, channels, sources)
     entries: list[Any] = filled_list(value)
-    require_size(len(entries), 1)
+    require_size(len(entries))
     entries = [as_list(entry) for entry in entries]
-    require_size(len(entries), channels if any(isinstance(c, list | tuple) for c in entries) else 1)
+    heights = [len(c) for c in entries if isinstance(c, list | tuple)]
+    height = max(heights[0], 1) if heights else channels
+    require_size(len(entries), *((height, channels) if heights else ()))
     matrices: list[Matrix] = []
     for k, entry in enumerate(entries):
         with within(f"C_{k}"):
-            if not isinstance(entry, list | tuple):
+            is_matrix = isinstance(entry, list | tuple)
+            rows = list(map(as_list, entry)) if is_matrix else []
+            if not is_matrix and height == channels:
                 matrices.append([[exact(entry)]])
-            elif len(entry) == channels and all(
-                isinstance(row, list | tuple) and len(row) == channels for row in entry
+            elif len(rows) == height and all(
+                isinstance(row, list | tuple) and len(row) == channels for row in rows
             ):
-                matrices.append([[exact(number) for number in row] for row in entry])
+                matrices.append([[exact(number) for number in row] for row in rows])
             else:
+                number = "a number or " if height == channels or k == 0 < len(rows) else ""
                 raise InputError(
-                    f"expected a number or a {channels} by {channels} matrix, "
-                    f"since the input is {channels} wide"
+                    f"expected {number}a {height} by {channels} matrix, since the input is "
+                    f"{channels} wide; a matrix has a row for each channel of the result"
                 )
     return matrices

@@ -38,7 +38,7 @@ class Program(NamedTuple):
     entries: tuple[Floats, Floats, Floats]
     words: Floats  # Degrees by words by the two sides of C_k.
     numbers: Floats  # Degrees by 2.
-    shape: tuple[int, int]  # Of X.
+    shape: tuple[int, int]  # The rows of X, and the channels of a state.
     fine: int | None = None  # Steps from this degree up are less precise. None if all are alike.
     apart: bool = False  # Whether a tile sums X C^T separately from the sparse products.
     recurrent: bool = False  # Whether the steps are Clenshaw's.
@@ -55,7 +55,9 @@ class Program(NamedTuple):
         return np.hstack([self.numbers, transposed(self.words).reshape(len(self.words), -1)])
 
     def macros(self, lanes: int, **more: int) -> dict[str, int]:
-        layout = {"channels": self.shape[1], "lanes": lanes, "scalar": self.words.shape[-1] == 1}
+        channels, scalar = self.shape[1], self.words[0, 0].size == 1
+        inputs = channels if scalar else self.words.shape[-1]
+        layout = {"channels": channels, "inputs": inputs, "lanes": lanes, "scalar": scalar}
         return {**layout, "recurrent": self.recurrent, **self.switches, **more}
 
     def upload(self, memory: Memory) -> list[Any]:

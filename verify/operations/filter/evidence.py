@@ -44,10 +44,10 @@ def cones(
     stages = problem.stages if len(problem.stages) > 1 else ()
     polynomials = [polynomial.lines() for polynomial in (problem.polynomial, *stages)]
     fits = sum(len(line) for lines in polynomials for line in lines) <= COEFFICIENT_BYTES
-    degree, width = problem.polynomial.degree, problem.polynomial.width
-    fits |= has_few_coefficients(degree, len(problem.stages), width)
-    sizes = len(problem.thetas), problem.parts, problem.channels, width
-    cost = ConeCost(*sizes, [stage.degree for stage in problem.stages], slowness)
+    degree, whole = problem.polynomial.degree, problem.polynomial
+    fits |= has_few_coefficients(degree, len(problem.stages), max(whole.height, whole.width))
+    shapes = [(stage.degree, stage.height, stage.width) for stage in problem.stages]
+    cost = ConeCost.of(len(problem.thetas), problem.parts, problem.shape, shapes, slowness)
     held, kept = np.zeros(problem.rows, bool), []
     for rows in wanted or [[]] * len(problem.thetas):
         count = bisect.bisect(

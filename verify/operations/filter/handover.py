@@ -13,9 +13,16 @@ from verify.operations.filter.problem import Filter
 
 
 def planned_coefficients(problem: Filter, degree: int) -> Floats:
-    """The coefficients up to this degree, as binary64 matrices of the input's width."""
+    """The coefficients up to this degree, in binary64."""
     high = problem.polynomial.words.high[: degree + 1]
-    return high if high.shape[1] == problem.channels else high * np.eye(problem.channels) + 0.0
+    return scalars_as_handed(problem, high.ravel()) if problem.polynomial.is_scalar else high
+
+
+def scalars_as_handed(problem: Filter, scalars: Floats) -> Floats:
+    """As multiples of the identity, unless that would be large."""
+    return (
+        np.multiply.outer(scalars, np.eye(problem.channels)) + 0.0 if problem.is_narrow else scalars
+    )
 
 
 def calls(problem: Filter, c: Floats | None, **more: Argument) -> list[dict[str, Argument]]:
@@ -39,7 +46,7 @@ def exported(problem: Filter, c: Floats | None) -> tuple[dict[str, object], dict
         "X.mtx": problem.input,
     }
     if c is not None:
-        arrays |= {"C.npy": c, "C.mtx": c.reshape(-1, problem.channels)}
+        arrays |= {"C.npy": c, "C.mtx": c.reshape(-1, c.shape[-1] if c.ndim > 1 else 1)}
     for name, matrix in (("A", problem.operator), ("E", problem.direction)):
         if matrix is not None:
             parts = {"indptr": matrix.indptr, "indices": matrix.indices, "data": matrix.data}
@@ -64,7 +71,7 @@ def exported(problem: Filter, c: Floats | None) -> tuple[dict[str, object], dict
 
 def _listed(polynomial: Polynomial) -> list[object]:
     matrices = [[list(map(number, row)) for row in c] for c in polynomial.matrices()]
-    return [c[0][0] if polynomial.width == 1 else c for c in matrices]
+    return [c[0][0] if polynomial.is_scalar else c for c in matrices]
 
 
 def number(value: Fraction) -> str | float:

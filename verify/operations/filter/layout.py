@@ -45,14 +45,16 @@ def cuda_sources(arithmetic: str) -> list[Path]:
 def input_factor(x: Floats, row: int, channel: int, j: int, width: int) -> Lanes:
     """X's side of product j in X C^T, for the lanes from `channel`."""
     channels = x.shape[1]
-    if width == 1:
+    if width == 1 < channels:
         return load(x, row * channels + channel, channels - channel)
     return splat(item(x, row * width + j))
 
 
 @inlined
-def coefficient_factor(c: Floats, plane: int, channel: int, j: int, width: int) -> Lanes:
+def coefficient_factor(
+    c: Floats, plane: int, channel: int, j: int, width: int, channels: int
+) -> Lanes:
     """C's side of that product, from one of a stack of transposed matrices."""
-    if width == 1:
+    if width == 1 == c.shape[2]:
         return splat(item(c, plane))
-    return load(c, (plane * width + j) * width + channel, width - channel)
+    return load(c, (plane * width + j) * channels + channel, channels - channel)

@@ -54,7 +54,7 @@ class Planned(RecurrencePlan):
 
     def __init__(self, problem: Filter) -> None:
         self.problem, self.decision = problem, decide(problem)
-        key = (degree := self.decision.degree), problem.channels
+        key = (degree := self.decision.degree), *problem.widths
         self.tile_costs = problem.kept(("tiles", key), lambda: tile_costs_of(problem, degree))
         schedule = problem.kept(("schedule", key), self.tile_costs.best)
         self.job = Job(problem, degree, schedule, self.decision)

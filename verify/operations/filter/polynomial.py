@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from flint import fmpq_mat
 
 from verify import limits
 from verify.errors import InputError
-from verify.numerics.arrays import Indices, Objects
+from verify.numerics.arrays import Floats, Indices, Objects
 from verify.numerics.outward import LARGEST, quotient_above
 from verify.numerics.words import Words, split_all
 from verify.operations.filter import caps
@@ -30,21 +30,22 @@ class Polynomial:
     A 1 by 1 coefficient stands for that multiple of the identity.
     """
 
-    numerators: Objects  # Python integers, degree + 1 by width by width.
+    numerators: Objects  # Python integers, degree + 1 by height by width.
     denominators: Objects
 
     @classmethod
     def of(cls, coefficients: Sequence[Matrix]) -> Self:
-        width, count = max(map(len, coefficients)), len(coefficients)
-        require_size(count, width)
+        count, shape = len(coefficients), max((len(c), len(c[0])) for c in coefficients)
+        require_size(count, *shape)
         while count > 1 and not any(map(any, coefficients[count - 1])):
             count -= 1
-        numerators = np.zeros((count, width, width), dtype=object)
+        numerators = np.zeros((count, *shape), dtype=object)
         denominators = np.ones(count, dtype=object)
         for k, matrix in enumerate(coefficients[:count]):
             common = _common_multiple(c.denominator for row in matrix for c in row)
             whole = [[c.numerator * (common // c.denominator) for c in row] for row in matrix]
-            numerators[k], denominators[k] = _widened(np.array(whole, dtype=object), width), common
+            numerators[k] = _widened(np.array(whole, dtype=object), shape[1])
+            denominators[k] = common
         return cls(numerators, denominators)
 
     @property
@@ -54,7 +55,19 @@ class Polynomial:
     @property
     def width(self) -> int:
         """The number of products in an element of X C^T."""
+        return int(self.numerators.shape[2])
+
+    @property
+    def height(self) -> int:
         return int(self.numerators.shape[1])
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.height == self.width == 1
+
+    def channels_from(self, given: int) -> int:
+        """Of X C^T, if X has so many."""
+        return given if self.is_scalar else self.height
 
     @functools.cached_property
     def sizes(self) -> Objects:
@@ -80,17 +93,28 @@ class Polynomial:
         return split_all(self.numerators, self.denominators[:, None, None])
 
     def lines(self) -> list[str]:
-        """The width, and then each denominator with its numerators, in hexadecimal."""
+        """The shape, and then each denominator with its numerators, in hexadecimal."""
+        shape = " ".join(f"{n:x}" for n in dict.fromkeys((self.height, self.width)))
         pairs = zip(self.denominators, self.numerators, strict=True)
-        return [f"{self.width:x}", *(" ".join(f"{n:x}" for n in (d, *c.flat)) for d, c in pairs)]
+        return [shape, *(" ".join(f"{n:x}" for n in (d, *c.flat)) for d, c in pairs)]
 
     def digest(self) -> str:
         return hashlib.sha256("".join(f"{line}\n" for line in self.lines()).encode()).hexdigest()
 
 
-def require_size(count: int, width: int) -> None:
+def times_coefficient(x: Any, c: Any) -> Any:
+    """X C^T, for one coefficient as a polynomial holds it."""
+    return x * c[0, 0] if c.size == 1 else x @ c.T
+
+
+def zeros_like_product(x: Floats, c: Floats) -> Floats:
+    return np.zeros_like(x, shape=x.shape if c.size == 1 else (len(x), len(c)), order="C")
+
+
+def require_size(count: int, height: int = 1, width: int = 1) -> None:
     limits.require(count - 1, caps.DEGREE, "degrees")
-    limits.require(count * width * width, caps.COEFFICIENTS, "numbers in the coefficients")
+    limits.require(height, caps.CHANNELS, "channels")
+    limits.require(count * height * width, caps.COEFFICIENTS, "numbers in the coefficients")
 
 
 def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial:
@@ -101,19 +125,22 @@ def compose(stages: Sequence[Polynomial], chebyshev: bool = False) -> Polynomial
     """
     if len(stages) == 1:
         return stages[0]
-    width = max(stage.width for stage in stages)
-    count, pairs = 1, 0
+    width = next((stage.width for stage in stages if not stage.is_scalar), 1)
+    count, height, work = 1, width, 0
     for stage in stages:
-        count, pairs = count + stage.degree, pairs + count * (stage.degree + 1)
-    require_size(count, width)
+        count, pairs = count + stage.degree, count * (stage.degree + 1)
+        inner, height = height, stage.channels_from(height)
+        work += pairs * height * width * (inner + _REDUCTION_COST)
+        require_size(count, height, width)
     words = 1 + sum(map(_bits, stages)) // 64
-    work = pairs * words * width**2 * (width + _REDUCTION_COST)
-    limits.require(work, caps.STAGE_PRODUCTS, "word operations to join the stages")
+    limits.require(work * words, caps.STAGE_PRODUCTS, "word operations to join the stages")
 
     product = _matrices(stages[0], width)
     for stage in stages[1:]:
-        grown = [fmpq_mat(width, width) for _ in range(len(product) + stage.degree)]
-        for j, later in enumerate(_matrices(stage, width)):
+        inner = product[0].nrows()
+        shape = stage.channels_from(inner), width
+        grown = [fmpq_mat(*shape) for _ in range(len(product) + stage.degree)]
+        for j, later in enumerate(_matrices(stage, inner)):
             for i, earlier in enumerate(product):
                 if chebyshev:
                     half = later * earlier / 2
@@ -142,7 +169,7 @@ def _common_multiple(denominators: Iterable[int]) -> int:
 
 
 def _widened(matrix: Objects, width: int) -> Objects:
-    return matrix if len(matrix) == width else matrix[0, 0] * np.eye(width, dtype=object)
+    return matrix[0, 0] * np.eye(width, dtype=object) if matrix.size == 1 else matrix
 
 
 def _matrices(polynomial: Polynomial, width: int) -> list[fmpq_mat]:

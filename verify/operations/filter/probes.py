@@ -12,8 +12,9 @@ from verify.io.entries import Entries, assemble
 from verify.numerics.arrays import Floats, Indices, Objects, Sparse
 from verify.numerics.formats import Format
 from verify.numerics.outward import LARGEST, float_above
+from verify.operations.filter import caps
 from verify.operations.filter.plan.planner import Decision, decide
-from verify.operations.filter.polynomial import Polynomial
+from verify.operations.filter.polynomial import Polynomial, times_coefficient
 from verify.operations.filter.problem import AsStored, Filter, Theta
 
 
@@ -62,12 +63,15 @@ def _kinds(problem: Filter, named: Collection[str]) -> Iterator[tuple[_Kind, np.
     if missing := [name for name in needed if name not in named]:
         raise NoProbes(f"the function does not take {' or '.join(missing)}")
     for seed, kind in enumerate(_KINDS):
-        if not kind.channels or ("C" in named and problem.channels not in (1, kind.channels)):
+        may_vary = "C" in named and problem.is_narrow and problem.channels not in (1, kind.channels)
+        if may_vary or not kind.channels:
             yield kind, np.random.default_rng(seed)
 
 
 def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool) -> Filter:
-    size, channels = kind.rows, kind.channels or problem.channels
+    size, channels = kind.rows, kind.channels or problem.widths[0]
+    has_matrices = problem.is_narrow or problem.has_own_columns
+    height, width = (kind.channels or problem.channels, channels) if has_matrices else (1, 1)
 
     def numbers(*shape: int) -> Floats:
         sizes = random.integers(1, 3, shape) if whole else random.uniform(0.25, 1, shape)
@@ -84,8 +88,8 @@ def _draw(problem: Filter, kind: _Kind, random: np.random.Generator, whole: bool
         return assemble(size, rows, columns, values)
 
     # Integers have two to a row and column of C, so that their sums stay small.
-    terms = numbers(kind.degree + 1, channels, channels)
-    terms = terms * (np.eye(channels) + np.eye(channels, k=1)) if whole else terms / channels
+    terms = numbers(min(kind.degree + 1, caps.COEFFICIENTS // (height * width)), height, width)
+    terms = terms * (np.eye(height, width) + np.eye(height, width, 1)) if whole else terms / width
     has_derivative, strides = problem.direction is not None, problem.as_stored.strides
     return replace(
         problem,
@@ -117,9 +121,10 @@ def _peak(problem: Filter) -> float:
     b, x = abs(problem.operator), np.abs(problem.input)
     e = 0 * b if problem.direction is None else abs(problem.direction)
     b = b + problem.reach * e
-    state, power, peak = (0 * x, 0 * x), (x, 0 * x), 0.0
+    state: tuple[Floats, ...] = (np.zeros(problem.shape),) * 2
+    power, peak = (x, 0 * x), 0.0
     for c in np.abs(problem.polynomial.words.high[::-1]):
-        state = b @ state[0] + x @ c.T, b @ state[1] + e @ state[0]
+        state = b @ state[0] + times_coefficient(x, c), b @ state[1] + e @ state[0]
         peak = max(peak, *(part.max() for part in (*state, *power)))
         power = b @ power[0], b @ power[1] + e @ power[0]
     return peak
@@ -151,7 +156,7 @@ def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
     if "C" in named:
         if len(terms) > 1:
             yield replace(problem, stages=(Polynomial.of(terms[:-1]),))
-        for kept in _without_a_span(problem.channels):
+        for kept in _without_a_span(problem.channels) if problem.is_narrow else ():
             cut = Polynomial.of([c[np.ix_(kept, kept)] for c in terms])
             yield replace(problem, values=problem.input[:, kept], stages=(cut,))
     for kept in _without_a_span(size):

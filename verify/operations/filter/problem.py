@@ -18,6 +18,7 @@ from verify.numerics.formats import FLOAT64, Arithmetic, Cost, Format
 from verify.numerics.kept import kept
 from verify.numerics.outward import above, float_above
 from verify.numerics.words import split
+from verify.operations.filter import caps
 from verify.operations.filter.polynomial import Polynomial, compose
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ class Filter(Problem):
 
     @functools.cached_property
     def outputs(self) -> list[OutputSpec]:
-        shape, is_vector = (self.rows, self.channels), self.values.ndim == 1
+        shape, is_vector = self.shape, self.values.ndim == self.channels == 1
         return [
             OutputSpec(name, shape, self.arithmetic, theta=theta.text, is_vector=is_vector)
             for theta in self.thetas
@@ -133,9 +134,31 @@ class Filter(Problem):
     def rows(self) -> int:
         return len(self.values)
 
+    @functools.cached_property
+    def widths(self) -> list[int]:
+        """The channels of the input, and after each stage."""
+        found = [self.values.size // self.rows]
+        for stage in self.stages:
+            found.append(stage.channels_from(found[-1]))
+        return found
+
     @property
     def channels(self) -> int:
-        return self.values.size // self.rows
+        """Of an output."""
+        return self.widths[-1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.channels
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the input and the outputs have the same few channels."""
+        return self.widths[0] == self.channels <= caps.FEW_CHANNELS
+
+    @property
+    def has_own_columns(self) -> bool:
+        return not (self.is_narrow or all(stage.is_scalar for stage in self.stages))
 
     @property
     def parts(self) -> int:
@@ -266,7 +289,8 @@ class Filter(Problem):
 
     def describe(self) -> str:
         facts = [
-            f"{self.rows:,} x {self.channels} input",
+            f"{self.rows:,} x {self.widths[0]} input",
+            *([] if self.channels == self.widths[0] else [f"{self.channels} channels out"]),
             "1 entry" if self.operator.nnz == 1 else f"{self.operator.nnz:,} entries",
             self._kind(),
         ]

@@ -66,7 +66,8 @@ class Recursion:
         A state is M, then M + R, which is (1 + g) (P (M + R) + |X| |C|^T), then the tail.
         Above `degree` the tail is M itself, and is left out.
         """
-        q, width, loss = self.cone.channels, polynomial.width, self.cone.loss
+        q = polynomial.channels_from(len(x.magnitude[0]))
+        width, loss = polynomial.width, self.cone.loss
         costs = {n: self._cost(n + width + 2, self.stores) for n in {n for n, _ in self.cone.nodes}}
         state: list[Vector] = []
         lost: Vector = []
@@ -145,7 +146,8 @@ class Recursion:
                 allowed = list(map(max, allowed, rounding(staged, node)))
                 under = max(under, staged.underflow[node])
             intervals = [Interval(a + self.least, a + self.least + bound(under)) for a in allowed]
-            found.append((truth, [interval.padded(_INFLATION) for interval in intervals]))
+            intervals = [interval.padded(_INFLATION) for interval in intervals]
+            found.append((self.cone.witnessed(truth), self.cone.witnessed(intervals)))
         return found
 
 
@@ -172,7 +174,7 @@ def recompute_rows(
     rows, degree = evidence["rows"][call], certificate["plan"]["degree"]
     depth = max(whole.degree, sum(stage.degree for stage in stages))
     facts = [evidence[key] for key in ("polynomials", "input_is_stored", "gain")]
-    known = _known(json.dumps([settings, call, degree, facts]), *dropped)
+    known = _known(json.dumps([settings, call, degree, facts, witness.get("columns")]), *dropped)
 
     # Where two witnesses agree on every row that both hold, a row has the same cone in both.
     tables = [t for t in (witness["input"], evidence["operator"], evidence["direction"]) if t]

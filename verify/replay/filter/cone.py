@@ -8,17 +8,18 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from verify.replay.filter.exact import PRECISE, UPWARD, Coefficients, as_decimal
 from verify.replay.formats import FORMATS
 from verify.replay.intervals import TINY_SLACK
 from verify.replay.log import Json
-from verify.replay.shapes import CONE_PRODUCTS
+from verify.replay.shapes import CONE_PRODUCTS, input_columns
 
 _MOST_PRODUCTS = 8 * CONE_PRODUCTS
 
 Vector = list[Decimal]
+T = TypeVar("T")
 
 
 def cone_levels(evidence: Json, rows: list[int], depth: int) -> list[list[int]]:
@@ -51,7 +52,8 @@ class Cone:
     ) -> None:
         evidence, self._context = witness["evidence"], context
         self.parts = 1 if evidence["direction"] is None else 2
-        self.channels = int(settings["columns"])
+        self.channels = len(input_columns(settings, witness))  # Of the input.
+        self._sample = witness.get("columns") if "input_columns" in settings else None
         flush, kinds = settings["flush"] == "true", (settings["storage"], settings["accumulate"])
         underflow = max(FORMATS[kind].underflow(flush) for kind in kinds)
         with decimal.localcontext(UPWARD):  # More than one operation can lose to underflow.
@@ -90,12 +92,16 @@ class Cone:
         slope = [(source + 1, weight, size, lost) for source, weight, size, lost in value]
         return [_Node(len(a) + len(e) + 3, value), _Node(len(a) + 2 * len(e) + 3, slope + along)]
 
+    def witnessed(self, row: list[T]) -> list[T]:
+        """Of the channels that were recomputed."""
+        return [row[column] for column in self._sample] if self._sample else row
+
     def require_affordable(
         self, polynomial: Coefficients, offset: int, slowness: float = 1
     ) -> None:
-        work = [0]
+        work, channels = [0], self.channels if polynomial.is_scalar else polynomial.height
         for node in self.nodes:
-            work.append(work[-1] + (len(node.links) + polynomial.width) * self.channels)
+            work.append(work[-1] + (len(node.links) + polynomial.width) * channels)
         steps = self.ends[offset + 1 : offset + polynomial.degree + 2]
         if sum(work[end] for end in steps) * slowness > _MOST_PRODUCTS:
             raise ValueError("the witness asks for more work than any that verify writes")
@@ -107,7 +113,7 @@ class Cone:
         error is at most 2 n u M. It is zero if nothing was rounded.
         """
         state: list[Vector] = []
-        zeros = [Decimal(0)] * self.channels
+        zeros = [Decimal(0)] * polynomial.channels_from(self.channels)
         with decimal.localcontext(PRECISE) as context:
             for k in range(polynomial.degree, -1, -1):
                 term, out = times_coefficient(polynomial, k, Decimal), []
@@ -129,6 +135,6 @@ def times_coefficient(
 ) -> Callable[[Vector], Vector]:
     """x -> x C_k^T, in the current context."""
     matrix = [[number(n) / polynomial.denominators[k] for n in r] for r in polynomial.numerators[k]]
-    if polynomial.width == 1:
+    if polynomial.is_scalar:
         return lambda x: [matrix[0][0] * y for y in x]
     return lambda x: [sum(map(mul, row, x), Decimal(0)) for row in matrix]

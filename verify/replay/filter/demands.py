@@ -23,7 +23,8 @@ def demand_coefficients(certificate: Json, evidence: Json, log: Log) -> None:
     """Check that a witness may leave out its coefficients. It must then hold no cones."""
     stages = max(sum(name.startswith("stage ") for name in certificate["inputs"]), 1)
     degree, settings = certificate["plan"]["full_degree"], certificate["settings"]
-    width = 1 if "function" in settings else int(settings["columns"])
+    widths = (int(settings.get(key, 1)) for key in ("columns", "input_columns"))
+    width = 1 if "function" in settings else max(widths)
     has_cones = evidence["operator"] or any(evidence["rows"])
     log.require(
         not (has_cones or has_few_coefficients(degree, stages, width)),
@@ -42,9 +43,13 @@ def demand_cones(
     evidence, (whole, *stages) = witness["evidence"], polynomials
     matrices = [m for m in (evidence["operator"], evidence["direction"]) if m is not None]
     links = {int(row): {j for m in matrices for j in m[row][0]} for row in evidence["operator"]}
-    thetas, degrees = len(settings["theta"].split()), [p.degree for p in stages or [whole]]
+    thetas, shape = (
+        len(settings["theta"].split()),
+        (int(settings["rows"]), int(settings["columns"])),
+    )
+    shapes = [(own.degree, own.height, own.width) for own in stages or [whole]]
     slowness = series_slowness(whole.degree * step_digits(settings, region)) if region else 1
-    cost = ConeCost(thetas, len(matrices), int(settings["columns"]), whole.width, degrees, slowness)
+    cost = ConeCost.of(thetas, len(matrices), shape, shapes, slowness)
     held, fault = set[int](), "the witness leaves out a cone that the caps allow"
     for rows, wanted in zip(evidence["rows"], witness["wanted"] or [[]] * thetas, strict=True):
         log.require(rows == sorted(wanted[: len(rows)]), "the cones are not the most wanted ones")

@@ -29,7 +29,7 @@ def signed(value: Decimal) -> Fraction:
 
 
 class Coefficients(NamedTuple):
-    """C_k is numerators[k] over denominators[k]. Of width 1, it is that multiple of I."""
+    """C_k is numerators[k] over denominators[k]. If 1 by 1, it is that multiple of I."""
 
     width: int
     denominators: list[int]
@@ -39,11 +39,25 @@ class Coefficients(NamedTuple):
     def degree(self) -> int:
         return len(self.denominators) - 1
 
+    @property
+    def height(self) -> int:
+        return len(self.numerators[0])
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.height == self.width == 1
+
+    def channels_from(self, given: int) -> int:
+        if not self.is_scalar and self.width != given:
+            raise ValueError("the coefficients do not fit the input")
+        return given if self.is_scalar else self.height
+
 
 def read_coefficients(lines: Json) -> tuple[Coefficients, str]:
-    """Read and hash hexadecimal lines: the width, then each denominator with its numerators."""
-    (width,), *rows = ([int(word, 16) for word in line.split()] for line in lines)
-    if not rows or any(len(row) != 1 + width**2 or row[0] < 1 for row in rows):
+    """Read and hash hexadecimal lines: the shape, then each denominator with its numerators."""
+    shape, *rows = ([int(word, 16) for word in line.split()] for line in lines)
+    height, width = shape * 2 if len(shape) == 1 else shape
+    if min(*shape, len(rows)) < 1 or any(len(r) != 1 + height * width or r[0] < 1 for r in rows):
         raise ValueError("the coefficients have the wrong shape")
     matrices = [[row[at : at + width] for at in range(1, len(row), width)] for row in rows]
     digest = hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()

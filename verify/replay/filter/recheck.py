@@ -123,16 +123,23 @@ def _polynomials(certificate: Json, evidence: Json, log: Log) -> list[Coefficien
         polynomial, digest = read_coefficients(lines)
         holds = "function" in certificate["settings"] or digest == inputs[name]
         log.require(holds, f"inputs.{name} is not the hash of the witness's")
-        if polynomial.width not in (1, int(certificate["settings"]["columns"])):
-            raise ValueError("the coefficients do not fit the input")
         found.append(polynomial)
+    columns = certificate["settings"]["columns"]
+    given = int(certificate["settings"].get("input_columns", columns))
+    if found[0].channels_from(given) != int(columns):
+        raise ValueError("the coefficients do not fit the outputs")
     return found
+
+
+def _holds_the_input(settings: Json, witness: Json) -> bool:
+    has_all_columns = "input_columns" in settings or "columns" not in witness
+    return has_all_columns and len(witness["input"]) == int(settings["rows"])
 
 
 def _hashes(certificate: Json, witness: Json, log: Log) -> None:
     """Check the hash of each input that the witness holds whole."""
     evidence, height, found = witness["evidence"], int(certificate["settings"]["rows"]), {}
-    if len(witness["input"]) == height:
+    if _holds_the_input(certificate["settings"], witness):
         x = [number for row in range(height) for number in witness["input"][str(row)]]
         found["input"] = floats_hash(x)
     for name in ("operator", "direction"):
@@ -156,7 +163,7 @@ def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
     """Check `input_is_stored` and `gain`, if the witness holds all of the input they need."""
     settings, evidence = certificate["settings"], witness["evidence"]
     height, storage, e = int(settings["rows"]), FORMATS[settings["storage"]], evidence["direction"]
-    if len(witness["input"]) == height:
+    if _holds_the_input(settings, witness):
         x = itertools.chain(*witness["input"].values())
         stored = storage == FORMATS["float64"] or not any(storage.miss(Fraction(y)) for y in x)
         log.require(stored == evidence["input_is_stored"], "the input's type is not as witnessed")

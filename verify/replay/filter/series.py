@@ -51,10 +51,11 @@ def recompute_series(
         rest = Interval(*(x * (t + u) for x, t, u in zip(size, tail, under, strict=True)))
         for place, row in enumerate(rows):
             node = place * len(outputs) + part
-            output.truth[row] = [Interval(y.low - beyond, y.high + beyond) for y in truths[node]]
-            output.allowance[row] = [limit] * cone.channels
+            truth = cone.witnessed(truths[node])
+            output.truth[row] = [Interval(y.low - beyond, y.high + beyond) for y in truth]
+            output.allowance[row] = [limit] * len(truth)
             if magnitudes and size.low:
-                sizes = (bound(growth) * bound(m) for m in magnitudes[node])
+                sizes = (bound(growth) * bound(m) for m in cone.witnessed(magnitudes[node]))
                 own = (Interval(m + rest.low, m + rest.high) for m in sizes)
                 own = (interval.padded(_OWN_ROUNDINGS, TINY_SLACK) for interval in own)
                 output.allowance[row] = [Interval(*map(min, interval, limit)) for interval in own]
@@ -62,14 +63,14 @@ def recompute_series(
 
 def _clenshaw(
     cone: Cone,
-    degree: int,
+    polynomial: Coefficients,
     links: Links,
     back: Decimal,
     term: Callable[[int], Callable[[Vector], Vector]],
 ) -> list[Vector]:
     state: list[Vector] = []
-    older, zeros = state, [Decimal(0)] * cone.channels
-    for k in range(degree, -1, -1):
+    older, zeros = state, [Decimal(0)] * polynomial.channels_from(cone.channels)
+    for k in range(polynomial.degree, -1, -1):
         fresh, out = term(k), []
         for index in range(cone.ends[k + 1]):
             total = zeros
@@ -113,7 +114,7 @@ def series_truth(
             links = [[*own, (index, shift)] for index, own in enumerate(links)]
         back = as_decimal(-region.delta)
         centres = _clenshaw(
-            cone, degree, links, back, lambda k: times_coefficient(polynomial, k, Decimal)
+            cone, polynomial, links, back, lambda k: times_coefficient(polynomial, k, Decimal)
         )
 
     each = zip(polynomial.numerators, polynomial.denominators, strict=True)
@@ -146,4 +147,4 @@ def series_magnitudes(
             times = times_coefficient(polynomial, k, lambda n: abs(n) + lifted * bottom)
             return lambda x: times(list(map(abs, x)))
 
-        return _clenshaw(cone, polynomial.degree, links, Decimal(1), term)
+        return _clenshaw(cone, polynomial, links, Decimal(1), term)

@@ -20,7 +20,7 @@ def recheck_function(
     settings: Json, evidence: Json, polynomial: Coefficients, region: SeriesRegion, log: Log
 ) -> None:
     degree, (ratio,) = polynomial.degree, read_sizes([evidence["ratio"]])
-    if polynomial.width != 1 or not ratio > 0 or bound(ratio) * bound(region.radius) >= 1:
+    if not polynomial.is_scalar or not ratio > 0 or bound(ratio) * bound(region.radius) >= 1:
         raise ValueError("the function's series is impossible")
     is_exp = settings["function"] == "exp"
     parameter = rational(settings["t" if is_exp else "alpha"])

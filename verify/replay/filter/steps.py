@@ -50,11 +50,13 @@ def recheck_steps(
 
     is_narrow = bool(steps["neighbours"])
     scales = [Fraction(1, 2) / half**k if region and k else 1 for k in range(len(states))]
-    for column, ball in enumerate(witnessed_balls(shown, row)[: len(states[0])]):
+    balls, is_scalar = witnessed_balls(shown, row), polynomial.is_scalar
+    columns = range(len(states[0])) if is_scalar else witness.get("columns") or range(len(balls))
+    for column, ball in zip(columns, balls, strict=False):
         terms = [
-            (Fraction(top, bottom) * scale, state[column if polynomial.width == 1 else at])
+            (Fraction(top, bottom) * scale, state[column if is_scalar else at])
             for state, scale, bottom, matrix in zip(states, scales, *polynomial[1:], strict=False)
-            for at, top in enumerate(matrix[0 if polynomial.width == 1 else column])
+            for at, top in enumerate(matrix[0 if is_scalar else column])
         ]
         low, high = _combination(terms)
         holds &= ball.meets(Interval(low - beyond, high + beyond))

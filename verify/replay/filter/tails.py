@@ -21,7 +21,7 @@ from verify.replay.log import Json, Log
 
 _NEAR = Fraction(1, 10**30)  # The planner's own sums have 40 digits.
 _PARTS = ("truncation", "encoding", "rounding", "underflow")
-_MOST_FACTORISED = 4_000_000  # Of the coefficients' count times the cube of their width.
+_MOST_FACTORISED = 4_000_000  # Of the products in factorising all the coefficients.
 
 
 def recheck_plan(plan: Json, evidence: Json, parts: int, log: Log) -> list[Decimal]:
@@ -123,7 +123,9 @@ def _follows_its_law(claim: Json, kappa: Json, powers: list[Decimal]) -> bool:
 
 
 def recheck_norms(polynomial: Coefficients, norms: Json, log: Log) -> None:
-    if (polynomial.degree + 1) * polynomial.width**3 > _MOST_FACTORISED:
+    if (polynomial.degree + 1) * polynomial.height**2 * max(
+        polynomial.height, polynomial.width
+    ) > _MOST_FACTORISED:
         log.leave("the bounds on the norms of so many wide coefficients")
         return
     each = zip(polynomial.numerators, polynomial.denominators, read_sizes(norms), strict=True)

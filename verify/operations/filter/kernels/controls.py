@@ -50,12 +50,16 @@ class Control:
         x = library.dense("X", problem.input.T if self.by_columns else problem.input, memory)
         c = problem.polynomial.words.high[degree::-1]
         c = library.dense("C", c.copy() if self.by_columns else c.swapaxes(1, 2).copy(), memory)
-        each, is_scalar, shared = list(c), c.shape[1] == 1, self.packed and len(operators) > 1
+        each, is_scalar, shared = (
+            list(c),
+            problem.polynomial.is_scalar,
+            self.packed and len(operators) > 1,
+        )
 
         def product(factor: Any) -> Any:
             if is_scalar or not self.by_columns:
                 return factor * x if is_scalar else x @ factor
-            stacked = factor.reshape(-1, problem.channels) @ x  # One product, even when packed.
+            stacked = factor.reshape(-1, len(x)) @ x  # One product, even when packed.
             return stacked.reshape(*factor.shape[:-1], -1)
 
         def plus_product(total: Any, b: Any, y: Any, in_place: bool) -> Any:

@@ -62,7 +62,7 @@ def design(problem: Filter, stacked: System) -> Design:
     longest, words = int(np.diff(stacked.indptr).max()), problem.polynomial.words
     is_long, degree = longest > LONG_ROW, problem.polynomial.degree
     segment = max(LONG_ROW, int(segment_lengths(np.array(longest))))
-    terms = min(longest, segment) + words.high.shape[1]
+    terms = min(longest, segment) + problem.polynomial.width
     sums_per_term, sums_per_row = (2, 1 + terms) if is_long else (1, 1)
     entries, sizes = _envelope(stacked.entries), _envelope(words)
     if not (np.isfinite(entries).all() and np.isfinite(sizes).all()):
@@ -100,7 +100,7 @@ def program(problem: Filter, stacked: System, plan: Design, radii: bool) -> Prog
         entries=stacked.entries,
         words=np.stack([high, radius, low] if radii else [high, low], axis=1)[steps],
         numbers=np.stack([g, np.append(g[0], g[:-1])], axis=1)[steps],
-        shape=(problem.rows, problem.channels),
+        shape=problem.shape,
         fine=plan.fine,
     )
 
@@ -114,7 +114,7 @@ class FastStages:
         self._design = design(job.problem, self._stacked)
         first = program(job.problem, self._stacked, self._design, radii=False)
         if self._tiling:  # This stage has its own degree and pattern, so it needs its own tiles.
-            tile_costs = TileCosts(first.pattern, first.degree, job.problem.channels, 1)
+            tile_costs = TileCosts(first.pattern, first.degree, job.problem, 1)
             self._tiling = tile_costs.best().tiling
         self._uniform = on_gpu(first, self._tiling, memory)
         self._expected = float(np.abs(job.problem.input).max()) * _HEADROOM

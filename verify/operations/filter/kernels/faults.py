@@ -9,6 +9,7 @@ import numpy as np
 from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import BFLOAT16, FLOAT32, TF32, Format
+from verify.operations.filter.polynomial import times_coefficient, zeros_like_product
 from verify.operations.filter.problem import Filter
 
 Outputs = tuple[Floats, ...]
@@ -28,12 +29,12 @@ def horner(
 ) -> Outputs:
     """The correct computation. `hold` rounds a state before it is multiplied."""
     b = a if e is None else a + theta * e
-    y, slope = np.zeros(x.shape), np.zeros(x.shape)
+    y, slope = (zeros_like_product(x, c.sum(axis=0)) for _ in range(2))
     for term in c[::-1]:
         y = hold(y)
         if e is not None:
             slope = b @ hold(slope) + e @ y
-        y = b @ y + x @ term.T
+        y = b @ y + times_coefficient(x, term)
     return (y,) if e is None else (y, slope)
 
 
@@ -58,7 +59,7 @@ def _wrong_row(rule: Rule, a: Any, x: Floats, c: Floats, e: Any, theta: float) -
     y, *rest = rule(a, x, c, e, theta)
     filled = np.flatnonzero(np.diff(a.indptr))
     row = filled[len(filled) * 5 // 8] if len(filled) else 0
-    y[row] = c[0] @ x[row]
+    y[row] = times_coefficient(x[row], c[0])
     return y, *rest
 
 
@@ -76,6 +77,10 @@ def _lost_entry(rule: Rule, a: Any, x: Floats, c: Floats, e: Any, theta: float) 
     return rule(short, x, c, e, theta)
 
 
+def _by_columns(c: Floats) -> Floats:
+    return c.swapaxes(1, 2).reshape(c.shape)
+
+
 def _commuting(a: Any, x: Floats, c: Floats, e: Any, theta: float) -> Outputs:
     """d(B^k) taken as k B^(k-1) E."""
     lowered = c[1:] * np.arange(1, len(c))[:, None, None]
@@ -89,7 +94,8 @@ def planted(name: str, compute: _Computation, diagnosable: bool = True) -> Fault
     def function(A: Any, X: Any, C: Any, E: Any = None, theta: float = 0.0) -> Outputs:
         a, e = (None if matrix is None else matrix.astype(np.float64) for matrix in (A, E))
         with np.errstate(all="ignore"):
-            return compute(a, X.astype(np.float64), C.astype(np.float64), e, theta)
+            c = (C if C.ndim == 3 else C[:, None, None]).astype(np.float64)
+            return compute(a, X.astype(np.float64), c, e, theta)
 
     return Fault(name, function, name if diagnosable else "")
 
@@ -116,7 +122,7 @@ def faults(problem: Filter, rule: Rule = horner, more: Sequence[Fault] = ()) -> 
         planted("an unwritten last row", partial(_unwritten_row, rule), diagnosable=False),
         planted("a lost entry in the longest row", partial(_lost_entry, rule)),
         planted("ignored strides", lambda a, x, *rest: rule(a, x.T.reshape(x.shape), *rest)),
-        planted("transposed coefficients", with_coefficients(rule, lambda c: c.swapaxes(1, 2))),
+        planted("transposed coefficients", with_coefficients(rule, _by_columns)),
         planted("a transposed operator", transposed),
         planted("coefficients in reverse order", with_coefficients(rule, lambda c: c[::-1])),
     ]

@@ -52,7 +52,7 @@ class Nearest:
 
     def prepare(self, job: Job, memory: Memory) -> Apply:
         problem, xp = job.problem, memory.backend.xp
-        shape, on_gpu = (problem.parts, *problem.input.shape), isinstance(memory.backend, Gpu)
+        shape, on_gpu = (problem.parts, *problem.shape), isinstance(memory.backend, Gpu)
         calls = [(t, FastStages(job, t, memory) if on_gpu else None) for t in problem.thetas]
 
         def apply(x: DeviceArray) -> list[DeviceArray]:

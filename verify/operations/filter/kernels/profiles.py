@@ -62,7 +62,7 @@ class Profile:
             entries=(problem.pencil.a, problem.pencil.e, np.empty(0)),
             words=np.stack(words[: 2 if value else 1], axis=1)[: job.degree + 1],
             numbers=numbers,
-            shape=(problem.rows, problem.channels),
+            shape=problem.shape,
             fine=1 if self.wide else None,
             apart=self.wide,
             recurrent=job.numbers is not None,
@@ -125,7 +125,7 @@ class Profile:
 
 def _library_product(words: Floats, memory: Memory) -> Term:
     xp, factors = memory.backend.xp, list(memory.input("C^T", transposed(words[:, 0])))
-    product = xp.multiply if words.shape[-1] == 1 else xp.matmul
+    product = xp.multiply if words[0, 0].size == 1 else xp.matmul
 
     def term(x: DeviceArray, k: int) -> DeviceArray:
         with np.errstate(all="ignore"):

@@ -73,9 +73,9 @@ def _rows(
                     on_dy = _accumulate(on_slope, slope, one, zero, _round_once(on_slope, on_dy))
                 value, slope = on_y, on_dy
             for j in range(width):
-                high = coefficient_factor(c, 0, channel, j, width)
+                high = coefficient_factor(c, 0, channel, j, width, channels)
                 low = (
-                    coefficient_factor(c, 1, channel, j, width)
+                    coefficient_factor(c, 1, channel, j, width, channels)
                     if on_value and len(c) == 2
                     else zero
                 )
@@ -118,7 +118,7 @@ def horner_step(
     step also adds `back` times what `out` holds, and multiplies by `scale`.
     """
     given = (start, stop, indptr, indices, a, e, theta_high, theta_low, x, c, state, out)
-    has_derivative, channels, width = len(out) == 2, x.shape[1], c.shape[1]
+    has_derivative, channels, width = len(out) == 2, out.shape[2], c.shape[1]
     is_plain = channels == WIDTH and not (has_derivative or on_value)
     # With constants in their place, the compiler drops every test from the innermost loops.
     if is_plain and width == WIDTH and scale == 1 and not back:

@@ -23,20 +23,20 @@ class Norms(NamedTuple):
 
 
 def spectral_norms(matrices: Floats) -> Objects:
-    """Bound the 2-norm of each of a stack of finite matrices, of width r <= 64.
+    """Bound the 2-norm of each of a stack of finite matrices, r by s with r <= s and r s <= 2^20.
 
-    Scale M to a largest entry in [1/2, 1). Then |M|_2^2 = |M M^T|_2 >= 1/4, and the computed
-    product, in any order, is within r^2 gamma(r) < 2^-34 of M M^T in norm. So the slack covers
-    that, underflow, and the roundings of the last loop. After the last squaring |M|_2 <= r,
-    whose excess the roots shrink to 3e-7.
+    Others are transposed. Scale M to a largest entry in [1/2, 1). Then |M|_2^2 = |M M^T|_2 >= 1/4,
+    and the computed product, in any order, is within gamma(s) |M|_F^2 <= r gamma(s) |M|_2^2 of
+    M M^T in norm, where r gamma(s) < 2^-32. So the slack covers that, underflow, and the roundings
+    of the last loop. After the last squaring |M|_2 <= r, whose excess the roots shrink to 5e-7.
     """
-    width = matrices.shape[-1]
-    exponents, current = [], matrices
+    current = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.swapaxes(1, 2)
+    exponents, (_, height, width) = [], current.shape
     for _ in range(1 + (_SQUARINGS if width > 1 else 0)):
         exponents.append(np.frexp(np.abs(current).max(axis=(1, 2)))[1])
         unit = np.ldexp(current, -exponents[-1][:, None, None])
         current = unit @ unit.swapaxes(1, 2)
-    bounds = width * np.abs(unit).max(axis=(1, 2))
+    bounds = height * np.abs(unit).max(axis=(1, 2))
     for exponent in reversed(exponents[1:]):
         bounds = np.sqrt(np.ldexp(bounds, exponent) * _SLACK)
     scaled = zip(bounds.tolist(), exponents[0].tolist(), strict=True)

@@ -64,7 +64,7 @@ def execution_errors(
     x = problem.input_norm.high
     longest = problem.kept("most roundings", lambda: int(problem.roundings().max()))
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
-    each_element = root(Decimal(problem.values.size)) * each_part
+    each_element = root(Decimal(problem.rows * max(problem.widths))) * each_part
     stored = each_element * Decimal(problem.arithmetic.underflow(problem.storage))
     in_x, in_operator = problem.input_loss, problem.kept("loss", lambda: _operator_loss(problem))
     size, encoding, rounding = pair(ONE), pair(), pair()

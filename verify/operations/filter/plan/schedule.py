@@ -44,13 +44,15 @@ class _Shape(NamedTuple):
 class TileCosts:
     """What tiles of each capacity would cost, each at its best depth."""
 
-    def __init__(self, pattern: Pattern, degree: int, channels: int, planes: int) -> None:
+    def __init__(self, pattern: Pattern, degree: int, problem: Filter, planes: int) -> None:
+        channels, self._is_square = problem.channels, problem.widths[0] == problem.channels
         self._pattern, self._degree, lengths = pattern, degree, np.diff(pattern.indptr)
         self._longest, self._length = int(lengths.max()), float(lengths.mean())
         self._x, self._state, self._entry = 8 * channels, 8 * channels * planes, 8 * planes
         entries = (self._entry + 4) * self._length + 4
         self._plain = (degree + 1) * (self._x + self._state) + degree * (self._state + entries)
-        self._capacities = [c for c in _CAPACITIES if c * groups_of(channels) <= _MOST_PLACES][-3:]
+        places = _MOST_PLACES if problem.is_narrow else 0
+        self._capacities = [c for c in _CAPACITIES if c * groups_of(channels) <= places][-3:]
         can_tile = degree > 0 and self._longest <= LONG_ROW
         self._shapes = [s for c in self._capacities if can_tile and (s := self._best_depth(c))]
 
@@ -90,7 +92,10 @@ class TileCosts:
             shared = f"rows of more than {LONG_ROW} are shared among threads"
             return Schedule(None, f"a row has {self._longest:,} entries; {shared}")
         why = "cones swell too fast for tiles" if self._degree else "there is only one step"
-        return Schedule(None, why if self._capacities else "a row is too wide for tiles")
+        wide = (
+            "a row is too wide for tiles" if self._is_square else "tiles need square coefficients"
+        )
+        return Schedule(None, why if self._capacities else wide)
 
     def alternatives(self, chosen: Schedule) -> list[Schedule]:
         """The other schedules that a benchmark should time."""
@@ -101,4 +106,4 @@ class TileCosts:
 
 
 def tile_costs_of(problem: Filter, degree: int) -> TileCosts:
-    return TileCosts(Pattern(*problem.pencil[:2]), degree, problem.channels, problem.parts)
+    return TileCosts(Pattern(*problem.pencil[:2]), degree, problem, problem.parts)

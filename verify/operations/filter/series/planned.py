@@ -150,7 +150,7 @@ class PlannedSeries(RecurrencePlan):
                 if exact != 0 and not TINY < abs(term) < LARGEST:
                     return None, {}
                 found.append(float(term))
-        c: Floats = np.multiply.outer(found, np.eye(problem.channels)) + 0.0
+        c = handover.scalars_as_handed(problem, np.array(found))
         return c, {"interval": interval} if basis.focus else {}
 
     def calls(self) -> list[dict[str, Argument]]:

@@ -43,7 +43,7 @@ class _Planes(NamedTuple):
 def allowance(problem: Filter, decision: Decision, system: System, x: Floats) -> Allowance:
     """On the device that holds the input x."""
     scale, in_x = decision.scale, problem.input_loss
-    given = np.abs(x), np.empty((0, problem.channels)) if in_x is None else beside(in_x, x)
+    given = np.abs(x), np.empty((0, x.shape[1])) if in_x is None else beside(in_x, x)
     with np.errstate(over="ignore", invalid="ignore"), upward():
         magnitude, error, tail, overflow = _evaluate(
             problem, decision.degree, system, problem.polynomial, decision.scales[0], *given
@@ -100,18 +100,17 @@ def _evaluate(
         costs[count] = list(map(float_above, problem.step_cost(count, polynomial)))
     floor, factors = 8 * underflow_floor(int(scales[0])), shrinks(scales)
     fixed = (system.indices, system.envelope, system.loss, counts, costs, x, x_error, floor)
-    state, out = (np.empty_like(x, shape=(3, len(counts), problem.channels)) for _ in range(2))
+    channels, sides = polynomial.channels_from(x.shape[1]), (polynomial.height, polynomial.width)
+    state, out = (np.empty_like(x, shape=(3, len(counts), channels)) for _ in range(2))
     overflow, flag, tables = False, np.zeros_like(x, shape=1), beside(coefficients, x)
     for k in track(range(polynomial.degree, -1, -1), "Deriving the allowance"):
         charge = float_above((charges.horner[k] + charges.powers[k]) * two_to(scales[k]))
         numbers = (charge, factors[k], _overflow_factor(problem, int(scales[k])))
         varying = (tables[k], *numbers, state, out, k == polynomial.degree, k > degree)
         if isinstance(x, np.ndarray):
-            overflow |= any(over_rows(_step, system.indptr, 2 * problem.channels, *fixed, *varying))
+            overflow |= any(over_rows(_step, system.indptr, 2 * channels, *fixed, *varying))
         else:
-            launch(
-                "allowance", out, len(x), polynomial.width, system.indptr, *fixed, *varying, flag
-            )
+            launch("allowance", out, len(x), *sides, system.indptr, *fixed, *varying, flag)
         state, out = out, state
     del out
 
@@ -197,7 +196,7 @@ def _step(
     Everything here is a sum of non-negative products. No term meets more than 4 terms + 9
     roundings, which `growth` makes good, and `least` covers the products that underflow.
     """
-    channels, width, zero = x.shape[1], c.shape[1], splat(0.0)
+    channels, width, zero = out.shape[2], c.shape[1], splat(0.0)
     plane, sentinel = out.shape[1] * channels, zero
     for row in range(start, stop):
         begin = item(indptr, row)
@@ -217,8 +216,8 @@ def _step(
                     carried = fma(splat(item(loss, entry)), size + off, carried)
                 tail = fma(weight, load(state, 2 * plane + source, count), tail)
             for j in range(width if row < len(x) else 0):
-                size = coefficient_factor(c, 0, channel, j, width)
-                lost = coefficient_factor(c, 1, channel, j, width)
+                size = coefficient_factor(c, 0, channel, j, width, channels)
+                lost = coefficient_factor(c, 1, channel, j, width, channels)
                 held = input_factor(x, row, channel, j, width)
                 fresh, carried = fma(held, size, fresh), fma(held, lost, carried)
                 if len(x_error):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -29,6 +30,8 @@ _INTEGER_COST = 1 / 8
 _SLOW_BITS = 2048  # This many extra bits of precision double the cost.
 _BALL_COST = 40  # Of turning a refined element into words.
 
+Sample = tuple[Indices, Indices]  # Rows and columns.
+
 WANTED_BITS, _DIGITS = 200, 10
 
 # Enough to carry the largest binary64 down to below the least, with a margin for the roundings.
@@ -45,11 +48,12 @@ def _cone(
 ) -> list[Indices]:
     """The levels up to `depth` that the budget affords, and at least `least` of them."""
     pencil, per_entry = problem.pencil, 2 * problem.parts - 1
-    per_row = _QUOTIENT_COST + _INTEGER_COST * problem.polynomial.width
+    channels = max(problem.widths[0], problem.channels)
+    per_row = _QUOTIENT_COST + _INTEGER_COST * min(problem.polynomial.numerators.shape[1:])
     levels: list[Indices] = []
     step = work = entries = 0.0  # At level d, `work` is that of evaluating to degree d.
     for level in search(pencil, rows):
-        step += problem.channels * (per_row * len(level) + per_entry * entries)
+        step += channels * (per_row * len(level) + per_entry * entries)
         work += step
         if work > budget and len(levels) >= least:
             break
@@ -72,16 +76,38 @@ def audit(
     cut: Callable[[int], Terms],
     sizes: Objects,
     theta: Theta,
-    rows: Indices,
+    sample: Sample,
     backend: Backend,
     budget: float,
     rule: Rule = HORNER,
 ) -> list[AuditedRows]:
-    """In Arb if the rows' cones are affordable, or else in digits, or else on cones that are cut.
-
-    `cut` gives the terms for a depth. Bits are counted against `sizes`, which bound each part's
-    elements on these rows.
+    """`cut` gives the terms for a depth. Bits are counted against `sizes`, which bound each part's
+    elements on the sampled rows.
     """
+    (rows, columns), problem = sample, whole_terms.problem
+    given = theta, rows, backend, budget, rule
+    if not problem.polynomial.is_scalar or len(columns) == problem.channels:
+        parts = _audit(whole_terms, cut, sizes, *given)
+        return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
+
+    def narrowed(terms: Terms) -> Terms:
+        """Scalars keep the channels apart."""
+        return terms._replace(problem=replace(terms.problem, values=problem.input.take(columns, 1)))
+
+    return _audit(narrowed(whole_terms), lambda m: narrowed(cut(m)), sizes[..., columns], *given)
+
+
+def _audit(
+    whole_terms: Terms,
+    cut: Callable[[int], Terms],
+    sizes: Objects,
+    theta: Theta,
+    rows: Indices,
+    backend: Backend,
+    budget: float,
+    rule: Rule,
+) -> list[AuditedRows]:
+    """In Arb if the rows' cones are affordable, or else in digits, or else on cut cones."""
     problem = whole_terms.problem
     degree = problem.polynomial.degree
     share = budget / 3 / _slowness(rule, degree)

@@ -13,6 +13,7 @@ from verify.graph.rounding import RMS
 from verify.numerics.arrays import Floats, Indices, Sparse, beside
 from verify.numerics.jit import compiled, over_rows
 from verify.numerics.lanes import WIDTH, item, load, splat, store
+from verify.operations.filter.polynomial import zeros_like_product
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.truth.launches import launch
 
@@ -35,11 +36,11 @@ def deviations(
     arithmetic, sizes = problem.arithmetic, (x, coefficients)
     powers = [math.frexp(float(np.abs(own).max()))[1] for own in sizes]  # So squares stay in range.
     x, coefficients = (np.ldexp(own, -power) for own, power in zip(sizes, powers, strict=True))
-    y = older = variance = np.zeros_like(x)
+    y = older = variance = zeros_like_product(x, coefficients[0])
     lost = np.ldexp(max(map(arithmetic.underflow, arithmetic.formats)), -sum(powers)) ** 2 / 12
     units = (RMS * arithmetic.storage.unit) ** 2, (RMS * arithmetic.accumulate.unit) ** 2, lost
     for k in reversed(range(len(coefficients))):
-        if len(c := coefficients[k]) == 1:
+        if (c := coefficients[k]).size == 1:
             total, squares = _of_a_multiple(x, c[0, 0], older, np.float64(delta))
         else:
             total, c = -delta * older, beside(c.T, x)
@@ -49,7 +50,7 @@ def deviations(
         if isinstance(x, np.ndarray):
             over_rows(_step, matrix.indptr, 4 * problem.channels, *given, rule, units)
         else:
-            launch("deviations", x, matrix.indptr, *given, *map(float, (*rule, *units)))
+            launch("deviations", y, matrix.indptr, *given, *map(float, (*rule, *units)))
         older, y, variance = y, total, squares
     found: Floats = np.ldexp(np.sqrt(np.fmin(variance, np.inf)), sum(powers))
     return found

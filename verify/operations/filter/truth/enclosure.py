@@ -46,7 +46,7 @@ def program(problem: Filter, system: System, scales: Indices) -> Program:
         entries=system.entries,
         words=np.stack(problem.polynomial.scaled_words(scales), axis=1),
         numbers=np.array([(shrink, 0.0) for shrink in shrinks(scales)]),
-        shape=(problem.rows, problem.channels),
+        shape=problem.shape,
     )
 
 
@@ -145,9 +145,9 @@ def _rows(
                 total, terms = part, terms + length
             for j in range(width if row < len(x) else 0):
                 coefficient = (
-                    coefficient_factor(c, 0, channel, j, width),
-                    coefficient_factor(c, 1, channel, j, width),
-                    coefficient_factor(c, 2, channel, j, width),
+                    coefficient_factor(c, 0, channel, j, width, channels),
+                    coefficient_factor(c, 1, channel, j, width, channels),
+                    coefficient_factor(c, 2, channel, j, width, channels),
                 )
                 total = add_product(total, input_factor(x, row, channel, j, width), coefficient)
             target = row * channels + channel
@@ -181,7 +181,7 @@ def _step(
 ) -> None:
     """Y <- B Y + X C^T on balls: the twin of kernels/filter/enclose.cu."""
     given = (start, stop, indptr, indices, b_high, b_low, b_rest, x, c, state, out, shrink, back)
-    channels, width, inexact = x.shape[1], c.shape[1], len(b_low) > 0
+    channels, width, inexact = out.shape[2], c.shape[1], len(b_low) > 0
     # With constants in their place, the compiler drops every test from the innermost loops.
     if channels == width == WIDTH and not (inexact or recurrent):
         _rows(*given, floor, first, False, False, WIDTH, WIDTH)

@@ -11,6 +11,7 @@ from mpmath import libmp
 
 from verify.numerics.arrays import Floats, Objects
 from verify.numerics.precise import arb_precision, span_of_ball, span_of_float
+from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.cone import Window
 from verify.operations.filter.truth.recurrence import Recurrence
@@ -122,7 +123,7 @@ def _horner(
         state: list[Objects] = []
         for k in track(range(degree, -1, -1), f"Auditing in {library.name}"):
             rows, c = window.row_ends[k + extra], polynomial.numerators[k]
-            exact = x[:rows] * c[0, 0] if polynomial.width == 1 else x[:rows] @ c.T
+            exact = times_coefficient(x[:rows], c)
             value = library.quotients(exact, polynomial.denominators[k] << shift)
             slope = np.tile(zero, value.shape)
             if state:

@@ -12,6 +12,7 @@ from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, Refer
 from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices, host
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
+from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import as_sizes, audit, cut_terms, refine
@@ -76,10 +77,10 @@ class FilterTruth(Truth):
         problem, decision = self._problem, self._decision
         cut = functools.partial(cut_terms, problem, decision.tails)
         sizes = as_sizes(host(self._magnitude[:, rows]), decision.scale)
-        given = cut(problem.polynomial.degree), cut, sizes, self._theta, rows, self._backend, budget
-        name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
-        parts = self._cache.value(name, list[AuditedRows], lambda: audit(*given))
-        return [p._replace(bounds=[[row[n] for n in columns] for row in p.bounds]) for p in parts]
+        whole, sample = cut(problem.polynomial.degree), (rows, columns)
+        given = whole, cut, sizes, self._theta, sample, self._backend, budget
+        name = f"audit at {self._theta.text} of {rows.tolist()} and {columns.tolist()} in {budget}"
+        return self._cache.value(name, list[AuditedRows], lambda: audit(*given))
 
     def trials(self) -> list[Deviations]:
         problem, degree = self._problem, self._decision.degree
@@ -98,11 +99,11 @@ def baseline(problem: Filter, theta: Theta, product: Product = threaded) -> list
     with np.errstate(all="ignore"):
         b = product(problem.operator if e is None else problem.operator + float(theta.value) * e)
         along = None if e is None else product(e)
-        y, slope = np.zeros_like(x), np.zeros_like(x)
+        y, slope = np.zeros(problem.shape), np.zeros(problem.shape)
         for c in track(polynomial.words.high[::-1], "Running the FP64 baseline"):
             if along:
                 slope = b(slope)
                 slope += along(y)
             y = b(y)
-            y += x * c[0, 0] if polynomial.width == 1 else x @ c.T
+            y += times_coefficient(x, c)
     return [y, slope][: problem.parts]

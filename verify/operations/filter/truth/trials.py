@@ -22,6 +22,7 @@ from verify.numerics.arrays import (
     generator_for,
     in_rows,
 )
+from verify.operations.filter.polynomial import zeros_like_product
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.deviations import deviations
 from verify.operations.filter.truth.emulation import Emulation, scattered
@@ -123,13 +124,13 @@ class _Run:
 
     def _plus_term(self, total: Floats, x: Floats, c: Floats) -> Floats:
         machine = self._machine
-        if len(c) == 1:
+        if c.size == 1:
             return machine.plus_multiple(total, x, c[0, 0])
         return machine.plus_product(total.T, csr_array(c), x.T, self._order).T
 
     def _backward(self, x: Floats, coefficients: Floats) -> Floats:
         """Horner's rule, or Clenshaw's."""
-        y = older = zeros = np.zeros_like(x)
+        y = older = zeros = zeros_like_product(x, coefficients[0])
         for k in reversed(range(len(coefficients))):
             if self._way.is_nested and k % 4 == 1:  # That is u / 2 for each step.
                 y = y * (1 + 2 * self._problem.storage.unit)
@@ -137,7 +138,8 @@ class _Run:
         return y
 
     def _forward(self, x: Floats, coefficients: Floats) -> Floats:
-        total = older = zeros = np.zeros_like(x)
+        total = zeros_like_product(x, coefficients[0])
+        older = zeros = np.zeros_like(x)
         for k, c in enumerate(coefficients):
             if k:
                 older, x = x, self._step(zeros, x, older, k == 1)

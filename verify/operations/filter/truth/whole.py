@@ -47,8 +47,8 @@ class Run(NamedTuple):
 def cost(problem: Filter, rows: int, count: int) -> float:
     """Of a run in so many digits, with the sums on so many rows."""
     terms = (3 * problem.parts - 2) * len(problem.pencil.a) + 2 * problem.parts * problem.rows
-    sums = problem.parts * rows * (_BALL_COST + problem.polynomial.width)
-    return problem.polynomial.degree * problem.channels * (_DIGIT_COST * count * terms + sums)
+    sums = problem.parts * rows * (_BALL_COST + problem.polynomial.height)
+    return problem.polynomial.degree * problem.widths[0] * (_DIGIT_COST * count * terms + sums)
 
 
 def back(rule: Recurrence, step: int) -> Fraction:
@@ -65,7 +65,7 @@ def run(
     a, *along = (digits.Matrix.of(own, backend) for own in given)
     height, parts = max(len(own.begins) for own in (a, *along)), problem.parts
     # Each part has two slots, which take turns. With a direction, E times each part follows.
-    states = digits.States(backend, 4 * parts - 2, height, problem.channels, count)
+    states = digits.States(backend, 4 * parts - 2, height, problem.widths[0], count)
     states.pool[0, : problem.rows] = digits.of_floats(backend.upload(problem.aligned_input), count)
     terms, kept = functools.cache(states.terms), backend.upload(rows := np.unique(rows))
     history = [states.pool[:parts].take(kept, axis=1)]
@@ -104,7 +104,7 @@ def sums(problem: Filter, rule: Recurrence, found: Run, rows: Indices) -> Object
         for k, state in enumerate(_in_arb(found.at(rows))):
             factor = _arb(rule.first) / _arb(rule.divisor) ** k if k else arb(1)
             c = polynomial.numerators[k] * np.array(factor / polynomial.denominators[k], object)
-            total = total + (state * c if polynomial.width == 1 else state @ c.T)
+            total = total + (state * c if polynomial.is_scalar else state @ c.T)
     spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(total)
     return spans
 
@@ -113,7 +113,7 @@ def retaken(problem: Filter, rows: Indices) -> tuple[Indices, range]:
     """The rows whose steps are taken again, which are the shortest with a sum, and those steps."""
     degree, lengths = problem.polynomial.degree, np.diff(problem.pencil.indptr)[rows]
     order = np.lexsort((lengths, lengths < 2))
-    terms = np.cumsum(lengths[order] + 3) * problem.channels * problem.parts * degree
+    terms = np.cumsum(lengths[order] + 3) * problem.widths[0] * problem.parts * degree
     count = max(int(np.searchsorted(terms, _RETAKEN)), 1)
     return rows[order[:count]], range(1, degree + 1, int(terms[0]) // _RETAKEN + 1)
 

@@ -36,7 +36,7 @@ def correctly_rounded(decision: Decision, backend: Backend, x: DeviceArray) -> l
     outputs = []
     for theta in decision.problem.thetas:
         balls = host(prepare_enclosure(decision, theta, Memory(backend))())
-        high, low, radius = balls.reshape(3, -1, *x.shape)
+        high, low, radius = balls.reshape(3, -1, *decision.problem.shape)
         y = nearest_in(high, low, radius, decision.scale)
         if len(rows := np.flatnonzero(np.isnan(y).any(axis=(0, 2)))):
             for part, narrower in enumerate(refine(decision, theta, rows, BUDGET) or ()):

@@ -10,6 +10,7 @@ from verify.checking.protocol.plan import Fault
 from verify.numerics.arrays import Floats
 from verify.operations.filter.handover import planned_coefficients
 from verify.operations.filter.kernels import faults as shared
+from verify.operations.filter.polynomial import times_coefficient, zeros_like_product
 from verify.operations.filter.series.plan.planner import Decision
 
 
@@ -32,7 +33,7 @@ class _Clenshaw:
         hold: Callable[[Floats], Floats] = np.asarray,
     ) -> shared.Outputs:
         b = a if e is None else a + theta * e
-        state = older = [np.zeros(x.shape)] * (1 if e is None else 2)
+        state = older = [zeros_like_product(x, c.sum(axis=0))] * (1 if e is None else 2)
         for k in range(len(c) - 1, -1, -1):
             state = list(map(hold, state))
             moved = [b @ y - self.centre * y for y in state]
@@ -40,7 +41,7 @@ class _Clenshaw:
                 moved[1] += e @ state[0]
             factor = (2 if k else self.last) / self.scale
             moved = [factor * m - self.delta * o for m, o in zip(moved, older, strict=True)]
-            moved[0] += x @ c[k].T
+            moved[0] += times_coefficient(x, c[k])
             older, state = state, moved
         return tuple(state)
 

@@ -137,7 +137,7 @@ def execution(
     """
     kappa, x = growth.norm.kappa, problem.input_norm.high
     each_part = pair(ONE, ONE if problem.parts == 2 else ZERO)
-    ones = kappa * root(Decimal(problem.input.size)) * each_part
+    ones = kappa * root(Decimal(problem.rows * max(problem.widths))) * each_part
     size, encoding, rounding, underflow, peak = pair(kappa), pair(), pair(), pair(), ZERO
     for polynomial, norms in stages:
         count = len(norms.signed)

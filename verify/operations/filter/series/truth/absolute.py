@@ -35,7 +35,7 @@ class AbsoluteClenshaw:
                 for sizes in (pencil.envelope(theta.size()).data, along)
             )
         self._degree = problem.polynomial.degree
-        self._zeros = [np.zeros(problem.input.shape)] * problem.parts
+        self._zeros = [np.zeros(problem.shape)] * problem.parts
         self.state: list[Any] = self._zeros
         self._older = self._zeros
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from verify.numerics.arrays import Floats
 from verify.numerics.outward import above, float_above, power, two_to, upward
+from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.series.plan.rounding import summing
@@ -37,7 +38,7 @@ def by_element(decision: Decision) -> ByElement | None:
 def allowance(decision: Decision, theta: Theta) -> Floats:
     """The allowance of each element, as parts by rows by channels."""
     problem, factors = decision.problem, by_element(decision)
-    found = np.empty((problem.parts, *problem.input.shape))
+    found = np.empty((problem.parts, *problem.shape))
     with upward(), np.errstate(all="ignore"):
         unit = two_to(decision.scale)
         sizes = _magnitudes(decision, theta, factors) if factors else []
@@ -57,6 +58,6 @@ def _magnitudes(decision: Decision, theta: Theta, factors: ByElement) -> list[Fl
     x = np.abs(problem.input)
     sums = absolute.AbsoluteClenshaw(decision, theta, problem.magnitudes.pencil)
     for k in range(polynomial.degree, -1, -1):
-        term = x * sizes[k, 0, 0] if polynomial.width == 1 else x @ sizes[k].T
-        sums.step(k, [term, np.zeros_like(x)][: problem.parts])
+        term = times_coefficient(x, sizes[k])
+        sums.step(k, [term, np.zeros_like(term)][: problem.parts])
     return sums.state

@@ -49,7 +49,7 @@ def _rule(decision: Decision) -> Rule:
 
 
 def audit(
-    decision: Decision, theta: Theta, rows: Indices, backend: Backend, budget: int
+    decision: Decision, theta: Theta, sample: audits.Sample, backend: Backend, budget: int
 ) -> list[AuditedRows]:
     problem, count = decision.problem, decision.whole.polynomial.degree + 1
     with upward():  # Of every term, even where the basis' polynomials shrink.
@@ -58,10 +58,10 @@ def audit(
         sizes = [size, chosen.gain[1] + size * count**2 * decision.step.envelope[1]]
         unit = problem.input_norm.high * two_to(decision.scale)
         scaled = [min(max(float_above(s * unit), ETA), np.finfo(float).max) for s in sizes]
-    magnitudes = np.ones((len(rows), problem.channels)) * np.c_[scaled][: problem.parts, None]
+    magnitudes = np.ones((len(sample[0]), problem.channels)) * np.c_[scaled][: problem.parts, None]
     cut = functools.partial(audits.cut_terms, decision.whole, decision.tails)
     terms = _terms(decision, audits.WANTED_BITS + _SPARE_BITS)
-    given = audits.as_sizes(magnitudes, decision.scale), theta, rows, backend, budget
+    given = audits.as_sizes(magnitudes, decision.scale), theta, sample, backend, budget
     return audits.audit(terms, cut, *given, _rule(decision))
 
 
@@ -110,7 +110,7 @@ def _forward(
         x = library.floats(problem.input[window.rows[: window.row_ends[degree + extra]]])
         zero, first = library.floats(np.zeros((1, 1))), window.row_ends[0]
         state = older = [x, np.tile(zero, x.shape)][: problem.parts]
-        totals = [np.tile(zero, x[:first].shape) for _ in state]
+        totals = [np.tile(zero, (first, problem.channels)) for _ in state]
         for k in track(range(degree + 1), f"Auditing in {library.name}"):
             if k:
                 level = degree + extra - k
@@ -130,7 +130,7 @@ def _forward(
             c = library.quotients(polynomial.numerators[k], polynomial.denominators[k])
             for part, y in enumerate(state):
                 for j in range(polynomial.width):
-                    own = y[:first] if polynomial.width == 1 else y[:first, j : j + 1]
+                    own = y[:first] if polynomial.is_scalar else y[:first, j : j + 1]
                     totals[part] = add(totals[part], multiply(own, c[None, :, j]))
     return np.stack(totals)
 

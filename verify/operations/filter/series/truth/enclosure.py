@@ -43,7 +43,7 @@ def prepare_enclosure(
 ) -> Callable[[], DeviceArray]:
     """Return a function that gives (high, low, radius) around the truth times 2**scale."""
     problem, growth, balls = decision.problem, decision.growth, program(decision, theta)
-    shape, local = (problem.parts, *problem.input.shape), np.full((2, balls.degree + 1), ZERO)
+    shape, local = (problem.parts, *problem.shape), np.full((2, balls.degree + 1), ZERO)
     sums = None
     if absolute.is_useful(decision):
         sums = absolute.AbsoluteClenshaw(decision, theta, problem.pencil)

@@ -12,6 +12,7 @@ from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, Refer
 from verify.numerics.arrays import Floats, Indices, host
 from verify.numerics.formats import Arithmetic
 from verify.numerics.outward import float_above, two_to, upward
+from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Theta
 from verify.operations.filter.series.functions import Resolvent
 from verify.operations.filter.series.plan.planner import Decision
@@ -36,7 +37,7 @@ class SeriesTruth(Truth):
             f"enclosure at {theta.text}",
             lambda: [prepare_enclosure(decision, theta, Memory(backend))()],
         )
-        planes = balls.reshape(3, problem.parts, *problem.input.shape)
+        planes = balls.reshape(3, problem.parts, *problem.shape)
         self.is_finite, errors = bool(np.isfinite(planes).all()), allowance(decision, theta)
         self.references = [
             ReferenceOutput(
@@ -58,8 +59,8 @@ class SeriesTruth(Truth):
         if isinstance(problem.function, Resolvent) and self.is_finite:
             parts = [reference.balls for reference in self.references]
             require_solved(problem, problem.function.parameter, self._theta, parts, rows)
-        name = f"audit at {self._theta.text} of {rows.tolist()} within {budget}"
-        given = (self._decision, self._theta, rows, self._backend, budget)
+        name = f"audit at {self._theta.text} of {rows.tolist()} and {columns.tolist()} in {budget}"
+        given = (self._decision, self._theta, (rows, columns), self._backend, budget)
         return self._cache.value(name, list[AuditedRows], lambda: audit(*given))
 
     def for_users(self) -> Truth:
@@ -119,7 +120,7 @@ def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> l
         b = product(problem.operator if e is None else problem.operator + float(theta.value) * e)
         along = None if e is None else product(e)
         state = older = [x, np.zeros_like(x)][: problem.parts]
-        totals = [np.zeros_like(x) for _ in state]
+        totals = [np.zeros(problem.shape) for _ in state]
         words = decision.whole.polynomial.words.high[:count]
         for k, c in enumerate(track(words, "Running the FP64 baseline")):
             if k:
@@ -130,5 +131,5 @@ def baseline(decision: Decision, theta: Theta, product: Product = threaded) -> l
                 moved = [factor * m - back * o for m, o in zip(moved, older, strict=True)]
                 older, state = state, moved
             for total, y in zip(totals, state, strict=True):
-                total += y * c[0, 0] if len(c) == 1 else y @ c.T
+                total += times_coefficient(y, c)
     return totals
