@@ -54,6 +54,17 @@ __device__ __forceinline__ Sum add_product(Sum total, double exact, Ball ball,
   return {sum.high, low, noise, __fma_rn(fabs(exact), ball.radius, total.radius)};
 }
 
+// total + exact * (y +- radius), in one word.
+__device__ __forceinline__ Sum add_rounded(Sum total, double exact, double y, double radius) {
+  const double high = __fma_rn(exact, y, total.high);
+  return {high, 0.0, add(total.noise, fabs(high)), __fma_rn(fabs(exact), radius, total.radius)};
+}
+
+// total + (0 +- size) * (y +- radius).
+__device__ __forceinline__ Sum add_bound(Sum total, double size, double y, double radius) {
+  return {total.high, total.low, total.noise, __fma_rn(size, add(fabs(y), radius), total.radius)};
+}
+
 // total + (low +- rest) * ball: what a factor holds beyond its high word.
 __device__ __forceinline__ Sum add_remainder(Sum total, double low, double rest, Ball ball) {
   const double new_low = __fma_rn(low, ball.high, total.low);

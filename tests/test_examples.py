@@ -59,7 +59,11 @@ def test_a_cpp_program_is_judged_from_its_text(verify, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "library", "checks"),
-    [("test_filter.py", "scipy", 2), ("test_rms_norm.py", "torch", 1)],
+    [
+        ("test_filter.py", "scipy", 2),
+        ("test_rms_norm.py", "torch", 1),
+        pytest.param("test_graph_layers.py", "torch_geometric", 1, marks=pytest.mark.long),
+    ],
 )
 def test_a_pytest_example(tmp_path, name, library, checks):
     pytest.importorskip(library)

@@ -56,6 +56,19 @@ def add_product(total: Sum, exact: Lanes, ball: Ball) -> Sum:
 
 
 @inlined
+def add_rounded(total: Sum, exact: Lanes, y: Lanes, radius: Lanes) -> Sum:
+    """total + exact * (y +- radius), in one word. Its one rounding goes into the noise."""
+    high = fma(exact, y, total[0])
+    return high, total[1], total[2] + magnitude(high), fma(magnitude(exact), radius, total[3])
+
+
+@inlined
+def add_bound(total: Sum, size: Lanes, y: Lanes, radius: Lanes) -> Sum:
+    """total + (0 +- size) * (y +- radius)."""
+    return total[0], total[1], total[2], fma(size, magnitude(y) + radius, total[3])
+
+
+@inlined
 def add_remainder(total: Sum, low: Lanes, rest: Lanes, ball: Ball) -> Sum:
     """total + (low +- rest) * ball: what a factor holds beyond its high word.
 
@@ -72,7 +85,7 @@ def finish(total: Sum, terms: float, shrink: float, floor: float) -> Ball:
     """The ball of a sum of `terms` products, times `shrink`, a power of two in [2^-1000, 1].
 
     Noise and radius are sums of non-negative numbers, none of which met more than
-    3 terms + 4 roundings; the factor is larger than that needs. `floor` is at least 4 ETA: each
+    3 terms + 5 roundings; the factor is larger than that needs. `floor` is at least 4 ETA: each
     term has at most six operations that can underflow, each by ETA / 2, and these lines have four.
     """
     high, low = two_sum(total[0], total[1])

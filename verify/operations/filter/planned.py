@@ -23,12 +23,12 @@ from verify.operations.filter.plan.planner import decide
 from verify.operations.filter.plan.schedule import UNTILED, tile_costs_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.truth.allowance import allowance
+from verify.operations.filter.truth.cuts import cuts_for
 from verify.operations.filter.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.references import FilterTruth, baseline
+from verify.operations.filter.truth.references import LEAST_TUNED, FilterTruth, baseline
 from verify.operations.filter.truth.system import system
 
-# With fewer elements, compiling for the tiles costs more than it saves.
-_LEAST_TILED_TRUTH = 1 << 15
 _ORDERS = {
     "horner": "by Horner's rule",
     "horner-or-powers": "by Horner's rule or by ascending powers B^k X",
@@ -97,7 +97,7 @@ class Planned(RecurrencePlan):
 
     def _truth_tiling(self) -> Tiling | None:
         """The tiles for the enclosure. With a direction it has another pattern, so it gets none."""
-        pays = self.problem.parts == 1 and self.problem.values.size >= _LEAST_TILED_TRUTH
+        pays = self.problem.parts == 1 and self.problem.values.size >= LEAST_TUNED
         return self.job.schedule.tiling if pays else None
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
@@ -109,8 +109,12 @@ class Planned(RecurrencePlan):
         return evidence(self.decision, wanted)
 
     def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]:
-        stacked, scales = system(self.problem, theta), self.decision.scales[0]
-        return prepare_enclosure(self.problem, stacked, scales, memory, self._truth_tiling())
+        problem, decision, cuts = self.problem, self.decision, None
+        stacked = system(problem, theta)
+        if (x := memory.backend.upload(problem.aligned_input)).size >= LEAST_TUNED:
+            cuts = cuts_for(decision, x, allowance(problem, decision, stacked, x).magnitude)
+        given = decision.scales[0], memory, self._truth_tiling(), cuts
+        return prepare_enclosure(problem, stacked, *given)
 
     def _baseline(self, theta: Theta, product: Product) -> list[Floats]:
         return baseline(self.problem, theta, product)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -121,7 +121,7 @@ def _peak(problem: Filter) -> float:
     b, x = abs(problem.operator), np.abs(problem.input)
     e = 0 * b if problem.direction is None else abs(problem.direction)
     b = b + problem.reach * e
-    state: tuple[Floats, ...] = (np.zeros(problem.shape),) * 2
+    state: tuple[Any, ...] = (np.zeros(problem.shape),) * 2
     power, peak = (x, 0 * x), 0.0
     for c in np.abs(problem.polynomial.words.high[::-1]):
         state = b @ state[0] + times_coefficient(x, c), b @ state[1] + e @ state[0]

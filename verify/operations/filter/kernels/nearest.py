@@ -117,9 +117,9 @@ def nearest_in(high: Floats, low: Floats, radius: Floats, scale: int) -> Floats:
         ends = [high + np.nextafter(low + sign * radius, sign * np.inf) for sign in (-1, 1)]
         least, most = (np.ldexp(end, -scale) for end in ends)
         # Below the normal range that rounded again, so start from ends that hold the ball.
-        small = ~(np.minimum(abs(least), abs(most)) > TINY)
-        for end, scaled, sign in zip((least, most), ends, (-1, 1), strict=True):
-            end[small] = np.ldexp(np.nextafter(scaled[small], sign * np.inf), -scale)
+        if (small := ~(np.minimum(abs(least), abs(most)) > TINY)).any():
+            for end, scaled, sign in zip((least, most), ends, (-1, 1), strict=True):
+                end[small] = np.ldexp(np.nextafter(scaled[small], sign * np.inf), -scale)
         return np.where((least == most) & np.isfinite(high + low + radius), least + 0.0, np.nan)
 
 

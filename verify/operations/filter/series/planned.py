@@ -27,7 +27,7 @@ from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, RE
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series import probes
 from verify.operations.filter.series.functions import ball
-from verify.operations.filter.series.kernels.clenshaw import as_horner, correctly_rounded
+from verify.operations.filter.series.kernels.clenshaw import as_horner, prepare_nearest
 from verify.operations.filter.series.kernels.faults import faults
 from verify.operations.filter.series.plan import record
 from verify.operations.filter.series.plan.expansion import majorant
@@ -99,7 +99,7 @@ class PlannedSeries(RecurrencePlan):
     def _compile(self, kernel: str, job: Job, memory: Memory) -> Apply:
         if kernel in PROFILES:
             return super()._compile(kernel, job, memory)
-        return functools.partial(correctly_rounded, self.decision, memory.backend)
+        return prepare_nearest(self.decision, memory)
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         for theta in self.problem.thetas:

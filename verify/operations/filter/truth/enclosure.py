@@ -8,9 +8,18 @@ import numpy as np
 from verify.backends.base import Gpu
 from verify.backends.memory import Memory
 from verify.numerics.arrays import DeviceArray, Floats, Indices
-from verify.numerics.balls import add_product, add_remainder, finish
+from verify.numerics.balls import (
+    Ball,
+    Sum,
+    add_bound,
+    add_product,
+    add_remainder,
+    add_rounded,
+    finish,
+)
 from verify.numerics.jit import compiled, inlined, over_rows
-from verify.numerics.lanes import WIDTH, item, load, splat, store
+from verify.numerics.lanes import WIDTH, Lanes, item, load, magnitude, splat, store
+from verify.numerics.outward import above
 from verify.operations.filter.dispatch import Program, Watch, by_steps, on_gpu
 from verify.operations.filter.layout import (
     LONG_ROW,
@@ -21,6 +30,7 @@ from verify.operations.filter.layout import (
 )
 from verify.operations.filter.plan.tiling import Pattern, Tiling
 from verify.operations.filter.problem import Filter
+from verify.operations.filter.truth.cuts import Cuts
 from verify.operations.filter.truth.system import System
 from verify.progress import track
 
@@ -35,7 +45,12 @@ def shrinks(scales: Indices) -> list[float]:
     return [math.ldexp(1.0, -step) for step in np.diff(scales, prepend=scales[0]).tolist()]
 
 
-def program(problem: Filter, system: System, scales: Indices) -> Program:
+def program(problem: Filter, system: System, scales: Indices, cuts: Cuts | None = None) -> Program:
+    words = np.stack(problem.polynomial.scaled_words(scales), axis=1)
+    numbers = np.array([(shrink, 0.0) for shrink in shrinks(scales)])
+    last, fine, _ = cuts or (len(words) - 1, len(words), 0.0)
+    words[fine:, 1] = above(np.abs(words[fine:, 1]) + words[fine:, 2])
+    numbers[fine : fine + 1, 1] = 1.0
     return Program(
         source="filter/enclose.cu",
         switches={"inexact": system.entries.low.size > 0},
@@ -44,21 +59,28 @@ def program(problem: Filter, system: System, scales: Indices) -> Program:
         registers=(4, 3 if system.entries.low.size else 1),
         pattern=Pattern(system.indptr, system.indices),
         entries=system.entries,
-        words=np.stack(problem.polynomial.scaled_words(scales), axis=1),
-        numbers=np.array([(shrink, 0.0) for shrink in shrinks(scales)]),
+        words=words[: last + 1],
+        numbers=numbers[: last + 1],
         shape=problem.shape,
+        fine=fine,
     )
 
 
 def prepare_enclosure(
-    problem: Filter, system: System, scales: Indices, memory: Memory, tiling: Tiling | None = None
+    problem: Filter,
+    system: System,
+    scales: Indices,
+    memory: Memory,
+    tiling: Tiling | None = None,
+    cuts: Cuts | None = None,
 ) -> Callable[[], DeviceArray]:
     """Return a function that gives (high, low, radius) around the truth times 2**scales[0].
 
     `tiling` is of the system's pattern. It changes no bit.
     """
-    balls, floor = program(problem, system, scales), underflow_floor(int(scales[0]))
-    return prepare_balls(balls, problem.aligned_input, floor, memory, tiling)
+    balls, floor = program(problem, system, scales, cuts), underflow_floor(int(scales[0]))
+    tail = cuts.tail if cuts else 0.0
+    return prepare_balls(balls, problem.aligned_input, floor, memory, tiling, tail=tail)
 
 
 def prepare_balls(
@@ -68,11 +90,12 @@ def prepare_balls(
     memory: Memory,
     tiling: Tiling | None = None,
     watch: Watch | None = None,
+    tail: float = 0.0,
 ) -> Callable[[], DeviceArray]:
     x = memory.input("X", given)
     if isinstance(memory.backend, Gpu):
         run = by_steps(balls, memory, None, watch) if watch else on_gpu(balls, tiling, memory)
-        return lambda: run(x, floor, 0.0)
+        return lambda: run(x, floor, tail)
 
     arrays = enumerate((*balls.pattern, *balls.entries))
     indptr, *fixed = (memory.input(f"array {n}", array) for n, array in arrays)
@@ -82,8 +105,9 @@ def prepare_balls(
         shape = (3, balls.rows, balls.shape[1])
         state, out = (memory.output(name, shape) for name in ("state", "balls"))
         for k in track(range(balls.degree, -1, -1), "Enclosing every element"):
-            flags = (k == balls.degree, balls.recurrent)
-            varying = (coefficients[k], state, out, *balls.numbers[k], floor, *flags)
+            flags = (k == balls.degree, balls.recurrent, balls.fine is not None and k >= balls.fine)
+            numbers = (*balls.numbers[k], floor, 0.0 if k else tail)
+            varying = (coefficients[k], state, out, *numbers, *flags)
             over_rows(_step, indptr, 4 * shape[2], *fixed, x, *varying)
             state, out = out, state
             if watch:
@@ -91,6 +115,12 @@ def prepare_balls(
         return state
 
     return enclose
+
+
+@inlined
+def _added(rough: bool, total: Sum, exact: Lanes, y: Ball) -> Sum:
+    """A rough ball has its radius in place of a low word."""
+    return add_rounded(total, exact, y[0], y[1]) if rough else add_product(total, exact, y)
 
 
 @inlined
@@ -109,8 +139,10 @@ def _rows(
     shrink: float,
     back: float,
     floor: float,
+    tail: float,
     first: bool,
     recurrent: bool,
+    rough: bool,
     inexact: bool,
     channels: int,
     width: int,
@@ -132,16 +164,20 @@ def _rows(
                     y = (
                         load(state, source, count),
                         load(state, plane + source, count),
-                        zero if recurrent else load(state, 2 * plane + source, count),
+                        zero if recurrent or rough else load(state, 2 * plane + source, count),
                     )
-                    part = add_product(part, splat(item(b_high, entry)), y)
+                    part = _added(rough, part, splat(item(b_high, entry)), y)
                     if inexact:
-                        rest = splat(item(b_rest, entry))
-                        part = add_remainder(part, splat(item(b_low, entry)), rest, y)
+                        low, rest = splat(item(b_low, entry)), splat(item(b_rest, entry))
+                        if rough:
+                            part = add_bound(part, magnitude(low) + rest, y[0], y[1])
+                        else:
+                            part = add_remainder(part, low, rest, y)
                     entry += 1
                 if end - begin > LONG_ROW:
                     ball = finish(part, float(length + others), 1.0, floor)
-                    part, length = add_product(total, splat(1.0), ball), 1
+                    ball = (ball[0], ball[2], zero) if rough else ball
+                    part, length = _added(rough, total, splat(1.0), ball), 1
                 total, terms = part, terms + length
             for j in range(width if row < len(x) else 0):
                 coefficient = (
@@ -149,12 +185,15 @@ def _rows(
                     coefficient_factor(c, 1, channel, j, width, channels),
                     coefficient_factor(c, 2, channel, j, width, channels),
                 )
-                total = add_product(total, input_factor(x, row, channel, j, width), coefficient)
+                total = _added(rough, total, input_factor(x, row, channel, j, width), coefficient)
             target = row * channels + channel
             if recurrent and back:
                 older = (load(out, target, count), load(out, plane + target, count), zero)
                 total = add_product(total, splat(back), older)
+            total = total[0], total[1], total[2], total[3] + splat(tail)
             high, low, radius = finish(total, float(terms + others), shrink, floor)
+            if rough:
+                low = zero if back else radius
             store(out, target, count, high)
             store(out, plane + target, count, low)
             store(out, 2 * plane + target, count, radius)
@@ -176,14 +215,19 @@ def _step(
     shrink: float,
     back: float,
     floor: float,
+    tail: float,
     first: bool,
     recurrent: bool,
+    rough: bool,
 ) -> None:
     """Y <- B Y + X C^T on balls: the twin of kernels/filter/enclose.cu."""
     given = (start, stop, indptr, indices, b_high, b_low, b_rest, x, c, state, out, shrink, back)
     channels, width, inexact = out.shape[2], c.shape[1], len(b_low) > 0
     # With constants in their place, the compiler drops every test from the innermost loops.
-    if channels == width == WIDTH and not (inexact or recurrent):
-        _rows(*given, floor, first, False, False, WIDTH, WIDTH)
+    is_plain = channels == width == WIDTH and not (inexact or recurrent)
+    if is_plain and rough:
+        _rows(*given, floor, tail, first, False, True, False, WIDTH, WIDTH)
+    elif is_plain:
+        _rows(*given, floor, tail, first, False, False, False, WIDTH, WIDTH)
     else:
-        _rows(*given, floor, first, recurrent, inexact, channels, width)
+        _rows(*given, floor, tail, first, recurrent, rough, inexact, channels, width)

@@ -16,12 +16,15 @@ from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import as_sizes, audit, cut_terms, refine
+from verify.operations.filter.truth.cuts import cuts_for
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.recurrence import Recurrence
 from verify.operations.filter.truth.system import system
 from verify.operations.filter.truth.trials import expected
 from verify.progress import track
 
+# With fewer elements, tiles and a shorter enclosure cost more to prepare than they save.
+LEAST_TUNED = 1 << 15
 _OVERFLOW = (
     "the powers of the operator overflow, or the result does, so the error has no bound; "
     "scale the operator, the coefficients or the input down"
@@ -40,8 +43,9 @@ class FilterTruth(Truth):
         self._x = x = backend.upload(x) if x.size >= WORTH_A_LAUNCH else problem.input
 
         def enclose() -> list[Floats]:
-            scales = decision.scales[0]
-            return [prepare_enclosure(problem, stacked(), scales, Resident(backend), tiles)()]
+            cuts = cuts_for(decision, x, magnitude) if x.size >= LEAST_TUNED else None
+            given = decision.scales[0], Resident(backend), tiles, cuts
+            return [prepare_enclosure(problem, stacked(), *given)()]
 
         def allow() -> list[Floats]:
             terms = problem.magnitudes

@@ -4,14 +4,27 @@ For each, N(M Y) <= |M| N(Y) and N(Y C^T) <= |C|_2 N(Y); N grows with each eleme
 |Y|_F <= N(Y) <= kappa |Y|_F.
 """
 
+import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from verify.backends.fusion import fused
 from verify.numerics.arrays import Floats, Sparse, beside, sparse
-from verify.numerics.outward import INFINITY, ONE, ZERO, above, frobenius, gamma, root, two_to
+from verify.numerics.outward import (
+    INFINITY,
+    ONE,
+    TINY,
+    ZERO,
+    above,
+    frobenius,
+    gamma,
+    root,
+    summed_squares,
+    two_to,
+)
 from verify.operations.filter.plan.majorant import Majorant, normalised
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.
@@ -70,10 +83,29 @@ class StateNorm:
                 return Decimal(total) * (1 + gamma(2 * sizes.size)) if total >= 0 else INFINITY
             if self.weights is not None:
                 sizes = above(sizes * beside(self.weights, sizes)[:, None])
-        plain = frobenius(sizes).high
+        plain = _frobenius(sizes)
         return plain * self.kappa if self.order == "infinity" else plain
 
     def of_pattern(self, matrix: Sparse) -> Decimal:
         """Bound the operator norm of a matrix of ones at these entries and on the diagonal."""
         longest = max(np.diff(matrix.indptr).max(), np.bincount(matrix.indices, minlength=1).max())
         return 1 + int(longest) * (self.kappa if self.order == "2" else ONE)
+
+
+@fused
+def _largest(sizes: Floats) -> Any:
+    return sizes.max()
+
+
+@fused
+def _squares(sizes: Floats, factor: Any) -> Any:
+    return np.square(sizes * factor).sum()
+
+
+def _frobenius(sizes: Floats) -> Decimal:
+    """As `frobenius`, in two passes and with no temporary array."""
+    if isinstance(sizes, np.ndarray) or not TINY < (largest := float(_largest(sizes))) < 2.0**1000:
+        return frobenius(sizes).high
+    exponent = math.frexp(largest)[1]
+    total = float(_squares(sizes, np.float64(math.ldexp(1.0, -exponent))))
+    return summed_squares(total, sizes.size).scaled(2 * exponent).root().high
