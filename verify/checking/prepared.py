@@ -20,7 +20,9 @@ class Prepared:
 
     def __init__(self, case: Case, kernel: str, backend: Backend) -> None:
         self._backend, self._apply = backend, case.kernel_plan().applier(kernel, backend)
-        like_x = case.problem.outputs[0]
+        like_x, self._is_alike = case.problem.outputs[0], not case.problem.has_own_columns
+        if not self._is_alike and (x := case.problem.aligned_input) is not None:
+            like_x = like_x._replace(shape=x.shape)
         self._shape, self._shapes = like_x.matrix, shapes_of(like_x)
         self._dtype = self._apply.kind.dtype
         self._device = backend.xp.cuda.Device().id if isinstance(backend, Gpu) else None
@@ -30,7 +32,7 @@ class Prepared:
         outputs = self._apply(*self._operands(X, out))
         if out is not None:
             return out
-        if X.shape != self._shape:
+        if X.shape != self._shape and self._is_alike:
             outputs = [y.reshape(tuple(X.shape)) for y in outputs]
         is_native = type(X) is self._backend.xp.ndarray
         if not is_native and (library := exchange.library_of(X)) in ("torch", "jax"):

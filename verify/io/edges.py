@@ -1,5 +1,6 @@
 """Edge lists: a line `u v` or `u v weight` adds to the entry in u's row and v's column."""
 
+import re
 import reprlib
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
@@ -10,6 +11,7 @@ from verify import limits
 from verify.errors import InputError
 from verify.io.entries import Entries, require_size
 from verify.io.tables import Table
+from verify.io.text import Block
 from verify.numerics.arrays import Floats, Indices
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
@@ -21,6 +23,15 @@ _ROLES = {"source": _SOURCE, "target": _TARGET, "weight": _WEIGHT}
 _NEVER_READ = ("time", "timestamp", "date", "index")
 _NEVER_A_WEIGHT = (*_NEVER_READ, "id", "key", "type", "label", "unnamed: 0", "")
 
+_REVERSED = re.compile(
+    r"^(?!.*\b(source|src)\b.*\b(target|dst)\b).*\b(target|dst)\b.*\b(source|src)\b"
+)
+_OPEN_QUOTE = re.compile(r'^[^"\n]*+("[^"\n]*+"[^"\n]*+)*+"[^"\n]*+$', re.MULTILINE)
+_COMMENTED = re.compile(r"^[#%].*[,;\s]\d+[,;\s]+\d.*", re.MULTILINE)
+_TOTAL = re.compile(r"^.*\b(totals?|sum)\b.*\s*\Z", re.MULTILINE | re.IGNORECASE)
+_LAST_LINES = 1000  # In characters.
+_MAY_BE_AN_EDGE = "could be a comment, or an edge whose first cell begins with # or %; remove that"
+
 
 class Edges(NamedTuple):
     pairs: Indices  # The source's id and the target's, for each edge.
@@ -29,11 +40,14 @@ class Edges(NamedTuple):
 
 def headings_of(table: Table) -> list[str]:
     """The columns' names, if they include a source and a target."""
-    names = table.names or (table.comment if len(table.comment) == table.columns else [])
-    has_both = {*names} & {*_SOURCE} and {*names} & {*_TARGET}
-    # A matrix whose columns are lettered may have a u and a v.
-    is_lettered = sum(len(name) == 1 for name in names) > 4
-    return names if has_both and not is_lettered else []
+    names = table.names or table.caption
+    if len(names) != table.columns or not ({*names} & {*_SOURCE} and {*names} & {*_TARGET}):
+        return []
+    if {*names} <= {*_SOURCE, *_TARGET, *_WEIGHT, *_NEVER_A_WEIGHT}:
+        return names
+    # A comment may be prose, and a matrix whose columns are lettered may have a u and a v.
+    may_be_other = not table.names or (table.columns > 3 and {"u", "v"} <= {*names})
+    return [] if may_be_other and "weight" not in names else names
 
 
 def _by_headings(names: list[str]) -> tuple[tuple[int, int], tuple[int, ...]]:
@@ -58,27 +72,31 @@ def _by_headings(names: list[str]) -> tuple[tuple[int, int], tuple[int, ...]]:
 
 def read_edges(table: Table, is_declared: bool, note: Callable[[str], None]) -> Edges:
     """Unless the user has declared it an edge list, refuse a table that could be something else."""
-    ids, ignored = (0, 1), tuple[int, ...]()
+    ids, ignored, is_known = (0, 1), tuple[int, ...](), is_declared
     if names := headings_of(table):
         ids, ignored = _by_headings(names)
-        is_declared |= len(names[ids[0]]) > 1 or table.columns > 3
+        is_known |= len(names[ids[0]]) > 1 or table.columns > 3
         if ignored:
             note(f"ignored {', '.join(reprlib.repr(names[at]) for at in ignored)}")
     else:
         _require_plain(table)
     lines, width = len(table.sample), table.columns
     advice = 'set { file = "...", format = "edges" }'
-    if not is_declared and lines == width:
+    if not is_known and lines == width:
         raise InputError(
             f'this could be {lines} edges or a {lines} by {lines} matrix; {advice} or "dense"'
         )
-    if not is_declared and lines == width + 1 and table.starts_numbered:
+    if not is_known and lines == width + 1 and table.starts_numbered:
         raise InputError(
             "the first line could be an edge or the columns' numbers of a "
             f'{width} by {width} matrix; {advice} or "dense"'
         )
     parts, count = [], 0
+    if 0 in ignored and table.names and len(table.comment) == width:
+        raise InputError(f"the line above the first edge {_MAY_BE_AN_EDGE}")
     for block in table.blocks:
+        if ignored:
+            _require_edges(block, 0 in ignored)
         parts.append(block._replace(ignored=ignored).entries(width, "the first edge", ids=ids))
         count += len(parts[-1][1])
         limits.require(count, limits.ENTRIES, "entries")
@@ -88,8 +106,19 @@ def read_edges(table: Table, is_declared: bool, note: Callable[[str], None]) -> 
     return edges
 
 
+def _require_edges(block: Block, starts_with_text: bool) -> None:
+    """Text in a column that is not read must not hide edges, or make one."""
+    if '"' in block.text:
+        block.refuse_match(_OPEN_QUOTE, "a quote is not closed")
+    if starts_with_text:
+        block.refuse_match(_COMMENTED, f"this {_MAY_BE_AN_EDGE}")
+    block.refuse_match(_TOTAL, "this looks like a row of totals; remove it", -_LAST_LINES)
+
+
 def _require_plain(table: Table) -> None:
     table.require_no_index()
+    if not table.names and _REVERSED.search(" ".join(table.caption)):
+        raise InputError("the heading has the target first, but does not name each column once")
     if table.columns not in (2, 3):
         raise InputError(
             f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}, "

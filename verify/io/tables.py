@@ -31,7 +31,8 @@ class Table(NamedTuple):
     headings: list[str]  # The lines that were skipped as titles or names.
     sample: list[list[str]]  # The cells of the first rows.
     blocks: Iterator[Block]
-    comment: list[str]  # The cells of the last comment above the rows, which may name them too.
+    comment: list[str]  # The cells of the last comment above the rows.
+    caption: list[str]  # Those of the last heading or, with no heading, of that comment.
     is_indexed: bool
 
     def require_no_index(self) -> None:
@@ -74,13 +75,20 @@ def _is_heading(line: str) -> bool:
     )
 
 
+def _fits(line: str, heading: str) -> bool:
+    """Whether it is a row with much text: it has two numbers, and a cell for each name."""
+    cells = _cells(line, separator := _separator(line) or "\t")
+    is_alike = len(cells) == len(_cells(heading, separator))
+    return is_alike and sum(bool(re.fullmatch(r"[+-]?[\d.]+", cell)) for cell in cells) > 1
+
+
 def open_table(stream: TextIO) -> Table:
     headings, comment = list[str](), ""
     for number, line in numbered_lines(stream):
         if not (content := uncommented(line)):
             require_true_comments(line, number)
             comment = line.strip().lstrip("#%") or comment
-        elif not _is_heading(content):
+        elif not _is_heading(content) or (headings and _fits(content, headings[-1])):
             return _table(headings, comment, number, line, stream)
         else:
             headings.append(line)
@@ -99,12 +107,19 @@ def open_table(stream: TextIO) -> Table:
 def _table(headings: list[str], comment: str, number: int, line: str, stream: TextIO) -> Table:
     """`line` is the first line of data, and `number` is its line number."""
     separator = _separator(line.partition("#")[0].partition("%")[0])
+    is_tabbed = (
+        not separator and bool(headings) and 0 < line.count("\t") == headings[-1].count("\t")
+    )
+    if is_tabbed and len(line.split()) > line.count("\t") + 1:  # A cell holds a space.
+        separator = "\t"
     rest = blocks(stream, number, separator, line)
     head = next(rest)
     first_rows = itertools.islice(head.data_lines(), _SAMPLED_ROWS)
     sample = [_cells(uncommented(row), separator) for _, row in first_rows]
     columns = len(sample[0])
     named = _cells(uncommented(headings[-1]), separator) if headings else []
+    if is_tabbed and len(named) > columns:
+        named = _cells(uncommented(headings[-1]), "\t")
     names = named if len(named) == columns else []
     commented = _cells(comment, _separator(comment))
 
@@ -118,9 +133,17 @@ def _table(headings: list[str], comment: str, number: int, line: str, stream: Te
     if indexed and len(named) == columns - 1:
         names = ["", *named]
     if columns < len(named) == len(line.split(separator or "\t")):
-        raise InputError(f"line {number}: the column {reprlib.repr(named[columns])} is empty")
+        why = "follows a # or %, which begins a comment" if re.search("[#%]", line) else "is empty"
+        raise InputError(f"line {number}: the column {reprlib.repr(named[columns])} {why}")
     return Table(
-        columns, names, headings, sample, itertools.chain([head], rest), commented, indexed
+        columns,
+        names,
+        headings,
+        sample,
+        itertools.chain([head], rest),
+        commented,
+        named or commented,
+        indexed,
     )
 
 

@@ -99,6 +99,11 @@ class Block(NamedTuple):
         if wrong.any():
             _refuse(*next(itertools.islice(self.data_lines(), int(wrong.argmax()), None)), cause)
 
+    def refuse_match(self, lines: re.Pattern[str], cause: str, start: int = 0) -> None:
+        """Likewise for a line that matches. A negative `start` counts from the end."""
+        if found := lines.search(self.text, max(start and len(self.text) + start, 0)):
+            _refuse(self.first + self.text.count("\n", 0, found.start()), found[0].strip(), cause)
+
     def numbers(self, columns: int, source: str, indices: Sequence[int] = ()) -> Floats:
         """Parse the lines as a table with so many columns.
 

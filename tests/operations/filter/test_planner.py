@@ -12,6 +12,7 @@ from verify.io.entries import assemble
 from verify.numerics.formats import Arithmetic
 from verify.numerics.outward import upward
 from verify.operations.filter.plan.coefficients import coefficient_norms, spectral_norms
+from verify.operations.filter.plan.growth import bound_powers
 from verify.operations.filter.polynomial import Polynomial, compose
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.ring import ring
@@ -144,3 +145,15 @@ def test_the_last_stage_stands_on_the_left():
     )
     product = compose([Polynomial.of([first]), Polynomial.of([last])])
     assert product.numerators[0].tolist() == [[3, 4], [5, 10]]
+
+
+def test_bounds_found_at_once_are_those_found_in_turn(monkeypatch):
+    def found():
+        with upward():
+            return [g.powers.tolist() for g in bound_powers(problem, 9).growths]
+
+    problem = draw("badly-scaled")
+    in_turn = found()
+    monkeypatch.setattr("verify.operations.filter.plan.growth.THREADS", 8)
+    monkeypatch.setattr("verify.operations.filter.plan.growth._CONCURRENT_ENTRIES", range(99))
+    assert found() == in_turn

@@ -121,3 +121,19 @@ def test_a_shape_is_part_of_the_coefficients_hash():
 def test_coefficients_that_do_not_fit_are_refused(keys, cause):
     with pytest.raises(verify.InputError, match=cause):
         verify.Filter(np.eye(4), np.ones((4, 5)), **keys)
+
+
+def test_a_prepared_kernel_takes_the_inputs_shape_and_no_other():
+    c = RANDOM.integers(9, size=(2, 4, 100)).astype(float)
+    apply = verify.prepare(verify.Filter(np.eye(7), x := np.ones((7, 100)), c), backend="cpu")
+    assert np.array_equal(apply(x), x @ c.sum(axis=0).T)
+    with pytest.raises(verify.InputError, match=r"shape \(7, 100\)"):
+        apply(np.ones((7, 4)))
+
+
+def test_large_coefficients_are_exported_as_a_file():
+    case = drawn((130, 40, 3))._case
+    keys, files = case.plan().export()
+    first, second = keys["stages"]
+    again = verify.Filter(files["A.mtx"], files["X.npy"], stages=[files[first], second])
+    assert again._case.problem.hashes() == case.problem.hashes()

@@ -11,6 +11,8 @@ from verify.numerics.arrays import Floats
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
 
+_MOST_LISTED = 4096  # More numbers go into a file, if binary64 holds them.
+
 
 def planned_coefficients(problem: Filter, degree: int) -> Floats:
     """The coefficients up to this degree, in binary64."""
@@ -57,7 +59,14 @@ def exported(problem: Filter, c: Floats | None) -> tuple[dict[str, object], dict
     if problem.direction is not None:
         keys |= {"direction": "E.mtx", "theta": [theta.text for theta in problem.thetas]}
         arrays["theta.npy"] = np.array([float(theta.value) for theta in problem.thetas])
-    stages = list(map(_listed, problem.stages))
+    stages: list[object] = []
+    for n, stage in enumerate(problem.stages):
+        high, low, rest = stage.words
+        if high.size <= _MOST_LISTED or stage.is_scalar or low.any() or rest.any():
+            stages.append(_listed(stage))
+        else:
+            stages.append(name := f"stage{n}.npy")
+            arrays[name] = high
     keys["truncation"] = number(problem.truncation)
     if stages:
         keys |= {"stages": stages} if len(stages) > 1 else {"coefficients": stages[0]}

@@ -1,11 +1,13 @@
 """Dyadic balancing: a choice of D in D^-1 A D. Every choice gives valid bounds."""
 
+import math
+
 import numpy as np
 
 from verify.numerics.arrays import Floats, Indices, Sparse, sparse
-from verify.numerics.jit import compiled
+from verify.numerics.jit import compiled, over_rows
 from verify.numerics.outward import ETA
-from verify.operations.filter.plan.majorant import normalised
+from verify.operations.filter.plan.majorant import largest_exponent
 
 _SWEEPS = 8
 _LONGEST_STEP = 256
@@ -18,9 +20,13 @@ def balance(envelope: Sparse) -> Indices:
     """
     indptr, indices = envelope.indptr, envelope.indices
     between = sparse(_off_diagonal(indptr, indices, envelope.data), indices, indptr)
-    exponents = np.zeros(envelope.shape[0], np.int32)
+    exponents, mirror = np.zeros(envelope.shape[0], np.int32), between.T.tocsr()
+    sums = np.empty((2, len(exponents)))
     for _ in range(_SWEEPS):
-        sums = _sums(indptr, indices, between.data, normalised(between, exponents)[0].data)
+        top = largest_exponent(between, exponents)
+        for m, own, total in zip((between, mirror), (exponents, -exponents), sums, strict=True):
+            over_rows(_row_sums, m.indptr, 4, m.indices, m.data, own, top, total)
+        sums[:, ~sums.all(axis=0)] = 1.0
         out, into = np.log2(sums, out=sums)
         step = np.floor((out - into) / 4 + 0.5).clip(-_LONGEST_STEP, _LONGEST_STEP)
         if not step.any():
@@ -40,16 +46,21 @@ def _off_diagonal(indptr: Indices, indices: Indices, data: Floats) -> Floats:
 
 
 @compiled
-def _sums(indptr: Indices, indices: Indices, given: Floats, scaled: Floats) -> Floats:
-    """The sum of each row and of each column. Both are set to 1 where either is empty."""
-    sums = np.zeros((2, len(indptr) - 1))
-    for row in range(len(indptr) - 1):
+def _row_sums(
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    data: Floats,
+    exponents: Indices,
+    top: int,
+    out: Floats,
+) -> None:
+    """Of the balanced matrix, over 2^top. Only a row of zeros sums to zero."""
+    for row in range(start, stop):
+        total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
-            if given[entry]:
-                weight = max(scaled[entry], ETA)
-                sums[0, row] += weight
-                sums[1, indices[entry]] += weight
-    for row in range(len(indptr) - 1):
-        if not (sums[0, row] and sums[1, row]):
-            sums[0, row] = sums[1, row] = 1.0
-    return sums
+            if data[entry]:
+                shift = exponents[indices[entry]] - exponents[row] - top
+                total += max(math.ldexp(data[entry], shift), ETA)
+        out[row] = total

@@ -5,13 +5,17 @@ docs/planning.md has the proofs. All Decimal arithmetic here runs inside `upward
 
 import itertools
 import operator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from verify.numerics.arrays import Indices, Objects, Sparse
-from verify.numerics.outward import ONE, ZERO, gamma, root, two_to
+from verify.numerics.jit import THREADS
+from verify.numerics.outward import ONE, ZERO, gamma, root, two_to, upward
 from verify.operations.filter.plan.balance import balance
 from verify.operations.filter.plan.majorant import Majorant, normalised
 from verify.operations.filter.plan.signed import signed_norm
@@ -28,6 +32,10 @@ THEOREMS = {
 }
 
 _HALF_OF_EULER = Decimal("1.35915")  # Above e / 2.
+_CONCURRENT_ENTRIES = range(1 << 20, 1 << 25)  # More would need too much memory.
+
+_Start = Callable[..., Callable[[], Any]]  # Starts a function, and gives what waits for its result.
+_Found = tuple[dict[str, Objects], dict[str, Decimal], Objects]
 
 
 class Growth(NamedTuple):
@@ -52,12 +60,13 @@ class PowerBounds(NamedTuple):
 
 def bound_powers(problem: Filter, degree: int) -> PowerBounds:
     envelope = problem.pencil.envelope(problem.reach)
-    exponents = balance(envelope)
-    spread = int(exponents.max() - exponents.min())
-    found = [
-        _in_coordinates(problem, envelope, choice, degree)
-        for choice in track([None, exponents] if spread else [None], "Planning")
-    ]
+    with _tasks(envelope.nnz) as start:
+        balancing = start(balance, envelope)
+        pending = [_in_coordinates(problem, envelope, None, degree, start)]
+        exponents = balancing()
+        if spread := int(exponents.max() - exponents.min()):
+            pending.append(_in_coordinates(problem, envelope, exponents, degree, start))
+        found = [finish() for finish in track(pending, "Planning")]
     (plain, discs, step), (balanced, balanced_discs, _), kappa = found[0], found[-1], two_to(spread)
     growths = [Growth(name, False, powers, discs.get(name)) for name, powers in plain.items()]
     for name, powers in balanced.items():
@@ -73,29 +82,64 @@ def step_norms(problem: Filter) -> Objects:
     return np.array([ZERO if m is None else Majorant.of(m).norm() for m in matrices], dtype=object)
 
 
-def _in_coordinates(
-    problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int
-) -> tuple[dict[str, Objects], dict[str, Decimal], Objects]:
-    majorant = Majorant.of(envelope, exponents)
-    unsigned = majorant.norm()
-    norm = signed_norm(problem.operator, exponents, unsigned)
-    along, rectangle = ZERO, _rectangle(problem.operator, exponents)
-    if problem.direction is not None:
-        along = Majorant.of(problem.direction, exponents).norm()
-        moved = Decimal(problem.reach) * signed_norm(problem.direction, exponents, along)
-        norm = min(unsigned, norm + moved)
-        rectangle += Decimal(problem.reach) * min(along, _rectangle(problem.direction, exponents))
-    # The numerical radius is at most that of the majorant, which is its symmetric part's.
-    doubled = majorant.matrix + majorant.transpose.matrix
-    symmetric = Majorant.of(doubled, factor=majorant.scale * (1 + gamma(2)) / 2).radius()
-    radius = min(norm, rectangle, symmetric)
+@contextmanager
+def _tasks(entries: int) -> Iterator[_Start]:
+    """Parts of each task are serial, so with many cores several run at once."""
 
-    rows, columns = (m.row_sums_of_powers(degree) for m in (majorant, majorant.transpose))
+    def run(function: Callable[..., Any], *arguments: Any) -> Any:
+        with upward():
+            return function(*arguments)
+
+    if entries not in _CONCURRENT_ENTRIES or THREADS < 4:
+        yield lambda *task: itertools.repeat(run(*task)).__next__
+        return
+    with ThreadPoolExecutor(THREADS // 2) as pool:
+        yield lambda *task: pool.submit(run, *task).result
+
+
+def _in_coordinates(
+    problem: Filter, envelope: Sparse, exponents: Indices | None, degree: int, start: _Start
+) -> Callable[[], _Found]:
+    rectangle = start(_rectangle, problem.operator, exponents)
+    majorant = Majorant.of(envelope, exponents)
+    rows = start(majorant.row_sums_of_powers, degree)
+    columns = start(majorant.transpose.row_sums_of_powers, degree)
+    norms, symmetric = start(_norms, problem, majorant, exponents), start(_radius, majorant)
+
+    def finish() -> _Found:
+        (unsigned, norm, along, widened), sums = norms(), zip(rows(), columns(), strict=True)
+        radius = min(norm, rectangle() + widened, symmetric())
+        return _bounds(unsigned, norm, along, radius, [root(r * c) for r, c in sums])
+
+    return finish
+
+
+def _norms(problem: Filter, majorant: Majorant, exponents: Indices | None) -> tuple[Decimal, ...]:
+    """Of the majorant, of B and of |E|; and what theta E adds to a numerical radius."""
+    unsigned, e = majorant.norm(), problem.direction
+    norm = signed_norm(problem.operator, exponents, unsigned)
+    if e is None:
+        return unsigned, norm, ZERO, ZERO
+    along, reach = Majorant.of(e, exponents).norm(), Decimal(problem.reach)
+    norm = min(unsigned, norm + reach * signed_norm(e, exponents, along))
+    return unsigned, norm, along, reach * min(along, _rectangle(e, exponents))
+
+
+def _radius(majorant: Majorant) -> Decimal:
+    """The numerical radius is at most that of the majorant, which is its symmetric part's."""
+    doubled = majorant.matrix + majorant.transpose.matrix
+    return Majorant.of(doubled, factor=majorant.scale * (1 + gamma(2)) / 2).radius()
+
+
+def _bounds(
+    unsigned: Decimal, norm: Decimal, along: Decimal, radius: Decimal, powers: list[Decimal]
+) -> _Found:
+    degree = len(powers) - 1
     bounds = {
         "norm": _with_slopes(_geometric(norm, degree), along),
         "crouzeix-palencia": _spectral_set(1 + root(Decimal(2)), radius, along, degree),
         "crouzeix": _spectral_set(Decimal(2), radius, along, degree),
-        "power": _with_slopes([root(r * c) for r, c in zip(rows, columns, strict=True)], along),
+        "power": _with_slopes(powers, along),
     }
     return bounds, {"norm": norm, "crouzeix": radius}, np.array([unsigned, along], dtype=object)
 

@@ -19,6 +19,7 @@ from verify.numerics.jit import compiled, over_rows
 from verify.numerics.outward import ONE, ZERO, gamma, root, two_to
 
 _FLOOR = 2.0**-500
+_NO_ENTRY = -(1 << 30)
 _MOST_ITERATIONS = 30
 _LEAST_GAIN = 1e-3  # An iteration that improves a bound by less than this is the last.
 
@@ -32,24 +33,44 @@ def normalised(matrix: Sparse, balance: Indices | None = None) -> tuple[Sparse, 
     if balance is None:
         top = math.frexp(max(data.max(initial=0.0), -data.min(initial=0.0)))[1]
         return sparse(np.ldexp(data, -top), matrix.indices, matrix.indptr), top
-    data, exponents = np.frexp(data)
-    top = _shift(matrix.indptr, matrix.indices, data, balance, exponents)
-    exponents -= top
-    return sparse(np.ldexp(data, exponents, out=data), matrix.indices, matrix.indptr), top
+    given, out = (matrix.indptr, 4, matrix.indices, data, balance), np.empty_like(data)
+    top = largest_exponent(matrix, balance)
+    over_rows(_shift, *given, top, out)
+    return sparse(out, matrix.indices, matrix.indptr), top
+
+
+def largest_exponent(matrix: Sparse, balance: Indices) -> int:
+    """Of a nonzero entry of D^-1 matrix D, or 0."""
+    tops = over_rows(_top, matrix.indptr, 4, matrix.indices, matrix.data, balance)
+    return max((top for top in tops if top != _NO_ENTRY), default=0)
+
+
+@compiled
+def _top(
+    start: int, stop: int, indptr: Indices, indices: Indices, data: Floats, balance: Indices
+) -> int:
+    top = _NO_ENTRY
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if data[entry]:
+                top = max(top, math.frexp(data[entry])[1] + balance[indices[entry]] - balance[row])
+    return top
 
 
 @compiled
 def _shift(
-    indptr: Indices, indices: Indices, mantissas: Floats, balance: Indices, exponents: Indices
-) -> int:
-    """Balance the entries' exponents in place. Returns the largest of a nonzero entry, or 0."""
-    top, found = 0, False
-    for row in range(len(balance)):
+    start: int,
+    stop: int,
+    indptr: Indices,
+    indices: Indices,
+    data: Floats,
+    balance: Indices,
+    top: int,
+    out: Floats,
+) -> None:
+    for row in range(start, stop):
         for entry in range(indptr[row], indptr[row + 1]):
-            exponents[entry] += balance[indices[entry]] - balance[row]
-            if mantissas[entry] and (exponents[entry] > top or not found):
-                top, found = exponents[entry], True
-    return top
+            out[entry] = math.ldexp(data[entry], balance[indices[entry]] - balance[row] - top)
 
 
 @compiled

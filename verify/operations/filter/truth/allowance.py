@@ -19,6 +19,7 @@ from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.underflow import underflow_charges
 from verify.operations.filter.polynomial import Polynomial
 from verify.operations.filter.problem import Filter
+from verify.operations.filter.sizes import largest_size
 from verify.operations.filter.truth.enclosure import shrinks, underflow_floor
 from verify.operations.filter.truth.launches import launch
 from verify.operations.filter.truth.system import System
@@ -88,7 +89,7 @@ def _evaluate(
     x_error: Floats,
 ) -> _Planes:
     """Bound one polynomial, cut at `degree`, for an input of at most `x` +- `x_error`."""
-    most = np.float64(float(x.max())) + (float(x_error.max()) if x_error.size else 0.0)
+    most = np.float64(largest_size(x)) + (largest_size(x_error) if x_error.size else 0.0)
     largest = float(np.fmin(above(cast(Floats, most)), LARGEST))
     charges = underflow_charges(problem, polynomial, Decimal(largest))
     coefficients = transposed(_coefficient_planes(problem, polynomial, scales, charges.live))
@@ -122,7 +123,7 @@ def _evaluate(
             problem, system, polynomial.degree, largest, costs[:, 0], counts
         )
         error = _with_sums(error, magnitude, *map(np.float64, (float_above(summed), charge)))
-    return _Planes(magnitude, error, tail, overflow or bool(flag.any()))
+    return _Planes(magnitude, error, tail, overflow or bool(flag[0]))
 
 
 def _powers_overflow(

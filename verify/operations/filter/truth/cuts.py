@@ -8,6 +8,7 @@ import numpy as np
 from verify.numerics.arrays import Floats
 from verify.numerics.outward import UNIT, float_above, two_to, upward
 from verify.operations.filter.plan.planner import Decision
+from verify.operations.filter.sizes import largest_size, least_size
 
 # Each cut may widen a ball by this share of the least magnitude, about as two words do.
 _SHARE = two_to(-100)
@@ -24,7 +25,7 @@ def cuts_for(decision: Decision, x: Floats, magnitude: Floats) -> Cuts | None:
 
     Any choice gives a valid enclosure, since no element exceeds the norm of the tail.
     """
-    problem, least = decision.problem, float(magnitude.min())
+    problem, least = decision.problem, least_size(magnitude)
     if not 0 < least < np.inf:
         return None
     with upward():
@@ -33,7 +34,7 @@ def cuts_for(decision: Decision, x: Floats, magnitude: Floats) -> Cuts | None:
         degree = next(m for m, tail in enumerate(tails) if tail <= aim)
         # An estimate: radii grow as the powers in absolute values do.
         powers = [c.tails[: problem.parts] for c in decision.choices if c.growth.name == "power"]
-        each = Decimal(UNIT * float(np.abs(x).max())) * unit * (degree + 1)
+        each = Decimal(UNIT * largest_size(x)) * unit * (degree + 1)
         errors = np.min(powers, axis=0).max(axis=0) * each
         fine = next(m for m, error in enumerate(errors) if error <= aim) + 1
         return Cuts(degree, fine, float_above(tails[degree]))

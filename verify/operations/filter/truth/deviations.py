@@ -15,6 +15,7 @@ from verify.numerics.jit import compiled, over_rows
 from verify.numerics.lanes import WIDTH, item, load, splat, store
 from verify.operations.filter.polynomial import zeros_like_product
 from verify.operations.filter.problem import Filter
+from verify.operations.filter.sizes import largest_size
 from verify.operations.filter.truth.launches import launch
 
 
@@ -34,7 +35,7 @@ def deviations(
     since those of two steps cancel. So there it is spread over the neighbours, and keeps its total.
     """
     arithmetic, sizes = problem.arithmetic, (x, coefficients)
-    powers = [math.frexp(float(np.abs(own).max()))[1] for own in sizes]  # So squares stay in range.
+    powers = [math.frexp(largest_size(own))[1] for own in sizes]  # So squares stay in range.
     x, coefficients = (np.ldexp(own, -power) for own, power in zip(sizes, powers, strict=True))
     y = older = variance = zeros_like_product(x, coefficients[0])
     lost = np.ldexp(max(map(arithmetic.underflow, arithmetic.formats)), -sum(powers)) ** 2 / 12

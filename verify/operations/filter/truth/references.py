@@ -14,6 +14,7 @@ from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.polynomial import times_coefficient
 from verify.operations.filter.problem import Filter, Theta
+from verify.operations.filter.sizes import largest_size
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.audit import as_sizes, audit, cut_terms, refine
 from verify.operations.filter.truth.cuts import cuts_for
@@ -61,7 +62,7 @@ class FilterTruth(Truth):
         keeper = NO_CACHE if isinstance(backend, Gpu) else self._cache
         (balls,) = keeper.arrays(f"enclosure at {theta.text}", enclose)
         high, low, radius = balls.reshape(3, *shape)
-        self.is_finite = all(np.isfinite(p).all() for p in (high, low, radius, self._magnitude))
+        self.is_finite = all(largest_size(own) < np.inf for own in (balls, magnitude))
         overflow = bool(overflows) or not self.is_finite
         self.references = [
             ReferenceOutput(

@@ -26,6 +26,7 @@ from verify.numerics.outward import (
     two_to,
 )
 from verify.operations.filter.plan.majorant import Majorant, normalised
+from verify.operations.filter.sizes import largest_size
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.
 # What underflows in a weighted matrix has a norm below its largest entry times 2 to this power.
@@ -93,18 +94,13 @@ class StateNorm:
 
 
 @fused
-def _largest(sizes: Floats) -> Any:
-    return sizes.max()
-
-
-@fused
 def _squares(sizes: Floats, factor: Any) -> Any:
     return np.square(sizes * factor).sum()
 
 
 def _frobenius(sizes: Floats) -> Decimal:
     """As `frobenius`, in two passes and with no temporary array."""
-    if isinstance(sizes, np.ndarray) or not TINY < (largest := float(_largest(sizes))) < 2.0**1000:
+    if isinstance(sizes, np.ndarray) or not TINY < (largest := largest_size(sizes)) < 2.0**1000:
         return frobenius(sizes).high
     exponent = math.frexp(largest)[1]
     total = float(_squares(sizes, np.float64(math.ldexp(1.0, -exponent))))
