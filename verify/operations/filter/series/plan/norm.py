@@ -4,7 +4,6 @@ For each, N(M Y) <= |M| N(Y) and N(Y C^T) <= |C|_2 N(Y); N grows with each eleme
 |Y|_F <= N(Y) <= kappa |Y|_F.
 """
 
-import math
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
@@ -16,17 +15,16 @@ from verify.numerics.arrays import Floats, Sparse, beside, sparse
 from verify.numerics.outward import (
     INFINITY,
     ONE,
-    TINY,
     ZERO,
     above,
     frobenius,
     gamma,
+    is_moderate,
     root,
     summed_squares,
     two_to,
 )
 from verify.operations.filter.plan.majorant import Majorant, normalised
-from verify.operations.filter.sizes import largest_size
 
 SPREAD = 200  # Weights lie between 1 and 2 to this power.
 # What underflows in a weighted matrix has a norm below its largest entry times 2 to this power.
@@ -93,15 +91,18 @@ class StateNorm:
         return 1 + int(longest) * (self.kappa if self.order == "2" else ONE)
 
 
+_USUAL = 600  # The states are scaled to about 2^800, and their radii are 2^-100 of that or less.
+
+
 @fused
-def _squares(sizes: Floats, factor: Any) -> Any:
-    return np.square(sizes * factor).sum()
+def _squares(sizes: Floats) -> tuple[Any, Any]:
+    return sizes.max(), np.square(sizes * 2.0**-_USUAL).sum()
 
 
 def _frobenius(sizes: Floats) -> Decimal:
-    """As `frobenius`, in two passes and with no temporary array."""
-    if isinstance(sizes, np.ndarray) or not TINY < (largest := largest_size(sizes)) < 2.0**1000:
+    """As `frobenius`, but in one pass if they are of the size of an enclosure's radii."""
+    with np.errstate(all="ignore"):
+        largest, total = map(float, _squares(sizes))
+    if not is_moderate(largest, _USUAL):
         return frobenius(sizes).high
-    exponent = math.frexp(largest)[1]
-    total = float(_squares(sizes, np.float64(math.ldexp(1.0, -exponent))))
-    return summed_squares(total, sizes.size).scaled(2 * exponent).root().high
+    return summed_squares(total, sizes.size).scaled(2 * _USUAL).root().high
