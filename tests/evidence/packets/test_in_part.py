@@ -61,3 +61,10 @@ def test_a_wide_softmax_is_rechecked_by_its_ratios(epsilon):
     assert (log.faults, log.rows, log.parts) == ([], 0, 1)
     witness["input"]["0"][3] += 1e-9
     assert "ratios of a softmax" in str(rechecked(certificate, witness).faults)
+
+
+def test_the_summary_counts_entries_with_nothing_recomputed(verify, certify, case, monkeypatch):
+    certify(case())
+    assert "nothing of the truth" not in verify("replay", "packet").out
+    monkeypatch.setattr("verify.replay.filter.recheck.recompute_rows", lambda *_: {})
+    assert "nothing of the truth recomputed: 1" in verify("replay", "packet").out

@@ -12,6 +12,7 @@ from tests.support.problems import OPERATORS, as_case, draw
 from verify.backends.memory import GuardedMemory
 from verify.numerics.arrays import host
 from verify.numerics.outward import float_above, two_to, upward
+from verify.operations.filter.plan.tiling import Pattern
 from verify.operations.filter.truth.allowance import allowance
 from verify.operations.filter.truth.cuts import Cuts, cuts_for
 from verify.operations.filter.truth.enclosure import prepare_enclosure
@@ -46,7 +47,13 @@ def test_any_cuts_hold_the_exact_truth(family, scale, backend):
             assert (abs(high + low - due) <= radius).all(), (degree, fine)
 
 
-LAYOUTS = [("ring", 4, False), ("grid", 3, True), ("hubs", 4, False), ("hubs", 2, True)]
+LAYOUTS = [
+    ("ring", 4, False),
+    ("grid", 3, True),
+    ("hubs", 4, False),
+    ("hubs", 2, True),
+    ("ring", 4, True),
+]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[:3], ids=str)
@@ -72,6 +79,16 @@ def test_a_sparse_input_gets_no_cuts_that_would_hide_its_far_elements():
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_cuts_give_the_same_bits_on_every_schedule(layout, fine, cpu, gpu):
     problem, cuts = patterned(*layout), Cuts(19, fine, 1.0)
-    tiling = as_case(problem).plan().job.schedule.tiling if problem.parts == 1 else None
+    tiling = as_case(problem).plan().job.schedule.tiling
     for own in {None, tiling}:
         assert enclosed(problem, gpu, cuts, own).tobytes() == enclosed(problem, cpu, cuts).tobytes()
+
+
+def test_the_tiles_of_a_direction_hold_both_parts_with_their_cones():
+    problem = patterned("ring", 4, True)
+    tiling, stacked = (
+        as_case(problem).plan().job.schedule.tiling,
+        system(problem, problem.thetas[0]),
+    )
+    heads, shapes, _ = tiling.stacked(Pattern(*stacked[:2])).tables  # These check the cones.
+    assert sorted(heads[shapes >> 8 == 0, 0]) == list(range(2 * problem.rows))

@@ -136,6 +136,6 @@ def test_every_schedule_has_the_bits_of_the_cpu(cpu, gpu, layout, monkeypatch):
 
     given = (problem, system(problem, problem.thetas[0]), job.decision.scales[0])
     due = prepare_enclosure(*given, GuardedMemory(cpu))()
-    for tiling, _ in schedules[: 1 if problem.parts == 2 else None]:
+    for tiling, _ in schedules:
         found = prepare_enclosure(*given, memory := GuardedMemory(gpu), tiling)()
         assert host(found).tobytes() == due.tobytes() and memory.breaches() == []

@@ -19,7 +19,9 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    "name", [n if n == "GCNConv" else pytest.param(n, marks=pytest.mark.long) for n in LAYERS]
+)
 def test_a_layer_passes_with_its_gradients_and_fails_without_one_edge(name):
     torch.manual_seed(0)
     layer = getattr(geometric.nn, name)(*LAYERS[name])

@@ -13,6 +13,7 @@ from verify.resources import data_folder
 # A longer row is summed in segments, and then their sums are, so that threads can share it.
 LONG_ROW = 64
 _LEAST_SEGMENT = 32
+MOST_PLACES = 1024  # The limit on a tile's rows times the threads that share a row.
 
 
 def segment_lengths(lengths: Indices) -> Indices:

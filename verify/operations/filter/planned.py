@@ -96,9 +96,7 @@ class Planned(RecurrencePlan):
                 yield self._candidate(kernel, job, backend)._replace(kernel=name, is_aside=True)
 
     def _truth_tiling(self) -> Tiling | None:
-        """The tiles for the enclosure. With a direction it has another pattern, so it gets none."""
-        pays = self.problem.parts == 1 and self.problem.values.size >= LEAST_TUNED
-        return self.job.schedule.tiling if pays else None
+        return self.job.schedule.tiling if self.problem.values.size >= LEAST_TUNED else None
 
     def truths(self, backend: Backend, cache: Cache = NO_CACHE) -> Iterator[Truth]:
         tiling = self._truth_tiling()

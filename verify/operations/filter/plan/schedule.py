@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verify.operations.filter.layout import LONG_ROW, groups_of
+from verify.operations.filter.layout import LONG_ROW, MOST_PLACES, groups_of
 from verify.operations.filter.plan.tiling import DEEPEST, Pattern, Tiling, tile
 from verify.operations.filter.problem import Filter
 
 _CAPACITIES = (64, 128, 256, 512, 1024)
-_MOST_PLACES = 1024  # The limit on a tile's rows times the threads that share a row.
 _PASSES = (1, 2, 3, 4, 6, 8, 12, 16)
 _SAMPLE = 48  # A shape's cost is estimated from this many tiles.
 _ON_CHIP = 8  # How much faster shared memory is than the device's.
@@ -51,7 +50,7 @@ class TileCosts:
         self._x, self._state, self._entry = 8 * channels, 8 * channels * planes, 8 * planes
         entries = (self._entry + 4) * self._length + 4
         self._plain = (degree + 1) * (self._x + self._state) + degree * (self._state + entries)
-        places = _MOST_PLACES if problem.is_narrow else 0
+        places = MOST_PLACES if problem.is_narrow else 0
         self._capacities = [c for c in _CAPACITIES if c * groups_of(channels) <= places][-3:]
         can_tile = degree > 0 and self._longest <= LONG_ROW
         self._shapes = [s for c in self._capacities if can_tile and (s := self._best_depth(c))]

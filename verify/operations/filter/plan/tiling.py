@@ -51,6 +51,11 @@ class Tiling:
         bottoms = [*range(degree - self.depth, 0, -self.depth), 0]
         return list(zip([degree, *(b - 1 for b in bottoms[:-1])], bottoms, strict=True))
 
+    def stacked(self, pattern: Pattern) -> "Tiling":
+        """For the pattern of the value above the derivative. Each row's two parts share a level."""
+        below = np.where(self.keys >> 32 == VACANT, 0, self.covered) + self.keys
+        return Tiling(pattern, self.depth, np.hstack([self.keys, below]), 2 * self.covered)
+
     @functools.cached_property
     def tables(self) -> Tables:
         """Build the tables, and check them apart from the search: the enclosure relies on them."""

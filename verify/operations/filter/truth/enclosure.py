@@ -1,5 +1,6 @@
 """A double-double ball around every element of the whole polynomial. See docs/truth.md."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -18,12 +19,15 @@ from verify.numerics.balls import (
     finish,
 )
 from verify.numerics.jit import compiled, inlined, over_rows
+from verify.numerics.kept import kept
 from verify.numerics.lanes import WIDTH, Lanes, item, load, magnitude, splat, store
 from verify.numerics.outward import above
 from verify.operations.filter.dispatch import Program, Watch, by_steps, on_gpu
 from verify.operations.filter.layout import (
     LONG_ROW,
+    MOST_PLACES,
     coefficient_factor,
+    groups_of,
     input_factor,
     segment_length,
     transposed,
@@ -76,10 +80,16 @@ def prepare_enclosure(
 ) -> Callable[[], DeviceArray]:
     """Return a function that gives (high, low, radius) around the truth times 2**scales[0].
 
-    `tiling` is of the system's pattern. It changes no bit.
+    `tiling` is of the pencil's pattern. It changes no bit.
     """
     balls, floor = program(problem, system, scales, cuts), underflow_floor(int(scales[0]))
     tail = cuts.tail if cuts else 0.0
+    if tiling and problem.parts == 2:
+        stack = functools.partial(tiling.stacked, balls.pattern)
+        places = 2 * tiling.capacity * groups_of(problem.channels)
+        fits = places <= MOST_PLACES and np.diff(system.indptr).max() <= LONG_ROW
+        is_used = fits and isinstance(memory.backend, Gpu)
+        tiling = kept(tiling.keys, "stacked", stack) if is_used else None
     return prepare_balls(balls, problem.aligned_input, floor, memory, tiling, tail=tail)
 
 
