@@ -9,6 +9,7 @@
 // more; SHORTEST, the fewest that a row has; DIAGONAL, the slot where most rows read themselves, or
 // -1; BUFFERS, 1 or 2; STAGED, if a pass's records are copied to shared memory; and DENSE, for
 // X C^T: 0 adds its products to the row's sum, 1 sums them apart, and 2 does that on tensor cores.
+// STACKED says that some rows have no term in X.
 #pragma once
 
 static_assert(INPUTS == CHANNELS);
@@ -133,7 +134,9 @@ DEVICE void advance(Row (&rows)[OWNED], const Tile& tile, Record record, const P
 #pragma unroll 16
     for (int j = 0; j < DENSE_TERMS; ++j) {
       const Planes<WORDS> c = record.factor<WORDS>(j, tile.group * LANES);
-      EACH(r, OWNED) add_term<Fine>(totals[r], held_factor(rows[r], tile, j), c);
+      EACH(r, OWNED) if (!STACKED || rows[r].index < tile.input_rows) {
+        add_term<Fine>(totals[r], held_factor(rows[r], tile, j), c);
+      }
     }
   }
   EACH(r, OWNED) {

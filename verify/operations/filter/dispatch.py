@@ -198,6 +198,7 @@ def tile_macros(program: Program, tiling: Tiling, tensor_cores: bool) -> tuple[i
     more = {
         "tiled": 1,
         "balanced": 0,
+        "stacked": program.rows > program.shape[0],
         "owned": owned,
         "held": held,
         "overflow": int(lengths.max() > held),
