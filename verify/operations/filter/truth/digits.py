@@ -3,6 +3,7 @@
 They are integers, and share no arithmetic with the enclosure. See docs/truth.md.
 """
 
+import itertools
 import math
 from fractions import Fraction
 from typing import NamedTuple, cast
@@ -11,11 +12,12 @@ import numpy as np
 
 from verify.backends.base import Backend, Gpu
 from verify.numerics.arrays import DeviceArray, Indices, Objects, Sparse
-from verify.numerics.jit import over_rows
+from verify.numerics.jit import THREADS, over_blocks
 from verify.operations.filter.truth.digit_sums import BASE, BITS, MARGIN, ZERO, Balls, add_rows
 
 _LONG_ROW = 256
 _THREADS = 128
+_LEAST_SHARE = 10_000  # Of terms, for a task of a CPU's thread.
 
 
 def of_floats(x: DeviceArray, count: int = 3) -> DeviceArray:
@@ -106,8 +108,15 @@ class States:
         _, rows, channels, _ = self.pool.shape
         if self._backend.name == "cpu":
             work = matrix.work[first : last + 1] - matrix.work[first]
-            numbers = first, rows, channels, self._count, source, target
-            over_rows(add_rows, work, 16 * channels, matrix[:4], terms, self._flat, numbers)
+            shares = min(int(work[-1]) * channels // _LEAST_SHARE + 1, 4 * THREADS)
+            cuts = np.searchsorted(work, work[-1] * np.arange(shares + 1) // shares).tolist()
+            given = (
+                matrix[:4],
+                terms,
+                self._flat,
+                (first, rows, channels, self._count, source, target),
+            )
+            over_blocks(lambda span: add_rows(*span, *given), [*itertools.pairwise(cuts)], work)
             return
         gpu = cast(Gpu, self._backend)
         launch = gpu.kernel("filter/digits.cu", "step", _THREADS, digits=self._count)
