@@ -33,6 +33,7 @@ PLAIN = {
     "largest.cu": [0],
     "copy.cu": [0],
     "filter/limits.cu": [0],
+    "filter/digits.cu": [0],
     "rows.cu": [24, 53],
     "widen.cu": [8, 11, 24],
 }  # By precision.
@@ -71,7 +72,7 @@ def test_no_source_is_left_out():
 @pytest.mark.parametrize("source", PLAIN)
 def test_the_small_kernels_compile(compile_cubin, source):
     for precision in PLAIN[source]:
-        macros = definitions(256, {"precision": precision, "words": 2})
+        macros = definitions(256, {"precision": precision, "words": 2, "digits": 10})
         assert compile_cubin(source, macros, "75").startswith(b"\x7fELF")
 
 

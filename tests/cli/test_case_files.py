@@ -92,7 +92,7 @@ def test_paths_start_at_the_case_file_however_windows_saved_it(verify, case, mon
         ({"input": '"three.mtx"'}, "three.mtx: the shape is (3, 3)"),
         ({"input": "{ channels = 4097 }"}, "the limit is 4,096"),
         ({"coefficients": "[]"}, "not empty"),
-        ({"coefficients": "[[[1, 2]]]"}, "C_0: expected a number or a 2 by 2 matrix"),
+        ({"coefficients": "[[[1, 2, 3]]]"}, "C_0: expected a number or a 1 by 2 matrix"),
         ({"coefficients": '[1, "1,5"]'}, "C_1: expected a number"),
         ({"coefficients": '["1/0"]'}, "divides by zero"),
         ({"coefficients": '["1e999999999"]'}, "exponent"),

@@ -10,22 +10,13 @@ import numpy as np
 from verify import limits
 from verify.errors import InputError
 from verify.io.entries import Entries, require_size
+from verify.io.headings import columns_named, headings_of, require_plain
 from verify.io.tables import Table
 from verify.io.text import Block
 from verify.numerics.arrays import Floats, Indices
 
 Numbering: TypeAlias = Literal["sorted", "from-0", "from-1"]
 
-_SOURCE = ("source", "src", "from", "u", "row", "fromnodeid")
-_TARGET = ("target", "dst", "to", "v", "col", "column", "tonodeid")
-_WEIGHT = ("weight", "value", "val", "w")
-_ROLES = {"source": _SOURCE, "target": _TARGET, "weight": _WEIGHT}
-_NEVER_READ = ("time", "timestamp", "date", "index")
-_NEVER_A_WEIGHT = (*_NEVER_READ, "id", "key", "type", "label", "unnamed: 0", "")
-
-_REVERSED = re.compile(
-    r"^(?!.*\b(source|src)\b.*\b(target|dst)\b).*\b(target|dst)\b.*\b(source|src)\b"
-)
 _OPEN_QUOTE = re.compile(r'^[^"\n]*+("[^"\n]*+"[^"\n]*+)*+"[^"\n]*+$', re.MULTILINE)
 _COMMENTED = re.compile(r"^[#%].*[,;\s]\d+[,;\s]+\d.*", re.MULTILINE)
 _TOTAL = re.compile(r"^.*\b(totals?|sum)\b.*\s*\Z", re.MULTILINE | re.IGNORECASE)
@@ -38,48 +29,16 @@ class Edges(NamedTuple):
     weights: Floats
 
 
-def headings_of(table: Table) -> list[str]:
-    """The columns' names, if they include a source and a target."""
-    names = table.names or table.caption
-    if len(names) != table.columns or not ({*names} & {*_SOURCE} and {*names} & {*_TARGET}):
-        return []
-    if {*names} <= {*_SOURCE, *_TARGET, *_WEIGHT, *_NEVER_A_WEIGHT}:
-        return names
-    # A comment may be prose, and a matrix whose columns are lettered may have a u and a v.
-    may_be_other = not table.names or (table.columns > 3 and {"u", "v"} <= {*names})
-    return [] if may_be_other and "weight" not in names else names
-
-
-def _by_headings(names: list[str]) -> tuple[tuple[int, int], tuple[int, ...]]:
-    """The columns of the source and of the target, and those that are not read."""
-    places = [[at for at, name in enumerate(names) if name in own] for own in _ROLES.values()]
-    for role, found in zip(_ROLES, places, strict=True):
-        if len(found) > 1:
-            first, second = (names[at] for at in found[:2])
-            raise InputError(f"both {first!r} and {second!r} could be the {role}; rename one")
-    (source,), (target,), weight = places
-    rest = [at for at in range(len(names)) if at not in (source, target, *weight)]
-    unknown = [at for at in rest if names[at] not in _NEVER_A_WEIGHT]
-    if unknown and not weight:
-        if (source, target, rest) != (0, 1, [2]):
-            raise InputError(
-                f"the column {reprlib.repr(names[unknown[0]])} could be the weight; "
-                "name the weights' column 'weight', or remove this one"
-            )
-        rest = []
-    return (source, target), tuple(rest)
-
-
 def read_edges(table: Table, is_declared: bool, note: Callable[[str], None]) -> Edges:
     """Unless the user has declared it an edge list, refuse a table that could be something else."""
     ids, ignored, is_known = (0, 1), tuple[int, ...](), is_declared
     if names := headings_of(table):
-        ids, ignored = _by_headings(names)
+        ids, ignored = columns_named(names)
         is_known |= len(names[ids[0]]) > 1 or table.columns > 3
         if ignored:
             note(f"ignored {', '.join(reprlib.repr(names[at]) for at in ignored)}")
     else:
-        _require_plain(table)
+        require_plain(table)
     lines, width = len(table.sample), table.columns
     advice = 'set { file = "...", format = "edges" }'
     if not is_known and lines == width:
@@ -113,24 +72,6 @@ def _require_edges(block: Block, starts_with_text: bool) -> None:
     if starts_with_text:
         block.refuse_match(_COMMENTED, f"this {_MAY_BE_AN_EDGE}")
     block.refuse_match(_TOTAL, "this looks like a row of totals; remove it", -_LAST_LINES)
-
-
-def _require_plain(table: Table) -> None:
-    table.require_no_index()
-    if not table.names and _REVERSED.search(" ".join(table.caption)):
-        raise InputError("the heading has the target first, but does not name each column once")
-    if table.columns not in (2, 3):
-        raise InputError(
-            f"an edge list has 2 or 3 columns (source, target, weight), not {table.columns}, "
-            "unless headings name its source and its target"
-        )
-    for place, name in enumerate(table.names):
-        roles = [name in own for own in _ROLES.values()]
-        if (any(roles) and not roles[place]) or name in _NEVER_READ:
-            raise InputError(
-                f"column {place + 1} is named {name!r}, but an edge list's columns are source, "
-                "target and weight, in that order, unless headings name the first two"
-            )
 
 
 def _other_reading(edges: Edges, table: Table) -> str | None:

@@ -15,6 +15,7 @@ from verify.backends.layout import Strides
 from verify.errors import InputError, within
 from verify.io import edges, matrix_market, mirror, npy, tables
 from verify.io.entries import Entries, require_square
+from verify.io.headings import headings_of
 from verify.io.keys import Keys, convert
 from verify.io.listing import Matrix, StoredMatrix
 from verify.io.matlab import read_mat
@@ -160,7 +161,7 @@ class Sources:
 
     def _from_table(self, table: tables.Table, keys: MatrixKeys, like: "Sparse | None") -> Matrix:
         form = keys.format or ("edges" if keys.given("ids", "undirected") else None)
-        may_be_edges = table.columns in (2, 3) or edges.headings_of(table)
+        may_be_edges = table.columns in (2, 3) or headings_of(table)
         if form == "dense" or not (form or may_be_edges):
             why = "with neither 2 nor 3 columns, nor a source and a target, it is not an edge list"
             with within("as a dense matrix" if form else why):

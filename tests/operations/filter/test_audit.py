@@ -44,7 +44,8 @@ def test_arb_holds_the_truth(cpu, family, scale):
             ).all()
 
 
-def test_a_cone_cut_by_the_budget_still_holds_the_truth_and_says_how_deep_it_went(cpu):
+def test_a_cone_cut_by_the_budget_still_holds_the_truth_and_says_how_deep_it_went(cpu, monkeypatch):
+    monkeypatch.setattr("verify.operations.filter.truth.whole._DIGIT_COST", 1)
     (truth,) = as_case(small_world()).plan().truths(cpu)
     rows, columns = np.array([7]), np.array([0])
     (whole,), (cut,) = truth.audit(rows, columns, 10**7), truth.audit(rows, columns, 20_000)

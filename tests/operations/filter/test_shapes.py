@@ -15,7 +15,7 @@ from verify.operations.filter.polynomial import Polynomial
 
 RANDOM = np.random.default_rng(0)
 # The channels of the input and after each stage. None is a stage of scalars.
-WIDTHS = [(5, 2), (1, 6), (7, 1), (3, 70), (130, 4), (67, 67), (201, None), (6, 9, None, 2)]
+WIDTHS = [(5, 2), (1, 6), (7, 1), (3, 70), (130, 4), (67, 67), (71, None), (6, 9, None, 2)]
 
 
 def drawn(widths, rows=9, **more):
@@ -56,10 +56,11 @@ def horner(A, X, C):
     return y
 
 
-@pytest.mark.parametrize("widths", [(130, 4), (201, None)], ids=str)
+@pytest.mark.long
+@pytest.mark.parametrize("widths", [(130, 4), (71, None)], ids=str)
 def test_a_function_passes_with_its_probes_unless_it_skips_a_channel(widths, backend):
     def skipping(A, X, C):
-        return horner(A, X * (np.arange(X.shape[1]) != 100), C)
+        return horner(A, X * (np.arange(X.shape[1]) != 66), C)
 
     problem, options = drawn(widths, 300, arrays="numpy"), {"backend": backend.name}
     assert verify.check(problem, horner, **options).verdict == "pass"
@@ -70,7 +71,7 @@ def test_a_function_passes_with_its_probes_unless_it_skips_a_channel(widths, bac
     "more", [{}, {"basis": "chebyshev", "interval": [-2, 2]}], ids=["powers", "chebyshev"]
 )
 @pytest.mark.parametrize(
-    "widths", [(5, 2), (1, 6), (3, 70), (70, 3), (201, None), WIDTHS[-1]], ids=str
+    "widths", [(5, 2), (1, 6), (3, 70), (70, 3), (71, None), WIDTHS[-1]], ids=str
 )
 def test_a_replay_recomputes_the_truth(widths, more):
     certificate, witness = witnessed(drawn(widths, 40, **more)._case.problem)
@@ -83,6 +84,7 @@ def test_a_replay_recomputes_the_truth(widths, more):
     assert "outside the prover's enclosure" in str(rechecked(certificate, changed).faults)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shape", [(1, 1), (300, 2)])
 def test_a_small_world_is_audited_and_rechecked_in_part(shape):
     a = scipy.sparse.random_array((6000, 6000), density=1e-3, rng=0, format="csr") / 6

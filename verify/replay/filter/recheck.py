@@ -177,18 +177,24 @@ def _underflow_facts(certificate: Json, witness: Json, log: Log) -> None:
 
 
 def _audited_cone(audit: Json, evidence: Json, degree: int, is_function: bool, log: Log) -> None:
+    """The audit takes a function's series further than the truth does, and so its cones."""
     claim = audit["cone"]
-    if is_function and claim["depth"] > degree:
-        log.leave(
-            "the audit's cones, where it took a function's series further than the truth does"
-        )
-        return
-    levels = cone_levels(evidence, audit["rows"], min(claim["depth"], degree))
-    rows = [row for level in levels for row in level]
+    depth = known = claim["depth"]
     log.require(
-        claim["levels"] == list(map(len, levels))
-        and claim["depth"] == len(levels) - 1
-        and claim["complete"] is (claim["depth"] == degree)
-        and claim["sha256"] == hashlib.sha256(struct.pack(f"<{len(rows)}q", *rows)).hexdigest(),
+        len(claim["levels"]) == depth + 1
+        and claim["complete"] is (depth >= degree)
+        and (is_function or depth <= degree),
+        "audit.cone is not as deep as it says",
+    )
+    levels = cone_levels(evidence, audit["rows"], min(depth, degree))
+    if depth > degree and levels[-1]:
+        log.leave("the audit's cones, beyond the degree of the truth")
+        known = degree
+    rows = [row for level in levels for row in level]
+    digest = hashlib.sha256(struct.pack(f"<{len(rows)}q", *rows)).hexdigest()
+    log.require(
+        claim["levels"][: len(levels)] == list(map(len, levels))
+        and not any(claim["levels"][len(levels) : known + 1])
+        and (known < depth or claim["sha256"] == digest),
         "audit.cone is not the cone of the audited rows",
     )

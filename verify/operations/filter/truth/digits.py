@@ -116,7 +116,9 @@ class States:
                 self._flat,
                 (first, rows, channels, self._count, source, target),
             )
-            over_blocks(lambda span: add_rows(*span, *given), [*itertools.pairwise(cuts)], work)
+            over_blocks(
+                lambda span: add_rows(span[0], span[1], *given), [*itertools.pairwise(cuts)], work
+            )
             return
         gpu = cast(Gpu, self._backend)
         launch = gpu.kernel("filter/digits.cu", "step", _THREADS, digits=self._count)
