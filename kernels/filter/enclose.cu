@@ -3,7 +3,7 @@
 //
 // Parameter beyond layout.cuh's: INEXACT, which is 1 if B's entries are balls too.
 // States, entries and coefficients are (high, low, radius). p is the floor of `finish`, and a
-// record's first number is `shrink`. q bounds the terms that are left out, and the last step adds it.
+// record's first number is `shrink`. q bounds the terms that are left out; the last step adds it.
 // In a rough step, states and coefficients are (high, radius). A record's second number is 1 in the
 // last of those, whose result the fine steps read.
 // Claim: if the state encloses Y, and the words enclose B and C, then the next state encloses the
@@ -40,7 +40,8 @@ DEVICE void add_entry(Total& total, const Weight& b, const Planes<PLANES>& y, bo
   EACH_LANE {
     Sum& sum = total.at[lane];
     const Ball own = state_in(y, lane);
-    sum = Fine ? add_product(sum, b.high, own, opening) : add_rounded(sum, b.high, own.high, own.low);
+    sum = Fine ? add_product(sum, b.high, own, opening)
+               : add_rounded(sum, b.high, own.high, own.low);
     if (INEXACT && Fine) sum = add_remainder(sum, b.low, b.radius, own);
     if (INEXACT && !Fine) sum = add_bound(sum, add(fabs(b.low), b.radius), own.high, own.low);
   }
@@ -56,7 +57,8 @@ DEVICE void add_term(Total& total, const Lanes& x, const Planes<WORDS>& c) {
   EACH_LANE {
     Sum& sum = total.at[lane];
     const Ball own = ball_in(c, lane);
-    sum = Fine ? add_product(sum, x.at[lane], own) : add_rounded(sum, x.at[lane], own.high, own.low);
+    sum = Fine ? add_product(sum, x.at[lane], own)
+               : add_rounded(sum, x.at[lane], own.high, own.low);
   }
 }
 

@@ -14,7 +14,7 @@
 // With RECURRENT, a step is Clenshaw's. Its record's second number times the row's own state of two
 // steps before is one more term, unless that number is 0; and the first number scales the sum.
 //
-// Compile-time parameters: CHANNELS, of a state; LANES, which divides it; INPUTS, the channels of X;
+// Compile-time parameters: CHANNELS, of a state; LANES, which divides it; INPUTS, those of X;
 // THREADS in a block; SCALAR, which is 1 if each coefficient is one number and 0 if it is a
 // transposed matrix; BLOCKS, that a multiprocessor must have registers for; TILED; and those of the
 // schedules.

@@ -1,6 +1,7 @@
 """What our kernels need to run a series, beyond what a filter in powers needs."""
 
 import functools
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -33,6 +34,7 @@ def as_horner(decision: Decision) -> Filter:
 def prepare_nearest(planned: Decision, memory: Memory) -> Apply:
     """Round what the enclosure decides, and the rest by Arb. Another input needs a new plan."""
     known, thetas = memory.input("X", planned.problem.input), planned.problem.thetas
+    lock = threading.Lock()  # A prepared enclosure keeps the errors of its steps.
 
     @functools.lru_cache(1)
     def enclosure(decision: Decision, theta: Theta) -> Callable[[], DeviceArray]:
@@ -41,7 +43,8 @@ def prepare_nearest(planned: Decision, memory: Memory) -> Apply:
     @default_modes()
     def apply(x: DeviceArray) -> list[DeviceArray]:
         decision = planned if (x == known).all() else decide(with_input(planned.problem, host(x)))
-        return [y for t in thetas for y in _rounded(decision, t, enclosure(decision, t)())]
+        with lock:
+            return [y for t in thetas for y in _rounded(decision, t, enclosure(decision, t)())]
 
     return apply
 
