@@ -7,7 +7,7 @@
 // Parameters beyond layout.cuh's: DERIVATIVE; COMPENSATE_VALUE and COMPENSATE_DERIVATIVE; and
 // COMPENSATE_FINE, which compensates both in the fine steps.
 // Entries are those of A and of E on the union of their patterns, and p + q is theta.
-// Error: within the allowance of docs/allowance.md for order "horner".
+// Error: within the allowance of docs/error-analysis/allowance.md for order "horner".
 #include "balls.cuh"
 #include "filter/layout.cuh"
 

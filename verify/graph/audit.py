@@ -1,4 +1,4 @@
-"""Sampled elements of an output, in Arb and in mpmath. See docs/reference-audit.md.
+"""Sampled elements of an output, in Arb and in mpmath. See docs/error-analysis/reference-audit.md.
 
 It shares no arithmetic with the enclosure. A cone that is cut starts from the enclosure's balls.
 """

@@ -1,4 +1,7 @@
-"""What a correct kernel's own roundings may add at one node. See docs/reference-bounds.md."""
+"""What a correct kernel's own roundings may add at one node.
+
+See docs/error-analysis/reference-bounds.md.
+"""
 
 from dataclasses import dataclass, field
 from types import ModuleType

@@ -1,4 +1,4 @@
-"""The second limit: the most error that is expected. See docs/verdicts.md.
+"""The second limit: the most error that is expected. See docs/error-analysis/errors.md.
 
 The deviations give the shape of the expected error, and trial runs give its scale. All of this is
 an estimate. It can make a result suspect, but never fails one.

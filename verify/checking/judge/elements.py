@@ -1,4 +1,4 @@
-"""Encloses each element's error, and gathers the results. See docs/verdicts.md.
+"""Encloses each element's error, and gathers the results. See docs/error-analysis/errors.md.
 
 Work is done where the balls lie and at their scale, a block at a time. Each operation is one
 correctly rounded binary64 operation, in NumPy and in CuPy alike. `above` and `below` round outward.

@@ -231,7 +231,8 @@ class Filter(Problem):
 
         Rounding errors follow those, and not the sums of repeats, which may have cancelled. Each
         repeat gains `least`, so that one more rounding of it covers its underflow, that of its
-        partial sum, and for the direction that of its product with theta. See docs/allowance.md.
+        partial sum, and for the direction that of its product with theta. See
+        docs/error-analysis/allowance.md.
         """
         if not self.has_repeats:
             return self

@@ -1,4 +1,4 @@
-"""The truth of a scan, and its two limits. See docs/scan.md."""
+"""The truth of a scan, and its two limits. See docs/error-analysis/scan.md."""
 
 import math
 

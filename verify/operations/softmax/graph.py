@@ -1,4 +1,7 @@
-"""A softmax as a graph, with the roundings that a kernel may make. docs/softmax.md counts them."""
+"""A softmax as a graph, with the roundings that a kernel may make.
+
+docs/error-analysis/softmax.md counts them.
+"""
 
 import math
 from fractions import Fraction

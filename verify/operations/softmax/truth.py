@@ -1,4 +1,4 @@
-"""The truth of a softmax, and its two limits. See docs/softmax.md."""
+"""The truth of a softmax, and its two limits. See docs/error-analysis/softmax.md."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

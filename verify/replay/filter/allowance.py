@@ -1,4 +1,7 @@
-"""The truth and the allowance on a cone's rows. docs/allowance.md has the recursions."""
+"""The truth and the allowance on a cone's rows.
+
+docs/error-analysis/allowance.md has the recursions.
+"""
 
 import decimal
 import functools

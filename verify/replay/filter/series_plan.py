@@ -1,4 +1,4 @@
-"""A series' region, tail and degree. docs/series-bounds.md has the formulas."""
+"""A series' region, tail and degree. docs/error-analysis/series-bounds.md has the formulas."""
 
 import decimal
 from decimal import Decimal

@@ -1,4 +1,7 @@
-"""Rechecks a reference's certificate against its witness. See docs/reference-audit.md."""
+"""Rechecks a reference's certificate against its witness.
+
+See docs/error-analysis/reference-audit.md.
+"""
 
 import math
 

@@ -40,7 +40,7 @@ def _running(x: list[float], columns: list[int]) -> list[Fraction]:
 
 
 class _ScanBounds:
-    """The formulas of docs/scan.md."""
+    """The formulas of docs/error-analysis/scan.md."""
 
     def __init__(self, settings: Json) -> None:
         self.storage, self.sums = FORMATS[settings["storage"]], FORMATS[settings["accumulate"]]

@@ -1,7 +1,7 @@
 """Closed formulas between which a softmax's allowance lies, in exact rationals.
 
-docs/softmax.md derives the upper one. It is monotonic, with steps, so every number that meets a
-step is pushed up by what the prover's roundings could add.
+docs/error-analysis/softmax.md derives the upper one. It is monotonic, with steps, so every number
+that meets a step is pushed up by what the prover's roundings could add.
 """
 
 import math

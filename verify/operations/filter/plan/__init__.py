@@ -1,1 +1,4 @@
-"""What is proved before dispatch: the degree, and the error in norm. See docs/planning.md."""
+"""What is proved before dispatch: the degree, and the error in norm.
+
+See docs/error-analysis/planning.md.
+"""

@@ -1,6 +1,6 @@
 """Bounds on the powers of A + theta E and on their derivatives, over the whole range of theta.
 
-docs/planning.md has the proofs. All Decimal arithmetic here runs inside `upward()`.
+docs/error-analysis/planning.md has the proofs. All Decimal arithmetic here runs inside `upward()`.
 """
 
 import itertools

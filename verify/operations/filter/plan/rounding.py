@@ -1,7 +1,7 @@
 """Bounds in the Frobenius norm on what execution in the declared arithmetic adds to the error.
 
 A pair holds a bound for the value and one for the derivative. Pairs multiply like the blocks of
-[[B, 0], [E, B]]. docs/allowance.md has the proofs. Call inside `upward()`.
+[[B, 0], [E, B]]. docs/error-analysis/allowance.md has the proofs. Call inside `upward()`.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""What underflow can cost in the declared arithmetic. See docs/allowance.md."""
+"""What underflow can cost in the declared arithmetic. See docs/error-analysis/allowance.md."""
 
 from decimal import Decimal
 from typing import NamedTuple

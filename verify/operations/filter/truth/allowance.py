@@ -1,6 +1,7 @@
 """How far a kernel in the declared arithmetic can be from the truth, element by element.
 
-docs/allowance.md states the assumptions and gives the proof. Results are times 2**scale.
+docs/error-analysis/allowance.md states the assumptions and gives the proof. Results are times
+2**scale.
 """
 
 import math

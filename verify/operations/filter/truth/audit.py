@@ -1,4 +1,4 @@
-"""Sampled rows in high precision, within a budget of work. See docs/truth.md."""
+"""Sampled rows in high precision, within a budget of work. See docs/error-analysis/truth.md."""
 
 import itertools
 import math

@@ -1,4 +1,7 @@
-"""Where the enclosure's steps may be in one word, and where they may end. See docs/truth.md."""
+"""Where the enclosure's steps may be in one word, and where they may end.
+
+See docs/error-analysis/truth.md.
+"""
 
 from decimal import Decimal
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """Arrays of balls of many digits, for an audit of the whole graph. `digit_sums` has their form.
 
-They are integers, and share no arithmetic with the enclosure. See docs/truth.md.
+They are integers, and share no arithmetic with the enclosure. See docs/error-analysis/truth.md.
 """
 
 import itertools

@@ -1,4 +1,7 @@
-"""A double-double ball around every element of the whole polynomial. See docs/truth.md."""
+"""A double-double ball around every element of the whole polynomial.
+
+See docs/error-analysis/truth.md.
+"""
 
 import functools
 import math

@@ -2,7 +2,7 @@
 
 The run gives Q_k = d^k P_k(B) X / f, where d is the recurrence's divisor and f its first factor. So
 Q_(k+1) = (B - c) Q_k - b_k Q_(k-1), with no division. Arb adds the terms on the audited rows, and
-Arb and mpmath take some rows' steps again. See docs/truth.md.
+Arb and mpmath take some rows' steps again. See docs/error-analysis/truth.md.
 """
 
 import functools

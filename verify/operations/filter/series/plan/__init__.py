@@ -1,1 +1,1 @@
-"""What is decided before dispatch. docs/series-bounds.md has the proofs."""
+"""What is decided before dispatch. docs/error-analysis/series-bounds.md has the proofs."""

@@ -1,4 +1,4 @@
-"""A ball around every element of a series. See docs/series-bounds.md.
+"""A ball around every element of a series. See docs/error-analysis/series-bounds.md.
 
 Clenshaw's rule runs in two words. A step's error is a change of that coefficient's term, so it is
 bounded on its own, and carried to the result in norm. At a low degree it is carried element by
