@@ -87,6 +87,11 @@ def worst_first(
     return sorted(outputs, key=place)
 
 
+def check_name(test: str, number: int) -> str:
+    """Of a check under pytest. They count from 1 in each test."""
+    return test if number == 1 else f"{test} (check {number})"
+
+
 def definition(
     inputs: dict[str, str], settings: dict[str, str], accept: dict[str, str] | None
 ) -> dict[str, str]:
@@ -327,6 +332,7 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
 
     format: int = FORMAT
     case: str
+    test: str | None = None  # Under pytest: the test's id, and which of its checks this is.
     operation: str
     backend: str
     kernel: str | None  # None if saved outputs were judged.

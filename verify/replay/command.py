@@ -94,7 +94,9 @@ def _logged(part: tuple[Json, Packet]) -> Log:
 
 def require_listed(entry: Json, certificate: Json, log: Log) -> None:
     log.require(
-        (certificate["case"], certificate["backend"]) == (entry["case"], entry["backend"])
+        (certificate["test"] or certificate["case"]) == entry["case"]
+        and bool(certificate["test"]) == bool(entry.get("test"))
+        and certificate["backend"] == entry["backend"]
         and entry["kernel"] in (None, certificate["kernel"]),
         "the certificate is of another case or kernel than the manifest says",
     )

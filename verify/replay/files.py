@@ -66,9 +66,10 @@ def open_packet(folder: Path, log: Log) -> Packet:
         raise Unreadable(f"{folder} is not a folder")
     unfinished = (folder / UNFINISHED).exists()
     if not (unfinished or any((folder / n).exists() for n in (MANIFEST, SCRIPT, "witnesses"))):
-        raise Unreadable(f"{folder} is not a packet: it has no {MANIFEST}")
+        makers = "`verify certify` and `pytest --verify-certify` make one"
+        raise Unreadable(f"{folder} is not a packet: it has no {MANIFEST}; {makers}")
     if unfinished and not (folder / MANIFEST).exists():
-        log.faults.append("it is unfinished; the same `verify certify` again finishes it")
+        log.faults.append("it is unfinished; the command that began it will finish it")
     elif (content := _content(folder, MANIFEST, log)) is not None:
         try:
             manifest = _decoded(content, MANIFEST)
@@ -133,7 +134,7 @@ def members(folder: Path) -> list[str]:
 
 def _strays(folder: Path, manifest: Json, unfinished: bool, log: Log) -> None:
     if unfinished:
-        log.leave("the work of a later, unfinished `verify certify`, which is no part of it")
+        log.leave("the work of a later, unfinished run, which is no part of it")
         return
     for name in members(folder):
         log.require(name in manifest["files"], f"{name} is not in the manifest")

@@ -12,7 +12,7 @@ def upgraded(table: Json) -> Json:
             probes = table["function"]["probes"]
             probes["suspect"], probes["untried"] = [], []
             probes["failure"] = probes["failure"] and probes["failure"] | {"verdict": "fail"}
-        return {"dispatch": None} | table | {"truth": "proved"}
+        return {"dispatch": None, "test": None} | table | {"truth": "proved"}
     for run in table.get("runs", ()):
         for candidate in run["candidates"]:
             if candidate["role"] == "yardstick":

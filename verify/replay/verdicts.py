@@ -63,9 +63,9 @@ def recheck_certificate(certificate: Json, witness: Json, log: Log) -> None:
         log.verdict = min(verdict, "undecided", key=SEVERITY.index)
         log.leave(f"the truth and the allowance: the replay has no {certificate['operation']!r}")
 
-    log.require(
-        bool(function) == (":" in (certificate["kernel"] or "")), "function and kernel disagree"
-    )
+    kernel = certificate["kernel"] or ""  # A test hands over its function, which has no address.
+    is_function = ":" in kernel or (certificate["test"] and kernel and function)
+    log.require(bool(function) == bool(is_function), "function and kernel disagree")
     for what in NEVER_RECHECKED if function else NEVER_RECHECKED[:2]:
         log.leave(what)
     log.leave("the precision that Arb and mpmath reached, and how many rows Arb narrowed")

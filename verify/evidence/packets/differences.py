@@ -13,6 +13,7 @@ _AGREEMENT = Decimal(2) ** -26
 _OF_THE_RUN = (
     "format",
     "case",
+    "test",
     "backend",
     "dispatch",
     "provenance",
