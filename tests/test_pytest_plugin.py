@@ -95,7 +95,12 @@ def test_a_suite_may_record_any_property(pytester):
 
 
 def test_it_is_turned_off_by_the_packages_name(pytester):
-    pytester.makepyfile("import pytest_verify_numerics as own\ndef test_it(): own.keep(None)")
+    pytester.makepyfile("""
+        import types, pytest_verify_numerics as own
+
+        def test_it():
+            assert own.keep(None, types.SimpleNamespace(certificate=7)) == 7
+        """)
     pytester.runpytest_subprocess(*PLUGIN, "-p", "no:verify").assert_outcomes(passed=1)
     assert not list(pytester.path.glob("verify-*"))
 
@@ -117,7 +122,7 @@ def test_a_pass_under_accept_is_listed_and_a_full_disk_is_named(pytester):
 
             monkeypatch.setattr(pathlib.Path, "write_text", full)
             with pytest.raises(verify.CannotRunError, match="verify-certificates: No space"):
-                verify.check(problem, [math.e])
+                verify.check(problem, [3.0])
         """
     )
     result = pytester.runpytest_subprocess(*PLUGIN)

@@ -251,30 +251,33 @@ def check(
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
     audited = None if listed is None else parse_rows(listed, case.problem.rows)
     options = checks.Options(backend, arrays, probes, audited, budget, audit=audit)
+    plugin = sys.modules.get("pytest_verify_numerics")  # Only under pytest.
+    if plugin and plugin.packets():
+        from verify.evidence.packets.witness import Witness
+
+        options = options._replace(audit=True, observer=Witness, twice=True)
     try:
-        certificate = _checked(case, y, options)
+        checked = _checked(case, y, options)
     except KernelError as error:
         raised = error.__cause__ or error
         raised.add_note(f"verify: {error}")
     else:
-        if plugin := sys.modules.get("pytest_verify_numerics"):  # Only under pytest.
-            plugin.keep(certificate)
-        return certificate
+        return plugin.keep(case, checked) if plugin else checked.certificate
     raise raised
 
 
-def _checked(case: Case, y: Any, options: checks.Options) -> Certificate[Any]:
+def _checked(case: Case, y: Any, options: checks.Options) -> checks.Checked:
     if callable(y):
-        return checks.check_kernel(case, y, options).certificate
+        return checks.check_kernel(case, y, options)
     if isinstance(y, str) and (
         y in case.operation.kernels or not Path(y.rpartition(":")[2]).suffix
     ):
         kernel = find_kernel(case.operation, y, Path())
-        return checks.check_kernel(case, kernel, options).certificate
+        return checks.check_kernel(case, kernel, options)
     is_saved = isinstance(y[0] if isinstance(y, tuple | list) and y else y, str | os.PathLike)
     if (own := case.plan().own_calls()) and not is_saved:
-        return checks.check_tree(case, own, y, options).certificate
-    return checks.check_outputs(case, _outputs(y), Path(), options).certificate
+        return checks.check_tree(case, own, y, options)
+    return checks.check_outputs(case, _outputs(y), Path(), options)
 
 
 def _outputs(y: Any) -> list[Any]:

@@ -9,8 +9,9 @@ from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError, VerifyError, within
 from verify.evidence.gate import reports
 from verify.evidence.gate.causes import red_causes
+from verify.evidence.gate.outcomes import GateResult
 from verify.evidence.gate.reports import Writer
-from verify.evidence.gate.rerun import GateResult, Overrides, gate
+from verify.evidence.gate.rerun import Overrides, gate
 from verify.evidence.packets.manifest import Stored
 from verify.io.paths import located
 from verify.runtime.placement import Placement

@@ -36,6 +36,9 @@ class Regression(NamedTuple):
     always_red: bool = False
 
 
+NEW = Regression("new", "the packet has no certificate to compare it with")
+
+
 def red_causes(allow: Sequence[str], fail_on: Sequence[str]) -> set[str]:
     """The causes that turn the gate red. Each option may list several, between commas."""
     allowed, failing = (
@@ -76,7 +79,7 @@ def compare(
     yield from unless_passed(new)
     if not is_overridden and not _is_same_kernel(old.kernel, new.kernel):
         ran, certified = (c.kernel or "a saved output" for c in (new, old))
-        yield Regression("kernel", f"the case file now has {ran} judged, in place of {certified}")
+        yield Regression("kernel", f"it now has {ran} judged, in place of {certified}")
     if lost := _lost_probes(old, new, is_overridden):
         yield Regression("probes", lost)
     if changes := changed(*(definition(c.inputs, c.settings, c.accept) for c in (old, new))):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from verify.errors import VerifyError
 from verify.evidence.gate.causes import CAUSES, Regression
-from verify.evidence.gate.rerun import GatedCase, GateResult
+from verify.evidence.gate.outcomes import GatedCase, GateResult
 from verify.io.paths import text_without_home
 from verify.text import columns, counted, printable
 
@@ -58,10 +58,11 @@ def _accept(gated: GateResult) -> str | None:
     return gated.accept if helps else None
 
 
-def lines(gated: GateResult) -> list[str]:
-    found = [headline(gated), ""]
-    rows = columns([[_state(case), case.case, _ran(case)] for case in gated.cases])
-    for case, row in zip(gated.cases, rows, strict=True):
+def lines(gated: GateResult, only_changes: bool = False) -> list[str]:
+    cases = [case for case in gated.cases if case.red or case.allowed or not only_changes]
+    found = [headline(gated), ""] if cases else [headline(gated)]
+    rows = columns([[_state(case), case.case, _ran(case)] for case in cases])
+    for case, row in zip(cases, rows, strict=True):
         found += [row, *(f"  {label}: {s.detail}" for label, s in _regressions(case))]
     return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
 

@@ -3,24 +3,20 @@
 import glob
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
-from verify.bench.report import Report
-from verify.checking.certificate import Certificate, read_certificate
 from verify.errors import (
     CannotRunError,
-    DamagedError,
     InputError,
     MissingLibraryError,
     VerifyError,
     WrongWhenTimedError,
-    first_status,
 )
-from verify.evidence.gate.causes import Regression, Run, compare, unless_passed
+from verify.evidence.gate.causes import NEW, Regression, compare, unless_passed
 from verify.evidence.gate.freedom import freedom_of
+from verify.evidence.gate.outcomes import GatedCase, GateResult, gated_case, read_run
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.jobs import ALL_KERNELS, BackendChoice, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
@@ -31,11 +27,10 @@ from verify.evidence.packets.selection import (
     recorded_kernel,
     select,
 )
-from verify.io.paths import located, path_without_home, shell_word, text_without_home
+from verify.io.paths import located, path_without_home, shell_word
 from verify.limits import AUDIT_BUDGET
 from verify.operations import catalogue
 from verify.replay.files import Packet
-from verify.replay.log import MALFORMED
 from verify.runtime import Executor
 
 
@@ -46,33 +41,13 @@ class Overrides(NamedTuple):
     placement: tuple[str, ...] = ()  # The flags that say where the cases run.
 
 
-class GatedCase(NamedTuple):
-    case: str
-    kernel: str  # These two are the baseline's, if there is one.
-    backend: str
-    red: list[Regression]
-    allowed: list[Regression]
-    certificate: Certificate[Any] | None
-
-    @property
-    def is_proved(self) -> bool:
-        return self.certificate is not None and self.certificate.verdict == "pass"
-
-
-class GateResult(NamedTuple):
-    cases: list[GatedCase]
-    uncertified: list[str]
-    accept: str | None  # The command that makes today's results the baseline.
-
-    @property
-    def status(self) -> int:
-        return first_status(s.status for case in self.cases for s in case.red)
-
-
 def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor) -> GateResult:
     if overrides.kernel == ALL_KERNELS:
         raise InputError("the gate's --kernel names one kernel to run in place of each baseline's")
     manifest = stored.manifest
+    if manifest.is_of_tests:
+        command = f"pytest --verify-gate {shell_word(path_without_home(str(stored.folder)))}"
+        raise InputError(f"{stored.folder}: its checks are tests, so its gate is: {command}")
     kernel = overrides.kernel and recorded_kernel(overrides.kernel)
     settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)
 
@@ -107,14 +82,14 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         if obstacle := _obstacle(entry, overrides):
             found = [obstacle]
         elif isinstance(result, Certified):
-            today = _read_run(Packet(None, result.files), result.entry)
-            baseline, new = _read_run(stored.packet, entry), today.certificate
+            today = read_run(Packet(None, result.files), result.entry)
+            baseline, new = read_run(stored.packet, entry), today.certificate
             freedom = freedom_of(Job(entry.case, (), key(entry)[1], settings), executor)
             found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
         else:
             found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
-        cases.append(_gated_case(*names, found, new, red))
+        cases.append(gated_case(*names, found, new, red))
     for (case, _, _), made in results.items():  # As `certify` would, leave out what cannot run.
         is_absent = case in uncertified and isinstance(made, MissingLibraryError)
         if is_absent and is_optional(case, manifest.cases):
@@ -122,21 +97,6 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
     cases += [_new_case(*ran, made, red) for ran, made in results.items() if ran[0] in uncertified]
     accept = _accept_command(stored, overrides._replace(kernel=kernel))
     return GateResult(cases, uncertified, accept)
-
-
-def _gated_case(
-    case: str,
-    kernel: str,
-    backend: str,
-    found: list[Regression],
-    certificate: Certificate[Any] | None,
-    red: set[str],
-) -> GatedCase:
-    """Sort a case's regressions into the red and the allowed."""
-    found = [s._replace(detail=text_without_home(s.detail)) for s in found]
-    reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
-    names = path_without_home(case), text_without_home(kernel), backend
-    return GatedCase(*names, reds, [s for s in found if s not in reds], certificate)
 
 
 def _not_run(error: VerifyError, backend: BackendChoice) -> Regression:
@@ -153,13 +113,12 @@ def _new_case(
     red: set[str],
 ) -> GatedCase:
     """A case with no baseline has only its verdict."""
-    is_new = Regression("new", "the packet has no certificate to compare it with")
     if isinstance(result, VerifyError):
-        found = [_not_run(result, backend), is_new]
-        return _gated_case(case, kernel or "its own kernel", backend, found, None, red)
-    made = _read_run(Packet(None, result.files), result.entry).certificate
-    found = [*unless_passed(made), is_new]
-    return _gated_case(case, made.kernel or "saved output", made.backend, found, made, red)
+        found = [_not_run(result, backend), NEW]
+        return gated_case(case, kernel or "its own kernel", backend, found, None, red)
+    made = read_run(Packet(None, result.files), result.entry).certificate
+    found = [*unless_passed(made), NEW]
+    return gated_case(case, made.kernel or "saved output", made.backend, found, made, red)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:
@@ -191,17 +150,6 @@ def _obstacle(entry: Entry, overrides: Overrides) -> Regression | None:
         where = "paths start at the working directory, so run the gate where the packet was made"
         return Regression("missing", f"there is no such case; {where}")
     return None
-
-
-def _read_run(packet: Packet, entry: Entry) -> Run:
-    try:
-        certificate = read_certificate(packet.read(entry.certificate))
-        each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
-        shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
-        timing = convert(packet.read(entry.timing), Report) if entry.timing else None
-    except (*MALFORMED, ValidationError) as error:
-        raise DamagedError(f"{entry.case}: {error!r}") from None
-    return Run(certificate, shares, entry.repeatable, timing)
 
 
 def _accept_command(stored: Stored, overrides: Overrides) -> str | None:

@@ -14,9 +14,9 @@ from verify.numerics.arrays import Floats, finite_or_zero
 _PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
 
 
-def degrees_of_freedom(case: Case, output: int) -> float:
+def degrees_of_freedom(case: Case, output: int, backend: Choice = "cpu") -> float:
     """Estimate n, taking the squared norm of an output's rounding error as a chi-square(n)."""
-    return _of(next(itertools.islice(_runs(case, "cpu"), output, None)))
+    return _of(next(itertools.islice(_runs(case, backend), output, None)))
 
 
 def degrees_of_each(case: Case, backend: Choice) -> list[float]:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from verify.checking.certificate import Certificate, read_certificate
-from verify.errors import CannotRunError, InputError, MissingLibraryError, VerifyError
+from verify.errors import InputError, MissingLibraryError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform
-from verify.evidence.packets.folder import Draft, drafting
+from verify.evidence.packets.folder import Draft, drafting, writing
 from verify.evidence.packets.jobs import BackendChoice, Certified, Job, grouped
 from verify.evidence.packets.manifest import Manifest, Settings
 from verify.evidence.packets.origin import origin
@@ -37,41 +37,41 @@ def certify(
     """
     names, kernels = selection.select(patterns), list(map(selection.recorded_kernel, kernels))
     provenance = origin(folder)
-    try:
-        with drafting(folder) as draft:
-            earlier = draft.earlier_entries()
-            jobs = [
-                Job(name, group, backend, settings, provenance.commit, own)
-                for name in names
-                for own in [tuple(entry for entry in earlier if entry.case == name)]
-                for group in grouped(kernels or [None])
-            ]
-            done = perform(jobs, executor, draft.keep)
-            results = [(job.case, made) for job, outcomes in done for made in outcomes.values()]
-            left_out = {
-                case: str(made)
-                for case, made in results
-                if isinstance(made, MissingLibraryError) and selection.is_optional(case, patterns)
-            }
-            results = [(case, made) for case, made in results if case not in left_out]
-            rows = [_row(case, made, draft) for case, made in results]
-            entries = [made.entry for _, made in results if isinstance(made, Certified)]
-            if len(entries) == len(rows):
-                manifest = Manifest(
-                    provenance=provenance,
-                    cases=list(map(selection.recorded, patterns)),
-                    kernels=list(kernels),
-                    backend=backend,
-                    settings=settings,
-                    entries=entries,
-                    files={},
-                )
-                draft.finish(manifest)
-    except OSError as error:
-        is_bad_path = isinstance(error, PermissionError | NotADirectoryError)
-        kind = InputError if is_bad_path else CannotRunError
-        raise kind(f"{folder}: cannot write the packet: {error.strerror or error}") from None
+    with writing(folder), drafting(folder, _require_cases) as draft:
+        earlier = draft.earlier_entries()
+        jobs = [
+            Job(name, group, backend, settings, provenance.commit, own)
+            for name in names
+            for own in [tuple(entry for entry in earlier if entry.case == name)]
+            for group in grouped(kernels or [None])
+        ]
+        done = perform(jobs, executor, draft.keep)
+        results = [(job.case, made) for job, outcomes in done for made in outcomes.values()]
+        left_out = {
+            case: str(made)
+            for case, made in results
+            if isinstance(made, MissingLibraryError) and selection.is_optional(case, patterns)
+        }
+        results = [(case, made) for case, made in results if case not in left_out]
+        rows = [_row(case, made, draft) for case, made in results]
+        entries = [made.entry for _, made in results if isinstance(made, Certified)]
+        if len(entries) == len(rows):
+            manifest = Manifest(
+                provenance=provenance,
+                cases=list(map(selection.recorded, patterns)),
+                kernels=list(kernels),
+                backend=backend,
+                settings=settings,
+                entries=entries,
+                files={},
+            )
+            draft.finish(manifest)
     return rows, left_out
+
+
+def _require_cases(earlier: Manifest) -> None:
+    if earlier.is_of_tests:
+        raise InputError("its checks are tests, and would be lost; choose another folder")
 
 
 def _row(case: str, result: Certified | VerifyError, draft: Draft) -> Row:

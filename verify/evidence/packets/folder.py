@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
@@ -17,7 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from verify.checking.certificate import as_json
-from verify.errors import InputError, within
+from verify.errors import CannotRunError, InputError, within
 from verify.evidence.packets.jobs import Certified
 from verify.evidence.packets.manifest import Entry, Manifest
 from verify.evidence.packets.script import FIRST_LINE, script
@@ -52,17 +52,20 @@ class Draft:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._work = folder, folder / UNFINISHED
-        self._earlier = _earlier_manifest(folder)
+        self.earlier = _earlier_manifest(folder)
 
     def earlier_entries(self) -> list[Entry]:
         """The entries of the earlier packet and of unfinished runs, if their files are intact."""
-        found = list(self._earlier.entries) if self._earlier else []
+        found = list(self.earlier.entries) if self.earlier else []
         for record in sorted(self._work.glob("*.entry")):
             body, _, checksum = record.read_bytes().rpartition(b"\n")
             with contextlib.suppress(ValueError, msgspec.ValidationError):
                 if checksum == content_hash(body).encode():
                     found.append(msgspec.convert(json.loads(body), Entry))
-        return [entry for entry in found if all(map(self.content, entry.files()))]
+        return list(filter(self.holds, found))
+
+    def holds(self, entry: Entry) -> bool:
+        return all(map(self.content, entry.files()))
 
     def content(self, name: str) -> bytes | None:
         """Read a file from the packet or the work folder. None unless its name has its hash."""
@@ -92,7 +95,7 @@ class Draft:
         manifest = replace(manifest, files={SCRIPT: content_hash(code), **files})
         steps = [(SCRIPT, code), (MANIFEST, sealed(msgspec.to_builtins(manifest)))]
         older = self._folder / SCRIPT
-        if self._earlier and older.is_file() and older.read_bytes() != code:
+        if self.earlier and older.is_file() and older.read_bytes() != code:
             # Two files cannot be renamed at once, so first install a manifest that accepts both
             # the old script and the new one.
             bridge = replace(manifest, earlier_script=content_hash(older.read_bytes()))
@@ -115,16 +118,36 @@ class Draft:
                 (self._folder / name).unlink()
         shutil.rmtree(self._work, ignore_errors=True)
 
+    def abandon(self) -> None:
+        """Leave nothing behind, for a run that made nothing and whose work no other resumes."""
+        shutil.rmtree(self._work, ignore_errors=True)
+        with contextlib.suppress(OSError):  # It is not empty.
+            self._folder.rmdir()
+
     def _staged(self, name: str) -> Path:
         return self._work / name.replace("/", "-")
 
 
 @contextlib.contextmanager
-def drafting(folder: Path) -> Iterator[Draft]:
-    """Lock the folder. Unless the draft is finished, its work stays there for a later run."""
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_bad_path = isinstance(error, PermissionError | NotADirectoryError)
+        kind = InputError if is_bad_path else CannotRunError
+        raise kind(f"{folder}: cannot write the packet: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def drafting(folder: Path, require: Callable[[Manifest], None]) -> Iterator[Draft]:
+    """Lock the folder. Unless the draft is finished, its work stays there for a later run.
+
+    `require` may refuse the packet that is there, before anything is written.
+    """
     work = folder / UNFINISHED
     with within(folder):
-        _earlier_manifest(folder)
+        if earlier := _earlier_manifest(folder):
+            require(earlier)
         if any((folder / name).is_symlink() for name in (UNFINISHED, *FOLDERS)):
             raise InputError("one of the packet's folders is a link; choose a new or empty folder")
         if folder.exists() and not folder.is_dir():
@@ -133,7 +156,7 @@ def drafting(folder: Path) -> Iterator[Draft]:
     try:
         lock = filelock.FileLock(work / "lock").acquire(timeout=0)
     except filelock.Timeout:
-        raise InputError(f"{folder}: another `verify certify` is writing there") from None
+        raise InputError(f"{folder}: another run is writing a packet there") from None
     with lock:
         yield Draft(folder)
 

@@ -33,6 +33,7 @@ _NOT_REBUILT = (
     "that today's reference and inputs are the certified ones, and the whole proof: a replay "
     "never runs a reference, but `verify gate` does"
 )
+_OF_A_TEST = "the whole proof: a replay never runs a test, but `pytest --verify-gate` does"
 
 
 def replay_fully(stored: Stored, logs: list[Log]) -> None:
@@ -43,6 +44,9 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
     )
     for index, log in enumerate(track(logs, "Repeating the proofs")):
         entry, certificate = stored.manifest.entries[index], stored.certificates[index]
+        if entry.test:
+            log.leave(_OF_A_TEST)
+            continue
         if catalogue.runs_reference(entry.case):
             log.require(
                 certificate.operation == "reference",

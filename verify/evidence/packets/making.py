@@ -154,15 +154,7 @@ def _make(
     if ran_code := bool(case.problem.reference) or isinstance(kernel, Address):
         used |= {*_users_modules(set(sys.modules) - modules)}
 
-    certificate, witness = checked.certificate, checked.observer
-    assert isinstance(witness, Witness)
-    text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
-    contents = {
-        "certificates": f"{certificate.to_json()}\n".encode(),
-        "witnesses": gzip.compress(text.encode(), mtime=0),
-    }
-    label = certificate.kernel or "saved"
-    files = {member_name(kind, job.case, label, c): c for kind, c in contents.items()}
+    certificate, files = checked.certificate, packed(job.case, checked)
     present = [path for path in used if path.is_file()]
     sources = dict(sorted((recorded_path(path), file_hash(path)) for path in present))
     # A user's code can depend on anything, so it is always run again. So is a case with a file
@@ -171,6 +163,19 @@ def _make(
     certificate_name, witness_name = files
     facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
     return Certified(Entry(job.case, name, *facts, context if reusable else None), files)
+
+
+def packed(name: str, checked: checks.Checked) -> dict[str, bytes]:
+    """A check's certificate and then its witness, by their names in a packet."""
+    certificate, witness = checked.certificate, checked.observer
+    assert isinstance(witness, Witness)
+    text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
+    contents = {
+        "certificates": f"{certificate.to_json()}\n".encode(),
+        "witnesses": gzip.compress(text.encode(), mtime=0),
+    }
+    label = certificate.kernel or "saved"
+    return {member_name(kind, name, label, c): c for kind, c in contents.items()}
 
 
 def _users_modules(names: Iterable[str]) -> list[Path]:

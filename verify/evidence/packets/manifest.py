@@ -1,5 +1,7 @@
 """A packet's manifest. docs/packets.md explains each field."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -22,7 +24,7 @@ class Settings(Struct, frozen=True):
 
 
 class Entry(Struct, frozen=True):
-    case: str  # A bundled id, or a path from the working directory or from ~.
+    case: str  # A bundled id, a path from the working directory or from ~, or a check's name.
     kernel: str | None  # None for whatever the case itself names.
     backend: str
     repeatable: bool | None
@@ -31,6 +33,7 @@ class Entry(Struct, frozen=True):
     sources: dict[str, str]  # The SHA-256 of the case's files, and of a function's modules.
     context: str | None  # A hash of the options, machine and code. None if it is never reused.
     timing: str | None = None  # Entries of one case may share it.
+    test: str | None = None  # The id of the test that made the check, if one did.
 
     def files(self) -> list[str]:
         return files_of(msgspec.structs.asdict(self))
@@ -54,23 +57,40 @@ class Manifest(Struct, frozen=True, kw_only=True):
     files: dict[str, str]
     earlier_script: str | None = None
 
+    @property
+    def is_of_tests(self) -> bool:
+        return any(entry.test for entry in self.entries)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(str(error)) from None
+    except (*MALFORMED, msgspec.ValidationError) as error:
+        raise DamagedError(f"{folder}: {error}") from None
+
+
+def opened(folder: Path, packet: Packet | None = None) -> tuple[Packet, Manifest]:
+    """Its files have the manifest's hashes. None of them is decoded yet."""
+    log = Log("")
+    with _reading(folder):
+        packet = packet or open_packet(folder, log)
+        if log.faults:
+            raise DamagedError(f"{folder}: {'; '.join(log.faults[:3])}")
+        return packet, msgspec.convert(packet.manifest, Manifest)
+
 
 class Stored:
-    """A packet whose files have the manifest's hashes."""
+    """A packet with its certificates and witnesses."""
 
     def __init__(self, folder: Path, packet: Packet | None = None) -> None:
-        self.folder, log = folder, Log("")
-        try:
-            self.packet = packet or open_packet(folder, log)
-            if log.faults:
-                raise DamagedError(f"{folder}: {'; '.join(log.faults[:3])}")
-            self.manifest = msgspec.convert(self.packet.manifest, Manifest)
+        self.folder = folder
+        self.packet, self.manifest = opened(folder, packet)
+        with _reading(folder):
             self.certificates = [
                 read_certificate(self.packet.read(entry.certificate))
                 for entry in self.manifest.entries
             ]
             self.witnesses = [self.packet.read(entry.witness) for entry in self.manifest.entries]
-        except Unreadable as error:
-            raise InputError(str(error)) from None
-        except (*MALFORMED, msgspec.ValidationError) as error:
-            raise DamagedError(f"{folder}: {error}") from None

@@ -1,0 +1,63 @@
+"""What a gate found, for case files and for tests alike."""
+
+from typing import Any, NamedTuple
+
+from msgspec import ValidationError, convert
+
+from verify.bench.report import Report
+from verify.checking.certificate import Certificate, read_certificate
+from verify.errors import DamagedError, first_status
+from verify.evidence.gate.causes import Regression, Run
+from verify.evidence.packets.manifest import Entry
+from verify.io.paths import path_without_home, text_without_home
+from verify.replay.files import Packet
+from verify.replay.log import MALFORMED
+
+
+class GatedCase(NamedTuple):
+    case: str
+    kernel: str  # These two are the baseline's, if there is one.
+    backend: str
+    red: list[Regression]
+    allowed: list[Regression]
+    certificate: Certificate[Any] | None
+
+    @property
+    def is_proved(self) -> bool:
+        return self.certificate is not None and self.certificate.verdict == "pass"
+
+
+class GateResult(NamedTuple):
+    cases: list[GatedCase]
+    uncertified: list[str]
+    accept: str | None  # The command that makes today's results the baseline.
+
+    @property
+    def status(self) -> int:
+        return first_status(s.status for case in self.cases for s in case.red)
+
+
+def gated_case(
+    case: str,
+    kernel: str,
+    backend: str,
+    found: list[Regression],
+    certificate: Certificate[Any] | None,
+    red: set[str],
+) -> GatedCase:
+    """Sort a case's regressions into the red and the allowed."""
+    found = [s._replace(detail=text_without_home(s.detail)) for s in found]
+    reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
+    names = path_without_home(case), text_without_home(kernel), backend
+    return GatedCase(*names, reds, [s for s in found if s not in reds], certificate)
+
+
+def read_run(packet: Packet, entry: Entry) -> Run:
+    try:
+        certificate = read_certificate(packet.read(entry.certificate))
+        each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
+        shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
+        timing = convert(packet.read(entry.timing), Report) if entry.timing else None
+    except (*MALFORMED, ValidationError) as error:
+        raise DamagedError(f"{entry.case}: {error!r}") from None
+    return Run(certificate, shares, entry.repeatable, timing)
