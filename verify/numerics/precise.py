@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
-from flint import ctx
+from flint import arb, ctx, fmpq
 
 from verify.errors import DefectError
 from verify.numerics.outward import float_above, rounded
@@ -75,3 +75,8 @@ def proved_bits(bounds: Spans, sizes: Sizes) -> int:
     widest = max((high - low) / size for (low, high), size in spans)
     bits = (widest.denominator // widest.numerator).bit_length() - 1 if widest else BITS[1]
     return int(min(max(bits, 0), BITS[1]))
+
+
+def ball(value: Fraction | float) -> Any:
+    """In Arb, at its current precision. A float is exact."""
+    return arb(value) if isinstance(value, float) else arb(fmpq(value.numerator, value.denominator))

@@ -8,6 +8,8 @@ import jsonschema
 import pytest
 
 from tests.support.packets import contents, forge, manifest_of, reseal
+from verify import operations
+from verify.evidence.packets.differences import differences
 from verify.evidence.schema import schema
 from verify.operations import catalogue
 from verify.replay.files import Packet
@@ -102,3 +104,21 @@ def test_stored_and_new_certificates_meet_the_schema(verify, case):
         validator.validate(certificate)
     for change in ({"verdict": "fine"}, {"format": 3}, {"plan": {}}, {"outputs": [{}]}):
         assert not validator.is_valid(found[0] | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "place"),
+    [
+        ({"proved_bits": 300, "max_abs": [1.5, 1.6], "cone": None}, None),
+        ({"proved_bits": 300, "max_abs": [2.5, 2.6]}, "max_abs"),
+        ({"proved_bits": 300, "rows": [1]}, "rows[0]"),
+        ({"proved_bits": 8}, "proved_bits"),
+        ({"cone": {"depth": 3}}, "cone.depth"),
+    ],
+)
+def test_a_format_1_audit_may_differ_only_by_being_sharper(change, place):
+    audit = {"rows": [0], "proved_bits": 9, "cone": {"depth": 2}}
+    audit |= {"frobenius": [0.0, None], "max_abs": [1.0, 2.0]}
+    tables = ({"format": 1, "audit": own} for own in (audit, audit | change))
+    found = differences(operations.find("filter"), *tables, "")
+    assert list(found) == ([f".audit.{place}"] if place else [])

@@ -39,15 +39,18 @@ def differences(operation: Operation, stated: Any, found: Any, place: str) -> It
         {*_EXACT, *operation.exact_fields},
     )
     skipped |= {*OF_A_GRAPH}  # They have been compared, with the rest of the definition.
-    if stated.get("format") == 1:  # It knew every output as a matrix, and audited fewer bits.
-        skipped |= {"shape", "index", "audit"}
+    if stated.get("format") == 1:  # It knew every output as a matrix.
+        skipped |= {"shape", "index"}
 
     def facts(table: dict[str, Any]) -> set[str]:
         """A field that an earlier version did not write is the same as a null."""
         return {key for key, value in table.items() if value is not None} - skipped
 
     def walk(old: Any, new: Any, place: str, is_exact: bool) -> Iterator[str]:
-        if isinstance(old, dict) and isinstance(new, dict) and facts(old) == facts(new):
+        if stated.get("format") == 1 and _is_sharper_audit(old, new):
+            yield from walk(old["rows"], new["rows"], f"{place}.rows", True)
+            yield from (f"{place}.{n}" for n in ("frobenius", "max_abs") if _apart(old[n], new[n]))
+        elif isinstance(old, dict) and isinstance(new, dict) and facts(old) == facts(new):
             for key in sorted(facts(old)):
                 is_held = is_exact or key in exact or key.endswith("sha256")
                 yield from walk(old[key], new[key], f"{place}.{key}", is_held)
@@ -58,6 +61,17 @@ def differences(operation: Operation, stated: Any, found: Any, place: str) -> It
             yield place
 
     return walk(stated, found, place, False)
+
+
+def _is_sharper_audit(old: Any, new: Any) -> bool:
+    """Today's may take more terms, or the whole graph, and then has narrower figures."""
+    are_audits = all(isinstance(own, dict) and "proved_bits" in own for own in (old, new))
+    return are_audits and new["proved_bits"] > old["proved_bits"]
+
+
+def _apart(stated: Any, found: Any) -> bool:
+    """Of two enclosures of one number. None is an unbounded end."""
+    return any(b[1] is not None and a[0] > b[1] for a, b in ((stated, found), (found, stated)))
 
 
 def _near(stated: object, found: object) -> bool:

@@ -24,9 +24,12 @@ from verify.operations.filter.plan.schedule import UNTILED, tile_costs_of
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth.allowance import allowance
-from verify.operations.filter.truth.cuts import cuts_for
-from verify.operations.filter.truth.enclosure import prepare_enclosure
-from verify.operations.filter.truth.references import LEAST_TUNED, FilterTruth, baseline
+from verify.operations.filter.truth.references import (
+    LEAST_TUNED,
+    FilterTruth,
+    baseline,
+    enclosure_of,
+)
 from verify.operations.filter.truth.system import system
 
 _ORDERS = {
@@ -107,12 +110,9 @@ class Planned(RecurrencePlan):
         return evidence(self.decision, wanted)
 
     def _enclosure(self, theta: Theta, memory: Memory) -> Callable[[], DeviceArray]:
-        problem, decision, cuts = self.problem, self.decision, None
-        stacked = system(problem, theta)
-        if (x := memory.backend.upload(problem.aligned_input)).size >= LEAST_TUNED:
-            cuts = cuts_for(decision, x, allowance(problem, decision, stacked, x).magnitude)
-        given = decision.scales[0], memory, self._truth_tiling(), cuts
-        return prepare_enclosure(problem, stacked, *given)
+        stacked, x = system(self.problem, theta), memory.backend.upload(self.problem.aligned_input)
+        magnitude = allowance(self.problem, self.decision, stacked, x).magnitude
+        return enclosure_of(self.decision, stacked, x, magnitude, memory, self._truth_tiling())
 
     def _baseline(self, theta: Theta, product: Product) -> list[Floats]:
         return baseline(self.problem, theta, product)

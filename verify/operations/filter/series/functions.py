@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from flint import arb, fmpq
+from flint import arb
 
+from verify.numerics.precise import ball
 from verify.operations.filter.series.basis import Basis
 
 Ball: TypeAlias = Any
-
-
-def ball(value: Fraction) -> Ball:
-    return arb(fmpq(value.numerator, value.denominator))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.formats import Format
 from verify.numerics.outward import LARGEST, TINY, upward
-from verify.numerics.precise import arb_precision
+from verify.numerics.precise import arb_precision, ball
 from verify.operations.filter import handover
 from verify.operations.filter.candidates import RecurrencePlan
 from verify.operations.filter.evidence import cones
@@ -26,7 +26,6 @@ from verify.operations.filter.plan.schedule import tile_costs_of
 from verify.operations.filter.planned import ARITHMETIC, COLLATZ, ERROR_FREE, REPEATS
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series import probes
-from verify.operations.filter.series.functions import ball
 from verify.operations.filter.series.kernels.clenshaw import as_horner, prepare_nearest
 from verify.operations.filter.series.kernels.faults import faults
 from verify.operations.filter.series.plan import record

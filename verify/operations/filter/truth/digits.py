@@ -51,7 +51,10 @@ def as_integers(balls: Balls) -> tuple[Objects, Objects, Objects]:
 
 
 class Matrix(NamedTuple):
-    """A long row is the sum of its parts, which are rows of their own after the matrix's."""
+    """A long row is the sum of its parts, which are rows of their own after the matrix's.
+
+    The enclosure's `units_of` is not used, so that a fault in it cannot reach the audit too.
+    """
 
     begins: DeviceArray
     ends: DeviceArray

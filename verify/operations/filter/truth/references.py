@@ -1,15 +1,16 @@
 """The truth of a filter at one theta."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from verify.backends.base import Backend, Gpu
-from verify.backends.memory import Resident
+from verify.backends.memory import Memory, Resident
 from verify.backends.products import Product, threaded
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.protocol.truth import AuditedRows, Balls, Deviations, ReferenceOutput, Truth
-from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices, host
+from verify.numerics.arrays import WORTH_A_LAUNCH, DeviceArray, Floats, Indices, host
 from verify.operations.filter.plan.planner import Decision
 from verify.operations.filter.plan.tiling import Tiling
 from verify.operations.filter.polynomial import times_coefficient
@@ -20,7 +21,7 @@ from verify.operations.filter.truth.audit import as_sizes, audit, cut_terms, ref
 from verify.operations.filter.truth.cuts import cuts_for
 from verify.operations.filter.truth.enclosure import prepare_enclosure
 from verify.operations.filter.truth.recurrence import Recurrence
-from verify.operations.filter.truth.system import system
+from verify.operations.filter.truth.system import System, system
 from verify.operations.filter.truth.trials import expected
 from verify.progress import track
 
@@ -30,6 +31,19 @@ _OVERFLOW = (
     "the powers of the operator overflow, or the result does, so the error has no bound; "
     "scale the operator, the coefficients or the input down"
 )
+
+
+def enclosure_of(
+    decision: Decision,
+    stacked: System,
+    x: Floats,
+    magnitude: Floats,
+    memory: Memory,
+    tiles: Tiling | None,
+) -> Callable[[], DeviceArray]:
+    """What a check runs, and what a benchmark times."""
+    cuts = cuts_for(decision, x, magnitude) if x.size >= LEAST_TUNED else None
+    return prepare_enclosure(decision.problem, stacked, decision.scales[0], memory, tiles, cuts)
 
 
 class FilterTruth(Truth):
@@ -44,9 +58,8 @@ class FilterTruth(Truth):
         self._x = x = backend.upload(x) if x.size >= WORTH_A_LAUNCH else problem.input
 
         def enclose() -> list[Floats]:
-            cuts = cuts_for(decision, x, magnitude) if x.size >= LEAST_TUNED else None
-            given = decision.scales[0], Resident(backend), tiles, cuts
-            return [prepare_enclosure(problem, stacked(), *given)()]
+            given = decision, stacked(), x, magnitude, Resident(backend), tiles
+            return [enclosure_of(*given)()]
 
         def allow() -> list[Floats]:
             terms = problem.magnitudes

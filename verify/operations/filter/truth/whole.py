@@ -18,7 +18,7 @@ from flint import arb
 from verify.backends.base import Backend
 from verify.errors import DefectError
 from verify.numerics.arrays import Indices, Objects, host
-from verify.numerics.precise import BITS, arb_precision, span_of_ball
+from verify.numerics.precise import BITS, arb_precision, ball, span_of_ball
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.truth import digit_sums, digits
 from verify.operations.filter.truth.cone import entries_of
@@ -82,15 +82,11 @@ def run(
 
 
 def _in_arb(balls: digit_sums.Balls, slack: float = 1) -> Objects:
-    def ball(centre: int, radius: int, exponent: int) -> Any:
+    def of_integers(centre: int, radius: int, exponent: int) -> Any:
         return arb((centre, exponent), (math.ceil(slack * radius), exponent))
 
-    found: Objects = np.frompyfunc(ball, 3, 1)(*digits.as_integers(balls))
+    found: Objects = np.frompyfunc(of_integers, 3, 1)(*digits.as_integers(balls))
     return found
-
-
-def _arb(x: Fraction | float) -> Any:
-    return arb(x) if isinstance(x, float) else arb(x.numerator) / x.denominator
 
 
 def _precision(found: Run) -> int:
@@ -102,7 +98,7 @@ def sums(problem: Filter, rule: Recurrence, found: Run, rows: Indices) -> Object
     polynomial, total = problem.polynomial, np.array(0, object)
     with arb_precision(_precision(found)), np.errstate(all="ignore"):
         for k, state in enumerate(_in_arb(found.at(rows))):
-            factor = _arb(rule.first) / _arb(rule.divisor) ** k if k else arb(1)
+            factor = ball(rule.first) / ball(rule.divisor) ** k if k else arb(1)
             c = polynomial.numerators[k] * np.array(factor / polynomial.denominators[k], object)
             total = total + (state * c if polynomial.is_scalar else state @ c.T)
     spans: Objects = np.frompyfunc(span_of_ball, 1, 1)(total)
@@ -177,7 +173,7 @@ def require_steps(
     with arb_precision(context.prec), np.errstate(all="ignore"):
         second = _steps(*given, steps[::_IN_MPMATH], point, points)
         for name, results in (
-            ("Arb", _steps(*given, steps, _arb, _in_arb)),
+            ("Arb", _steps(*given, steps, ball, _in_arb)),
             ("mpmath", ((k, np.frompyfunc(as_ball, 1, 1)(y)) for k, y in second)),
         ):
             for k, y in results:

@@ -36,7 +36,7 @@ def prepare_nearest(planned: Decision, memory: Memory) -> Apply:
     known, thetas = memory.input("X", planned.problem.input), planned.problem.thetas
     lock = threading.Lock()  # A prepared enclosure keeps the errors of its steps.
 
-    @functools.lru_cache(1)
+    @functools.lru_cache(len(thetas))
     def enclosure(decision: Decision, theta: Theta) -> Callable[[], DeviceArray]:
         return prepare_enclosure(decision, theta, Memory(memory.backend))
 

@@ -17,10 +17,10 @@ from verify.checking.protocol.truth import AuditedRows, Balls
 from verify.errors import DefectError
 from verify.numerics.arrays import Indices, Objects, beside, host
 from verify.numerics.outward import ETA, ZERO, float_above, rounded, two_to, upward
-from verify.numerics.precise import BITS, arb_precision
+from verify.numerics.precise import BITS, arb_precision, ball
 from verify.operations.filter.problem import Filter, Theta
 from verify.operations.filter.series.basis import Basis
-from verify.operations.filter.series.functions import Ball, ball
+from verify.operations.filter.series.functions import Ball
 from verify.operations.filter.series.plan.expansion import expand
 from verify.operations.filter.series.plan.planner import Decision
 from verify.operations.filter.truth import audit as audits
