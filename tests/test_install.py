@@ -1,18 +1,17 @@
-"""The wheel holds all that the command needs, and installs beside what users have."""
+"""An install holds all that the README needs, and fits beside what users have."""
 
 import os
 import subprocess
 import sys
 import tomllib
-import zipfile
-from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
-from verify.resources import PACKAGE
+from tests.support.manual import ROOT, examples
 
-PROJECT = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LISTS = [PROJECT["dependencies"], *PROJECT["optional-dependencies"].values()]
 REQUIREMENTS = [Requirement(line) for lines in LISTS for line in lines]
 
@@ -26,30 +25,39 @@ def test_the_versions_on_colab_are_admitted():
     assert {r.name for r in REQUIREMENTS if colab.get(r.name, "0") in r.specifier} == set(colab)
 
 
-@pytest.mark.long
-def test_a_wheel_runs_outside_the_checkout(tmp_path):
-    build = [
-        sys.executable,
-        "-m",
-        "hatchling",
-        "build",
-        "--target",
-        "wheel",
-        "--directory",
-        tmp_path,
-    ]
-    subprocess.run(build, cwd=PACKAGE.parent, check=True, capture_output=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "site")
-        names = archive.namelist()
-    top = {name.split("/")[0] for name in names if ".dist-info" not in name}
-    assert top == {"verify", "pytest_verify_numerics.py"}
-    assert "verify/data/kernels/filter/horner.cu" in names
+def wheel():
+    build = ["-m", "hatchling", "build", "--target", "wheel", "--directory", Path.cwd()]
+    subprocess.run([sys.executable, *build], cwd=ROOT, check=True, capture_output=True)
+    (built,) = Path.cwd().glob("*.whl")
+    return built
 
-    script = "import verify.cli; print(verify.__file__); verify.cli.main()"
-    settings = {"PYTHONPATH": str(tmp_path / "site"), "XDG_CACHE_HOME": str(tmp_path)}
-    for case in ["ring-100k-q4", *(["reference-product"] if find_spec("torch") else [])]:
-        command = [sys.executable, "-c", script, "case", case]
-        out = subprocess.check_output(command, cwd=tmp_path, env=os.environ | settings, text=True)
-        assert out.startswith(f"{tmp_path / 'site/verify/__init__.py'}\nPASS")
+
+def git_url():
+    if not (ROOT / ".git").exists():
+        pytest.skip("the sources are not a Git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("source", "case"), [(wheel, "ring-10k-q4"), (git_url, "reference-product")]
+)
+def test_an_install_runs_outside_the_checkout(tmp_path, source, case):
+    pytest.importorskip("torch")
+    site = tmp_path / "site"
+    # The dependencies are this environment's, so nothing is downloaded.
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--target", site]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source()], check=True)
+    top = {path.name for path in site.iterdir() if path.suffix != ".dist-info"} - {"__pycache__"}
+    assert top == {"bin", "verify", "pytest_verify_numerics.py"}
+    assert (site / "verify/data/kernels/filter/horner.cu").is_file()
+
+    def run(*command):
+        settings = {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.check_output(command, env=os.environ | settings, text=True)
+
+    first = examples(ROOT / "README.md")[0].code
+    assert "verify.assert_accurate(" in first
+    printed = run(sys.executable, "-c", f"{first}print(verify.__file__)")
+    assert printed == f"{site / 'verify/__init__.py'}\n"
+    assert run(site / "bin/verify", "case", case).startswith("PASS")

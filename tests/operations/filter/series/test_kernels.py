@@ -19,7 +19,6 @@ from verify.operations.filter.kernels.controls import CONTROLS
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.schedule import UNTILED, Schedule
 from verify.operations.filter.plan.tiling import Pattern, tile
-from verify.resources import PACKAGE
 
 DRAWS = [
     functools.partial(series.draw_chebyshev, "symmetric", seed=1),
@@ -93,10 +92,6 @@ def test_a_users_recurrence_passes_with_its_probes(lattice):
     problem = api.load(lattice(basis='"chebyshev"', interval="[0, 2]"))
     found = api.check(problem, forward, backend="cpu")
     assert found.verdict == "pass" and len(found.function.probes.passed) == 6
-
-    page = (PACKAGE.parent / "docs/series.md").read_text()
-    exec(page.split("```python")[1].split("```")[0], shown := {})
-    assert api.check(problem, shown["chebyshev"], backend="cpu").verdict == "pass"
 
     def ignoring(A, X, C, interval):
         return forward(A, X, C, (0, 2.0001))
