@@ -9,7 +9,6 @@ at which it runs. The batch has at most 4 members, unless the model ties it to a
 """
 
 import argparse
-import ast
 import re
 import time
 import warnings
@@ -23,6 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.own_results import ELEMENTS, objection
 from verify.errors import InputError
+from verify.operations.reference.kernelbench import files
 
 BATCH, LEAST = 4, 8
 
@@ -44,19 +44,12 @@ def _cut(value: Any, divisor: int, size: int | None) -> Any:
 
 
 def _built(path: Path, divisor: int, sizes: dict[str, int]) -> tuple[nn.Module, list[Any]]:
-    """A size that is worked out from others follows them."""
-    names: dict[str, Any] = {}
-    for statement in ast.parse(path.read_text()).body:
-        exec(compile(ast.Module([statement], []), path.name, "exec"), names)
-        used = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-        if isinstance(statement, ast.Assign) and all(isinstance(n.ctx, ast.Store) for n in used):
-            names |= {own.id: _cut(names[own.id], divisor, sizes.get(own.id)) for own in used}
-    torch.manual_seed(0)
-    model = names["Model"](*names["get_init_inputs"]())
+    problem = files.run_problem(path, lambda name, value: _cut(value, divisor, sizes.get(name)))
+    model = files.built(problem.Model, files.init_inputs_of(problem))
     for part in model.modules():
         if "Dropout" in type(part).__name__:
             part.eval()
-    return model, names["get_inputs"]()
+    return model, files.inputs_of(problem)
 
 
 def _divisor(path: Path, sizes: dict[str, int]) -> int | None:

@@ -7,6 +7,7 @@ ROWS = 100_000_000
 # With a direction the truth works on three copies of the entries, under 32-bit indices.
 ENTRIES = 300_000_000
 ELEMENTS = 1_000_000_000
+PROBLEM_OUTPUTS = 1 << 29  # Elements that a KernelBench problem returns.
 AXES = 32  # Of a seeded tensor.
 REFERENCE_OPERATORS = 500_000  # With gradients: a loop of 4,096 steps may have 120 in each.
 GRAPH_NODES = 2_000_000  # In its graph.

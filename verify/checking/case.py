@@ -121,6 +121,8 @@ def read_case(operation: Operation, name: str, table: Mapping[str, object], fold
 
 
 def find_kernel(operation: Operation, name: str, folder: Path) -> Kernel:
+    if name.endswith(".py") and not operation.takes_solutions:
+        raise InputError(f"expected a kernel like file.py:function, found {name!r}")
     if ":" in name or name.endswith(".py"):
         return Address.parse(name, folder)
     if name not in operation.kernels:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import importlib
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +19,7 @@ from verify.backends.libraries import LIBRARIES
 from verify.checking import pipeline
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.case import Case, Kernel
-from verify.checking.certificate import Certificate, FunctionRecord, Probes
+from verify.checking.certificate import Certificate, FunctionRecord, Output, Probes
 from verify.checking.functions import probing
 from verify.checking.functions.address import Address, Function
 from verify.checking.functions.calling import Caller
@@ -31,6 +32,9 @@ from verify.io.sources import Sources
 from verify.numerics.arrays import Indices, beside
 from verify.progress import working
 from verify.resources import own_source
+
+# On the second limit, for fresh inputs. Each draw of them is another chance of a false alarm.
+_MARGIN = 2
 
 
 class Options(NamedTuple):
@@ -161,14 +165,48 @@ def _check_function(
 ) -> Checked:
     needs_gpu = (options.arrays or case.arrays, options.backend) == ("cupy", "auto")
     backend = open_backend("cuda" if needs_gpu else options.backend)
-    caller = caller_of(case, kernel, options.arrays, backend)
-    library, caller.name = caller.library, name or caller.name
+    with closing(caller_of(case, kernel, options.arrays, backend)) as caller:
+        caller.name = name or caller.name
+        return _check_calls(case, caller, backend, options, is_own_run=name is not None)
+
+
+def _judge_calls(case: Case, caller: Caller, backend: Backend, options: Options) -> Checked:
     with working(f"Running {caller.name}"):
         results = caller.run(case.plan())
         again = results if results.faults else caller.run(case.plan(), "on its second run")
     require_ieee(Cpu())
+    return _judge_runs(case, backend, results, again, options)
 
-    found = _judge_runs(case, backend, results, again, options)
+
+def _unless_remembered(
+    found: Checked, case: Case, caller: Caller, backend: Backend, options: Options
+) -> Checked:
+    """The check on fresh inputs takes the place of one that passed, if it does not pass too."""
+    if found.certificate.verdict != "pass" or (problem := case.plan().fresh_problem()) is None:
+        return found
+    fresh = case.about(problem, case.accept)
+    with working("Trying fresh inputs"):
+        results = caller.run(fresh.plan(), "on fresh inputs")
+        if pipeline.verdict(fresh, backend, results) == "pass":
+            return found
+        other = _judge(fresh, backend, results, options)
+    outputs = [output for output in other.certificate.outputs if output.verdict != "pass"]
+    if not results.faults and all(map(_may_be_chance, outputs)):
+        return found
+    return other.amended(reason=f"on fresh inputs: {other.certificate.reason}")
+
+
+def _may_be_chance(output: Output) -> bool:
+    ratios = output.error_over_expected
+    return output.verdict == "suspect" and ratios is not None and 1 < ratios.most <= _MARGIN
+
+
+def _check_calls(
+    case: Case, caller: Caller, backend: Backend, options: Options, is_own_run: bool
+) -> Checked:
+    found, library = _judge_calls(case, caller, backend, options), caller.library
+    if not is_own_run:
+        found = _unless_remembered(found, case, caller, backend, options)
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:

@@ -9,14 +9,16 @@ from verify.errors import InputError
 from verify.operations import catalogue
 
 
-def runs_users_code(name: str, kernel: str | None, output: list[Path]) -> bool:
-    is_function = ":" in str(catalogue.table(name).get("kernel") if kernel is None else kernel)
-    return catalogue.runs_reference(name) or (is_function and not output)
+def runs_users_code(name: str, changes: list[str], kernel: str | None, output: list[Path]) -> bool:
+    table = catalogue.table(name, changes)
+    is_function = ":" in str(table.get("kernel") if kernel is None else kernel)
+    return table.get("operation") == "reference" or (is_function and not output)
 
 
 @progress.shown()
 def answer(
     name: str,
+    changes: list[str],
     backend: Literal["auto", "cpu", "cuda"],
     kernel: str | None,
     arrays: str | None,
@@ -36,7 +38,7 @@ def answer(
 
     if output and kernel is not None:
         raise InputError("give --kernel or --output, not both")
-    case = cases.load(name, model)
+    case = cases.load(name, model, changes=changes)
     audited = None if rows is None else parse_rows(rows, case.problem.rows)
     options = checks.Options(backend, arrays, probes, audited, budget)
     if kernel is None and (output or case.outputs):

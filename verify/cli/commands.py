@@ -16,7 +16,9 @@ from verify.text import columns
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
-Case = Annotated[str, typer.Argument(metavar="CASE", help="A bundled id, or a case file.")]
+Case = Annotated[
+    str, typer.Argument(metavar="CASE", help="A bundled id, a case file or a KernelBench problem.")
+]
 Backend = Annotated[
     Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")
 ]
@@ -110,8 +112,16 @@ def _case(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Yours, as file.py:function or module:function; or one of ours, "
-            "such as compensated or cluster. '?' lists those of the case's operation.",
+            help="Yours, as file.py:function, module:function or a KernelBench solution.py; or one "
+            "of ours, such as compensated or cluster. '?' lists those of the case's operation.",
+        ),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A key of the case, such as arithmetic.matmul=tf32. Can be repeated.",
         ),
     ] = None,
     arrays: Arrays = None,
@@ -136,11 +146,10 @@ def _case(
     from verify.cli.case import answer, runs_users_code
     from verify.runtime.process import supervised
 
-    output, save, probes = output or [], save or [], not no_probes
-    task = functools.partial(
-        answer, case, backend, kernel, arrays, output, save, rows, model, budget, probes, json
-    )
-    return supervised(task, timeout) if runs_users_code(case, kernel, output) else task()
+    changes, output, save, probes = changes or [], output or [], save or [], not no_probes
+    options = (backend, kernel, arrays, output, save, rows, model, budget, probes, json)
+    task = functools.partial(answer, case, changes, *options)
+    return supervised(task, timeout) if runs_users_code(case, changes, kernel, output) else task()
 
 
 @app.command("export")

@@ -1,7 +1,9 @@
 """Parses a case file, and explains its syntax errors."""
 
+import copy
 import re
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from verify import limits
@@ -25,7 +27,10 @@ class Header(Keys, forbid_unknown_fields=False):
 
 
 def read_table(path: Path) -> dict[str, object]:
+    """A Python file is a KernelBench problem, and stands for a case that names it."""
     limits.require(path.stat().st_size, limits.CASE_FILE_BYTES, "bytes in a case file")
+    if path.suffix == ".py":
+        return {"operation": "reference", "reference": path.name}
     try:
         text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text + "\n")
@@ -49,6 +54,27 @@ def _advice(text: str, complaint: str) -> str:
     near = line[max(int(place[2]) - 40, 0) : int(place[2]) + 20]
     hint = next((hint for pattern, hint in _MISTAKES if re.search(pattern, near)), "")
     return f", in {near.strip()!a}" + (f"; {hint}" if hint else "")
+
+
+def with_keys(table: Mapping[str, object], changes: Sequence[str]) -> dict[str, object]:
+    """Each change is KEY=VALUE, with dots in the key for a table. Plain text needs no quotes."""
+    changed = copy.deepcopy(dict(table))
+    for change in changes:
+        key, has_value, text = map(str.strip, change.partition("="))
+        if not (key and has_value and text):
+            raise InputError(f"--set: expected KEY=VALUE, found {change!r}")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (ValueError, RecursionError):
+            value = text
+        *tables, last = key.split(".")
+        inner: object = changed
+        for name in tables:
+            inner = inner.setdefault(name, {}) if isinstance(inner, dict) else None
+        if not isinstance(inner, dict):
+            raise InputError(f"--set {key}: {'.'.join(tables)} is not a table")
+        inner[last] = value
+    return changed
 
 
 def read_header(path: Path) -> Header:

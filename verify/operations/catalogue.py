@@ -1,11 +1,12 @@
 """The bundled cases. Listing them imports nothing heavy."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from verify.errors import unknown, within
 from verify.io.paths import located
-from verify.io.toml import Header, read_header, read_table
+from verify.io.toml import Header, read_header, read_table, with_keys
 from verify.resources import data_folder
 
 
@@ -23,11 +24,11 @@ def header(case: str) -> Header:
         return read_header(path)
 
 
-def table(case: str) -> dict[str, object]:
-    """Its keys, not yet checked."""
+def table(case: str, changes: Sequence[str] = ()) -> dict[str, object]:
+    """Its keys, not yet checked, with those that the command line sets."""
     path = locate(case)
     with within(case):
-        return read_table(path)
+        return with_keys(read_table(path), changes)
 
 
 def runs_reference(case: str) -> bool:

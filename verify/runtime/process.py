@@ -1,6 +1,6 @@
 """A child process that runs tasks, so that a kernel which hangs or dies still gets an answer.
 
-A whole check runs there, so results need not leave the kernel's process to be judged.
+A whole check runs there. Only a generated solution runs in a further process.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
 from verify.checking.functions import modules, watch
+from verify.checking.functions.running import exit_of
 from verify.errors import (
     CannotRunError,
     InputError,
@@ -101,8 +102,7 @@ class Worker:
 
     def _exit_error(self, child: BaseProcess) -> VerifyError:
         child.join(5)
-        code = child.exitcode or 0
-        fate = f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
+        fate = exit_of(child.exitcode or 0)
         if self._activity:
             return KernelError(self._activity, f"ended its process with {fate}")
         return VerifyError(f"the process that ran the kernel and the proof ended with {fate}")

@@ -17,6 +17,7 @@ from verify.io import mirror
 from verify.io.paths import path_without_home
 
 Function = Callable[..., Any]
+_SOLUTION = "ModelNew"  # What a file of KernelBench's solutions defines.
 
 
 class Imported(NamedTuple):
@@ -32,7 +33,9 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, folder: Path, noun: str = "kernel") -> Self:
-        """Nothing is imported."""
+        """Nothing is imported. A kernel's file alone names a generated solution."""
+        if noun == "kernel" and text.endswith(".py"):
+            text = f"{text}:{_SOLUTION}"
         place, _, attribute = text.rpartition(":")
         dotted = [attribute, *([] if place.endswith(".py") else [place])]
         if "\0" in text or not all(
@@ -72,7 +75,7 @@ class Address(NamedTuple):
         """This runs the user's code. The file of `earlier` is not run again, even by an import."""
         file = self.file and Path(os.path.realpath(self.file))
         for folder in [file.parent] if file else [Path.cwd(), self.folder.resolve()]:
-            _search_first(folder)
+            search_first(folder)
         module: Any
         if earlier and file and file == earlier.file:
             module = earlier.module
@@ -127,7 +130,7 @@ def _importable(earlier: Imported | None) -> Iterator[None]:
         sys.modules.pop(spec.name, None)
 
 
-def _search_first(folder: Path) -> None:
+def search_first(folder: Path) -> None:
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 
 

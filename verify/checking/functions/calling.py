@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Caller:
 
     def __init__(self, kernel: Function | Address, library: Library, case: Case) -> None:
         """For the case and its probes, which have the same arguments and type."""
-        self.library, self._modes = library, Modes()
+        self.library, self._modes, self._opened = library, Modes(), ExitStack()
         # Tensors from Python stay where the user put them. A case file's go to the backend.
         self._device = library.backend.name if case.files else None
         formats = [own.format for own in case.problem.inputs.values()]
@@ -43,7 +43,10 @@ class Caller:
         if isinstance(kernel, Address):
             self.name, self.address, self.source = str(kernel), kernel, kernel.file
             with self._running("while it was imported", importing=True):
-                self._function = kernel.load(case.problem.reference).function
+                if isolated := case.plan().isolated(kernel, library.backend.name):
+                    self._function = self._opened.enter_context(isolated)
+                else:
+                    self._function = kernel.load(case.problem.reference).function
         else:
             self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
             self.address, self.source, self._function = Address.of(kernel), None, kernel
@@ -52,6 +55,10 @@ class Caller:
         if not case.plan().own_calls():
             with within(self.name):
                 self._positional, self.named = _parameters(self._function, offered)
+
+    def close(self) -> None:
+        """Ends the function's own process, if it has one."""
+        self._opened.close()
 
     def run(self, plan: Plan, occasion: str = "") -> Results:
         """Once for each call that the plan lists."""

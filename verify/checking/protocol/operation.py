@@ -41,6 +41,7 @@ class Operation:
     estimated_fields: tuple[str, ...] = ()
     rows_share_errors: bool = False  # As the elements of a row do through a common sum.
     allows_any_algorithm: bool = False  # So the errors of right kernels differ in size.
+    takes_solutions: bool = False  # Its kernels are generated files, named with no function.
     # The labels of the outputs that a case with this certificate's inputs and settings has.
     labels: Callable[[Certificate[Any]], list[str]] = _outputs_in_settings
     # Its figures for a report. The plan is a table as it was read, so it may be malformed.

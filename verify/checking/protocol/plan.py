@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from verify.backends.base import Backend
 from verify.checking.cache import NO_CACHE, Cache
 from verify.checking.certificate import Verdict
+from verify.checking.functions.address import Address, Function
 from verify.checking.protocol.problem import Input, Problem, Result
 from verify.checking.protocol.truth import Truth
 from verify.errors import InputError
@@ -144,6 +146,14 @@ class Plan(ABC):
         return [{**self.problem.inputs, **self.problem.scalars}]
 
     def own_calls(self) -> OwnCalls | None:
+        return None
+
+    def isolated(self, kernel: Address, device: str) -> AbstractContextManager[Function] | None:
+        """A stand-in for a kernel that must not be imported where it is judged."""
+        return None
+
+    def fresh_problem(self) -> Problem | None:
+        """With inputs that cannot be foreseen, if a function must pass those too."""
         return None
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:

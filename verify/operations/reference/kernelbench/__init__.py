@@ -1,0 +1,1 @@
+"""KernelBench's problem files as references, and its solutions as kernels."""

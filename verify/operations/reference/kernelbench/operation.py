@@ -1,0 +1,58 @@
+"""The operation `reference`, where a case names a problem's file and no function in it."""
+
+import dataclasses
+from contextlib import AbstractContextManager, closing
+
+from msgspec import field
+
+from verify.checking.functions.address import Address, Function
+from verify.checking.protocol.plan import OwnCalls
+from verify.checking.protocol.problem import Problem
+from verify.io.arithmetic import read_format
+from verify.io.keys import Positive
+from verify.io.sources import Sources
+from verify.operations.reference import operation
+from verify.operations.reference.casefile import ReferenceKeys
+from verify.operations.reference.planned import ReferencePlan
+from verify.operations.reference.problem import require_pytorch
+
+
+class ProblemKeys(ReferenceKeys, kw_only=True):
+    reference: str
+    sizes: dict[str, Positive] = field(default_factory=dict)
+    # A solution is written for the shapes and strides that `get_inputs` makes.
+    fixed: str | list[str] = field(default_factory=lambda: ["shape", "strides"])
+
+
+def _load(keys: ProblemKeys, sources: Sources) -> Problem:
+    declared, result = keys.arithmetic.declared(), read_format("result", keys.result)
+    path = sources.path(keys.reference)
+    require_pytorch()
+    from verify.operations.reference.kernelbench.problem import loaded
+
+    return loaded(path, keys.sizes, declared, result, keys.fixed)
+
+
+class _Plan(ReferencePlan):
+    def own_calls(self) -> OwnCalls:
+        from verify.operations.reference.kernelbench.solution import SolutionCalls
+
+        return SolutionCalls(**vars(super().own_calls()))
+
+    def isolated(self, kernel: Address, device: str) -> AbstractContextManager[Function]:
+        from verify.operations.reference.kernelbench.problem import ModelProblem
+        from verify.operations.reference.kernelbench.solution import Solution
+
+        assert isinstance(self.problem, ModelProblem)
+        return closing(Solution(kernel, self.problem.init_inputs, device))
+
+    def fresh_problem(self) -> Problem:
+        from verify.operations.reference.kernelbench.problem import ModelProblem
+
+        assert isinstance(self.problem, ModelProblem)
+        return self.problem.fresh()
+
+
+OPERATION = dataclasses.replace(
+    operation.OPERATION, keys=ProblemKeys, load=_load, plan=_Plan, takes_solutions=True
+)
