@@ -70,12 +70,12 @@ class Builder:
         self._data[number] = values
         return number
 
-    def _known(self, number: int) -> Floats | None:
+    def known(self, number: int) -> Floats | None:
         """The numbers of a constant, or of a view or the negative of one."""
         node = self.nodes[number]
         if node.primitive == "constant":
             return own if isinstance(own := self._data[number], np.ndarray) else None
-        if node.primitive not in ("view", "negate") or (x := self._known(node.operands[0])) is None:
+        if node.primitive not in ("view", "negate") or (x := self.known(node.operands[0])) is None:
             return None
         if node.primitive == "negate":
             return np.asarray(-x)
@@ -90,7 +90,7 @@ class Builder:
         given = [self.facts[operand] for operand in node.operands]
         if node.size > _FOLDED or any(own.is_data or FLOAT32 not in own.held for own in given):
             return None
-        a, b = map(self._known, node.operands)
+        a, b = map(self.known, node.operands)
         if a is None or b is None or not (np.isfinite(a).all() and np.isfinite(b).all()):
             return None
         found = np.array(a + b if node.primitive == "add" else a * b, order="C")

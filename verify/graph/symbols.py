@@ -9,6 +9,7 @@ import numpy as np
 
 from verify.graph.builder import Builder, Facts
 from verify.graph.nodes import Node, Shape, contiguous
+from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, FLOAT64, INTEGER, Format
 
 Operand: TypeAlias = "Symbol | float"
@@ -54,6 +55,11 @@ class Symbol:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def known(self) -> Floats | None:
+        """Its numbers, if it is a constant that no kernel rounds."""
+        return self.builder.known(self.number)
 
     def at(self, number: int) -> "Symbol":
         return Symbol(self.builder, number, self.kind)
@@ -254,10 +260,13 @@ class Symbol:
         steps = tuple(stride * (n > 1) for stride, n in zip(strides, padded.shape, strict=True))
         return base._view(tuple(shape), steps, offset)
 
-    def narrow(self, axis: int, start: int, length: int) -> "Symbol":
+    def narrow(self, axis: int, start: int, length: int, step: int = 1) -> "Symbol":
         base, offset, strides = self.layout
         shape = tuple(length if at == axis % self.ndim else n for at, n in enumerate(self.shape))
-        return base._view(shape, strides, offset + start * strides[axis])
+        steps = tuple(
+            own * step if at == axis % self.ndim else own for at, own in enumerate(strides)
+        )
+        return base._view(shape, steps, offset + start * strides[axis])
 
     def update(self, parts: Sequence[tuple["Symbol", int, Shape]]) -> "Symbol":
         """With each part written at its offset and strides."""

@@ -59,7 +59,7 @@ def test_a_packet_of_references_replays_without_pytorch(
 ):
     certify("reference-product", "--budget=1", "--timing", "--kernel=all")
     (entry,) = manifest_of("packet")["entries"]
-    assert (entry["kernel"], entry["sources"], entry["timing"]) == ("pytorch", {}, None)
+    assert (entry["kernel"], entry["sources"], entry["timing"]) == ("reference", {}, None)
     script = "import sys; sys.modules['torch'] = None; import verify.cli; verify.cli.main()"
     command = [sys.executable, "-c", script, "replay", "packet", "--full", "--json"]
     (found,) = json.loads(subprocess.check_output(command))["certificates"]
@@ -108,7 +108,7 @@ def test_a_cluster_is_sent_the_reference_whatever_the_kernel():
     Path("cases", case).write_text(Path(case).read_text().replace("ref.py", "../code/ref.py"))
     for name in ("code/ref.py", "code/helper.py", "x.npy"):
         write_code(name, "")
-    job = Job("cases/case.toml", ("pytorch",), "cpu", Settings(None, True, 1, False))
+    job = Job("cases/case.toml", ("reference",), "cpu", Settings(None, True, 1, False))
     sent = {os.path.relpath(path) for path in uploads.files_of(job) if path.is_file()}
     assert sent == {"cases/case.toml", "code/ref.py", "code/helper.py", "x.npy"}
 
@@ -144,7 +144,7 @@ def test_every_kind_of_output_is_replayed_and_reported(verify, certify, torch):
     )
     case = write_case(reference, X, "backward = true")
     write_code("mine.py", "from ref import f\ndef g(x): return f(x * 1.001)")
-    certify(case, "--budget=1", "--kernel=pytorch", "--kernel=mine.py:g", status=1)
+    certify(case, "--budget=1", "--kernel=reference", "--kernel=mine.py:g", status=1)
     ran = verify("report", "packet", "--replay", "--out=r.html", "--json")
     assert (ran.json["verdict"], ran.json["faults"]) == ("fail", [])
     page = Path("r.html").read_text()

@@ -41,7 +41,7 @@ def test_pytorchs_own_run_passes_each_bundled_case(verify, backend, name):
     if backend.name == "cuda" and not torch.cuda.is_available():
         pytest.skip("this PyTorch cannot use the GPU")
     found = verify("case", name, "--backend", backend.name, "--budget", 1, "--json").json
-    assert (found["verdict"], found["kernel"], found["truth"]) == ("pass", "pytorch", "proved")
+    assert (found["verdict"], found["kernel"], found["truth"]) == ("pass", "reference", "proved")
 
 
 def test_a_case_file_states_the_same_problem_as_python(judged):
@@ -151,7 +151,7 @@ def test_arithmetic_and_accept_are_read(judged):
         (DOUBLE, X, "backward = 1", 2, "backward: expected true, false"),
         (DOUBLE, X, "backward = { shape = [2] }", 2, "has the shape (2,), not (3, 8)"),
         (DOUBLE, X, 'arrays = "numpy"', 2, "the reference's own, which are torch"),
-        (DOUBLE, X, 'kernel = "fma"', 2, "unknown kernel 'fma'; choose from pytorch"),
+        (DOUBLE, X, 'kernel = "fma"', 2, "unknown kernel 'fma'; choose from reference"),
         ("def h(x): return x", X, "", 2, "unknown function 'f'"),
         ("f = nn.ReLU", X, "", 2, "ref.py:f is a class; name an instance"),
         (MODULE, '"0.bias" = { shape = [5] }', "", 2, "module's is float32[4]; this is float32[5]"),

@@ -1,30 +1,13 @@
-"""The keys of a reference's case file, and the problem that they describe."""
+"""The problem that a reference's case file describes."""
 
-from typing import Any
-
-from msgspec import field
-
-from verify.checking.case import CaseKeys
 from verify.checking.functions.address import Address
 from verify.errors import InputError, within
 from verify.io.arithmetic import read_format
 from verify.io.sources import Sources
 from verify.operations.reference.inputs import Given, read_inputs, tensors_of
+from verify.operations.reference.keys import CaseFileKeys
 from verify.operations.reference.probes.fixed import read_fixed
-from verify.operations.reference.problem import DeclaredKeys, TracedProblem, require_pytorch
-
-
-class ReferenceKeys(CaseKeys):
-    """Those that Python has too."""
-
-    arithmetic: DeclaredKeys = field(default_factory=DeclaredKeys)
-    fixed: str | list[str] = field(default_factory=list)
-
-
-class CaseFileKeys(ReferenceKeys, kw_only=True):
-    reference: str
-    backward: Any = False
-    inputs: dict[str, Any] = field(default_factory=dict)
+from verify.operations.reference.problem import TracedProblem, require_pytorch
 
 
 def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:

@@ -10,14 +10,15 @@ from verify.checking.protocol.operation import Operation
 from verify.errors import InputError
 from verify.io.arithmetic import read_format
 from verify.io.keys import convert
-from verify.operations.reference.casefile import CaseFileKeys, ReferenceKeys, load
+from verify.operations.reference.casefile import load
+from verify.operations.reference.keys import CaseFileKeys, ReferenceKeys
 from verify.operations.reference.planned import GraphRecord, ReferencePlan
 from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import TracedProblem, traced
 
 
 class _OwnRun:
-    """PyTorch's own run of a case file's reference, with its default settings."""
+    """A case file's reference itself, with its library's default settings."""
 
     backends = ("cpu", "cuda")
     is_control = False
@@ -32,7 +33,7 @@ OPERATION = Operation(
     CaseFileKeys,
     load,
     ReferencePlan,
-    kernels={"pytorch": _OwnRun()},
+    kernels={"reference": _OwnRun()},
     records=(GraphRecord,),
     allows_any_algorithm=True,
 )

@@ -1,4 +1,4 @@
-"""A traced reference as a problem, and the keys that declare it."""
+"""A traced reference as a problem."""
 
 import functools
 import importlib
@@ -8,39 +8,21 @@ from typing import Any
 import numpy as np
 
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.errors import MissingLibraryError, unknown, within
+from verify.errors import MissingLibraryError
 from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared
 from verify.graph.symbols import working
-from verify.io.arithmetic import ArithmeticKeys, read_format
 from verify.numerics.arrays import digest
 from verify.numerics.formats import (
-    BFLOAT16,
-    FLOAT16,
     FLOAT32,
     INTEGER,
     RESULT_FORMATS,
-    TF32,
     Arithmetic,
     Format,
 )
 from verify.numerics.outward import Interval
 from verify.operations.reference.probes.fixed import Fixed
 from verify.operations.reference.trace import Change, Source, Trace
-
-_OPERANDS = {"float32": None, "tf32": TF32, "bfloat16": BFLOAT16, "float16": FLOAT16}
-
-
-class DeclaredKeys(ArithmeticKeys):
-    matmul: Any = "float32"
-    fast_math: bool = False
-
-    def declared(self) -> Declared:
-        with within("arithmetic"):
-            if (name := str(self.matmul).removeprefix("torch.").lower()) not in _OPERANDS:
-                raise unknown("matmul", name, _OPERANDS)
-            accumulate = read_format("accumulate", self.accumulate)
-        return Declared(accumulate, _OPERANDS[name], self.flush, self.fast_math)
 
 
 def traced(

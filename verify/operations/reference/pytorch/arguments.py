@@ -1,6 +1,5 @@
 """A function's arguments and a module's state, and calls on private copies of them."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,8 +9,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.operations.reference.pytorch.tensors import private_copy, require_plain
-
-Function = Callable[..., Any]
+from verify.operations.reference.signatures import Function, by_name
 
 
 def named_leaves(name: str, tree: Any) -> dict[str, Any]:
@@ -81,7 +79,7 @@ class Arguments:
     """A copy, so later changes to the user's tensors do not reach it."""
 
     def __init__(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        trees = dict(zip(_names(function, len(args)), args, strict=True)) | dict(kwargs)
+        trees = by_name(called(function), args, kwargs)
         self._names = list(trees)
         leaves = {k: v for name, tree in trees.items() for k, v in named_leaves(name, tree).items()}
         self._structure = pytree.tree_structure((tuple(args), dict(kwargs)))
@@ -124,15 +122,3 @@ def copies(
 
 def called(function: Function) -> Function:
     return function.forward if isinstance(function, nn.Module) else function
-
-
-def parameters_of(function: Function) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(called(function)).parameters)
-    except (TypeError, ValueError):  # One of PyTorch's own has no signature.
-        return dict(inspect.signature(lambda *args, **kwargs: None).parameters)
-
-
-def _names(function: Function, count: int) -> list[str]:
-    own = [p.name for p in parameters_of(function).values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return [*own, *(f"args[{at}]" for at in range(len(own), count))][:count]

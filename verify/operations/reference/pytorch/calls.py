@@ -12,24 +12,23 @@ from torch.utils import _pytree as pytree
 from verify.checking.protocol.problem import Result
 from verify.checking.results import WrongResult
 from verify.errors import InputError
-from verify.numerics.formats import INTEGER
+from verify.numerics.arrays import Floats
+from verify.operations.reference import results as checked
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
-    Function,
     copies,
-    named_tensors,
+    named_leaves,
     state_of,
 )
 from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
 from verify.operations.reference.pytorch.settings import TURNS, with_autograd, without_autocast
 from verify.operations.reference.pytorch.tensors import (
-    format_of,
     require_plain,
     same_bits,
     values_there,
 )
+from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Change
-from verify.text import counted
 
 _BAND = 1024  # Elements after each argument, so that a read just past its end stays in our memory.
 
@@ -92,21 +91,11 @@ class Calls:
             with poisoned(self.expected.values(), devices):
                 tree = handed.call(kernel, state)
             outputs = self._listed(tree, self.returned)
-            for name, tensor in handed.tensors.items():
-                if name not in self.changed and not same_bits(tensor, self.arguments.tensors[name]):
-                    raise WrongResult(f"changed its input {name}")
-                if self.changed.get(name) is not None and not same_bits(
-                    tensor, outputs[self.changed[name] or 0]
-                ):
-                    raise WrongResult(f"did not change {name} in place, as the reference does")
+            then = self.arguments.tensors
+            checked.require_inputs(handed.tensors, then, outputs, self.changed, same_bits)
             changed = [handed.tensors[name] for name, at in self.changed.items() if at is None]
             found = _results([*outputs, *changed], self.expected)
-            for (name, like), y in zip(self.returned.items(), outputs, strict=True):
-                if name in self.typed and y.dtype != like.dtype:
-                    raise WrongResult(
-                        f"gave {name} the type {y.dtype}, and the reference's is {like.dtype} "
-                        f'(if it is meant, set result = "{format_of(y.dtype).name}")'
-                    )
+            checked.require_types(outputs, self.returned, self.typed)
             leaves = (
                 self.state | {name: state[theirs] for name, theirs in names.items()} | handed.leaves
             )
@@ -154,15 +143,10 @@ class Calls:
             return _results(self._listed(results, self.expected), self.expected)
 
     def _listed(self, tree: Any, expected: Mapping[str, Tensor]) -> list[Tensor]:
-        leaves = [leaf for leaf in pytree.tree_leaves(sorted_keys(tree)) if hasattr(leaf, "shape")]
-        if type(tree) is dict and all(name.startswith("output['") for name in expected):
-            names = named_tensors("output", sorted_keys(tree))
-            if names and names.keys() != expected.keys():
-                raise WrongResult(f"gave {', '.join(names)}, not {', '.join(expected)}")
-        if len(leaves) != len(expected):
-            wanted = f"{len(expected)}: {', '.join(list(expected)[:12])}"
-            raise WrongResult(f"gave {counted(len(leaves), 'tensor')}, not {wanted}")
-        return [leaf if isinstance(leaf, Tensor) else torch.as_tensor(leaf) for leaf in leaves]
+        named = named_leaves("output", sorted_keys(tree))
+        leaves = {name: leaf for name, leaf in named.items() if hasattr(leaf, "shape")}
+        checked.require_each(tree, leaves, expected)
+        return [x if isinstance(x, Tensor) else torch.as_tensor(x) for x in leaves.values()]
 
 
 def _likeness(a: Tensor, b: Tensor) -> tuple[bool, bool]:
@@ -182,23 +166,11 @@ def sorted_keys(tree: Any) -> Any:
 
 
 def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Result]:
-    found = []
-    for tensor, (name, like) in zip(tensors, expected.items(), strict=False):
-        if tensor.shape != like.shape:
-            raise WrongResult(
-                f"gave {name} the shape {tuple(tensor.shape)}, not {tuple(like.shape)}"
-            )
-        try:
-            require_plain(tensor)
-            kind = format_of(tensor.dtype)
-            if (kind is INTEGER) == like.is_floating_point():
-                raise InputError(f"it is {tensor.dtype}, and the reference's is {like.dtype}")
-            if tensor.numel():
-                values = values_there(tensor)
-                found.append(Result(values.reshape(-1, *values.shape[-1:] or (1,)), kind))
-        except InputError as error:
-            raise WrongResult(f"gave {name} the wrong type: {error}") from None
-    return found
+    def values_of(tensor: Tensor) -> Floats:
+        require_plain(tensor)
+        return values_there(tensor)
+
+    return checked.as_results(tensors, expected, values_of)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ others, such as masks, indices and lengths, are worked out by PyTorch and become
 import itertools
 import math
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,36 +15,35 @@ from torch import Tensor
 
 from verify.errors import InputError
 from verify.graph import formulas
-from verify.graph.builder import Builder
 from verify.graph.symbols import Symbol, constant, working
 from verify.numerics.arrays import WORTH_A_LAUNCH
-from verify.numerics.formats import FLOAT32, FLOAT64, INTEGER, Format
-from verify.operations.reference.pytorch.memory import Block, Place, size_of
-from verify.operations.reference.pytorch.refusals import Refusal, users_line
+from verify.numerics.formats import INTEGER, Format
+from verify.operations.reference.memory import Block
 from verify.operations.reference.pytorch.tensors import (
     format_of,
     is_sparse,
+    place_in_block,
     places_of,
     require_plain,
+    size_of,
     stored,
     values_of,
     values_there,
 )
-from verify.operations.reference.trace import Guard
+from verify.operations.reference.recording import Recording, beyond_range
+from verify.operations.reference.refusals import Refusal, users_line
 
 
-class Contents:
-    def __init__(self, has_float64: bool) -> None:
-        """With no input in float64, that type in the reference stands for float32."""
-        self.builder, self.guards, self._has_float64 = Builder(), list[Guard](), has_float64
+class Contents(Recording):
+    def __init__(self, given: Iterable[Format], result: Format | None) -> None:
+        Recording.__init__(self, given, result)
         # None is a block of integers that depend on no float.
         self._blocks = weakref.WeakKeyDictionary[Any, Block | None]()
         self._borrowed: dict[Any, Any] = {}  # The user's own blocks, with their old bytes.
         self._captured = 0
 
     def format_of(self, dtype: torch.dtype) -> Format:
-        kind = format_of(dtype)
-        return FLOAT32 if kind is FLOAT64 and not self._has_float64 else kind
+        return self.standing_for(format_of(dtype))
 
     def _block(self, tensor: Tensor) -> Block | None:
         return self._blocks.get(stored(tensor).untyped_storage())
@@ -126,12 +126,12 @@ class Contents:
             else:
                 found = constant(self.builder, values_of(own))
             return found.broadcast(tuple(tensor.shape))
-        found = Symbol(self.builder, block.read(Place.of(tensor)).number, kind)
+        found = Symbol(self.builder, block.read(place_in_block(tensor)).number, kind)
         return -found if tensor.is_neg() else found
 
     def write(self, tensor: Tensor, value: Symbol) -> Block:
         """The value has the tensor's elements in order, or broadcasts to its shape."""
-        place, size = Place.of(tensor), size_of(tensor)
+        place, size = place_in_block(tensor), size_of(tensor)
         if (block := self._block(tensor)) is None and place.covers(size):
             block = Block(value)
         elif block is None:
@@ -185,8 +185,7 @@ class Contents:
     def fixed(self, tensor: Tensor) -> Tensor:
         """For integers that steer the function. The trace holds only for these values."""
         if self.is_data(tensor):
-            differs = ~formulas.equal(self(tensor), constant(self.builder, values_of(tensor)))
-            self.guards.append(Guard(differs.reshape(-1).max(0).number, users_line()))
+            self.guard(self(tensor), values_of(tensor), users_line())
         return tensor
 
     def leaves(self, tensor: Tensor, how: str) -> None:
@@ -198,17 +197,16 @@ class Contents:
 
 
 def require_in_range(exact: Tensor, dtype: torch.dtype) -> None:
-    """The graph's integers do not wrap around."""
     whole, limits = exact.double().trunc(), torch.iinfo(dtype)
     if ((whole < limits.min) | (whole > limits.max)).any():
-        raise InputError(f"a value is beyond the range of {dtype}; clamp it, or use a wider type")
+        raise beyond_range(dtype)
 
 
 def _are_alike(first: Tensor, *others: Tensor) -> bool:
     """Whether each fills its own block, in one order and type."""
-    place = Place.of(first)
+    place = place_in_block(first)
     return all(
-        (own.dtype, own.is_neg(), Place.of(own)) == (first.dtype, False, place)
+        (own.dtype, own.is_neg(), place_in_block(own)) == (first.dtype, False, place)
         and place.covers(size_of(own))
         for own in (first, *others)
     )

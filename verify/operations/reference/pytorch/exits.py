@@ -8,10 +8,10 @@ from torch.autograd.graph import get_gradient_edge
 from torch.overrides import TorchFunctionMode
 
 from verify.errors import InputError
-from verify.operations.reference.pytorch.refusals import Refusal
 from verify.operations.reference.pytorch.settings import with_plain_attention
 from verify.operations.reference.pytorch.tensors import tensors_in
 from verify.operations.reference.pytorch.tracer import Tracer
+from verify.operations.reference.refusals import Refusal
 
 _READS = {
     Tensor.numpy: "numpy()",

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,15 +11,15 @@ from torch import Tensor, nn
 from verify.backends.modes import Modes
 from verify.checking.functions.address import Address, Function, Imported, source_file
 from verify.checking.functions.running import users_code
-from verify.errors import InputError, VerifyError, unknown
+from verify.errors import InputError, VerifyError
 from verify.numerics.formats import Format
-from verify.operations.reference.casefile import CaseFileKeys
 from verify.operations.reference.inputs import Given, tensors_of
-from verify.operations.reference.pytorch.arguments import called, parameters_of, state_of
+from verify.operations.reference.pytorch.arguments import called, state_of
 from verify.operations.reference.pytorch.calls import Calls
 from verify.operations.reference.pytorch.source import TorchSource
 from verify.operations.reference.pytorch.tensors import with_strides
 from verify.operations.reference.pytorch.tracing import trace
+from verify.operations.reference.signatures import bound, parameters_of
 from verify.operations.reference.trace import Trace
 
 
@@ -44,7 +43,9 @@ def imported_and_traced(
             if isinstance(function, nn.Module):
                 # A file is run afresh for this case, but an imported module's objects are shared.
                 function = (function if address.file else copy.deepcopy(function)).cpu()
-            args, kwargs = _bound(function, _without_state(function, given))
+            given = _without_state(function, given)
+            tensors = [name for name, own in given.items() if isinstance(own, Tensor)]
+            args, kwargs = bound(called(function), given, tensors, state_of(function))
             traced = trace(function, args, kwargs, cotangents, result)
     assert isinstance(traced.calls, Calls)
     calls = dataclasses.replace(traced.calls, lends_state=True)
@@ -66,7 +67,9 @@ def _tensors(tree: Any, requires_grad: bool) -> Any:
 
 def _without_state(function: Function, given: dict[str, Any]) -> dict[str, Any]:
     """Puts those that name a module's parameters and buffers in their places."""
-    state = {k: own for k, own in state_of(function).items() if k not in parameters_of(function)}
+    state = {
+        k: own for k, own in state_of(function).items() if k not in parameters_of(called(function))
+    }
     for name in (name for name in state if name in given):
         new, old = given[name], state[name]
         if not isinstance(new, Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
@@ -78,35 +81,3 @@ def _without_state(function: Function, given: dict[str, Any]) -> dict[str, Any]:
 
 def _described(tensor: Tensor) -> str:
     return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
-
-
-def _bound(function: Function, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """Arguments with no default go by position, and the others by name.
-
-    Tensors that the signature does not name go to its `*args`, in the order of the case file.
-    """
-    parameters = parameters_of(function).values()
-    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    kinds, others = {p.kind for p in parameters}, [name for name in given if name not in named]
-    if misplaced := [name for name in others if name in CaseFileKeys.__struct_fields__]:
-        raise InputError(
-            f"inputs.{misplaced[0]}: this is a key of the case; move it above [inputs]"
-        )
-    gathered = []
-    if inspect.Parameter.VAR_POSITIONAL in kinds:
-        gathered = [name for name in others if isinstance(given[name], Tensor)]
-    if inspect.Parameter.VAR_KEYWORD not in kinds and (extra := {*others} - {*gathered}):
-        raise unknown("input", min(extra), [*named, *state_of(function)])
-    if missing := [k for k, p in named.items() if p.default is p.empty and k not in given]:
-        raise InputError(f"inputs: the reference's argument {missing[0]!r} is missing")
-    placed = [p for p in named.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    while placed and not gathered and _can_be_named(placed[-1], given):
-        placed.pop()
-    args = [given.get(p.name, p.default) for p in placed] + [given[name] for name in gathered]
-    rest = given.keys() - {*(p.name for p in placed), *gathered}
-    return args, {name: given[name] for name in [*named, *sorted(others)] if name in rest}
-
-
-def _can_be_named(parameter: inspect.Parameter, given: Mapping[str, Any]) -> bool:
-    is_placed = parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in given
-    return parameter.default is not parameter.empty and not is_placed

@@ -1,6 +1,5 @@
 """PyTorch's settings while a reference is traced. Each is put back afterwards."""
 
-import random
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +7,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch.backends import cuda
 
-from verify.errors import InputError
+from verify.operations.reference.refusals import without_draws
 
 # Most settings are the whole process's, so traces and kernels under test take turns.
 TURNS = threading.RLock()
@@ -90,30 +88,12 @@ def _without_draws() -> Iterator[None]:
     """PyTorch's own draws are refused as operators, but a function may still seed it."""
     generators = [torch.default_generator, *torch.cuda.default_generators]
     theirs = [generator.get_state() for generator in generators]
-    python, numpy = random.getstate(), np.random.get_state(legacy=False)
     try:
-        yield
+        with without_draws():
+            yield
     finally:
         for generator, state in zip(generators, theirs, strict=True):
             generator.set_state(state)
-        has_drawn = random.getstate() != python or not _are_alike(
-            np.random.get_state(legacy=False), numpy
-        )
-        if has_drawn:
-            random.setstate(python)
-            np.random.set_state(numpy)
-    if has_drawn:
-        raise InputError(
-            "the reference draws random numbers with Python or NumPy; draw them first, and pass "
-            "them in (if another thread drew them, give it a generator of its own)"
-        )
-
-
-def _are_alike(now: Any, then: Any) -> bool:
-    """Two states of NumPy's generator."""
-    if isinstance(now, dict):
-        return now.keys() == then.keys() and all(_are_alike(now[k], then[k]) for k in now)
-    return now.tobytes() == then.tobytes() if isinstance(now, np.ndarray) else bool(now == then)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,18 +16,23 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from verify.checking.functions import watch
 from verify.checking.functions.address import Address
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import Format
-from verify.operations.reference.pytorch import saving
-from verify.operations.reference.pytorch.arguments import Function, attributes_kept, copies
+from verify.numerics.formats import INTEGER, Format
+from verify.operations.reference import saving
+from verify.operations.reference.cotangents import Like
+from verify.operations.reference.inputs import Given
+from verify.operations.reference.pytorch.arguments import attributes_kept, called, copies, state_of
 from verify.operations.reference.pytorch.calls import Calls, undone
 from verify.operations.reference.pytorch.settings import while_tracing, with_autograd
 from verify.operations.reference.pytorch.tensors import (
+    format_of,
     is_sparse,
     tensors_in,
     values_of,
     with_values,
 )
-from verify.operations.reference.pytorch.tracing import Like, trace
+from verify.operations.reference.pytorch.tracing import trace
+from verify.operations.reference.recording import type_name
+from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Change, Trace
 
 _INDICES = (torch.int32, torch.int64)
@@ -113,11 +119,30 @@ class TorchSource:
     def export(self) -> tuple[dict[str, object], dict[str, Any]]:
         found = Address.of(self.function)
         address = self.address or (found and found.absolute())
-        return saving.case_keys(self.function, self.calls, address, bool(self.autocast))
+        trees = self.calls.arguments.trees | state_of(self.function)
+        named = None if self.autocast else address
+        return saving.case_keys(called(self.function), named, trees, self.calls.seeds, self._given)
+
+    def _given(self, name: str, x: Any) -> Given | None:
+        if not isinstance(x, Tensor) or is_sparse(x) or x.is_complex():
+            return None
+        kind, wanted = format_of(x.dtype), self.calls.differentiated
+        array = values_of(x).astype(type_name(x.dtype) if kind is INTEGER else kind.dtype)
+        may_require = wanted and name in self._tensors and kind is not INTEGER
+        strides = None if x.is_contiguous() else list(x.stride())
+        return Given(array, name in wanted if may_require else None, strides)
 
     def save(self, folder: Path, keys: Mapping[str, object]) -> tuple[Path, str]:
+        def dumps(saved: object) -> bytes:
+            torch.save(saved, content := io.BytesIO())
+            return content.getvalue()
+
+        file = folder / "probe.pt"
         with with_autograd(True):
-            return saving.save(folder, *self._arguments(Change()), self.calls.seeds, keys)
+            saving.write(file, dumps, self._arguments(Change()), self.calls.seeds, keys)
+        is_plain = not torch.serialization.get_unsafe_globals_in_checkpoint(file)
+        option = "" if is_plain else ", weights_only=False"
+        return file, saving.replay(f'torch.load("{file.as_posix()}"{option})')
 
 
 class _IndicesOnHost(TorchDispatchMode):  # type: ignore[no-untyped-call]

@@ -11,10 +11,11 @@ from torch import Tensor
 from verify.backends import exchange
 from verify.errors import InputError
 from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices
-from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
+from verify.numerics.formats import INTEGER, Format
+from verify.operations.reference.memory import Place, place_of, strides_for
+from verify.operations.reference.recording import format_named, require_exact, type_name
 
 _ALIGNMENT = 256  # A copy keeps its address modulo so many bytes, since kernels choose paths by it.
-_GAP = 16  # Elements between rows. So many keep the alignment of each row.
 _NESTED = (list, tuple, dict)
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -83,12 +84,7 @@ def same_bits(now: Tensor, then: Tensor) -> bool:
 
 @functools.cache
 def format_of(dtype: torch.dtype) -> Format:
-    name = str(dtype).removeprefix("torch.")
-    if name.startswith(("int", "uint", "bool")):
-        return INTEGER
-    if name not in RESULT_FORMATS:
-        raise InputError(f"the type {name} is not covered")
-    return RESULT_FORMATS[name]
+    return format_named(type_name(dtype))
 
 
 def values_of(tensor: Tensor) -> Floats:
@@ -98,12 +94,8 @@ def values_of(tensor: Tensor) -> Floats:
     kind = format_of(tensor.dtype)
     found = tensor.cpu().to(torch.float64, copy=True, memory_format=torch.contiguous_format)
     values: Floats = found.resolve_neg().numpy()
-    if (
-        kind is INTEGER
-        and tensor.element_size() == 8
-        and np.abs(values).max(initial=0) > INTEGER.largest
-    ):
-        raise InputError("integers beyond 2^53 are not covered")
+    if kind is INTEGER and tensor.element_size() == 8:
+        require_exact(values)
     return values
 
 
@@ -179,14 +171,13 @@ def with_strides(tensor: Tensor, strides: Sequence[int]) -> Tensor:
 def with_values(like: Tensor, values: Floats, layout: str | None) -> Tensor:
     """Of that type and device. Its axes lie in the same order, unless a layout says otherwise."""
     tensor = torch.from_numpy(values).to(like.dtype).to(like.device)
-    if tensor.shape == like.shape and not layout:
-        return with_strides(tensor, like.stride())
-    order = sorted(range(like.ndim), key=lambda axis: (like.stride(axis), -axis))
-    order = [axis for axis in order if like.stride(axis)]
-    if layout == "transposed":
-        order[:2] = order[1::-1]
-    strides, step = [0] * like.ndim, 1
-    for axis in order:
-        strides[axis] = step
-        step = step * tensor.shape[axis] + (_GAP if layout and axis == order[0] else 0)
-    return with_strides(tensor, strides)
+    return with_strides(tensor, strides_for(tuple(like.shape), like.stride(), values.shape, layout))
+
+
+def place_in_block(tensor: Tensor) -> Place:
+    return place_of(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+
+def size_of(tensor: Tensor) -> int:
+    """Of its whole block, in elements."""
+    return tensor.untyped_storage().nbytes() // tensor.element_size()

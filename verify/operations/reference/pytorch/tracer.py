@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -11,15 +11,15 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from verify import limits
 from verify.errors import InputError
 from verify.graph.symbols import Symbol, constant
+from verify.numerics.formats import Format
 from verify.operations.reference.pytorch.contents import Contents, require_in_range
 from verify.operations.reference.pytorch.lowering import LOWERINGS, complexes, sparse
 from verify.operations.reference.pytorch.lowering.table import as_run, name_of, named_arguments
-from verify.operations.reference.pytorch.refusals import Refusal
 from verify.operations.reference.pytorch.settings import with_onednn
 from verify.operations.reference.pytorch.tensors import is_sparse, stored, tensors_in, values_of
+from verify.operations.reference.refusals import DRAW, Refusal, lowering, require_few_operators
 
 aten = torch.ops.aten
 # These give other views of the same memory, though their schemas do not say so.
@@ -77,9 +77,11 @@ def _operator(func: Any) -> _Operator:
 
 
 class Tracer(Contents, TorchDispatchMode):
-    def __init__(self, has_float64: bool, patience: float = math.inf) -> None:
+    def __init__(
+        self, given: Iterable[Format], result: Format | None, patience: float = math.inf
+    ) -> None:
         """After `patience` operators it only counts them, which is many times as fast."""
-        Contents.__init__(self, has_float64)
+        Contents.__init__(self, given, result)
         TorchDispatchMode.__init__(self)  # type: ignore[no-untyped-call]
         self.result: Any = None  # Of the operator that is being lowered.
         self._lowering: list[Any] = []  # That operator, after those whose definitions led to it.
@@ -134,10 +136,7 @@ class Tracer(Contents, TorchDispatchMode):
             return func(*args, **kwargs)
         if not self._lowering:
             self._count += 1
-            if self._count > limits.REFERENCE_OPERATORS:
-                raise InputError(
-                    f"it runs over {limits.REFERENCE_OPERATORS:,} operators, the limit"
-                )
+            require_few_operators(self._count)
             if self.is_counting:
                 return self._unrecorded(func, given, args, kwargs)
         if is_composite:
@@ -146,7 +145,7 @@ class Tracer(Contents, TorchDispatchMode):
         if may_draw:
             arguments = named_arguments(func, args, kwargs)
             if name.startswith("bernoulli") or not any(arguments.get(k) == 0 for k in _CHANCES):
-                raise InputError("a random draw has no truth; draw it first, and pass it in")
+                raise InputError(DRAW)
         if is_view:
             return self._view(func, args, kwargs)
         for tensor in given:
@@ -248,11 +247,11 @@ class Tracer(Contents, TorchDispatchMode):
         self, func: Any, args: Any, kwargs: dict[str, Any], result: Any, every: list[Tensor]
     ) -> None:
         """`every` has the tensors among its arguments and its results."""
-        lowering = LOWERINGS.get(name := _operator(func).name)
+        rule = LOWERINGS.get(name := _operator(func).name)
         if any(map(is_sparse, every)):
-            lowering = sparse.lowering
+            rule = sparse.lowering
         elif any(own.is_complex() for own in every):
-            lowering = complexes.lowering
+            rule = complexes.lowering
 
         def lower() -> None:
             found: Any = NotImplemented
@@ -261,9 +260,9 @@ class Tracer(Contents, TorchDispatchMode):
                 require_in_range(func(*wide, **kwargs), result.dtype)
             if name in _STEPWISE and result.element_size() == 2:
                 self.builder.stepwise = self.format_of(result.dtype)
-            if lowering and func.namespace == "aten":
+            if rule and func.namespace == "aten":
                 self.result = result
-                found = lowering(self, named_arguments(func, args, kwargs))
+                found = rule(self, named_arguments(func, args, kwargs))
             if found is NotImplemented:
                 has_floats = any(stored(own).is_floating_point() for own in every)
                 if not has_floats and func not in decomposition_table:
@@ -287,16 +286,11 @@ class Tracer(Contents, TorchDispatchMode):
         self.write(stored(tensor), value.to(self.format_of(tensor.dtype)))
 
     def _guarded(self, func: Any, lower: Callable[[], Any]) -> Any:
-        """An error in here is ours, and not the function's."""
         self._lowering.append(func)
         outer = self.result, self.builder.stepwise
         try:
-            return lower()
-        except (InputError, MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise InputError(f"it is not covered with these arguments ({reason})") from None
+            with lowering():
+                return lower()
         finally:
             self._lowering.pop()
             self.result, self.builder.stepwise = outer

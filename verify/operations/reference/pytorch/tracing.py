@@ -3,21 +3,19 @@
 import contextlib
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
-from verify.graph.shortcuts import with_shortcuts
-from verify.numerics.formats import FLOAT64, INTEGER, Format
+from verify.numerics.formats import Format
+from verify.operations.reference.cotangents import NO_GRADIENT, chosen, is_drawn
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
-    Function,
     attributes_kept,
     copies,
     named_tensors,
@@ -25,7 +23,6 @@ from verify.operations.reference.pytorch.arguments import (
 )
 from verify.operations.reference.pytorch.calls import Calls, gradients, sorted_keys
 from verify.operations.reference.pytorch.exits import Exits
-from verify.operations.reference.pytorch.refusals import Refusal
 from verify.operations.reference.pytorch.settings import while_tracing, with_autograd
 from verify.operations.reference.pytorch.tensors import (
     format_of,
@@ -34,18 +31,11 @@ from verify.operations.reference.pytorch.tensors import (
     values_there,
 )
 from verify.operations.reference.pytorch.tracer import Tracer
-from verify.operations.reference.trace import Trace, TracedOutput
-from verify.text import counted
+from verify.operations.reference.refusals import refusals_as_errors
+from verify.operations.reference.signatures import Function
+from verify.operations.reference.trace import Trace
 
-_SEED = 0x5EED  # Of the cotangents. It is unlikely to be that of a test's own inputs.
-_DESCRIBED = 4
 _PATIENCE = 5000
-
-
-class Like(NamedTuple):
-    """As `backward`: random cotangents for the outputs that have one here. A scalar's is kept."""
-
-    cotangents: Sequence[Tensor | None]
 
 
 def trace(
@@ -58,30 +48,19 @@ def trace(
     """`result` is the type of the floats that a kernel returns, if it is not the reference's."""
     with with_autograd(True):
         arguments, state = Arguments(function, args, kwargs), state_of(function)
-        floats = [
-            own for own in (*arguments.tensors.values(), *state.values()) if own.is_floating_point()
+        given = [
+            format_of(own.dtype)
+            for own in (*arguments.tensors.values(), *state.values())
+            if own.is_floating_point()
         ]
-        widest = max(
-            (format_of(own.dtype) for own in floats),
-            key=lambda kind: kind.precision,
-            default=FLOAT64,
-        )
-
-        def kind_of(y: Tensor) -> Format:
-            """The type in which a kernel returns it."""
-            kind = format_of(y.dtype)
-            return kind if kind is INTEGER else result or (widest if kind is FLOAT64 else kind)
 
         def attempt(patience: float) -> Trace | None:
-            tracer = Tracer(widest is FLOAT64, patience)
+            tracer = Tracer(given, result, patience)
             try:
-                with while_tracing(), attributes_kept(function):
-                    found = traced_part(tracer, function, arguments, state, backward, kind_of)
-                return (
-                    None if tracer.is_counting else _finished(tracer, *found, kind_of, bool(result))
-                )
-            except Refusal as refusal:
-                raise InputError(f"the reference cannot be traced: {refusal}") from None
+                with refusals_as_errors():
+                    with while_tracing(), attributes_kept(function):
+                        found = traced_part(tracer, function, arguments, state, backward)
+                    return None if tracer.is_counting else _finished(tracer, *found)
             finally:
                 tracer.restore()
 
@@ -107,7 +86,6 @@ def traced_part(
     arguments: Arguments,
     state: dict[str, Tensor],
     backward: Any,
-    kind_of: Callable[[Tensor], Format],
 ) -> tuple[Calls, dict[str, Tensor]]:
     """A refusal looks for the user's line below a function of this name."""
     if shared := state.keys() & arguments.tensors.keys():
@@ -138,15 +116,15 @@ def traced_part(
         cotangents = _cotangents(returned, backward)
         for at, (name, y) in enumerate(returned.items()):
             if (cotangent := cotangents[at]) is not None:
-                is_drawn = backward is True or isinstance(backward, Like)
-                cotangents[at] = _add_cotangent(tracer, name, cotangent, kind_of(y), is_drawn)
+                kind = tracer.returned_as(format_of(y.dtype))
+                cotangents[at] = _add_cotangent(tracer, name, cotangent, kind, is_drawn(backward))
         captured = _named(function, tracer.captured_leaves())
         leaves = {name: (handed.leaves | own_state)[name] for name in requiring} | captured
         state = state | captured
         with Exits(tracer), tracer:
             found = gradients(list(returned.values()), cotangents, leaves)
         if not (made := {name: own for name, own in found.items() if own is not None}):
-            raise InputError("backward is asked for, but no output of the reference has a gradient")
+            raise InputError(NO_GRADIENT)
     tensors |= {f"gradient of {name}": gradient for name, gradient in made.items()}
     is_on_gpu = any(own.is_cuda for own in (*handed.tensors.values(), *tensors.values()))
     shapes = (_shapes(returned), _shapes(tensors))
@@ -183,78 +161,21 @@ def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {k: torch.empty(y.shape, dtype=y.dtype, device="meta") for k, y in tensors.items()}
 
 
-def _cotangents(outputs: Mapping[str, Tensor], given: Any) -> list[Tensor | None]:
-    """NumPy draws them, so that they are the same on every device and with every PyTorch."""
-    generator = np.random.default_rng(_SEED)
-
-    def drawn(y: Tensor) -> Tensor:
-        return torch.from_numpy(generator.standard_normal(tuple(y.shape)))
-
-    if given is True:
-        listed: list[Any] = [drawn(y) if y.requires_grad else None for y in outputs.values()]
-    elif isinstance(given, Like):
-        pairs = zip(given.cotangents, outputs.values(), strict=True)
-        listed = [old if old is None or not y.ndim else drawn(y) for old, y in pairs]
-    else:
-        listed = pytree.tree_leaves(sorted_keys(given))
-        wanting = [y.requires_grad for y in outputs.values()]
-        if len(listed) == sum(wanting):
-            listed = [listed.pop(0) if wants else None for wants in wanting]
-        if len(listed) != len(outputs) or not all(
-            own is None or isinstance(own, Tensor) for own in listed
-        ):
-            raise InputError(
-                f"backward: expected True, False or {counted(sum(wanting), 'cotangent')}"
-            )
-    found: list[Tensor | None] = []
-    for cotangent, (name, y) in zip(listed, outputs.items(), strict=True):
-        if cotangent is not None and cotangent.shape != y.shape:
-            raise InputError(
-                f"backward: the cotangent of {name} has the shape {tuple(cotangent.shape)}, "
-                f"not {tuple(y.shape)}"
-            )
-        found.append(
-            None if cotangent is None else private_copy(cotangent.detach().to(y.device, y.dtype))
-        )
-    return found
+def _cotangents(outputs: Mapping[str, Tensor], backward: Any) -> list[Tensor | None]:
+    wanting = [y.requires_grad for y in outputs.values()]
+    listed = chosen(outputs, wanting, backward, lambda x: pytree.tree_leaves(sorted_keys(x)))
+    return [
+        None if x is None else private_copy(torch.as_tensor(x).detach().to(y.device, y.dtype))
+        for x, y in zip(listed, outputs.values(), strict=True)
+    ]
 
 
-def _finished(
-    tracer: Tracer,
-    calls: Calls,
-    tensors: Mapping[str, Tensor],
-    kind_of: Callable[[Tensor], Format],
-    has_result: bool,
-) -> Trace:
-    numbers, outputs, typed = [], [], []
-    for name, tensor in tensors.items():
-        if not tensor.numel():
-            continue
-        kind = format_of(tensor.dtype)
-        if kind is not INTEGER and name in calls.returned:
-            typed += [name] if kind is kind_of(tensor) and not has_result else []
-            kind = kind_of(tensor)
-        numbers.append(tracer(tensor).to(kind).number)
-        own, is_held = values_there(tensor), kind is format_of(tensor.dtype)
-        outputs.append(TracedOutput(name, kind, own if is_held else kind.round(own)))
-    if not outputs:
-        raise InputError("the reference gives no tensor that has any elements")
-    graph = tracer.builder.finish([*numbers, *(guard.node for guard in tracer.guards)])
-    count = len(outputs) - sum(bool(own.numel()) for own in calls.gradients.values())
-    is_narrow = any(own.format.itemsize <= 2 for own in outputs[:count])
-    graph = with_shortcuts(graph, count, is_narrow, bool(calls.differentiated))
-    calls = replace(calls, typed=typed)
+def _finished(tracer: Tracer, calls: Calls, tensors: Mapping[str, Tensor]) -> Trace:
+    for name, y in tensors.items():
+        if y.numel():
+            kind = format_of(y.dtype)
+            tracer.add_output(name, tracer(y), values_there(y), kind, name in calls.returned)
     if calls.is_on_gpu:  # Its data may be read on another stream.
         torch.cuda.current_stream().synchronize()
-    return Trace(graph, outputs, [guard.place for guard in tracer.guards], calls, _described(calls))
-
-
-def _described(calls: Calls) -> str:
-    parts = [
-        f"{name} {str(own.dtype).removeprefix('torch.')}{list(own.shape)}"
-        for name, own in (calls.arguments.tensors | calls.state).items()
-    ]
-    more = [f"and {len(parts) - _DESCRIBED} more"] if len(parts) > _DESCRIBED else []
-    return ", ".join([*parts[:_DESCRIBED], *more]) + (
-        ", with gradients" if calls.differentiated else ""
-    )
+    given = calls.arguments.tensors | calls.state
+    return tracer.finished(replace(calls, typed=tracer.typed), calls.gradients, given)

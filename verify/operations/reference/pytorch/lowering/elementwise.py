@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from verify.graph import formulas, ties
-from verify.graph.nodes import FUNCTIONS
+from verify.graph import elementary, formulas
 from verify.graph.symbols import Symbol, constant, working
 from verify.operations.reference.pytorch.lowering.table import (
     Number,
@@ -28,74 +26,21 @@ if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
 
 
-def _asinh(x: Symbol) -> Symbol:
-    size = (abs(x) + x * x / (1 + (1 + x * x).function("sqrt"))).function("log1p")
-    return (x < 0).where(-size, size)
-
-
-_UNARY: dict[str, Callable[[Symbol], Symbol]] = {
-    **{name: lambda x, name=name: x.function(name) for name in FUNCTIONS},
-    "neg": lambda x: -x,
-    "abs": abs,
-    "reciprocal": lambda x: 1 / x,
-    "rsqrt": lambda x: 1 / x.function("sqrt"),
-    "exp2": lambda x: (x * x.lifted(2).function("log")).function("exp"),
-    "log2": lambda x: x.function("log") / x.lifted(2).function("log"),
-    "log10": lambda x: x.function("log") / x.lifted(10).function("log"),
-    "erfc": lambda x: 1 - x.function("erf"),
-    "tan": lambda x: x.function("sin") / x.function("cos"),
-    "sinh": lambda x: (x.function("expm1") - (-x).function("expm1")) / 2,
-    "cosh": lambda x: (x.function("exp") + (-x).function("exp")) / 2,
-    "atanh": lambda x: (x.function("log1p") - (-x).function("log1p")) / 2,
-    "asinh": _asinh,
-    "acosh": lambda x: (x - 1 + (x - 1).function("sqrt") * (x + 1).function("sqrt")).function(
-        "log1p"
-    ),
-    "relu": lambda x: x.maximum(0),
-    "silu": lambda x: x * x.function("sigmoid"),
-    "sign": lambda x: (x > 0) - (x < 0),
-    "sgn": lambda x: (x > 0) - (x < 0),
-    "floor": lambda x: x.apply("floor"),
-    "ceil": lambda x: -(-x).apply("floor"),
-    "trunc": formulas.truncated,
-}
-for _name, _formula in _UNARY.items():
+for _name, _formula in elementary.UNARY.items():
     lowers(_name)(lambda t, x, formula=_formula: formula(operand(t, x)))
 
-_COMPARISONS: dict[str, Callable[[Symbol, Symbol], Symbol]] = {
-    "lt": lambda a, b: a < b,
-    "gt": lambda a, b: a > b,
-    "le": formulas.at_most,
-    "ge": lambda a, b: formulas.at_most(b, a),
-    "eq": formulas.equal,
-    "ne": lambda a, b: ~formulas.equal(a, b),
-}
 
-
-@lowers(*_COMPARISONS)
+@lowers(*elementary.COMPARISONS)
 def compare(t: Tracer, operator: Any, x: Number, other: Number) -> Symbol:
-    name, (a, b) = name_of(operator), promoted(t, x, other)
-    found = _COMPARISONS[name](a, b)
-    if not (is_same := ties.coincide(a, b)):
-        return found
-    at_a_tie = 0 if name in ("lt", "gt") else a.isnan() if name == "ne" else ~a.isnan()
-    return is_same.apply("where", at_a_tie, found, options=(True,))
+    return elementary.compared(name_of(operator), *promoted(t, x, other))
 
 
-_LOGIC: dict[str, Callable[..., Symbol]] = {
-    "and": lambda a, b: a & b,
-    "or": lambda a, b: a | b,
-    "xor": lambda a, b: a.where(~b, b),
-    "not": lambda a: ~a,
-}
-
-
-@lowers(*(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in _LOGIC))
+@lowers(*(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in elementary.LOGIC))
 def logic(t: Tracer, operator: Any, x: Number, other: Number | None = None) -> Any:
     given = [own for own in (x, other) if own is not None]
     if t.result.dtype != torch.bool:  # The bits of integers.
         return as_run(t, given)
-    combine = _LOGIC[name_of(operator).partition("_")[2]]
+    combine = elementary.LOGIC[name_of(operator).partition("_")[2]]
     return combine(*(operand(t, own) for own in given))
 
 
@@ -172,21 +117,9 @@ def pow_(t: Tracer, x: Number, exponent: Number) -> Any:
     return formulas.power(operand(t, x), y)
 
 
-@lowers("maximum")
-def maximum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
-    return operand(t, x).maximum(operand(t, other))
-
-
-@lowers("minimum")
-def minimum(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
-    return operand(t, x).minimum(operand(t, other))
-
-
-@lowers("fmax", "fmin")
-def fmax(t: Tracer, operator: Any, x: Tensor, other: Tensor) -> Symbol:
-    a, b = operand(t, x), operand(t, other)
-    extreme = a.maximum(b) if name_of(operator) == "fmax" else a.minimum(b)
-    return a.isnan().where(b, b.isnan().where(a, extreme))
+@lowers(*elementary.BINARY)
+def binary(t: Tracer, operator: Any, x: Tensor, other: Tensor) -> Symbol:
+    return elementary.BINARY[name_of(operator)](operand(t, x), operand(t, other))
 
 
 # These three are defined by log(1 + x) and exp(x) - 1, and kernels take them so.
@@ -208,12 +141,6 @@ def log_sigmoid(t: Tracer, x: Tensor) -> tuple[Symbol, Symbol]:
 def elu(t: Tracer, x: Tensor, alpha: float, scale: float, input_scale: float) -> Symbol:
     curve = (t(x).minimum(0) * input_scale).function("expm1", may_cancel=True) * alpha
     return (t(x).maximum(0) + curve) * scale
-
-
-@lowers("hypot")
-def hypot(t: Tracer, x: Tensor, other: Tensor) -> Symbol:
-    a, b = operand(t, x), operand(t, other)
-    return (a * a + b * b).function("sqrt")
 
 
 @defines("softshrink_backward", "hardshrink_backward")

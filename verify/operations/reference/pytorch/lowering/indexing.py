@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from verify.graph import formulas
+from verify.graph import formulas, tables
 from verify.graph.nodes import Shape, contiguous
 from verify.graph.symbols import Symbol, constant
 from verify.operations.reference.pytorch.lowering.moves import moved
@@ -146,25 +146,10 @@ def _reduced_by_index(
     reduce: str | None,
     include_self: bool,
 ) -> Symbol:
-    """Each place's terms are gathered into a row. With no reduction the last one stays."""
     targets = values_of(numbered(x).gather(dim, index)).reshape(-1).astype(np.int64)
-    order, counts = np.argsort(targets, kind="stable"), np.bincount(targets, minlength=x.numel())
-    data, ends = t(x).reshape(-1, 1), np.cumsum(counts)[:, None]
-    back = np.arange(counts.max() if reduce else 1)
-    table = constant(t.builder, order[np.maximum(ends - 1 - back, 0)].reshape(-1))
-    rows = terms.reshape(-1).gather(table, 0).reshape(len(counts), -1)
-    is_term, is_hit = (
-        constant(t.builder, back < counts[:, None]),
-        constant(t.builder, counts[:, None] > 0),
-    )
-    if reduce is None:
-        return is_hit.where(rows, data)
-    if reduce in ("prod", "multiply"):
-        found = formulas.product(is_term.where(rows, 1), 1)
-        return is_hit.where(found * data if include_self else found, data)
-    sign = 1 if reduce == "amax" else -1
-    found = is_term.where(rows * sign, -math.inf).max(1)
-    return is_hit.where((found.maximum(data * sign) if include_self else found) * sign, data)
+    reduce = "prod" if reduce == "multiply" else reduce
+    data, column = t(x).reshape(-1, 1), terms.reshape(-1, 1)
+    return tables.scattered(data, targets, column, reduce, include_self)
 
 
 def _places(t: Tracer, x: Tensor, indices: Sequence[Tensor | None]) -> Symbol | None:

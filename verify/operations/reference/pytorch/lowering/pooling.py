@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
 
-from verify.graph import formulas
-from verify.graph.nodes import Shape, contiguous
+from verify.graph import formulas, tables
 from verify.graph.symbols import Symbol, constant
 from verify.operations.reference.pytorch.lowering.table import (
     first_result,
@@ -19,25 +17,6 @@ from verify.operations.reference.pytorch.lowering.table import (
 
 if TYPE_CHECKING:
     from verify.operations.reference.pytorch.tracer import Tracer
-
-
-def _table(spans: Sequence[Any], extent: Shape) -> tuple[Any, Any]:
-    """Flat places, windows by their elements, and which of them lie inside.
-
-    `spans` has for each axis the positions of each window's elements, windows by elements.
-    """
-    rank, flat, inside = len(spans), np.zeros((), np.int64), np.ones((), bool)
-    for axis, (span, length, stride) in enumerate(
-        zip(spans, extent, contiguous(extent), strict=True)
-    ):
-        shape = [1] * (2 * rank)
-        shape[axis], shape[rank + axis] = span.shape
-        flat, inside = (
-            flat + span.reshape(shape) * stride,
-            inside & ((span >= 0) & (span < length)).reshape(shape),
-        )
-    count = math.prod(flat.shape[:rank])
-    return np.where(inside, flat, 0).reshape(count, -1), inside.reshape(count, -1)
 
 
 def _spans(
@@ -57,22 +36,6 @@ def _spans(
             )
             spans.append(starts * step - pad + np.arange(size) * gap)
     return spans
-
-
-def _windows(
-    t: Tracer, x: Tensor, spans: Sequence[Any], fill: float
-) -> tuple[Symbol, Symbol, Symbol]:
-    """Planes by windows by elements; their places in a plane; and whether each is inside."""
-    extent = tuple(x.shape[-len(spans) :])
-    flat, inside = _table(spans, extent)
-    places, mask = constant(t.builder, flat[None]), constant(t.builder, inside)
-    found = t(x).reshape(-1, 1, math.prod(extent)).gather(places, 2)
-    return found if inside.all() else mask.where(found, fill), places, mask
-
-
-def _folded(x: Tensor, rank: int, places: Symbol, terms: Symbol) -> Symbol:
-    zeros = terms.lifted(0).broadcast((terms.shape[0], math.prod(x.shape[-rank:])))
-    return zeros.scatter_add(places.reshape(1, -1), terms.reshape(terms.shape[0], -1), 1)
 
 
 _MAX = (
@@ -95,16 +58,12 @@ def max_pool(
     padding: Any = None,
     dilation: Any = None,
 ) -> Any:
-    """The gradient finds the largest again, so that a near tie is in doubt only in its window."""
     y = first_result(t) if grad_output is None else grad_output
     spans = _spans(operator, x, y, kernel_size, stride, padding, dilation)
-    windows, places, _ = _windows(t, x, spans, -math.inf)
-    chosen = formulas.argmax(windows, 2)
+    windows, places, _ = tables.windows(t(x), spans, -math.inf)
     if grad_output is None:
-        return windows.max(2), places.gather(chosen, 2)
-    zeros = windows.lifted(0).broadcast(windows.shape)
-    terms = zeros.scatter_add(chosen, t(y).reshape(*chosen.shape), 2)
-    return _folded(x, len(spans), places, terms)
+        return windows.max(2), places.gather(formulas.argmax(windows, 2), 2)
+    return tables.folded(tables.at_the_largest(windows, t(y)), places, x.shape[-len(spans) :])
 
 
 @lowers(*_AVERAGE, *(f"{name}_backward" for name in _AVERAGE))
@@ -121,12 +80,14 @@ def avg_pool(
 ) -> Symbol:
     y = t.result if grad_output is None else grad_output
     spans = _spans(operator, x, y, kernel_size, stride, padding, [1])
-    windows, places, mask = _windows(t, x, spans, 0)
+    windows, places, mask = tables.windows(t(x), spans, 0)
     pads = [padding[axis % len(padding)] if count_include_pad else 0 for axis in range(len(spans))]
     extent = tuple(n + 2 * pad for n, pad in zip(x.shape[-len(spans) :], pads, strict=True))
-    counts = _table([span + pad for span, pad in zip(spans, pads, strict=True)], extent)[1].sum(1)
+    counts = tables.window_table(
+        [span + pad for span, pad in zip(spans, pads, strict=True)], extent
+    )[1].sum(1)
     divisor = constant(t.builder, divisor_override or counts[:, None], windows.kind)
     if grad_output is None:
         return windows.sum(2) / divisor
     shares = t(y).reshape(*windows.shape[:2], 1) / divisor
-    return _folded(x, len(spans), places, mask.where(shares, 0))
+    return tables.folded(mask.where(shares, 0), places, x.shape[-len(spans) :])

@@ -1,4 +1,4 @@
-"""What each block of PyTorch's memory holds, as symbols.
+"""What each block of a library's memory holds, as symbols.
 
 Views and updates in place need no rules of their own: a tensor is read and written by its strides.
 """
@@ -9,21 +9,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol
 from verify.numerics.arrays import Indices, strided
+
+_GAP = 16  # Elements between rows. So many keep the alignment of each row.
 
 
 class Place(NamedTuple):
     shape: Shape
     strides: Shape
     offset: int
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> "Place":
-        return _place(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     @property
     def order(self) -> list[int]:
@@ -42,7 +39,7 @@ class Place(NamedTuple):
 
 
 @functools.lru_cache(4096)
-def _place(shape: Shape, strides: Shape, offset: int) -> Place:
+def place_of(shape: Shape, strides: Shape, offset: int) -> Place:
     return Place(
         shape, tuple(step * (n > 1) for step, n in zip(strides, shape, strict=True)), offset
     )
@@ -55,9 +52,19 @@ def _covers(place: Place, size: int) -> bool:
     return math.prod(place.shape) == size and inner == [place.strides[axis] for axis in long]
 
 
-def size_of(tensor: Tensor) -> int:
-    """Of its whole block, in elements."""
-    return tensor.untyped_storage().nbytes() // tensor.element_size()
+def strides_for(old: Shape, strides: Shape, new: Shape, layout: str | None) -> Shape:
+    """For a probe of the new shape. Its axes lie in the old order, unless a layout says not."""
+    if new == old and not layout:
+        return strides
+    order = sorted(range(len(old)), key=lambda axis: (abs(strides[axis]), -axis))
+    order = [axis for axis in order if strides[axis]]
+    if layout == "transposed":
+        order[:2] = order[1::-1]
+    found, step = [0] * len(old), 1
+    for axis in order:
+        found[axis] = step
+        step = step * new[axis] + (_GAP if layout and axis == order[0] else 0)
+    return tuple(found)
 
 
 class Block:
