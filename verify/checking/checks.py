@@ -35,6 +35,10 @@ from verify.resources import own_source
 
 # On the second limit, for fresh inputs. Each draw of them is another chance of a false alarm.
 _MARGIN = 2
+_CONSTANT = (
+    "the result is the same on fresh inputs, and is right both times, so the problem cannot tell "
+    "it from a constant; choose inputs and weights on which the output varies"
+)
 
 
 class Options(NamedTuple):
@@ -188,12 +192,22 @@ def _unless_remembered(
     with working("Trying fresh inputs"):
         results = caller.run(fresh.plan(), "on fresh inputs")
         if pipeline.verdict(fresh, backend, results) == "pass":
-            return found
+            is_constant = not case.accept and _same_bits(found.results, results)
+            return _as_undecided(found) if is_constant else found
         other = _judge(fresh, backend, results, options)
     outputs = [output for output in other.certificate.outputs if output.verdict != "pass"]
     if not results.faults and all(map(_may_be_chance, outputs)):
         return found
     return other.amended(reason=f"on fresh inputs: {other.certificate.reason}")
+
+
+def _as_undecided(found: Checked) -> Checked:
+    """As for any doubt of the judge's, the outputs have no expected error."""
+    doubt = {"verdict": "undecided", "reason": _CONSTANT}
+    outputs = (replace(output, **doubt) for output in found.certificate.outputs)
+    return found.amended(
+        **doubt, outputs=[replace(own, error_over_expected=None, margin=None) for own in outputs]
+    )
 
 
 def _may_be_chance(output: Output) -> bool:
@@ -224,7 +238,7 @@ def _check_calls(
 
 def _same_bits(these: Results, those: Results) -> bool:
     return these.faults == those.faults and all(
-        (a.view(np.int64) == beside(b, a).view(np.int64)).all()
+        a.shape == b.shape and (a.view(np.int64) == beside(b, a).view(np.int64)).all()
         for (a, _), (b, _) in zip(these.outputs, those.outputs, strict=True)
     )
 

@@ -110,6 +110,11 @@ def test_a_constant_fails_where_the_outputs_are_tiny(body):
     assert checked_here("x.softmax(1)", body, shape=(1, 1 << 17)).verdict == "fail"
 
 
+def test_zeros_are_undecided_where_they_are_the_answer():
+    found = checked_here("(self.layer(x) - 9).relu()", "x.new_zeros(4, 8)")
+    assert found.verdict == "undecided" and "cannot tell it from a constant" in found.reason
+
+
 def test_the_identity_is_no_relu_though_the_inputs_are_positive():
     found = checked_here("x.relu()", "x.clone()", probes=True)
     assert (found.verdict, found.function.probes.failure.name) == ("fail", "varied values")

@@ -12,7 +12,7 @@ from verify.io.arithmetic import read_format
 from verify.io.keys import Positive
 from verify.io.sources import Sources
 from verify.operations.reference import operation
-from verify.operations.reference.casefile import ReferenceKeys
+from verify.operations.reference.keys import ReferenceKeys
 from verify.operations.reference.planned import ReferencePlan
 from verify.operations.reference.problem import require_pytorch
 
