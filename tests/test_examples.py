@@ -1,8 +1,8 @@
 """The files in examples/, in the ways that the manual's own blocks do not run them."""
 
 import hashlib
+import importlib
 import json
-import runpy
 
 import pytest
 
@@ -45,6 +45,7 @@ def test_the_stored_gpu_certificates_are_of_these_files(name):
 
 
 @pytest.mark.long
-def test_the_graph_layer_passes():
+def test_the_graph_layer_passes(monkeypatch):
     pytest.importorskip("torch_geometric")
-    runpy.run_path(str(EXAMPLES / "test_graph_layers.py"))["test_sparse_gcn"]()
+    monkeypatch.syspath_prepend(EXAMPLES)
+    importlib.import_module("test_graph_layers").test_sparse_gcn()

@@ -110,9 +110,12 @@ def _stable(text):
 
 def _python(example, names, call_tests):
     before = dict(names)
+    source = Path(example.file or re.sub(r"\W", "_", example.place) + ".py").resolve()
+    if not example.file:
+        source.write_text(example.code)  # Triton reads a kernel's source from its file.
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         try:
-            exec(compile(example.code, example.place, "exec"), names)
+            exec(compile(source.read_text(), source, "exec"), names)
             for name, test in list(names.items()):
                 if call_tests and name.startswith("test_") and test is not before.get(name):
                     test()
