@@ -48,12 +48,14 @@ replay: .venv/cpu.installed
 	$(VERIFY) replay reports/packet
 
 # Our kernels have the same bits on every CPU. `make baseline` accepts a change to them.
-gate: .venv/cpu.installed
+gate: .venv/test.installed
 	$(VERIFY) gate .ci/packet --fail-on bits
+	$(BIN)/pytest --quiet examples/test_filter.py --verify-gate=.ci/tests-packet
 
-baseline: .venv/cpu.installed
+baseline: .venv/test.installed
 	$(VERIFY) certify ring-10k-q4 examples/case.toml --kernel fma --kernel compensated \
 		--backend cpu --out .ci/packet
+	$(BIN)/pytest --quiet examples/test_filter.py --verify-certify=.ci/tests-packet
 
 schema: .venv/cpu.installed
 	$(BIN)/python -m verify.evidence.schema > docs/certificate.schema.json
@@ -86,7 +88,7 @@ reports/packet:
 	$(VERIFY) gate $@ --jobs 8 --fail-on bits
 
 $(HASHES):
-	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --out $@.packet
+	$(VERIFY) certify 'ring-*' --kernel all --backend cuda --jobs 6 --out $@.packet
 	$(BIN)/python benchmarks/output_hashes.py $@.packet > $@.new
 	mv $@.new $@
 	rm -r $@.packet

@@ -26,7 +26,7 @@ def test_a_run_is_a_packet_that_replays_and_reports(suite, verify):
     assert not list(Path().glob("verify-*"))
 
     before = contents("packet")
-    assert "pytest --verify-gate packet" in verify("gate", "packet").err
+    assert "pytest --verify-gate=packet" in verify("gate", "packet").err
     assert "would be lost" in verify("certify", "scan-width-1-f16", "--out=packet").err
     assert contents("packet") == before
 

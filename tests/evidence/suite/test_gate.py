@@ -58,7 +58,7 @@ def test_what_cannot_be_compared_is_red_with_advice(gate, old, new, advice):
 def test_new_and_unselected_checks_are_green_and_counted(gate):
     ran = gate("check(3)", "check(3); check(4)", "-k", "two")
     assert ran.ret == 0
-    ran.stdout.fnmatch_lines(["*new (allowed)*", "pytest --verify-certify packet", "*2 checks*"])
+    ran.stdout.fnmatch_lines(["*new (allowed)*", "pytest --verify-certify=packet", "*2 checks*"])
     assert gate("check(3)", "check(3); check(4)", "--verify-fail-on=new").ret == 1
     assert gate("", "", "test_a.py::test_two").ret == 0
 

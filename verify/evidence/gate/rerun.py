@@ -46,7 +46,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         raise InputError("the gate's --kernel names one kernel to run in place of each baseline's")
     manifest = stored.manifest
     if manifest.is_of_tests:
-        command = f"pytest --verify-gate {shell_word(path_without_home(str(stored.folder)))}"
+        command = "pytest " + shell_word(f"--verify-gate={path_without_home(str(stored.folder))}")
         raise InputError(f"{stored.folder}: its checks are tests, so its gate is: {command}")
     kernel = overrides.kernel and recorded_kernel(overrides.kernel)
     settings = replace(manifest.settings, arrays=overrides.arrays or manifest.settings.arrays)

@@ -53,7 +53,7 @@ class Gating(PacketPlugin[GatedCase]):
         self._entries = {entry.case: entry for entry in manifest.entries}
         self._cases = dict[str, list[GatedCase]]()
         given = path_without_home(config.getoption("verify_gate"))
-        self._accept = f"pytest --verify-certify {shell_word(given)}"
+        self._accept = "pytest " + shell_word(f"--verify-certify={given}")
 
     def finding(self, case: Case, made: Certified) -> GatedCase:
         today = read_run(Packet(None, made.files), made.entry)

@@ -1,0 +1,71 @@
+"""What a kernel must return, and what it may change."""
+
+import json
+
+import pytest
+
+import verify
+from tests.support.references import checked, mlp, mlp_arguments, normal, verdict
+
+torch = pytest.importorskip("torch")
+
+
+def test_an_argument_changed_in_place_is_an_output_and_any_other_is_a_fail():
+    def reference(x, residual):
+        return residual.add_(x).tanh()
+
+    problem = verify.Reference(reference, (normal(50), normal(50, seed=1)))
+    assert [y.name for y in checked(problem, reference).outputs] == ["output", "residual"]
+    assert verdict(problem, reference) == "pass"
+    assert verdict(problem, lambda x, residual: (residual + x).tanh()) == "fail"
+    assert verdict(problem, lambda x, residual: (reference(x, residual), x.zero_())[0]) == "fail"
+
+
+def test_gradients_can_be_given_with_the_result():
+    a, b = normal(5, 40), normal(40, 6)
+    problem = verify.Reference(torch.mm, (a, b), backward=True)
+    (g,) = problem.cotangents
+    assert verdict(problem, (a @ b, g @ b.T, a.T @ g)) == "pass"
+    outputs = checked(problem, (a @ b, g @ b.T, a.T @ -g)).outputs
+    assert [y.verdict for y in outputs] == ["pass", "pass", "fail"]
+
+
+def test_the_same_input_gets_the_same_certificate():
+    args = mlp_arguments(torch.bfloat16)
+    first, second = (
+        json.loads(checked(verify.Reference(mlp, args, backward=True), mlp).to_json())["outputs"]
+        for _ in range(2)
+    )
+    assert first == second
+
+
+def test_your_own_limits_stand_in_place_of_ours():
+    x = normal(300)
+    for limit, expected in (("1e-2", "pass"), ("1e-4", "fail")):
+        problem = verify.Reference(torch.exp, (x,), accept={"relative": limit})
+        assert verdict(problem, x.exp() * 1.001) == expected
+
+
+def test_a_cast_to_the_wrong_fp8_fails():
+    def quantised(x, kind=torch.float8_e4m3fn):
+        return (x * 16).to(kind).float() / 16
+
+    problem = verify.Reference(quantised, (x := normal(500),))
+    assert verdict(problem, quantised(x)) == "pass"
+    assert verdict(problem, quantised(x, torch.float8_e5m2)) == "fail"
+
+
+def test_a_function_must_return_the_declared_type():
+    def widened(x):
+        return x.float().exp()
+
+    x = normal(50, dtype=torch.bfloat16)
+    assert "set result" in checked(verify.Reference(torch.exp, (x,)), widened).reason
+    assert verdict(verify.Reference(torch.exp, (x,)), widened) == "fail"
+    assert verdict(verify.Reference(torch.exp, (x,), result="float32"), widened) == "pass"
+
+
+def test_a_dict_s_keys_must_be_the_reference_s():
+    problem = verify.Reference(lambda x: {"z": 2 * x, "a": -x}, (normal(5),))
+    assert verdict(problem, lambda x: {"a": -x, "z": 2 * x}) == "pass"
+    assert verdict(problem, lambda x: {"b": -x, "y": 2 * x}) == "fail"
