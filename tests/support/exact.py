@@ -53,8 +53,12 @@ def squares(matrix):
 
 
 def norm_is_at_most(matrix, bound):
-    """Whether bound^2 I - M^T M is positive semidefinite, by elimination."""
-    rest = Fraction(bound) ** 2 * np.eye(matrix.shape[1], dtype=object) - matrix.T @ matrix
+    identity = np.eye(matrix.shape[1], dtype=object)
+    return is_semidefinite(Fraction(bound) ** 2 * identity - matrix.T @ matrix)
+
+
+def is_semidefinite(rest):
+    """By elimination."""
     while len(rest):
         pivot, row = rest[0, 0], rest[0, 1:]
         if pivot < 0 or (pivot == 0 and row.any()):

@@ -37,6 +37,19 @@ def witnessed(problem, result="fma", accept=None, backend="cpu"):
     return json.loads(checked.certificate.to_json()), json.loads(witness)
 
 
+def spoilt(outputs, seed, excess, pick):
+    """By turns: as they are, too large by that share, in float16, or with one wild element."""
+    outputs = [np.array(y) for y in outputs]
+    with np.errstate(all="ignore"):
+        if seed % 4 == 1:
+            return [y * (1 + excess) for y in outputs]
+        if seed % 4 == 2:
+            return [y.astype(np.float16) for y in outputs]
+    if seed % 4 == 3:
+        outputs[0].flat[0] = pick([np.nan, -np.inf, 1e308, 0.0])
+    return outputs
+
+
 def rechecked(certificate, witness):
     log = Log("test", verdict=certificate["verdict"])
     try:

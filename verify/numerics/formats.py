@@ -131,15 +131,6 @@ class Arithmetic:
         """Whether binary32 is too narrow for one of its types."""
         return FLOAT64 in self.formats
 
-    def storing(self) -> tuple[float, float]:
-        """The most that storing a sum to nearest moves it: over the power of two below it, and
-        below the normal range. From binary64 to a short format it may pass through binary32."""
-        storage, sums = self.storage, self.accumulate
-        is_twice = sums is FLOAT64 and storage.precision < FLOAT32.precision
-        twice = 1 + FLOAT32.unit / storage.unit if is_twice else 1.0
-        least = storage.tiny if self.flush else twice * storage.eta / 2
-        return (0.0, 0.0) if storage.contains(sums) else (twice * storage.unit, least)
-
     def describe(self) -> str:
         words = self.storage.name
         if self.accumulate is not self.storage:

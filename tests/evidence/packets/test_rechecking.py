@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.support import exact
-from tests.support.packets import rechecked, witnessed
+from tests.support.packets import rechecked, spoilt, witnessed
 from tests.support.problems import OPERATORS, SCALES, draw, outputs_of, simple, thetas
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations import cases
@@ -43,14 +43,7 @@ def test_no_honest_certificate_is_refused(seed, cpu):
     scale = pick(["plain", "plain", (0, -top - 3, 0), (0, top - 4, 0), (0, 0, -top)])
     arithmetic = Arithmetic(storage, accumulate, pick([False, True]))
     problem = draw(pick(list(OPERATORS)), scale, seed, arithmetic)
-    outputs = [np.array(y) for y in outputs_of(problem, "fma", cpu)]
-    with np.errstate(all="ignore"):
-        if seed % 4 == 1:
-            outputs = [y * (1 + 40 * storage.unit) for y in outputs]
-        elif seed % 4 == 2:
-            outputs = [y.astype(np.float16) for y in outputs]
-        elif seed % 4 == 3:
-            outputs[0].flat[0] = pick([np.nan, -np.inf, 1e308, 0.0])
+    outputs = spoilt(outputs_of(problem, "fma", cpu), seed, 40 * storage.unit, pick)
     assert rechecked(*witnessed(problem, outputs, pick([None] * 4 + LIMITS))).faults == []
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.evidence.packets.test_rechecking import LIMITS, UNRECOMPUTED, _changed, _numbers
 from tests.support import series
-from tests.support.packets import rechecked, witnessed
+from tests.support.packets import rechecked, spoilt, witnessed
 from tests.support.problems import SCALES, csr, outputs_of, scalars, thetas
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.problem import Filter
@@ -60,14 +60,7 @@ def test_no_honest_certificate_is_refused(seed, cpu):
         problem = series.draw_chebyshev(family, scale, seed, arithmetic)
     else:
         problem = series.draw_function(family, pick(["exp", "resolvent"]), seed, arithmetic)
-    outputs = [np.array(y) for y in outputs_of(problem, "fma", cpu)]
-    with np.errstate(all="ignore"):
-        if seed % 4 == 1:
-            outputs = [y * (1 + 400 * storage.unit) for y in outputs]
-        elif seed % 4 == 2:
-            outputs = [y.astype(np.float16) for y in outputs]
-        elif seed % 4 == 3:
-            outputs[0].flat[0] = pick([np.nan, -np.inf, 1e308, 0.0])
+    outputs = spoilt(outputs_of(problem, "fma", cpu), seed, 400 * storage.unit, pick)
     assert rechecked(*witnessed(problem, outputs, pick([None] * 4 + LIMITS))).faults == []
 
 

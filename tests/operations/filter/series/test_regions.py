@@ -9,21 +9,13 @@ import scipy.sparse
 
 import verify
 from tests.support import exact, series
+from tests.support.exact import is_semidefinite
 from tests.support.problems import as_case, csr
 from verify.io.entries import Entries
 from verify.numerics.outward import upward
 from verify.operations.filter.series.plan.definite import Skyline
 from verify.operations.filter.series.plan.norm import StateNorm
 from verify.operations.filter.series.plan.rectangle import NumericalRange
-
-
-def is_semidefinite(rest):
-    while len(rest):
-        pivot, row = rest[0, 0], rest[0, 1:]
-        if pivot < 0 or (pivot == 0 and row.any()):
-            return False
-        rest = rest[1:, 1:] - (np.outer(row, row) / pivot if pivot else 0)
-    return True
 
 
 def weighted(matrix, norm):
