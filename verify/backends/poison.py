@@ -7,6 +7,8 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# On a GPU, freed blocks for each result, since the kernel's other arrays take some of them.
+POISONED_COPIES = 4
 # glibc's M_PERTURB. Unless the value is 0, malloc fills memory with its low byte's complement.
 _PERTURB, _ALL_ONES = -6, 0x100
 

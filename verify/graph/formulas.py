@@ -167,6 +167,19 @@ def concatenate(parts: Sequence[Symbol], axis: int) -> Symbol:
     return parts[0] if len(parts) == 1 else parts[0].lifted(0).broadcast(shape).update(places)
 
 
+def stacked(parts: Sequence[Symbol], axis: int) -> Symbol:
+    axis %= parts[0].ndim + 1
+    return concatenate([x.reshape(*x.shape[:axis], 1, *x.shape[axis:]) for x in parts], axis)
+
+
+def selected(index: Symbol, cases: Sequence[Symbol]) -> Symbol:
+    """An index beyond either end takes the case at that end."""
+    found = cases[-1]
+    for at in reversed(range(len(cases) - 1)):
+        found = (index < at + 1).where(cases[at], found)
+    return found
+
+
 def padded(x: Symbol, widths: Sequence[tuple[int, int]], fill: Operand) -> Symbol:
     """Before and after each axis."""
     shape = tuple(n + sum(both) for n, both in zip(x.shape, widths, strict=True))

@@ -224,9 +224,9 @@ class Symbol:
         base, start, own = self.layout
         if not _is_contiguous(self.shape, own):
             base, start = self, 0
-        return base._view(shape, strides, start + offset)
+        return base.view(shape, strides, start + offset)
 
-    def _view(self, shape: Shape, strides: Shape, offset: int) -> "Symbol":
+    def view(self, shape: Shape, strides: Shape, offset: int) -> "Symbol":
         if shape == self.shape and not offset and _is_contiguous(shape, strides):
             return self
         place = (offset, *(stride * (n > 1) for stride, n in zip(strides, shape, strict=True)))
@@ -240,12 +240,12 @@ class Symbol:
         if [n for n in shape if n > 1] != [n for n in self.shape if n > 1]:
             return self.strided(shape, contiguous(shape))
         long = (stride for stride, n in zip(strides, self.shape, strict=True) if n > 1)
-        return base._view(shape, tuple(next(long) if n > 1 else 0 for n in shape), offset)
+        return base.view(shape, tuple(next(long) if n > 1 else 0 for n in shape), offset)
 
     def permute(self, *axes: int) -> "Symbol":
         base, offset, strides = self.layout
         shape = tuple(self.shape[axis] for axis in axes)
-        return base._view(shape, tuple(strides[axis] for axis in axes), offset)
+        return base.view(shape, tuple(strides[axis] for axis in axes), offset)
 
     def swap(self, first: int, second: int) -> "Symbol":
         axes = list(range(self.ndim))
@@ -258,7 +258,7 @@ class Symbol:
         padded = self.reshape(*[1] * (len(shape) - self.ndim), *self.shape)
         base, offset, strides = padded.layout
         steps = tuple(stride * (n > 1) for stride, n in zip(strides, padded.shape, strict=True))
-        return base._view(tuple(shape), steps, offset)
+        return base.view(tuple(shape), steps, offset)
 
     def narrow(self, axis: int, start: int, length: int, step: int = 1) -> "Symbol":
         base, offset, strides = self.layout
@@ -266,7 +266,7 @@ class Symbol:
         steps = tuple(
             own * step if at == axis % self.ndim else own for at, own in enumerate(strides)
         )
-        return base._view(shape, steps, offset + start * strides[axis])
+        return base.view(shape, steps, offset + start * strides[axis])
 
     def update(self, parts: Sequence[tuple["Symbol", int, Shape]]) -> "Symbol":
         """With each part written at its offset and strides."""

@@ -51,6 +51,13 @@ class NoProbes(Exception):
 class DeviceLost(Exception):
     """A function's error has left its GPU unusable, so it did not just refuse an input."""
 
+    @classmethod
+    def after(cls, error: Exception) -> "DeviceLost":
+        return cls(
+            f"{str(error).partition(chr(10))[0]}. This process cannot use the GPU again. The "
+            "kernel may assume a size or strides that it does not check"
+        )
+
 
 class Candidate(Protocol):
     """A function under test, for a plan that chooses its probes by how the function fares."""

@@ -1,13 +1,16 @@
 """The problem that a reference's case file describes."""
 
-from verify.checking.functions.address import Address
-from verify.errors import InputError, within
+from verify.backends.modes import Modes
+from verify.checking.functions.address import Address, source_file
+from verify.checking.functions.running import users_code
+from verify.errors import InputError, VerifyError, within
 from verify.io.arithmetic import read_format
 from verify.io.sources import Sources
+from verify.operations.reference import libraries
 from verify.operations.reference.inputs import Given, read_inputs, tensors_of
 from verify.operations.reference.keys import CaseFileKeys
 from verify.operations.reference.probes.fixed import read_fixed
-from verify.operations.reference.problem import TracedProblem, require_pytorch
+from verify.operations.reference.problem import TracedProblem
 
 
 def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
@@ -15,7 +18,6 @@ def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
     declared, result = keys.arithmetic.declared(), read_format("result", keys.result)
     with within("reference"):
         address = Address.parse(keys.reference, sources.folder, "function")
-    require_pytorch()
     if isinstance(keys.backward, str) and keys.backward.lower() in ("true", "false"):
         raise InputError("backward: write true or false without quotes")
     inputs, backward = read_inputs(
@@ -28,10 +30,19 @@ def load(keys: CaseFileKeys, sources: Sources) -> TracedProblem:
         raise InputError("an input requires a gradient; set backward = true to judge it")
     if address.file:
         sources.path(address.place)
-    from verify.operations.reference.pytorch.loading import imported_and_traced
-
-    reference, trace, source = imported_and_traced(address, inputs, backward, result)
+    name = f"the reference {address}"
+    with libraries.importing(keys.arrays), Modes().entered():
+        with users_code(f"{name} while it was imported", address.file, (InputError,)):
+            imported = address.load()
+        if isinstance(function := imported.function, type):
+            raise InputError(f"{address} is a class; name an instance of it")
+        file = address.file or source_file(getattr(function, "forward", function))
+        with users_code(name, file, (VerifyError,)):
+            library = keys.arrays or libraries.library_of(imported)
+            function, trace, source = libraries.from_case_file(
+                library, function, address, inputs, backward, result
+            )
     fixed = read_fixed(keys.fixed, source.shapes)
     problem = TracedProblem(address.attribute, trace, declared, source, fixed)
-    problem.reference = reference
+    problem.reference = imported._replace(function=function)
     return problem

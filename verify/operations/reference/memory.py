@@ -14,6 +14,7 @@ from verify.graph.nodes import Shape
 from verify.graph.symbols import Symbol
 from verify.numerics.arrays import Indices, strided
 
+BAND = 1024  # Elements after each argument, so that a read just past its end stays in our memory.
 _GAP = 16  # Elements between rows. So many keep the alignment of each row.
 
 

@@ -12,9 +12,10 @@ from verify.io.arithmetic import read_format
 from verify.io.keys import convert
 from verify.operations.reference.casefile import load
 from verify.operations.reference.keys import CaseFileKeys, ReferenceKeys
+from verify.operations.reference.libraries import traced
 from verify.operations.reference.planned import GraphRecord, ReferencePlan
 from verify.operations.reference.probes.fixed import read_fixed
-from verify.operations.reference.problem import TracedProblem, traced
+from verify.operations.reference.problem import TracedProblem
 
 
 class _OwnRun:

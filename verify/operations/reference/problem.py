@@ -1,18 +1,11 @@
 """A traced reference as a problem."""
 
 import functools
-import importlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from verify.checking.protocol.problem import Input, OutputSpec, Problem
-from verify.errors import MissingLibraryError
-from verify.graph.nodes import Graph
 from verify.graph.rounding import Declared
 from verify.graph.symbols import working
-from verify.numerics.arrays import digest
 from verify.numerics.formats import (
     FLOAT32,
     INTEGER,
@@ -22,34 +15,7 @@ from verify.numerics.formats import (
 )
 from verify.numerics.outward import Interval
 from verify.operations.reference.probes.fixed import Fixed
-from verify.operations.reference.trace import Change, Source, Trace
-
-
-def traced(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    backward: Any,
-    result: Format | None,
-) -> tuple[Trace, Source]:
-    """This runs the user's code."""
-    require_pytorch()
-    from verify.operations.reference.pytorch.calls import Calls
-    from verify.operations.reference.pytorch.source import TorchSource
-    from verify.operations.reference.pytorch.tracing import trace
-
-    found = trace(function, args, kwargs, backward, result)
-    assert isinstance(found.calls, Calls)
-    return found, TorchSource(function, found.calls, result)
-
-
-def require_pytorch() -> None:
-    try:
-        importlib.import_module("torch")
-    except ImportError as error:
-        raise MissingLibraryError(
-            f"a reference is traced with PyTorch; install it: pip install torch ({error})"
-        ) from None
+from verify.operations.reference.trace import Change, Source, Trace, hash_of
 
 
 class TracedProblem(Problem):
@@ -61,7 +27,8 @@ class TracedProblem(Problem):
         source: Source | None = None,
         fixed: Fixed = Fixed(),  # noqa: B008
     ) -> None:
-        self.name, self.trace, self.declared = name, trace, declared
+        self.name, self.trace = name, trace
+        self.declared = declared._replace(flush=declared.flush or trace.flushes)
         self._source, self.fixed = source, fixed
 
     @property
@@ -119,7 +86,7 @@ class TracedProblem(Problem):
         return f"{self.name} of {self.trace.description}"
 
     def hashes(self) -> dict[str, str]:
-        return super().hashes() | {"the graph": _hash(self.trace.graph)}
+        return super().hashes() | {"the graph": hash_of(self.trace.graph)}
 
     def settings(self) -> dict[str, str]:
         matmul = self.declared.matmul or FLOAT32
@@ -127,11 +94,3 @@ class TracedProblem(Problem):
             "matmul": matmul.name,
             "fast_math": str(self.declared.fast_math).lower(),
         }
-
-
-def _hash(graph: Graph) -> str:
-    text = np.frombuffer(
-        ascii(([tuple(node) for node in graph.nodes], graph.outputs)).encode(), np.uint8
-    )
-    constants = (x for n, x in graph.data.items() if graph.nodes[n].primitive == "constant")
-    return digest(text, *constants)

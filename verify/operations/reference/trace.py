@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from verify.checking.protocol.plan import OwnCalls
 from verify.graph.nodes import Graph, Shape
-from verify.numerics.arrays import Floats
+from verify.numerics.arrays import Floats, digest
 from verify.numerics.formats import Format
 
 
@@ -64,3 +66,12 @@ class Trace(NamedTuple):
     guards: list[str]  # The place of each.
     calls: OwnCalls
     description: str
+    flushes: bool = False  # Whether the library itself replaces subnormal numbers by zero.
+
+
+def hash_of(graph: Graph, *others: str) -> str:
+    """With the data of its constants, and of the leaves of those other primitives."""
+    text = ascii(([tuple(node) for node in graph.nodes], graph.outputs)).encode()
+    kinds = ("constant", *others)
+    leaves = (x for number, x in graph.data.items() if graph.nodes[number].primitive in kinds)
+    return digest(np.frombuffer(text, np.uint8), *leaves)

@@ -13,8 +13,8 @@ from verify.io.keys import Positive
 from verify.io.sources import Sources
 from verify.operations.reference import operation
 from verify.operations.reference.keys import ReferenceKeys
+from verify.operations.reference.libraries import require
 from verify.operations.reference.planned import ReferencePlan
-from verify.operations.reference.problem import require_pytorch
 
 
 class ProblemKeys(ReferenceKeys, kw_only=True):
@@ -27,7 +27,7 @@ class ProblemKeys(ReferenceKeys, kw_only=True):
 def _load(keys: ProblemKeys, sources: Sources) -> Problem:
     declared, result = keys.arithmetic.declared(), read_format("result", keys.result)
     path = sources.path(keys.reference)
-    require_pytorch()
+    require("torch")
     from verify.operations.reference.kernelbench.problem import loaded
 
     return loaded(path, keys.sizes, declared, result, keys.fixed)

@@ -14,6 +14,7 @@ from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.numerics.arrays import Floats
 from verify.operations.reference import results as checked
+from verify.operations.reference.memory import BAND
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
     copies,
@@ -29,8 +30,6 @@ from verify.operations.reference.pytorch.tensors import (
 )
 from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Change
-
-_BAND = 1024  # Elements after each argument, so that a read just past its end stays in our memory.
 
 
 def gradients(
@@ -82,7 +81,7 @@ class Calls:
             on_a_probe(self.probe.has_wide_sums) if self.probe else nullcontext(),
         ):
             requiring = self.differentiated or self.arguments.requiring
-            handed, own = self.arguments.handed(requiring, target, _BAND), state_of(kernel)
+            handed, own = self.arguments.handed(requiring, target, BAND), state_of(kernel)
             names = self._counterparts(own)
             if self.lends_state:
                 own |= self._lent(own, names)

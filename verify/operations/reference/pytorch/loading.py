@@ -1,4 +1,4 @@
-"""Imports the reference that a case file names, and traces it on the CPU."""
+"""Traces the reference that a case file names, on the CPU."""
 
 import copy
 import dataclasses
@@ -8,10 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from verify.backends.modes import Modes
-from verify.checking.functions.address import Address, Function, Imported, source_file
-from verify.checking.functions.running import users_code
-from verify.errors import InputError, VerifyError
+from verify.checking.functions.address import Address, Function
+from verify.errors import InputError
 from verify.numerics.formats import Format
 from verify.operations.reference.inputs import Given, tensors_of
 from verify.operations.reference.pytorch.arguments import called, state_of
@@ -23,34 +21,25 @@ from verify.operations.reference.signatures import bound, parameters_of
 from verify.operations.reference.trace import Trace
 
 
-def imported_and_traced(
-    address: Address, inputs: Mapping[str, Any], backward: Any, result: Format | None
-) -> tuple[Imported, Trace, TorchSource]:
-    """The import is seeded, so that a module's random parameters are the same on each run."""
+def loaded(
+    function: Function,
+    address: Address,
+    inputs: Mapping[str, Any],
+    backward: Any,
+    result: Format | None,
+) -> tuple[Function, Trace, TorchSource]:
     others = backward is not False and not any(x.requires_grad for x in tensors_of(dict(inputs)))
-    given = {name: _tensors(own, others) for name, own in inputs.items()}
-    cotangents = _tensors(backward, False)
-    name = f"the reference {address}"
-    with Modes().entered(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        with users_code(f"{name} while it was imported", address.file, (InputError,)):
-            imported = address.load()
-        function = imported.function
-        if isinstance(function, type) and issubclass(function, nn.Module):
-            raise InputError(f"{address} is a class; name an instance of it")
-        source = address.file or source_file(called(function))
-        with users_code(name, source, (VerifyError,)):
-            if isinstance(function, nn.Module):
-                # A file is run afresh for this case, but an imported module's objects are shared.
-                function = (function if address.file else copy.deepcopy(function)).cpu()
-            given = _without_state(function, given)
-            tensors = [name for name, own in given.items() if isinstance(own, Tensor)]
-            args, kwargs = bound(called(function), given, tensors, state_of(function))
-            traced = trace(function, args, kwargs, cotangents, result)
+    if isinstance(function, nn.Module):
+        # A file is run afresh for this case, but an imported module's objects are shared.
+        function = (function if address.file else copy.deepcopy(function)).cpu()
+    given = _without_state(function, {name: _tensors(own, others) for name, own in inputs.items()})
+    tensors = [name for name, own in given.items() if isinstance(own, Tensor)]
+    args, kwargs = bound(called(function), given, tensors, state_of(function))
+    traced = trace(function, args, kwargs, _tensors(backward, False), result)
     assert isinstance(traced.calls, Calls)
     calls = dataclasses.replace(traced.calls, lends_state=True)
     origin = TorchSource(function, calls, result, address.absolute())
-    return imported._replace(function=function), traced._replace(calls=calls), origin
+    return function, traced._replace(calls=calls), origin
 
 
 def _tensors(tree: Any, requires_grad: bool) -> Any:

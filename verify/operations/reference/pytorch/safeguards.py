@@ -7,11 +7,9 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor
 
-from verify.backends.poison import poisoned_heap
+from verify.backends.poison import POISONED_COPIES, poisoned_heap
 from verify.checking.protocol.plan import DeviceLost
 from verify.operations.reference.pytorch.settings import with_wide_sums
-
-_COPIES = 4  # Blocks for each result, since the kernel's other tensors take some of them.
 
 
 @contextmanager
@@ -20,7 +18,7 @@ def poisoned(results: Iterable[Tensor], devices: Collection[torch.device]) -> It
 
     An allocator hands out first the blocks of a size that were freed last.
     """
-    sizes = [own.numel() * own.element_size() for own in results] * _COPIES
+    sizes = [own.numel() * own.element_size() for own in results] * POISONED_COPIES
     for device in devices:
         blocks = []
         try:
@@ -55,7 +53,4 @@ def _require_device() -> None:
         try:
             torch.cuda.synchronize()
         except RuntimeError as error:
-            raise DeviceLost(
-                f"{str(error).partition(chr(10))[0]}. This process cannot use the GPU again. The "
-                "kernel may assume a size or strides that it does not check"
-            ) from error
+            raise DeviceLost.after(error) from error

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -143,6 +143,18 @@ class TorchSource:
         is_plain = not torch.serialization.get_unsafe_globals_in_checkpoint(file)
         option = "" if is_plain else ", weights_only=False"
         return file, saving.replay(f'torch.load("{file.as_posix()}"{option})')
+
+
+def source_of(
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    backward: Any,
+    result: Format | None,
+) -> tuple[Trace, TorchSource]:
+    found = trace(function, args, kwargs, backward, result)
+    assert isinstance(found.calls, Calls)
+    return found, TorchSource(function, found.calls, result)
 
 
 class _IndicesOnHost(TorchDispatchMode):  # type: ignore[no-untyped-call]

@@ -70,10 +70,7 @@ LOWERINGS.update({f"{name}_backward": _moved_back for name in _STRETCHES})
 @lowers("cat", "stack")
 def cat(t: Tracer, operator: Any, tensors: Sequence[Tensor], dim: int) -> Symbol:
     parts = [operand(t, own) for own in tensors if own.numel()]
-    if name_of(operator) == "stack":
-        dim %= t.result.ndim
-        parts = [own.reshape(*own.shape[:dim], 1, *own.shape[dim:]) for own in parts]
-    return formulas.concatenate(parts, dim)
+    return (formulas.stacked if name_of(operator) == "stack" else formulas.concatenate)(parts, dim)
 
 
 @lowers("constant_pad_nd")

@@ -1,0 +1,1 @@
+"""What the front ends for NumPy, CuPy and JAX share: all three have NumPy's types."""

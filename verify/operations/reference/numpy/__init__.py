@@ -1,0 +1,1 @@
+"""The front end for NumPy and CuPy, which follows their array protocols."""
