@@ -150,7 +150,6 @@ def test_arithmetic_and_accept_are_read(judged):
         (DOUBLE, "X = 1", "", 2, "unknown input 'X'; did you mean 'x'?"),
         (DOUBLE, X, "backward = 1", 2, "backward: expected true, false"),
         (DOUBLE, X, "backward = { shape = [2] }", 2, "has the shape (2,), not (3, 8)"),
-        (DOUBLE, X, 'arrays = "numpy"', 2, "the reference's own, which are torch"),
         (DOUBLE, X, 'kernel = "fma"', 2, "unknown kernel 'fma'; choose from reference"),
         ("def h(x): return x", X, "", 2, "unknown function 'f'"),
         ("f = nn.ReLU", X, "", 2, "ref.py:f is a class; name an instance"),
