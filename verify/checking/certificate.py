@@ -204,7 +204,8 @@ class Profile(Struct, frozen=True):
     ulps: str  # How many err by up to 1/2 ulp, by more and up to 1, up to 2, and so on.
     unbounded: int  # The others: they or their truths are not finite.
     rows: Bands
-    columns: Bands | None  # Only of wide rows.
+    columns: Bands | None
+    leading: list[Bands] = []  # Of each axis but the last, if there are more than two.
 
 
 class OverExpected(Struct, frozen=True):

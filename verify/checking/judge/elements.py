@@ -108,7 +108,7 @@ def tally(
                 excused = excused | (part(reference.overflow_signs) & needed == needed)
             balls = Balls(part(high), part(low), part(radius), scale)
             balls, fitted = _fitted(y, balls, list(map(part, limits)))
-            shape = output.shape if with_spread else None
+            shape = criterion.spec.shape if with_spread else None
             found = _block(y, balls, tuple(fitted), excused, criterion, start, shape)
             errors = np.ldexp(found.between_errors, scale - balls.scale)
         return found._replace(between_errors=errors)

@@ -9,6 +9,7 @@ import numpy as np
 from verify.backends.fusion import fused
 from verify.checking.certificate import Audit, Bias, Diagnosis, Element, Output
 from verify.checking.judge import diagnosis
+from verify.checking.judge.elements import tally
 from verify.checking.judge.outputs import Finding
 from verify.checking.judge.profile import profile
 from verify.checking.protocol.plan import Fault
@@ -30,7 +31,7 @@ def record(
 ) -> Output:
     """`planted` has what each planted fault gives. It is read only for a diagnosis.
 
-    Only a full record has a margin and a hash.
+    Only a full record has a margin and a hash, or a profile of a pass.
     """
     output, reference, found, size = (
         finding.result.values,
@@ -49,6 +50,9 @@ def record(
     needs_cause = verdict == "fail" or finding.unexpected is not None
     truth, limit = found.truth_squares.root(), reference.norm_allowance
     passable = min(limit, found.allowance_squares.root().high)
+    spread = found.spread
+    if spread is None and verdict != "pass":  # A report shows where it went wrong.
+        spread = tally(output, reference, finding.criterion).spread
     return Output(
         name=spec.name,
         theta=spec.theta,
@@ -75,7 +79,7 @@ def record(
         margin=expected.margin() if expected and verdict == "pass" else None,
         correctly_rounded=found.nearest / output.size,
         bias=_bias(*found.signed.tolist()),
-        profile=found.spread and profile(found.spread, found.outside, output.shape),
+        profile=spread and profile(spread, found.outside, spec.shape),
         refined_rows=finding.refined_rows,
         audit=audit,
         baseline_difference=difference,
