@@ -18,6 +18,7 @@ SENT_BYTES = 1_000_000_000  # To a cluster, from the folder of a user's function
 DIGITS = 4000
 AUDITED_ROWS = 10_000
 CASE_FILE_BYTES = 1 << 25
+REPORTED_BYTES = 1 << 28  # Of a certificate or a gate's outcome, that a report reads.
 MODEL_BYTES = 1 << 20
 
 # Of rows with more columns than this, an audit and a witness take a sample.

@@ -313,7 +313,11 @@ def _gate(
 @app.command("report")
 def _report(
     path: Annotated[
-        Path, typer.Argument(metavar="DIR|FILE", help="A packet, or one certificate as JSON.")
+        Path,
+        typer.Argument(
+            metavar="DIR|FILE",
+            help="A packet, a folder of certificates, or the JSON of a case or a gate.",
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     replay: Annotated[
@@ -321,7 +325,7 @@ def _report(
     ] = False,
     json: Json = False,
 ) -> Reply:
-    """Write one offline HTML page of a packet or a certificate."""
+    """Write one offline HTML page of certificates, or of a gate's outcome."""
     from verify.cli.report import answer
 
     return answer(path, out, replay, json)

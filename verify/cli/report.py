@@ -47,5 +47,5 @@ def _target(out: Path, path: Path) -> Path:
         if not target.is_file():
             raise InputError("it exists, and is not a plain file")
         if path.exists() and target.samefile(path):
-            raise InputError("it is the certificate, which would be lost")
+            raise InputError("it is the input, which would be lost")
     return target

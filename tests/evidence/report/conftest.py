@@ -1,8 +1,11 @@
+import copy
+import json
 from pathlib import Path
 
 import pytest
 
 from tests.evidence.packets.conftest import _quickly, cache, certify  # noqa: F401
+from tests.support.packets import manifest_of
 
 
 @pytest.fixture
@@ -15,3 +18,21 @@ def report(verify):
         return Path("page.html").read_text(encoding="utf-8")
 
     return run
+
+
+@pytest.fixture
+def gated(verify, certify, dense, mine):  # noqa: F811
+    """Writes the outcome of a gate in which one case is the same, one fails and one is gone."""
+    certify(dense("same.toml"), dense("worse.toml", kernel=f'"{mine()}"'), dense("gone.toml"))
+    mine("Y[17, 1] += 1e-9")
+    Path("gone.toml").unlink()
+    outcome = verify("gate", "packet", "--json").json
+    for case, entry in zip(outcome["cases"], manifest_of("packet")["entries"], strict=True):
+        case.setdefault("baseline", json.loads(Path("packet", entry["certificate"]).read_text()))
+
+    def write(change=lambda table: None):
+        change(table := copy.deepcopy(outcome))
+        Path("gate.json").write_text(json.dumps(table), encoding="utf-16")  # As PowerShell saves.
+        return "gate.json"
+
+    return write

@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+import verify as api
 from tests.support.packets import contents, forge, manifest_of
 from verify.resources import PACKAGE
 
@@ -50,6 +52,48 @@ def test_a_certificate_alone_shows_where_it_fails(verify, report, dense, mine):
     assert headline(page) == "FAIL: 1 of 1 certificate"
     assert "<tr><td>17</td><td>1</td>" in page
     assert re.findall(r'class="bar bad"[^>]*><title>(row \d+)', page) == ["row 17"]
+
+
+def test_a_folder_of_a_plain_run_shows_each_axis_of_a_tensor(report):
+    torch = pytest.importorskip("torch")
+    x = torch.linspace(1, 2, 2 * 8 * 80 * 4).view(2, 1, 8, 80, 4)
+    y = x.sqrt()
+    y[:, :, 5, 75:] *= 1.01
+    found = api.check(api.Reference(torch.sqrt, (x,)), y, audit=False)
+    Path("kept").mkdir()
+    Path("kept/._a.json").write_bytes(b"\0")
+    Path("kept/a.json").write_text(replace(found, test="test_a.py::test_root").to_json())
+    page = report("kept", status=1)
+    assert "<h3>test_a.py::test_root</h3>" in page and "Error against both limits" in page
+    plots = re.findall("<h4>Error along (.*?)</h4>(.*?)</figure>", page, re.DOTALL)
+    assert {axis: re.findall("<title>positions? (.*?):", plot) for axis, plot in plots} == {
+        "axis 0": ["0", "1"],
+        "axis 2": ["5"],
+        "axis 3": ["75 to 76", "77 to 79"],
+        "axis 4": ["0", "1", "2", "3"],
+    }
+
+
+def test_a_gate_shows_what_changed(gated, report):
+    page = report(gated(), status=1)
+    assert headline(page) == "RED: 2 of 3 certificates"
+    states = re.findall('data-states="(.*?)"', page)
+    assert states == ["red,fail,not passing", "red,not passing", "green,pass"]
+    assert "pass → <b>fail</b>" in page and "there is no such case" in page
+
+    def whitewash(table):
+        for part in (table, *table["cases"]):
+            part.update(red=False, causes=[])
+
+    for change in (whitewash, lambda table: table.update(red=False)):
+        assert headline(report(gated(change), status=1)) == "DAMAGED: do not rely on this gate"
+
+    def allow(table):
+        for part in (table, *table["cases"], *(c for o in table["cases"] for c in o["causes"])):
+            part["red"] = False
+
+    page = report(gated(allow))
+    assert headline(page) == "GREEN: 3 certificates" and "2 allowed, 1 green" in page
 
 
 @pytest.mark.parametrize(
@@ -135,7 +179,7 @@ def test_deleted_outputs_are_damage(certify, report, dense, kept, missing):
 def test_the_gauge_is_of_the_limit_that_decides(certify, report, dense, mine, limit, status):
     case = dense(accept=f'{{ relative = "{limit}" }}')
     certify(case, "--kernel", mine("Y *= 1 + 1e-9"), "--no-probes", status=status)
-    shown = re.search('class="number ratio">(.*?)<', report(status=status))[1]
+    shown = re.search('data-key="ratio".*?class="number">(.*?)<', report(status=status))[1]
     assert float(shown) == pytest.approx(1e-9 / float(limit), rel=0.02)
 
 
@@ -158,6 +202,9 @@ def test_only_a_replay_finds_a_forgery_that_fits_itself(certify, report, dense):
         (["newer.json", "--out=page.html"], "upgrade"),
         (["one.html", "--out=one.html"], "would be lost"),
         (["one.html", "--out=page.html", "--replay"], "needs a packet"),
+        (["packet/certificates", "--out=page.html", "--replay"], "needs a packet"),
+        (["stopped.json", "--out=page.html"], "the gate did not finish"),
+        (["gate.json", "--out=page.html"], "is not a gate's outcome"),
     ],
 )
 def test_bad_input_is_named_and_loses_nothing(verify, certify, dense, arguments, cause):
@@ -166,6 +213,8 @@ def test_bad_input_is_named_and_loses_nothing(verify, certify, dense, arguments,
     Path("one.html").write_text(text)
     Path("newer.json").write_text(json.dumps(json.loads(text) | {"format": 3}))
     Path("empty.json").write_text("{}")
+    Path("stopped.json").write_text('{"error": "the gate did not finish"}')
+    Path("gate.json").write_text('{"red": false, "cases": [1]}')
     Path("page.html").write_text("an older page")
     before, ran = contents("."), verify("report", *arguments)
     assert ran.status == 2 and cause in ran.err and contents(".") == before

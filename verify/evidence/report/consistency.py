@@ -72,7 +72,9 @@ def _of_output(output: Output, certificate: Certificate[Any]) -> Iterator[str]:
     if profile := output.profile:
         if sum(map(int, profile.ulps.split())) + profile.unbounded != output.elements:
             yield "its histogram does not count each element once"
-        for bands in filter(None, (profile.rows, profile.columns)):
+        if len(profile.leading) not in (0, len(output.shape) - 1):
+            yield "its bands are not those of its axes"
+        for bands in filter(None, (profile.rows, profile.columns, *profile.leading)):
             if sum(map(int, bands.violations.split())) != output.violations:
                 yield "the violations in its bands do not add up"
 
