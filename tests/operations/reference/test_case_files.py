@@ -9,7 +9,6 @@ import pytest
 import verify as api
 from tests.support.case_files import write_case, write_code
 from verify.operations import catalogue
-from verify.runtime import process
 
 torch = pytest.importorskip("torch")
 
@@ -18,12 +17,7 @@ DOUBLE = "def f(x): return 2 * x"
 MODULE = "f = nn.Sequential(nn.Linear(8, 4), nn.BatchNorm1d(4)).eval()"
 BUNDLED = [name for name in catalogue.bundled() if catalogue.runs_reference(name)]
 
-
-@pytest.fixture(autouse=True)
-def _in_this_process(request, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    if not request.node.get_closest_marker("workers"):
-        monkeypatch.setattr(process, "supervised", lambda task, _: task())
+pytestmark = pytest.mark.usefixtures("_in_this_process")
 
 
 @pytest.fixture

@@ -12,10 +12,7 @@ torch = pytest.importorskip("torch")
 
 from tests.support import twins  # noqa: E402
 
-
-@pytest.fixture(autouse=True)
-def _in_this_process(monkeypatch):
-    monkeypatch.setattr("verify.runtime.process.supervised", lambda task, _: task())
+pytestmark = pytest.mark.usefixtures("_in_this_process")
 
 
 def test_every_fault_of_a_norm_is_caught_by_the_verdict_or_a_probe(verify):

@@ -49,12 +49,7 @@ def write(file, body, shape=(4, 32), inputs="torch.rand(batch_size, width)", the
     return file
 
 
-@pytest.fixture(autouse=True)
-def _in_this_process(request, monkeypatch):
-    """The judge's. A solution that is named by its file always gets a process of its own."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    if not request.node.get_closest_marker("workers"):
-        monkeypatch.setattr(process, "supervised", lambda task, _: task())
+pytestmark = pytest.mark.usefixtures("_in_this_process")
 
 
 @pytest.fixture
