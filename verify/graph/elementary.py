@@ -73,6 +73,11 @@ def compared(name: str, a: Symbol, b: Symbol) -> Symbol:
     return is_same.apply("where", at_a_tie, found, options=(True,))
 
 
+def sign(x: Symbol) -> Symbol:
+    """It keeps a NaN, unlike PyTorch's."""
+    return x.isnan().where(x, UNARY["sign"](x))
+
+
 def is_finite(x: Symbol) -> Symbol:
     return abs(x) < math.inf
 

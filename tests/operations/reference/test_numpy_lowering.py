@@ -34,6 +34,9 @@ def in_place(x, v):
     y[0, 0] = y[3, 5] / 2
     np.exp(y[3], out=y[0])
     np.multiply(y, 2, y)
+    np.clip(y, -1, 9, y)
+    x.sum(0, None, y[2])
+    np.fill_diagonal(y, round(v[0], 1))
     y[::-1][0].sort()
     np.copyto(y[1], v, where=v > 0)
     return y, row, column, np.divide(1, x, out=np.zeros_like(x), where=x > 0)
@@ -124,8 +127,11 @@ CASES = {
         V,
     ),
     "rounding": (lambda x: (x.round(1), np.round(x * 100, -1), (9 * x).astype(np.int8) + 1), M),
-    "all axes": (along("sum prod max min mean var std argmax argmin cumsum cumprod"), T),
-    "one axis": (along("sum prod max min mean var std argmax cumsum sort argsort", axis=1), T),
+    "all axes": (along("sum prod max min mean var std argmax argmin cumsum cumprod median"), T),
+    "one axis": (
+        along("sum prod max min mean var std argmax cumsum sort argsort median", axis=1),
+        T,
+    ),
     "two axes": (along("sum prod amax mean std", axis=(0, -1), keepdims=True), T),
     "truths": (lambda x: along("any all count_nonzero sum cumsum mean", axis=0)(x > 0), M),
     "options": (

@@ -17,7 +17,20 @@ from verify.errors import DefectError, InputError, within
 from verify.io.toml import read_table
 from verify.numerics.formats import BFLOAT16
 
-CASE_FILE = "case.toml"
+CASE_FILE, OUTPUTS_FILE = "case.toml", "outputs.json"
+
+
+def wanted(case: Case) -> list[dict[str, Any]]:
+    """What a program is to write, in the order of `--output`."""
+    return [
+        {
+            "file": f"y{at}.npy",
+            "name": spec.label,
+            "dtype": (case.result or spec.format).name,
+            "shape": list(spec.users_shape),
+        }
+        for at, spec in enumerate(case.problem.outputs)
+    ]
 
 
 def write(
@@ -48,13 +61,16 @@ def write(
             is_bfloat16 = array.dtype.name == BFLOAT16.name
             with within(folder / name):
                 write_array(draft / name, array.view(np.uint16) if is_bfloat16 else array)
-        with within(folder / CASE_FILE):
-            (draft / CASE_FILE).write_bytes(msgspec.toml.encode(table))
+        texts = {} if keys or outputs else {OUTPUTS_FILE: msgspec.json.encode(wanted(case))}
+        texts[CASE_FILE] = msgspec.toml.encode(table)
+        for name, text in texts.items():
+            with within(folder / name):
+                (draft / name).write_bytes(text)
         if not case.plan().own_calls():  # Reading a reference would run the user's file again.
             again = read_case(case.operation, case.name, read_table(draft / CASE_FILE), draft)
             if again.problem.hashes() != case.problem.hashes():
                 raise DefectError("an exported case does not read back as it was")
-        files = [*arrays, CASE_FILE]
+        files = [*arrays, *texts]
         for name in files:
             if (folder / name).exists() and not filecmp.cmp(
                 draft / name, folder / name, shallow=False

@@ -121,6 +121,7 @@ def from_case_file(
     tensors = [name for name, own in inputs.items() if isinstance(own, Given)]
     args, kwargs = bound(function, {k: _arrays(own) for k, own in inputs.items()}, tensors)
     arguments = Arguments(function, args, kwargs)
+    arguments.of_numpy.clear()  # A file's arrays all go to the library.
     if library == "jax":
         from verify.operations.reference.jax.front import Jax
 

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from verify.errors import InputError, within
 from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.copies import Array, is_array, private_copy
@@ -15,6 +17,7 @@ class Arguments:
         self._placed = len(args)
         self.leaves: dict[str, Any] = {}
         self.arrays: dict[str, Array] = {}
+        self.of_numpy: set[str] = set()  # Those that the user gave as NumPy's.
         given = by_name(function, args, kwargs)
         self._trees = {name: trees.mapped(name, own, self._kept) for name, own in given.items()}
 
@@ -23,6 +26,7 @@ class Arguments:
             if hasattr(leaf, "tocoo"):
                 raise InputError("a sparse matrix is covered only in PyTorch; give a dense array")
             if is_array(leaf):
+                self.of_numpy |= {name} if isinstance(leaf, np.ndarray) else set()
                 leaf = self.arrays[name] = private_copy(leaf)
         self.leaves[name] = leaf
         return leaf

@@ -47,7 +47,7 @@ class Calls:
             return outputs
 
         with front.running(list(self.expected.values())), poisoned_heap():
-            handed = {name: front.placed(x) for name, x in arrays.items()}
+            handed = front.handed(self.arguments)
             outputs, gradients = front.with_gradients(call, handed, self.differentiated, self.seeds)
             if front.has_strides:  # JAX's arrays cannot change, and a kernel may donate them.
                 checked.require_inputs(handed, arrays, outputs, self.changed, same_bits)

@@ -9,8 +9,9 @@ from verify.errors import InputError
 from verify.graph.symbols import Symbol
 from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.arguments import Arguments
-from verify.operations.reference.arrays.copies import Array
+from verify.operations.reference.arrays.copies import Array, private_copy
 from verify.operations.reference.arrays.recording import ArrayRecording
+from verify.operations.reference.memory import BAND
 from verify.operations.reference.signatures import Function
 
 Call = Callable[[Mapping[str, Any]], list[Any]]  # From the arrays, by name, to the outputs.
@@ -27,12 +28,14 @@ class Recorded(NamedTuple):
     changed: Mapping[str, Output | int] = {}
     gradients: Mapping[str, Output] = {}  # By argument.
     seeds: Sequence[Array | None] = ()  # The cotangent of each that is returned.
+    written: Sequence[Any] = ()  # The user's other arrays that a real run changes.
 
 
 class Front(ABC):
     name: str
     is_on_gpu = False
     has_strides = True
+    is_traced_as_run = False  # Whether a trace takes the very steps of a real run.
     flushes = False  # Whether its arithmetic replaces subnormal float32 by zero.
 
     @abstractmethod
@@ -52,6 +55,13 @@ class Front(ABC):
     @abstractmethod
     def try_out(self, function: Function, arguments: Arguments) -> None:
         """Raises what the function raises on these arguments."""
+
+    def handed(self, arguments: Arguments) -> dict[str, Any]:
+        """Private copies. What the user kept on the host, such as lengths, stays there."""
+        return {
+            name: private_copy(x, BAND) if name in arguments.of_numpy else self.placed(x)
+            for name, x in arguments.arrays.items()
+        }
 
     def running(self, results: Sequence[Array] = ()) -> AbstractContextManager[object]:
         """The context of the user's code, which makes such results."""

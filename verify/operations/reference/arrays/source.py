@@ -12,6 +12,7 @@ import numpy as np
 
 from verify.checking.functions import watch
 from verify.checking.functions.address import Address
+from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.graph.rounding import ALL_FORMATS
 from verify.numerics.arrays import Floats
@@ -28,6 +29,8 @@ from verify.operations.reference.memory import strides_for
 from verify.operations.reference.refusals import refusals_as_errors, without_draws
 from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Change, Trace, hash_of
+
+_ULPS = 64
 
 
 @dataclasses.dataclass
@@ -56,7 +59,32 @@ class ArraySource:
                 "the reference is another function each time that it runs; if it draws random "
                 "numbers, draw them first, and pass them in"
             )
+        if self.front.is_traced_as_run and not self._runs_as(found):
+            raise InputError(
+                "the reference gives another result when it is traced; it may depend on the type "
+                "or the address of an array, or on state that it changes"
+            )
         return found
+
+    def _runs_as(self, trace: Trace) -> bool:
+        """To a few bits, since a sum's order may depend on where its terms lie in memory."""
+        saved = [(x, x.copy()) for x in self._written]
+        try:
+            results = self._calls.run(self.function, None)
+        except WrongResult:
+            return False
+        finally:
+            for x, old in saved:
+                x[...] = old
+        unit = max((kind.unit for kind in _floats_in(trace)), default=0.0)
+        for (values, _), output in zip(results, trace.outputs, strict=True):
+            own = output.own.reshape(values.shape)
+            real = output.format.round(values)[is_known := np.isfinite(own)]
+            if not (
+                np.abs(real - own[is_known]) <= _ULPS * unit * np.abs(own[is_known]).max(initial=0)
+            ).all():
+                return False
+        return True
 
     def _trace(self, backward: Any) -> Trace:
         front, arrays = self.front, self.arguments.arrays
@@ -64,7 +92,7 @@ class ArraySource:
         floats = [name for name, x in arrays.items() if format_of(x) is not INTEGER]
         wanted = [] if backward is False else list(self.requiring or floats)
         with refusals_as_errors(), without_draws():
-            returned, changed, made, seeds = front.record(
+            returned, changed, made, seeds, self._written = front.record(
                 t, self.function, self.arguments, backward, wanted
             )
             t.require_ranges()
@@ -88,8 +116,8 @@ class ArraySource:
         )
         found = t.finished(self._calls, gradients, arrays)
         # `flush` would also let a kernel drop the far larger subnormal numbers of float16 and fp8.
-        kinds = {ALL_FORMATS[node.format] for node in found.graph.nodes if node.format} - {INTEGER}
-        return found._replace(flushes=front.flushes and all(k.tiny <= FLOAT32.tiny for k in kinds))
+        is_wide = all(kind.tiny <= FLOAT32.tiny for kind in _floats_in(found))
+        return found._replace(flushes=front.flushes and is_wide)
 
     def values(self, name: str) -> Floats:
         return values_of(self.arguments.arrays[name])
@@ -134,28 +162,34 @@ class ArraySource:
 
     def save(self, folder: Path, keys: Mapping[str, object]) -> tuple[Path, str]:
         with self.front.running():
-            placed = {name: self._pickled(x) for name, x in self.arguments.arrays.items()}
+            if self.front.has_strides:
+                placed = {k: _Strided(self.front, self.arguments, k) for k in self.shapes}
+            else:
+                placed = self.front.handed(self.arguments)
             arguments, seeds = self.arguments.rebuilt(placed), self._calls.cotangents()
             saving.write(file := folder / "probe.pkl", pickle.dumps, arguments, seeds, keys)
         return file, saving.replay(f'pickle.load(open("{file.as_posix()}", "rb"))')
 
-    def _pickled(self, x: Any) -> Any:
-        return _Strided(self.front, x) if self.front.has_strides else self.front.placed(x)
+
+def _floats_in(trace: Trace) -> set[Format]:
+    return {ALL_FORMATS[node.format] for node in trace.graph.nodes if node.format} - {INTEGER}
 
 
 @dataclasses.dataclass
 class _Strided:
-    """It is unpickled as that library's array. An array's own pickle loses its strides."""
+    """It is unpickled as that argument's array. An array's own pickle loses its strides."""
 
     front: Front
-    array: Any
+    arguments: Arguments
+    name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.front, self.array, steps_of(self.array))
+        front = None if self.name in self.arguments.of_numpy else self.front
+        return _unpickled, (front, array := self.arguments.arrays[self.name], steps_of(array))
 
 
-def _unpickled(front: Front, array: Any, steps: Sequence[int]) -> Any:
-    return front.placed(laid_out(array, steps))
+def _unpickled(front: Front | None, array: Any, steps: Sequence[int]) -> Any:
+    return front.placed(laid_out(array, steps)) if front else laid_out(array, steps)
 
 
 @contextlib.contextmanager

@@ -56,14 +56,16 @@ class Jax(Front):
         return jax_with_64_bits() if self._has_64_bits else nullcontext()
 
     def as_taken(self, arguments: Arguments) -> Arguments:
-        """In C order and, unless JAX has 64-bit types, in 32 bits."""
+        """In C order and, unless JAX has 64-bit types, in 32 bits. All floats become JAX's."""
         taken = {}
         for name, x in arguments.arrays.items():
             with self.running(), within(name):
                 taken[name] = own = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), order="C")
                 if format_of(x) is INTEGER and (own != x).any():
                     raise beyond_range(own.dtype)
-        return arguments.with_leaves(taken)
+        found = arguments.with_leaves(taken)
+        found.of_numpy = arguments.of_numpy - _floats(arguments).keys()
+        return found
 
     def placed(self, x: Array) -> Any:
         return jax.device_put(x.copy(), self._device)
@@ -82,13 +84,10 @@ class Jax(Front):
         pairs = zip(ys, (own for own in seeds if own is not None), strict=True)
         return outputs, list(pull_back([jax.numpy.array(seed, y.dtype) for y, seed in pairs]))
 
-    def _handed(self, arguments: Arguments) -> dict[str, Any]:
-        return {name: self.placed(x) for name, x in arguments.arrays.items()}
-
     def try_out(self, function: Function, arguments: Arguments) -> None:
         floats = _floats(arguments)
         with self.running():
-            handed = self._handed(arguments)
+            handed = self.handed(arguments)
             jax.eval_shape(lambda own: arrays_in(arguments.call(function, handed | own)), floats)
 
     def record(
@@ -105,12 +104,12 @@ class Jax(Front):
             return list(arrays_in(arguments.call(function, handed)).values())
 
         with self.running(), jax.default_matmul_precision("highest"):
-            returned = returned_by_reference(arguments.call(function, self._handed(arguments)))
+            returned = returned_by_reference(arguments.call(function, self.handed(arguments)))
             seeds = {} if backward is False else _seeds(t, returned, backward)
             if backward is not False and not (differentiated and seeds):
                 raise InputError(cotangents.NO_GRADIENT)
             floats = _floats(arguments)
-            integers = {k: self.placed(x) for k, x in arguments.arrays.items() if k not in floats}
+            integers = {k: x for k, x in self.handed(arguments).items() if k not in floats}
 
             def whole(leaves: Sequence[Any], given: Sequence[Any]) -> list[Any]:
                 handed = integers | dict(zip(floats, leaves, strict=True))
@@ -146,7 +145,8 @@ def _jaxpr(function: Function, *given: Any) -> Any:
         own = [line_at(f.filename, f.lineno or 0) for f in frames if not library_at(f.filename)]
         raise Refusal(
             f"{type(error).__name__}: data leaves the trace, as by float(), np.asarray(), `if` or "
-            "a mask as an index; write the function so that jax.jit takes it",
+            "a mask as an index; write the function so that jax.jit takes it, and give lengths as "
+            "Python's or NumPy's integers",
             own[-1] if own else NO_LINE,
         ) from None
 

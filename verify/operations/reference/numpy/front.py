@@ -21,7 +21,7 @@ from verify.operations.reference.signatures import Function
 
 
 class NumPy(Front):
-    name = "numpy"
+    name, is_traced_as_run = "numpy", True
 
     def placed(self, x: Array) -> Any:
         return private_copy(x, BAND)
@@ -54,7 +54,11 @@ class NumPy(Front):
                 if x.memory.is_written:
                     places = [at for at, y in enumerate(returned.values()) if y is x]
                     changed[name] = places[0] if places else output(x)
-            return Recorded({name: output(y) for name, y in returned.items()}, changed)
+            return Recorded(
+                {name: output(y) for name, y in returned.items()},
+                changed,
+                written=tracer.scope.written,
+            )
 
     def try_out(self, function: Function, arguments: Arguments) -> None:
         """By a trace, in which it cannot change the arrays that it finds for itself."""
@@ -72,7 +76,7 @@ def traced_part(
 
 
 class CuPy(NumPy):
-    name, is_on_gpu = "cupy", True
+    name, is_on_gpu, is_traced_as_run = "cupy", True, False
 
     def placed(self, x: Array) -> Any:
         cupy, own = importlib.import_module("cupy"), private_copy(x, BAND)

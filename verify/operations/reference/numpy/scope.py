@@ -56,7 +56,7 @@ class Scope:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer, self._package = tracer, ""
         self._made: dict[int, tuple[Any, Any]] = {}  # By the id of the original, which it keeps.
-        self._captured: list[str] = []
+        self._captured: list[tuple[str, Any, Any]] = []  # Each name, array and stand-in.
 
     def reference(self, function: Any) -> Any:
         """Its own package counts as the user's, even if it is installed."""
@@ -81,7 +81,7 @@ class Scope:
         module = _module_of(value)
         package = module.partition(".")[0]
         if isinstance(value, type | np.generic | np.ufunc) or type(value) in (int, float, str):
-            return value
+            return self.twin(value)
         if is_array(value):
             return self._array(name, value)
         if module in _DRAWING or module.startswith(_DRAWING[1:]):
@@ -115,9 +115,15 @@ class Scope:
         is_covered = x.dtype.kind in "biu" or x.dtype.name in RESULT_FORMATS
         if not is_covered or isinstance(x, np.ma.MaskedArray | np.matrix):
             return x
-        self._captured.append(name)
-        count = self._captured.count(name)
-        return self._tracer.input(f"captured {name}" + (f" {count}" if count > 1 else ""), x)
+        count = 1 + sum(own[0] == name for own in self._captured)
+        found = self._tracer.input(f"captured {name}" + (f" {count}" if count > 1 else ""), x)
+        self._captured.append((name, x, found))
+        return found
+
+    @property
+    def written(self) -> list[Any]:
+        """The user's arrays that the function itself would have changed."""
+        return [x for _, x, traced in self._captured if traced.memory.is_written]
 
     def _drawing(self, name: str, value: Any) -> Any:
         def draw(*args: Any, **kwargs: Any) -> Any:
@@ -126,6 +132,7 @@ class Scope:
         return draw if callable(value) else _StandIn(value, self._drawing)
 
     def _library_function(self, package: str, function: Any) -> Any:
+        @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             if package in _OTHERS:
                 raise WrittenIn(_OTHERS[package])

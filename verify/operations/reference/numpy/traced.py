@@ -158,6 +158,9 @@ class Traced(NDArrayOperatorsMixin):
     def __int__(self) -> int:
         return int(self.tracer.leaves(self, "int()"))
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.rint(self)) if digits is None else np.round(self, digits)
+
     def __index__(self) -> int:
         return operator.index(self.tracer.leaves(self, "an index"))
 
@@ -165,7 +168,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.tracer.leaves(self, "pickling").__reduce_ex__(protocol)
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        return format(self.tracer.leaves(self, "a conversion to text"), specification)
 
     def __repr__(self) -> str:
         return f"<traced {self.array.dtype}{list(self.array.shape)}>"

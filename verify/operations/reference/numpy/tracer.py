@@ -4,7 +4,9 @@ Floats are always traced. Integers and truth values are traced only if they depe
 others, such as masks, indices and lengths, are worked out by NumPy and become constants.
 """
 
+import functools
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,10 +28,11 @@ from verify.operations.reference.arrays.copies import (
 )
 from verify.operations.reference.arrays.recording import ArrayRecording, Type
 from verify.operations.reference.memory import Block, Place, place_of
-from verify.operations.reference.numpy.lowering import DEFINITIONS, LOWERINGS
+from verify.operations.reference.numpy.lowering import DEFINITIONS, LOWERINGS, VIEWING
 from verify.operations.reference.numpy.scope import Scope
 from verify.operations.reference.numpy.traced import Memory, Traced, plain, replaced, traced_in
 from verify.operations.reference.refusals import Refusal, lowering, users_line
+from verify.operations.reference.signatures import parameters_of
 
 _KEEP = "keep it in an array that NumPy's functions made in the reference, and cast with .astype()"
 
@@ -204,6 +207,10 @@ class Tracer:
 
     def _recorded(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         is_elementwise = isinstance(function, np.ufunc)
+        if len(args) > (at := _place_of_out(function)):
+            later = list(parameters_of(function))[at + 1 :]
+            kwargs |= dict(zip(["out", *later], args[at:], strict=False))
+            args = args[:at]
         if (out := kwargs.pop("out", None)) is not None:
             where = kwargs.pop("where", True) if is_elementwise else True
             return self._into(out, where, function, args, kwargs)
@@ -211,12 +218,9 @@ class Tracer:
             return DEFINITIONS[function](self, *args, **kwargs)
         operands = traced_in((args, kwargs))
         if function not in LOWERINGS or (is_elementwise and kwargs.get("where", True) is not True):
-            return self.taken(function(*self.fixed(args), **self.fixed(kwargs)), operands)
-        outs = args[function.nin :] if is_elementwise else ()
-        if outs and outs[0] is not None:
-            return self._into(outs[0], True, function, args[: function.nin], kwargs)
+            return self._as_run(function, args, kwargs)
         real = function(*plain(args), **plain(kwargs))
-        if (view := self.viewed(real, operands)) is not None:
+        if function in VIEWING and (view := self.viewed(real, operands)) is not None:
             return view
         result = np.asarray(real)
         has_floats, is_empty = format_of(result) is not INTEGER, not result.size
@@ -229,6 +233,15 @@ class Tracer:
             self.fixed(operands, "it is not covered with these arguments")
             return self.taken(real)
         return self.made(real, found)
+
+    def _as_run(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        try:
+            real = function(*self.fixed(args), **self.fixed(kwargs))
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            raise InputError("this update in place is not covered") from None
+        return self.taken(real, traced_in((args, kwargs)))
 
     def _into(self, out: Any, where: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """An update in place is the plain operator, and then a copy."""
@@ -251,6 +264,17 @@ def _place(x: Traced) -> tuple[Place, list[int]]:
     start = offset_of(x.array, x.memory.buffer) // x.array.itemsize
     start += sum(steps[axis] * (shape[axis] - 1) for axis in flipped)
     return place_of(shape, tuple(map(abs, steps)), start), flipped
+
+
+@functools.lru_cache(1024)
+def _place_of_out(function: Any) -> int:
+    """Among the positional arguments."""
+    if isinstance(function, np.ufunc):
+        return function.nin if function.nout == 1 else sys.maxsize
+    names = [
+        k for k, own in parameters_of(function).items() if own.kind <= own.POSITIONAL_OR_KEYWORD
+    ]
+    return names.index("out") if "out" in names else sys.maxsize
 
 
 def _name_of(function: Any) -> str:

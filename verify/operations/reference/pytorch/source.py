@@ -121,7 +121,10 @@ class TorchSource:
         address = self.address or (found and found.absolute())
         trees = self.calls.arguments.trees | state_of(self.function)
         named = None if self.autocast else address
-        return saving.case_keys(called(self.function), named, trees, self.calls.seeds, self._given)
+        keys, arrays = saving.case_keys(
+            called(self.function), named, trees, self.calls.seeds, self._given
+        )
+        return {"arrays": "torch"} | keys, arrays
 
     def _given(self, name: str, x: Any) -> Given | None:
         if not isinstance(x, Tensor) or is_sparse(x) or x.is_complex():

@@ -33,7 +33,7 @@ def _name(t: Interpreter) -> str:
 def unary(t: Interpreter, x: Symbol) -> Symbol:
     if (name := _name(t)) in ("log1p", "expm1") and t.is_inside(*_CANCELLING):
         return x.function(name, may_cancel=True)
-    return elementary.UNARY[name](x)
+    return elementary.sign(x) if name == "sign" else elementary.UNARY[name](x)
 
 
 @lowers("stop_gradient")

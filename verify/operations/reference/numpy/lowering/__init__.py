@@ -7,6 +7,6 @@ from verify.operations.reference.numpy.lowering import (  # noqa: F401 (they fil
     products,
     reductions,
 )
-from verify.operations.reference.numpy.lowering.table import DEFINITIONS, LOWERINGS
+from verify.operations.reference.numpy.lowering.table import DEFINITIONS, LOWERINGS, VIEWING
 
-__all__ = ["DEFINITIONS", "LOWERINGS"]
+__all__ = ["DEFINITIONS", "LOWERINGS", "VIEWING"]

@@ -49,7 +49,7 @@ _EXACT: dict[Any, _Formula] = {
     np.conjugate: lambda x: x,
     np.absolute: abs,
     np.square: lambda x: x * x,
-    np.sign: lambda x: x.isnan().where(x, _UNARY["sign"](x)),
+    np.sign: elementary.sign,
     **{getattr(np, name): _BINARY[name] for name in ("maximum", "minimum", "fmax", "fmin")},
 }
 _REAL: dict[Any, _Formula] = {
@@ -94,7 +94,7 @@ def _universal(
 ) -> Any:
     if extra := options.keys() - {"casting", "order", "subok", "where"}:
         raise InputError(f"{extra.pop()!r} is not covered")
-    operands, is_whole = operands[: ufunc.nin], format_of(y) is INTEGER
+    is_whole = format_of(y) is INTEGER
     if ufunc in _COMPARISONS:
         numbers = [np.asarray(x) if type(x) in (list, tuple) else x for x in plain(operands)]
         common = np.result_type(*numbers)

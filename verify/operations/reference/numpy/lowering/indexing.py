@@ -82,8 +82,11 @@ def getitem(t: Tracer, x: Traced, key: Any) -> Any:
     if not (np.size(real) and (t.is_traced(x) or any(map(t.is_data, key)))):
         t.fixed(key)
         return t.taken(real)
+    # Whole rows, as of an embedding, need no table of their elements.
+    cut = x.ndim if any(own is ... for own in key) else sum(map(_axes_taken, plain(key)))
     with lowering():
-        return t.made(real, t(x).reshape(-1).gather(_places(t, x.shape, key).reshape(-1), 0))
+        rows = t(x).reshape(math.prod(x.shape[:cut]), -1)
+        return t.made(real, rows.gather(_places(t, x.shape[:cut], key).reshape(-1, 1), 0))
 
 
 def _with_ellipsis(key: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -125,6 +128,11 @@ def setitem(t: Tracer, x: Traced, key: Any, value: Any) -> None:
 @defines(np.copyto)
 def copyto(t: Tracer, dst: Any, src: Any, *, where: Any = True) -> None:
     dst[...] = src if where is True else t.apply(np.where, (where, src, dst), {})
+
+
+@defines(np.fill_diagonal)
+def fill_diagonal(t: Tracer, a: Any, val: Any) -> None:
+    a[(np.arange(min(a.shape)),) * a.ndim] = val
 
 
 def _along(shape: Shape, indices: Any, axis: int) -> tuple[Any, ...]:

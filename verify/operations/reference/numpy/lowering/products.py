@@ -72,9 +72,10 @@ def vdot(t: Tracer, a: Any, b: Any) -> Any:
     return np.dot(np.ravel(a), np.ravel(b))
 
 
-@defines(np.vecdot)
-def vecdot(t: Tracer, a: Any, b: Any, *, axis: int = -1) -> Any:
-    return np.einsum("...i,...i", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1))
+@lowers(np.vecdot)
+def vecdot(t: Tracer, y: Array, a: Any, b: Any, *, axis: int = -1) -> Any:
+    moved = [np.moveaxis(own, axis, -1) for own in (a, b)]
+    return _einsum(t, y, [(x, range(-x.ndim, 0)) for x in moved], range(-y.ndim - 1, -1))
 
 
 @lowers(np.einsum)

@@ -200,6 +200,20 @@ def argsort(
     )[1]
 
 
+@lowers(np.median)
+def median(
+    t: Tracer, y: Array, a: Any, axis: int | None = None, *, keepdims: bool = False
+) -> Symbol:
+    """The sort puts NaN last."""
+    x, axis = _as_floats(t, y, a, axis)
+    ranked, count = formulas.sort(x, axis, False, False)[0], x.shape[axis]
+    middle, last = (
+        ranked.narrow(axis, (count - 1) // 2, 2 - count % 2),
+        ranked.narrow(axis, count - 1, 1),
+    )
+    return last.isnan().where(last, formulas.mean(middle, axis))
+
+
 @lowers(special.softmax)
 def softmax(t: Tracer, y: Array, x: Any, axis: int | None = None) -> Symbol:
     return formulas.softmax(*_as_floats(t, y, x, axis))

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from verify.errors import InputError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,6 +17,17 @@ Table = dict[Any, Callable[..., Any]]
 LOWERINGS: Table = {}
 # Each gets the tracer and the arguments, and returns the result.
 DEFINITIONS: Table = {}
+# Of the lowered ones, only these may give a view of an operand.
+VIEWING = (
+    np.array,
+    np.asarray,
+    np.asanyarray,
+    np.ascontiguousarray,
+    np.asfortranarray,
+    np.astype,
+    np.require,
+    np.einsum,
+)
 
 
 def lowers(*functions: Any) -> Callable[[F], F]:
