@@ -270,7 +270,7 @@ def _checked(case: Case, y: Any, options: checks.Options) -> checks.Checked:
     if callable(y):
         return checks.check_kernel(case, y, options)
     if isinstance(y, str) and (
-        y in case.operation.kernels or not Path(y.rpartition(":")[2]).suffix
+        y in case.operation.kernels or Path(y.rpartition(":")[2]).suffix in ("", ".py")
     ):
         kernel = find_kernel(case.operation, y, Path())
         return checks.check_kernel(case, kernel, options)

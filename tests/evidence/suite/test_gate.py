@@ -22,7 +22,7 @@ def gate(suite):
     return run
 
 
-def test_a_less_accurate_kernel_fails_its_test_though_it_passes(gate, suite):
+def test_a_less_accurate_kernel_fails_its_test_though_it_passes(gate, suite, verify):
     gate().stdout.fnmatch_lines(["GREEN: 3 certificates, no change"])
     ran = gate("check(2)", "check(2, serial)", "--verify-json=gate.json")
     ran.assert_outcomes(passed=1, failed=1)
@@ -33,6 +33,8 @@ def test_a_less_accurate_kernel_fails_its_test_though_it_passes(gate, suite):
         (True, "pass"),
         (False, "pass"),
     ]
+    assert verify("report", "gate.json", "--out=page.html").status == 1
+    assert cases[1]["baseline"]["kernel"] == "exact"
     assert suite().ret == suite(GATE, "--verify-allow=accuracy").ret == 0
     assert gate("check(2)", "check(2, lambda x: exact(x))").ret == 0
 

@@ -21,6 +21,7 @@ class GatedCase(NamedTuple):
     red: list[Regression]
     allowed: list[Regression]
     certificate: Certificate[Any] | None
+    baseline: Certificate[Any] | None = None
 
     @property
     def is_proved(self) -> bool:

@@ -74,7 +74,8 @@ def table(gated: GateResult) -> dict[str, object]:
             for _, s in _regressions(case)
         ]
         names = {"case": case.case, "kernel": case.kernel, "backend": case.backend}
-        return {**names, "red": bool(case.red), "causes": found, "certificate": case.certificate}
+        both = {"certificate": case.certificate, "baseline": case.baseline}
+        return {**names, "red": bool(case.red), "causes": found, **both}
 
     cases = list(map(entry, gated.cases))
     return {

@@ -64,7 +64,8 @@ class Gating(PacketPlugin[GatedCase]):
             baseline = read_run(self._packet, entry)
             old, found = baseline.certificate, list(_compare(case, baseline, today))
         names = made.entry.case, old.kernel or "saved output", old.backend
-        return gated_case(*names, found, new, self._red)
+        gated = gated_case(*names, found, new, self._red)
+        return gated._replace(baseline=old) if entry else gated
 
     def concluded(
         self, test: str, found: list[GatedCase], report: "pytest.TestReport"
