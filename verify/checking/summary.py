@@ -41,7 +41,7 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
         shown = [output for output in outputs if any(output is o for o in ranked[:_MOST_OUTPUTS])]
         found += ["", *_table(shown, certificate.accept)]
         if hidden := len(outputs) - len(shown):
-            found.append(f"and {counted(hidden, 'output')} no worse than these: see --json")
+            found.append(f"and {counted(hidden, 'output')} no worse, in the certificate")
         found += ["", *_details(ranked[0], certificate)]
     return list(map(printable, found))
 

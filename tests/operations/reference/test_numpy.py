@@ -101,7 +101,7 @@ def test_what_cannot_be_traced_is_refused_with_its_line(function, cause):
             "another result when it is traced",
         ),
         (in_a_thread, (X,), {}, "another thread"),
-        (lambda x: 1.0, (X,), {}, "must return arrays"),
+        (lambda x: 1.0, (X,), {}, "must return tensors"),
         (np.exp, (X.astype(complex),), {}, "complex128 is not covered"),
         (np.exp, (np.ma.masked_less(X, 0),), {}, "MaskedArray is not covered"),
         (np.dot, (scipy.sparse.eye_array(4), X), {}, "sparse matrix is covered only in PyTorch"),

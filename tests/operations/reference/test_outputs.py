@@ -1,5 +1,6 @@
 """What a kernel must return, and what it may change."""
 
+import dataclasses
 import json
 
 import pytest
@@ -69,3 +70,25 @@ def test_a_dict_s_keys_must_be_the_reference_s():
     problem = verify.Reference(lambda x: {"z": 2 * x, "a": -x}, (normal(5),))
     assert verdict(problem, lambda x: {"a": -x, "z": 2 * x}) == "pass"
     assert verdict(problem, lambda x: {"b": -x, "y": 2 * x}) == "fail"
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object = None
+
+
+@pytest.mark.parametrize("as_given", [lambda x: x, lambda x: x.numpy()])
+def test_nothing_that_a_reference_returns_goes_unjudged(as_given):
+    x = as_given(normal(8))
+    problem = verify.Reference(lambda x: (x * 2, Pair(x * 3)), (x,))
+    assert verdict(problem, lambda x: (x * 2, Pair(x * 3))) == "pass"
+    assert verdict(problem, lambda x: (x * 2, Pair(x * 4))) == "fail"
+    for hidden in (lambda x: iter([x]), lambda x: lambda: x, len):
+        with pytest.raises(verify.InputError, match=r"output\[1\] is of type"):
+            verify.Reference(lambda x, hidden=hidden: (x * 2, hidden(x)), (x,))
+
+
+def test_the_advice_for_one_output_s_type_loosens_no_other():
+    problem = verify.Reference(lambda x: (x * 2, x * 3), (normal(8),))
+    assert "cast it in the reference" in checked(problem, lambda x: ((x * 2).half(), x * 3)).reason

@@ -12,6 +12,16 @@ from verify.operations.reference.recording import format_named, type_name
 from verify.text import counted
 
 
+def require_only_tensors(others: Mapping[str, Any]) -> None:
+    """Of what a reference returns beside its tensors, by name. None of that could be judged."""
+    for name, leaf in others.items():
+        if leaf is not None:
+            raise InputError(
+                f"the reference's {name} is of type {type(leaf).__name__}, which cannot be judged; "
+                "it must return tensors, alone or in tuples, lists, dicts or dataclasses"
+            )
+
+
 def require_each(tree: Any, names: Collection[str], expected: Mapping[str, Any]) -> None:
     """`names` are those of the tensors in the tree. They count only among dicts."""
     are_keyed = type(tree) is dict and all(name.startswith("output['") for name in expected)
@@ -19,7 +29,8 @@ def require_each(tree: Any, names: Collection[str], expected: Mapping[str, Any])
         raise WrongResult(f"gave {', '.join(names)}, not {', '.join(expected)}")
     if len(names) != len(expected):
         wanted = f"{len(expected)}: {', '.join(list(expected)[:12])}"
-        raise WrongResult(f"gave {counted(len(names), 'tensor')}, not {wanted}")
+        found = counted(len(names), "tensor") if names else f"no tensor but {type(tree).__name__}"
+        raise WrongResult(f"gave {found}, not {wanted}")
 
 
 def require_alike(tensors: Sequence[Any], expected: Mapping[str, Any]) -> None:
@@ -39,9 +50,11 @@ def require_types(
 ) -> None:
     for y, (name, like) in zip(tensors, expected.items(), strict=False):
         if name in typed and type_name(y.dtype) != type_name(like.dtype):
+            # `result` declares every output, so it would loosen the limits of the others.
+            declare = f'set result = "{type_name(y.dtype)}"'
             raise WrongResult(
                 f"gave {name} the type {y.dtype}, and the reference's is {like.dtype} "
-                f'(if it is meant, set result = "{type_name(y.dtype)}")'
+                f"(if it is meant, {'cast it in the reference' if typed[1:] else declare})"
             )
 
 

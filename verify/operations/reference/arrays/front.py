@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from verify.errors import InputError
 from verify.graph.symbols import Symbol
 from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.arguments import Arguments
 from verify.operations.reference.arrays.copies import Array, private_copy
 from verify.operations.reference.arrays.recording import ArrayRecording
 from verify.operations.reference.memory import BAND
+from verify.operations.reference.results import require_only_tensors
 from verify.operations.reference.signatures import Function
 
 Call = Callable[[Mapping[str, Any]], list[Any]]  # From the arrays, by name, to the outputs.
@@ -79,6 +79,6 @@ def arrays_in(tree: Any) -> dict[str, Any]:
 
 
 def returned_by_reference(tree: Any) -> dict[str, Any]:
-    if any(type(leaf) is float for leaf in trees.named("output", tree).values()):
-        raise InputError("the reference must return arrays, and not Python's numbers")
-    return arrays_in(tree)
+    found = arrays_in(tree)
+    require_only_tensors({k: v for k, v in trees.named("output", tree).items() if k not in found})
+    return found

@@ -16,10 +16,6 @@ def named_leaves(name: str, tree: Any) -> dict[str, Any]:
     return {name + pytree.keystr(path): leaf for path, leaf in pytree.tree_leaves_with_path(tree)}
 
 
-def named_tensors(name: str, tree: Any) -> dict[str, Tensor]:
-    return {k: leaf for k, leaf in named_leaves(name, tree).items() if isinstance(leaf, Tensor)}
-
-
 def state_of(function: Function) -> dict[str, Tensor]:
     """A module's parameters and buffers. `torch.compile` wraps a module, and renames them."""
     if not isinstance(function, nn.Module):

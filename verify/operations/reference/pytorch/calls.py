@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
@@ -153,12 +153,14 @@ def _likeness(a: Tensor, b: Tensor) -> tuple[bool, bool]:
 
 
 def sorted_keys(tree: Any) -> Any:
-    """So that the order in which a dict was filled does not matter."""
+    """So that the order in which a dict was filled does not matter. A dataclass becomes a tuple."""
 
     def is_table(own: Any) -> bool:
         return type(own) is dict
 
     def ordered(own: Any) -> Any:
+        if is_dataclass(type(own)):
+            return tuple(sorted_keys(getattr(own, field.name)) for field in fields(own))
         return {k: sorted_keys(own[k]) for k in sorted(own, key=str)} if is_table(own) else own
 
     return pytree.tree_map(ordered, tree, is_leaf=is_table)

@@ -18,7 +18,7 @@ from verify.operations.reference.pytorch.arguments import (
     Arguments,
     attributes_kept,
     copies,
-    named_tensors,
+    named_leaves,
     state_of,
 )
 from verify.operations.reference.pytorch.calls import Calls, gradients, sorted_keys
@@ -32,6 +32,7 @@ from verify.operations.reference.pytorch.tensors import (
 )
 from verify.operations.reference.pytorch.tracer import Tracer
 from verify.operations.reference.refusals import refusals_as_errors
+from verify.operations.reference.results import require_only_tensors
 from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Trace
 
@@ -96,13 +97,9 @@ def traced_part(
         tracer.add_input(name, tensor)
     with Exits(tracer), tracer:
         tree = handed.call(function, own_state)
-    returned = named_tensors("output", sorted_keys(tree))
-    if any(
-        isinstance(leaf, float) or hasattr(leaf, "__array__")
-        for leaf in pytree.tree_leaves(tree)
-        if not isinstance(leaf, Tensor)
-    ):
-        raise InputError("the reference must return tensors, and not Python's or NumPy's numbers")
+    leaves = named_leaves("output", sorted_keys(tree))
+    returned = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
+    require_only_tensors({name: leaf for name, leaf in leaves.items() if name not in returned})
     changed = {
         name: next((at for at, y in enumerate(returned.values()) if y is tensor), None)
         for name, tensor in handed.tensors.items()
