@@ -1,5 +1,7 @@
 """Holds the graph of a reference in float64 to what its own library gives."""
 
+import json
+
 import numpy as np
 
 import verify
@@ -17,6 +19,7 @@ def assert_lowered(function, args, backward=False):
     """The function is run again, for real, so a fault in how it was traced shows too."""
     problem = verify.Reference(function, args, backward=backward)
     trace, theirs = problem._case.problem.trace, problem._calls.run(function, None)
+    json.dumps(trace.graph.nodes)  # As a witness holds them.
     values = interpreter.enclose(trace.graph, Cpu())
     assert len(theirs) == len(trace.outputs)
     for output, value, result in zip(trace.outputs, values, theirs, strict=False):

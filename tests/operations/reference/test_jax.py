@@ -106,6 +106,28 @@ def test_in_bfloat16_a_kernel_may_be_more_accurate_but_not_of_another_type():
     assert wide.verdict == "fail" and 'set result = "float32"' in wide.reason
 
 
+@pytest.mark.long
+def test_a_fused_attention_may_take_its_row_sums_from_its_stored_output():
+    """JAX's own attention multiplies the values by the weights, and its gradient the other way."""
+    times = partial(jnp.einsum, preferred_element_type=jnp.float32)
+
+    @jax.jit
+    def fused(q, k, v, g, scale):
+        p = jax.nn.softmax(times("bqhd,bkhd->bhqk", q, k) / 4)
+        o = times("bhqk,bkhd->bqhd", p.astype(q.dtype), v).astype(q.dtype)
+        d_p = times("bqhd,bkhd->bhqk", g, v) - times("bqhd,bqhd->bhq", g, o)[..., None]
+        d_s = (p * d_p * scale).astype(q.dtype)
+        d_q, d_k = times("bhqk,bkhd->bqhd", d_s, k), times("bhqk,bqhd->bkhd", d_s, q)
+        d_v = times("bhqk,bqhd->bkhd", p.astype(q.dtype), g)
+        return [y.astype(q.dtype) for y in (o, d_q, d_k, d_v)]
+
+    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 48, 2, 16))
+    args = [jnp.asarray(x, jnp.bfloat16) for x in (4 * q, 4 * k, v + 3)]
+    problem = verify.Reference(jax.jit(jax.nn.dot_product_attention), args, backward=True)
+    assert verdict(problem, fused(*args, *problem.cotangents, 1 / 4)) == "pass"
+    assert verdict(problem, fused(*args, *problem.cotangents, 1 / 3)) in ("suspect", "fail")
+
+
 def test_a_problem_in_float64_keeps_its_type_outside_the_context():
     with jax_with_64_bits():
         problem = verify.Reference(jnp.exp, (jnp.asarray(X, jnp.float64),))

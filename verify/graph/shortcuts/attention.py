@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from verify.graph.nodes import Graph, Node, Shape
+from verify.graph.nodes import Graph, Node, Shape, contiguous
 from verify.graph.shortcuts.copies import NARROW, Copy, reading
 
 _SCALINGS = ("view", "update", "cast", "negate", "where", "multiply", "divide")
@@ -132,6 +132,10 @@ def saving_logsumexp(graph: Graph) -> Graph:
     return copy.made(lambda _, node: reading(node, read)) if maxima else graph
 
 
+def _swapped(shape: Shape) -> Shape:
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
 def summing_outputs(graph: Graph, count: int) -> Graph:
     """Attention's backward pass takes the row sums of P dP as those of dO O, from its stored O.
 
@@ -140,21 +144,27 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
     """
     nodes, forward = graph.nodes, set(graph.needed(graph.outputs[:count]))
 
-    def key(product: Node, side: int, shape: Shape) -> tuple[int, int, Shape]:
-        return side, graph.behind(product.operands[1 - side], "view", "cast"), shape
+    def key(values: int, side: int, shape: Shape) -> tuple[int, int, Shape]:
+        return side, graph.behind(values, "view", "cast"), shape
 
     weighings = {
-        key(nodes[own.number], own.side, nodes[own.number].shape): own
+        key(nodes[own.number].operands[1 - own.side], own.side, nodes[own.number].shape): own
         for own in weighings_of(graph, sorted(forward))
     }
-    copy, sources, reached = Copy(graph), dict[int, Weighing](), set[int]()
+    copy, sources, reached = Copy(graph), dict[int, tuple[Weighing, int]](), set[int]()
     for number, node in enumerate(nodes if weighings else ()):
         if node.primitive == "matmul" and number not in forward:
-            for side in (0, 1):  # dO is in the weights' place, and the values are transposed.
-                own = weighings.get(key(node, side, nodes[node.operands[side]].shape))
-                if own and node.operands[1 - side] != nodes[own.number].operands[1 - side]:
-                    sources[number] = own
-                    reached.add(number)
+            for side in (0, 1):  # That of dO.
+                shape, values = nodes[node.operands[side]].shape, node.operands[1 - side]
+                # Either dO is in the weights' place and the values are transposed, or dO is.
+                own = weighings.get(key(values, side, shape))
+                other = weighings.get(key(values, 1 - side, _swapped(shape)))
+                if own and values != nodes[own.number].operands[1 - side]:
+                    sources[number] = own, side
+                elif other and values == nodes[other.number].operands[side]:
+                    sources[number] = other, side
+            if number in sources:
+                reached.add(number)
         elif node.primitive in (*_SCALINGS, "add") and reached.intersection(node.operands):
             reached.add(number)
 
@@ -165,10 +175,13 @@ def summing_outputs(graph: Graph, count: int) -> Graph:
             return copy.numbers[number]
         if number not in sources:
             return copy.add(reading(node, read))
-        (output, side, cast), kind = sources[number], node.format
+        ((output, weights_side, cast), side), kind = sources[number], node.format
         shape, d_output = nodes[output].shape, copy.numbers[node.operands[side]]
         exact = copy.add(Node("negate", (copy.numbers[output],), shape))
         error = copy.add(Node("add", (copy.cast(output, cast.format), exact), shape, kind))
+        if side != weights_side:
+            place, shape = (0, *_swapped(contiguous(shape))), _swapped(shape)
+            error = copy.add(Node("view", (error,), shape, None, place))
         terms, axis = (
             copy.add(Node("multiply", (d_output, error), shape, kind)),
             len(shape) - 1 - side,

@@ -1,12 +1,13 @@
 """Inputs, constants, casts and integers in a graph, by NumPy's types."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from verify.backends.cpu import Cpu
+from verify.checking.protocol.plan import OwnCalls
 from verify.graph import formulas, interpreter
 from verify.graph.symbols import Symbol, constant, working
 from verify.numerics.arrays import Floats, digest
@@ -14,6 +15,7 @@ from verify.numerics.formats import FLOAT64, INTEGER, Format
 from verify.operations.reference.arrays.copies import Array, format_of, values_of
 from verify.operations.reference.recording import Recording, beyond_range, format_named
 from verify.operations.reference.refusals import Refusal, require_few_operators
+from verify.operations.reference.trace import Trace
 
 Type = np.dtype[Any]
 
@@ -69,12 +71,28 @@ class ArrayRecording(Recording):
         if dtype.kind in "iu":
             self._integers.append((x, dtype, name, place))
 
+    def finished(
+        self, calls: OwnCalls, gradients: Iterable[str], given: Mapping[str, Any]
+    ) -> Trace:
+        """Axes and lengths often come as NumPy's integers, and a graph is plain data."""
+        self.builder.nodes[:] = [
+            node._replace(shape=_plain(node.shape), options=_plain(node.options))
+            for node in self.builder.nodes
+        ]
+        return super().finished(calls, gradients, given)
+
     def require_ranges(self) -> None:
         found = self.evaluated(*(own[0] for own in self._integers)) if self._integers else []
         for values, (_, dtype, name, place) in zip(found, self._integers, strict=True):
             limits, most = np.iinfo(dtype), INTEGER.largest
             if not max(limits.min, -most) <= values.min() <= values.max() <= min(limits.max, most):
                 raise Refusal(f"{name}: {beyond_range(dtype)}", place)
+
+
+def _plain(x: Any) -> Any:
+    return (
+        tuple(map(_plain, x)) if type(x) is tuple else x.item() if isinstance(x, np.generic) else x
+    )
 
 
 def _may_be_rounded(number: float, kind: Format) -> bool:
