@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +84,17 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def _short_benchmarks(monkeypatch):
     monkeypatch.setattr("verify.bench.clock._SAMPLES", (3, 1))
     monkeypatch.setattr("verify.backends.cpu.Cpu.cache_bytes", 1 << 12)
+
+
+@pytest.fixture
+def _quick_xla(monkeypatch):
+    """Compiling is most of the time that a test of JAX takes."""
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # For other processes.
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ for output in json.load(open("outputs.json")):
 
 @pytest.mark.long
 @pytest.mark.parametrize("library", REFERENCES)
+@pytest.mark.usefixtures("_quick_xla")
 def test_results_from_the_files_alone_are_judged(verify, monkeypatch, library):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(process, "supervised", lambda task, _: task())

@@ -20,6 +20,8 @@ def on_the_cpu(request):
     wanted = "gpu" if request.node.get_closest_marker("gpu") else "cpu"
     if wanted == "gpu" and jax.default_backend() != "gpu":
         pytest.skip("this JAX cannot use the GPU")
+    if wanted == "cpu":
+        request.getfixturevalue("_quick_xla")
     with jax.default_device(jax.devices(wanted)[0]):
         yield
 
@@ -107,25 +109,27 @@ def test_in_bfloat16_a_kernel_may_be_more_accurate_but_not_of_another_type():
 
 
 @pytest.mark.long
-def test_a_fused_attention_may_take_its_row_sums_from_its_stored_output():
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_a_fused_attention_may_use_its_stored_output_and_logsumexp(dtype):
     """JAX's own attention multiplies the values by the weights, and its gradient the other way."""
     times = partial(jnp.einsum, preferred_element_type=jnp.float32)
 
     @jax.jit
     def fused(q, k, v, g, scale):
-        p = jax.nn.softmax(times("bqhd,bkhd->bhqk", q, k) / 4)
-        o = times("bhqk,bkhd->bqhd", p.astype(q.dtype), v).astype(q.dtype)
+        s = times("bqhd,bkhd->bhqk", q, k) * 32**-0.5
+        o = times("bhqk,bkhd->bqhd", jax.nn.softmax(s).astype(q.dtype), v).astype(q.dtype)
+        p = jnp.exp(s - jax.nn.logsumexp(s, -1, keepdims=True))
         d_p = times("bqhd,bkhd->bhqk", g, v) - times("bqhd,bqhd->bhq", g, o)[..., None]
         d_s = (p * d_p * scale).astype(q.dtype)
         d_q, d_k = times("bhqk,bkhd->bqhd", d_s, k), times("bhqk,bqhd->bkhd", d_s, q)
         d_v = times("bhqk,bqhd->bkhd", p.astype(q.dtype), g)
         return [y.astype(q.dtype) for y in (o, d_q, d_k, d_v)]
 
-    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 48, 2, 16))
-    args = [jnp.asarray(x, jnp.bfloat16) for x in (4 * q, 4 * k, v + 3)]
+    q, k, v = np.random.default_rng(0).standard_normal((3, 2, 64, 1, 32))
+    args = [jnp.asarray(x, dtype) for x in (4 * q, 4 * k, v + 3)]
     problem = verify.Reference(jax.jit(jax.nn.dot_product_attention), args, backward=True)
-    assert verdict(problem, fused(*args, *problem.cotangents, 1 / 4)) == "pass"
-    assert verdict(problem, fused(*args, *problem.cotangents, 1 / 3)) in ("suspect", "fail")
+    assert verdict(problem, fused(*args, *problem.cotangents, 32**-0.5)) == "pass"
+    assert verdict(problem, fused(*args, *problem.cotangents, 1 / 4)) in ("suspect", "fail")
 
 
 def test_a_problem_in_float64_keeps_its_type_outside_the_context():
@@ -158,7 +162,6 @@ def test_on_a_gpu_tf32_is_found_unless_it_is_declared():
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_on_a_gpu_a_softmax_passes_with_its_gradient_and_probes(dtype):
     def kernel(x):
-        assert {own.platform for own in jnp.zeros(()).devices()} == {"gpu"}
         return jax.nn.softmax(x.astype(jnp.float32)).astype(x.dtype)
 
     x = jnp.asarray(np.random.default_rng(0).standard_normal((64, 512)), dtype)

@@ -10,18 +10,11 @@ from verify.backends.libraries import jax_with_64_bits
 
 jax = pytest.importorskip("jax")
 jnp, lax, nn = jax.numpy, jax.lax, jax.nn
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("_quick_xla")]
 
 M, V, T = (4, 6), (6,), (2, 3, 4)
 INDEX, BEYOND = np.array([3, 0, 0, -1, 2]), np.array([3, 9, 1, -7])
 MASK = np.arange(24).reshape(4, 6) % 5 < 2
-
-
-@pytest.fixture(autouse=True)
-def quick_compiler():
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def each(names, module=jnp, **options):

@@ -203,6 +203,7 @@ def cupys_result():
     return y
 
 
+@pytest.mark.long
 def test_a_cupy_reference_is_traced_with_no_gpu():
     pytest.importorskip("cupy")
     np.savez("inputs.npz", x=X, w=W)
@@ -211,6 +212,14 @@ def test_a_cupy_reference_is_traced_with_no_gpu():
     Path("case.toml").write_text(f'operation = "reference"\nreference = "ref.py:f"\n{inputs}')
     problem, y = verify.load("case.toml"), cupys_result()
     assert (verdict(problem, y), verdict(problem, 1.001 * y)) == ("pass", "fail")
+
+
+def test_a_custom_kernel_in_a_cupy_reference_is_refused():
+    cp = pytest.importorskip("cupy")
+    made = cp.ElementwiseKernel("T x", "T y", "y = x")
+    for function in (lambda x: made(x), lambda x: cp.RawKernel("", "k")((1,), (1,), (x,))):
+        with pytest.raises(verify.InputError, match=r"is not covered \(test_numpy.py, line"):
+            verify.Reference(function, (X,))
 
 
 @pytest.mark.gpu
@@ -247,7 +256,5 @@ def test_cuda_kernels_against_a_cupy_reference():
     right = verify.check(problem, kernel, audit=False)
     assert right.verdict == "pass" and "other strides" in right.function.probes.passed
     assert verdict(problem, functools.partial(kernel, is_strided=False)) == "fail"
-    assert verdict(problem, functools.partial(kernel, missed=1), probes=False) == "fail"
+    assert verdict(problem, functools.partial(kernel, missed=1)) == "fail"
     assert "changed its input x" in verify.check(problem, changes, audit=False).reason
-    with pytest.raises(verify.InputError, match="cannot be traced"):
-        verify.Reference(kernel, (x,))

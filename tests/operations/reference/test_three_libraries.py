@@ -121,6 +121,7 @@ def with_gradients(name, kernel, args, cotangent):
         if name != "numpy" or not (case[0] is convolution or case[2])
     ],
 )
+@pytest.mark.usefixtures("_quick_xla")
 def test_the_verdicts_are_the_same(name, kernel, fault, backward, of_result, of_function):
     own, random = library(name), np.random.default_rng(0)
     args = [own.array(random.standard_normal(shape, np.float32)) for shape in SHAPES[kernel]]

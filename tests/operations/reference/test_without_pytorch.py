@@ -42,6 +42,7 @@ print(json.dumps([verify.cli.run(own.split()) for own in commands]))
 
 @pytest.mark.long
 @pytest.mark.parametrize("module", ["numpy", "jax.numpy"])
+@pytest.mark.usefixtures("_quick_xla")
 def test_python_case_files_packets_and_the_replay(module):
     pytest.importorskip(module)
     Path("ref.py").write_text(SOFTMAX.format(module=module))

@@ -36,11 +36,13 @@ def _softmaxes(graph: Graph) -> Iterator[_Softmax]:
         terms = nodes[graph.behind(node.operands[0], "view", "cast", "negate")]
         if terms.primitive == "exp":
             behind = _behind(graph, terms.operands[0], _TO_MAXIMA)
-            tops = [
-                n for n in behind if (nodes[n].primitive, nodes[n].shape) == ("max", node.shape)
-            ]
+            # Under vmap the axes may be reordered between the maxima and the shift.
+            tops, shifts = (
+                [n for n in behind if (nodes[n].primitive, nodes[n].shape) == (name, node.shape)]
+                for name in ("max", "shift")
+            )
             products = list(_products_behind(graph, terms.operands[0], is_data))
-            yield _Softmax(number, max(tops, default=None), products)
+            yield _Softmax(number, max(tops or shifts, default=None), products)
 
 
 def _products_behind(graph: Graph, logits: int, is_data: set[int]) -> Iterator[tuple[int, bool]]:

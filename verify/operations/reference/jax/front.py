@@ -45,11 +45,12 @@ class Jax(Front):
 
     @classmethod
     def beside(cls, leaves: Sequence[Any]) -> "Jax":
-        """On the device of the first of JAX's arrays."""
+        """On the device of the first of JAX's arrays, or else on the default one."""
         arrays = [own for own in leaves if isinstance(own, jax.Array)]
         if any(isinstance(own, jax.core.Tracer) for own in arrays):
             raise InputError("the arguments have no values here; check outside jit, vmap and grad")
-        device = min(arrays[0].devices(), key=lambda own: own.id) if arrays else None
+        first = arrays[0] if arrays else jax.numpy.zeros(())
+        device = min(first.devices(), key=lambda own: own.id)
         return cls(device, any(own.dtype.name == "float64" for own in arrays))
 
     def running(self, results: Sequence[Array] = ()) -> AbstractContextManager[object]:

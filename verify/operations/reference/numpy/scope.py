@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _FOLLOWED = ("numpy", "scipy", "cupy", "cupyx")
 _OTHERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+_KERNELS = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
 _DRAWING = ("random", "numpy.random", "cupy.random")
 
 
@@ -80,6 +81,8 @@ class Scope:
     def _stand_in(self, name: str, value: Any) -> Any:
         module = _module_of(value)
         package = module.partition(".")[0]
+        if package == "cupy" and getattr(value, "__name__", "") in _KERNELS:
+            return self._refusing(f"{name}: a custom kernel is not covered")
         if isinstance(value, type | np.generic | np.ufunc) or type(value) in (int, float, str):
             return self.twin(value)
         if is_array(value):
@@ -125,11 +128,16 @@ class Scope:
         """The user's arrays that the function itself would have changed."""
         return [x for _, x, traced in self._captured if traced.memory.is_written]
 
-    def _drawing(self, name: str, value: Any) -> Any:
-        def draw(*args: Any, **kwargs: Any) -> Any:
-            raise self._tracer.refusal(f"{name}: {DRAW}")
+    def _refusing(self, reason: str) -> Callable[..., Any]:
+        def refuse(*args: Any, **kwargs: Any) -> Any:
+            raise self._tracer.refusal(reason)
 
-        return draw if callable(value) else _StandIn(value, self._drawing)
+        return refuse
+
+    def _drawing(self, name: str, value: Any) -> Any:
+        if callable(value):
+            return self._refusing(f"{name}: {DRAW}")
+        return _StandIn(value, self._drawing)
 
     def _library_function(self, package: str, function: Any) -> Any:
         @functools.wraps(function)
