@@ -131,7 +131,7 @@ class Softmax(Problem):
 
 
 class Reference(Problem):
-    """What a PyTorch function or module gives for these arguments, in real numbers.
+    """What a function of PyTorch, JAX, NumPy or CuPy, or a module, gives in real numbers.
 
     Its types say where a kernel may round. With `backward`, which is True or the cotangents, the
     gradients are judged too. `result` is the type of a kernel's outputs, if it is not the

@@ -35,7 +35,7 @@ class CannotRunError(VerifyError):
 
 
 class MissingLibraryError(CannotRunError):
-    """PyTorch is not installed, or cannot use the device."""
+    """A reference's library is not installed, or cannot use the device."""
 
 
 class DamagedError(VerifyError):
