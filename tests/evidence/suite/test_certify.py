@@ -102,6 +102,9 @@ def test_xdist_makes_the_same_packet_and_a_killed_run_changes_none(suite, verify
     assert contents("packet").items() >= before.items()
     assert verify("replay", "packet").status == 0
 
+    crashed = suite("--verify-gate=packet", *xdist, "-k", "two", apart=True)
+    crashed.stdout.fnmatch_lines(["RED: 1 of 1*", "*stopped or crashed*"])
+
     changed = "\ndef test_one(): check(1, serial); check(2)\n"
     gated = suite("--verify-gate=packet", *xdist, test_a=changed, apart=True)
     gated.assert_outcomes(failed=1)

@@ -47,6 +47,7 @@ def test_a_less_accurate_kernel_fails_its_test_though_it_passes(gate, suite, ver
         ("check(3)", "pytest.skip()", "*was skipped*"),
         ("def test_two", "@pytest.mark.skip\ndef test_two", "*was skipped*"),
         ("def test_one", "pytest.importorskip('no_such_library')\ndef test_one", "*was skipped*"),
+        ("check(3)", "pytest.exit('no GPU', 0)", "*the run stopped*"),
         ("test_two", "test_renamed", "*there is no such test*"),
         ("def test_two(): check(3", "@pytest.mark.xfail\ndef test_two(): check(3, abs", "*outs*"),
     ],
@@ -68,6 +69,15 @@ def test_new_and_unselected_checks_are_green_and_counted(gate):
 def test_a_gate_that_compares_nothing_is_red_whatever_is_allowed(gate):
     assert gate("check(3)", "pytest.skip()", "--verify-allow=missing").ret == 0
     assert gate(": check", ": pytest.skip(); check", "--verify-allow=missing").ret == 1
+
+
+def test_a_folder_that_its_conftest_skips_is_red(suite):
+    Path("gpu").mkdir()
+    suite("--verify-certify=packet", test_a=TWO, **{"gpu/test_b": TWO})
+    Path("gpu/conftest.py").write_text("import pytest\npytest.importorskip('no_such_library')")
+    ran = suite(GATE)
+    assert ran.ret == 1
+    ran.stdout.fnmatch_lines(["RED: 3 of 6*", "*was skipped*"])
 
 
 def test_a_gpu_baseline_needs_a_gpu(gate):

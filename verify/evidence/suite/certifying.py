@@ -52,7 +52,7 @@ class Certifying(PacketPlugin[Certified]):
     def finish(self, session: "pytest.Session") -> list[str]:
         """A check goes only if its test passed without it, or a whole run finds no such test."""
         gone = [test for test, fate in self.absent.items() if fate == "gone"]
-        is_whole = not (self.unselected() or session.shouldstop or session.shouldfail)
+        is_whole = not (self.unselected() or "unfinished" in self.absent.values())
         over = self._passed.union(gone if is_whole else ())
         rest = {test: own[len(self._new.get(test, ())) :] for test, own in self.earlier.items()}
         kept = {test: own for test, own in rest.items() if own and test not in over}

@@ -29,6 +29,7 @@ _UNSEEDED = (
 _MISSING = {
     "fewer": "the test no longer makes this check; restore it, or certify again",
     "skipped": "the test was skipped; run the gate where it can run, or deselect it",
+    "unfinished": "the test could not be collected, or the run stopped or crashed before its end",
     "gone": "there is no such test; restore it, or certify again with all tests",
 }
 _NO_GPU = Regression("missing", "its baseline is a GPU's, and this ran on the CPU", 4, True)

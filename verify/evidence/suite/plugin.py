@@ -33,8 +33,7 @@ class PacketPlugin(abc.ABC, Generic[Found]):
         self.folder, self._config, self._census = folder, config, Census(config)
         self.is_worker = hasattr(config, "workerinput")
         self.earlier: dict[str, list[Entry]] = {}  # The packet's entries, by test.
-        self.absent: dict[str, str] = {}  # As `Census.absent` gives them.
-        self.ran = set[str]()
+        self._fates, self._ran = dict[str, str](), set[str]()
         self._running: str | None = None
         self._found, self._lines = list[Found](), list[str]()
         config.pluginmanager.register(self._census)
@@ -112,20 +111,20 @@ class PacketPlugin(abc.ABC, Generic[Found]):
         if self.is_worker or not (sent := vars(report).pop(self.option, None)):
             return
         test, found, has_passed = json.loads(sent)
-        self.ran.add(test)
+        self._ran.add(test)
         try:
             self.receive(test, msgspec.convert(found, self.kind), has_passed)
         except VerifyError as error:
             pytest.exit(printable(f"{self.option}: {error}"), pytest.ExitCode.INTERNAL_ERROR)
 
-    def pytest_collection_finish(self) -> None:
-        self.absent = self._census.absent(self.earlier)
+    def pytest_collection_finish(self, session: "pytest.Session") -> None:
+        self._fates = self._census.fates(self.earlier, session.items)
         if self.is_worker:
-            vars(self._config)["workeroutput"][self.option] = self.absent
+            vars(self._config)["workeroutput"][self.option] = self._fates
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self.absent |= getattr(node, "workeroutput", {}).get(self.option, {})
+        self._fates |= getattr(node, "workeroutput", {}).get(self.option, {})
 
     def pytest_sessionfinish(self, session: "pytest.Session") -> None:
         if self.is_worker:
@@ -136,8 +135,13 @@ class PacketPlugin(abc.ABC, Generic[Found]):
             self._lines = [f"error: {error}"]
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
 
+    @property
+    def absent(self) -> dict[str, str]:
+        """The packet's tests that should have run and did not, each with why."""
+        return {test: fate for test, fate in self._fates.items() if test not in self._ran}
+
     def unselected(self) -> list[str]:
-        return [test for test in self.earlier if test not in self.ran and test not in self.absent]
+        return [test for test in self.earlier if test not in self._ran and test not in self._fates]
 
     def checks_of(self, tests: Sequence[str]) -> str:
         return counted(sum(len(self.earlier[test]) for test in tests), "check")
