@@ -1,5 +1,6 @@
 """What a JAX reference may do, what is refused, and how its kernel is called."""
 
+import inspect
 import pickle  # noqa: F401 (a probe's command uses it)
 import re
 from functools import partial
@@ -146,6 +147,72 @@ def test_subnormal_numbers_may_be_flushed_as_xla_does():
     assert (
         verdict(verify.Reference(lambda x: x / 64, (half,)), (half / 64).at[0, 0].set(0)) == "fail"
     )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_weakly_typed_argument_stays_so(backward):
+    def scaled(x, scale):
+        return x * scale
+
+    args = jnp.asarray(X, jnp.bfloat16), 1 / jnp.sqrt(67.0)
+    problem = verify.Reference(scaled, args, backward=backward)
+    assert backward or verdict(problem, scaled(*args)) == "pass"
+    assert verdict(problem, lambda x, s: (x * s).astype(x.dtype), probes=not backward) == "pass"
+    assert verdict(problem, lambda x, s: (x * s * 1.1).astype(x.dtype)) == "fail"
+
+
+class Weights:
+    def __init__(self, w):
+        self.w = w
+
+
+def test_a_gradient_or_an_update_that_cannot_be_judged_is_refused():
+    x = jnp.asarray(X)
+    with pytest.raises(verify.InputError, match=r"backward: p\.w is in an object"):
+        verify.Reference(lambda x, p: x * p.w, (x, Weights(x)), backward=True)
+    with pytest.raises(verify.InputError, match=r"changes p\['w'\]"):
+        verify.Reference(lambda x, p: p.update(w=p["w"] + x) or x, (x, {"w": x}))
+    with pytest.raises(verify.InputError, match="changes lengths"):
+        verify.Reference(lambda x, lengths: lengths.fill(0) or x, (x, np.arange(3)))
+
+
+def test_arithmetic_on_a_float32_scalar_is_traced():
+    beta = np.float32(0.999)
+    problem = verify.Reference(lambda x, b: x / (1 - b**3), (jnp.asarray(X), beta))
+    assert verdict(problem, np.float32(X / (1 - float(beta) ** 3))) == "pass"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, p, q: x @ (W.T @ W),
+        jax.jit(lambda x, q: x @ W.T.dot(W)),
+        jax.vmap(lambda x: x * np.einsum("ij,ij->j", W, W)),
+        lambda x, p, q: x * (p.w - p.w.mean()),
+        lambda x, p, q: x * (q.astype(np.float32) * 0.1).sum(),
+    ],
+)
+def test_arithmetic_that_numpy_does_in_a_jax_reference_is_refused(function):
+    def reference(x, p, q):
+        return function(*{1: (x,), 2: (x, q), 3: (x, p, q)}[count])
+
+    count = len(inspect.signature(function).parameters)
+    with pytest.raises(verify.InputError, match=r"NumPy computes this.* \(test_jax.py, line"):
+        verify.Reference(reference, (jnp.asarray(X), Weights(W), np.arange(8)))
+
+
+@pytest.mark.long
+def test_numpys_arrays_may_be_moved_about_and_handed_to_jax():
+    square = jax.jit(lambda w: w.T @ w)
+
+    def reference(x, lengths):
+        moved = W * x + np.concatenate([W[2:], -W[:2]]) * x
+        return moved @ square(W) + (jnp.asarray(W) * 0.1)[: np.cumsum(lengths)[-1]]
+
+    args = jnp.asarray(X), np.array([1, 3])
+    assert verdict(verify.Reference(reference, args), reference(*args)) == "pass"
 
 
 @pytest.mark.gpu

@@ -17,6 +17,7 @@ import verify
 
 GENERATOR = np.random.default_rng(0)
 X, W = GENERATOR.standard_normal((2, 4, 8), np.float32)
+COUNTS = np.array([[3, 1], [1, 2]])
 TOTAL = np.zeros(8, np.float32)
 
 
@@ -58,7 +59,18 @@ def in_a_thread(x):
         (lambda x: np.fft.fft(x).real, "fft: this operator is not covered"),
         (lambda x: np.arctan(x), "arctan: this operator is not covered"),
         (lambda x: scipy.signal.convolve2d(x, x), "convolve2d: this operator is not covered"),
-        (lambda x: np.mean(x, where=x > 0), "mean: it is not covered with these arguments"),
+        (lambda x: np.mean(x, where=x > 0), "these arguments (write it without `where`)"),
+        (lambda x: np.diff(x, prepend=0), "these arguments (write it without `prepend`)"),
+        (lambda x: np.linalg.norm(x, 2), "norm: it is not covered with these arguments"),
+        (lambda x: np.linalg.norm(COUNTS, 2), "norm: it is not covered with these arguments"),
+        (lambda x: np.correlate(COUNTS[0] * 0.1, COUNTS[1]), "correlate: this operator is not"),
+        (lambda x: np.linalg.inv(COUNTS), "inv: this operator is not covered"),
+        (lambda x: x * np.linalg.det(COUNTS), "det: this operator is not covered"),
+        (lambda x: np.linalg.eigh(COUNTS).eigenvalues, "eigh: this operator is not covered"),
+        (lambda x: abs(np.fft.rfft(COUNTS)), "rfft: this operator is not covered"),
+        (lambda x: x * np.hanning(8), "hanning: this operator is not covered"),
+        (lambda x: x * float((COUNTS.astype(x.dtype) * 0.1).sum()), "takes float data out"),
+        (lambda x: setattr(x + 1, "flat", 0), "an assignment to .flat is not covered"),
         (lambda x: x * 1j, "multiply: the type complex64 is not covered"),
         (lambda x: x * x.sum().item(), ".item takes float data out"),
         (lambda x: x * math.exp(x[0, 0]), "float(), or a store into a plain array, takes"),
@@ -144,6 +156,55 @@ def test_what_is_computed_from_a_closure_or_from_counts_has_its_true_value():
     wide = offsets.astype(float)
     exact = X * (wide - wide.mean()), X * np.cos(np.arange(8) * 1234.567)
     assert verdict(verify.Reference(reference, (X,)), tuple(np.float32(exact))) == "pass"
+
+
+A, B = GENERATOR.standard_normal((2, 8, 512), np.float32)
+
+
+class Weights:
+    a, b = A, B
+
+
+class Slotted:
+    __slots__ = ("a", "b")
+
+    def __init__(self):
+        self.a, self.b = A, B
+
+
+def from_a_file(x):
+    with np.load("w.npz") as file:
+        a, b = (file[name] for name in file.files)
+    return x @ (a @ b.T)
+
+
+@pytest.mark.parametrize("way", ["class", "instance", "slots", "npz", "argument", "load", "bits"])
+def test_a_product_of_arrays_that_are_found_in_any_way_has_its_true_value(way):
+    np.savez("w.npz", a=A, b=B)
+    p = {"class": Weights, "slots": Slotted()}.get(way, Weights())
+    with np.load("w.npz") as file:
+        function, *args = {
+            "npz": (lambda x: x @ (file["a"] @ file["b"].T),),
+            "argument": (lambda x, own: x @ (own["a"] @ own["b"].T), file),
+            "load": (from_a_file,),
+            "bits": (
+                lambda x, a, b: x @ (a.view("f4") @ b.view("f4").T),
+                A.view("i4"),
+                B.view("i4"),
+            ),
+        }.get(way, (lambda x: x @ (p.a @ p.b.T),))
+        problem = verify.Reference(function, (np.eye(8, dtype=np.float32), *args))
+    exact = np.float32(A.astype(float) @ B.T)
+    in_turn = np.cumsum(A[:, None] * B, -1)[..., -1]
+    assert [verdict(problem, y) for y in (exact, in_turn, exact * 1.01)] == ["pass", "pass", "fail"]
+
+
+def test_arithmetic_on_a_float32_scalar_is_traced():
+    b = np.float32(0.999)
+    exact = np.float32(X / (1 - float(b) ** 3))
+    for function in (lambda x, b: x / (1 - b**3), lambda x, _: x / (1 - b**3) * float(b > 0)):
+        problem = verify.Reference(function, (X, b))
+        assert (verdict(problem, exact), verdict(problem, exact * 1.01)) == ("pass", "fail")
 
 
 def test_a_branch_that_rounding_could_turn_gives_no_fail():

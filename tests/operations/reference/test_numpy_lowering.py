@@ -42,6 +42,14 @@ def in_place(x, v):
     return y, row, column, np.divide(1, x, out=np.zeros_like(x), where=x > 0)
 
 
+def reshaped(x):
+    y = x + 1
+    row = y[0]
+    y.shape = (8, -1)
+    y[0] = 0
+    return y, row
+
+
 def scalars(x):
     first = total = x[0, 0]
     total += x[0, 1]
@@ -148,6 +156,22 @@ CASES = {
         V,
     ),
     "norms": (lambda x: [np.linalg.norm(x, p, 1) for p in (None, 1, 2, math.inf)], M),
+    "norms of matrices": (
+        lambda x: [np.linalg.norm(x, p, a) for p in ("fro", 1, math.inf) for a in ((0, 2), (2, 1))],
+        T,
+    ),
+    "axes as one": (
+        lambda x: [f(x, a) for f in (np.median, softmax, log_softmax) for a in ((0, 1), (-1, 0))],
+        T,
+    ),
+    "ranges": (
+        lambda v: (
+            [v * np.arange(*own) for own in ((6.0,), (0.5, 6), (1, -0.1, -0.2))]
+            + [v * np.arange(stop=3, step=0.5), v * np.arange(3, step=0.5)]
+        ),
+        V,
+    ),
+    "a new shape": (reshaped, M),
     "softmax": (lambda x: (softmax(x, -1), softmax(x), log_softmax(x, 0), logsumexp(x, (0, 2))), T),
     "products": (each("matmul dot"), T, (4, 5)),
     "vectors": (lambda x, v: (x @ v, v @ x.T, v @ v, np.vdot(x, x), np.vecdot(x, v)), M, V),

@@ -4,6 +4,7 @@ import functools
 import linecache
 import os
 import random
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from verify import limits
 from verify.errors import InputError
 
 DRAW = "a random draw has no truth; draw it first, and pass it in"
+UNCOVERED_ARGUMENTS = "it is not covered with these arguments"
 NO_LINE = "called by its library"
 _LIBRARIES = ("verify", "torch", "jax", "jaxlib", "numpy", "scipy", "cupy", "cupyx")
 
@@ -46,8 +48,13 @@ def lowering() -> Iterator[None]:
     except Exception as error:
         if type(error).__name__ == "OutOfMemoryError":  # A GPU's.
             raise
-        reason = f"{type(error).__name__}: {error}"
-        raise InputError(f"it is not covered with these arguments ({reason})") from None
+        raise uncovered_arguments(error) from None
+
+
+def uncovered_arguments(error: Exception) -> InputError:
+    keyword = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    reason = f"write it without `{keyword[1]}`" if keyword else f"{type(error).__name__}: {error}"
+    return InputError(f"{UNCOVERED_ARGUMENTS} ({reason})")
 
 
 def require_few_operators(count: int) -> None:

@@ -1,14 +1,16 @@
 """A function's arguments, with private copies of their arrays on the host."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from verify.backends.exchange import library_of
 from verify.errors import InputError, within
 from verify.operations.reference.arrays import trees
-from verify.operations.reference.arrays.copies import Array, is_array, private_copy
+from verify.operations.reference.arrays.copies import Array, is_array, private_copy, watched
+from verify.operations.reference.holdings import Extent, Watcher, arrays_held, unchanged
 from verify.operations.reference.signatures import Function, by_name
 
 
@@ -18,15 +20,22 @@ class Arguments:
         self.leaves: dict[str, Any] = {}
         self.arrays: dict[str, Array] = {}
         self.of_numpy: set[str] = set()  # Those that the user gave as NumPy's.
+        self.weak: set[str] = set()  # Those of JAX's that take the type of what they meet.
         given = by_name(function, args, kwargs)
+        self.extents: dict[str, Extent] = {}  # Of the user's own arrays.
         self._trees = {name: trees.mapped(name, own, self._kept) for name, own in given.items()}
 
     def _kept(self, name: str, leaf: Any) -> Any:
+        for key, x in arrays_held({name: leaf}).items():
+            if (isinstance(x, np.ndarray) or library_of(x) == "cupy") and x.size:
+                address = x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr
+                self.extents[key] = address, x.shape, x.strides, x.itemsize
         with within(name):
             if hasattr(leaf, "tocoo"):
                 raise InputError("a sparse matrix is covered only in PyTorch; give a dense array")
             if is_array(leaf):
                 self.of_numpy |= {name} if isinstance(leaf, np.ndarray) else set()
+                self.weak |= {name} if getattr(leaf, "weak_type", False) else set()
                 leaf = self.arrays[name] = private_copy(leaf)
         self.leaves[name] = leaf
         return leaf
@@ -34,6 +43,7 @@ class Arguments:
     def with_leaves(self, changed: Mapping[str, Any]) -> "Arguments":
         found = copy.copy(self)
         found.leaves = self.leaves | dict(changed)
+        found.extents = {}
         found.arrays = {name: found.leaves[name] for name in self.arrays}
         return found
 
@@ -46,9 +56,21 @@ class Arguments:
 
     def rebuilt(self, changed: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and the named ones."""
-        pairs = list(self.trees(changed).items())
+        return self._split(self.trees(changed))
+
+    def _split(self, given: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        pairs = list(given.items())
         return tuple(own for _, own in pairs[: self._placed]), dict(pairs[self._placed :])
 
-    def call(self, function: Function, changed: Mapping[str, Any]) -> Any:
-        args, kwargs = self.rebuilt(changed)
-        return function(*args, **kwargs)
+    def call(
+        self,
+        function: Function,
+        changed: Mapping[str, Any],
+        writable: Iterable[Any] = (),
+        watcher: Watcher = watched,
+        is_kernel: bool = False,
+    ) -> Any:
+        """`writable` has the arrays whose updates in place the caller looks at."""
+        args, kwargs = self._split(given := self.trees(changed))
+        with unchanged(given, writable, watcher, is_kernel):
+            return function(*args, **kwargs)

@@ -41,7 +41,9 @@ class Calls:
         front, arrays = self.front, self.arguments.arrays
 
         def call(handed: Mapping[str, Any]) -> list[Any]:
-            outputs = _listed(self.arguments.call(kernel, handed), self.returned)
+            writable = handed.values() if front.has_strides else ()
+            tree = self.arguments.call(kernel, handed, writable, is_kernel=True)
+            outputs = _listed(tree, self.returned)
             checked.require_alike(outputs, self.returned)
             checked.require_types(outputs, self.returned, self.typed)
             return outputs

@@ -1,6 +1,6 @@
 """Any library's arrays as NumPy's, and private copies that keep their strides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from verify.backends import exchange
 from verify.errors import InputError
 from verify.graph.nodes import Shape
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import INTEGER, Format
+from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
 from verify.operations.reference.recording import format_named, require_exact
 
 Array = NDArray[Any]
@@ -25,6 +25,11 @@ def is_array(leaf: object) -> bool:
     """NumPy's scalars count as numbers, and JAX's random keys as settings."""
     has_numbers = isinstance(getattr(leaf, "dtype", None), np.dtype)
     return has_numbers and exchange.is_array(leaf) and not isinstance(leaf, np.generic)
+
+
+def is_narrow_scalar(x: object) -> bool:
+    """One of NumPy's floats whose arithmetic is less precise than Python's."""
+    return isinstance(x, np.generic) and x.itemsize < 8 and x.dtype.name in RESULT_FORMATS
 
 
 def on_host(x: Any) -> Array:
@@ -51,6 +56,20 @@ def values_of(x: Any) -> Floats:
 def same_bits(now: Any, then: Any) -> bool:
     a, b = on_host(now), on_host(then)
     return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
+
+
+def watched(x: Any) -> Callable[[], bool]:
+    """A `Watcher`. Only NumPy's and CuPy's arrays can be written."""
+    if not (type(x) is np.ndarray or exchange.library_of(x) == "cupy"):
+        return lambda: False
+    old = x.copy()
+
+    def undo() -> bool:
+        if is_changed := not same_bits(x, old):
+            x[...] = old
+        return is_changed
+
+    return undo
 
 
 def steps_of(x: Any) -> Shape:

@@ -15,7 +15,13 @@ from verify.numerics.formats import INTEGER
 from verify.operations.reference import cotangents
 from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.arguments import Arguments
-from verify.operations.reference.arrays.copies import Array, format_of, values_of
+from verify.operations.reference.arrays.copies import (
+    Array,
+    format_of,
+    is_array,
+    is_narrow_scalar,
+    values_of,
+)
 from verify.operations.reference.arrays.front import (
     Call,
     Front,
@@ -25,7 +31,9 @@ from verify.operations.reference.arrays.front import (
     returned_by_reference,
 )
 from verify.operations.reference.arrays.recording import ArrayRecording
+from verify.operations.reference.holdings import arrays_held
 from verify.operations.reference.jax.interpreter import Interpreter
+from verify.operations.reference.jax.scope import require_no_numpy_arithmetic
 from verify.operations.reference.recording import beyond_range
 from verify.operations.reference.refusals import NO_LINE, Refusal, library_at, line_at
 from verify.operations.reference.signatures import Function
@@ -71,6 +79,10 @@ class Jax(Front):
     def placed(self, x: Array) -> Any:
         return jax.device_put(x.copy(), self._device)
 
+    def handed(self, arguments: Arguments) -> dict[str, Any]:
+        found = super().handed(arguments)
+        return found | {name: _weakly_typed(found[name]) for name in arguments.weak}
+
     def with_gradients(
         self, call: Call, handed: Mapping[str, Any], names: Sequence[str], seeds: Sequence[Any]
     ) -> tuple[list[Any], list[Any]]:
@@ -86,9 +98,9 @@ class Jax(Front):
         return outputs, list(pull_back([jax.numpy.array(seed, y.dtype) for y, seed in pairs]))
 
     def try_out(self, function: Function, arguments: Arguments) -> None:
-        floats = _floats(arguments)
         with self.running():
             handed = self.handed(arguments)
+            floats = {name: handed[name] for name in _floats(arguments)}
             jax.eval_shape(lambda own: arrays_in(arguments.call(function, handed | own)), floats)
 
     def record(
@@ -109,21 +121,26 @@ class Jax(Front):
             seeds = {} if backward is False else _seeds(t, returned, backward)
             if backward is not False and not (differentiated and seeds):
                 raise InputError(cotangents.NO_GRADIENT)
-            floats = _floats(arguments)
-            integers = {k: x for k, x in self.handed(arguments).items() if k not in floats}
+            if backward is not False:
+                _require_no_hidden_floats(arguments)
+            floats, placed = _floats(arguments), self.handed(arguments)
+            for name, x in arguments.leaves.items():
+                if is_narrow_scalar(x):  # As one of JAX's, so that its arithmetic is traced.
+                    placed[name] = self.placed(np.array(x))
+            require_no_numpy_arithmetic(function, arguments, placed)
 
             def whole(leaves: Sequence[Any], given: Sequence[Any]) -> list[Any]:
-                handed = integers | dict(zip(floats, leaves, strict=True))
+                handed = placed | dict(zip(floats, leaves, strict=True))
                 by_name = dict(zip(seeds, given, strict=True))
                 listed = [by_name.get(name) for name in returned]
                 outputs, gradients = self.with_gradients(call, handed, differentiated, listed)
                 return [*outputs, *gradients]
 
-            given = list(floats.values()), list(seeds.values())
+            given = [placed[name] for name in floats], list(seeds.values())
             inputs = [t.input(name, x) if x.size else x for name, x in floats.items()]
             inputs += [_cotangent(t, k, x, returned[k]) if x.size else x for k, x in seeds.items()]
             lowered = Interpreter(t).outputs(_jaxpr(whole, *given), inputs)
-            own = whole([*map(self.placed, given[0])], given[1]) if seeds else returned.values()
+            own = whole(*given) if seeds else returned.values()
             found = list(map(Output, map(np.asarray, own), lowered))
         return Recorded(
             dict(zip(returned, found, strict=False)),
@@ -136,6 +153,20 @@ class Jax(Front):
 def _floats(arguments: Arguments) -> dict[str, Array]:
     """Only these are traced, so that a function may read its integers, as it does without `jit`."""
     return {name: x for name, x in arguments.arrays.items() if format_of(x) is not INTEGER}
+
+
+def _weakly_typed(x: Any) -> Any:
+    return jax.lax.convert_element_type_p.bind(x, new_dtype=x.dtype, weak_type=True, sharding=None)
+
+
+def _require_no_hidden_floats(arguments: Arguments) -> None:
+    others = {k: x for k, x in arguments.leaves.items() if k not in arguments.arrays}
+    for name, x in arrays_held(others).items():
+        if is_array(x) and jax.numpy.issubdtype(x.dtype, np.floating):
+            raise InputError(
+                f"backward: {name} is in an object that is no pytree, so its gradient cannot be "
+                "judged; pass it as an argument, or in a dict or a dataclass"
+            )
 
 
 def _jaxpr(function: Function, *given: Any) -> Any:

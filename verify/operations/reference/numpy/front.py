@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,16 @@ from verify.backends.poison import POISONED_COPIES
 from verify.checking.protocol.plan import DeviceLost
 from verify.errors import InputError
 from verify.operations.reference.arrays.arguments import Arguments
-from verify.operations.reference.arrays.copies import Array, format_of, offset_of, private_copy
+from verify.operations.reference.arrays.copies import (
+    Array,
+    format_of,
+    offset_of,
+    private_copy,
+    watched,
+)
 from verify.operations.reference.arrays.front import Front, Output, Recorded, returned_by_reference
 from verify.operations.reference.arrays.recording import ArrayRecording
+from verify.operations.reference.holdings import require_apart
 from verify.operations.reference.memory import BAND
 from verify.operations.reference.numpy.traced import Traced
 from verify.operations.reference.numpy.tracer import Tracer
@@ -54,6 +61,7 @@ class NumPy(Front):
                 if x.memory.is_written:
                     places = [at for at, y in enumerate(returned.values()) if y is x]
                     changed[name] = places[0] if places else output(x)
+            require_apart(arguments.extents, changed)
             return Recorded(
                 {name: output(y) for name, y in returned.items()},
                 changed,
@@ -72,7 +80,11 @@ def traced_part(
     """A refusal looks for the user's line below a function of this name."""
     rebound = tracer.scope.reference(function)
     others = {k: tracer.scope.rebound(k, x) for k, x in arguments.leaves.items() if k not in handed}
-    return arguments.call(rebound, others | handed)
+    return arguments.call(rebound, others | handed, handed.values(), _watched)
+
+
+def _watched(x: Any) -> Callable[[], bool]:
+    return (lambda: x.memory.is_written) if type(x) is Traced else watched(x)
 
 
 class CuPy(NumPy):

@@ -95,6 +95,20 @@ class Traced(NDArrayOperatorsMixin):
             raise AttributeError(f"an array has no attribute {name!r}")
         return getattr(self.tracer.leaves(self, f".{name}"), name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "shape":
+            name, value = "array", self.array.reshape(value, copy=False)
+        elif name not in Traced.__slots__:
+            raise self.tracer.refusal(f"an assignment to .{name} is not covered")
+        object.__setattr__(self, name, value)
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        """Bits that become floats, as bfloat16 is often stored, are traced from here on."""
+        real = self.tracer.leaves(self, ".view").view(*args, **kwargs)
+        if type(found := self.tracer.taken(real)) is Traced:
+            found.array.flags.writeable = False  # It is a copy.
+        return found
+
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
         found = self._apply(np.array, dtype, order=order, copy=copy or None)
         return found[()] if self.is_scalar else found

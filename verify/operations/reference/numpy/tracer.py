@@ -21,20 +21,28 @@ from verify.numerics.formats import INTEGER, RESULT_FORMATS
 from verify.operations.reference.arrays.copies import (
     Array,
     format_of,
+    is_array,
     offset_of,
     private_copy,
     steps_of,
     values_of,
 )
 from verify.operations.reference.arrays.recording import ArrayRecording, Type
+from verify.operations.reference.holdings import held
 from verify.operations.reference.memory import Block, Place, place_of
 from verify.operations.reference.numpy.lowering import DEFINITIONS, LOWERINGS, VIEWING
 from verify.operations.reference.numpy.scope import Scope
 from verify.operations.reference.numpy.traced import Memory, Traced, plain, replaced, traced_in
-from verify.operations.reference.refusals import Refusal, lowering, users_line
+from verify.operations.reference.refusals import UNCOVERED_ARGUMENTS, Refusal, lowering, users_line
 from verify.operations.reference.signatures import parameters_of
 
 _KEEP = "keep it in an array that NumPy's functions made in the reference, and cast with .astype()"
+_UNCOVERED = "this operator is not covered"
+# These compute no floats: they make zeros, ones or counts, or read numbers.
+_SOURCES = (
+    *(np.zeros, np.ones, np.eye, np.identity, np.tri, np.indices),
+    *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.frombuffer, np.fromiter),
+)
 
 
 class Tracer:
@@ -163,7 +171,7 @@ class Tracer:
 
     # Where numbers go.
 
-    def fixed(self, tree: Any, reason: str = "this operator is not covered") -> Any:
+    def fixed(self, tree: Any, reason: str = _UNCOVERED) -> Any:
         """With plain arrays, which cannot be changed. The trace holds only for their integers."""
 
         def fixed(x: Traced) -> Any:
@@ -181,7 +189,12 @@ class Tracer:
         if self._thread is None or type(x) is not Traced:
             return plain(x)
         try:
-            return self.fixed(x, f"{how} takes float data out of the trace; {_KEEP}")
+            reason = f"{how} takes float data out of the trace; {_KEEP}"
+            if x.tracer is self and x.array.itemsize < 8 and self.is_traced(x):
+                facts = self(x).facts
+                if facts.is_computed and not facts.is_whole and format_of(x.array) is not INTEGER:
+                    raise InputError(reason)  # Its rounding errors would become the truth.
+            return self.fixed(x, reason)
         except InputError as error:
             raise self.refusal(str(error)) from None
 
@@ -230,18 +243,29 @@ class Tracer:
         with lowering():
             found = LOWERINGS[function](self, result, *args, **kwargs)
         if found is NotImplemented:
-            self.fixed(operands, "it is not covered with these arguments")
+            if has_floats:
+                raise InputError(UNCOVERED_ARGUMENTS)
+            self.fixed(operands, UNCOVERED_ARGUMENTS)
             return self.taken(real)
         return self.made(real, found)
 
     def _as_run(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """It may work out integers. Any floats would have rounding errors that we cannot bound."""
         try:
             real = function(*self.fixed(args), **self.fixed(kwargs))
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
             raise InputError("this update in place is not covered") from None
-        return self.taken(real, traced_in((args, kwargs)))
+        operands = traced_in((args, kwargs))
+        if isinstance(real, np.lib.npyio.NpzFile):
+            return self.scope.rebound("file", real)
+        for x in () if function in _SOURCES else held({"": real}).values():
+            # A number from Python's numbers counts as Python's own arithmetic.
+            is_result = is_array(x) or (operands and isinstance(x, float | complex | np.generic))
+            if is_result and np.size(x) and np.result_type(x).kind in "fcV":
+                raise InputError(_UNCOVERED)
+        return self.taken(real, operands)
 
     def _into(self, out: Any, where: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """An update in place is the plain operator, and then a copy."""

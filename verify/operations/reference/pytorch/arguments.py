@@ -1,14 +1,20 @@
 """A function's arguments and a module's state, and calls on private copies of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from verify.operations.reference.pytorch.tensors import private_copy, require_plain
+from verify.operations.reference import holdings
+from verify.operations.reference.pytorch.tensors import (
+    extent_of,
+    private_copy,
+    require_plain,
+    watched,
+)
 from verify.operations.reference.signatures import Function, by_name
 
 
@@ -63,6 +69,12 @@ class Handed(NamedTuple):
     kwargs: dict[str, Any]
     tensors: dict[str, Tensor]  # Those among the arguments.
     leaves: dict[str, Tensor]  # The same, as autograd's leaves.
+    names: list[str]  # Of the arguments.
+
+    def unchanged(self, is_kernel: bool) -> AbstractContextManager[None]:
+        """But for updates in place of `tensors`."""
+        trees = dict(zip(self.names, (*self.args, *self.kwargs.values()), strict=True))
+        return holdings.unchanged(trees, self.tensors.values(), watched, is_kernel)
 
     def call(self, function: Function, state: Mapping[str, Tensor]) -> Any:
         if state:
@@ -85,6 +97,10 @@ class Arguments:
         self.tensors = {name: private_copy(tensor) for name, tensor in given.items()}
         self.requiring = [name for name, tensor in given.items() if tensor.requires_grad]
         self.leaves = leaves | self.tensors
+        held = holdings.arrays_held({k: x for k, x in leaves.items() if k not in given})
+        # The user's own, in objects that are passed as they are.
+        self.hidden = {name: x for name, x in held.items() if isinstance(x, Tensor)}
+        self.extents = {k: own for k, x in (given | self.hidden).items() if (own := extent_of(x))}
 
     def rebuilt(self, changed: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and the named arguments, with other leaves in place of some."""
@@ -101,7 +117,7 @@ class Arguments:
     ) -> Handed:
         leaves = copies(self.tensors, requiring, device, band)
         tensors = {name: _intermediate(leaf) for name, leaf in leaves.items()}
-        return Handed(*self.rebuilt(tensors), tensors, leaves)
+        return Handed(*self.rebuilt(tensors), tensors, leaves, self._names)
 
 
 def copies(

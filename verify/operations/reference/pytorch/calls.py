@@ -1,7 +1,7 @@
 """Calls a kernel as the reference was called, and reads its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ from verify.operations.reference.pytorch.tensors import (
     require_plain,
     same_bits,
     values_there,
+    watched,
 )
 from verify.operations.reference.signatures import Function
 from verify.operations.reference.trace import Change
@@ -87,7 +88,7 @@ class Calls:
                 own |= self._lent(own, names)
             state = copies(own, [names[k] for k in self.differentiated if k in names], target)
             devices = {x.device for x in (*handed.tensors.values(), *state.values())}
-            with poisoned(self.expected.values(), devices):
+            with handed.unchanged(is_kernel=True), poisoned(self.expected.values(), devices):
                 tree = handed.call(kernel, state)
             outputs = self._listed(tree, self.returned)
             then = self.arguments.tensors
@@ -177,10 +178,7 @@ def _results(tensors: Sequence[Any], expected: Mapping[str, Tensor]) -> list[Res
 @contextmanager
 def undone(state: Mapping[str, Tensor]) -> Iterator[None]:
     """A function under test may close over the reference's module, and update its buffers."""
-    saved = [(own, own.detach().clone()) for own in state.values()]
-    try:
+    with ExitStack() as stack:
+        for own in state.values():
+            stack.callback(watched(own))
         yield
-    finally:
-        for own, old in saved:
-            if not same_bits(own, old):
-                own.data.copy_(old)

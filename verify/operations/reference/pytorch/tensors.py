@@ -1,7 +1,7 @@
 """PyTorch's types as formats, and its tensors as exact numbers and as private copies."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from verify.backends import exchange
 from verify.errors import InputError
 from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices
 from verify.numerics.formats import INTEGER, Format
+from verify.operations.reference.arrays import copies
+from verify.operations.reference.holdings import Extent
 from verify.operations.reference.memory import Place, place_of, strides_for
 from verify.operations.reference.recording import format_named, require_exact, type_name
 
@@ -80,6 +82,35 @@ def same_bits(now: Tensor, then: Tensor) -> bool:
     if (now.shape, now.dtype, now.layout) != (then.shape, then.dtype, then.layout):
         return False
     return all(map(torch.equal, parts(now.detach()), parts(then.detach())))
+
+
+def watched(x: Any) -> Callable[[], bool]:
+    """A `Watcher`."""
+    if not (isinstance(x, Tensor) and _is_plain(x)):
+        return copies.watched(x)
+    old = x.detach().clone()
+
+    def undo() -> bool:
+        if is_changed := not same_bits(x, old):
+            x.data.copy_(old)
+        return is_changed
+
+    return undo
+
+
+def extent_of(tensor: Tensor) -> Extent | None:
+    if not (_is_plain(tensor) and tensor.layout == torch.strided and tensor.numel()):
+        return None
+    size = tensor.element_size()
+    return tensor.data_ptr(), tuple(tensor.shape), tuple(n * size for n in tensor.stride()), size
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    try:
+        require_plain(tensor)
+    except InputError:
+        return False
+    return True
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from verify.errors import InputError
 from verify.numerics.formats import Format
 from verify.operations.reference.cotangents import NO_GRADIENT, chosen, is_drawn
+from verify.operations.reference.holdings import require_apart
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
     attributes_kept,
@@ -76,6 +77,12 @@ def _requiring(arguments: Arguments, state: Mapping[str, Tensor], backward: Any)
         return arguments.requiring
     parameters = {name: own for name, own in state.items() if isinstance(own, nn.Parameter)}
     asked = [*arguments.requiring, *(name for name, own in parameters.items() if own.requires_grad)]
+    hidden = {name: own for name, own in arguments.hidden.items() if own.is_floating_point()}
+    if hidden and not (asked or any(own.requires_grad for own in hidden.values())):
+        raise InputError(
+            f"backward: {min(hidden)} is inside an object, so it gets no gradient by default; set "
+            "requires_grad on the tensors whose gradients are to be judged"
+        )
     return asked or [
         k for k, own in (arguments.tensors | parameters).items() if own.is_floating_point()
     ]
@@ -95,7 +102,7 @@ def traced_part(
     handed, own_state = arguments.handed(requiring), copies(state, requiring)
     for name, tensor in (handed.tensors | own_state).items():
         tracer.add_input(name, tensor)
-    with Exits(tracer), tracer:
+    with handed.unchanged(is_kernel=False), Exits(tracer), tracer:
         tree = handed.call(function, own_state)
     leaves = named_leaves("output", sorted_keys(tree))
     returned = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
@@ -105,6 +112,7 @@ def traced_part(
         for name, tensor in handed.tensors.items()
         if tracer.is_written(tensor) or not same_bits(tensor, arguments.tensors[name])
     }
+    require_apart(arguments.extents, changed)
     tensors = returned | {name: handed.tensors[name] for name, at in changed.items() if at is None}
 
     cotangents: list[Tensor | None] = [None] * len(returned)

@@ -150,8 +150,11 @@ def norm(
     axes, kind = _axes(terms := t(x, y.dtype), axis), t.recording.kind(y.dtype)
     if ord in (None, "fro") or (ord, len(axes)) == (2, 1):
         return (terms * terms).to(kind).sum(*axes).to(kind).function("sqrt")
-    if len(axes) > 1 or ord not in (1, math.inf):
+    if ord not in (1, math.inf):
         return NotImplemented
+    if len(axes) == 2:
+        summed, other = axes if ord == 1 else axes[::-1]
+        return abs(terms).sum(summed).max(other)
     return abs(terms).sum(*axes) if ord == 1 else abs(terms).max(*axes)
 
 
@@ -201,11 +204,9 @@ def argsort(
 
 
 @lowers(np.median)
-def median(
-    t: Tracer, y: Array, a: Any, axis: int | None = None, *, keepdims: bool = False
-) -> Symbol:
+def median(t: Tracer, y: Array, a: Any, axis: Any = None, *, keepdims: bool = False) -> Symbol:
     """The sort puts NaN last."""
-    x, axis = _as_floats(t, y, a, axis)
+    x, axis, _ = _merged(t, y, a, axis)
     ranked, count = formulas.sort(x, axis, False, False)[0], x.shape[axis]
     middle, last = (
         ranked.narrow(axis, (count - 1) // 2, 2 - count % 2),
@@ -214,19 +215,26 @@ def median(
     return last.isnan().where(last, formulas.mean(middle, axis))
 
 
-@lowers(special.softmax)
-def softmax(t: Tracer, y: Array, x: Any, axis: int | None = None) -> Symbol:
-    return formulas.softmax(*_as_floats(t, y, x, axis))
+def _softmax(
+    formula: Callable[[Symbol, int], Symbol], t: Tracer, y: Array, x: Any, axis: Any = None
+) -> Symbol:
+    terms, axis, order = _merged(t, y, x, axis)
+    found = formula(terms, axis).reshape(*(y.shape[own] for own in order))
+    return found.permute(*map(order.index, range(y.ndim)))
 
 
-@lowers(special.log_softmax)
-def log_softmax(t: Tracer, y: Array, x: Any, axis: int | None = None) -> Symbol:
-    return formulas.log_softmax(*_as_floats(t, y, x, axis))
+LOWERINGS[special.softmax] = functools.partial(_softmax, formulas.softmax)
+LOWERINGS[special.log_softmax] = functools.partial(_softmax, formulas.log_softmax)
 
 
-def _as_floats(t: Tracer, y: Array, a: Any, axis: int | None) -> tuple[Symbol, int]:
-    x, axis = _flat(t, a, axis)
-    return x.to(t.recording.kind(y.dtype)), axis
+def _merged(t: Tracer, y: Array, a: Any, axis: Any) -> tuple[Symbol, int, list[int]]:
+    """As floats, with those axes made one. Also gives that one, and the old axes' new order."""
+    axes = _axes(x := t(a).to(t.recording.kind(y.dtype)), axis)
+    if len(axes) == 1:
+        return x, axes[0], list(range(x.ndim))
+    kept = [own for own in range(x.ndim) if own not in axes]
+    merged = x.permute(*kept, *axes).reshape(*(x.shape[own] for own in kept), -1)
+    return merged, len(kept), [*kept, *axes]
 
 
 @lowers(special.logsumexp)

@@ -1,4 +1,4 @@
-"""NumPy's functions that are covered. Any other runs only on what depends on no float input."""
+"""NumPy's functions that are covered. Any other may only work out integers."""
 
 import functools
 import inspect
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from verify.errors import InputError
+from verify.operations.reference.refusals import uncovered_arguments
 
 F = TypeVar("F", bound=Callable[..., Any])
 Table = dict[Any, Callable[..., Any]]
@@ -48,7 +48,7 @@ def defines(*functions: Any) -> Callable[[F], F]:
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise InputError(f"it is not covered with these arguments ({error})") from None
+                raise uncovered_arguments(error) from None
             return definition(*args, **kwargs)
 
         for own in functions:
