@@ -95,6 +95,7 @@ def test_objects_that_are_only_read_are_taken(array):
     assert checked(problem, array(X * X)).verdict == "fail"
 
 
+@pytest.mark.long
 def test_a_module_as_an_argument_may_change_its_buffers_but_not_its_parameters():
     torch = pytest.importorskip("torch")
     args = torch.tensor(X), torch.nn.Sequential(torch.nn.BatchNorm1d(8))

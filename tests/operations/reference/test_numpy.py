@@ -68,6 +68,7 @@ def in_a_thread(x):
         (lambda x: x * np.linalg.det(COUNTS), "det: this operator is not covered"),
         (lambda x: np.linalg.eigh(COUNTS).eigenvalues, "eigh: this operator is not covered"),
         (lambda x: abs(np.fft.rfft(COUNTS)), "rfft: this operator is not covered"),
+        (lambda x: np.arange(x.max()), "arange: this operator is not covered"),
         (lambda x: x * np.hanning(8), "hanning: this operator is not covered"),
         (lambda x: x * float((COUNTS.astype(x.dtype) * 0.1).sum()), "takes float data out"),
         (lambda x: setattr(x + 1, "flat", 0), "an assignment to .flat is not covered"),

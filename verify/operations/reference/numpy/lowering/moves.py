@@ -57,14 +57,16 @@ def full(t: Tracer, like: Any, fill_value: Any, *args: Any, function: Any, **kwa
     return found
 
 
-@lowers(np.arange)
-def arange(t: Tracer, y: Array, *args: Any, **kwargs: Any) -> Any:
-    if format_of(y) is INTEGER:
-        return NotImplemented
+@defines(np.arange)
+def arange(t: Tracer, *args: Any, **kwargs: Any) -> Any:
+    """Its length depends on its arguments."""
+    y = np.arange(*t.fixed(args), **t.fixed(kwargs))
+    if format_of(y) is INTEGER or not y.size:
+        return t.taken(y)
     given = dict(zip(("start", "stop", "step"), args, strict=False)) | kwargs
     start = t(given.get("start", 0) if "stop" in given else 0, y.dtype)
     step = t(given.get("step") or 1, y.dtype)
-    return start + step * constant(t.builder, np.arange(y.size), start.kind)
+    return t.made(y, start + step * constant(t.builder, np.arange(y.size), start.kind))
 
 
 @lowers(np.linspace)
