@@ -233,6 +233,40 @@ def test_an_input_outside_the_domain_is_not_tried():
     assert "large values" not in probes.passed and not probes.untried
 
 
+@pytest.mark.parametrize(
+    ("formula", "low"),
+    [
+        (lambda p, x, clamp: x * clamp(p, 1e-7, 1 - 1e-7).log(), 0.01),
+        (lambda p, x, clamp: x * clamp((1 - p).log(), -100, None), 0.01),
+        (lambda v, x, clamp: F.hardtanh(x / clamp(v + x * x, 1e-12, None).sqrt(), -9, 9), 0.01),
+        (lambda g, x, clamp: x * clamp(g, None, 1), 0.01),
+        (lambda g, x, clamp: x * clamp(g.cumsum(-1), None, 0).exp(), -1),
+        (lambda k, x, clamp: x / clamp(k.sum(-1, True), 1e-6, None), 0.01),
+    ],
+    ids=["probabilities", "a log", "variances", "gates", "log gates", "a divisor"],
+)
+def test_a_kernel_may_leave_out_a_clamp_that_only_guards_a_domain(formula, low):
+    reference = functools.partial(formula, clamp=torch.clamp)
+    kernel = functools.partial(formula, clamp=lambda x, *_: x)
+    assert probes_of(
+        reference, (low + 0.98 * draw(8, 64, kind="uniform"), draw(8, 64)), kernel
+    ).passed
+
+
+def test_a_gate_stays_one_where_a_signed_input_reaches_the_branch():
+    def reference(gate, x):
+        return F.hardtanh(gate * x / 9)
+
+    args = draw(8, 64, kind="uniform"), draw(8, 64)
+    found = probes_of(reference, args, lambda gate, x: reference(gate.clamp(0, 1), x))
+    assert "untaken branches" in found.passed
+
+
+def test_a_kernel_may_add_to_an_argument_of_zeros_that_the_reference_overwrites():
+    args = draw(8, 64), torch.zeros(8)
+    assert probes_of(lambda x, y: y.copy_(x.sum(1)), args, lambda x, y: y.add_(x.sum(1))).passed
+
+
 def test_a_kernel_may_break_ties_in_its_own_way():
     x = torch.linspace(-2, 2, 256).view(4, 64)
     x[:, :2] = 0.125 + x[:, 2:16].amax(-1, keepdim=True)  # They are the largest of a short row.

@@ -6,6 +6,7 @@ import random
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import verify
@@ -126,13 +127,61 @@ def test_ones_beside_zeros_are_varied_too():
     [
         (F.relu, torch.clone, [draw(8, 64, kind="uniform")], "varied values"),
         (F.leaky_relu, F.relu, [draw(8, 64, kind="uniform")], "varied values"),
-        (lambda x: x.clamp(max=30), torch.clone, [draw(8, 64)], "huge values"),
-        (F.softplus, lambda x: x.exp().log1p(), [draw(8, 64)], "huge values"),
+        (lambda x: x.clamp(max=30), torch.clone, [draw(8, 64)], "untaken branches"),
+        (F.softplus, lambda x: x.exp().log1p(), [draw(8, 64)], "untaken branches"),
+        (torch.tanh, lambda x: (2 * x).expm1() / ((2 * x).exp() + 1), [draw(8, 64)], "huge values"),
         (torch.add, lambda x, _: x * 1, [draw(8, 64), torch.zeros(8, 64)], "varied values"),
     ],
 )
 def test_an_input_that_never_takes_a_branch(reference, kernel, args, probe):
     assert checked(reference, args, kernel).function.probes.failure.name == probe
+
+
+UNIT, LABELS, WEIGHT = draw(16, 64, kind="uniform"), draw(64).sign(), draw(64, 24) / 64
+
+
+@pytest.mark.parametrize(
+    ("reference", "kernel"),
+    [
+        (F.hardtanh, torch.clone),
+        (F.hardtanh, lambda x: x.clamp(max=1)),
+        (F.hardsigmoid, lambda x: x / 6 + 0.5),
+        (F.hardswish, lambda x: x * (x + 3) / 6),
+        (F.softplus, lambda x: (1 + x.exp()).log()),
+        (lambda x: F.smooth_l1_loss(*x.chunk(2)), lambda x: F.mse_loss(*x.chunk(2)) / 2),
+        (lambda x: (1 - x * LABELS).relu().mean(), lambda x: (1 - x * LABELS).mean()),
+        (lambda x: F.hardtanh(x @ WEIGHT), lambda x: x @ WEIGHT),
+        (lambda x: (x @ WEIGHT.abs()).relu(), lambda x: x @ WEIGHT.abs()),
+        (lambda x: x.clamp(-448, 448), torch.clone),
+    ],
+)
+def test_a_branch_is_reached_from_inputs_between_zero_and_one(reference, kernel):
+    found = checked(reference, (UNIT,), kernel, fixed=["shape", "strides"])
+    assert (found.verdict, found.function.probes.failure.name) == ("fail", "untaken branches")
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [lambda d: d.flatten()[:-1].square().mean(), lambda d: d.bfloat16().float().square().mean()],
+    ids=["a lost term", "terms in 16 bits"],
+)
+def test_a_few_terms_show_what_a_long_mean_hides(mean):
+    args, fixed = draw(2, 8, 16384, kind="uniform").unbind(), ["shape", "strides"]
+    found = checked(F.mse_loss, args, lambda a, b: mean(a - b), fixed=fixed)
+    assert (found.outputs[0].verdict, found.function.probes.failure.name) == ("pass", "a few terms")
+    right = probes_of(F.mse_loss, args, lambda a, b: (a - b).square().mean(1).mean(), fixed=fixed)
+    assert "a few terms" in right.passed
+
+
+@pytest.mark.parametrize("library", [torch, np])
+def test_an_argument_that_is_overwritten_does_not_hold_the_answer(library):
+    def reference(x, out):
+        library.exp(x, out=out)
+
+    x = library.asarray(draw(8, 64))
+    found = checked(reference, (x, library.exp(x)), lambda x, out: None)
+    assert found.verdict == "fail" and "is NaN" in found.reason
+    assert "large values" in probes_of(reference, (x, library.exp(x)), reference).passed
 
 
 def test_a_miscount_is_no_size_that_is_built_in():

@@ -90,6 +90,10 @@ class OwnCalls(Protocol):
     @property
     def is_on_gpu(self) -> bool: ...
 
+    @property
+    def changed(self) -> Collection[str]:
+        """The arguments that a call writes to."""
+
     def cotangents(self) -> list[Any]:
         """Copies of those for which gradients are judged."""
 

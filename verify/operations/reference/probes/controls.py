@@ -13,6 +13,7 @@ from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
 from verify.operations.reference.probes.uses import Uses
 from verify.operations.reference.probes.values import (
+    BRANCHES,
     EQUAL_TERMS,
     LARGE_LOGITS,
     OUTLIERS,
@@ -108,7 +109,7 @@ class Controls:
         a kernel that reads none has only remembered its result.
         """
         variants, values, floats = self._variants, tried.variant.values, self._source.floats
-        others = {*variants.unread, *self._source.indices}
+        others = {*variants.unread, *variants.overwritten, *self._source.indices}
         names, found = [name for name in values if name not in others], set[str]()
         if len(floats) < 2 or not any(np.isfinite(y.values).any() for y in tried.outputs):
             return found
@@ -139,12 +140,13 @@ class Controls:
         count = self._source.returned
         is_chain = len(uses.steps_of("matmul")) > 1 and not uses.behind_logits
         may_regroup = is_chain and variants.name in (SPARSE, OUTLIERS, EQUAL_TERMS)
+        has_large_logits = uses.behind_logits and variants.name in (LARGE_LOGITS, BRANCHES)
         roundings = max(_ROUNDINGS, uses.most_terms if variants.name == EQUAL_TERMS else 0)
         for at, ((own, kind), output) in enumerate(zip(owns, tried.outputs, strict=False)):
             share = max(roundings * working(kind).unit, may_regroup * _REGROUPED * kind.unit)
             with np.errstate(invalid="ignore"):
                 is_near = np.abs(output.values - own) <= share * np.abs(finite_or_zero(own)).max()
-            if at >= count and variants.name == LARGE_LOGITS:
+            if at >= count and has_large_logits:
                 is_near = np.isfinite(output.values)
             mended.append(output._replace(values=np.where(is_near, own, output.values)))
         if mended[count:] and (

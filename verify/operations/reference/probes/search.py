@@ -3,11 +3,19 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.operations.reference.probes import lengths
 from verify.operations.reference.probes.controls import Controls
 from verify.operations.reference.probes.uses import Uses, work
-from verify.operations.reference.probes.values import SINK, Families, Values, unmasked_rows
+from verify.operations.reference.probes.values import (
+    BRANCHES,
+    SINK,
+    Families,
+    Values,
+    unmasked_rows,
+)
 from verify.operations.reference.probes.variants import Tried, Variant, Variants
 from verify.operations.reference.problem import TracedProblem
 
@@ -28,6 +36,7 @@ def probes(case: TracedProblem, kernel: Candidate) -> Iterator[Probe]:
         found = _shrunk(variants, tried) if is_first else tried
         yield Probe(variants.name, found.problem, None, _advice(variants, tried.variant))
         verdicts.append(tried.verdict)
+        most += variants.name == BRANCHES  # It takes no other's place.
         if len(verdicts) == most:
             kernel.note(f"only {len(verdicts)} were tried at this size, to save time")
             return
@@ -51,12 +60,14 @@ def _attempts(
     """The most telling come first. Those that may lead a kernel out of bounds come last."""
     source, uses = variants.source, variants.uses
     # A kernel may rely on an argument that the reference ignores, such as a saved sum.
-    is_read = all(name in start.inputs for name in source.floats)
-    free = [name for name in source.floats if is_read and name not in start.fixed.values]
+    given = [name for name in source.floats if name not in variants.overwritten]
+    is_read = all(name in start.inputs for name in given)
+    free = [name for name in given if is_read and name not in start.fixed.values]
     own_uses = Uses(start.trace.graph, source.returned)
     indices = {name: start.source.values(name) for name in source.indices}
     families = Families({k: start.inputs[k] for k in free}, indices, own_uses)
-    variants.start = variants.start._replace(values=families.ordinary | _unmasked(start, uses))
+    ordinary = families.ordinary | _unmasked(start, uses) | _spoiled(start, variants.overwritten)
+    variants.start = variants.start._replace(values=ordinary)
     now = {axis: variants.start.lengths.get(axis, axis.length) for axis in variants.axes}
 
     def with_values(name: str, values: Values) -> Iterator[Tried | None]:
@@ -70,6 +81,7 @@ def _attempts(
 
     if variants.start.values:
         yield from with_values("varied values", {})
+    yield from with_values(BRANCHES, values) if (values := families.past_branches()) else ()
     of_values = (with_values(*pair) for pair in families)
     yield from next(of_values, ())
     variants.name = "short rows"
@@ -90,6 +102,12 @@ def _unmasked(start: TracedProblem, uses: Uses) -> Values:
         k: unmasked_rows(source.values(k), k in source.floats) for k in names if uses.behind_logits
     }
     return {name: x for name, x in found.items() if x is not None}
+
+
+def _spoiled(start: TracedProblem, overwritten: list[str]) -> Values:
+    """They may hold the answer already. Zeros stay, since a kernel may add its parts to them."""
+    found = {k: start.source.values(k) for k in overwritten if k not in start.fixed.values}
+    return {name: np.full(x.shape, np.nan) for name, x in found.items() if x.any()}
 
 
 def _shrunk(variants: Variants, tried: Tried) -> Tried:

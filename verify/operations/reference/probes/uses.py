@@ -15,6 +15,8 @@ from verify.numerics.arrays import Floats
 
 MASKED = 1e4  # Numbers at or below minus this are masks.
 _MOVES = ("view", "update", "cast", "negate")
+POLES = {"log", "log1p", "sqrt", "divisor"}
+_KEEP_SIGNS = (*PRODUCTS, "add", "multiply", "divide", "maximum", "max", "sum", "cumsum")
 LARGEST_EPSILON = 1e-3  # Of the constants that are added, or clamped to.
 _SATURATED = 40
 _MOST_LOGITS = 1 << 22
@@ -40,8 +42,11 @@ class Uses:
 
     def steps_of(self, *primitives: str) -> list[Node]:
         """Those that work on data, outside the gradients."""
-        nodes = (self.graph.nodes[number] for number in self._forward if number in self._is_data)
-        return [node for node in nodes if node.primitive in primitives]
+        return [self.graph.nodes[at] for at in self.places_of(*primitives)]
+
+    def places_of(self, *primitives: str) -> list[int]:
+        places = (at for at in self._forward if at in self._is_data)
+        return [at for at in places if self.graph.nodes[at].primitive in primitives]
 
     def source(self, number: int) -> int:
         return self.graph.behind(number, "view", "cast", "negate")
@@ -53,8 +58,11 @@ class Uses:
         return {at: abs(own.item()) for at, own in found.items() if own.size == 1}
 
     def first_uses(self, name: str) -> set[str]:
-        """The primitives that take an input, behind moves and steps with constants alone."""
-        found, seen = set[str](), {self.inputs[name]}
+        return self.uses_of(self.inputs[name])
+
+    def uses_of(self, start: int, *passed: str) -> set[str]:
+        """The primitives that take a node, behind those, moves, and steps with constants alone."""
+        found, seen = set[str](), {start}
         pending = list(seen)
         while pending:
             for user in self._users[number := pending.pop()]:
@@ -64,7 +72,7 @@ class Uses:
                     found.add("divisor")
                 elif primitive == "multiply" and operands[0] == operands[1]:
                     found.add("square")
-                elif primitive in (*_MOVES, "where", "gather") or (
+                elif primitive in (*_MOVES, "where", "gather", *passed) or (
                     is_alone and primitive in ("add", "multiply", "divide", "maximum")
                 ):
                     pending += {user} - seen
@@ -72,6 +80,11 @@ class Uses:
                 else:
                     found.add(primitive)
         return found
+
+    def needs_its_sign(self, name: str, is_negative: bool) -> bool:
+        """Whether its sign reaches a log, a root or a divisor, or an exp as a log gate's does."""
+        found = self.uses_of(self.inputs[name], *_KEEP_SIGNS)
+        return bool(found & POLES) or (is_negative and "exp" in found)
 
     @functools.cached_property
     def _comparisons(self) -> list[Node]:
@@ -85,6 +98,26 @@ class Uses:
     @property
     def has_steps(self) -> bool:
         return bool(self._comparisons)
+
+    @property
+    def has_ties_at_zero(self) -> bool:
+        """Whether it may. A comparison with another constant has none."""
+        limits = (own.primitive == "less" and self.numbers([own]) for own in self._comparisons)
+        return not all(own and all(own.values()) for own in limits)
+
+    def terms_above(self, least: int) -> int:
+        """Of the longest sum, if it has more than that. Otherwise 0.
+
+        It is 0 too if one such sum feeds another. Kernels take a variance by running means, which
+        round even at a zero.
+        """
+        nodes = self.graph.nodes
+        terms = {
+            at: nodes[nodes[at].operands[0]].size // nodes[at].size for at in self.places_of("sum")
+        }
+        long = {at: count for at, count in terms.items() if count > least}
+        is_nested = long.keys() & self.graph.needed(nodes[at].operands[0] for at in long)
+        return 0 if is_nested else max(long.values(), default=0)
 
     @property
     def shows_drift(self) -> bool:
@@ -147,7 +180,7 @@ class Uses:
     def saturates(self) -> bool:
         """Whether an activation gets so large a number that its exp, or exp's square, overflows."""
         steps = [n for n in self.steps_of("sigmoid", "tanh", "exp") if self._unshifted(n) is None]
-        operands = self._evaluated([node.operands[0] for node in steps], {})
+        operands = self.evaluated([node.operands[0] for node in steps], {})
         return any(((np.abs(x) > _SATURATED) & (np.abs(x) < MASKED)).any() for x in operands)
 
     @functools.cached_property
@@ -196,7 +229,7 @@ class Uses:
     def lead(self, values: Mapping[str, Floats]) -> float:
         """How far a typical row's largest logit is above its mean, if inputs took these values."""
         assert self._logits is not None
-        (logits,) = self._evaluated([self._logits], values)
+        (logits,) = self.evaluated([self._logits], values)
         rows = np.ma.masked_array(logits, ~(np.abs(logits) < MASKED))
         leads = np.ma.compressed(rows.max(-1) - rows.mean(-1))
         return float(np.median(leads)) if leads.size else 0.0
@@ -207,14 +240,14 @@ class Uses:
         The primitive is `is_max`, which steers only gradients, or `argsort`.
         """
         steps = [node for node in self._comparisons if node.primitive == primitive]
-        for node, x in zip(steps, self._evaluated([n.operands[0] for n in steps], {}), strict=True):
+        for node, x in zip(steps, self.evaluated([n.operands[0] for n in steps], {}), strict=True):
             axes = node.options if node.primitive == "is_max" else (-1,)
             is_top = (x == x.max(axes, keepdims=True)) & (x != 0) & (np.abs(x) < MASKED)
             if (is_top.sum(axes) > 1).any():
                 return True
         return False
 
-    def _evaluated(self, numbers: list[int], values: Mapping[str, Floats]) -> list[Floats]:
+    def evaluated(self, numbers: list[int], values: Mapping[str, Floats]) -> list[Floats]:
         data = self.graph.data | {self.inputs[name]: own for name, own in values.items()}
         graph = Graph(self.graph.nodes, data, numbers)
         return [value.high for value in interpreter.enclose(graph, Cpu())] if numbers else []

@@ -12,21 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify.checking.protocol.problem import Input
+from verify.graph.nodes import PRODUCTS
 from verify.numerics.arrays import Floats, host
-from verify.operations.reference.probes.uses import MASKED, Uses
+from verify.operations.reference.probes.branches import Branches
+from verify.operations.reference.probes.uses import MASKED, POLES, Uses
 
 Values = dict[str, Floats]
 _Map = Callable[[Floats], Floats]
 
 SINK, LARGE_LOGITS = "an attention sink", "large logits"
 SPARSE, OUTLIERS, EQUAL_TERMS = "sparse values", "outliers", "equal terms"
-_POLES = {"log", "log1p", "sqrt", "divisor"}
+BRANCHES = "untaken branches"
 # Root mean squares. The first has a square near the usual epsilons, and the last overflows an exp.
 _TINY, _LARGE, _HUGE = 2.0**-10, 4.0, 64.0
 _OFFSET, _WIDE_OFFSET = 32, 1024  # In standard deviations. The second is for norms in 32 bits.
 _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp ends at 89.
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
 _SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
+_LONG_SUM, _FEW_TERMS = 4096, 128
 _RUNS = 4  # Of equal terms in a sum. With fewer, the gradient of a norm would cancel.
 _RAMP = 1 / 3  # Its least factor.
 _ROWS = 32  # So many show whether an input is normalised.
@@ -106,14 +109,19 @@ class Families:
             kept = x[~is_masked(x)]
             if kept.min() < 0 < kept.max():
                 self._signed.append(name)
-            elif not (uses.is_recurrent or uses.first_uses(name) & _POLES):
+            elif not (uses.is_recurrent or uses.first_uses(name) & POLES):
                 self._one_signed.append(name)
         centred = [name for name in self._one_signed if uses.takes_both_signs(name)]
-        for name in (name for name in centred if np.mean(self._values[name] == 0) < 1 / 16):
+        for name in (name for name in centred if not _is_rectified(self._values[name])):
             self._one_signed.remove(name)
             self._signed.append(name)
-            self._drawn |= self._mapped([name], lambda x: 2 * (x - x.mean()) * (x != 0))
+            self._drawn |= self._mapped([name], _centred)
             self._values[name] = self._drawn[name]
+        self._unbound = [  # Of one sign, for no reason that the graph shows.
+            name
+            for name in self._one_signed
+            if not uses.needs_its_sign(name, bool((self._values[name] <= 0).all()))
+        ]
 
     def _drawn_anew(self, given: Values) -> Values:
         """Constant inputs, such as weights of one, hide faults. But a matrix of ones may be a mask,
@@ -130,7 +138,7 @@ class Families:
             if not (is_data or len(shape) == 1 or not (value or name in uses.behind_logits)):
                 continue
             generator, first = np.random.default_rng(seed), uses.first_uses(name)
-            is_bounded = uses.is_recurrent or first & _POLES
+            is_bounded = uses.is_recurrent or first & POLES
             is_signed = not value or (
                 is_data and (uses.is_factor(name) or uses.takes_both_signs(name))
             )
@@ -172,6 +180,8 @@ class Families:
             yield "a sharp softmax", sharp | weighted
             yield "likely labels", self._with_labels_first(sharp)
             yield LARGE_LOGITS, self._with_lead(logits, _OVERFLOWING)
+        if not (uses.behind_logits or uses.is_recurrent or uses.has_ties_at_zero):
+            yield "a few terms", self._with_few_terms([*signed, *self._unbound])
         factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
         yield SPARSE, self._mapped([*may_tie, *factors], _sparse)
         yield (
@@ -212,9 +222,60 @@ class Families:
         is_tied = np.isin(np.abs(near := kind.round(x)), self._uses.thresholds)
         return kind.round(np.where(is_tied, near * (1 + 4 * kind.unit), near))
 
-    def _scaled(self, names: Collection[str], size: float, choose: Callable[..., float]) -> Values:
+    def _scaled(
+        self,
+        names: Collection[str],
+        size: float,
+        choose: Callable[..., float],
+        start: Values | None = None,
+    ) -> Values:
         """To that root mean square, by a power of two. Inputs that are past it stay."""
-        return self._mapped(names, lambda x: x * choose(_power_of_two(size / _rms(x)), 1.0))
+        return self._mapped(names, lambda x: x * choose(_power_of_two(size / _rms(x)), 1.0), start)
+
+    def past_branches(self) -> Values:
+        """Large or huge, whichever takes more sides of clamps and comparisons that are untaken.
+
+        An input of one sign changes only if no signed one leads there, and then gets both signs.
+        """
+        signed, one_signed = self._signed, self._unbound
+        if self._uses.is_recurrent or not (signed or one_signed):
+            return {}
+        branches, names = Branches(self._uses), set[str]()
+        untaken = branches.untaken(self._drawn)
+        for at in {at for at, _ in untaken} - branches.guards:
+            behind = branches.inputs_of(at)
+            names |= behind.intersection(signed) or behind.intersection(one_signed)
+        ordered = [name for name in self._values if name in names]
+        centred = [k for k in ordered if k in one_signed and not _is_rectified(self._values[k])]
+        start, best, most = self._mapped(centred, _centred), Values(), 0
+        # Twice the usual, since uniform numbers end at 1.7 times their root mean square.
+        huge = min(max(2 * _HUGE, branches.largest_limit), MASKED / 16)
+        if not branches.is_measurable:
+            return start | self._scaled(ordered, huge, max, start)
+        for size in (_LARGE, huge) if ordered else ():
+            values = start | self._scaled(ordered, size, max, start)
+            taken = [at for at, _ in untaken - branches.untaken(self._drawn | values)]
+            if len(taken) > most and branches.guards.isdisjoint(taken):
+                best, most = values, len(taken)
+        return best
+
+    def _with_few_terms(self, names: Collection[str]) -> Values:
+        """Zeros, but at both ends and a few other places, which inputs of one shape share.
+
+        One lost term of a long sum is then far more than its allowance. Products are left out,
+        since they spread a few numbers over many terms.
+        """
+        found, terms = Values(), self._uses.terms_above(_LONG_SUM)
+        for name in names if terms and not self._uses.steps_of(*PRODUCTS) else ():
+            if (x := self._values[name]).size < terms:
+                continue
+            is_kept = np.zeros(x.shape, bool)
+            places = np.random.default_rng(0).integers(x.size, size=x.size * _FEW_TERMS // terms)
+            is_kept.flat[np.append(places, (0, -1))] = True
+            if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
+                is_kept = is_kept | is_kept.swapaxes(-1, -2)
+            found[name] = np.where(is_kept | is_masked(x), x, 0.0)
+        return found
 
     def _in_runs(self, names: Collection[str]) -> Values:
         """A few runs of equal numbers along each axis that is summed, and a ramp along the others.
@@ -278,6 +339,15 @@ def _is_discrete(x: Floats) -> bool:
     """As a mask is, or quantised numbers."""
     kept = x[~is_masked(x)]
     return len(np.unique(kept[:4096])) < min(4, kept.size) or bool((kept == np.rint(kept)).all())
+
+
+def _is_rectified(x: Floats) -> bool:
+    return bool(np.mean(x == 0) >= 1 / 16)
+
+
+def _centred(x: Floats) -> Floats:
+    found: Floats = 2 * (x - x.mean()) * (x != 0)
+    return found
 
 
 def _rms(x: Floats) -> float:

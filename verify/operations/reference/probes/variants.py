@@ -52,6 +52,12 @@ class Variants:
         self.start = Variant({}, {})  # Each probe is this with one kind of change.
         self.unread = set[str]()  # Inputs that keep the case's values.
 
+    @property
+    def overwritten(self) -> list[str]:
+        """The floats that the reference writes to, and does not read."""
+        changed, read = self.case.trace.calls.changed, self.case.inputs
+        return [name for name in self.source.floats if name in changed and name not in read]
+
     def changed_axes(self, variant: Variant) -> dict[Axis, int]:
         start = self.start.lengths
         return {a: n for a, n in variant.lengths.items() if n != start.get(a, a.length)}
