@@ -183,22 +183,19 @@ def _judge_calls(case: Case, caller: Caller, backend: Backend, options: Options)
 
 
 def _unless_remembered(
-    found: Checked, case: Case, caller: Caller, backend: Backend, options: Options
+    found: Checked, fresh: Case, name: str, caller: Caller, backend: Backend, options: Options
 ) -> Checked:
-    """The check on fresh inputs takes the place of one that passed, if it does not pass too."""
-    if found.certificate.verdict != "pass" or (problem := case.plan().fresh_problem()) is None:
-        return found
-    fresh = case.about(problem, case.accept)
-    with working("Trying fresh inputs"):
-        results = caller.run(fresh.plan(), "on fresh inputs")
+    """The check on a fresh case takes the place of one that passed, if it does not pass too."""
+    with working(f"Trying {name}"):
+        results = caller.run(fresh.plan(), f"on {name}")
         if pipeline.verdict(fresh, backend, results) == "pass":
-            is_constant = not case.accept and _same_bits(found.results, results)
+            is_constant = not fresh.accept and _same_bits(found.results, results)
             return _as_undecided(found) if is_constant else found
         other = _judge(fresh, backend, results, options)
     outputs = [output for output in other.certificate.outputs if output.verdict != "pass"]
     if not results.faults and all(map(_may_be_chance, outputs)):
         return found
-    return other.amended(reason=f"on fresh inputs: {other.certificate.reason}")
+    return other.amended(reason=f"on {name}: {other.certificate.reason}")
 
 
 def _as_undecided(found: Checked) -> Checked:
@@ -219,8 +216,12 @@ def _check_calls(
     case: Case, caller: Caller, backend: Backend, options: Options, is_own_run: bool
 ) -> Checked:
     found, library = _judge_calls(case, caller, backend, options), caller.library
-    if not is_own_run:
-        found = _unless_remembered(found, case, caller, backend, options)
+    if not is_own_run and found.certificate.verdict == "pass":
+        for name, problem in case.plan().fresh_problems(caller.function):
+            fresh = case.about(problem, case.accept)
+            found = _unless_remembered(found, fresh, name, caller, backend, options)
+            if found.certificate.verdict != "pass":
+                break
     if not options.probes or found.certificate.verdict == "fail":
         probes = Probes(skipped="the case itself failed" if options.probes else "turned off")
     else:

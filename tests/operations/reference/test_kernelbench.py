@@ -115,6 +115,49 @@ def test_the_identity_is_no_relu_though_the_inputs_are_positive():
     assert (found.verdict, found.function.probes.failure.name) == ("fail", "varied values")
 
 
+def test_a_solution_cannot_refuse_a_probe_of_the_problems_own_shapes():
+    found = checked_here("x.relu()", "assert x.min() >= 0; return x.clone()", probes=True)
+    assert found.verdict == "fail" and "the kernel raised AssertionError" in found.reason
+
+
+@pytest.mark.long
+def test_a_compiled_solution_is_not_blamed_for_a_branch_that_it_may_not_compile():
+    then = "f = torch.compile(lambda x: x * 1 if x.min() >= 0 else x.relu(), backend='eager')"
+    found = checked_here("x.relu()", "f(x)", probes=True, then=then)
+    assert found.verdict == "pass" and "the kernel raised on" in found.function.probes.untried[0]
+
+
+NORM, PLAIN = "self.norm = nn.LayerNorm(width)", "nn.functional.layer_norm(x, [width])"
+OWN = "self.b, self.g = nn.Parameter(torch.zeros(1, width)), nn.Parameter(torch.ones(width))"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("layers", "body", "status"),
+    [
+        ("pass", PLAIN, 1),
+        (NORM, f"{PLAIN} * self.norm.weight", 1),
+        (OWN, f"{PLAIN} * self.g + self.b", 0),
+        (
+            "n = nn.LayerNorm(width); self.w = torch.stack([n.weight, n.bias])",
+            f"{PLAIN} * self.w[0] + self.w[1]",
+            0,
+        ),
+        ("self.g, self.b = torch.ones(width), torch.zeros(width)", f"{PLAIN} * self.g + self.b", 0),
+        (f"{NORM}; {OWN}", "self.norm(x * self.g)", 0),
+    ],
+    ids=["none", "no bias", "other names", "folded", "no parameters", "further parameters"],
+)
+def test_weights_of_ones_and_zeros_are_varied(verify, layers, body, status):
+    for file, own, result in (("problem.py", NORM, "self.norm(x)"), ("solution.py", layers, body)):
+        text = Path(write(file, result)).read_text()
+        Path(file).write_text(
+            text.replace("self.layer, self.kept = nn.Linear(width, 8), None", own)
+        )
+    ran = verify("case", "problem.py", "--kernel", "solution.py", "--no-probes", "--backend", "cpu")
+    assert ran.status == status and ("on fresh weights" in ran.out) == bool(status), ran
+
+
 @pytest.mark.parametrize(
     ("reference", "body", "inputs"),
     [

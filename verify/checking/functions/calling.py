@@ -44,17 +44,17 @@ class Caller:
             self.name, self.address, self.source = str(kernel), kernel, kernel.file
             with self._running("while it was imported", importing=True):
                 if isolated := case.plan().isolated(kernel, library.backend.name):
-                    self._function = self._opened.enter_context(isolated)
+                    self.function = self._opened.enter_context(isolated)
                 else:
-                    self._function = kernel.load(case.problem.reference).function
+                    self.function = kernel.load(case.problem.reference).function
         else:
             self.name = getattr(kernel, "__qualname__", type(kernel).__name__)
-            self.address, self.source, self._function = Address.of(kernel), None, kernel
-        self.source = self.source or source_file(self._function)
+            self.address, self.source, self.function = Address.of(kernel), None, kernel
+        self.source = self.source or source_file(self.function)
         self._positional, self.named = list[str](), list[str]()
         if not case.plan().own_calls():
             with within(self.name):
-                self._positional, self.named = _parameters(self._function, offered)
+                self._positional, self.named = _parameters(self.function, offered)
 
     def close(self) -> None:
         """Ends the function's own process, if it has one."""
@@ -67,7 +67,7 @@ class Caller:
         try:
             if own := plan.own_calls():
                 with self._running(occasion):
-                    return Results(own.run(self._function, self._device), [], is_external=True)
+                    return Results(own.run(self.function, self._device), [], is_external=True)
             for arguments in calls:
                 outputs += self._call(
                     arguments, plan.problem.outputs[len(outputs) :][:share], occasion
@@ -121,7 +121,7 @@ class Caller:
         by_name = {name: value for name, value in handed.items() if name not in self._positional}
 
         def call() -> tuple[Any, list[Any]]:
-            returned = self._function(*by_place, **by_name)
+            returned = self.function(*by_place, **by_name)
             parts = list(returned) if isinstance(returned, tuple | list) else [returned]
             for part in parts:  # Work that is still queued is the kernel's too, with its errors.
                 if hasattr(part, "block_until_ready"):

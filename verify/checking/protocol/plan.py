@@ -163,9 +163,9 @@ class Plan(ABC):
         """A stand-in for a kernel that must not be imported where it is judged."""
         return None
 
-    def fresh_problem(self) -> Problem | None:
-        """With inputs that cannot be foreseen, if a function must pass those too."""
-        return None
+    def fresh_problems(self, function: Function) -> Iterable[tuple[str, Problem]]:
+        """Those that it must pass too and cannot foresee, each after the name of what is fresh."""
+        return ()
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:
         """For a function that takes these arguments and returns this type."""

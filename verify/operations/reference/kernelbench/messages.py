@@ -45,6 +45,7 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     error: str | None = None  # In words that follow "the kernel".
     is_bad_input: bool = False
     is_device_lost: bool = False
+    takes_weights: bool = False
 
 
 def described(tensor: Tensor) -> Described:

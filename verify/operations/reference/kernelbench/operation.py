@@ -1,6 +1,7 @@
 """The operation `reference`, where a case names a problem's file and no function in it."""
 
 import dataclasses
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 
 from msgspec import field
@@ -37,7 +38,10 @@ class _Plan(ReferencePlan):
     def own_calls(self) -> OwnCalls:
         from verify.operations.reference.kernelbench.solution import SolutionCalls
 
-        return SolutionCalls(**vars(super().own_calls()))
+        shapes, fixed = self.problem.source.shapes, self.problem.fixed
+        axes = {(name, axis) for name, shape in shapes.items() for axis in range(len(shape))}
+        is_fixed = axes <= fixed.axes and shapes.keys() <= fixed.strides
+        return SolutionCalls(**vars(super().own_calls()), may_refuse=not is_fixed)
 
     def isolated(self, kernel: Address, device: str) -> AbstractContextManager[Function]:
         from verify.operations.reference.kernelbench.problem import ModelProblem
@@ -46,11 +50,16 @@ class _Plan(ReferencePlan):
         assert isinstance(self.problem, ModelProblem)
         return closing(Solution(kernel, self.problem.init_inputs, device))
 
-    def fresh_problem(self) -> Problem:
+    def fresh_problems(self, function: Function) -> Iterator[tuple[str, Problem]]:
+        """A model that is built anew has forgotten what it kept, so each has its own run."""
         from verify.operations.reference.kernelbench.problem import ModelProblem
+        from verify.operations.reference.kernelbench.solution import Solution
 
         assert isinstance(self.problem, ModelProblem)
-        return self.problem.fresh()
+        yield "fresh inputs", self.problem.fresh()
+        other = self.problem.other_weights()
+        if other.weights and isinstance(function, Solution) and function.takes_once(other):
+            yield "fresh weights", self.problem.fresh(other)
 
 
 OPERATION = dataclasses.replace(

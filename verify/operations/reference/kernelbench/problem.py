@@ -21,6 +21,7 @@ from verify.errors import InputError, VerifyError, unknown, within
 from verify.graph.rounding import Declared
 from verify.numerics.formats import Format
 from verify.operations.reference.kernelbench import files
+from verify.operations.reference.kernelbench.weights import OtherWeights, constant_weights
 from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.pytorch.arguments import state_of
@@ -35,7 +36,12 @@ class ModelProblem(TracedProblem):
     reference: Imported
     init_inputs: bytes  # Pickled, before a model could change them.
 
-    def fresh(self) -> TracedProblem:
+    def other_weights(self) -> OtherWeights:
+        model = self.reference.function
+        assert isinstance(model, nn.Module)
+        return OtherWeights(constant_weights(model), secrets.randbits(31))
+
+    def fresh(self, weights: OtherWeights | None = None) -> TracedProblem:
         """From a seed that no solution can know, and over another range of values.
 
         A mean of many random numbers hardly depends on their seed, but it does on their range.
@@ -48,6 +54,8 @@ class ModelProblem(TracedProblem):
 
         assert path
         with _running(path):
+            if weights:
+                model = weights.built(module.Model, pickle.loads(self.init_inputs)).cpu()
             inputs = _on_host(files.inputs_of(module, secrets.randbits(63)))
             inputs = pytree.tree_map_only(Tensor, moved, inputs)
             found, source = _traced(model, inputs, self.source.result)

@@ -1,6 +1,7 @@
 """Stands in for a solution, which runs in a process of its own. Only bytes come back from it."""
 
 import contextlib
+import dataclasses
 import functools
 import pickle
 import subprocess
@@ -14,12 +15,14 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from verify.checking.functions.address import Address, Function
-from verify.checking.functions.running import Relayed, exit_of
+from verify.checking.functions.running import Relayed, exit_of, reason_of
 from verify.checking.protocol.plan import DeviceLost
 from verify.checking.protocol.problem import Result
+from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.operations.reference.kernelbench import messages
 from verify.operations.reference.kernelbench.messages import Call, Described, Reply, described
+from verify.operations.reference.kernelbench.weights import OtherWeights
 from verify.operations.reference.pytorch.calls import Calls
 from verify.operations.reference.pytorch.tensors import is_sparse
 
@@ -58,6 +61,11 @@ class Solution:
         self._process.kill()
         with contextlib.suppress(BrokenPipeError), self._process:
             pass
+
+    def takes_once(self, weights: OtherWeights) -> bool:
+        """Whether its next call is to a model that is built with them."""
+        with self._listening():
+            return self._asked(weights, []).takes_weights
 
     def __call__(self, *arguments: Any, calls: Calls) -> list[Tensor]:
         """The tensors among the arguments then hold what the solution left in its own."""
@@ -112,9 +120,20 @@ def _raise_error(reply: Reply) -> None:
         raise (_Lost if reply.is_device_lost else Relayed)(reply.error)
 
 
+@dataclasses.dataclass(frozen=True)
 class SolutionCalls(Calls):
+    may_refuse: bool = True  # A probe. With shapes and strides fixed, it has no reason to.
+
     def run(self, kernel: Function, device: str | None) -> list[Result]:
         """A solution's own process moves its inputs to the device."""
         if isinstance(kernel, Solution):
-            return super().run(functools.partial(kernel, calls=self), None)
-        return super().run(kernel, device)
+            kernel, device = functools.partial(kernel, calls=self), None
+        try:
+            return super().run(kernel, device)
+        except (DeviceLost, WrongResult):
+            raise
+        except Exception as error:
+            # `on_a_probe` makes `torch.compile` raise at a branch that it has not compiled.
+            if self.may_refuse or not self.probe or "fail_on_recompile" in str(error):
+                raise
+            raise WrongResult(reason_of(error, None)) from None

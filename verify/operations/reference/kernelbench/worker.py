@@ -19,6 +19,7 @@ from verify.checking.protocol.plan import DeviceLost
 from verify.errors import InputError
 from verify.operations.reference.kernelbench import files, messages
 from verify.operations.reference.kernelbench.messages import Call, Described, Reply, described
+from verify.operations.reference.kernelbench.weights import OtherWeights
 from verify.operations.reference.pytorch.calls import sorted_keys
 from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
 from verify.operations.reference.pytorch.tensors import private_copy, with_strides
@@ -27,7 +28,9 @@ _BAND = 1024  # Elements of NaN after each input, which spoil a read past its en
 
 
 class _Server:
+    _loaded: Function
     _kernel: Function
+    _next: Function | None = None  # For one call, in place of the kernel.
 
     def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
         self._requests, self._replies = requests, replies
@@ -38,7 +41,9 @@ class _Server:
     def serve(self) -> None:
         self._answer(self._load, InputError)
         while True:
-            call = pickle.load(self._requests)
+            if isinstance(call := pickle.load(self._requests), OtherWeights):
+                self._answer(lambda: self._rebuild(call), ())
+                continue
             arguments = pytree.tree_map_only(Described, self._handed, call.arguments)
             self._answer(lambda: self._run(call, arguments), ())  # noqa: B023 (it runs at once)
             del arguments
@@ -57,11 +62,18 @@ class _Server:
         messages.write_tensors(self._replies, tensors)
 
     def _load(self) -> tuple[Reply, list[Tensor]]:
-        self._kernel = self._address.load().function
+        self._kernel = self._loaded = self._address.load().function
         if isinstance(self._kernel, type):
             model = files.built(self._kernel, pickle.loads(self._init_inputs))
             self._kernel = model.to(self._device)
         return Reply(), []
+
+    def _rebuild(self, weights: OtherWeights) -> tuple[Reply, list[Tensor]]:
+        """A function may have weights anywhere, so it takes none."""
+        if isinstance(self._loaded, type):
+            model = weights.built(self._loaded, pickle.loads(self._init_inputs))
+            self._next = model.to(self._device) if weights.suit(model) else None
+        return Reply(takes_weights=self._next is not None), []
 
     def _handed(self, own: Described) -> Tensor:
         tensor = messages.read_tensor(self._requests, own)
@@ -69,6 +81,7 @@ class _Server:
         return private_copy(tensor, self._device, _BAND)
 
     def _run(self, call: Call, arguments: list[Any]) -> tuple[Reply, list[Tensor]]:
+        kernel, self._next = self._kernel if self._next is None else self._next, None
         inputs = _tensors(arguments)
         before = list(map(described, inputs))
         likes = [torch.empty(y.shape, dtype=y.type, device="meta") for y in call.expected]
@@ -78,7 +91,7 @@ class _Server:
             torch.no_grad(),
             poisoned(likes, [self._device]),
         ):
-            returned = self._kernel(*arguments)
+            returned = kernel(*arguments)
             if self._device.type == "cuda":
                 torch.cuda.synchronize()  # Every stream's work is the solution's, with its errors.
         outputs = _tensors(sorted_keys(returned))
