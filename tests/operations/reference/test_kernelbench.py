@@ -121,10 +121,10 @@ def test_a_solution_cannot_refuse_a_probe_of_the_problems_own_shapes():
 
 
 @pytest.mark.long
-def test_a_compiled_solution_is_not_blamed_for_a_branch_that_it_may_not_compile():
-    then = "f = torch.compile(lambda x: x * 1 if x.min() >= 0 else x.relu(), backend='eager')"
-    found = checked_here("x.relu()", "f(x)", probes=True, then=then)
-    assert found.verdict == "pass" and "the kernel raised on" in found.function.probes.untried[0]
+def test_a_compiled_solution_may_compile_a_branch_that_only_a_probe_takes():
+    then = "f = torch.compile(lambda x, plain: x * 1 if plain else x.relu(), backend='eager')"
+    found = checked_here("x.relu()", "f(x, bool(x.min() >= 0))", probes=True, then=then)
+    assert found.verdict == "pass" and "varied values" in found.function.probes.passed
 
 
 NORM, PLAIN = "self.norm = nn.LayerNorm(width)", "nn.functional.layer_norm(x, [width])"

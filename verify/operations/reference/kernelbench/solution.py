@@ -126,14 +126,17 @@ class SolutionCalls(Calls):
 
     def run(self, kernel: Function, device: str | None) -> list[Result]:
         """A solution's own process moves its inputs to the device."""
+        if self.probe and not self.may_refuse:
+            return self._insisting(kernel, device)
         if isinstance(kernel, Solution):
-            kernel, device = functools.partial(kernel, calls=self), None
+            return super().run(functools.partial(kernel, calls=self), None)
+        return super().run(kernel, device)
+
+    def _insisting(self, kernel: Function, device: str | None) -> list[Result]:
+        """It runs as the case does, so that `torch.compile` may compile a new branch."""
         try:
-            return super().run(kernel, device)
+            return dataclasses.replace(self, probe=None).run(kernel, device)
         except (DeviceLost, WrongResult):
             raise
         except Exception as error:
-            # `on_a_probe` makes `torch.compile` raise at a branch that it has not compiled.
-            if self.may_refuse or not self.probe or "fail_on_recompile" in str(error):
-                raise
             raise WrongResult(reason_of(error, None)) from None
