@@ -26,6 +26,7 @@ gpu = pytest.mark.gpu
         pytest.param("triton", "torch", "cuda", marks=gpu),
     ],
 )
+@pytest.mark.long
 def test_a_function_passes_with_its_probes(verify, name, arrays, where):
     pytest.importorskip(name)
     kernel = f"{EXAMPLES}/with_{name}.py:horner"

@@ -36,6 +36,7 @@ def _only_our_entry_point(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
+@pytest.mark.long
 def test_certificates_are_kept_and_listed(pytester):
     pytester.makepyfile(
         """

@@ -61,6 +61,7 @@ def test_both_proofs_hold_the_frozen_rows_and_every_profile_passes(ring, backend
     assert next(pending, None) is None
 
 
+@pytest.mark.long
 def test_the_cross_checks_and_the_published_floors(ring, backend):
     case, plan, _ = ring
     results = run_kernel(plan, "fma", backend)

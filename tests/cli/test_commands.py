@@ -166,6 +166,7 @@ def test_a_name_stays_text(verify, case):
     assert verify("case", name, "--json").json["case"] == name
 
 
+@pytest.mark.long
 def test_progress_is_drawn_on_a_terminal_only():
     pty = pytest.importorskip("pty")
     command = ("-m", "verify", "case", "ring-10k-q4", "--json")

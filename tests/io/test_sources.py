@@ -109,6 +109,7 @@ def test_formats(name):
 
 
 @pytest.mark.parametrize("name", ["csc.npz", "dense.npy", "dense.csv", "problem.mat"])
+@pytest.mark.long
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(name):
     SAVERS[name](name)
     clean, random, refusals = Path(name).read_bytes(), np.random.default_rng(0), 0

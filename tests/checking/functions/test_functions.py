@@ -116,6 +116,7 @@ def test_only_case_imports_the_kernel(verify, case):
     assert Path("imported").exists()
 
 
+@pytest.mark.long
 def test_a_failing_probe_is_shrunk_and_its_printed_command_replays_it(verify, judge):
     name = "my $kernel's.py"
     kernel = write("return horner(A, X, C.swapaxes(1, 2))", name=name)

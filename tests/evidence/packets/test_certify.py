@@ -205,7 +205,7 @@ def test_a_number_too_long_to_record_is_refused(certify, case):
 
 
 def test_two_runs_cannot_share_a_folder(certify, case):
-    with drafting(Path("packet")):
+    with drafting(Path("packet"), lambda _: None):
         assert "another `verify certify`" in certify(case(), status=2).err
 
 
@@ -224,6 +224,7 @@ def test_a_saved_output_is_certified(verify, certify, dense):
 
 
 @pytest.mark.workers
+@pytest.mark.long
 def test_a_kernel_that_dies_leaves_the_earlier_packet_and_the_other_cases(
     verify, certify, dense, mine
 ):

@@ -23,6 +23,7 @@ def _copied():
 
 
 @pytest.mark.parametrize("packet", VERDICTS)
+@pytest.mark.long
 def test_a_packet_opens_whole(verify, packet):
     assert manifest_of(packet)["format"] == 2
     found = verify("replay", packet, "--json").json

@@ -38,6 +38,7 @@ def gate(verify):
 GREEN = (0, set(), set())
 
 
+@pytest.mark.long
 def test_twenty_unchanged_reruns_are_green(verify, gate, dense, mine, backend):
     kernels = ("--kernel=all", f"--kernel={mine()}", "--arrays=numpy", "--no-probes")
     assert (

@@ -72,6 +72,7 @@ def _witnessed(name):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.long
 def test_any_number_of_a_certificate_changed_by_a_thousandth_is_caught(sign):
     certificate, witness = _witnessed("exp")
 

@@ -30,6 +30,7 @@ def test_a_process_that_dies_costs_one_task():
     assert found[2] is None and len({found[0], found[3], os.getpid()}) == 3
 
 
+@pytest.mark.long
 def test_jobs_run_side_by_side_and_change_no_proof(certify, verify, dense):
     assert len(set(dict(Local(False, 60, 3).run([os.getpid] * 4)).values())) == 3
     cases = [dense(), "scan-3x2048-f16"]

@@ -44,6 +44,7 @@ def overflow(page):
 
 
 @pytest.mark.usefixtures("_short_benchmarks")
+@pytest.mark.long
 def test_the_page_reads_wide_and_narrow(certify, report, visit, dense, mine):
     failing = dense("wrong.toml", kernel=f'"{mine("Y[17, 1] += 1e-9")}"')
     certify(dense(), failing, "scan-odd-bf16", "softmax-3x257", "--timing", status=1)

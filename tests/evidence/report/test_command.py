@@ -117,6 +117,7 @@ def test_timings_stand_beside_their_controls(certify, report, dense):
 
 
 @pytest.mark.parametrize("packet", sorted(path.name for path in STORED.glob("*packet")))
+@pytest.mark.long
 def test_stored_packets_open(verify, packet):
     found = verify("report", STORED / packet, "--out=page.html", "--replay", "--json").json
     assert not found["damaged"] and found["verdict"] == ("fail" if packet == "packet" else "pass")

@@ -31,6 +31,7 @@ def test_a_run_is_a_packet_that_replays_and_reports(suite, verify):
     assert contents("packet") == before
 
 
+@pytest.mark.long
 def test_a_partial_run_keeps_the_rest_and_a_whole_one_drops_what_is_gone(suite, verify):
     suite(CERTIFY, test_a=TWO, test_b="\ndef test_far(): check()\n")
     whole = [*NAMES, "test_b.py::test_far"]

@@ -54,6 +54,7 @@ def test_the_work_of_a_loop_is_in_proportion_to_its_steps():
     assert 7 < work(256) / work(32) < 9
 
 
+@pytest.mark.long
 def test_a_loop_of_4096_steps_with_its_gradient():
     def running(x):
         return torch.stack(list(itertools.accumulate(x)))

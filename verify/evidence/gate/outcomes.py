@@ -1,5 +1,6 @@
 """What a gate found, for case files and for tests alike."""
 
+import json
 from typing import Any, NamedTuple
 
 from msgspec import ValidationError, convert
@@ -21,7 +22,7 @@ class GatedCase(NamedTuple):
     red: list[Regression]
     allowed: list[Regression]
     certificate: Certificate[Any] | None
-    baseline: Certificate[Any] | None = None
+    baseline: Certificate[Any] | None
 
     @property
     def is_proved(self) -> bool:
@@ -45,12 +46,15 @@ def gated_case(
     found: list[Regression],
     certificate: Certificate[Any] | None,
     red: set[str],
+    baseline: Certificate[Any] | None = None,
 ) -> GatedCase:
     """Sort a case's regressions into the red and the allowed."""
     found = [s._replace(detail=text_without_home(s.detail)) for s in found]
     reds = [s for s in found if s.always_red or (s.status and s.cause in red)]
     names = path_without_home(case), text_without_home(kernel), backend
-    return GatedCase(*names, reds, [s for s in found if s not in reds], certificate)
+    # An older packet may spell out the home folder.
+    baseline = baseline and read_certificate(json.loads(text_without_home(baseline.to_json())))
+    return GatedCase(*names, reds, [s for s in found if s not in reds], certificate, baseline)
 
 
 def read_run(packet: Packet, entry: Entry) -> Run:

@@ -89,7 +89,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
         else:
             found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
         names = entry.case, old.kernel or "saved output", entry.backend
-        cases.append(gated_case(*names, found, new, red)._replace(baseline=old))
+        cases.append(gated_case(*names, found, new, red, old))
     for (case, _, _), made in results.items():  # As `certify` would, leave out what cannot run.
         is_absent = case in uncertified and isinstance(made, MissingLibraryError)
         if is_absent and is_optional(case, manifest.cases):

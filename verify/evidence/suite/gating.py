@@ -65,8 +65,7 @@ class Gating(PacketPlugin[GatedCase]):
             baseline = read_run(self._packet, entry)
             old, found = baseline.certificate, list(_compare(case, baseline, today))
         names = made.entry.case, old.kernel or "saved output", old.backend
-        gated = gated_case(*names, found, new, self._red)
-        return gated._replace(baseline=old) if entry else gated
+        return gated_case(*names, found, new, self._red, old if entry else None)
 
     def concluded(
         self, test: str, found: list[GatedCase], report: "pytest.TestReport"

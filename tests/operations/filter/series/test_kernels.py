@@ -138,6 +138,7 @@ def test_with_no_allowance_the_worst_element_has_the_largest_error():
         {"function": '"resolvent"', "alpha": '"1/3"', "accept": '{ relative = "1e-13" }'},
     ],
 )
+@pytest.mark.long
 def test_an_export_is_the_same_problem_and_its_faults_fail(verify, lattice, keys):
     before = verify("case", lattice(**keys), "--json", "--backend=cpu").json
     assert verify("export", "case.toml", "out").status == 0
