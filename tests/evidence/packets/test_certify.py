@@ -206,7 +206,7 @@ def test_a_number_too_long_to_record_is_refused(certify, case):
 
 def test_two_runs_cannot_share_a_folder(certify, case):
     with drafting(Path("packet"), lambda _: None):
-        assert "another `verify certify`" in certify(case(), status=2).err
+        assert "another run is writing" in certify(case(), status=2).err
 
 
 def test_a_probe_that_fails_on_a_full_disk_still_fails(certify, case, mine, monkeypatch):
