@@ -1,10 +1,10 @@
 """Runs a job in a worker process, and returns certificates with their witnesses."""
 
 import functools
-import gzip
 import json
 import sys
 import time
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -82,7 +82,7 @@ def _with_timings(
         if name not in ours
     ]
     report = measure(case, backend, Options(ours, functions, probes=False, runs=2))
-    content = gzip.compress(msgspec.json.encode(report), mtime=0)
+    content = gzipped(msgspec.json.encode(report))
     file = member_name("timings", job.case, "bench", content)
     outcomes: Outcomes = {}
     for key, name in names.items():
@@ -165,6 +165,12 @@ def _make(
     return Certified(Entry(job.case, name, *facts, context if reusable else None), files)
 
 
+def gzipped(text: bytes) -> bytes:
+    """Short matches among digits cost more than they save, and this strategy skips them."""
+    packer = zlib.compressobj(9, wbits=31, strategy=zlib.Z_FILTERED)
+    return packer.compress(text) + packer.flush()
+
+
 def packed(name: str, checked: checks.Checked) -> dict[str, bytes]:
     """A check's certificate and then its witness, by their names in a packet."""
     certificate, witness = checked.certificate, checked.observer
@@ -172,7 +178,7 @@ def packed(name: str, checked: checks.Checked) -> dict[str, bytes]:
     text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
     contents = {
         "certificates": f"{certificate.to_json()}\n".encode(),
-        "witnesses": gzip.compress(text.encode(), mtime=0),
+        "witnesses": gzipped(text.encode()),
     }
     label = certificate.kernel or "saved"
     return {member_name(kind, name, label, c): c for kind, c in contents.items()}
