@@ -12,7 +12,7 @@ import numpy as np
 
 from verify.backends.base import Backend
 from verify.graph import chains, one_word, recurrences
-from verify.graph.nodes import Graph, Shape
+from verify.graph.nodes import Graph, Shape, contiguous
 from verify.graph.rounding import Declared, Doubts, Step
 from verify.graph.rules import rule_of
 from verify.graph.schedule import Group, schedule
@@ -140,8 +140,7 @@ def _in_blocks(rule: Callable[..., Value], operands: Sequence[Value], shape: Sha
 
 
 def _blocks(shape: Shape, size: int) -> Iterator[tuple[slice, ...]]:
-    inner = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    steps = [max(size // count, 1) for count in inner]
+    steps = [max(size // count, 1) for count in contiguous(shape)]
     cuts = (
         [slice(at, at + step) for at in range(0, n, step)]
         for n, step in zip(shape, steps, strict=True)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from verify.graph.nodes import Node
+from verify.graph.nodes import Graph, Node
 from verify.graph.values import PLAUSIBLE, Plane, choose
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import FLOAT32, RESULT_FORMATS, TF32, Format
+from verify.numerics.formats import FLOAT32, INTEGER, RESULT_FORMATS, TF32, Format
 
 ALL_FORMATS = RESULT_FORMATS | {TF32.name: TF32}
 
@@ -82,6 +82,10 @@ class Step(NamedTuple):
         assert self.node.format is not None
         kind = ALL_FORMATS[self.node.format]
         return self.declared.working or kind if kind is FLOAT32 else kind
+
+
+def float_formats(graph: Graph) -> set[Format]:
+    return {ALL_FORMATS[node.format] for node in graph.nodes if node.format} - {INTEGER}
 
 
 def margin(kind: Format) -> int:

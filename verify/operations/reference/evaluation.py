@@ -12,10 +12,10 @@ from verify.backends.fusion import fused
 from verify.graph import factors, interpreter, one_word, recurrences, two_words
 from verify.graph.chunks import chunked, room
 from verify.graph.nodes import Graph
-from verify.graph.rounding import ALL_FORMATS, RMS, Declared, Doubts
+from verify.graph.rounding import RMS, Declared, Doubts, float_formats
 from verify.graph.values import Value, or_zero
 from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, beside
-from verify.numerics.formats import FLOAT64, INTEGER, TF32, Format
+from verify.numerics.formats import FLOAT64, TF32, Format
 from verify.numerics.outward import UNIT
 from verify.operations.reference.trace import Trace
 from verify.progress import working
@@ -42,7 +42,7 @@ class Evaluation:
         self.trace, self._declared, self.backend = trace, declared, Cpu() if is_small else backend
         self._runs: dict[int, list[Floats]] = {}
 
-        kinds = {ALL_FORMATS[node.format] for node in graph.nodes if node.format} - {INTEGER}
+        kinds = float_formats(graph)
         others = declared.accumulate, declared.matmul, TF32 if declared.fast_math else None
         self.unit = max((kind.unit for kind in (*kinds, *others) if kind), default=0.0)
         has_float64 = FLOAT64 in kinds

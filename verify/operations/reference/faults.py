@@ -58,9 +58,7 @@ def coarser_arithmetic(graph: Graph, declared: Declared) -> Iterator[Coarser]:
 def without_last_casts(graph: Graph) -> Graph:
     """So that a trial run's outputs can be rounded once, and really."""
     nodes = list(graph.nodes)
-    for number in graph.outputs:
-        while nodes[number].primitive == "view":
-            number = nodes[number].operands[0]
+    for number in (graph.behind(output, "view") for output in graph.outputs):
         if nodes[number].primitive == "cast":
             nodes[number] = nodes[number]._replace(format="float64")
     return graph._replace(nodes=nodes)

@@ -22,6 +22,10 @@ def type_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def type_and_shape(x: Any) -> str:
+    return f"{type_name(x.dtype)}{list(x.shape)}"
+
+
 def format_named(name: str) -> Format:
     if name.startswith(("int", "uint", "bool")):
         return INTEGER
@@ -92,6 +96,6 @@ class Recording:
 
 
 def _described(given: Mapping[str, Any]) -> str:
-    parts = [f"{name} {type_name(own.dtype)}{list(own.shape)}" for name, own in given.items()]
+    parts = [f"{name} {type_and_shape(own)}" for name, own in given.items()]
     more = [f"and {len(parts) - _DESCRIBED} more"] if len(parts) > _DESCRIBED else []
     return ", ".join([*parts[:_DESCRIBED], *more])

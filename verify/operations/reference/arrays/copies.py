@@ -27,6 +27,10 @@ def is_array(leaf: object) -> bool:
     return has_numbers and exchange.is_array(leaf) and not isinstance(leaf, np.generic)
 
 
+def has_covered_type(x: Any) -> bool:
+    return x.dtype.kind in "biu" or x.dtype.name in RESULT_FORMATS
+
+
 def is_narrow_scalar(x: object) -> bool:
     """One of NumPy's floats whose arithmetic is less precise than Python's."""
     return isinstance(x, np.generic) and x.itemsize < 8 and x.dtype.name in RESULT_FORMATS

@@ -9,6 +9,7 @@ import numpy as np
 from verify.backends.cpu import Cpu
 from verify.checking.protocol.plan import OwnCalls
 from verify.graph import formulas, interpreter
+from verify.graph.nodes import TRUTHS
 from verify.graph.symbols import Symbol, constant, working
 from verify.numerics.arrays import Floats, digest
 from verify.numerics.formats import FLOAT64, INTEGER, Format
@@ -54,8 +55,7 @@ class ArrayRecording(Recording):
     def converted(self, x: Symbol, dtype: Type) -> Symbol:
         """As a cast does it, but for the range of integers."""
         if dtype.kind == "b":
-            is_truth = x.node.primitive in ("less", "equal", "isnan", "is_max")
-            return x if is_truth else ~formulas.is_zero(x)
+            return x if x.node.primitive in TRUTHS else ~formulas.is_zero(x)
         if (kind := self.kind(dtype)) is INTEGER and x.kind is not INTEGER:
             x = formulas.truncated(x)
         return x.to(kind)

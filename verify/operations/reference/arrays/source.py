@@ -14,7 +14,7 @@ from verify.checking.functions import watch
 from verify.checking.functions.address import Address
 from verify.checking.results import WrongResult
 from verify.errors import InputError
-from verify.graph.rounding import ALL_FORMATS
+from verify.graph.rounding import float_formats
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, INTEGER, Format
 from verify.operations.reference import saving
@@ -76,7 +76,7 @@ class ArraySource:
         finally:
             for x, old in saved:
                 x[...] = old
-        unit = max((kind.unit for kind in _floats_in(trace)), default=0.0)
+        unit = max((kind.unit for kind in float_formats(trace.graph)), default=0.0)
         for (values, _), output in zip(results, trace.outputs, strict=True):
             own = output.own.reshape(values.shape)
             real = output.format.round(values)[is_known := np.isfinite(own)]
@@ -116,7 +116,7 @@ class ArraySource:
         )
         found = t.finished(self._calls, gradients, arrays)
         # `flush` would also let a kernel drop the far larger subnormal numbers of float16 and fp8.
-        is_wide = all(kind.tiny <= FLOAT32.tiny for kind in _floats_in(found))
+        is_wide = all(kind.tiny <= FLOAT32.tiny for kind in float_formats(found.graph))
         return found._replace(flushes=front.flushes and is_wide)
 
     def values(self, name: str) -> Floats:
@@ -169,10 +169,6 @@ class ArraySource:
             arguments, seeds = self.arguments.rebuilt(placed), self._calls.cotangents()
             saving.write(file := folder / "probe.pkl", pickle.dumps, arguments, seeds, keys)
         return file, saving.replay(f'pickle.load(open("{file.as_posix()}", "rb"))')
-
-
-def _floats_in(trace: Trace) -> set[Format]:
-    return {ALL_FORMATS[node.format] for node in trace.graph.nodes if node.format} - {INTEGER}
 
 
 @dataclasses.dataclass

@@ -14,6 +14,7 @@ from torch import Tensor
 from verify.errors import InputError
 from verify.io.keys import NonNegative
 from verify.operations.reference.pytorch.tensors import format_of
+from verify.operations.reference.recording import type_name
 
 _LONGEST_REPLY = 1 << 20
 _CHUNK = 1 << 26  # Bytes. So much of a GPU's tensor is on the host at once.
@@ -49,7 +50,7 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def described(tensor: Tensor) -> Described:
-    return Described(str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), tensor.stride())
+    return Described(type_name(tensor.dtype), tuple(tensor.shape), tensor.stride())
 
 
 def have_bytes(found: list[Described], expected: list[Described]) -> list[bool]:

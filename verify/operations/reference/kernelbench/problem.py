@@ -1,7 +1,6 @@
 """A problem's file, traced on its own inputs or on fresh ones. No solution is imported here."""
 
 import contextlib
-import dataclasses
 import pickle
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,10 +24,8 @@ from verify.operations.reference.kernelbench.weights import OtherWeights, consta
 from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.pytorch.arguments import state_of
-from verify.operations.reference.pytorch.calls import Calls
-from verify.operations.reference.pytorch.source import TorchSource
+from verify.operations.reference.pytorch.source import TorchSource, source_of
 from verify.operations.reference.pytorch.tensors import is_sparse, tensors_in, with_strides
-from verify.operations.reference.pytorch.tracing import trace
 from verify.operations.reference.trace import Trace
 
 
@@ -128,10 +125,7 @@ def _on_host(inputs: list[Any]) -> list[Any]:
 
 
 def _traced(model: Any, inputs: list[Any], result: Format | None) -> tuple[Trace, TorchSource]:
-    found = trace(model, inputs, {}, False, result)
-    assert isinstance(found.calls, Calls)
-    calls = dataclasses.replace(found.calls, lends_state=True)
-    return found._replace(calls=calls), TorchSource(model, calls, result)
+    return source_of(model, inputs, {}, False, result, lends_state=True)
 
 
 class _Limits(NamedTuple):

@@ -20,11 +20,10 @@ from verify.errors import InputError
 from verify.operations.reference.kernelbench import files, messages
 from verify.operations.reference.kernelbench.messages import Call, Described, Reply, described
 from verify.operations.reference.kernelbench.weights import OtherWeights
+from verify.operations.reference.memory import BAND
 from verify.operations.reference.pytorch.calls import sorted_keys
 from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
 from verify.operations.reference.pytorch.tensors import private_copy, with_strides
-
-_BAND = 1024  # Elements of NaN after each input, which spoil a read past its end.
 
 
 class _Server:
@@ -78,7 +77,7 @@ class _Server:
     def _handed(self, own: Described) -> Tensor:
         tensor = messages.read_tensor(self._requests, own)
         tensor = tensor if tensor.stride() == own.strides else with_strides(tensor, own.strides)
-        return private_copy(tensor, self._device, _BAND)
+        return private_copy(tensor, self._device, BAND)
 
     def _run(self, call: Call, arguments: list[Any]) -> tuple[Reply, list[Tensor]]:
         kernel, self._next = self._kernel if self._next is None else self._next, None

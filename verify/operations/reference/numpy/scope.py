@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.special
 
-from verify.numerics.formats import RESULT_FORMATS
-from verify.operations.reference.arrays.copies import is_array, is_narrow_scalar
+from verify.operations.reference.arrays.copies import has_covered_type, is_array, is_narrow_scalar
 from verify.operations.reference.arrays.rebinding import FOLLOWED, Rebinding, StandIn, module_of
 from verify.operations.reference.refusals import DRAW
 
@@ -62,8 +61,7 @@ class Scope(Rebinding):
         return super()._stand_in(name, value)
 
     def _array(self, name: str, x: Any) -> Any:
-        is_covered = x.dtype.kind in "biu" or x.dtype.name in RESULT_FORMATS
-        if not is_covered or isinstance(x, np.ma.MaskedArray | np.matrix):
+        if not has_covered_type(x) or isinstance(x, np.ma.MaskedArray | np.matrix):
             return x
         count = 1 + sum(own[0] == name for own in self._captured)
         found = self._tracer.input(f"captured {name}" + (f" {count}" if count > 1 else ""), x)

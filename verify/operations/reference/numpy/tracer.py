@@ -17,10 +17,11 @@ import numpy as np
 from verify.errors import InputError
 from verify.graph import formulas
 from verify.graph.symbols import Symbol, constant
-from verify.numerics.formats import INTEGER, RESULT_FORMATS
+from verify.numerics.formats import INTEGER
 from verify.operations.reference.arrays.copies import (
     Array,
     format_of,
+    has_covered_type,
     is_array,
     offset_of,
     private_copy,
@@ -93,10 +94,7 @@ class Tracer:
         """A view, or a result that depends on no data. A kernel may round that in another way."""
         if type(real) in (tuple, list):
             return type(real)(self.taken(own, operands) for own in real)
-        is_covered = type(real) is np.ndarray and (
-            real.dtype.kind in "biu" or real.dtype.name in RESULT_FORMATS
-        )
-        if not is_covered:
+        if not (type(real) is np.ndarray and has_covered_type(real)):
             return real
         if (view := self.viewed(real, operands)) is not None:
             return view

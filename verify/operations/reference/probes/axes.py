@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from verify.numerics.arrays import Floats
+from verify.operations.reference.probes.patterns import is_masked, tables
 from verify.operations.reference.probes.uses import MASKED
-from verify.operations.reference.probes.values import is_masked, tables
 from verify.operations.reference.trace import Change, Source
 
 _NAMES_AN_AXIS = 4  # A Python integer up to this may be the number of an axis, and not its length.

@@ -40,10 +40,6 @@ class Branches:
     def largest_limit(self) -> float:
         return max((own for at in self._all for own in self._limits(at)), default=0.0)
 
-    def inputs_of(self, at: int) -> set[str]:
-        needed = set(self._uses.graph.needed([at]))
-        return {name for name, number in self._uses.inputs.items() if number in needed}
-
     def untaken(self, values: Mapping[str, Floats]) -> set[Side]:
         """If inputs took these values. Of a large graph, any side may be."""
         if not self.is_measurable or len(self.guards) == len(self._all):

@@ -8,14 +8,9 @@ import numpy as np
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.operations.reference.probes import lengths
 from verify.operations.reference.probes.controls import Controls
+from verify.operations.reference.probes.patterns import unmasked_rows
 from verify.operations.reference.probes.uses import Uses, work
-from verify.operations.reference.probes.values import (
-    BRANCHES,
-    SINK,
-    Families,
-    Values,
-    unmasked_rows,
-)
+from verify.operations.reference.probes.values import BRANCHES, SINK, Families, Values
 from verify.operations.reference.probes.variants import Tried, Variant, Variants
 from verify.operations.reference.problem import TracedProblem
 

@@ -57,6 +57,10 @@ class Uses:
         found = {at: self.graph.data[at] for at in sources if at in self.graph.data}
         return {at: abs(own.item()) for at, own in found.items() if own.size == 1}
 
+    def inputs_behind(self, numbers: Iterable[int]) -> set[str]:
+        needed = set(self.graph.needed(numbers))
+        return {name for name, number in self.inputs.items() if number in needed}
+
     def first_uses(self, name: str) -> set[str]:
         return self.uses_of(self.inputs[name])
 
@@ -185,8 +189,7 @@ class Uses:
 
     @functools.cached_property
     def behind_logits(self) -> set[str]:
-        needed = set(self.graph.needed([] if self._logits is None else [self._logits]))
-        return {name for name, number in self.inputs.items() if number in needed}
+        return self.inputs_behind([] if self._logits is None else [self._logits])
 
     def is_factor(self, name: str) -> bool:
         """Whether it goes only into products or a softmax, where signs can mean nothing."""

@@ -9,12 +9,12 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verify.checking.protocol.problem import Input
 from verify.graph.nodes import PRODUCTS
 from verify.numerics.arrays import Floats, host
 from verify.operations.reference.probes.branches import Branches
+from verify.operations.reference.probes.patterns import is_masked, tables
 from verify.operations.reference.probes.uses import MASKED, POLES, Uses
 
 Values = dict[str, Floats]
@@ -32,56 +32,6 @@ _SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
 _LONG_SUM, _FEW_TERMS = 4096, 128
 _RUNS = 4  # Of equal terms in a sum. With fewer, the gradient of a norm would cancel.
 _RAMP = 1 / 3  # Its least factor.
-_ROWS = 32  # So many show whether an input is normalised.
-
-
-def is_masked(x: Floats) -> NDArray[np.bool_]:
-    return ~np.isfinite(x) | (x <= -MASKED)
-
-
-def is_normalised(x: Floats) -> bool:
-    """Whether each row is a distribution, the logarithm of one, or of unit length."""
-    if x.ndim == 0 or x.shape[-1] < 2:
-        return False
-    rows = x.reshape(-1, x.shape[-1])[:_ROWS]
-    with np.errstate(all="ignore"):
-        totals = (own.sum(-1) for own in (np.abs(rows), np.square(rows), np.exp(rows)))
-        return any(bool((np.abs(total - 1) < 1 / 50).all()) for total in totals)
-
-
-def _is_doubled(x: Floats) -> bool:
-    """As the angles of a rotary embedding are, by halves or in pairs. A kernel may read half."""
-    if x.ndim == 0 or x.shape[-1] % 2 or x.shape[-1] < 4:
-        return False
-    rows = np.abs(x.reshape(-1, x.shape[-1])[-_ROWS:])
-    halves = np.split(rows, 2, -1), (rows[:, ::2], rows[:, 1::2])
-    return bool(np.ptp(rows, -1).any()) and any(np.array_equal(*both) for both in halves)
-
-
-def tables(inputs: Mapping[str, Floats]) -> set[str]:
-    """Those whose rows mean something as wholes: normalised or doubled, or cosines beside sines."""
-    with np.errstate(all="ignore"):
-        found = {name for name, x in inputs.items() if is_normalised(x) or _is_doubled(x)}
-        starts = {name: np.square(x.flat[:1024]) for name, x in inputs.items()}
-        for a, b in ((a, b) for a in inputs for b in inputs if a < b):
-            if inputs[a].shape == inputs[b].shape:
-                is_round = np.ptp(total := starts[a] + starts[b]) < total.mean() / 25
-                found |= {a, b} if is_round and np.ptp(starts[a]) > np.ptp(total) else set()
-    return found
-
-
-def unmasked_rows(x: Floats, is_float: bool) -> Floats | None:
-    """A mask with the diagonal opened in its wholly masked rows, if it has any.
-
-    Such a row is ill-conditioned or NaN, and hides faults in every gradient that it reaches.
-    """
-    if x.ndim < 2 or not (is_float or (x.shape[-2] > 1 and np.isin(x, (0, 1)).all())):
-        return None
-    height, width = x.shape[-2:]
-    is_diagonal = np.eye(height, width, dtype=bool)
-    kept = 0.0 if is_float else float(x[..., is_diagonal].mean() > 1 / 2)
-    is_closed = (is_masked(x) if is_float else x != kept).all(-1, keepdims=True) & is_diagonal
-    return np.where(is_closed, kept, x) if is_closed.any() else None
 
 
 class Families:
@@ -243,7 +193,7 @@ class Families:
         branches, names = Branches(self._uses), set[str]()
         untaken = branches.untaken(self._drawn)
         for at in {at for at, _ in untaken} - branches.guards:
-            behind = branches.inputs_of(at)
+            behind = self._uses.inputs_behind([at])
             names |= behind.intersection(signed) or behind.intersection(one_signed)
         ordered = [name for name in self._values if name in names]
         centred = [k for k in ordered if k in one_signed and not _is_rectified(self._values[k])]

@@ -1,7 +1,6 @@
 """Traces the reference that a case file names, on the CPU."""
 
 import copy
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +12,9 @@ from verify.errors import InputError
 from verify.numerics.formats import Format
 from verify.operations.reference.inputs import Given, tensors_of
 from verify.operations.reference.pytorch.arguments import called, state_of
-from verify.operations.reference.pytorch.calls import Calls
-from verify.operations.reference.pytorch.source import TorchSource
+from verify.operations.reference.pytorch.source import TorchSource, source_of
 from verify.operations.reference.pytorch.tensors import with_strides
-from verify.operations.reference.pytorch.tracing import trace
+from verify.operations.reference.recording import type_and_shape
 from verify.operations.reference.signatures import bound, parameters_of
 from verify.operations.reference.trace import Trace
 
@@ -35,11 +33,10 @@ def loaded(
     given = _without_state(function, {name: _tensors(own, others) for name, own in inputs.items()})
     tensors = [name for name, own in given.items() if isinstance(own, Tensor)]
     args, kwargs = bound(called(function), given, tensors, state_of(function))
-    traced = trace(function, args, kwargs, _tensors(backward, False), result)
-    assert isinstance(traced.calls, Calls)
-    calls = dataclasses.replace(traced.calls, lends_state=True)
-    origin = TorchSource(function, calls, result, address.absolute())
-    return function, traced._replace(calls=calls), origin
+    backward = _tensors(backward, False)
+    traced, source = source_of(function, args, kwargs, backward, result, lends_state=True)
+    source.address = address.absolute()
+    return function, traced, source
 
 
 def _tensors(tree: Any, requires_grad: bool) -> Any:
@@ -62,11 +59,8 @@ def _without_state(function: Function, given: dict[str, Any]) -> dict[str, Any]:
     for name in (name for name in state if name in given):
         new, old = given[name], state[name]
         if not isinstance(new, Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
-            found = _described(new) if isinstance(new, Tensor) else "no tensor"
-            raise InputError(f"inputs.{name}: the module's is {_described(old)}; this is {found}")
+            wanted = type_and_shape(old)
+            found = type_and_shape(new) if isinstance(new, Tensor) else "no tensor"
+            raise InputError(f"inputs.{name}: the module's is {wanted}; this is {found}")
         old.data = new.detach()
     return {name: own for name, own in given.items() if name not in state}
-
-
-def _described(tensor: Tensor) -> str:
-    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"

@@ -154,10 +154,12 @@ def source_of(
     kwargs: Mapping[str, Any],
     backward: Any,
     result: Format | None,
+    lends_state: bool = False,
 ) -> tuple[Trace, TorchSource]:
     found = trace(function, args, kwargs, backward, result)
     assert isinstance(found.calls, Calls)
-    return found, TorchSource(function, found.calls, result)
+    calls = dataclasses.replace(found.calls, lends_state=lends_state)
+    return found._replace(calls=calls), TorchSource(function, calls, result)
 
 
 class _IndicesOnHost(TorchDispatchMode):  # type: ignore[no-untyped-call]
