@@ -127,6 +127,21 @@ class Arithmetic:
         return min(kind.largest for kind in self.formats)
 
     @property
+    def unit(self) -> float:
+        """The larger unit roundoff of its formats."""
+        return max(kind.unit for kind in self.formats)
+
+    @property
+    def tiny(self) -> float:
+        """The least number that is normal in both of its formats."""
+        return max(kind.tiny for kind in self.formats)
+
+    @property
+    def worst_underflow(self) -> float:
+        """The larger `underflow` of its formats."""
+        return max(map(self.underflow, self.formats))
+
+    @property
     def is_wide(self) -> bool:
         """Whether binary32 is too narrow for one of its types."""
         return FLOAT64 in self.formats

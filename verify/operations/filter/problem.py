@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -165,6 +165,10 @@ class Filter(Problem):
         """The outputs at each theta: the value, and with a direction the derivative."""
         return 1 if self.direction is None else 2
 
+    def filter_fields(self) -> dict[str, Any]:
+        """Without those of a series, by name."""
+        return {own.name: getattr(self, own.name) for own in fields(Filter)}
+
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """What depends only on the operator, the arithmetic and the key. Later problems with the
         same operator get it too."""
@@ -188,7 +192,7 @@ class Filter(Problem):
     @functools.cached_property
     def input_loss(self) -> Floats | None:
         """As `Arithmetic.loss`, on the host."""
-        tiny = max(kind.tiny for kind in self.arithmetic.formats)
+        tiny = self.arithmetic.tiny
         is_safe = self.arithmetic == Arithmetic() or not _has_small(self.values, tiny)
         return None if is_safe else self.arithmetic.loss(self.input)
 

@@ -58,7 +58,7 @@ class RowGraph:
         """The input, as a kernel may hold it in the type of its sums."""
         problem, x = self.problem, self._rows
         storage, sums = problem.storage, problem.arithmetic.accumulate
-        least = max(storage.tiny, sums.tiny)
+        least = problem.arithmetic.tiny
         if not sums.contains(storage):
             x = x if problem.is_stored else self._cast(x, storage, FLOAT64, 0.0)
             return self._cast(x, sums, FLOAT64, least)

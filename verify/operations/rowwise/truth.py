@@ -138,7 +138,7 @@ class RowTruth(Truth):
 
             return self._by_blocks(block, [width])[0]
 
-        unit = max(kind.unit for kind in self._arithmetic.formats)
+        unit = self._arithmetic.unit
         found = Deviations(lambda _: self._deviation, run, unit=unit, explained=explained)
         # At the ends of binary64's range there is no variance.
         return [found._replace(is_calibrated=self._arithmetic.storage is not FLOAT64)]

@@ -38,6 +38,10 @@ class Basis(NamedTuple):
         """The interval between real foci. P_k is focus^k times its Chebyshev polynomial."""
         return self.centre - self.scale * self.focus, self.centre + self.scale * self.focus
 
+    def harmless_excess(self, degree: int) -> Fraction:
+        """A spectrum that sticks out of the interval by this costs only a factor of 1.3."""
+        return self.scale / (32 * max(degree, 1) ** 2)
+
     def reach(self, radius: Fraction) -> Fraction:
         """How far the ellipse of this r extends along the real axis, from its centre."""
         return self.scale * (radius + self.delta / radius) / 2

@@ -1,6 +1,5 @@
 """The keys that say what a filter applies: a polynomial, a Chebyshev series or a function."""
 
-from dataclasses import fields
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -19,7 +18,7 @@ from verify.operations.filter.series.problem import Series
 
 FUNCTION_BUDGET = Fraction("1e-16")
 
-_PARAMETERS = {"exp": "t", "resolvent": "alpha"}
+_PARAMETERS = {name: kind.key for name, kind in FUNCTIONS.items()}
 _NARROWEST = 16  # An interval's half width must be at least so many roundings of its ends.
 
 
@@ -83,5 +82,4 @@ def as_series(problem: Filter, basis: Basis | None, function: Function | None) -
                 raise InputError(
                     f"interval: it is too narrow to tell its ends apart in {kind.name}"
                 )
-    shared = {field.name: getattr(problem, field.name) for field in fields(Filter)}
-    return Series(**shared, basis=basis, function=function)
+    return Series(**problem.filter_fields(), basis=basis, function=function)

@@ -1,7 +1,7 @@
 """A filter that is a Chebyshev series, or a function of the operator."""
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from verify.numerics.formats import Arithmetic
 from verify.operations.filter.polynomial import Polynomial, compose
@@ -29,7 +29,7 @@ class Series(Filter):
 
     def with_terms(self, polynomial: Polynomial) -> Filter:
         """The same operands with these coefficients, for what does not depend on the basis."""
-        shared = {field.name: getattr(self, field.name) for field in fields(Filter)}
+        shared = self.filter_fields()
         shared["stages"] = (polynomial,)
         return Filter(**shared)
 

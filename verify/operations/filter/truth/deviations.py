@@ -38,7 +38,7 @@ def deviations(
     powers = [math.frexp(largest_size(own))[1] for own in sizes]  # So squares stay in range.
     x, coefficients = (np.ldexp(own, -power) for own, power in zip(sizes, powers, strict=True))
     y = older = variance = zeros_like_product(x, coefficients[0])
-    lost = np.ldexp(max(map(arithmetic.underflow, arithmetic.formats)), -sum(powers)) ** 2 / 12
+    lost = np.ldexp(arithmetic.worst_underflow, -sum(powers)) ** 2 / 12
     units = (RMS * arithmetic.storage.unit) ** 2, (RMS * arithmetic.accumulate.unit) ** 2, lost
     for k in reversed(range(len(coefficients))):
         if (c := coefficients[k]).size == 1:

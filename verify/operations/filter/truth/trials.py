@@ -86,7 +86,7 @@ def expected(
         return Deviations(
             lambda _: np.split(shape(), problem.parts)[part],
             lambda number: runs(number)[part],
-            unit=max(kind.unit for kind in problem.arithmetic.formats),
+            unit=problem.arithmetic.unit,
             ways=len(ways),
             granted=granted if granted.any() else None,
         )

@@ -103,7 +103,7 @@ def warning(decision: Decision) -> str:
     if size <= _HARMLESS:
         return _coarseness(decision)
     (low, high), (least, most, _) = problem.basis.interval, plain.rectangle
-    harmless = problem.basis.scale / (32 * max(problem.polynomial.degree, 1) ** 2)
+    harmless = problem.basis.harmless_excess(problem.polynomial.degree)
     interval, grows = f"[{shown(low)}, {shown(high)}]", f"may reach {size:.2g}"
     if least >= low - harmless and most <= high + harmless:
         cause = "the operator is not symmetric" if problem.direction is None else "at some theta"

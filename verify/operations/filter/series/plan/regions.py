@@ -100,10 +100,10 @@ def _around_range(problem: Series, norm: StateNorm, found: NumericalRange) -> It
 def _fit_interval(found: NumericalRange, basis: Basis, degree: int) -> None:
     """Try to prove that the interval holds the numerical range.
 
-    An end that sticks out by scale / (32 degree^2) costs only a factor of 1.3. Where Gershgorin's
-    discs already fit, |A| is small, so proving a margin is not worth a factorisation.
+    Where Gershgorin's discs already fit, |A| is small, so proving a margin is not worth a
+    factorisation.
     """
-    harmless = basis.scale / (32 * max(degree, 1) ** 2)
+    harmless = basis.harmless_excess(degree)
     if basis.corner(found.rectangle)[0] > 1 + harmless / basis.scale and found.is_affordable:
         _prove_margin(found, basis)
     for sign, end in zip((1, -1), basis.interval, strict=True):

@@ -49,7 +49,7 @@ def step_of(problem: Series, growth: Growth, width: int) -> Step:
     if problem.has_repeats and terms.direction is not None:
         slope = norm.of_matrix(terms.direction) * rounded(1 / basis.scale)
     g, inverse = arithmetic.gamma(sums, stores), rounded(1 / basis.scale)
-    loss = Decimal(max(map(arithmetic.underflow, arithmetic.formats)))
+    loss = Decimal(arithmetic.worst_underflow)
     gain = max(ONE, 2 * inverse) * underflow_gain(terms)
 
     # The centre and the scale are made from rounded ends, and 1 / scale may underflow.
@@ -90,8 +90,8 @@ def _moved(problem: Series) -> Fraction:
         near = np.array([float(end)])
         if float(end) != end or not all(kind.holds(near) for kind in kinds):
             found += abs(end) * sum(Fraction(kind.unit) for kind in kinds)
-        if problem.arithmetic.flush or abs(end) < max(kind.tiny for kind in kinds):
-            found += min(abs(end), Fraction(max(map(problem.arithmetic.underflow, kinds))))
+        if problem.arithmetic.flush or abs(end) < problem.arithmetic.tiny:
+            found += min(abs(end), Fraction(problem.arithmetic.worst_underflow))
     return found / 2 * (1 + Fraction(1, 128))  # One rounding may follow another.
 
 
