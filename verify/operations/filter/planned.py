@@ -12,7 +12,7 @@ from verify.checking.protocol.plan import Argument, Fault, Probe
 from verify.checking.protocol.truth import Truth
 from verify.numerics.arrays import DeviceArray, Floats
 from verify.numerics.formats import Format
-from verify.operations.filter import handover, probes
+from verify.operations.filter import handover, probes, shrinking
 from verify.operations.filter.candidates import OURS, RecurrencePlan
 from verify.operations.filter.evidence import evidence
 from verify.operations.filter.kernels.faults import faults
@@ -130,7 +130,7 @@ class Planned(RecurrencePlan):
         return probes.probes(self.decision, named, result)
 
     def smaller(self, named: Collection[str]) -> Iterator[Filter]:
-        return probes.smaller(self.problem, named)
+        return shrinking.smaller(self.problem, named)
 
     def faults(self) -> list[Fault]:
         return faults(self.problem)

@@ -1,4 +1,4 @@
-"""Small problems on which the usual mistakes of a filter kernel show, and their shrinking."""
+"""Small problems on which the usual mistakes of a filter kernel show."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verify.checking.protocol.plan import NoProbes, Probe
-from verify.io.entries import Entries, assemble
-from verify.numerics.arrays import Floats, Indices, Objects, Sparse
+from verify.io.entries import assemble
+from verify.numerics.arrays import Floats, Objects, Sparse
 from verify.numerics.formats import Format
 from verify.numerics.outward import LARGEST, float_above
 from verify.operations.filter import caps
@@ -148,35 +148,3 @@ def _as_built(probe: Filter, decision: Decision) -> Filter:
 def allowing_tail(probe: Filter, tails: list[Objects]) -> Filter:
     """Allow the least of these tails, since a function may stop at its case's degree."""
     return replace(probe, truncation=Fraction(min(float_above(min(map(max, tails))), LARGEST)))
-
-
-def smaller(problem: Filter, named: Collection[str]) -> Iterator[Filter]:
-    """Problems with a term, channels or rows removed. That raises no magnitude and no tail."""
-    terms, size = problem.polynomial.matrices(), problem.rows
-    if "C" in named:
-        if len(terms) > 1:
-            yield replace(problem, stages=(Polynomial.of(terms[:-1]),))
-        for kept in _without_a_span(problem.channels) if problem.is_narrow else ():
-            cut = Polynomial.of([c[np.ix_(kept, kept)] for c in terms])
-            yield replace(problem, values=problem.input[:, kept], stages=(cut,))
-    for kept in _without_a_span(size):
-        operator, e = _restricted(problem.operator, kept), problem.direction
-        direction = None if e is None else _restricted(e, kept)
-        # A library may not take a matrix with no entries, which would be another failure.
-        if operator.nnz and (direction is None or direction.nnz):
-            yield replace(
-                problem, operator=operator, values=problem.input[kept], direction=direction
-            )
-
-
-def _without_a_span(count: int) -> Iterator[Indices]:
-    """The indices left when a long span goes, then one half as long, and so on down to one."""
-    span = 1 << (count - 1).bit_length() >> 1
-    while span:
-        for start in reversed(range(0, count - span + 1, 1 if count < 10 else span)):
-            yield np.delete(np.arange(count), slice(start, start + span))
-        span //= 2
-
-
-def _restricted(matrix: Sparse, kept: Indices) -> Sparse:
-    return Entries.of(matrix[kept, :][:, kept]).square()

@@ -2,7 +2,7 @@
 
 from verify.checking.protocol.kernels import Batch
 from verify.checking.protocol.operation import Operation
-from verify.operations.scan.plan import planner
+from verify.operations.scan.plan import planner, presentation
 from verify.operations.scan.planned import CONTROLS, OURS, Planned
 from verify.operations.scan.problem import ScanKeys, load
 from verify.operations.scan.tuning import commands
@@ -18,5 +18,5 @@ OPERATION = Operation(
     models=commands,
     rows_share_errors=True,
     labels=lambda _: ["value"],
-    plot_data=planner.plot_data,
+    plot_data=presentation.plot_data,
 )

@@ -22,7 +22,7 @@ from verify.operations.scan import probes
 from verify.operations.scan.kernels import twin
 from verify.operations.scan.kernels.dispatch import Dispatcher
 from verify.operations.scan.kernels.faults import faults
-from verify.operations.scan.plan import planner
+from verify.operations.scan.plan import planner, presentation
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import BY_NAME, CUB, SWEEPS, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
@@ -67,7 +67,7 @@ class Planned(RowPlan):
         return f"{depths}; on a GPU, auto is {self.record.kernel}: {self.record.reason}"
 
     def explain(self) -> list[str]:
-        return planner.explain(self.record)
+        return presentation.explain(self.record)
 
     def assumptions(self) -> list[str]:
         return [

@@ -19,13 +19,14 @@ from verify.operations.rowwise import bandwidth
 from verify.operations.rowwise.planned import Ours, RowPlan
 from verify.operations.rowwise.problem import RowProblem
 from verify.operations.softmax import probes
+from verify.operations.softmax.casefile import SoftmaxKeys, load
 from verify.operations.softmax.kernels import controls
 from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.kernels.faults import faults
 from verify.operations.softmax.plan import record
 from verify.operations.softmax.plan.variants import VARIANTS
-from verify.operations.softmax.problem import Softmax, SoftmaxKeys, load
+from verify.operations.softmax.problem import Softmax
 from verify.operations.softmax.truth import SoftmaxTruth
 
 _AUTO = Ours("softmax", controls)  # No twin: a GPU's exp has its own bits.

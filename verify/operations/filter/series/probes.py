@@ -10,6 +10,7 @@ from verify.checking.protocol.plan import NoProbes, Probe
 from verify.io.entries import Entries
 from verify.numerics.arrays import Sparse
 from verify.operations.filter import probes as shared
+from verify.operations.filter import shrinking
 from verify.operations.filter.problem import Filter
 from verify.operations.filter.series.plan.planner import Decision, decide
 from verify.operations.filter.series.problem import Series
@@ -49,4 +50,4 @@ def probes(decision: Decision, named: Collection[str]) -> list[Probe]:
 def smaller(problem: Series, named: Collection[str]) -> Iterator[Filter]:
     """The filter's shrinking, which widens no numerical range. None if a tail is built in."""
     if "C" in named or not problem.truncation:
-        yield from shared.smaller(problem, named)
+        yield from shrinking.smaller(problem, named)

@@ -1,18 +1,11 @@
-"""The choice of a kernel before dispatch, as a certificate holds it and as a person reads it."""
+"""The choice of a kernel before dispatch, as a certificate holds it."""
 
-from typing import Any
-
-import msgspec
 from msgspec import Struct
 
 from verify.backends.layout import Layout
-from verify.checking.certificate import Certificate
-from verify.checking.protocol.plots import Bar, Bars, Facts, PlotData
-from verify.operations.rowwise.plots import any_order, budget
 from verify.operations.scan.plan.model import MARGIN, Model, choose, for_device
 from verify.operations.scan.plan.recipes import GENERAL, RECIPES, Operand, Recipe, usual_sweep
 from verify.operations.scan.problem import Scan
-from verify.text import columns
 
 
 class ModelUsed(Struct, frozen=True):
@@ -84,37 +77,3 @@ def _scored(chosen: Recipe, count: int, model: ModelUsed) -> str:
         outcome = f"scores no recipe below {MARGIN} of it" if count > 1 else "can score no recipe"
     elsewhere = f" (it was named, but it was fitted on {model.device}, and NOT ON THIS DEVICE)"
     return f"the model {model.name} {outcome}" + ("" if model.is_this_device else elsewhere)
-
-
-def explain(plan: ScanPlan) -> list[str]:
-    table = [["kernel", "score (us)", ""]]
-    for recipe in RECIPES:
-        score = f"{plan.scores[recipe.key]:.6f}" if recipe.key in plan.scores else ""
-        why = f"excluded: {plan.excluded[recipe.key]}" if recipe.key in plan.excluded else ""
-        table.append([recipe.name, score, why or ("chosen" if recipe.name == plan.kernel else "")])
-    if not plan.model:
-        return [*columns(table), "", "`verify calibrate scan` makes a model for a GPU."]
-    device, digest = plan.model.device, plan.model.sha256
-    about = f"Scores are estimates for {device}. The model's hash is {digest}."
-    return [*columns(table), "", about]
-
-
-def plot_data(certificate: Certificate[Any]) -> list[PlotData]:
-    plan = msgspec.convert(certificate.plan, ScanPlan)
-    names = {recipe.key: recipe.name for recipe in RECIPES}
-    found: list[PlotData] = [*map(budget, certificate.outputs)]
-    if plan.model:
-        bars = [
-            Bar(names.get(key, key), score, f"{score:.3g} µs", names.get(key) == plan.kernel)
-            for key, score in plan.scores.items()
-        ]
-        caption = f"Times on {plan.model.device}, as the model {plan.model.name} estimates them."
-        found.append(Bars("Scores of the cost model", caption, bars, is_logarithmic=False))
-    facts = [
-        ("depth", any_order(plan.depth, plan.outer_depth)),
-        ("auto on a GPU", f"{plan.kernel}: {plan.reason}"),
-    ]
-    for why in dict.fromkeys(plan.excluded.values()):
-        keys = (key for key, reason in plan.excluded.items() if reason == why)
-        facts.append(("excluded", f"{', '.join(names.get(key, key) for key in keys)}: {why}"))
-    return [*found, Facts("Plan", "", facts)]
