@@ -97,7 +97,7 @@ def packets() -> list[PacketPlugin[Any]]:
 
 def keep(case: Case, checked: Checked) -> Certificate[Any]:
     """The row travels as a property of the test, and so reaches the terminal under xdist too."""
-    from verify.checking.certificate import check_name, error_over_limit
+    from verify.checking.certificate import check_name, largest_ratio
     from verify.text import upper
 
     if not _running or _running[-1][0].config.pluginmanager.is_blocked("verify"):
@@ -112,8 +112,7 @@ def keep(case: Case, checked: Checked) -> Certificate[Any]:
         ends = [getattr(output, name)[1] for output in certificate.outputs]
         return upper(None if None in ends else max(ends)) if ends else ""
 
-    ratios = [error_over_limit(output, certificate.accept) for output in certificate.outputs]
-    figures = [upper(max(ratios)) if ratios else "", largest("relative"), largest("max_ulp")]
+    figures = [largest_ratio(certificate), largest("relative"), largest("max_ulp")]
     row = [certificate.verdict, *figures, is_saved, bool(following)]
     item.user_properties.append((_PROPERTY, row))
     return certificate

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from verify import limits, operations
 from verify.backends import Choice, exchange
@@ -12,12 +12,11 @@ from verify.backends.modes import default_modes
 from verify.checking import checks, summary
 from verify.checking.case import Case, find_kernel
 from verify.checking.certificate import Certificate
+from verify.checking.choices import ArraysChoice
 from verify.checking.prepared import Prepared
 from verify.errors import InputError, KernelError, unknown
 from verify.io.rows import parse_rows
 from verify.operations import cases
-
-Arrays: TypeAlias = Literal["numpy", "cupy", "torch", "jax"]
 
 
 class Problem:
@@ -59,7 +58,7 @@ class Filter(Problem):
         result: Any = None,
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
-        arrays: Arrays | None = None,
+        arrays: ArraysChoice | None = None,
     ) -> None:
         keys = {
             "operator": A,
@@ -99,7 +98,7 @@ class Scan(Problem):
         accept: Mapping[str, Any] | None = None,
         layout: Mapping[str, int] | None = None,
         model: str | os.PathLike[str] | None = None,
-        arrays: Arrays | None = None,
+        arrays: ArraysChoice | None = None,
     ) -> None:
         keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
         super().__init__(*_new_case("scan", x, arrays, keys | {"layout": layout, "model": model}))
@@ -122,7 +121,7 @@ class Softmax(Problem):
         arithmetic: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
         layout: Mapping[str, int] | None = None,
-        arrays: Arrays | None = None,
+        arrays: ArraysChoice | None = None,
     ) -> None:
         keys = {"storage": storage, "result": result, "arithmetic": arithmetic, "accept": accept}
         keys |= {"epsilon": epsilon, "layout": layout}
@@ -181,7 +180,7 @@ def _require_array(name: str, value: Any) -> None:
 
 @default_modes()
 def _new_case(
-    operation: str, x: Any, arrays: Arrays | None, keys: Mapping[str, Any]
+    operation: str, x: Any, arrays: ArraysChoice | None, keys: Mapping[str, Any]
 ) -> tuple[Case, bool]:
     """Build the case, and say whether its input is a PyTorch or JAX array on the CPU."""
     _require_array("input", x)
@@ -229,7 +228,7 @@ def check(
     y: Any,
     *,
     backend: Choice = "auto",
-    arrays: Arrays | None = None,
+    arrays: ArraysChoice | None = None,
     probes: bool = True,
     rows: str | Iterable[int] | None = None,
     budget: int = limits.AUDIT_BUDGET,
@@ -300,7 +299,7 @@ def assert_accurate(
     y: Any,
     *,
     backend: Choice = "auto",
-    arrays: Arrays | None = None,
+    arrays: ArraysChoice | None = None,
     probes: bool = True,
     rows: str | Iterable[int] | None = None,
     budget: int = limits.AUDIT_BUDGET,

@@ -32,8 +32,13 @@ def witnessed(problem, result="fma", accept=None, backend="cpu"):
     else:
         outputs = [np.reshape(y, problem.shape) for y in result]
         checked = checks.check_outputs(case, outputs, Path(), options)
-    witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     assert not list(contradictions(checked.certificate))
+    return as_tables(checked)
+
+
+def as_tables(checked):
+    """The certificate and the witness, as a replay reads them."""
+    witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     return json.loads(checked.certificate.to_json()), json.loads(witness)
 
 

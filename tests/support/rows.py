@@ -1,12 +1,12 @@
 """Judging and witnessing a case of an operation along rows."""
 
-import json
 import math
 import re
 from pathlib import Path
 
 import pytest
 
+from tests.support.packets import as_tables
 from verify.checking import checks
 from verify.evidence.packets.witness import Witness
 
@@ -33,5 +33,4 @@ def witnessed(case, y=None):
         checked = checks.check_kernel(case, "auto", options)
     else:
         checked = checks.check_outputs(case, [y], Path(), options)
-    witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
-    return json.loads(checked.certificate.to_json()), json.loads(witness)
+    return as_tables(checked)

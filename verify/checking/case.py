@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
+from verify.checking.choices import ArraysChoice
 from verify.checking.functions.address import Address
 from verify.checking.judge.criteria import Accept
 from verify.checking.protocol.kernels import KernelPlan
@@ -28,7 +29,7 @@ class CaseKeys(Keys, kw_only=True):
     operation: str
     description: str = ""
     kernel: str | None = None
-    arrays: Literal["numpy", "cupy", "torch", "jax"] | None = None
+    arrays: ArraysChoice | None = None
     output: Any = None
     result: Any = None
     accept: Accept | None = None

@@ -11,6 +11,8 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, convert, to_builtins
 
+from verify.text import upper
+
 FORMAT = 2
 
 Verdict: TypeAlias = Literal["pass", "fail", "suspect", "undecided"]
@@ -24,9 +26,6 @@ def read_certificate(table: object) -> "Certificate[Any]":
     """From JSON as `Packet.read` gives it, in today's format. Its plan stays a table."""
     return convert(table, Certificate[Any])
 
-
-# Some certificates of format 1 lack these. The operator's hash defines the problem anyway.
-OF_A_GRAPH = ("graph", "transform")
 
 SEVERITY = ("fail", "suspect", "undecided", "pass")  # The worst first.
 
@@ -75,6 +74,12 @@ def error_over_limit(output: "Output", accept: dict[str, str] | None) -> float |
     return max(found)
 
 
+def largest_ratio(certificate: "Certificate[Any]") -> str:
+    """Of its outputs' errors over their limits, for a table."""
+    ratios = [error_over_limit(output, certificate.accept) for output in certificate.outputs]
+    return upper(max(ratios)) if ratios else ""
+
+
 def worst_first(
     outputs: Iterable["Output"], ratio: Callable[["Output"], float | Fraction]
 ) -> list["Output"]:
@@ -90,26 +95,6 @@ def worst_first(
 def check_name(test: str, number: int) -> str:
     """Of a check under pytest. They count from 1 in each test."""
     return test if number == 1 else f"{test} (check {number})"
-
-
-def definition(
-    inputs: dict[str, str], settings: dict[str, str], accept: dict[str, str] | None
-) -> dict[str, str]:
-    """All that says what is to be computed, and how well."""
-    return inputs | settings | {f"accept.{key}": limit for key, limit in (accept or {}).items()}
-
-
-def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
-    """Each difference between two definitions, in words."""
-
-    def shown(value: str | None) -> str:
-        return "absent" if value is None else value if len(value) < 40 else f"{value[:12]}..."
-
-    return [
-        f"{key} is {shown(now.get(key))}, and was {shown(then.get(key))}"
-        for key in then | now
-        if then.get(key) != now.get(key) and (key in then or key not in OF_A_GRAPH)
-    ]
 
 
 class Element(Struct, frozen=True):

@@ -1,16 +1,16 @@
 """`verify bench`."""
 
 from pathlib import Path
-from typing import Literal
 
 from verify import progress
+from verify.checking.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 
 
 @progress.shown()
 def answer(
     name: str,
-    choice: Literal["auto", "cpu", "cuda"],
+    choice: BackendChoice,
     kernels: list[str],
     arrays: str | None,
     probes: bool,

@@ -1,9 +1,9 @@
 """`verify case`."""
 
 from pathlib import Path
-from typing import Literal
 
 from verify import progress
+from verify.checking.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError
 from verify.operations import catalogue
@@ -19,7 +19,7 @@ def runs_users_code(name: str, changes: list[str], kernel: str | None, output: l
 def answer(
     name: str,
     changes: list[str],
-    backend: Literal["auto", "cpu", "cuda"],
+    backend: BackendChoice,
     kernel: str | None,
     arrays: str | None,
     output: list[Path],

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from verify.checking.certificate import error_over_limit, worst_verdict
+from verify.checking.certificate import largest_ratio, worst_verdict
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import VerifyError, first_status
 from verify.evidence.packets.certify import Row
-from verify.text import columns, counted, upper
+from verify.text import columns, counted
 
 
 def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json: bool) -> Reply:
@@ -47,8 +47,6 @@ def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json:
 
     table = [["case", "kernel", "backend", "verdict", "error/allowance", ""]]
     for row, c in made:
-        ratios = [error_over_limit(output, c.accept) for output in c.outputs]
-        ratio = upper(max(ratios)) if ratios else ""
         names = [row.case, c.kernel or "saved output", c.backend]
         doubts = c.function.probes.doubts() if c.function else {}
         remarks = [f"{counted(len(own), 'probe')} {verdict}" for verdict, own in doubts.items()]
@@ -56,7 +54,7 @@ def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json:
             remarks.append("against an estimated truth")
         if row.kept:
             remarks.append("kept from an earlier run")
-        table.append([*names, c.verdict, ratio, "; ".join(remarks)])
+        table.append([*names, c.verdict, largest_ratio(c), "; ".join(remarks)])
     verdict = worst_verdict(c.verdict for _, c in made).upper()
     headline = f"{verdict}: {counted(len(rows), 'certificate')} in {folder}"
     if left_out:

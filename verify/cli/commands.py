@@ -4,11 +4,12 @@ import functools
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from verify import __version__, limits
+from verify.checking.choices import ArraysChoice, BackendChoice
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError
 from verify.operations import catalogue
@@ -19,14 +20,12 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None)
 Case = Annotated[
     str, typer.Argument(metavar="CASE", help="A bundled id, a case file or a KernelBench problem.")
 ]
-Backend = Annotated[
-    Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")
-]
+Backend = Annotated[BackendChoice, typer.Option(help="auto takes a GPU if there is one.")]
 NoProbes = Annotated[bool, typer.Option("--no-probes", help="Try no input but the case's own.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Packet = Annotated[Path, typer.Argument(metavar="DIR", help="A packet from `verify certify`.")]
 Arrays = Annotated[
-    Literal["numpy", "cupy", "torch", "jax"] | None,
+    ArraysChoice | None,
     typer.Option(help="What your function is handed: numpy on cpu and cupy on cuda by default."),
 ]
 Model = Annotated[
@@ -287,9 +286,7 @@ def _gate(
     kernel: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run this in place of each baseline's.")
     ] = None,
-    backend: Annotated[
-        Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes each baseline's.")
-    ] = "auto",
+    backend: Annotated[BackendChoice, typer.Option(help="auto takes each baseline's.")] = "auto",
     arrays: Arrays = None,
     timeout: Timeout = 600,
     jobs: Jobs = 1,

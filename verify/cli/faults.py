@@ -1,13 +1,12 @@
 """`verify faults`."""
 
-from typing import Literal
-
 from verify import progress
+from verify.checking.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 
 
 @progress.shown()
-def answer(name: str, backend: Literal["auto", "cpu", "cuda"], probes: bool, json: bool) -> Reply:
+def answer(name: str, backend: BackendChoice, probes: bool, json: bool) -> Reply:
     from verify.backends import open_backend
     from verify.checking.functions import faults
     from verify.operations import cases

@@ -78,8 +78,7 @@ def _check(folder: Path, paths: list[Path]) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("--junit and --markdown name the same file")
     for path in paths:
-        if path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{path} is inside the packet, where the gate never writes")
+        reports.require_outside(path, folder)
 
 
 def _write(files: Mapping[Writer, Path], outcome: GateResult | VerifyError) -> None:

@@ -1,15 +1,12 @@
 """`verify plan`."""
 
-from typing import Literal
-
 from verify import progress
+from verify.checking.choices import BackendChoice
 from verify.cli.reply import Reply, json_reply
 
 
 @progress.shown()
-def answer(
-    name: str, backend: Literal["auto", "cpu", "cuda"], model: str | None, json: bool
-) -> Reply:
+def answer(name: str, backend: BackendChoice, model: str | None, json: bool) -> Reply:
     from verify.backends import open_backend
     from verify.operations import cases
 

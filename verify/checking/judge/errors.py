@@ -66,9 +66,8 @@ class Summary(NamedTuple):
     is_inexact: bool
     lacks_limits: bool
     cuts: tuple[int, int]  # For `truncation`.
-    apart: tuple[
-        tuple[float, float], ...
-    ]  # `squares_of` what `apart` gives for the truth, with no scale.
+    # `squares_of` what `apart` gives for the truth, with no scale.
+    apart: tuple[tuple[float, float], ...]
 
 
 @fused

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from verify import operations
 from verify.bench.report import Report
-from verify.checking.certificate import Certificate, changed, definition
+from verify.checking.certificate import Certificate
 from verify.errors import InputError, unknown
+from verify.evidence.definitions import changed, definition
 from verify.evidence.gate.accuracy import clear_loss, is_amplified_chance, loss
 from verify.evidence.gate.speed import slowdown
 

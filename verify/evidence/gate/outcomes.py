@@ -3,16 +3,15 @@
 import json
 from typing import Any, NamedTuple
 
-from msgspec import ValidationError, convert
+from msgspec import convert
 
 from verify.bench.report import Report
 from verify.checking.certificate import Certificate, read_certificate
 from verify.errors import DamagedError, first_status
 from verify.evidence.gate.causes import Regression, Run
-from verify.evidence.packets.manifest import Entry
+from verify.evidence.packets.manifest import UNDECODABLE, Entry
 from verify.io.paths import path_without_home, text_without_home
 from verify.replay.files import Packet
-from verify.replay.log import MALFORMED
 
 
 class GatedCase(NamedTuple):
@@ -63,6 +62,6 @@ def read_run(packet: Packet, entry: Entry) -> Run:
         each = zip(packet.read(entry.witness)["outputs"], certificate.outputs, strict=True)
         shares = [list(map(float, shown["error_shares"])) for shown, _ in each]
         timing = convert(packet.read(entry.timing), Report) if entry.timing else None
-    except (*MALFORMED, ValidationError) as error:
+    except UNDECODABLE as error:
         raise DamagedError(f"{entry.case}: {error!r}") from None
     return Run(certificate, shares, entry.repeatable, timing)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from xml.etree import ElementTree
 
-from verify.errors import VerifyError
+from verify.errors import InputError, VerifyError
 from verify.evidence.gate.causes import CAUSES, Regression
 from verify.evidence.gate.outcomes import GatedCase, GateResult
 from verify.io.paths import text_without_home
@@ -84,6 +85,11 @@ def table(gated: GateResult) -> dict[str, object]:
         "uncertified": gated.uncertified,
         "accept": _accept(gated),
     }
+
+
+def require_outside(path: Path, packet: Path) -> None:
+    if path.resolve().is_relative_to(packet.resolve()):
+        raise InputError(f"{path} is inside the packet, where the gate never writes")
 
 
 def writer_of(content: bytes) -> Writer | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from verify.checking.choices import BackendChoice
 from verify.errors import (
     CannotRunError,
     InputError,
@@ -18,7 +19,7 @@ from verify.evidence.gate.causes import NEW, Regression, compare, unless_passed
 from verify.evidence.gate.freedom import freedom_of
 from verify.evidence.gate.outcomes import GatedCase, GateResult, gated_case, read_run
 from verify.evidence.packets.dispatch import perform
-from verify.evidence.packets.jobs import ALL_KERNELS, BackendChoice, Certified, Job, grouped
+from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, grouped
 from verify.evidence.packets.manifest import Entry, Manifest, Stored
 from verify.evidence.packets.selection import (
     identity,

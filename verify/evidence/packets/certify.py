@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from verify.checking.certificate import Certificate, read_certificate
+from verify.checking.choices import BackendChoice
 from verify.errors import InputError, MissingLibraryError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform
 from verify.evidence.packets.folder import Draft, drafting, writing
-from verify.evidence.packets.jobs import BackendChoice, Certified, Job, grouped
+from verify.evidence.packets.jobs import Certified, Job, grouped
 from verify.evidence.packets.manifest import Manifest, Settings
 from verify.evidence.packets.origin import origin
 from verify.runtime import Executor

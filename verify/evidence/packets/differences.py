@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from verify.checking.certificate import OF_A_GRAPH
 from verify.checking.protocol.operation import Operation
+from verify.evidence.definitions import OF_A_GRAPH
 
 # Sums are made in another order on a GPU, and by another BLAS.
 _AGREEMENT = Decimal(2) ** -26

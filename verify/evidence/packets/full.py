@@ -16,8 +16,9 @@ import msgspec
 from verify.backends import open_backend
 from verify.checking import checks, pipeline
 from verify.checking.case import Case
-from verify.checking.certificate import Verdict, changed, definition, worst_verdict
+from verify.checking.certificate import Verdict, worst_verdict
 from verify.checking.judge.criteria import narrowed
+from verify.evidence.definitions import changed, definition
 from verify.evidence.packets.differences import differences, has_another_proof, without_its_proof
 from verify.evidence.packets.manifest import Stored
 from verify.evidence.packets.witness import Witness, problem_table, reference_table

@@ -1,14 +1,13 @@
 """The work on one case that a worker process is given, and what it sends back."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from verify.checking.choices import BackendChoice
 from verify.errors import VerifyError
 from verify.evidence.packets.manifest import Entry, Settings
 
 ALL_KERNELS = "all"
-
-BackendChoice = Literal["auto", "cpu", "cuda"]
 
 
 class Job(NamedTuple):

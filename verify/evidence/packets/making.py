@@ -1,31 +1,26 @@
 """Runs a job in a worker process, and returns certificates with their witnesses."""
 
 import functools
-import json
 import sys
 import time
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
-
-import msgspec
-from msgspec.structs import replace
 
 from verify import operations
 from verify.backends import open_backend
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
-from verify.bench.report import Report
 from verify.checking import checks, pipeline
 from verify.checking.cache import DiskCache
 from verify.checking.case import Case, find_kernel
 from verify.checking.functions.address import Address
 from verify.checking.functions.modules import is_users
-from verify.errors import CannotRunError, InputError, VerifyError, WrongWhenTimedError, within
-from verify.evidence.packets.folder import member_name
+from verify.errors import CannotRunError, InputError, within
 from verify.evidence.packets.jobs import ALL_KERNELS, Certified, Job, Outcomes
 from verify.evidence.packets.manifest import Entry
 from verify.evidence.packets.origin import file_hash, recorded_path
+from verify.evidence.packets.packing import packed
+from verify.evidence.packets.timing import with_timings
 from verify.evidence.packets.witness import Witness
 from verify.io import mirror
 from verify.io.paths import located
@@ -56,54 +51,8 @@ def make(job: Job) -> Outcomes:
             outcomes[name] = picklable(error)
     new = {name: o for name, o in outcomes.items() if isinstance(o, Certified) and o.files}
     if job.settings.timing and new and not load().problem.reference:
-        outcomes |= _with_timings(job, load(), backend, new)
+        outcomes |= with_timings(job, load(), backend, new)
     return outcomes
-
-
-def _with_timings(
-    job: Job, case: Case, backend: Backend, new: dict[str | None, Certified]
-) -> Outcomes:
-    """Time the kernels that passed in one benchmark, and return their outcomes with its report."""
-    from verify.bench.engine import Options, measure
-
-    controls = [name for name, kernel in case.operation.kernels.items() if kernel.is_control]
-    names = {}  # From the job's name for a kernel to the certificate's.
-    for key, made in new.items():
-        certificate = json.loads(made.files[made.entry.certificate])
-        if certificate["verdict"] == "pass" and certificate["kernel"] not in (None, *controls):
-            names[key] = certificate["kernel"]
-    if not names:
-        return {}
-    ours = [name for name in names.values() if ":" not in name]
-    folder = case.folder if job.kernels == (None,) else Path()
-    functions = [
-        checks.caller_of(case, Address.parse(name, folder), job.settings.arrays, backend)
-        for name in names.values()
-        if name not in ours
-    ]
-    report = measure(case, backend, Options(ours, functions, probes=False, runs=2))
-    content = gzipped(msgspec.json.encode(report))
-    file = member_name("timings", job.case, "bench", content)
-    outcomes: Outcomes = {}
-    for key, name in names.items():
-        entry, files = new[key]
-        timed = Certified(replace(entry, timing=file), files | {file: content})
-        outcomes[key] = _timing_error(report, name) or timed
-    return outcomes
-
-
-def _timing_error(report: Report, kernel: str) -> VerifyError | None:
-    for found in report.inspections:
-        if (found.kernel, found.verdict) == (kernel, "fail"):
-            return WrongWhenTimedError(f"{kernel} fails its {found.name}: {found.reason}")
-    for run in report.runs:
-        tried = [candidate for candidate in run.candidates if candidate.kernel == kernel]
-        if wrong := next((c for c in tried if c.verdict == "fail"), None):
-            return WrongWhenTimedError(f"{kernel} fails in its benchmark: {wrong.reason}")
-        if {candidate.verdict for candidate in tried} - {None} != {"pass"}:
-            reason = next(candidate.reason for candidate in tried if candidate.reason)
-            return VerifyError(f"{kernel} could not be timed: {reason}")
-    return None
 
 
 def _kernels(job: Job, backend: Backend) -> Iterable[str | None]:
@@ -163,25 +112,6 @@ def _make(
     certificate_name, witness_name = files
     facts = (certificate.backend, checked.repeatable, certificate_name, witness_name, sources)
     return Certified(Entry(job.case, name, *facts, context if reusable else None), files)
-
-
-def gzipped(text: bytes) -> bytes:
-    """Short matches among digits cost more than they save, and this strategy skips them."""
-    packer = zlib.compressobj(9, wbits=31, strategy=zlib.Z_FILTERED)
-    return packer.compress(text) + packer.flush()
-
-
-def packed(name: str, checked: checks.Checked) -> dict[str, bytes]:
-    """A check's certificate and then its witness, by their names in a packet."""
-    certificate, witness = checked.certificate, checked.observer
-    assert isinstance(witness, Witness)
-    text = json.dumps(witness.table(checked.results.faults), allow_nan=False, separators=(",", ":"))
-    contents = {
-        "certificates": f"{certificate.to_json()}\n".encode(),
-        "witnesses": gzipped(text.encode()),
-    }
-    label = certificate.kernel or "saved"
-    return {member_name(kind, name, label, c): c for kind, c in contents.items()}
 
 
 def _users_modules(names: Iterable[str]) -> list[Path]:

@@ -12,6 +12,9 @@ from verify.errors import DamagedError, InputError
 from verify.replay.files import Packet, files_of, open_packet
 from verify.replay.log import MALFORMED, Log, Unreadable
 
+# What a table of the wrong shape raises, when it is used or read as a struct.
+UNDECODABLE = (*MALFORMED, msgspec.ValidationError)
+
 
 class Settings(Struct, frozen=True):
     """The options that the gate runs a case with again."""
@@ -68,7 +71,7 @@ def _reading(folder: Path) -> Iterator[None]:
         yield
     except Unreadable as error:
         raise InputError(str(error)) from None
-    except (*MALFORMED, msgspec.ValidationError) as error:
+    except UNDECODABLE as error:
         raise DamagedError(f"{folder}: {error}") from None
 
 

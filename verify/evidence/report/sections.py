@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-import msgspec
-
 from verify import operations
 from verify.checking.certificate import (
     Certificate,
@@ -16,6 +14,7 @@ from verify.checking.certificate import (
     worst_first,
 )
 from verify.checking.protocol.plots import Facts
+from verify.evidence.packets.manifest import UNDECODABLE
 from verify.evidence.report import outputs
 from verify.evidence.report.canvas import Plot
 from verify.evidence.report.drawing import BarChart, drawn
@@ -23,7 +22,7 @@ from verify.evidence.report.gated import Change, Gated, changes
 from verify.evidence.report.source import Item, Source
 from verify.evidence.report.timing import Benchmark, benchmark
 from verify.numerics.outward import float_above
-from verify.replay.log import MALFORMED, in_words
+from verify.replay.log import in_words
 from verify.text import upper
 
 _MOST_INPUTS = 8
@@ -123,7 +122,7 @@ def sections(source: Source) -> list[Section]:
         )
         try:
             section = _drawn(section, stated, item, source) if stated else section
-        except (*MALFORMED, msgspec.ValidationError) as error:
+        except UNDECODABLE as error:
             item.log.faults.append(f"it is malformed: {in_words(error)}")
         found.append(section)
     return found

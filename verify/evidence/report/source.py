@@ -13,7 +13,7 @@ from verify import limits, operations, progress
 from verify.bench.report import Report
 from verify.checking.certificate import FORMAT, Certificate, read_certificate
 from verify.errors import InputError, within
-from verify.evidence.packets.manifest import Entry, Manifest
+from verify.evidence.packets.manifest import UNDECODABLE, Entry, Manifest
 from verify.evidence.report.consistency import contradictions
 from verify.evidence.report.gated import Gate, Gated
 from verify.replay.command import replay, require_listed
@@ -88,7 +88,7 @@ def _reading(path: Path, what: str) -> Iterator[None]:
         raise
     except Unreadable:
         raise InputError(f"{path} has a newer format than {FORMAT}; upgrade verify") from None
-    except (*MALFORMED, msgspec.ValidationError) as error:
+    except UNDECODABLE as error:
         raise InputError(f"{path} is not {what}: {in_words(error)}") from None
 
 
@@ -135,7 +135,7 @@ def _packet(folder: Path, with_replay: bool) -> Source:
         return source
     try:
         manifest = msgspec.convert(packet.manifest, Manifest)
-    except (*MALFORMED, msgspec.ValidationError) as error:
+    except UNDECODABLE as error:
         files.faults.append(f"{MANIFEST} is not a packet's manifest: {error}")
         return source
     whole = [entry for entry in manifest.entries if set(entry.files()) <= packet.files.keys()]
@@ -144,7 +144,7 @@ def _packet(folder: Path, with_replay: bool) -> Source:
             source.items.append(_item(packet, entry, log, source.timings))
         except InputError:
             raise
-        except (*MALFORMED, msgspec.ValidationError) as error:
+        except UNDECODABLE as error:
             files.faults.append(f"{entry.certificate} is malformed: {in_words(error)}")
     return source._replace(manifest=manifest, seal=str(packet.manifest.get("sha256")))
 

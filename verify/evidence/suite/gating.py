@@ -10,7 +10,7 @@ import pytest
 from verify.backends import Choice
 from verify.checking.case import Case
 from verify.checking.certificate import as_json
-from verify.errors import InputError, within
+from verify.errors import within
 from verify.evidence.gate import reports
 from verify.evidence.gate.causes import NEW, Regression, Run, compare, red_causes, unless_passed
 from verify.evidence.gate.outcomes import GatedCase, GateResult, gated_case, read_run
@@ -42,8 +42,8 @@ class Gating(PacketPlugin[GatedCase]):
         super().__init__(config, folder)
         self._report = config.getoption("verify_json")
         self._report = self._report and config.invocation_params.dir / self._report
-        if self._report and self._report.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{self._report} is inside the packet, where the gate never writes")
+        if self._report:
+            reports.require_outside(self._report, folder)
         if self._report and not self.is_worker:  # A run that is killed leaves no older green one.
             self._write('{"error": "the gate did not finish"}')
         self._red = red_causes(*map(config.getoption, ("verify_allow", "verify_fail_on")))

@@ -17,8 +17,8 @@ from verify.checking.certificate import check_name
 from verify.checking.checks import Checked
 from verify.errors import InputError, VerifyError
 from verify.evidence.packets.jobs import Certified
-from verify.evidence.packets.making import packed
 from verify.evidence.packets.manifest import Entry, Manifest
+from verify.evidence.packets.packing import packed
 from verify.evidence.suite.census import Census, id_of, root_of
 from verify.text import counted, printable
 
