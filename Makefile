@@ -69,7 +69,7 @@ HASHES := reports/ring-hashes.cuda.json
 .PHONY: $(EXAMPLES) $(TIMINGS) $(HASHES) reports/packet reports/scan reports/softmax
 
 reports: reports/packet $(HASHES) reports/scan reports/softmax $(EXAMPLES) $(TIMINGS)
-	$(BIN)/python benchmarks/counters.py > reports/counters.cuda.json
+	$(BIN)/python -m benchmarks.counters > reports/counters.cuda.json
 
 $(TIMINGS): reports/timing/%.cuda.json.gz:
 	$(VERIFY) bench $* --backend cuda --json $(if $(filter ring-1m-q4,$*),--bounds) \
@@ -96,7 +96,7 @@ $(HASHES):
 reports/scan:
 	$(VERIFY) model h100 --trial --json > $@/trial.json
 	$(BIN)/python benchmarks/scan_libraries.py > $@/libraries.json
-	$(BIN)/python benchmarks/row_counters.py scan > $@/counters.json
+	$(BIN)/python -m benchmarks.row_counters scan > $@/counters.json
 
 reports/softmax:
 	$(BIN)/python benchmarks/softmax_pilot.py > $@/pilot.json
@@ -104,7 +104,7 @@ reports/softmax:
 		$(VERIFY) bench rms-softmax-$${rows}x131072 --runs 2 --json > $@/$$rows.json || exit; \
 		gzip -nf $@/$$rows.json; \
 	done
-	$(BIN)/python benchmarks/row_counters.py softmax > $@/counters.json
+	$(BIN)/python -m benchmarks.row_counters softmax > $@/counters.json
 
 $(EXAMPLES): reports/examples/%.json:
 	$(VERIFY) case examples/case.toml --kernel examples/with_$*.py:horner \

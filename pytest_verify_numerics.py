@@ -8,9 +8,11 @@ module of its own named `verify`.
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +22,7 @@ import pytest
 if TYPE_CHECKING:
     from verify.checking.case import Case
     from verify.checking.certificate import Certificate
-    from verify.checking.checks import Checked
+    from verify.checking.checked import Checked
     from verify.evidence.suite.plugin import PacketPlugin
 
 _PROPERTY = "verify-certificate"
@@ -61,15 +63,17 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not (certify or gate):
         return
     from verify.errors import VerifyError
+    from verify.evidence.suite.census import Census
     from verify.evidence.suite.certifying import Certifying
     from verify.evidence.suite.gating import Gating
     from verify.text import printable
 
+    config.pluginmanager.register(census := Census(config))
     try:
         if gate:
-            config.pluginmanager.register(Gating(config, gate), "verify_gate")
+            config.pluginmanager.register(Gating(config, gate, census), "verify_gate")
         if certify:
-            config.pluginmanager.register(Certifying(config, certify), "verify_certify")
+            config.pluginmanager.register(Certifying(config, certify, census), "verify_certify")
     except VerifyError as error:
         raise pytest.UsageError(printable(str(error))) from None
 
@@ -134,13 +138,23 @@ def _save(certificate: Certificate[Any], item: pytest.Item, number: int) -> bool
     checksum = zlib.crc32(item.nodeid.encode("utf-8", "replace"))
     name = re.sub(r"[^A-Za-z0-9_]+", "-", item.nodeid)[-120:].strip("-") + f".{checksum:08x}"
     with within(folder):
-        for path in folder.glob(f"{name}.*.json") if number == 1 else ():
-            path.unlink()
+        own = _listed(item.config, folder)[name]
+        while number == 1 and own:
+            own.pop().unlink(missing_ok=True)
         if is_saved := is_named or certificate.verdict != "pass":
             folder.mkdir(parents=True, exist_ok=True)
-            text = certificate.to_json() + "\n"
-            (folder / f"{name}.{number}.json").write_text(text, encoding="ascii")
+            own.append(path := folder / f"{name}.{number}.json")
+            path.write_text(certificate.to_json() + "\n", encoding="ascii")
     return is_saved
+
+
+@functools.cache
+def _listed(run: pytest.Config, folder: Path) -> defaultdict[str, list[Path]]:
+    """Its certificates, by test. A run lists them once, since they may be thousands."""
+    found = defaultdict(list)
+    for path in folder.glob("*.*.json"):
+        found[path.name.rsplit(".", 2)[0]].append(path)
+    return found
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -1,13 +1,11 @@
 """Reads the hardware counters of the filter's launches with Nsight Compute, and prints JSON.
 
-Run as `python benchmarks/counters.py`, on a GPU. Each subject runs once, warm, in its own process.
+Run as `python -m benchmarks.counters`, on a GPU. Each subject runs once, warm, in its own process.
 """
 
-import csv
-import json
-import subprocess
 import sys
 
+from benchmarks.nsight import print_launches, profiled
 from verify.backends import open_backend
 from verify.backends.memory import Memory
 from verify.operations import cases
@@ -48,21 +46,12 @@ def launch(case: str, kernel: str) -> None:
 
 
 def counters(subject: tuple[str, str]) -> list[dict[str, object]]:
-    command = ["ncu", "--csv", "--page=raw", "--print-units=base", "--profile-from-start=off"]
-    command += ["--clock-control=none", "--cache-control=none", f"--launch-count={_MOST_LAUNCHES}"]
-    command += [f"--metrics={','.join(METRICS.values())}", sys.executable, __file__, *subject]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    _units, *rows = csv.DictReader(line for line in lines if line.startswith('"'))
-    return [
-        {"function": row["Kernel Name"]}
-        | {name: float(row[metric].replace(",", "")) for name, metric in METRICS.items()}
-        for row in rows
-    ]
+    arguments = ["benchmarks.counters", *subject]
+    return profiled(arguments, METRICS, f"--launch-count={_MOST_LAUNCHES}")[0]
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         launch(*sys.argv[1:])
     else:
-        found = {" ".join(subject): counters(subject) for subject in SUBJECTS}
-        print(json.dumps({"device": open_backend("cuda").device, "launches": found}, indent=1))
+        print_launches({" ".join(subject): counters(subject) for subject in SUBJECTS})

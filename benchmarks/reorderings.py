@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from verify.checking import checks
 from verify.checking.case import Case
 from verify.checking.certificate import read_certificate
+from verify.checking.checked import Options
 from verify.evidence.gate.causes import Run, compare
 from verify.evidence.gate.samples import degrees_of_freedom
 from verify.evidence.packets.witness import Witness
@@ -152,7 +153,7 @@ def filtered(seed: int, rows: int, is_normalised: bool = True) -> Trial:
 
 def judged(trial: Trial, y: Array) -> Run:
     """As `verify certify` would record it."""
-    options = checks.Options("cpu", budget=1, observer=Witness)
+    options = Options("cpu", budget=1, observer=Witness)
     checked = checks.check_outputs(trial.case, [y], Path(), options)
     assert isinstance(checked.observer, Witness) and checked.certificate.verdict != "fail"
     shares = [shown["error_shares"] for shown in checked.observer.table([])["outputs"]]

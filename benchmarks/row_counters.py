@@ -1,13 +1,11 @@
 """Reads the counters of an operation along rows with Nsight Compute, and prints JSON.
 
-Run as `python benchmarks/row_counters.py scan|softmax`, on a GPU. Each subject runs once, warm.
+Run as `python -m benchmarks.row_counters scan|softmax`, on a GPU. Each subject runs once, warm.
 """
 
-import csv
-import json
-import subprocess
 import sys
 
+from benchmarks.nsight import print_launches, profiled
 from verify.backends import open_backend
 from verify.backends.memory import Memory
 from verify.operations import cases
@@ -58,22 +56,13 @@ def launch(operation: str) -> None:
 
 
 def counters(operation: str) -> list[dict[str, object]]:
-    command = ["ncu", "--csv", "--page=raw", "--print-units=base", "--profile-from-start=off"]
-    command += ["--clock-control=none", "--cache-control=none"]
-    command += [f"--metrics={','.join(METRICS.values())}", sys.executable, __file__, operation, "-"]
-    lines = subprocess.check_output(command, text=True).splitlines()
+    launches, lines = profiled(["benchmarks.row_counters", operation, "-"], METRICS)
     subjects = [line.removeprefix("subject ") for line in lines if line.startswith("subject ")]
-    _units, *rows = csv.DictReader(line for line in lines if line.startswith('"'))
-    return [
-        {"subject": subject, "function": row["Kernel Name"]}
-        | {name: float(row[metric].replace(",", "")) for name, metric in METRICS.items()}
-        for subject, row in zip(subjects, rows, strict=True)
-    ]
+    return [{"subject": subject, **own} for subject, own in zip(subjects, launches, strict=True)]
 
 
 if __name__ == "__main__":
     if sys.argv[2:]:
         launch(sys.argv[1])
     else:
-        found = counters(sys.argv[1])
-        print(json.dumps({"device": open_backend("cuda").device, "launches": found}, indent=1))
+        print_launches(counters(sys.argv[1]))

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from verify import limits, operations
-from verify.backends import Choice, exchange
+from verify.backends import exchange
 from verify.backends.modes import default_modes
 from verify.checking import checks, summary
 from verify.checking.case import Case, find_kernel
 from verify.checking.certificate import Certificate
-from verify.checking.choices import ArraysChoice
+from verify.checking.checked import Checked, Options
 from verify.checking.prepared import Prepared
+from verify.choices import ArraysChoice, BackendChoice
 from verify.errors import InputError, KernelError, unknown
 from verify.io.rows import parse_rows
 from verify.operations import cases
@@ -197,7 +198,9 @@ def load(case: str | os.PathLike[str]) -> Problem:
 
 
 @default_modes()
-def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "auto") -> Prepared:
+def prepare(
+    problem: Problem, kernel: str | None = None, *, backend: BackendChoice = "auto"
+) -> Prepared:
     """One of our kernels as a function of X, with the problem's plan and any operator resident.
 
     It takes any X of the problem's shape on the backend's device: float64 for a filter, and the
@@ -211,14 +214,14 @@ def prepare(problem: Problem, kernel: str | None = None, *, backend: Choice = "a
     return Prepared(case, name, checks.backend_for(case, name, backend))
 
 
-def _case_of(problem: Problem, backend: Choice) -> Case:
+def _case_of(problem: Problem, backend: BackendChoice) -> Case:
     if not isinstance(problem, Problem):
         raise InputError(
             "expected a problem from Reference, Filter, Scan, Softmax or load, "
             f"found {type(problem).__name__}"
         )
-    if backend not in get_args(Choice):
-        raise unknown("backend", str(backend), get_args(Choice))
+    if backend not in get_args(BackendChoice):
+        raise unknown("backend", str(backend), get_args(BackendChoice))
     return problem._case
 
 
@@ -227,7 +230,7 @@ def check(
     problem: Problem,
     y: Any,
     *,
-    backend: Choice = "auto",
+    backend: BackendChoice = "auto",
     arrays: ArraysChoice | None = None,
     probes: bool = True,
     rows: str | Iterable[int] | None = None,
@@ -249,7 +252,7 @@ def check(
         backend = "cpu"  # So the function gets tensors on the same device as the user's own.
     listed = rows if rows is None or isinstance(rows, str) else ",".join(map(str, rows))
     audited = None if listed is None else parse_rows(listed, case.problem.rows)
-    options = checks.Options(backend, arrays, probes, audited, budget, audit=audit)
+    options = Options(backend, arrays, probes, audited, budget, audit=audit)
     plugin = sys.modules.get("pytest_verify_numerics")  # Only under pytest.
     if plugin and plugin.packets():
         from verify.evidence.packets.witness import Witness
@@ -265,7 +268,7 @@ def check(
     raise raised
 
 
-def _checked(case: Case, y: Any, options: checks.Options) -> checks.Checked:
+def _checked(case: Case, y: Any, options: Options) -> Checked:
     if callable(y):
         return checks.check_kernel(case, y, options)
     if isinstance(y, str) and (
@@ -298,7 +301,7 @@ def assert_accurate(
     problem: Problem,
     y: Any,
     *,
-    backend: Choice = "auto",
+    backend: BackendChoice = "auto",
     arrays: ArraysChoice | None = None,
     probes: bool = True,
     rows: str | Iterable[int] | None = None,

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from verify.backends.exchange import adopt, sparse_to_scipy, to_host, widened
+from verify.backends.exchange import adopt, to_host, widened
+from verify.backends.sparse import sparse_to_scipy
 
 gpu = pytest.mark.gpu
 WHERE = ["cpu", pytest.param("cuda", marks=gpu)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.support.problems import as_case
 from verify.checking import checks
+from verify.checking.checked import Options
 from verify.checking.judge.criteria import Accept
 from verify.evidence.packets.witness import Witness
 from verify.evidence.report.consistency import contradictions
@@ -26,7 +27,7 @@ def in_this_process(_executor, tasks):
 def witnessed(problem, result="fma", accept=None, backend="cpu"):
     """A certificate and its witness as JSON, of a kernel's name or of a list of outputs."""
     case = as_case(problem, accept and Accept.read(accept))
-    options = checks.Options(backend, observer=Witness)
+    options = Options(backend, observer=Witness)
     if isinstance(result, str):
         checked = checks.check_kernel(case, result, options)
     else:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.packets import as_tables
 from verify.checking import checks
+from verify.checking.checked import Options
 from verify.evidence.packets.witness import Witness
 
 
@@ -23,12 +24,12 @@ def largest_as_long(names):
 
 
 def judged(case, y, backend="cpu"):
-    return checks.check_outputs(case, [y], Path(), checks.Options(backend)).certificate
+    return checks.check_outputs(case, [y], Path(), Options(backend)).certificate
 
 
 def witnessed(case, y=None):
     """A certificate and its witness as JSON, of an output or else of the default kernel."""
-    options = checks.Options("cpu", observer=Witness)
+    options = Options("cpu", observer=Witness)
     if y is None:
         checked = checks.check_kernel(case, "auto", options)
     else:

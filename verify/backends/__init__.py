@@ -1,15 +1,13 @@
 """Where code runs. Only this package compiles kernels, launches them and guards their memory."""
 
 import importlib.util
-from typing import Literal
 
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.backends.selftest import failures
+from verify.choices import BackendChoice
 from verify.errors import CannotRunError
 from verify.numerics.arrays import WORTH_A_LAUNCH
-
-Choice = Literal["auto", "cpu", "cuda"]
 
 
 class _UnusableGpuError(CannotRunError):
@@ -50,7 +48,7 @@ def gpu_identities() -> list[str]:
     ]
 
 
-def open_backend(choice: Choice) -> Backend:
+def open_backend(choice: BackendChoice) -> Backend:
     """The chosen backend, once it and the CPU, which judges, have passed their self-tests."""
     backend: Backend = Cpu()
     require_ieee(backend)

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from verify.errors import InputError
-from verify.numerics.arrays import DeviceArray, host, in_rows
+from verify.numerics.arrays import DeviceArray, host
 from verify.numerics.formats import BFLOAT16, FORMATS, Format, format_of
 
 _THREADS = 256
@@ -61,7 +60,7 @@ def library_of(value: object) -> str:
 
 
 def is_on_gpu(value: Any) -> bool:
-    with _export_errors():
+    with export_errors():
         if _is_sharded(value):
             return any(device.platform == "gpu" for device in value.devices())
         if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
@@ -82,7 +81,7 @@ def adopt(value: Any) -> tuple[DeviceArray, Format]:
 
     Floats on the current GPU give a CuPy array (of uint16, for bfloat16), and all else NumPy's.
     """
-    with _export_errors():
+    with export_errors():
         value = _plain(value)
         array, relabelled = _from_gpu(value) if is_on_gpu(value) else _from_host(value)
     if relabelled and isinstance(array, np.ndarray):
@@ -126,7 +125,7 @@ def widened(array: DeviceArray, kind: Format) -> DeviceArray:
 
 
 @contextmanager
-def _export_errors() -> Iterator[None]:
+def export_errors() -> Iterator[None]:
     """Turn each library's own exception for an array that it cannot export into bad input."""
     try:
         yield
@@ -193,18 +192,6 @@ def _from_gpu(value: Any) -> tuple[DeviceArray, bool]:
     return array if stays else array.get(), exporter.relabelled
 
 
-def csr_parts(value: Any) -> tuple[Any, ...] | None:
-    """The three arrays of a CSR matrix of SciPy, CuPy or PyTorch, in that library."""
-    library = library_of(value)
-    if library == "torch" and value.layout == sys.modules["torch"].sparse_csr:
-        return value.detach().values(), value.col_indices(), value.crow_indices()
-    if (library == "cupy" or scipy.sparse.issparse(value)) and getattr(
-        value, "format", ""
-    ) == "csr":
-        return value.data, value.indices, value.indptr
-    return None
-
-
 def copy_of(array: Any) -> Any:
     return array.clone() if library_of(array) == "torch" else array.copy()
 
@@ -217,34 +204,3 @@ def are_equal(a: Any, b: Any) -> bool:
         return bool(sys.modules["torch"].equal(a, b))
     bits = f"u{min(a.itemsize, 8)}"  # As floats, CuPy would take subnormal numbers for zero.
     return bool((a.ravel().view(bits) == b.ravel().view(bits)).all())
-
-
-def sparse_to_scipy(value: Any) -> Any:
-    """A sparse matrix of CuPy, PyTorch or JAX as one of SciPy. Anything else is left alone.
-
-    Its entries keep their order and their repeats, and CSR stays CSR.
-    """
-    library = library_of(value)
-    if library == "cupy" and hasattr(value, "tocoo"):
-        listed = value.tocoo()
-        parts = listed.data, listed.row, listed.col
-    elif library == "torch" and value.layout != sys.modules["torch"].strided:
-        with _export_errors():
-            listed = value.detach().to_sparse_coo()
-        parts = listed._values(), *listed._indices()  # These two leave repeats unsummed.
-    elif library == "jax" and hasattr(value, "nse"):
-        listed = value.to_bcoo() if hasattr(value, "to_bcoo") else value
-        if getattr(listed, "n_sparse", None) != 2:
-            raise InputError("expected a BCOO or BCSR matrix with no batch or dense dimensions")
-        real = (listed.indices < np.array(value.shape)).all(axis=1)  # The rest is padding.
-        parts = listed.data[real], *listed.indices[real].T
-    else:
-        return value
-    if len(parts) != 3 or len(value.shape) != 2:
-        raise InputError(f"expected a matrix, found the shape {tuple(value.shape)}")
-    data, rows, columns = map(to_host, parts)
-    wide = data.astype(np.float32) if data.itemsize == 2 else data  # SciPy has no 16-bit floats.
-    found = scipy.sparse.coo_array((wide, (rows, columns)), shape=tuple(value.shape))
-    is_csr = "csr" in f"{type(value).__name__} {getattr(value, 'layout', '')}".lower()
-    is_square = found.shape[0] == found.shape[1]
-    return in_rows(found.shape[0], rows, columns, wide) if is_csr and is_square else found

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from verify.checking.choices import ArraysChoice
 from verify.checking.functions.address import Address
 from verify.checking.judge.criteria import Accept
 from verify.checking.protocol.kernels import KernelPlan
 from verify.checking.protocol.operation import Operation
 from verify.checking.protocol.plan import Plan
 from verify.checking.protocol.problem import Problem
+from verify.choices import ArraysChoice
 from verify.errors import InputError, unknown, within
 from verify.io.arithmetic import read_format
 from verify.io.keys import Keys, convert, filled_list
@@ -85,6 +85,9 @@ class Case:
         return (
             found | self.problem.settings() | ({"result": self.result.name} if self.result else {})
         )
+
+    def accept_table(self) -> dict[str, str] | None:
+        return self.accept.table() if self.accept else None
 
     def about(self, problem: Problem, accept: Accept | None) -> "Case":
         return replace(self, problem=problem, accept=accept, notes=[], placed=None)

@@ -344,6 +344,10 @@ class Certificate(Struct, Generic[PlanRecord], frozen=True, kw_only=True):
         return as_json(self)
 
 
+def kernel_name(kernel: str | None) -> str:
+    return kernel or "saved output"
+
+
 def as_json(value: object) -> str:
     """Strict JSON, in ASCII."""
     return json.dumps(to_builtins(value), indent=2, allow_nan=False)

@@ -111,7 +111,7 @@ def certify(
         reason="; ".join(results.faults) or _reason(records),
         truth="estimated" if is_estimated else "proved",
         criterion="accept" if case.accept else "derived",
-        accept=case.accept.table() if case.accept else None,
+        accept=case.accept_table(),
         plan=plan.record,
         outputs=records,
         notes=list(case.notes),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from verify import progress
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 
 

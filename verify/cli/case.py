@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from verify import progress
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import InputError
 from verify.operations import catalogue
@@ -32,6 +32,7 @@ def answer(
 ) -> Reply:
     from verify.checking import checks, summary
     from verify.checking.case import find_kernel
+    from verify.checking.checked import Options
     from verify.cli import saving
     from verify.io.rows import parse_rows
     from verify.operations import cases
@@ -40,7 +41,7 @@ def answer(
         raise InputError("give --kernel or --output, not both")
     case = cases.load(name, model, changes=changes)
     audited = None if rows is None else parse_rows(rows, case.problem.rows)
-    options = checks.Options(backend, arrays, probes, audited, budget)
+    options = Options(backend, arrays, probes, audited, budget)
     if kernel is None and (output or case.outputs):
         if save or arrays:
             raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from verify.checking.certificate import largest_ratio, worst_verdict
+from verify.checking.certificate import kernel_name, largest_ratio, worst_verdict
 from verify.cli.reply import STATUS, Reply, json_reply
 from verify.errors import VerifyError, first_status
 from verify.evidence.packets.certify import Row
@@ -18,9 +18,7 @@ def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json:
     )
     problems = list(dict.fromkeys(_with_case(row, error) for row, error in errors))
     problems += [
-        f"{row.case} ({c.kernel or 'saved output'}): {c.reason}"
-        for row, c in made
-        if STATUS[c.verdict]
+        f"{row.case} ({kernel_name(c.kernel)}): {c.reason}" for row, c in made if STATUS[c.verdict]
     ]
     if errors:
         state = (
@@ -47,7 +45,7 @@ def answer(rows: Sequence[Row], left_out: Mapping[str, str], folder: Path, json:
 
     table = [["case", "kernel", "backend", "verdict", "error/allowance", ""]]
     for row, c in made:
-        names = [row.case, c.kernel or "saved output", c.backend]
+        names = [row.case, kernel_name(c.kernel), c.backend]
         doubts = c.function.probes.doubts() if c.function else {}
         remarks = [f"{counted(len(own), 'probe')} {verdict}" for verdict, own in doubts.items()]
         if c.truth == "estimated":

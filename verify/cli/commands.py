@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from verify import __version__, limits
-from verify.checking.choices import ArraysChoice, BackendChoice
+from verify.choices import ArraysChoice, BackendChoice
 from verify.cli.reply import Reply, json_reply
 from verify.errors import InputError
 from verify.operations import catalogue

@@ -1,16 +1,17 @@
 """`verify doctor`."""
 
-from verify.backends import Choice, open_cuda
+from verify.backends import open_cuda
 from verify.backends.base import Backend
 from verify.backends.cpu import Cpu
 from verify.backends.selftest import FEATURES, failures
 from verify.checking.pipeline import versions
+from verify.choices import BackendChoice
 from verify.cli.reply import Reply, json_reply
 from verify.errors import CannotRunError
 from verify.text import columns
 
 
-def examine(choice: Choice, json: bool) -> Reply:
+def examine(choice: BackendChoice, json: bool) -> Reply:
     """A missing GPU is a fault only if it was asked for. A failed self-test always is."""
     backends: list[Backend] = [Cpu()]
     absent = {}

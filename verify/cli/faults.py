@@ -1,7 +1,7 @@
 """`verify faults`."""
 
 from verify import progress
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.cli.reply import STATUS, Reply, json_reply
 
 

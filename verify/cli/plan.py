@@ -1,7 +1,7 @@
 """`verify plan`."""
 
 from verify import progress
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.cli.reply import Reply, json_reply
 
 

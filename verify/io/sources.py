@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from verify import limits
 from verify.backends import exchange
 from verify.backends.layout import Strides
+from verify.backends.sparse import csr_parts, sparse_to_scipy
 from verify.errors import InputError, within
 from verify.io import edges, matrix_market, mirror, npy, tables
 from verify.io.entries import Entries, require_square
@@ -122,7 +123,7 @@ class Sources:
 
         A CSR matrix that has not changed since it was last read gives the very same result.
         """
-        if (parts := exchange.csr_parts(value)) is None:
+        if (parts := csr_parts(value)) is None:
             return self._matrix(value, like)
         table, shape = table_of(value), tuple(cast(Any, value).shape)
         then, found = table.get(shape, ((), None))
@@ -131,7 +132,7 @@ class Sources:
         return cast(Matrix, found)
 
     def _matrix(self, value: object, like: "Sparse | None") -> Matrix:
-        if scipy.sparse.issparse(value := exchange.sparse_to_scipy(value)):
+        if scipy.sparse.issparse(value := sparse_to_scipy(value)):
             return _square(Entries.of(value))
         if not names_a_file(value):
             return _square(_in_memory(value))

@@ -1,8 +1,6 @@
 """What every audit shares: Arb's and mpmath's numbers as rational intervals, to be compared."""
 
 import itertools
-import os
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -11,6 +9,7 @@ from typing import Any
 from flint import arb, ctx, fmpq
 
 from verify.errors import DefectError
+from verify.numerics.forks import fork_safe_lock
 from verify.numerics.outward import float_above, rounded
 
 BITS = (256, 384)
@@ -26,11 +25,7 @@ Spans = Iterable[Iterable[Span]]
 Sizes = Iterable[Iterable[Fraction]]
 
 _flat = itertools.chain.from_iterable
-_ARB = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's hold on the lock.
-    os.register_at_fork(
-        before=_ARB.acquire, after_in_parent=_ARB.release, after_in_child=_ARB.release
-    )
+_ARB = fork_safe_lock()
 
 
 @contextmanager

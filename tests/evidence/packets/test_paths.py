@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.packets import contents, forge, manifest_of, reseal
 from verify.checking import checks
+from verify.checking.checked import Options
 from verify.operations import cases
 from verify.resources import PACKAGE
 
@@ -106,7 +107,7 @@ def test_what_a_case_file_names(verify, certify, home, spelled, key, name, statu
 
 def test_a_lone_certificate_and_its_probes_command(verify, home):
     case = cases.load(str(write(home / "a.toml", home, kernel="their_kernels:narrow")))
-    certificate = checks.check_kernel(case, case.kernel, checks.Options("cpu")).certificate
+    certificate = checks.check_kernel(case, case.kernel, Options("cpu")).certificate
     Path("one.json").write_text(certificate.to_json())
     assert verify("report", "one.json", "--out=page.html").status == 1 and leaks() == []
     setting = certificate.function.probes.failure.command.split(" verify ")[0]

@@ -12,6 +12,7 @@ import pytest
 import verify
 from tests.support.packets import rechecked
 from verify.checking import checks
+from verify.checking.checked import Options
 from verify.errors import DefectError
 from verify.evidence.packets.witness import Witness
 from verify.evidence.report.consistency import contradictions
@@ -30,7 +31,7 @@ def draw(*shape, dtype=torch.float32):
 
 def witnessed(function, args, kernel=None, budget=10, **keys):
     case = verify.Reference(function, args, **keys)._case
-    options = checks.Options("cpu", probes=False, budget=budget, observer=Witness)
+    options = Options("cpu", probes=False, budget=budget, observer=Witness)
     checked = checks.check_kernel(case, kernel or function, options).amended(kernel="mine.py:fused")
     witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     assert not list(contradictions(checked.certificate))

@@ -9,6 +9,7 @@ from tests.support.rows import largest_as_long
 from tests.support.scans import drawn, exact_sums, scan, scan_case
 from verify.backends.memory import GuardedMemory
 from verify.checking import checks
+from verify.checking.checked import Options
 from verify.numerics.arrays import host
 from verify.operations import cases, catalogue
 from verify.operations.scan.plan.planner import refusal
@@ -26,7 +27,7 @@ def bits(array):
 
 @pytest.mark.parametrize("name", largest_as_long(CASES))
 def test_every_bundled_case_passes(backend, name):
-    found = checks.check_kernel(cases.load(name), "auto", checks.Options(backend.name, budget=1))
+    found = checks.check_kernel(cases.load(name), "auto", Options(backend.name, budget=1))
     assert found.certificate.verdict == "pass", found.certificate.reason
     assert found.certificate.dispatch and found.certificate.inputs == FROZEN[name]
 
@@ -57,7 +58,7 @@ def test_every_sweep_has_the_bits_of_the_twin(cpu, gpu, storage, width):
 @pytest.mark.parametrize("storage", ["float16", "bfloat16", "float32"])
 def test_each_published_recipe_passes(threads, storage):
     case = scan_case(drawn("mixed", (6, 16384), storage), depth=48)
-    found = checks.check_kernel(case, f"cub-{threads}", checks.Options("cuda")).certificate
+    found = checks.check_kernel(case, f"cub-{threads}", Options("cuda")).certificate
     assert (found.verdict, found.dispatch) == ("pass", f"cub-{threads}")
 
 

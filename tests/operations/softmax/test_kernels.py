@@ -10,6 +10,7 @@ from tests.support.rows import largest_as_long
 from tests.support.softmaxes import drawn, softmax_case
 from verify.backends.memory import Memory
 from verify.checking import checks, pipeline
+from verify.checking.checked import Options
 from verify.checking.results import run_kernel
 from verify.numerics.arrays import host
 from verify.operations import cases, catalogue
@@ -65,8 +66,7 @@ def test_the_controls_pass(kernel):
     assert kernel in CONTROLS
     for name in ("softmax-faults", "rms-softmax-faults"):
         assert (
-            checks.check_kernel(cases.load(name), kernel, checks.Options()).certificate.verdict
-            == "pass"
+            checks.check_kernel(cases.load(name), kernel, Options()).certificate.verdict == "pass"
         )
 
 

@@ -5,8 +5,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import os
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,19 +16,14 @@ from verify.backends.fusion import llvm
 from verify.backends.fusion.layouts import Shape, laid_out
 from verify.backends.fusion.programs import DTYPES, Compiled, Program
 from verify.numerics.arrays import Floats
+from verify.numerics.forks import fork_safe_lock
 from verify.numerics.jit import over_range
 from verify.resources import cache_folder, replacing
 
 Loop = Callable[[int], None]
 
 _PIECE = 1 << 16  # Elements. It is fixed, so that sums do not depend on the threads.
-_COMPILING = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_COMPILING.acquire,
-        after_in_parent=_COMPILING.release,
-        after_in_child=_COMPILING.release,
-    )
+_COMPILING = fork_safe_lock()
 
 
 class _Compiler:

@@ -1,13 +1,15 @@
 """A gate's outcome for a terminal, for JUnit, in Markdown and as JSON."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
+from verify.checking.certificate import kernel_name
 from verify.errors import InputError, VerifyError
-from verify.evidence.gate.causes import CAUSES, Regression
+from verify.evidence.gate.causes import CAUSES
 from verify.evidence.gate.outcomes import GatedCase, GateResult
+from verify.evidence.gate.record import Gate
 from verify.io.paths import text_without_home
 from verify.text import columns, counted, printable
 
@@ -27,7 +29,7 @@ def headline(gated: GateResult) -> str:
 
 
 def _state(case: GatedCase) -> str:
-    return "RED" if case.red else "allowed" if case.allowed else "green"
+    return case.record.state.replace("red", "RED")
 
 
 def _name(case: GatedCase) -> str:
@@ -37,7 +39,7 @@ def _name(case: GatedCase) -> str:
 def _ran(case: GatedCase) -> str:
     """The baseline's name, and what ran if that is another."""
     new = case.certificate
-    ran = f"{new.kernel or 'saved output'} on {new.backend}" if new else _name(case)
+    ran = f"{kernel_name(new.kernel)} on {new.backend}" if new else _name(case)
     ran = ran if ran == _name(case) else f"{_name(case)}, now {ran}"
     return f"{ran}, {_ESTIMATED}" if _is_estimated(case) else ran
 
@@ -46,10 +48,8 @@ def _is_estimated(case: GatedCase) -> bool:
     return case.certificate is not None and case.certificate.truth == "estimated"
 
 
-def _regressions(case: GatedCase) -> Iterator[tuple[str, Regression]]:
-    for kind, found in (("", case.red), (" (allowed)", case.allowed)):
-        for regression in found:
-            yield f"{regression.cause}{kind}", regression
+def _causes(case: GatedCase) -> list[str]:
+    return [f"{own.label}: {own.detail}" for own in case.record.causes]
 
 
 def _accept(gated: GateResult) -> str | None:
@@ -64,27 +64,17 @@ def lines(gated: GateResult, only_changes: bool = False) -> list[str]:
     found = [headline(gated), ""] if cases else [headline(gated)]
     rows = columns([[_state(case), case.case, _ran(case)] for case in cases])
     for case, row in zip(cases, rows, strict=True):
-        found += [row, *(f"  {label}: {s.detail}" for label, s in _regressions(case))]
+        found += [row, *(f"  {line}" for line in _causes(case))]
     return found + (["", _ACCEPT, command] if (command := _accept(gated)) else [])
 
 
-def table(gated: GateResult) -> dict[str, object]:
-    def entry(case: GatedCase) -> dict[str, object]:
-        found = [
-            {"cause": s.cause, "detail": s.detail, "red": s in case.red}
-            for _, s in _regressions(case)
-        ]
-        names = {"case": case.case, "kernel": case.kernel, "backend": case.backend}
-        both = {"certificate": case.certificate, "baseline": case.baseline}
-        return {**names, "red": bool(case.red), "causes": found, **both}
-
-    cases = list(map(entry, gated.cases))
-    return {
-        "red": bool(gated.status),
-        "cases": cases,
-        "uncertified": gated.uncertified,
-        "accept": _accept(gated),
-    }
+def table(gated: GateResult) -> Gate:
+    return Gate(
+        red=bool(gated.status),
+        cases=[case.record for case in gated.cases],
+        uncertified=gated.uncertified,
+        accept=_accept(gated),
+    )
 
 
 def require_outside(path: Path, packet: Path) -> None:
@@ -115,7 +105,7 @@ def junit(outcome: GateResult | VerifyError) -> str:
         add(test, "error", message=text_without_home(str(outcome)))
     for case in outcome.cases if isinstance(outcome, GateResult) else ():
         test = add(suite, "testcase", classname=case.case, name=_name(case))
-        found = [f"{label}: {s.detail}" for label, s in _regressions(case)]
+        found = _causes(case)
         text = "\n".join(map(printable, [*found, _ESTIMATED] if _is_estimated(case) else found))
         causes = list(dict.fromkeys(s.cause for s in case.red or case.allowed))
         message = "; ".join(CAUSES[cause] for cause in causes)
@@ -146,7 +136,7 @@ def markdown(outcome: GateResult | VerifyError) -> str:
     found = [f"## verify gate: {headline(outcome)}", ""]
     for case in sorted(outcome.cases, key=lambda case: (not case.red, not case.allowed)):
         found.append(f"- **{_state(case)}** {_literal(case.case)}, {_literal(_ran(case))}")
-        found += [f"  - {label}: {_literal(s.detail)}" for label, s in _regressions(case)]
+        found += [f"  - {own.label}: {_literal(own.detail)}" for own in case.record.causes]
     if command := _accept(outcome):
         found += ["", _ACCEPT, "", f"    {printable(command)}"]
     return "\n".join(found) + "\n"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.errors import (
     CannotRunError,
     InputError,
@@ -89,7 +89,7 @@ def gate(stored: Stored, red: set[str], overrides: Overrides, executor: Executor
             found = list(compare(baseline, today, freedom, is_overridden=kernel is not None))
         else:
             found = [_not_run(result or VerifyError("it was not run"), key(entry)[1])]
-        names = entry.case, old.kernel or "saved output", entry.backend
+        names = entry.case, old.kernel, entry.backend
         cases.append(gated_case(*names, found, new, red, old))
     for (case, _, _), made in results.items():  # As `certify` would, leave out what cannot run.
         is_absent = case in uncertified and isinstance(made, MissingLibraryError)
@@ -119,7 +119,7 @@ def _new_case(
         return gated_case(case, kernel or "its own kernel", backend, found, None, red)
     made = read_run(Packet(None, result.files), result.entry).certificate
     found = [*unless_passed(made), NEW]
-    return gated_case(case, made.kernel or "saved output", made.backend, found, made, red)
+    return gated_case(case, made.kernel, made.backend, found, made, red)
 
 
 def _uncertified(manifest: Manifest) -> list[str]:

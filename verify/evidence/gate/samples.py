@@ -6,24 +6,25 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from verify.backends import Choice, open_backend
+from verify.backends import open_backend
 from verify.checking.case import Case
 from verify.checking.protocol.truth import Deviations
+from verify.choices import BackendChoice
 from verify.numerics.arrays import Floats, finite_or_zero
 
 _PAIRS = 4  # Pairs of trial runs. The two of a pair evaluate in one way, and round differently.
 
 
-def degrees_of_freedom(case: Case, output: int, backend: Choice = "cpu") -> float:
+def degrees_of_freedom(case: Case, output: int, backend: BackendChoice = "cpu") -> float:
     """Estimate n, taking the squared norm of an output's rounding error as a chi-square(n)."""
     return _of(next(itertools.islice(_runs(case, backend), output, None)))
 
 
-def degrees_of_each(case: Case, backend: Choice) -> list[float]:
+def degrees_of_each(case: Case, backend: BackendChoice) -> list[float]:
     return list(map(_of, _runs(case, backend)))
 
 
-def _runs(case: Case, backend: Choice) -> Iterator[Deviations]:
+def _runs(case: Case, backend: BackendChoice) -> Iterator[Deviations]:
     return (own for truth in case.plan().truths(open_backend(backend)) for own in truth.trials())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from verify.checking.certificate import Certificate, read_certificate
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.errors import InputError, MissingLibraryError, VerifyError
 from verify.evidence.packets import selection
 from verify.evidence.packets.dispatch import perform

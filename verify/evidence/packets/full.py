@@ -17,6 +17,7 @@ from verify.backends import open_backend
 from verify.checking import checks, pipeline
 from verify.checking.case import Case
 from verify.checking.certificate import Verdict, worst_verdict
+from verify.checking.checked import Options
 from verify.checking.judge.criteria import narrowed
 from verify.evidence.definitions import changed, definition
 from verify.evidence.packets.differences import differences, has_another_proof, without_its_proof
@@ -58,9 +59,7 @@ def replay_fully(stored: Stored, logs: list[Log]) -> None:
             continue
         case = load(entry.case)
         then = definition(certificate.inputs, certificate.settings, certificate.accept)
-        now = definition(
-            case.problem.hashes(), case.settings(), case.accept.table() if case.accept else None
-        )
+        now = definition(case.problem.hashes(), case.settings(), case.accept_table())
         then["saved outputs"] = str(certificate.kernel is None)
         now["saved outputs"] = str(entry.kernel is None and bool(case.outputs))
         if changes := changed(then, now):
@@ -85,7 +84,7 @@ def _repeat(stored: Stored, index: int, case: Case, log: Log) -> Iterator[str]:
     certificate, witness = stored.certificates[index], stored.witnesses[index]
     stated = stored.packet.read(stored.manifest.entries[index].certificate)
     differing = functools.partial(differences, case.operation)
-    options = checks.Options("cpu", budget=stored.manifest.settings.budget, observer=Witness)
+    options = Options("cpu", budget=stored.manifest.settings.budget, observer=Witness)
     kernel = case.operation.kernels.get(certificate.kernel or "")
     again, left = None, log.left
     log.left = [what for what in left if what in (*NEVER_RECHECKED, UNTIMED)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from verify.checking.choices import BackendChoice
+from verify.choices import BackendChoice
 from verify.errors import VerifyError
 from verify.evidence.packets.manifest import Entry, Settings
 

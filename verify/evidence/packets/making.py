@@ -13,6 +13,7 @@ from verify.backends.cpu import Cpu
 from verify.checking import checks, pipeline
 from verify.checking.cache import DiskCache
 from verify.checking.case import Case, find_kernel
+from verify.checking.checked import Options
 from verify.checking.functions.address import Address
 from verify.checking.functions.modules import is_users
 from verify.errors import CannotRunError, InputError, within
@@ -88,7 +89,7 @@ def _make(
     """`modules` names those that had been imported before the case was loaded."""
     arrays, probes, budget = job.settings.arrays, job.settings.probes, job.settings.budget
     cache = _reference_cache(case)
-    options = checks.Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
+    options = Options(job.backend, None, probes, None, budget, cache, Witness, twice=True)
     used = set(case.files)
     if job.case in catalogue.bundled():  # The hash of verify's sources covers their folder.
         used = {path for path in used if path.parent != case.folder}

@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from verify.checking import checks
+from verify.checking.checked import Checked
 from verify.evidence.packets.folder import member_name
 from verify.evidence.packets.witness import Witness
 
@@ -14,7 +14,7 @@ def gzipped(text: bytes) -> bytes:
     return packer.compress(text) + packer.flush()
 
 
-def packed(name: str, checked: checks.Checked) -> dict[str, bytes]:
+def packed(name: str, checked: Checked) -> dict[str, bytes]:
     """A check's certificate and then its witness, by their names in a packet."""
     certificate, witness = checked.certificate, checked.observer
     assert isinstance(witness, Witness)

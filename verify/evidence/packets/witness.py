@@ -61,10 +61,13 @@ class Witness:
             rows = _unique([*(index for index in places if index // width in rows), *flats])
         self._calls.append(_Call(rows, outputs))
 
+    @property
+    def outputs(self) -> list[Table]:
+        return [output for call in self._calls for output in call.outputs]
+
     def table(self, faults: list[str]) -> Table:
-        outputs = [output for call in self._calls for output in call.outputs]
         about = problem_table(self._case, [call.wanted for call in self._calls], self._columns)
-        return {"format": FORMAT, "faults": faults, **about, "outputs": outputs}
+        return {"format": FORMAT, "faults": faults, **about, "outputs": self.outputs}
 
 
 def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None) -> Table:
@@ -72,7 +75,7 @@ def problem_table(case: Case, wanted: list[list[int]], columns: list[int] | None
     problem = case.problem
     evidence, needed = case.plan().evidence(wanted)
     table: Table = {
-        "accept": case.accept.table() if case.accept else None,
+        "accept": case.accept_table(),
         "wanted": wanted,
         **({"columns": columns} if columns else {}),
         "input_norm": _text(problem.input_norm),

@@ -15,8 +15,9 @@ import jinja2
 from markupsafe import Markup
 
 from verify import __version__
-from verify.checking.certificate import SEVERITY
-from verify.evidence.report import canvas, gated
+from verify.checking.certificate import SEVERITY, kernel_name
+from verify.evidence.gate import record
+from verify.evidence.report import canvas, changes
 from verify.evidence.report.sections import Section, sections
 from verify.evidence.report.source import Source
 from verify.io.paths import text_without_home
@@ -81,7 +82,7 @@ def page(source: Source, name: str) -> Page:
 
 
 def _rank(section: Section) -> tuple[bool, int, int]:
-    colour = gated.STATES.index(section.gated.state) if section.gated else 0
+    colour = record.STATES.index(section.gated.state) if section.gated else 0
     return not section.faults, colour, _STATES.index(section.state or "undecided")
 
 
@@ -127,6 +128,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "bound": upper,
         "counted": counted,
+        "kernel_name": kernel_name,
         "share": percent,
         "meter": lambda ratio: f"{_METER(ratio):.1f}%",
         "sortable": json.dumps,
@@ -135,7 +137,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "version": __version__,
         "box": f"0 0 {canvas.WIDTH} {canvas.HEIGHT}",
-        "compared": gated.FIGURES,
+        "compared": changes.FIGURES,
         "infinity": math.inf,
     }
     return environment

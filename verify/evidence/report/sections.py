@@ -14,11 +14,12 @@ from verify.checking.certificate import (
     worst_first,
 )
 from verify.checking.protocol.plots import Facts
+from verify.evidence.gate.record import Gated
 from verify.evidence.packets.manifest import UNDECODABLE
 from verify.evidence.report import outputs
 from verify.evidence.report.canvas import Plot
+from verify.evidence.report.changes import Change, changes
 from verify.evidence.report.drawing import BarChart, drawn
-from verify.evidence.report.gated import Change, Gated, changes
 from verify.evidence.report.source import Item, Source
 from verify.evidence.report.timing import Benchmark, benchmark
 from verify.numerics.outward import float_above

@@ -13,9 +13,9 @@ from verify import limits, operations, progress
 from verify.bench.report import Report
 from verify.checking.certificate import FORMAT, Certificate, read_certificate
 from verify.errors import InputError, within
+from verify.evidence.gate.record import Gate, Gated
 from verify.evidence.packets.manifest import UNDECODABLE, Entry, Manifest
 from verify.evidence.report.consistency import contradictions
-from verify.evidence.report.gated import Gate, Gated
 from verify.replay.command import replay, require_listed
 from verify.replay.files import MANIFEST, SCRIPT, UNFINISHED, Packet, open_packet
 from verify.replay.log import MALFORMED, Log, Unreadable, in_words

@@ -8,10 +8,13 @@ from msgspec.structs import replace
 
 from verify import limits
 from verify.checking.case import Case
+from verify.checking.checked import Checked
 from verify.evidence.packets.folder import drafting, writing
 from verify.evidence.packets.jobs import Certified
 from verify.evidence.packets.manifest import Entry, Manifest, Settings
 from verify.evidence.packets.origin import origin
+from verify.evidence.packets.packing import packed
+from verify.evidence.suite.census import Census
 from verify.evidence.suite.plugin import PacketPlugin
 from verify.text import counted
 
@@ -22,8 +25,8 @@ _SETTINGS = Settings(None, True, limits.AUDIT_BUDGET, False)
 class Certifying(PacketPlugin[Certified]):
     option, kind = "--verify-certify", list[Certified]
 
-    def __init__(self, config: "pytest.Config", folder: Path) -> None:
-        super().__init__(config, folder)
+    def __init__(self, config: "pytest.Config", folder: Path, census: Census) -> None:
+        super().__init__(config, folder, census)
         self._new, self._passed = dict[str, list[Entry]](), set[str]()
         if self.is_worker:
             self.earlier = {test: [] for test in vars(config)["workerinput"][self.option]}
@@ -38,8 +41,11 @@ class Certifying(PacketPlugin[Certified]):
     def pytest_configure_node(self, node: object) -> None:
         vars(node)["workerinput"][self.option] = list(self.earlier)
 
-    def finding(self, case: Case, made: Certified) -> Certified:
-        return made
+    def finding(self, test: str, case: Case, checked: Checked) -> Certified:
+        name, backend = str(checked.certificate.test), checked.certificate.backend
+        certificate, witness = files = packed(name, checked)
+        facts = (backend, checked.repeatable, certificate, witness, dict[str, str](), None)
+        return Certified(Entry(name, None, *facts, test=test), files)
 
     def receive(self, test: str, found: list[Certified], has_passed: bool) -> None:
         with writing(self.folder):

@@ -7,19 +7,19 @@ from typing import cast
 
 import pytest
 
-from verify.backends import Choice
 from verify.checking.case import Case
 from verify.checking.certificate import as_json
+from verify.checking.checked import Checked
+from verify.choices import BackendChoice
 from verify.errors import within
 from verify.evidence.gate import reports
 from verify.evidence.gate.causes import NEW, Regression, Run, compare, red_causes, unless_passed
-from verify.evidence.gate.outcomes import GatedCase, GateResult, gated_case, read_run
+from verify.evidence.gate.outcomes import GatedCase, GateResult, gated_case, read_run, run_of
 from verify.evidence.gate.samples import degrees_of_freedom
-from verify.evidence.packets.jobs import Certified
 from verify.evidence.packets.manifest import Entry, opened
+from verify.evidence.suite.census import Census
 from verify.evidence.suite.plugin import PacketPlugin
 from verify.io.paths import path_without_home, shell_word
-from verify.replay.files import Packet
 from verify.text import printable
 
 _UNSEEDED = (
@@ -38,8 +38,8 @@ _NO_GPU = Regression("missing", "its baseline is a GPU's, and this ran on the CP
 class Gating(PacketPlugin[GatedCase]):
     option, kind = "--verify-gate", list[GatedCase]
 
-    def __init__(self, config: "pytest.Config", folder: Path) -> None:
-        super().__init__(config, folder)
+    def __init__(self, config: "pytest.Config", folder: Path, census: Census) -> None:
+        super().__init__(config, folder, census)
         self._report = config.getoption("verify_json")
         self._report = self._report and config.invocation_params.dir / self._report
         if self._report:
@@ -56,15 +56,15 @@ class Gating(PacketPlugin[GatedCase]):
         given = path_without_home(config.getoption("verify_gate"))
         self._accept = "pytest " + shell_word(f"--verify-certify={given}")
 
-    def finding(self, case: Case, made: Certified) -> GatedCase:
-        today = read_run(Packet(None, made.files), made.entry)
-        new, entry = today.certificate, self._entries.get(made.entry.case)
+    def finding(self, test: str, case: Case, checked: Checked) -> GatedCase:
+        name, today = str(checked.certificate.test), run_of(checked)
+        new, entry = today.certificate, self._entries.get(name)
         if entry is None:
             old, found = new, [*unless_passed(new), NEW]
         else:
             baseline = read_run(self._packet, entry)
             old, found = baseline.certificate, list(_compare(case, baseline, today))
-        names = made.entry.case, old.kernel or "saved output", old.backend
+        names = name, old.kernel, old.backend
         return gated_case(*names, found, new, self._red, old if entry else None)
 
     def concluded(
@@ -106,7 +106,7 @@ class Gating(PacketPlugin[GatedCase]):
 
     def _missing(self, entries: list[Entry], why: str) -> list[GatedCase]:
         found = [Regression("missing", why)]
-        kernels = (self._packet.read(e.certificate)["kernel"] or "saved output" for e in entries)
+        kernels = (self._packet.read(e.certificate)["kernel"] for e in entries)
         return [
             gated_case(entry.case, kernel, entry.backend, found, None, self._red)
             for entry, kernel in zip(entries, kernels, strict=True)
@@ -124,7 +124,7 @@ def _compare(case: Case, baseline: Run, today: Run) -> Iterator[Regression]:
     if (old.backend, new.backend) == ("cuda", "cpu"):
         yield _NO_GPU
     is_swapped = old.kernel != new.kernel and bool(old.function) == bool(new.function)
-    freedom = functools.partial(degrees_of_freedom, case, backend=cast(Choice, new.backend))
+    freedom = functools.partial(degrees_of_freedom, case, backend=cast(BackendChoice, new.backend))
     # A test may show that a wrong kernel is caught. It alone says whether that verdict is meant.
     as_before = list(unless_passed(new)) if new.verdict == old.verdict else []
     for found in compare(baseline, today, freedom, is_swapped):

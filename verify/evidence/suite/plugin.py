@@ -14,11 +14,9 @@ import pytest
 
 from verify.checking.case import Case
 from verify.checking.certificate import check_name
-from verify.checking.checks import Checked
+from verify.checking.checked import Checked
 from verify.errors import InputError, VerifyError
-from verify.evidence.packets.jobs import Certified
 from verify.evidence.packets.manifest import Entry, Manifest
-from verify.evidence.packets.packing import packed
 from verify.evidence.suite.census import Census, id_of, root_of
 from verify.text import counted, printable
 
@@ -29,17 +27,16 @@ class PacketPlugin(abc.ABC, Generic[Found]):
     option: ClassVar[str]
     kind: ClassVar[Any]  # Of what is found for each check.
 
-    def __init__(self, config: "pytest.Config", folder: Path) -> None:
-        self.folder, self._config, self._census = folder, config, Census(config)
+    def __init__(self, config: "pytest.Config", folder: Path, census: Census) -> None:
+        self.folder, self._config, self._census = folder, config, census
         self.is_worker = hasattr(config, "workerinput")
         self.earlier: dict[str, list[Entry]] = {}  # The packet's entries, by test.
         self._fates, self._ran = dict[str, str](), set[str]()
         self._running: str | None = None
         self._found, self._lines = list[Found](), list[str]()
-        config.pluginmanager.register(self._census)
 
     @abc.abstractmethod
-    def finding(self, case: Case, made: Certified) -> Found:
+    def finding(self, test: str, case: Case, checked: Checked) -> Found:
         """Of one check, in the process that runs its test."""
 
     def concluded(self, test: str, found: list[Found], report: "pytest.TestReport") -> list[Found]:
@@ -73,19 +70,12 @@ class PacketPlugin(abc.ABC, Generic[Found]):
             self.earlier.setdefault(str(entry.test), []).append(entry)
 
     def add(self, case: Case, checked: Checked) -> None:
-        """Which test first asks for a shared fixture varies, so only a test's own checks count."""
-        if self._running is None:
-            return
-        name = check_name(self._running, len(self._found) + 1)
-        checked = checked.amended(test=name)
-        files, backend = packed(name, checked), checked.certificate.backend
-        certificate, witness = files
-        facts = (backend, checked.repeatable, certificate, witness, dict[str, str](), None)
-        entry = Entry(name, None, *facts, test=self._running)
-        self._found.append(self.finding(case, Certified(entry, files)))
+        name = check_name(test := str(self._running), len(self._found) + 1)
+        self._found.append(self.finding(test, case, checked.amended(test=name)))
 
     @property
     def is_following(self) -> bool:
+        """Which test first asks for a shared fixture varies, so only a test's own checks count."""
         return self._running is not None
 
     @pytest.hookimpl(hookwrapper=True)

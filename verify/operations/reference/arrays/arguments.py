@@ -8,8 +8,15 @@ import numpy as np
 
 from verify.backends.exchange import library_of
 from verify.errors import InputError, within
+from verify.numerics.formats import INTEGER
 from verify.operations.reference.arrays import trees
-from verify.operations.reference.arrays.copies import Array, is_array, private_copy, watched
+from verify.operations.reference.arrays.copies import (
+    Array,
+    format_of,
+    is_array,
+    private_copy,
+    watched,
+)
 from verify.operations.reference.holdings import Extent, Watcher, arrays_held, unchanged
 from verify.operations.reference.signatures import Function, by_name
 
@@ -39,6 +46,10 @@ class Arguments:
                 leaf = self.arrays[name] = private_copy(leaf)
         self.leaves[name] = leaf
         return leaf
+
+    @property
+    def floats(self) -> dict[str, Array]:
+        return {name: x for name, x in self.arrays.items() if format_of(x) is not INTEGER}
 
     def with_leaves(self, changed: Mapping[str, Any]) -> "Arguments":
         found = copy.copy(self)

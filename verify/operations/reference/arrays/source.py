@@ -16,7 +16,7 @@ from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.graph.rounding import float_formats
 from verify.numerics.arrays import Floats
-from verify.numerics.formats import FLOAT32, INTEGER, Format
+from verify.numerics.formats import FLOAT32, Format
 from verify.operations.reference import saving
 from verify.operations.reference.arrays.arguments import Arguments
 from verify.operations.reference.arrays.calls import Calls
@@ -47,7 +47,7 @@ class ArraySource:
         self.shapes: Mapping[str, tuple[int, ...]] = {k: x.shape for k, x in arrays.items()}
         self.opaque = [name for name, x in arrays.items() if not x.size]
         plain = {name: x for name, x in arrays.items() if x.size}
-        self.floats = [name for name, x in plain.items() if format_of(x) is not INTEGER]
+        self.floats = [name for name in self.arguments.floats if name in plain]
         self.indices = [k for k, x in plain.items() if x.dtype.kind == "i" and x.itemsize >= 4]
         self.numbers = {k: own for k, own in self.arguments.leaves.items() if type(own) is int}
 
@@ -89,8 +89,7 @@ class ArraySource:
     def _trace(self, backward: Any) -> Trace:
         front, arrays = self.front, self.arguments.arrays
         t = ArrayRecording(map(format_of, arrays.values()), self.result)
-        floats = [name for name, x in arrays.items() if format_of(x) is not INTEGER]
-        wanted = [] if backward is False else list(self.requiring or floats)
+        wanted = [] if backward is False else list(self.requiring or self.arguments.floats)
         with refusals_as_errors(), without_draws():
             returned, changed, made, seeds, self._written = front.record(
                 t, self.function, self.arguments, backward, wanted

@@ -73,7 +73,7 @@ class Jax(Front):
                 if format_of(x) is INTEGER and (own != x).any():
                     raise beyond_range(own.dtype)
         found = arguments.with_leaves(taken)
-        found.of_numpy = arguments.of_numpy - _floats(arguments).keys()
+        found.of_numpy = arguments.of_numpy - arguments.floats.keys()
         return found
 
     def placed(self, x: Array) -> Any:
@@ -100,7 +100,7 @@ class Jax(Front):
     def try_out(self, function: Function, arguments: Arguments) -> None:
         with self.running():
             handed = self.handed(arguments)
-            floats = {name: handed[name] for name in _floats(arguments)}
+            floats = {name: handed[name] for name in arguments.floats}
             jax.eval_shape(lambda own: arrays_in(arguments.call(function, handed | own)), floats)
 
     def record(
@@ -123,7 +123,8 @@ class Jax(Front):
                 raise InputError(cotangents.NO_GRADIENT)
             if backward is not False:
                 _require_no_hidden_floats(arguments)
-            floats, placed = _floats(arguments), self.handed(arguments)
+            # Only floats are traced, so a function may read its integers, as it does without `jit`.
+            floats, placed = arguments.floats, self.handed(arguments)
             for name, x in arguments.leaves.items():
                 if is_narrow_scalar(x):  # As one of JAX's, so that its arithmetic is traced.
                     placed[name] = self.placed(np.array(x))
@@ -148,11 +149,6 @@ class Jax(Front):
             dict(zip(differentiated, found[len(returned) :], strict=True)),
             [seeds.get(name) for name in returned],
         )
-
-
-def _floats(arguments: Arguments) -> dict[str, Array]:
-    """Only these are traced, so that a function may read its integers, as it does without `jit`."""
-    return {name: x for name, x in arguments.arrays.items() if format_of(x) is not INTEGER}
 
 
 def _weakly_typed(x: Any) -> Any:

@@ -190,11 +190,9 @@ class Traced(NDArrayOperatorsMixin):
 
 def traced_in(tree: Any) -> list[Traced]:
     """Among an operator's arguments."""
-    if type(tree) in (list, tuple, dict):
-        return [
-            x for own in (tree.values() if type(tree) is dict else tree) for x in traced_in(own)
-        ]
-    return [tree] if type(tree) is Traced else []
+    found: list[Traced] = []
+    replaced(tree, found.append)
+    return found
 
 
 def replaced(tree: Any, each: Callable[[Traced], Any]) -> Any:

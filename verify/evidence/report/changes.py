@@ -1,52 +1,12 @@
-"""A gate's outcome as `verify gate --json` writes it, and what changed in each case."""
+"""What changed in each output of a gated case."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-from msgspec import Struct
-
-from verify.checking.certificate import Certificate, Output
-from verify.evidence.gate.causes import CAUSES
+from verify.checking.certificate import Output
+from verify.evidence.gate.record import Gated
 from verify.text import upper
-
-STATES = ("red", "allowed", "green")  # The worst first.
-
-
-class Cause(Struct, frozen=True):
-    cause: str
-    detail: str
-    red: bool
-
-    def __post_init__(self) -> None:
-        if self.cause not in CAUSES:
-            raise ValueError(f"{self.cause!r} is no cause that this version knows")
-
-
-class Gated(Struct, frozen=True):
-    case: str
-    kernel: str
-    backend: str
-    red: bool
-    causes: list[Cause]
-    certificate: Certificate[Any] | None
-    baseline: Certificate[Any] | None = None
-
-    @property
-    def state(self) -> str:
-        return "red" if self.red else "allowed" if self.causes else "green"
-
-    def contradictions(self) -> Iterator[str]:
-        if self.red != any(own.red for own in self.causes):
-            yield "its colour is not that of its causes"
-        if not (self.causes or (self.certificate and self.certificate.verdict == "pass")):
-            yield "it is green, but it did not pass"
-
-
-class Gate(Struct, frozen=True):
-    red: bool
-    cases: list[Gated]
-    accept: str | None
 
 
 class Change(NamedTuple):

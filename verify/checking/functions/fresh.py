@@ -1,0 +1,59 @@
+"""Runs a function that passed on fresh inputs, where a remembered result is wrong."""
+
+from msgspec.structs import replace
+
+from verify.backends.base import Backend
+from verify.checking import pipeline
+from verify.checking.case import Case
+from verify.checking.certificate import Output
+from verify.checking.checked import Checked, Options, judged, same_bits
+from verify.checking.functions.calling import Caller
+from verify.progress import working
+
+# On the second limit, for fresh inputs. Each draw of them is another chance of a false alarm.
+_MARGIN = 2
+_CONSTANT = (
+    "the result is the same on fresh inputs, and is right both times, so the problem cannot tell "
+    "it from a constant; choose inputs and weights on which the output varies"
+)
+
+
+def on_fresh_problems(
+    found: Checked, case: Case, caller: Caller, backend: Backend, options: Options
+) -> Checked:
+    for name, problem in case.plan().fresh_problems(caller.function):
+        fresh = case.about(problem, case.accept)
+        found = _unless_remembered(found, fresh, name, caller, backend, options)
+        if found.certificate.verdict != "pass":
+            break
+    return found
+
+
+def _unless_remembered(
+    found: Checked, fresh: Case, name: str, caller: Caller, backend: Backend, options: Options
+) -> Checked:
+    """The check on a fresh case takes the place of one that passed, if it does not pass too."""
+    with working(f"Trying {name}"):
+        results = caller.run(fresh.plan(), f"on {name}")
+        if pipeline.verdict(fresh, backend, results) == "pass":
+            is_constant = not fresh.accept and same_bits(found.results, results)
+            return _as_undecided(found) if is_constant else found
+        other = judged(fresh, backend, results, options)
+    outputs = [output for output in other.certificate.outputs if output.verdict != "pass"]
+    if not results.faults and all(map(_may_be_chance, outputs)):
+        return found
+    return other.amended(reason=f"on {name}: {other.certificate.reason}")
+
+
+def _as_undecided(found: Checked) -> Checked:
+    """As for any doubt of the judge's, the outputs have no expected error."""
+    doubt = {"verdict": "undecided", "reason": _CONSTANT}
+    outputs = (replace(output, **doubt) for output in found.certificate.outputs)
+    return found.amended(
+        **doubt, outputs=[replace(own, error_over_expected=None, margin=None) for own in outputs]
+    )
+
+
+def _may_be_chance(output: Output) -> bool:
+    ratios = output.error_over_expected
+    return output.verdict == "suspect" and ratios is not None and 1 < ratios.most <= _MARGIN
