@@ -2,7 +2,7 @@
 
     python benchmarks/output_hashes.py PACKET
 
-tests/test_ring_cases.py requires the same bits of the CPU.
+tests/operations/filter/test_ring_cases.py requires the same bits of the CPU.
 """
 
 import json

@@ -1,6 +1,12 @@
+"""The files that tests read and write."""
+
 from pathlib import Path
 
 from verify.io.sources import Sources
+
+# From the SuiteSparse Matrix Collection, in the folder that VERIFY_DATA names.
+PUBLIC_MATRICES = ["494_bus", "arc130", "bcsstk01", "cryg2500", "jagmesh7", "karate"]
+PUBLIC_MATRICES += ["netscience", "olm1000", "rajat01", "west0067", "west0479"]
 
 
 def read_matrix(path, **options):
@@ -9,3 +15,11 @@ def read_matrix(path, **options):
 
 def read_array(path, **options):
     return Sources(Path()).array({"file": str(path), **options})
+
+
+def write_matrix_case(path, coefficients, more=""):
+    Path("case.toml").write_text(
+        f"operation = 'filter'\noperator = '{path}'\ninput = {{ channels = 3, seed = 1 }}\n"
+        f"coefficients = {list(map(str, coefficients))}\ntruncation = '1e-16'\n{more}"
+    )
+    return "case.toml"

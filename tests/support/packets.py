@@ -17,6 +17,8 @@ from verify.replay.log import MALFORMED, Log
 from verify.replay.verdicts import recheck_certificate
 from verify.runtime.process import attempt
 
+LIMITS = [{"max_ulp": "1/2"}, {"max_abs": 0}, {"frobenius": "1e-16"}, {"relative": "1e-3"}]
+
 
 def in_this_process(_executor, tasks):
     """In place of `Local.run`, which takes a second to start a worker."""

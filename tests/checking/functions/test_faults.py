@@ -1,6 +1,6 @@
 import pytest
 
-from tests.test_public_matrices import write_case
+from tests.support.files import write_matrix_case
 from verify.checking.functions.faults import _ASSERT_CLOSE
 
 REQUIRED = {
@@ -53,7 +53,7 @@ def test_in_float32_a_fixed_threshold_rejects_the_correct_result(verify, ring):
 
 def test_on_a_real_matrix(verify, data):
     path = data / "matrices/west0067.mtx"
-    _, rows = survey(verify, write_case(path, ["1", "1/7", "1/49", "1/343"]), "--no-probes")
+    _, rows = survey(verify, write_matrix_case(path, ["1", "1/7", "1/49", "1/343"]), "--no-probes")
     missed = {name: row["verdict"] for name, row in rows.items() if row["verdict"] != "fail"}
     assert missed == {"transposed coefficients": "pass"}
 

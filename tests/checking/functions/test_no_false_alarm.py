@@ -8,8 +8,7 @@ import scipy.sparse
 
 import verify
 from tests.support import kernels
-from tests.support.files import read_matrix
-from tests.test_public_matrices import NAMES
+from tests.support.files import PUBLIC_MATRICES, read_matrix
 from verify.operations.filter.ring import ring
 
 gpu = pytest.mark.gpu
@@ -55,7 +54,7 @@ def test_on_the_ring(kernel, arrays, where, storage):
 @pytest.mark.long
 def test_on_real_matrices(data, kernel, arrays, where, storage):
     pytest.importorskip(arrays)
-    for name in NAMES.split():
+    for name in PUBLIC_MATRICES:
         problem = on_matrix(data, name, storage=storage)
         verify.assert_accurate(
             problem, kernel, arrays=arrays, backend=where, probes=False, rows="0", budget=1
@@ -96,7 +95,7 @@ def test_16_bit_tensors_on_a_gpu(storage):
     verify.assert_accurate(on_ring(storage=storage), kernel, arrays="torch", backend="cuda")
 
 
-@pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.parametrize("name", PUBLIC_MATRICES)
 @pytest.mark.long
 def test_the_other_ways_on_real_matrices(data, name):
     options = {"probes": False, "rows": "0", "budget": 1}

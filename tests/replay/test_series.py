@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.evidence.packets.test_rechecking import LIMITS, UNRECOMPUTED, _changed, _numbers
 from tests.support import series
-from tests.support.packets import rechecked, spoilt, witnessed
+from tests.support.changes import changed, unnoticed_changes
+from tests.support.packets import LIMITS, rechecked, spoilt, witnessed
 from tests.support.problems import SCALES, csr, outputs_of, scalars, thetas
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.problem import Filter
@@ -75,13 +75,8 @@ def _witnessed(name):
 @pytest.mark.long
 def test_any_number_of_a_certificate_changed_by_a_thousandth_is_caught(sign):
     certificate, witness = _witnessed("exp")
-
-    def change(number):
-        return number + sign if isinstance(number, int) else number * (1 + sign / 1000) or 1e-20
-
-    paths = [path for path in _numbers(certificate) if not UNRECOMPUTED & set(path)]
-    missed = [p for p in paths if not rechecked(_changed(certificate, p, change), witness).faults]
-    assert len(paths) > 80 and missed == []
+    count, missed = unnoticed_changes(certificate, witness, sign)
+    assert count > 80 and missed == []
 
 
 def _last_bits(line):
@@ -103,7 +98,7 @@ def _last_bits(line):
 def test_a_changed_term_of_the_witness_is_caught(name, path, change, words):
     certificate, witness = _witnessed(name)
     assert rechecked(certificate, witness).faults == []
-    forged = _changed(witness, ("evidence", *path), change)
+    forged = changed(witness, ("evidence", *path), change)
     assert words in " ".join(rechecked(certificate, forged).faults)
 
 

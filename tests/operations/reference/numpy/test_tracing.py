@@ -96,7 +96,7 @@ def in_a_thread(x):
     ],
 )
 def test_what_cannot_be_traced_is_refused_with_its_line(function, cause):
-    line = rf"{re.escape(cause)}.* \(test_numpy.py, line \d+: "
+    line = rf"{re.escape(cause)}.* \(test_tracing.py, line \d+: "
     with pytest.raises(verify.InputError, match=line):
         verify.Reference(function, (X,))
     assert not unseen("zeros").any()
@@ -280,7 +280,7 @@ def test_a_custom_kernel_in_a_cupy_reference_is_refused():
     cp = pytest.importorskip("cupy")
     made = cp.ElementwiseKernel("T x", "T y", "y = x")
     for function in (lambda x: made(x), lambda x: cp.RawKernel("", "k")((1,), (1,), (x,))):
-        with pytest.raises(verify.InputError, match=r"is not covered \(test_numpy.py, line"):
+        with pytest.raises(verify.InputError, match=r"is not covered \(test_tracing.py, line"):
             verify.Reference(function, (X,))
 
 

@@ -49,7 +49,7 @@ def verdict(problem, y, **options):
     ],
 )
 def test_what_cannot_be_traced_is_refused_with_its_line(function, cause):
-    line = f"(test_jax.py, line {function.__code__.co_firstlineno}: "
+    line = f"(test_tracing.py, line {function.__code__.co_firstlineno}: "
     with pytest.raises(verify.InputError, match=f"{re.escape(cause)}.* {re.escape(line)}"):
         verify.Reference(function, (jnp.asarray(X),))
 
@@ -199,7 +199,7 @@ def test_arithmetic_that_numpy_does_in_a_jax_reference_is_refused(function):
         return function(*{1: (x,), 2: (x, q), 3: (x, p, q)}[count])
 
     count = len(inspect.signature(function).parameters)
-    with pytest.raises(verify.InputError, match=r"NumPy computes this.* \(test_jax.py, line"):
+    with pytest.raises(verify.InputError, match=r"NumPy computes this.* \(test_tracing.py, line"):
         verify.Reference(reference, (jnp.asarray(X), Weights(W), np.arange(8)))
 
 

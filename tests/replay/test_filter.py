@@ -10,15 +10,14 @@ import numpy as np
 import pytest
 
 from tests.support import exact
-from tests.support.packets import rechecked, spoilt, witnessed
+from tests.support.changes import changed, unnoticed_changes
+from tests.support.packets import LIMITS, rechecked, spoilt, witnessed
 from tests.support.problems import OPERATORS, SCALES, draw, outputs_of, simple, thetas
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations import cases
 from verify.operations.filter.problem import Filter
 from verify.replay.log import Log
 from verify.replay.operations import RECHECKS
-
-LIMITS = [{"max_ulp": "1/2"}, {"max_abs": 0}, {"frobenius": "1e-16"}, {"relative": "1e-3"}]
 
 
 @pytest.mark.parametrize(("family", "scale"), list(zip(OPERATORS, [*SCALES] * 2, strict=False)))
@@ -56,38 +55,12 @@ def _sloped():
     return witnessed(Filter(plain.operator, plain.input, plain.stages, Fraction(1, 10**16), **more))
 
 
-def _numbers(table, path=()):
-    if isinstance(table, dict | list):
-        for key, value in table.items() if isinstance(table, dict) else enumerate(table):
-            yield from _numbers(value, (*path, key))
-    elif type(table) in (int, float):
-        yield path
-
-
-def _changed(table, path, change):
-    table = copy.deepcopy(table)
-    holder = functools.reduce(operator.getitem, path[:-1], table)
-    holder[path[-1]] = change(holder[path[-1]])
-    return table
-
-
-# The replay lists these as not rechecked. The planner's smaller parts are lost in their total.
-UNRECOMPUTED = {"baseline_difference", "proved_bits", "window_difference", "mpmath_rows"}
-UNRECOMPUTED |= {"underflow", "kappa", "format", "refined_rows", "bias", "profile", "disc"}
-UNRECOMPUTED |= {"error_over_expected", "margin"}
-
-
 @pytest.mark.parametrize("sign", [1, -1])
 def test_any_number_of_a_certificate_changed_by_a_thousandth_is_caught(sign):
     certificate, witness = _sloped()
     assert rechecked(certificate, witness).faults == []
-
-    def change(number):
-        return number + sign if isinstance(number, int) else number * (1 + sign / 1000) or 1e-20
-
-    paths = [path for path in _numbers(certificate) if not UNRECOMPUTED & set(path)]
-    missed = [p for p in paths if not rechecked(_changed(certificate, p, change), witness).faults]
-    assert len(paths) > 100 and missed == []
+    count, missed = unnoticed_changes(certificate, witness, sign)
+    assert count > 100 and missed == []
 
 
 @pytest.mark.parametrize(
@@ -102,7 +75,7 @@ def test_any_number_of_a_certificate_changed_by_a_thousandth_is_caught(sign):
 )
 def test_one_ulp_in_a_witness_is_caught(path):
     certificate, witness = _sloped()
-    forged = _changed(witness, path, lambda x: float(np.nextafter(x, np.inf)))
+    forged = changed(witness, path, lambda x: float(np.nextafter(x, np.inf)))
     assert rechecked(certificate, forged).faults
 
 
@@ -129,7 +102,7 @@ def test_a_pass_cannot_be_forged_for_a_wrong_output(cpu):
 
 def test_a_wider_allowance_than_the_formula_gives_is_caught():
     certificate, witness = _sloped()
-    forged = _changed(witness, ("outputs", 0, "allowance", 1, 0), lambda a: a * 1.0001)
+    forged = changed(witness, ("outputs", 0, "allowance", 1, 0), lambda a: a * 1.0001)
     assert "does not follow from its formula" in str(rechecked(certificate, forged).faults)
 
 
@@ -197,13 +170,13 @@ def test_a_large_case_says_what_is_left(ring):
     ],
 )
 def test_a_large_case_is_held_to_its_witnessed_rows(ring, path):
-    assert rechecked(_changed(ring[0], path, lambda x: x * 0.999), ring[1]).faults
+    assert rechecked(changed(ring[0], path, lambda x: x * 0.999), ring[1]).faults
 
 
 def test_a_cone_is_not_taken_from_another_witness(ring):
     certificate, witness = ring
     assert rechecked(certificate, witness).faults == []
-    forged = _changed(witness, ("evidence", "operator", "17", 1, 0), lambda a: a * 1.001)
+    forged = changed(witness, ("evidence", "operator", "17", 1, 0), lambda a: a * 1.001)
     assert "outside the prover's enclosure" in str(rechecked(certificate, forged).faults)
 
 

@@ -1,0 +1,1 @@
+from tests.support.certifying import _quickly, cache, certify  # noqa: F401
