@@ -1,4 +1,3 @@
-import functools
 import json
 import os
 import sys
@@ -9,14 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.devices import why_no_gpu
+from tests.support.files import BANNER
 from verify import cli
-from verify.backends import open_backend, open_cuda
-from verify.errors import CannotRunError
+from verify.backends import open_backend
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of a GPU.
 
 STARTED_IN = Path.cwd()
-BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 settings.register_profile(
     "seeded",
@@ -28,18 +27,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@functools.cache
-def _why_no_gpu():
-    try:
-        open_cuda()
-    except CannotRunError as error:
-        return str(error)
-    return None
-
-
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and _why_no_gpu():
-        pytest.skip(_why_no_gpu())
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
 
 
 @pytest.fixture(scope="session")
@@ -158,3 +148,8 @@ def mine():
         return "mine.py:run"
 
     return write
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")

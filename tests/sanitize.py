@@ -95,10 +95,10 @@ def scans(gpu):
     return count
 
 
-def softmaxes(gpu, names=None):
+def softmaxes(gpu):
     """Each bundled case under each variant, and its enclosure."""
     count = 0
-    for name in names or fnmatch.filter(catalogue.bundled(), "*softmax-*"):
+    for name in fnmatch.filter(catalogue.bundled(), "*softmax-*"):
         plan = cases.load(name).plan()
         for variant in VARIANTS:
             run = plan.prepare(variant, Memory(gpu))

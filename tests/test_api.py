@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 import verify
+from tests.support.devices import OWN_ARRAYS
 from tests.support.kernels import horner
 
 A, X = np.array([[2.0, 1], [0, 3]]), np.array([[1.0, 2], [3, 4]])
@@ -137,7 +138,7 @@ def rebinds_a(A, X, C):
     ],
 )
 def test_a_wrong_shape_or_a_changed_input_fails(backend, kernel, reason):
-    arrays = {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    arrays = OWN_ARRAYS[backend.name]
     certificate = verify.check(problem(), kernel, backend=backend.name, arrays=arrays)
     assert certificate.verdict == "fail"
     assert reason in certificate.reason
@@ -197,3 +198,9 @@ def test_tensors_on_a_gpu_are_judged_on_either_backend(where):
     assert verify.check(held, y.T.contiguous().T, backend=where).verdict == "pass"
     (output,) = verify.check(held, y.T, backend=where).outputs
     assert (output.verdict, output.violations, output.dtype) == ("fail", 2, "float32")
+
+
+def test_a_dictionary_of_keys_is_a_matrix_and_not_a_table():
+    identity = scipy.sparse.dok_array(np.eye(2))
+    problem = verify.Filter(np.eye(2), np.ones(2), [1], direction=identity)
+    assert problem._case.problem.direction.toarray().tolist() == [[1, 0], [0, 1]]

@@ -6,9 +6,8 @@ import json
 
 import pytest
 
-from verify.resources import PACKAGE
+from tests.support.files import ROOT
 
-ROOT = PACKAGE.parent
 EXAMPLES = ROOT / "examples"
 gpu = pytest.mark.gpu
 

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pytest
 
+from tests.support.files import ROOT
 from verify.resources import PACKAGE
 
-GLOSSARY = (PACKAGE.parent / "docs/glossary.md").read_text("utf-8").replace("\\|", "|")
+GLOSSARY = (ROOT / "docs/glossary.md").read_text("utf-8").replace("\\|", "|")
 
 
 def test_every_line_of_a_summary_is_defined():

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import manual
-from tests.support.manual import PAGES, ROOT
+from tests.support.files import ROOT
+from tests.support.manual import PAGES
 
 
 def name(page):

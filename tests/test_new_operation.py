@@ -62,7 +62,7 @@ def test_a_saved_output_is_certified(verify, kernel):
     assert verify("certify", "case.toml", "--out=packet").status == 0
 
 
-def test_a_scalar_is_handed_over_and_defines_the_case(verify, kernel, monkeypatch):
+def test_a_scalar_is_handed_over_and_defines_the_case(kernel, monkeypatch):
     monkeypatch.setattr("toy_projection.Projection.scalars", {"gain": 1.0})
 
     def project(x, w, gain):

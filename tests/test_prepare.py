@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import verify
+from verify.backends.libraries import jax_with_64_bits
 from verify.numerics.arrays import host
 from verify.operations.filter.candidates import OURS
 from verify.operations.filter.ring import ring
@@ -55,7 +56,7 @@ def test_the_result_is_of_the_inputs_library(backend, library):
     if library == "torch":
         x = module.from_dlpack(backend.upload(X))
     else:
-        with (module if hasattr(module, "enable_x64") else module.experimental).enable_x64(True):
+        with jax_with_64_bits():
             x = module.device_put(X, module.devices(backend.name)[0])
     y = apply(x)
     assert type(y) is type(x) and verify.check(problem(), y, budget=1).verdict == "pass"

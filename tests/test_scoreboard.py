@@ -5,7 +5,8 @@ import pytest
 import verify
 
 torch = pytest.importorskip("torch")
-verdicts = pytest.importorskip("benchmarks.verdicts")
+
+from benchmarks import verdicts  # noqa: E402
 
 
 @pytest.mark.long

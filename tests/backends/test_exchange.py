@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse
 
 from verify.backends.exchange import adopt, to_host, widened
+from verify.backends.libraries import jax_with_64_bits
 from verify.backends.sparse import sparse_to_scipy
 
 gpu = pytest.mark.gpu
@@ -42,7 +43,7 @@ def test_tensors_keep_their_bits_through_any_strides(where, name):
 @pytest.mark.parametrize("name", TYPES)
 def test_jax_arrays_keep_their_bits(where, name):
     jax = pytest.importorskip("jax")
-    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+    with jax_with_64_bits():
         assert same_bits(
             to_host(jax.device_put(patterns(name), jax.devices(where)[0])), patterns(name)
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import verify as api
-from tests.conftest import _why_no_gpu
+from tests.support.devices import why_no_gpu
 
 X = np.array([[1.0, 2, 3], [4, 5, 6]], np.float32)
 
@@ -24,7 +24,7 @@ def _broken_nvrtc(request, monkeypatch):
     def module(source, macros, device):
         return nvrtc.cached_cubin(source, dict(macros), "999")
 
-    if _why_no_gpu():
+    if why_no_gpu():
 
         class Device(contextlib.nullcontext):
             id = 0

@@ -39,11 +39,14 @@ PLAIN = {
 }  # By precision.
 
 
-@pytest.fixture
-def compile_cubin():
+def assert_compiles(text, macros, architecture):
     from verify.backends import nvrtc
 
-    return lambda source, *others: nvrtc.compile_cubin(f'#include "{source}"', *others)
+    assert nvrtc.compile_cubin(text, macros, architecture).startswith(b"\x7fELF")
+
+
+def assert_file_compiles(source, macros, architecture):
+    assert_compiles(f'#include "{source}"', macros, architecture)
 
 
 def programs(job):
@@ -70,30 +73,29 @@ def test_no_source_is_left_out():
 
 
 @pytest.mark.parametrize("source", PLAIN)
-def test_the_small_kernels_compile(compile_cubin, source):
+def test_the_small_kernels_compile(source):
     for precision in PLAIN[source]:
         macros = definitions(256, {"precision": precision, "words": 2, "digits": 10})
-        assert compile_cubin(source, macros, "75").startswith(b"\x7fELF")
+        assert_file_compiles(source, macros, "75")
 
 
 @pytest.mark.parametrize(
     ("layout", "architecture"),
     [(("wide band", 1, False, True), "75"), (("ring", 3, True), "80"), (("ring", 8), "90")],
 )
-def test_every_arithmetic_compiles_under_every_schedule(compile_cubin, layout, architecture):
+def test_every_arithmetic_compiles_under_every_schedule(layout, architecture):
     job, lanes = as_case(patterned(*layout)).plan().job, 2 - layout[1] % 2
     kinds = {"75": (False, False), "80": (True, False), "90": (True, True)}
     for program in programs(job):
         steps = STEP_THREADS, step_macros(program, lanes, *kinds[architecture])
         for given in (steps, tile_macros(program, job.schedule.tiling, architecture != "75")):
-            cubin = compile_cubin(program.source, definitions(*given), architecture)
-            assert cubin.startswith(b"\x7fELF")
+            assert_file_compiles(program.source, definitions(*given), architecture)
 
 
 @pytest.mark.parametrize(
     ("layout", "architecture"), [(("grid", 4, False, True), "90"), (("ring", 3, True), "75")]
 )
-def test_clenshaws_rule_compiles_under_every_schedule(compile_cubin, layout, architecture):
+def test_clenshaws_rule_compiles_under_every_schedule(layout, architecture):
     plan, is_new = as_case(patterned_series(*layout)).plan(), architecture == "90"
     job, lanes = plan.job, 2 - layout[1] % 2
     ours = [profile.program(job) for profile in PROFILES.values()]
@@ -101,8 +103,7 @@ def test_clenshaws_rule_compiles_under_every_schedule(compile_cubin, layout, arc
     for program in (*ours, series_enclosure.program(plan.decision, plan.problem.thetas[0])):
         builds.append((program, (STEP_THREADS, step_macros(program, lanes, is_new, is_new))))
     for program, given in builds:
-        cubin = compile_cubin(program.source, definitions(*given), architecture)
-        assert cubin.startswith(b"\x7fELF")
+        assert_file_compiles(program.source, definitions(*given), architecture)
 
 
 @pytest.mark.parametrize(
@@ -116,40 +117,38 @@ def test_clenshaws_rule_compiles_under_every_schedule(compile_cubin, layout, arc
         ("cub-256", 2048, "bfloat16", "90"),
     ],
 )
-def test_the_scans_compile(compile_cubin, recipe, width, storage, architecture):
+def test_the_scans_compile(recipe, width, storage, architecture):
     build = recipes.BY_NAME[recipe].build(width)
     macros = build.macros(Arithmetic(FORMATS[storage], FORMATS["float32"]))
     given = definitions(build.threads, macros)
-    assert compile_cubin(f"scan/{build.function}.cu", given, architecture).startswith(b"\x7fELF")
+    assert_file_compiles(f"scan/{build.function}.cu", given, architecture)
 
 
 @pytest.mark.parametrize(
     ("storage", "epsilon", "fit", "blocks", "architecture"),
     [("float32", 1, 2, 16, "90"), ("bfloat16", None, 0, 1, "75"), ("float64", 1, 1, 3, "90")],
 )
-def test_the_softmaxes_compile(compile_cubin, storage, epsilon, fit, blocks, architecture):
+def test_the_softmaxes_compile(storage, epsilon, fit, blocks, architecture):
     problem = softmax_case(drawn("uniform", (1, 4), storage), epsilon).problem
     macros = launches.macros(problem, Tile(64, 2), fit) | {"blocks": blocks, "traced": not fit}
     for source in ("unfused", "fused", "mega", "cluster"):
         given = definitions(64, macros)
-        assert compile_cubin(f"softmax/{source}.cu", given, architecture).startswith(b"\x7fELF")
+        assert_file_compiles(f"softmax/{source}.cu", given, architecture)
 
 
-def test_a_compiler_error_is_reported(compile_cubin):
+def test_a_compiler_error_is_reported():
     with pytest.raises(CannotRunError, match="CHANNELS"):
-        compile_cubin("filter/horner.cu", {}, "90")
+        assert_file_compiles("filter/horner.cu", {}, "90")
 
 
 @pytest.mark.parametrize("digits", [10, 64])
-def test_the_audits_digits_compile(compile_cubin, digits):
+def test_the_audits_digits_compile(digits):
     macros = definitions(128, {"digits": digits})
-    assert compile_cubin("filter/digits.cu", macros, "90").startswith(b"\x7fELF")
+    assert_file_compiles("filter/digits.cu", macros, "90")
 
 
 @pytest.mark.parametrize("architecture", ["75", "90"])
 def test_a_fused_loop_with_every_step_compiles(architecture):
-    from verify.backends import nvrtc
-
     trace = tracing.Trace([])
     x, y, flag = trace.input(FLOAT), trace.input(FLOAT), trace.input(BOOL)
     steps = [np.ldexp(x, np.frexp(y)[1]), np.sqrt(np.floor(x)) / np.rint(-y), np.log(x) * flag]
@@ -159,5 +158,4 @@ def test_a_fused_loop_with_every_step_compiles(architecture):
         trace.reduced(own)
     program = trace.program()
     assert {own.name for own in program.instructions} >= set(cuda._FORMS)
-    text = cuda.text_of(program)
-    assert nvrtc.compile_cubin(text, {"THREADS": 256}, architecture).startswith(b"\x7fELF")
+    assert_compiles(cuda.text_of(program), {"THREADS": 256}, architecture)

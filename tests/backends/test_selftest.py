@@ -15,7 +15,7 @@ def test_this_machine_passes(backend):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the constants are those of x86-64")
 @pytest.mark.parametrize("mode", [0x400, 0x800, 0xC00])
-def test_no_proof_is_made_under_directed_rounding(cpu, mode):
+def test_no_proof_is_made_under_directed_rounding(mode):
     libm = ctypes.CDLL(ctypes.util.find_library("m"))
     libm.fesetround(mode)
     try:

@@ -15,11 +15,6 @@ Y = X.cumsum(1)
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
 def tensor(torch, backend):
     """Makes one of a subclass, with the negative bit if that is asked for."""
 

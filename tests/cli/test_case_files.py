@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support.files import BANNER
+
 PLAIN = [[3.5, 6.0], [7.5, 10.0]]
 
 
@@ -130,7 +132,7 @@ def test_paths_start_at_the_case_file_however_windows_saved_it(verify, case, mon
 )
 def test_bad_input_exits_2_with_one_message_that_names_the_cause(verify, case, changes, cause):
     for name, body in {"wide": "2 3 0", "nan": "2 2 1\n1 1 nan", "three": "3 3 0"}.items():
-        Path(f"{name}.mtx").write_text(f"%%MatrixMarket matrix coordinate real general\n{body}\n")
+        Path(f"{name}.mtx").write_text(f"{BANNER}{body}\n")
     arrays = {"long": np.ones((3, 2)), "inf": [1, np.inf], "complex": [1j, 1], "pickle": [{}, {}]}
     for name, array in arrays.items():
         np.save(f"{name}.npy", array)

@@ -7,17 +7,17 @@ import msgspec
 import numpy as np
 import pytest
 
+from tests.support.files import ROOT
 from verify import backends
 from verify.checking import pipeline
 from verify.checking.certificate import Certificate
 from verify.errors import CannotRunError
 from verify.operations.filter.plan.record import FilterPlan
-from verify.resources import PACKAGE
 
 
 def process(*arguments, **streams):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    return subprocess.Popen([sys.executable, *arguments], cwd=PACKAGE.parent, text=True, **streams)
+    return subprocess.Popen([sys.executable, *arguments], cwd=ROOT, text=True, **streams)
 
 
 def test_list_imports_nothing_heavy():

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+from tests.support.kernels import horner
 from tests.support.packets import in_this_process
 from verify import CannotRunError, InputError, check, load
 from verify.errors import within
@@ -98,9 +99,7 @@ def test_a_matlab_file_that_cannot_be_unpacked_is_not_called_damaged(verify, den
 
 def test_a_failed_probe_that_cannot_be_saved_still_fails(dense):
     def wrong_on_other_sizes(A, X, C):
-        Y = 0 * X
-        for c in C[::-1]:
-            Y = A @ Y + X @ c.T
+        Y = horner(A, X, C)
         return Y if len(X) == 24 else Y + 1
 
     problem = load(dense())

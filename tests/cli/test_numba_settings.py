@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from verify.resources import PACKAGE
+from tests.support.files import ROOT
 
 API = """
 import verify
@@ -21,7 +21,7 @@ def python(setting, *arguments):
     environment = os.environ | dict([setting.split("=")])
     command = [sys.executable, *arguments]
     return subprocess.run(
-        command, cwd=PACKAGE.parent, env=environment, capture_output=True, text=True, check=False
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from verify.resources import PACKAGE
+from tests.support.files import ROOT
 from verify.runtime.process import Worker
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
@@ -34,7 +34,7 @@ def assert_all_end(arguments, send, number):
     with contextlib.ExitStack() as stack:
         pipe = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
         stack.callback(os.close, pipe)
-        environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
         with Path("alive").open("wb"):  # Or the pipe could be at its end before it has begun.
             command = subprocess.Popen(
                 [sys.executable, *arguments], env=environment, start_new_session=True

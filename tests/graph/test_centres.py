@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
+from tests.support.exact import fractions
 from verify.graph import nodes, one_word, two_word_functions, two_word_loops, two_words
 from verify.graph.one_word import FLOOR, Centre, Sum
 from verify.numerics.arrays import beside, block_size, host
@@ -18,8 +19,6 @@ TRUTHS = {name: operator.methodcaller(name) for name in nodes.FUNCTIONS}
 TRUTHS["sigmoid"] = lambda x: 1 / (1 + (-x).exp())
 EXTREMES = [0, ETA, 3 * ETA, TINY, FLOOR, 2.0**-500, 1, 3, 2.0**512, 2.0**997, LARGEST]
 EXTREMES += [3 * 2.0**970, math.nextafter(2.0**512, 0), 1 / 3]
-
-rational = np.frompyfunc(Fraction, 1, 1)
 
 
 @pytest.fixture(autouse=True)
@@ -104,7 +103,7 @@ def above(value):
 
 
 def exact(x):
-    return rational(x.high) + (0 if x.low is None else rational(x.low))
+    return fractions(x.high) + (0 if x.low is None else fractions(x.low))
 
 
 def assert_encloses(centre, error, truth):

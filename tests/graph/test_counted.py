@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from tests.support.exact import fractions
 from verify.graph import two_words
 from verify.graph.nodes import Node, Roundings
 from verify.graph.rounding import Declared, Doubts, Step
@@ -12,8 +13,6 @@ from verify.graph.rules import rule_of
 from verify.graph.values import Value
 from verify.numerics.arrays import host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32
-
-rational = np.frompyfunc(Fraction, 1, 1)
 
 
 def reach_of(backend, primitive, kind, roundings, *operands, is_last=False):
@@ -35,12 +34,12 @@ def test_a_cast_covers_each_number_in_reach(backend, kind, flush, is_last):
     reach = np.abs(high) * random.choice([0, 2.0**-20, 0.25], high.shape)
     roundings = Roundings(2 if kind.itemsize == 2 else 1, 1, kind.tiny * flush)
     x = Value(high, reach=reach)
-    found = rational(reach_of(backend, "cast", kind, roundings, x, is_last=is_last))
+    found = fractions(reach_of(backend, "cast", kind, roundings, x, is_last=is_last))
     for way in (-0.999999, -0.3, 0, 0.7, 0.999999):
         moved = high + way * reach
         flushed = np.where(flush & (np.abs(moved) < kind.tiny), 0, moved)
         for y in (kind.round(moved), kind.round(FLOAT32.round(moved)), flushed):
-            assert (abs(rational(y) - rational(high)) <= found).all()
+            assert (abs(fractions(y) - fractions(high)) <= found).all()
 
 
 def test_a_cast_allows_half_an_ulp_and_nothing_for_an_input_that_it_holds(backend):
@@ -66,5 +65,5 @@ def test_a_scan_along_any_axis_has_the_same_bound(backend):
     step = Step(0, node, Declared(), two_words, doubts=Doubts())
     found = host(rule_of(node).enclose(step, Value(backend.upload(x))).reach)
     growth = np.array([[(1 + Fraction(FLOAT32.unit)) ** min(j, 9) - 1] for j in range(30)])
-    due = growth * abs(rational(x)).cumsum(axis=0)
+    due = growth * abs(fractions(x)).cumsum(axis=0)
     assert (due <= found).all() and (found <= due * (1 + 1e-11) + 1e-25).all()

@@ -8,9 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 import numpy as np
 import pytest
-import scipy.sparse
 
-import verify
 from verify.backends.libraries import LIBRARIES
 from verify.checking.case import CaseKeys
 from verify.errors import InputError
@@ -87,15 +85,3 @@ def test_a_message_names_the_key_and_the_cause(changes, message):
 def test_a_key_offers_every_name_that_is_implemented(kind, key, known):
     literal, _ = get_args(kind.__annotations__[key])
     assert set(get_args(literal)) == set(known)
-
-
-@pytest.mark.parametrize("ulps", [0, 2**22])
-def test_exp_ulps_is_refused_outside_its_range(ulps):
-    with pytest.raises(InputError, match="exp_ulps: in float32 it must be from 1/2 to 2,097,152"):
-        verify.Softmax(np.ones((1, 2), "f4"), arithmetic={"exp_ulps": ulps})
-
-
-def test_a_dictionary_of_keys_is_a_matrix_and_not_a_table():
-    identity = scipy.sparse.dok_array(np.eye(2))
-    problem = verify.Filter(np.eye(2), np.ones(2), [1], direction=identity)
-    assert problem._case.problem.direction.toarray().tolist() == [[1, 0], [0, 1]]

@@ -5,11 +5,10 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from tests.support.files import BANNER
 from verify import Filter, Scan, check
 from verify.errors import InputError
 from verify.io.sources import Sources
-
-BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 
 @pytest.fixture

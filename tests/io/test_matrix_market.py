@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from tests.support.files import read_matrix
+from tests.support.files import BANNER, read_matrix
 from verify.errors import InputError
 from verify.io import text
 
 AWKWARD = Path(__file__).with_name("awkward")
 EXPECTED = json.loads((AWKWARD / "expected.json").read_text())
-BANNER = "%%MatrixMarket matrix coordinate real general\n"
 CLEAN = BANNER + "2 2 2\n1 2 1.5\n2 1 -3\n"
 
 
@@ -119,3 +121,19 @@ def test_public_files_agree_with_scipy_or_are_refused(data):
             assert read_matrix(path).toarray().tolist() == [[1.3, 3.4], [3.4, 7.7]]
         else:
             assert (read_matrix(path) != scipy.sparse.csr_array(scipy.io.mmread(path))).nnz == 0
+
+
+@given(
+    arrays(
+        float,
+        (4, 4),
+        elements=st.one_of(st.just(0.0), st.floats(allow_nan=False, allow_infinity=False)),
+    ),
+    st.sampled_from(["general", "symmetric", "skew-symmetric"]),
+    st.booleans(),
+)
+def test_any_finite_numbers_come_back(a, symmetry, listed):
+    if symmetry != "general":
+        a = np.tril(a, -1) + np.tril(a, -1).T * (1 if symmetry == "symmetric" else -1)
+    scipy.io.mmwrite("a.mtx", scipy.sparse.coo_array(a) if listed else a, symmetry=symmetry)
+    assert np.array_equal(read_matrix("a.mtx").toarray(), a)

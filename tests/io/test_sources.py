@@ -72,18 +72,6 @@ def test_edge_lists_with_gaps_and_repeats(edges, write):
     assert np.array_equal(read_matrix(write(edges), format="edges").toarray(), sums.astype(float))
 
 
-@given(
-    arrays(float, (4, 4), elements=st.one_of(st.just(0.0), finite)),
-    st.sampled_from(["general", "symmetric", "skew-symmetric"]),
-    st.booleans(),
-)
-def test_matrix_market(a, symmetry, listed):
-    if symmetry != "general":
-        a = np.tril(a, -1) + np.tril(a, -1).T * (1 if symmetry == "symmetric" else -1)
-    scipy.io.mmwrite("a.mtx", scipy.sparse.coo_array(a) if listed else a, symmetry=symmetry)
-    assert np.array_equal(read_matrix("a.mtx").toarray(), a)
-
-
 SAVERS = {
     "csr.npz": lambda f: scipy.sparse.save_npz(f, scipy.sparse.csr_array(A)),
     "csc.npz": lambda f: scipy.sparse.save_npz(f, scipy.sparse.csc_matrix(A), compressed=False),

@@ -34,6 +34,21 @@ def test_the_script_needs_only_the_standard_library(verify, packet):
     assert run_script(packet / "replay.py", packet).returncode == 1
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "scan-17x4096-bf16 scan-width-1-f16 scan-strided-f16 ring-10k-q4 --model=h100",
+        "softmax-faults rms-softmax-2x8193",
+    ],
+    ids=["scans", "softmaxes"],
+)
+def test_a_packet_replays_alone_and_fully_and_gates(verify, certify, arguments):
+    certify(*arguments.split())
+    assert run_script("packet/replay.py").returncode == 0
+    for command in (["replay", "packet", "--full"], ["gate", "packet", "--fail-on=bits"]):
+        assert (ran := verify(*command)).status == 0, ran
+
+
 def test_a_large_packet_is_shared_among_processes(verify, certify, case, monkeypatch):
     certify(case(), "--kernel=fma", "--kernel=mixed", "--kernel=compensated")
     forge("packet", "certificate", lambda c: c["plan"].update(degree=0))

@@ -1,4 +1,4 @@
-"""The replay's mathematics: no honest certificate is refused, and no changed number is accepted."""
+"""The replay of a filter: no honest certificate is refused, and no changed number is accepted."""
 
 import copy
 import functools
@@ -27,7 +27,7 @@ def test_the_rows_hold_the_exact_truth_tightly(family, scale, backend):
     log = rechecked(certificate, witness)
     assert (log.faults, log.rows) == ([], problem.rows * len(problem.outputs))
     found = RECHECKS["filter"](certificate, witness, Log(""))
-    truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
+    truths = exact.truths(problem)
     for output, truth in zip(found, truths, strict=True):
         for row, spans in output.truth.items():
             for span, value, allowed in zip(spans, truth[row], output.allowance[row], strict=True):

@@ -3,14 +3,14 @@
 import base64
 import copy
 import functools
-import json
 import random
 
 import numpy as np
 import pytest
 
 import verify
-from tests.support.packets import rechecked
+from tests.support.packets import as_tables, rechecked
+from tests.support.references import rotations
 from verify.checking import checks
 from verify.checking.checked import Options
 from verify.errors import DefectError
@@ -33,9 +33,8 @@ def witnessed(function, args, kernel=None, budget=10, **keys):
     case = verify.Reference(function, args, **keys)._case
     options = Options("cpu", probes=False, budget=budget, observer=Witness)
     checked = checks.check_kernel(case, kernel or function, options).amended(kernel="mine.py:fused")
-    witness = json.dumps(checked.observer.table(checked.results.faults), allow_nan=False)
     assert not list(contradictions(checked.certificate))
-    return json.loads(checked.certificate.to_json()), json.loads(witness)
+    return as_tables(checked)
 
 
 def is_left(log, words):
@@ -49,12 +48,6 @@ def rms_norm(x, w):
 
 def attention(q, k, v):
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
-
-
-def recurrence(x, w):
-    for _ in range(150):
-        x = x @ w
-    return x
 
 
 HONEST = {
@@ -159,7 +152,7 @@ def test_a_cut_and_a_cone_that_does_not_fit_are_both_said(monkeypatch):
 
 def test_an_estimated_truth_replays_with_no_finite_allowance():
     w = torch.linalg.qr(draw(8, 8))[0].contiguous()
-    certificate, witness = witnessed(recurrence, (draw(1, 8), w))
+    certificate, witness = witnessed(rotations, (draw(1, 8), w))
     log = rechecked(certificate, witness)
     assert (certificate["truth"], log.verdict, log.faults) == ("estimated", "pass", [])
     assert is_left(log, "estimated truth")
@@ -170,7 +163,7 @@ def test_an_estimated_truth_replays_with_no_finite_allowance():
 @pytest.mark.parametrize("accept", [{"relative": "1e-30"}, {"max_abs": "1e-30"}])
 def test_a_limit_that_an_estimated_truth_exceeds_replays_as_suspect(accept):
     args = draw(1, 8), torch.linalg.qr(draw(8, 8))[0].contiguous()
-    certificate, witness = witnessed(recurrence, args, budget=1, accept=accept)
+    certificate, witness = witnessed(rotations, args, budget=1, accept=accept)
     log = rechecked(certificate, witness)
     assert (certificate["truth"], log.verdict, log.faults) == ("estimated", "suspect", [])
 

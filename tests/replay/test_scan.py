@@ -1,18 +1,17 @@
+"""The replay of a scan: no honest certificate is refused, and no forgery is accepted."""
+
 import base64
 import copy
-import subprocess
-import sys
 
 import msgspec
 import numpy as np
 import pytest
 
-from tests.support.packets import in_this_process, rechecked
+from tests.support.packets import rechecked
 from tests.support.rows import witnessed
 from tests.support.scans import drawn, in_sums, scan_case, serial
 from verify.replay.log import Log
 from verify.replay.scan.choice import recheck_choice
-from verify.runtime.local import Local
 
 
 @pytest.mark.parametrize("shape", [(2, 40), (9, 1024)])
@@ -61,7 +60,6 @@ def test_a_result_that_is_suspect_by_its_depth_is_confirmed():
 
 @pytest.mark.parametrize("model", [None, "h100", "rtx4060-laptop"])
 def test_the_replay_chooses_as_the_planner_does(model):
-
     for width in [1, 8, 504, 512, 520, 1024, 2048, 2056, 4096, 4104, 8192, 16392, 65536]:
         case, log = scan_case(np.ones((3, width), "f2"), model=model), Log("")
         plan = msgspec.to_builtins(case.plan().record)
@@ -109,12 +107,3 @@ def test_a_forgery_is_found(honest, change, fault):
     assert not rechecked(*honest).faults
     change(*(forged := copy.deepcopy(honest)))
     assert fault in "; ".join(rechecked(*forged).faults)
-
-
-def test_a_packet_replays_alone_and_fully_and_gates(verify, monkeypatch):
-    monkeypatch.setattr(Local, "run", in_this_process)
-    names = ["scan-17x4096-bf16", "scan-width-1-f16", "scan-strided-f16", "ring-10k-q4"]
-    assert verify("certify", *names, "--model=h100", "--backend=cpu", "--out=packet").status == 0
-    assert subprocess.run([sys.executable, "-I", "-S", "packet/replay.py"]).returncode == 0
-    for command in (["replay", "packet", "--full"], ["gate", "packet", "--fail-on=bits"]):
-        assert (ran := verify(*command)).status == 0, ran

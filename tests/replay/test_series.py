@@ -34,7 +34,7 @@ def test_the_rows_hold_the_truth_tightly(draw):
     log = rechecked(certificate, witness)
     assert (log.faults, log.rows) == ([], problem.rows * len(problem.outputs))
     found, dust = RECHECKS["filter"](certificate, witness, Log("")), Fraction(1, 10**200)
-    truths = [part for theta in problem.thetas for part in series.truth(problem, theta.value)]
+    truths = series.truths(problem)
     for output, truth in zip(found, truths, strict=True):
         for row, spans in output.truth.items():
             for span, value, allowed in zip(spans, truth[row], output.allowance[row], strict=True):

@@ -1,14 +1,13 @@
+"""The replay of a softmax: no honest certificate is refused, and no forgery is accepted."""
+
 import copy
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
-from tests.support.packets import in_this_process, rechecked
+from tests.support.packets import rechecked
 from tests.support.rows import witnessed
 from tests.support.softmaxes import drawn, in_sums, serial, softmax_case
-from verify.runtime.local import Local
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 20), (9, 1024)])
@@ -80,14 +79,6 @@ def test_a_forgery_is_found(clashing, change, fault):
     certificate["verdict"] = certificate["outputs"][0]["verdict"] = "pass"
     change(certificate, witness)
     assert fault in " ".join(rechecked(certificate, witness).faults)
-
-
-def test_a_packet_replays_alone_and_fully_and_gates(verify, monkeypatch):
-    monkeypatch.setattr(Local, "run", in_this_process)
-    names = ["softmax-faults", "rms-softmax-2x8193"]
-    assert verify("certify", *names, "--backend=cpu", "--out=packet").status == 0
-    subprocess.run([sys.executable, "-I", "-S", "packet/replay.py"], check=True)
-    assert verify("replay", "packet", "--full").status == verify("gate", "packet").status == 0
 
 
 def test_masks_count_as_zero_in_the_norm():

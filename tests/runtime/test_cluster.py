@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 
 from tests.support.case_files import write_case, write_code
+from tests.support.files import ROOT
 from tests.support.packets import contents, manifest_of
-from verify.resources import PACKAGE
+from tests.support.waiting import has_ended, until
 from verify.runtime import remote
 from verify.runtime.cluster import Cluster
 
@@ -26,24 +27,17 @@ pytestmark = [pytest.mark.workers, pytest.mark.long]
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 class Farm:
     def __init__(self, folder, stack):
-        self._folder, self._stack, file = folder, stack, folder / "scheduler.json"
+        self.folder, self._stack, file = folder, stack, folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port=0", f"--scheduler-file={file}")
         until(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
-    def _start(self, *arguments, path=PACKAGE.parent):
+    def _start(self, *arguments, path=ROOT):
         command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
         environment = os.environ | {"PYTHONPATH": str(path)}
-        options = {"cwd": self._folder, "stderr": subprocess.DEVNULL, "start_new_session": True}
+        options = {"cwd": self.folder, "stderr": subprocess.DEVNULL, "start_new_session": True}
         process = subprocess.Popen(command, env=environment, **options)
         self._stack.callback(self.kill, process)
         return process
@@ -92,7 +86,7 @@ def test_a_reference_runs_on_the_workers_alone(farm, certify, verify):
 
 
 def test_with_a_worker_killed_midway_the_proofs_are_the_local_ones(farm, certify, verify, dense):
-    signals = farm._folder
+    signals = farm.folder
     Path("slow.py").write_text(
         "import os, time\n"
         "def run(A, X, C):\n"
@@ -120,7 +114,7 @@ def test_with_a_worker_killed_midway_the_proofs_are_the_local_ones(farm, certify
     assert verify("gate", "local", "--fail-on=bits", "--scheduler", farm.address).status == 0
 
 
-def test_workers_need_none_of_the_users_disk(farm, certify, verify, dense, mine, monkeypatch):
+def test_workers_need_none_of_the_users_disk(farm, certify, dense, mine, monkeypatch):
     """Each file is gone by the time that a worker could read it in its place."""
     dense()
     Path("cases").mkdir()
@@ -162,10 +156,10 @@ def test_files_in_the_home_folder_are_sent_and_not_named(
 ):
     home = Path.cwd()
     dense(input=f'"{home}/x.npy"', kernel=f'"{home}/{mine()}"')
-    (farm._folder / "work").mkdir()
+    (farm.folder / "work").mkdir()
     farm.add_workers(1)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.chdir(farm._folder / "work")
+    monkeypatch.chdir(farm.folder / "work")
     certify(home / "case.toml", "--no-probes", out="local")
     certify(home / "case.toml", "--no-probes", "--scheduler", farm.address)
     assert proofs("packet") == proofs("local") and home.name not in str(contents("packet"))
@@ -199,7 +193,7 @@ def test_a_workers_own_copy_of_the_users_code_is_never_judged(
         Path("mine.py").rename(folder / "their_package/kernels.py")
         (folder / "their_factor.py").write_text(f"FACTOR = {factor}\n")
     monkeypatch.syspath_prepend(new)
-    farm.add_workers(1, path=f"{PACKAGE.parent}{os.pathsep}{old}")
+    farm.add_workers(1, path=f"{ROOT}{os.pathsep}{old}")
     options = (dense(), "--no-probes", "--scheduler", farm.address)
     certify(*options, "--kernel=their_package.kernels:run", status=1)
     kernel = mine("Y = Y * __import__('their_factor').FACTOR")
@@ -232,7 +226,7 @@ def test_a_function_finds_its_whole_folder_and_the_users_modules(
 
 def test_code_that_a_library_generates_on_a_worker_is_its_own(farm, certify, dense, mine):
     farm.add_workers(1)
-    made = farm._folder / "generated"
+    made = farm.folder / "generated"
     kernel = mine(
         f"import os, sys; os.makedirs({str(made)!r}, exist_ok=True);"
         f"sys.path.append({str(made)!r});"
@@ -243,7 +237,7 @@ def test_code_that_a_library_generates_on_a_worker_is_its_own(farm, certify, den
 
 
 def test_an_interrupted_command_stops_its_kernel(farm, dense):
-    noted = farm._folder / "pid"
+    noted = farm.folder / "pid"
     Path("slow.py").write_text(
         "import os, time\n"
         f"def run(A, X): os.symlink(str(os.getpid()), {str(noted)!r}); time.sleep(1000)\n"
@@ -259,7 +253,7 @@ def test_an_interrupted_command_stops_its_kernel(farm, dense):
         until(noted.is_symlink)
         command.send_signal(signal.SIGINT)
     assert command.returncode == 130
-    until(lambda: not Path("/proc", noted.readlink()).exists())
+    until(lambda: has_ended(int(noted.readlink().name)))
 
 
 def test_a_frozen_scheduler_ends_the_command(farm, certify, monkeypatch):
@@ -271,7 +265,7 @@ def test_a_frozen_scheduler_ends_the_command(farm, certify, monkeypatch):
 
 def test_other_sources_are_refused_before_any_work(farm, certify, tmp_path):
     for name in ("verify", "kernels", "fixtures"):
-        shutil.copytree(PACKAGE.parent / name, tmp_path / "other" / name)
+        shutil.copytree(ROOT / name, tmp_path / "other" / name)
     with (tmp_path / "other/verify/limits.py").open("a") as file:
         file.write("\n")
     farm.add_workers(1)

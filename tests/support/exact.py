@@ -40,6 +40,11 @@ def truth(problem, theta):
     return [x, dx][: problem.parts]
 
 
+def truths(problem):
+    """Of every output, in the order of a certificate."""
+    return [part for theta in problem.thetas for part in truth(problem, theta.value)]
+
+
 def tail(problem, theta, degree):
     """The terms above a degree."""
     terms = coefficients(problem.polynomial, problem.channels)

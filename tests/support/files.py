@@ -1,8 +1,14 @@
 """The files that tests read and write."""
 
+import json
 from pathlib import Path
 
 from verify.io.sources import Sources
+from verify.resources import PACKAGE
+
+ROOT = PACKAGE.parent
+INPUT_HASHES = json.loads((ROOT / "references/inputs.json").read_text())
+BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 # From the SuiteSparse Matrix Collection, in the folder that VERIFY_DATA names.
 PUBLIC_MATRICES = ["494_bus", "arc130", "bcsstk01", "cryg2500", "jagmesh7", "karate"]

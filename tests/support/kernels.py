@@ -47,3 +47,18 @@ def narrow_state(A, X, C):
     for c in C[::-1].astype(np.float32):
         Y = (A @ Y.astype(np.float32) + X.astype(np.float32) @ c.T).astype(X.dtype)
     return Y
+
+
+def chebyshev(a, x, c):
+    """The forward recurrence, on the interval from 0 to 2."""
+    older, state = x, a @ x - x
+    y = c[0] * older + c[1] * state
+    for coefficient in c[2:]:
+        older, state = state, 2 * (a @ state - state) - older
+        y += coefficient * state
+    return y
+
+
+def softmax(x):
+    terms = np.exp(x - x.max(-1, keepdims=True))
+    return terms / terms.sum(-1, keepdims=True)

@@ -22,3 +22,8 @@ def assert_lowered(function, args, backward=False):
     for (name, _, own), value in zip(trace.outputs, values, strict=False):
         np.testing.assert_allclose(value.high.reshape(own.shape), own, 1e-10, 1e-12, err_msg=name)
     assert not any(guard.high.any() for guard in values[len(trace.outputs) :])
+
+
+def each(names, module=np, **options):
+    """One function that applies all those of these names."""
+    return lambda *args: [getattr(module, name)(*args, **options) for name in names.split()]

@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
+from tests.support.files import ROOT
 from verify import cli
-from verify.resources import PACKAGE
 
-ROOT = PACKAGE.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 DASK_PORT = "8786"
 EXIT_STATUS = re.compile(r"#.*\bexits (\d+)")

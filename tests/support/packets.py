@@ -79,6 +79,11 @@ def manifest_of(folder):
     return json.loads(Path(folder, MANIFEST).read_bytes())
 
 
+def certificate_of(folder):
+    """Of the first entry."""
+    return json.loads(Path(folder, manifest_of(folder)["entries"][0]["certificate"]).read_text())
+
+
 def reseal(folder, change=lambda manifest: None):
     """Make the manifest agree with whatever the files now hold."""
     manifest = manifest_of(folder)

@@ -5,7 +5,12 @@ import torch
 import verify
 from tests.support import twins
 
-draw = twins.drawing(torch.float32)
+_next_tensor = twins.drawing(torch.float32)
+
+
+def draw(*shape, **options):
+    """In float32. The probes' conftest.py starts the sequence again for each test."""
+    return _next_tensor(*shape, **options)
 
 
 def checked(reference, args, kernel, **keys):

@@ -31,3 +31,9 @@ def mlp_arguments(dtype):
         normal(32, 96, dtype=dtype) / 6,
         normal(96, 32, dtype=dtype) / 9,
     )
+
+
+def rotations(x, w):
+    for _ in range(150):
+        x = x @ w
+    return x

@@ -95,6 +95,11 @@ def truth(problem, theta):
     return [x, dx][: problem.parts]
 
 
+def truths(problem):
+    """Of every output, in the order of a certificate."""
+    return [part for theta in problem.thetas for part in truth(problem, theta.value)]
+
+
 def _in_arb(function, b, e, x):
     """By Arb's dense exponential or solve, of [[B, 0], [E, B]]."""
 

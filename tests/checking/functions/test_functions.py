@@ -1,27 +1,23 @@
 """Functions from the command line, where each runs in a child process."""
 
+import inspect
 import os
 import platform
 import shlex
 import textwrap
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-HORNER = """
-def horner(A, X, C):
-    Y = 0 * X
-    for c in C[::-1]:
-        Y = A @ Y + X @ c.T
-    return Y
-"""
+from tests.support.kernels import horner
+from tests.support.waiting import has_ended, until
 
 
 def write(body, head="", name="mine.py"):
     function = "def run(A, X, C):\n" + textwrap.indent(body, "    ")
-    Path(name).write_text(f"import ctypes, os, sys, time\n{head}\n{HORNER}\n{function}\n")
+    source = f"{head}\n\n{inspect.getsource(horner)}\n{function}\n"
+    Path(name).write_text(f"import ctypes, os, sys, time\n{source}")
     return f"{name}:run"
 
 
@@ -47,7 +43,6 @@ def test_what_it_prints_stays_out_of_the_certificate(judge):
 def test_a_module_and_a_file_beside_the_case(verify, case, monkeypatch, tmp_path):
     write("return horner(A, X, C)", name="helper.py")
     Path("mine.py").write_text("from helper import run")
-    monkeypatch.chdir(tmp_path.parent)
     for kernel in ("helper:run", "mine.py:run"):
         monkeypatch.chdir(tmp_path)
         file = Path(case(kernel=f'"{kernel}"', arrays='"numpy"')).resolve()
@@ -71,17 +66,16 @@ def test_a_module_and_a_file_beside_the_case(verify, case, monkeypatch, tmp_path
     ],
 )
 def test_a_kernel_that_raises_hangs_or_dies_exits_4_with_its_reason(judge, body, head, reason):
-    ran = judge(write(body, head), "--timeout", 2, "--json")
+    timeout = 2 if "did not return" in reason else 600
+    ran = judge(write(body, head), "--timeout", timeout, "--json")
     assert ran.status == 4
     assert reason in ran.json["error"]
 
 
 def test_a_timeout_stops_what_the_kernel_started(judge):
-    body = "if not os.fork(): open('pid', 'w').write(str(os.getpid()))\ntime.sleep(60)"
+    body = "if not os.fork(): open('pid', 'w').write(str(os.getpid()))\ntime.sleep(600)"
     assert judge(write(body), "--timeout", 1).status == 4
-    state = Path(f"/proc/{Path('pid').read_text()}/stat")
-    time.sleep(0.2)
-    assert not state.exists() or ") Z " in state.read_text()
+    until(lambda: has_ended(int(Path("pid").read_text())))
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ import scipy.io
 import scipy.sparse
 
 import verify
+from tests.support.devices import OWN_ARRAYS
 from tests.support.kernels import horner
 from verify.backends.exchange import adopt, to_host
 from verify.backends.libraries import LIBRARIES, jax_with_64_bits
 
-RANDOM = np.random.default_rng(0)
-BIG = RANDOM.normal(size=(12, 10)).astype("f4")
+BIG = np.random.default_rng(0).normal(size=(12, 10)).astype("f4")
 A = scipy.sparse.random_array((6, 6), density=0.6, rng=1, format="csr", dtype="f4")
 VIEWS = {
     "transposed": lambda x: x.T,
@@ -64,7 +64,7 @@ def test_strides_and_alignment_are_the_users(backend, view, library, kind):
     ],
 )
 def test_reversed_repeated_and_overlapping_views(backend, x):
-    library = {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    library = OWN_ARRAYS[backend.name]
     assert handed(verify.Scan(x), backend=backend.name, arrays=library) == placement(x)
     for library in ("torch", "jax"):  # Neither has every such stride.
         pytest.importorskip(library)
@@ -73,7 +73,7 @@ def test_reversed_repeated_and_overlapping_views(backend, x):
 
 def test_vast_gaps_are_cut_short():
     x = np.zeros((40, 100_001), "f4")[:, :3]
-    x[:] = RANDOM.normal(size=x.shape)
+    x[:] = np.random.default_rng(0).normal(size=x.shape)
     _, (pitch, step), _, values = handed(verify.Scan(x), backend="cpu")
     assert (step, values) == (4, x.tobytes()) and 12 < pitch < 200 and pitch % 16 == 400_004 % 16
 
@@ -137,7 +137,7 @@ def unsorted(repeats=False):
 @pytest.mark.parametrize("repeats", [False, True])
 @pytest.mark.filterwarnings("ignore:Sparse")
 def test_csr_keeps_its_order_its_repeats_and_its_zeros(backend, library, repeats):
-    name = {"cpu": "numpy", "cuda": "cupy"}[backend.name] if library == "own" else library
+    name = OWN_ARRAYS[backend.name] if library == "own" else library
     pytest.importorskip(name)
     own, seen = unsorted(repeats), []
     due = [own.data.tolist(), own.indices.tolist(), own.indptr.tolist()]
@@ -186,7 +186,7 @@ def test_sorting_a_matrix_in_place_does_not_change_it_but_scaling_does(backend, 
 
     problem = verify.Filter(unsorted(repeats), BIG[:6], [1, 2])
     options = {"backend": backend.name, "probes": False}
-    options["arrays"] = {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    options["arrays"] = OWN_ARRAYS[backend.name]
     assert verify.check(problem, tidy, **options).verdict == "pass"
     assert "changed its input A" in verify.check(problem, spoil, **options).reason
 

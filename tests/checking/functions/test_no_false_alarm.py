@@ -8,6 +8,7 @@ import scipy.sparse
 
 import verify
 from tests.support import kernels
+from tests.support.devices import OWN_ARRAYS
 from tests.support.files import PUBLIC_MATRICES, read_matrix
 from verify.operations.filter.ring import ring
 
@@ -64,7 +65,7 @@ def test_on_real_matrices(data, kernel, arrays, where, storage):
 @pytest.mark.parametrize("storage", ["float64", "float32"])
 def test_the_direction_applied_apart(backend, storage):
     problem = on_ring(True, theta=["-1/3", 0.1], storage=storage)
-    arrays = {"cpu": "numpy", "cuda": "cupy"}[backend.name]
+    arrays = OWN_ARRAYS[backend.name]
     certificate = verify.assert_accurate(
         problem, kernels.apart, backend=backend.name, arrays=arrays
     )

@@ -42,7 +42,7 @@ def check(problem, record, output, truth, reference):
 def test_figures_hold_for_right_and_wrong_outputs(backend, family, scale):
     problem, random = draw(family, scale, seed=5), np.random.default_rng(0)
     plan = as_case(problem).plan()
-    truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
+    truths = exact.truths(problem)
     references = [reference for truth in plan.truths(backend) for reference in truth.references]
     right = outputs_of(problem, "fma", backend)
     for noise in (0, 1e-14, 1e-3):

@@ -8,12 +8,11 @@ import scipy.special
 
 import verify
 from tests.support import kernels
+from tests.support.quick import checked
+from tests.support.scans import doubling
+from tests.support.softmaxes import online
 
 HEAT = 2 * scipy.special.ive(np.arange(31), 10) * np.resize([1, -1], 31) / np.r_[2, np.ones(30)]
-
-
-def checked(problem, y, backend="cpu"):
-    return verify.check(problem, y, backend=backend, rows="0", budget=1, probes=False)
 
 
 def suspected(problem, y, backend="cpu"):
@@ -27,11 +26,7 @@ def suspected(problem, y, backend="cpu"):
 
 def heat(nodes, x):
     a = nx.normalized_laplacian_matrix(nx.barabasi_albert_graph(nodes, 5, seed=0)).astype("f4")
-    c, older, state = HEAT.astype("f4"), x, a @ x - x
-    y = c[0] * older + c[1] * state
-    for coefficient in c[2:]:
-        older, state = state, 2 * (a @ state - state) - older
-        y += coefficient * state
+    y = kernels.chebyshev(a, x, HEAT.astype("f4"))
     return verify.Filter(a, x, HEAT, basis="chebyshev", interval=[0, 2]), y
 
 
@@ -136,21 +131,14 @@ INPUTS = {
 @pytest.mark.parametrize("shape", [(4000, 5), (2, 4096)])
 def test_right_scans_and_softmaxes_pass_in_many_orders(family, kind, shape):
     x = INPUTS[family](np.random.default_rng(0), shape).astype(kind)
-    doubled = x.copy()
-    for step in 2 ** np.arange((shape[1] - 1).bit_length()):
-        doubled[:, step:] = doubled[:, step:] + doubled[:, :-step]
     blocks = x.reshape(shape[0], -1, min(shape[1], 512))
     carries = np.pad(blocks.sum(2).cumsum(1)[:, :-1, None], ((0, 0), (1, 0), (0, 0)))
     problem = verify.Scan(x, arithmetic={"depth": "any"})
-    for y in (doubled, (blocks.cumsum(2) + carries).reshape(shape)):
+    for y in (doubling(x), (blocks.cumsum(2) + carries).reshape(shape)):
         assert checked(problem, y).verdict == "pass"
 
-    top, total = x[:, 0], np.zeros(shape[0], kind)
-    for column in x.T:
-        before, top = top, np.maximum(top, column)
-        total = total * np.exp(before - top) + np.exp(column - top)
     problem = verify.Softmax(x, arithmetic={"depth": "any", "rescales": "any"})
-    assert checked(problem, np.exp(x - top[:, None]) / total[:, None]).verdict == "pass"
+    assert checked(problem, online(x)).verdict == "pass"
 
 
 @pytest.mark.parametrize("kind", ["f8", "f4"])

@@ -1,7 +1,6 @@
 """What `verify certify` takes, records, keeps and refuses."""
 
 import hashlib
-import json
 import os
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.packets import contents, manifest_of
+from tests.support.packets import certificate_of, contents, manifest_of
 from verify import resources
 from verify.errors import CannotRunError
 from verify.evidence.packets.folder import drafting
@@ -42,9 +41,7 @@ def test_a_pattern_that_finds_nothing_is_refused_before_any_work(certify, case, 
 
 def test_the_certificate_is_that_of_the_case_command(verify, certify, dense):
     certify(dense(), "--kernel", "mixed")
-    stored = json.loads(
-        Path("packet", manifest_of("packet")["entries"][0]["certificate"]).read_text()
-    )
+    stored = certificate_of("packet")
     assert stored == verify("case", dense(), "--kernel=mixed", "--backend=cpu", "--json").json
 
 

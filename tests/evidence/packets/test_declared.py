@@ -1,17 +1,12 @@
 """Packets of cases with a transform, a result's type, repeated entries or a suspect error."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.conftest import BANNER
-from tests.support.packets import forge, manifest_of
-
-
-def certificate_of(folder):
-    return json.loads(Path(folder, manifest_of(folder)["entries"][0]["certificate"]).read_text())
+from tests.support.files import BANNER
+from tests.support.packets import certificate_of, forge
 
 
 def statuses(verify):
@@ -65,7 +60,7 @@ def test_a_declared_result(verify, certify, case):
     ("at_the_top", "in_the_output"),
     [({}, {}), ({"format": 1}, {}), ({}, {"error_over_expected": None})],
 )
-def test_an_error_far_above_the_trial_runs(verify, certify, at_the_top, in_the_output):
+def test_an_error_far_above_the_trial_runs(verify, at_the_top, in_the_output):
     x = np.random.default_rng(0).normal(size=5000).astype("f4")
     np.save("x.npy", x)
     np.save("y.npy", x.cumsum() + np.float32(0.01) * (np.arange(5000) > 4900))

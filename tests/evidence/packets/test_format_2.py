@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
+from tests.support.files import ROOT
 from tests.support.packets import manifest_of
 from verify.operations import BUILT_IN, cases
-from verify.resources import PACKAGE
 
-STORED = PACKAGE.parent / "tests/stored/format-2"
+STORED = ROOT / "tests/stored/format-2"
 VERDICTS = {
     "packet": ["pass", "fail", *["pass"] * 9],
     "timed-packet": ["pass"],

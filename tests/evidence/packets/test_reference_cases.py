@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +10,6 @@ import pytest
 
 from tests.support.case_files import write_case, write_code
 from tests.support.packets import manifest_of
-from verify.evidence.packets import uploads
-from verify.evidence.packets.jobs import Job
-from verify.evidence.packets.manifest import Settings
 from verify.operations import catalogue
 
 X = "x = { shape = [3, 8] }"
@@ -25,11 +21,6 @@ OPERANDS = "a = { shape = [48, 64] }\nb = { shape = [64, 48] }"
 @pytest.fixture(autouse=True)
 def _own_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 @pytest.fixture
@@ -99,18 +90,6 @@ def test_a_full_replay_does_not_run_a_reference_that_replaced_a_case(verify, cer
     ran = verify("replay", "packet", "--full")
     assert (ran.status, Path("ran").exists()) == (1, False)
     assert "today's case is not the certified one" in ran.out
-
-
-def test_a_cluster_is_sent_the_reference_whatever_the_kernel():
-    sys.path.clear()  # Or the Python files in its folders would be sent too.
-    case = write_case(MARKING, 'x = { file = "../x.npy" }')
-    Path("cases").mkdir()
-    Path("cases", case).write_text(Path(case).read_text().replace("ref.py", "../code/ref.py"))
-    for name in ("code/ref.py", "code/helper.py", "x.npy"):
-        write_code(name, "")
-    job = Job("cases/case.toml", ("reference",), "cpu", Settings(None, True, 1, False))
-    sent = {os.path.relpath(path) for path in uploads.files_of(job) if path.is_file()}
-    assert sent == {"cases/case.toml", "code/ref.py", "code/helper.py", "x.npy"}
 
 
 def test_the_gate_is_green_on_other_orders_and_red_on_other_problems(verify, certify, torch):

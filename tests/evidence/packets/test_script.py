@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.files import ROOT
 from verify.evidence.packets.script import FIRST_LINE, script
 from verify.resources import PACKAGE, own_source
 
@@ -67,7 +68,7 @@ def test_its_pool_of_processes_runs_its_own_code(verify, certify, case, sources,
 
 
 def test_it_replaces_the_script_of_a_stored_packet(verify, certify, case):
-    shutil.copytree(PACKAGE.parent / "tests/stored/format-1/packet", "packet")
+    shutil.copytree(ROOT / "tests/stored/format-1/packet", "packet")
     certify(case())
     assert Path("packet/replay.py").read_bytes() == script()
     assert verify("replay", "packet").status == 0

@@ -80,3 +80,14 @@ def test_the_files_that_a_case_names_may_be_of_any_size(monkeypatch, dense):
     monkeypatch.setattr("verify.limits.SENT_BYTES", 1)
     create("mine.py")
     assert sent("mine.py:run", dense()) == {"mine.py", "case.toml", "a.npy", "x.npy"}
+
+
+def test_a_cluster_is_sent_the_reference_whatever_the_kernel():
+    sys.path.clear()  # Or the Python files in its folders would be sent too.
+    wanted = {"cases/case.toml", "code/ref.py", "code/helper.py", "x.npy"}
+    create(*wanted)
+    Path("cases/case.toml").write_text(
+        'operation = "reference"\nreference = "../code/ref.py:f"\n'
+        '[inputs]\nx = { file = "../x.npy" }\n'
+    )
+    assert sent("reference", "cases/case.toml") == wanted

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support import exact, foreign
+from tests.support.patterns import patterned
 from tests.support.problems import (
     OPERATORS,
     as_case,
@@ -16,8 +17,10 @@ from tests.support.problems import (
     simple,
     thetas,
 )
+from verify.numerics.arrays import host
 from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Arithmetic
 from verify.operations.filter.kernels.profiles import PROFILES
+from verify.operations.filter.truth import references, trials
 
 ARITHMETICS = [
     Arithmetic(storage, accumulate, flush)
@@ -38,7 +41,7 @@ ARITHMETICS = [
 def checked_kernels(problem, cpu):
     """Holds each against the allowances and the planned total, and counts them."""
     plan = as_case(problem).plan()
-    truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
+    truths = exact.truths(problem)
     references = [reference for truth in plan.truths(cpu) for reference in truth.references]
     limits = [exact.fractions(r.allowance) / 2**r.balls.scale for r in references]
     totals = [plan.record, plan.record.derivative][: problem.parts] * len(problem.thetas)
@@ -135,3 +138,24 @@ def test_flushing_passes_only_if_it_is_declared(cpu):
         ).verdict
 
     assert (verdict(False), verdict(True)) == ("fail", "pass")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "arithmetic", [Arithmetic(), Arithmetic(FLOAT16, FLOAT32), Arithmetic(BFLOAT16, FLOAT32, True)]
+)
+@pytest.mark.parametrize("layout", [("hubs", 3, True, False), ("random", 4, False, True)])
+def test_the_limits_have_the_same_bits_on_a_gpu(cpu, gpu, monkeypatch, layout, arithmetic):
+    monkeypatch.setattr(references, "WORTH_A_LAUNCH", 0)
+    monkeypatch.setattr(trials, "_sums_integers", lambda *_: True)  # So no noise is added.
+    problem = replace(patterned(*layout, degree=5), arithmetic=arithmetic)
+    found = []
+    for backend in (cpu, gpu):
+        own = replace(problem, values=backend.upload(problem.input))
+        truth = next(as_case(own).plan().truths(backend))
+        model, reference = truth.trials()[-1], truth.references[-1]
+        planes = reference.allowance, model.deviation(None), *map(model.run, (0, 1, 5))
+        assert all(isinstance(plane, backend.xp.ndarray) for plane in planes)
+        found.append(list(map(host, planes)))
+    np.testing.assert_allclose(found[0].pop(1), found[1].pop(1), rtol=1e-9)
+    np.testing.assert_array_equal(*found)

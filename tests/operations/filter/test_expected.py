@@ -8,13 +8,11 @@ import scipy.sparse
 from scipy.sparse.linalg import expm_multiply, spsolve
 
 import verify
+from tests.support import kernels
+from tests.support.quick import checked
 from verify.numerics.formats import BFLOAT16, FLOAT32, TF32
 
 HUBS = nx.barabasi_albert_graph(500, 3, seed=0)
-
-
-def checked(problem, y):
-    return verify.check(problem, y, backend="cpu", rows="0", budget=1)
 
 
 def appnp(kind, draw="normal"):
@@ -54,14 +52,6 @@ def test_the_margin_is_what_could_pass_both_limits():
         assert checked(problem, spoiled).verdict != "pass"
 
 
-def test_a_scans_margin_covers_a_smooth_drift():
-    x = np.random.default_rng(1).normal(size=(4, 65536)).astype("f4")
-    problem, y = verify.Scan(x), x.astype(float).cumsum(1)
-    margin, drift = checked(problem, y.astype("f4")).outputs[0].margin, np.linspace(0, 1, 65536)
-    drift *= 1.5 * margin.relative * np.linalg.norm(y) / np.linalg.norm(2 * drift)
-    assert checked(problem, (y + drift).astype("f4")).verdict != "pass"
-
-
 def test_tf32_products_on_long_rows_are_named():
     random, n = np.random.default_rng(0), 2048
     a, x = (random.normal(size=shape).astype("f4") for shape in ((n, n), (n, 4)))
@@ -78,11 +68,8 @@ def test_a_quiet_part_of_the_graph_does_not_hide_behind_a_loud_one():
     a = nx.normalized_laplacian_matrix(nx.disjoint_union(HUBS, nx.cycle_graph(50))).astype("f4")
     x = np.random.default_rng(0).normal(size=550).astype("f4")
     x[500:] *= np.float32(1e-7)
-    c, older, state = 1 / np.arange(1, 25, dtype="f4") ** 2, x, a @ x - x
-    y = c[0] * older + c[1] * state
-    for coefficient in c[2:]:
-        older, state = state, 2 * (a @ state - state) - older
-        y += coefficient * state
+    c = 1 / np.arange(1, 25, dtype="f4") ** 2
+    y = kernels.chebyshev(a, x, c)
     problem = verify.Filter(a, x, c, basis="chebyshev", interval=[0, 2])
     assert checked(problem, y).verdict == "pass"
     y[500:] = 0

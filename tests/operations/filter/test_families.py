@@ -1,23 +1,22 @@
 """The generated graphs."""
 
 import fnmatch
-import json
 
 import numpy as np
 import pytest
 
+from tests.support.files import INPUT_HASHES
 from tests.support.problems import certify
 from verify.operations import cases
 from verify.operations.filter.families import FAMILIES, generate
 from verify.operations.filter.problem import Filter
-from verify.resources import PACKAGE
-
-FROZEN = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 
 
-@pytest.mark.parametrize("name", fnmatch.filter(FROZEN, "*k-q4") + fnmatch.filter(FROZEN, "*k"))
+@pytest.mark.parametrize(
+    "name", fnmatch.filter(INPUT_HASHES, "*k-q4") + fnmatch.filter(INPUT_HASHES, "*k")
+)
 def test_the_bundled_inputs_are_the_frozen_ones(name):
-    assert cases.load(name).problem.hashes() == FROZEN[name]
+    assert cases.load(name).problem.hashes() == INPUT_HASHES[name]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

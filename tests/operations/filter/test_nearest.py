@@ -30,7 +30,7 @@ NAME = "correctly-rounded"
 
 
 def assert_nearest(problem, backend):
-    truths = [part for theta in problem.thetas for part in exact.truth(problem, theta.value)]
+    truths = exact.truths(problem)
     due = np.array(truths).astype(float) + 0.0
     assert np.array(outputs_of(problem, NAME, backend)).tobytes() == due.tobytes()
 

@@ -10,15 +10,12 @@ import scipy.sparse
 
 import verify
 from tests.support.foreign import Machine
+from tests.support.quick import checked
 
 
 def listed(values, size=2, rows=0, columns=1):
     places = [np.broadcast_to(at, len(values)) for at in (rows, columns)]
     return scipy.sparse.coo_array((values, places), shape=(size, size))
-
-
-def checked(problem, y):
-    return verify.check(problem, y, backend="cpu", rows="0", budget=1)
 
 
 @pytest.mark.parametrize("kind", ["f8", "f4"])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import exact
+from tests.support.files import ROOT
 from verify.checking import pipeline
 from verify.checking.judge.outputs import Judge
 from verify.checking.results import run_kernel
@@ -15,9 +16,7 @@ from verify.numerics.arrays import digest
 from verify.operations import cases, catalogue
 from verify.operations.filter.candidates import OURS
 from verify.operations.filter.kernels.profiles import PROFILES
-from verify.resources import PACKAGE
 
-ROOT = PACKAGE.parent
 PUBLISHED = tomllib.loads((ROOT / "references/published.toml").read_text())
 ON_A_GPU = json.loads((ROOT / "reports/ring-hashes.cuda.json").read_text())
 RINGS = [

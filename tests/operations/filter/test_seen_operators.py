@@ -1,6 +1,5 @@
-"""An operator is read and planned once; and a large filter's limits are made on a GPU."""
+"""An operator is read and planned once."""
 
-import dataclasses
 import gc
 
 import numpy as np
@@ -8,13 +7,9 @@ import pytest
 import scipy.sparse
 
 import verify
-from tests.support.patterns import patterned
-from tests.support.problems import as_case
 from verify.numerics import kept
-from verify.numerics.arrays import host
-from verify.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, Arithmetic
+from verify.numerics.formats import FLOAT16
 from verify.operations.filter.plan import planner
-from verify.operations.filter.truth import references, trials
 
 
 def operands():
@@ -83,24 +78,3 @@ def test_nothing_outlives_the_operator():
     del a
     gc.collect()
     assert len(kept._TABLES) == count
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    "arithmetic", [Arithmetic(), Arithmetic(FLOAT16, FLOAT32), Arithmetic(BFLOAT16, FLOAT32, True)]
-)
-@pytest.mark.parametrize("layout", [("hubs", 3, True, False), ("random", 4, False, True)])
-def test_the_limits_have_the_same_bits_on_a_gpu(cpu, gpu, monkeypatch, layout, arithmetic):
-    monkeypatch.setattr(references, "WORTH_A_LAUNCH", 0)
-    monkeypatch.setattr(trials, "_sums_integers", lambda *_: True)  # So no noise is added.
-    problem = dataclasses.replace(patterned(*layout, degree=5), arithmetic=arithmetic)
-    found = []
-    for backend in (cpu, gpu):
-        own = dataclasses.replace(problem, values=backend.upload(problem.input))
-        truth = next(as_case(own).plan().truths(backend))
-        model, reference = truth.trials()[-1], truth.references[-1]
-        planes = reference.allowance, model.deviation(None), *map(model.run, (0, 1, 5))
-        assert all(isinstance(plane, backend.xp.ndarray) for plane in planes)
-        found.append(list(map(host, planes)))
-    np.testing.assert_allclose(found[0].pop(1), found[1].pop(1), rtol=1e-9)
-    np.testing.assert_array_equal(*found)

@@ -13,7 +13,6 @@ from tests.support.packets import rechecked, witnessed
 from verify.operations.filter.plan.coefficients import spectral_norms
 from verify.operations.filter.polynomial import Polynomial
 
-RANDOM = np.random.default_rng(0)
 # The channels of the input and after each stage. None is a stage of scalars.
 WIDTHS = [(5, 2), (1, 6), (7, 1), (3, 70), (130, 4), (67, 67), (71, None), (6, 9, None, 2)]
 
@@ -88,8 +87,9 @@ def test_a_replay_recomputes_the_truth(widths, more):
 @pytest.mark.parametrize("shape", [(1, 1), (300, 2)])
 def test_a_small_world_is_audited_and_rechecked_in_part(shape):
     a = scipy.sparse.random_array((6000, 6000), density=1e-3, rng=0, format="csr") / 6
-    wide, c = shape == (1, 1), RANDOM.normal(size=(20, *shape))
-    x = RANDOM.normal(size=(6000, 100 if wide else 2))
+    random = np.random.default_rng(0)
+    wide, c = shape == (1, 1), random.normal(size=(20, *shape))
+    x = random.normal(size=(6000, 100 if wide else 2))
     certificate, witness = witnessed(verify.Filter(a, x, c.ravel() if wide else c)._case.problem)
     audit, log = certificate["outputs"][0]["audit"], rechecked(certificate, witness)
     assert audit["whole_graph"]
@@ -99,7 +99,7 @@ def test_a_small_world_is_audited_and_rechecked_in_part(shape):
 
 @pytest.mark.parametrize("shape", [(1, 9), (9, 1), (3, 8), (8, 3)])
 def test_the_norm_of_a_rectangle_is_bounded_closely(shape):
-    matrix = RANDOM.normal(size=shape)
+    matrix = np.random.default_rng(0).normal(size=shape)
     (bound,) = map(Fraction, spectral_norms(matrix[None]))
     assert exact.norm_is_at_most(exact.fractions(matrix), bound)
     assert not exact.norm_is_at_most(exact.fractions(matrix), bound * Fraction(999_999, 10**6))
@@ -126,7 +126,7 @@ def test_coefficients_that_do_not_fit_are_refused(keys, cause):
 
 
 def test_a_prepared_kernel_takes_the_inputs_shape_and_no_other():
-    c = RANDOM.integers(9, size=(2, 4, 100)).astype(float)
+    c = np.random.default_rng(0).integers(9, size=(2, 4, 100)).astype(float)
     apply = verify.prepare(verify.Filter(np.eye(7), x := np.ones((7, 100)), c), backend="cpu")
     assert np.array_equal(apply(x), x @ c.sum(axis=0).T)
     with pytest.raises(verify.InputError, match=r"shape \(7, 100\)"):

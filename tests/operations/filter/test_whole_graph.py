@@ -7,13 +7,13 @@ import pytest
 import scipy.sparse
 
 import verify
+from tests.support.exact import fractions
 from verify.errors import DefectError
 from verify.numerics.arrays import host
 from verify.operations.filter.series.truth import references
 from verify.operations.filter.truth import audit, digit_sums, digits, enclosure, whole
 from verify.operations.filter.truth.recurrence import Recurrence
 
-exact = np.vectorize(Fraction, otypes=[object])
 RULES = [Recurrence(), Recurrence(Fraction(1, 3), Fraction(5, 7), Fraction(-2, 9), 0.5)]
 
 
@@ -41,8 +41,8 @@ def ends(balls):
 def test_every_ball_holds_its_exact_state_tightly(backend, rule, has_direction, spread, count):
     problem = problem_of(spread, spread, has_direction)
     theta, rows = problem.thetas[0], np.arange(problem.rows)
-    a = exact(problem.operator.toarray())
-    e = exact(problem.direction.toarray()) if has_direction else 0 * a
+    a = fractions(problem.operator.toarray())
+    e = fractions(problem.direction.toarray()) if has_direction else 0 * a
     eye, zeros = np.eye(len(a), dtype=int), 0 * a
 
     def system(a, e, shift):
@@ -50,7 +50,7 @@ def test_every_ball_holds_its_exact_state_tightly(backend, rule, has_direction, 
 
     signed = system(a + theta.value * e, e, -rule.centre)
     sizes = system(abs(a) + abs(theta.value * e), abs(e), abs(rule.centre))
-    x = np.concatenate([exact(problem.input), 0 * exact(problem.input)])
+    x = np.concatenate([fractions(problem.input), 0 * fractions(problem.input)])
     older, state, smaller, size = x, x, abs(x), abs(x)
     for k, balls in enumerate(whole.run(problem, theta, rule, rows, backend, count).balls):
         if k:
@@ -64,7 +64,7 @@ def test_every_ball_holds_its_exact_state_tightly(backend, rule, has_direction, 
 def test_floats_become_digits_exactly(backend):
     x = np.array([0, 5e-324, -3e-310, 2.0**28, 2.0**28 - 2.0**-25, -1 / 3, 1.79e308])
     centre, radius = ends(digits.of_floats(backend.upload(x)))
-    assert (centre == exact(x)).all() and not radius.any()
+    assert (centre == fractions(x)).all() and not radius.any()
 
 
 def test_a_long_row_of_the_largest_digits_does_not_overflow(backend):

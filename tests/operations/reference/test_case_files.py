@@ -211,3 +211,16 @@ def test_one_gradient_can_be_turned_off(judged):
 def test_a_module_s_input_has_a_gradient_too(judged):
     found = judged(write_case("f = nn.Linear(8, 4)", X.replace("x", "input"), "backward = true"))
     assert "gradient of input" in [y["name"] for y in found["outputs"]]
+
+
+@pytest.mark.parametrize(
+    ("strides", "cause"),
+    [("[1]", "one for each axis"), ("[0, 1]", "unequal elements in one place")],
+)
+def test_impossible_strides_are_refused(verify, strides, cause):
+    Path("case.toml").write_text(
+        'operation = "reference"\nreference = "torch:exp"\n'
+        f"[inputs]\nx = {{ shape = [3, 6], strides = {strides} }}\n"
+    )
+    ran = verify("plan", "case.toml")
+    assert ran.status == 2 and cause in ran.err

@@ -1,4 +1,4 @@
-"""A program that knows only a reference's export writes files, and they are judged."""
+"""A reference's export is the same problem, and results made from its files alone are judged."""
 
 import json
 import subprocess
@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from verify.runtime import process
+import verify as api
+
+pytestmark = pytest.mark.usefixtures("_in_this_process")
 
 REFERENCES = {
     "torch": """
@@ -75,9 +77,7 @@ for output in json.load(open("outputs.json")):
 @pytest.mark.long
 @pytest.mark.parametrize("library", REFERENCES)
 @pytest.mark.usefixtures("_quick_xla")
-def test_results_from_the_files_alone_are_judged(verify, monkeypatch, library):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(process, "supervised", lambda task, _: task())
+def test_results_from_the_files_alone_are_judged(verify, library):
     pytest.importorskip(library)
     Path("ref.py").write_text(REFERENCES[library])
     Path("case.toml").write_text(CASE)
@@ -97,3 +97,38 @@ def test_results_from_the_files_alone_are_judged(verify, monkeypatch, library):
     np.save(files[2], (np.load(files[2]) + 1) % 10)
     verdicts = [own["verdict"] for own in judged().json["outputs"]]
     assert verdicts[:5] == ["pass", "pass", "fail", "pass", "fail"]
+
+
+MODULE = """
+import torch
+class Block(torch.nn.Linear):
+    def forward(self, x, parts, mask, how, unused=None):
+        assert how == "1.5"
+        return super().forward(x)[mask] * parts[0].float()[parts[1]]
+block = Block(6, 5).bfloat16()
+"""
+
+
+def test_an_export_is_the_same_problem(verify):
+    pytest.importorskip("torch")
+    Path("mine.py").write_text(MODULE)
+    Path("case.toml").write_text(
+        'operation = "reference"\nreference = "mine.py:block"\nbackward = true\n'
+        'result = "float16"\narithmetic = { matmul = "tf32", accumulate = "float64" }\n[inputs]\n'
+        'x = { shape = [3, 6], dtype = "bfloat16", strides = [1, 7] }\nhow = { text = "1.5" }\n'
+        'parts = [{ shape = [4], dtype = "float8_e4m3fn" }, { values = [3, 0, 1, 1, 2] }]\n'
+        'mask = { values = [true, false, true] }\nweight = { shape = [5, 6], dtype = "bfloat16" }\n'
+    )
+    assert verify("export", "case.toml", "out").status == 0
+    old, new = (api.load(path)._case for path in ("case.toml", "out/case.toml"))
+    assert (old.problem.hashes(), old.settings()) == (new.problem.hashes(), new.settings())
+    assert new.plan().own_calls().arguments.tensors["x"].stride() == (1, 7)
+
+
+def test_an_exported_case_judges_a_result_from_its_files(verify, torch):
+    assert verify("export", "reference-convolution", "out").status == 0
+    x, w, b = (torch.from_numpy(np.load(f"out/{name}.npy")) for name in ("x", "weight", "bias"))
+    y = torch.nn.functional.conv2d(x, w, b, 2, 1).numpy()
+    for factor, status in ((1, 0), (1.1, 1)):
+        np.save("y.npy", y * factor)
+        assert verify("case", "out/case.toml", "--output=y.npy", "--budget=1").status == status

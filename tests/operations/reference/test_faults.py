@@ -5,17 +5,12 @@ import functools
 import pytest
 
 import verify
+from tests.support.references import checked, normal
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
-
-def normal(*shape, seed=0):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed + sum(shape)))
-
-
-def checked(problem, kernel):
-    return verify.check(problem, kernel, backend="cpu", budget=1, probes=False)
+from tests.support.probing import softmax  # noqa: E402
 
 
 def suffix_sums(x):
@@ -299,3 +294,25 @@ def test_tf32_in_a_chunked_loop_is_named_and_can_be_declared():
     assert found.verdict != "pass" and "TF32" in found.outputs[0].diagnosis.causes[0]
     declared = verify.Reference(gated_attention, args, arithmetic={"matmul": "tf32"})
     assert checked(declared, result).verdict == "pass"
+
+
+def causes(reference, x, result, **keys):
+    certificate = verify.check(verify.Reference(reference, (x,), **keys), result, budget=1)
+    return certificate.outputs[0].diagnosis.causes
+
+
+def test_limits_tighter_than_rounding_are_named_and_not_fast_math():
+    x = normal(16, 256)
+    (cause,) = causes(softmax, x, softmax(x), accept={"max_ulp": "1/2"})
+    assert cause.startswith("limits in [accept]")
+    (cause,) = causes(softmax, x, softmax(x.half()).float(), accept={"max_ulp": "1/2"})
+    assert "float16" in cause
+
+
+def test_bfloat16_is_not_called_float16():
+    x = normal(16, 256)
+    (cause,) = causes(softmax, x, softmax(x).bfloat16().float())
+    assert "bfloat16" in cause
+    narrow = x.bfloat16()
+    (cause,) = causes(softmax, narrow, narrow.exp() * (1 / narrow.exp().sum(-1, keepdim=True)))
+    assert "bfloat16" in cause

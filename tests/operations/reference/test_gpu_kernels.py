@@ -1,11 +1,11 @@
 """Real kernels on a GPU, forward and backward, with nothing declared."""
 
 import runpy
-from pathlib import Path
 
 import pytest
 
 import verify
+from tests.support.files import ROOT
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -103,7 +103,7 @@ def test_fused_attention_passes(name, dtype, reference, draw):
 @pytest.mark.parametrize("dtype", TYPES[1:])
 def test_triton_kernels_pass(dtype):
     pytest.importorskip("triton")
-    own = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "triton_rows.py"))
+    own = runpy.run_path(str(ROOT / "examples/triton_rows.py"))
     x, w, _ = arguments(layer_norm, dtype)
     assert_passes(own["softmax"], (4 * x,), own["Softmax"].apply)
     assert_passes(own["rms_norm"], (x, w), own["RmsNorm"].apply)

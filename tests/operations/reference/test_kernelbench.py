@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import verify as api
+from tests.support.waiting import has_ended, until
 from verify.checking.functions.address import Address
 from verify.runtime import process
 
@@ -220,13 +221,10 @@ def test_a_solution_that_hangs_is_ended(judged, monkeypatch):
     ticks = itertools.count(0, 1000)
     clock = SimpleNamespace(monotonic=lambda: next(ticks) if Path("pid").is_symlink() else 0)
     monkeypatch.setattr(process, "time", clock)
-    psutil = pytest.importorskip("psutil")
     body = "os.symlink(str(os.getpid()), 'pid'); time.sleep(600); return"
     ran = judged(body, "--timeout", 8)
     assert ran.status == 4 and "ModelNew did not return within the timeout of 8 s" in ran.err
-    left = [own for own in psutil.process_iter() if own.pid == int(Path("pid").readlink().name)]
-    _, alive = psutil.wait_procs(left, 1)
-    assert all(own.status() == psutil.STATUS_ZOMBIE for own in alive)
+    until(lambda: has_ended(int(Path("pid").readlink().name)))
 
 
 def test_sizes_and_arithmetic_can_be_set(verify):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import verify
+from tests.support import kernels
 
 
 def library(name):
@@ -16,7 +17,7 @@ def library(name):
             xp=np,
             array=np.array,
             rounded=lambda x: x.astype(np.float16).astype(x.dtype),
-            softmax=numpy_softmax,
+            softmax=kernels.softmax,
             layer_norm=numpy_layer_norm,
         )
     if name == "torch":
@@ -46,11 +47,6 @@ def library(name):
         constant=jax.lax.stop_gradient,
         compiled=jax.jit,
     )
-
-
-def numpy_softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 def numpy_layer_norm(x, w, b):

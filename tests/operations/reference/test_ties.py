@@ -5,14 +5,11 @@ import math
 import pytest
 
 import verify
+from tests.support.references import verdict
 
 torch = pytest.importorskip("torch")
 
 from tests.support.twins import drawing  # noqa: E402
-
-
-def verdict(problem, kernel):
-    return verify.check(problem, kernel, probes=False, budget=1).verdict
 
 
 def test_a_clipped_objective():

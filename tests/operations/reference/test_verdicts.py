@@ -168,6 +168,12 @@ def test_a_gradient_from_the_stored_output_of_a_softmax_that_is_written_out(dtyp
     assert verify.check(problem, lambda x: x.softmax(-1), probes=False, budget=1).verdict == "pass"
 
 
+def nearest_and_truncated(wide, dtype):
+    near = wide.to(dtype)
+    inward = (near.view(torch.int16) - 1).view(dtype)
+    return near, torch.where(near.abs() > wide.abs(), inward, near)
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_store_that_truncates_shows_behind_an_inner_rounding(dtype):
     def reference(a, b):
@@ -175,8 +181,7 @@ def test_a_store_that_truncates_shows_behind_an_inner_rounding(dtype):
 
     a, b = torch.randn(2, 64, 256, generator=torch.Generator().manual_seed(0)).to(dtype)
     problem, wide = verify.Reference(reference, (a, b)), a.float().sigmoid() * b
-    near = wide.to(dtype)
-    cut = torch.where(near.abs() > wide.abs(), (near.view(torch.int16) - 1).view(dtype), near)
+    near, cut = nearest_and_truncated(wide, dtype)
     assert [verify.check(problem, y, budget=1).verdict for y in (near, cut)] == ["pass", "suspect"]
 
 
@@ -198,7 +203,6 @@ def test_a_store_that_truncates_shows_even_where_a_kernel_could_be_noisier(dtype
 
     args = tuple(x[:, :16] if x.shape[0] == 96 else x for x in mlp_arguments(dtype))
     problem = verify.Reference(lambda *args: wide(*args).to(dtype), args)
-    near = (y := wide(*args)).to(dtype)
-    cut = torch.where(near.abs() > y.abs(), (near.view(torch.int16) - 1).view(dtype), near)
+    near, cut = nearest_and_truncated(wide(*args), dtype)
     assert verdict(problem, cut) == "suspect"
     assert verdict(problem, near) == "pass"

@@ -3,7 +3,7 @@
 import pytest
 
 import verify
-from tests.support.references import checked, normal, verdict
+from tests.support.references import checked, normal, rotations, verdict
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -14,12 +14,6 @@ def test_a_float64_result_has_a_truth_of_two_words():
     output = checked(verify.Reference(lambda x: x * 3, (x,)), x * 3).outputs[0]
     low, high = output.max_ulp
     assert 0.49 < low <= high < 0.5001 and output.correctly_rounded == 1
-
-
-def rotations(x, w):
-    for _ in range(150):
-        x = x @ w
-    return x
 
 
 def test_a_truth_too_wide_for_two_words_is_called_an_estimate():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from verify.resources import PACKAGE
+from tests.support.files import ROOT
 
 SOFTMAX = """
 import {module} as xp
@@ -52,7 +52,7 @@ def test_python_case_files_packets_and_the_replay(module):
     Path("site/sitecustomize.py").write_text(
         f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
     )
-    path = os.pathsep.join([str(Path("site").resolve()), str(PACKAGE.parent)])
+    path = os.pathsep.join([str(Path("site").resolve()), str(ROOT)])
     script = f"import sys; assert sys.modules['torch'] is None{SCRIPT}"
     ran = subprocess.run(
         [sys.executable, "-c", script],

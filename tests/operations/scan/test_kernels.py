@@ -1,10 +1,10 @@
 import fnmatch
-import json
 
 import numpy as np
 import pytest
 
 import verify as api
+from tests.support.files import INPUT_HASHES
 from tests.support.rows import largest_as_long
 from tests.support.scans import drawn, exact_sums, scan, scan_case
 from verify.backends.memory import GuardedMemory
@@ -15,9 +15,7 @@ from verify.operations import cases, catalogue
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
 from verify.operations.scan.planned import Planned
-from verify.resources import PACKAGE
 
-FROZEN = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 CASES = fnmatch.filter(catalogue.bundled(), "scan-*")
 
 
@@ -29,7 +27,7 @@ def bits(array):
 def test_every_bundled_case_passes(backend, name):
     found = checks.check_kernel(cases.load(name), "auto", Options(backend.name, budget=1))
     assert found.certificate.verdict == "pass", found.certificate.reason
-    assert found.certificate.dispatch and found.certificate.inputs == FROZEN[name]
+    assert found.certificate.dispatch and found.certificate.inputs == INPUT_HASHES[name]
 
 
 @pytest.mark.parametrize("width", [1, 7, 8, 9, 255, 257, 8191, 8192, 8193, 20000])
@@ -129,3 +127,8 @@ def test_a_benchmark_times_ours_beside_a_control(verify, backend):
     timed = {run["candidates"][row["candidate"]]["role"] for row in run["rows"]}
     assert ran.status == 0 and timed >= {"kernel", "control"}
     assert ("100 a graph" in run["rows"][0]["timings"]) == (backend.name == "cuda")
+
+
+def test_a_kernel_is_not_prepared_where_it_cannot_run():
+    with pytest.raises(api.InputError, match="only with"):
+        api.prepare(api.Scan(np.ones(1024, "f4")), "cub-128", backend="cpu")

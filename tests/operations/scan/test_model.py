@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from tests.support.files import ROOT
 from tests.support.scans import scan
 from verify.operations import cases
 from verify.operations.scan.plan import planner
@@ -14,10 +15,9 @@ from verify.operations.scan.plan.model import choose, read_model, shipped
 from verify.operations.scan.plan.recipes import BY_NAME, builds
 from verify.operations.scan.tuning import gates
 from verify.operations.scan.tuning.stopwatch import CALIBRATION
-from verify.resources import PACKAGE
 
 LAPTOP = read_model(shipped()["rtx4060-laptop"])
-STORED = PACKAGE.parent / "tests/stored/format-1/model.json"
+STORED = ROOT / "tests/stored/format-1/model.json"
 
 
 def test_the_published_scores(verify):
@@ -118,7 +118,7 @@ def test_calibration_replaces_no_other_file(verify):
 
 @pytest.fixture
 def trial():
-    content = (PACKAGE.parent / "reports/scan/trial.json").read_bytes()
+    content = (ROOT / "reports/scan/trial.json").read_bytes()
     return msgspec.json.decode(content, type=gates.Trial)
 
 

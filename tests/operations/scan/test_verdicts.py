@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import verify as api
+from tests.support.quick import checked
 from tests.support.rows import judged
 from tests.support.scans import ORDERS, drawn, in_sums, scan_case, serial, tree
 from verify.checking.functions import faults
@@ -103,36 +104,6 @@ def test_a_sum_beyond_the_range_is_explained():
         assert judged(scan_case(x), wrong).verdict == "fail"
 
 
-@pytest.mark.parametrize(
-    ("keys", "message"),
-    [
-        ('input = "nan.npy"', "element [1, 2] is nan"),
-        ('input = "x.npy"\ndepth = 4', "[arithmetic]"),
-        ('input = "x.npy"\n[arithmetic]\ndepth = 0', "depth"),
-        ('input = "x.npy"\nmodel = "h10"', "unknown model"),
-        ('input = "x.npy"\nlayout = { step = 0 }', "step"),
-        ('generate = { family = "drifting", rows = 100000, width = 100000 }', "elements"),
-        ("", "exactly one"),
-    ],
-)
-def test_bad_input_exits_2_and_names_its_place(verify, keys, message):
-    np.save("x.npy", x := np.ones((2, 4), np.float16))
-    x[1, 2] = np.nan
-    np.save("nan.npy", x)
-    Path("case.toml").write_text(f'operation = "scan"\n{keys}\n')
-    ran = verify("case", "case.toml")
-    assert ran.status == 2 and message in ran.err
-
-
-@pytest.mark.parametrize("name", ["scan-odd-bf16", "scan-strided-f16"])
-def test_an_exported_case_judges_a_saved_output(verify, name):
-    assert verify("export", name, "out").status == 0
-    ours = verify("case", name, "--save=y.npy", "--json").json
-    theirs = verify("case", "out/case.toml", "--output=y.npy", "--json").json
-    assert theirs["verdict"] == "pass" and theirs["inputs"] == ours["inputs"]
-    assert theirs["outputs"][0]["sha256"] == ours["outputs"][0]["sha256"]
-
-
 def test_a_narrow_result_is_excused_only_where_it_may_overflow():
     x = np.array([[65504, 30], [1, 1]], "f4")
     y = np.array([[65504, np.inf], [1, 2]], "f2")
@@ -159,15 +130,9 @@ def test_probes_keep_their_gaps_small_and_fill_the_first_axis():
     assert found.function.probes.failure
 
 
-def test_a_kernel_is_not_prepared_where_it_cannot_run():
-    with pytest.raises(api.InputError, match="only with"):
-        api.prepare(api.Scan(np.ones(1024, "f4")), "cub-128", backend="cpu")
-
-
-@pytest.mark.parametrize("kind", [api.Scan, api.Softmax])
-@pytest.mark.parametrize(("width", "least"), [(3, 2), (1024, 10), (1025, 11)])
-def test_a_depth_that_no_sum_can_have_is_refused(kind, width, least):
-    x = np.ones(width, "f4")
-    assert api.check(kind(x, arithmetic={"depth": least}), "auto", budget=1).verdict == "pass"
-    with pytest.raises(api.InputError, match=f"depth: {least - 1} is too small.* least {least} "):
-        kind(x, arithmetic={"depth": least - 1})
+def test_a_scans_margin_covers_a_smooth_drift():
+    x = np.random.default_rng(1).normal(size=(4, 65536)).astype("f4")
+    problem, y = api.Scan(x), x.astype(float).cumsum(1)
+    margin, drift = checked(problem, y.astype("f4")).outputs[0].margin, np.linspace(0, 1, 65536)
+    drift *= 1.5 * margin.relative * np.linalg.norm(y) / np.linalg.norm(2 * drift)
+    assert checked(problem, (y + drift).astype("f4")).verdict != "pass"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import verify as api
+from tests.support.files import INPUT_HASHES, ROOT
 from tests.support.rows import largest_as_long
 from tests.support.softmaxes import drawn, softmax_case
 from verify.backends.memory import Memory
@@ -18,9 +19,7 @@ from verify.operations.softmax.kernels.controls import CONTROLS
 from verify.operations.softmax.kernels.dispatch import Dispatcher
 from verify.operations.softmax.plan.tiles import FROZEN, MOST_BLOCKS, tile_for
 from verify.operations.softmax.plan.variants import VARIANTS
-from verify.resources import PACKAGE
 
-HASHES = json.loads((PACKAGE.parent / "references/inputs.json").read_text())
 CASES = fnmatch.filter(catalogue.bundled(), "*softmax-*")
 
 
@@ -32,7 +31,7 @@ def verdict(case, kernel, backend):
 @pytest.mark.parametrize("name", largest_as_long(CASES))
 def test_the_cpu_kernel_passes_every_bundled_case(cpu, name):
     case = cases.load(name)
-    assert verdict(case, "auto", cpu)[0] == "pass" and case.problem.hashes() == HASHES[name]
+    assert verdict(case, "auto", cpu)[0] == "pass" and case.problem.hashes() == INPUT_HASHES[name]
 
 
 @pytest.mark.gpu
@@ -90,18 +89,17 @@ def test_a_gpu_without_clusters_falls_back(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "kernel",
+    ("backend", "kernel"),
     [
-        "auto",
+        ("cpu", "auto"),
         *(
-            pytest.param(k, marks=pytest.mark.gpu)
-            for k in ("graph", "materialise", "one-kernel", "mega-row-both")
+            pytest.param("cuda", kernel, marks=pytest.mark.gpu)
+            for kernel in ("auto", "graph", "materialise", "one-kernel", "mega-row-both")
         ),
     ],
+    indirect=["backend"],
 )
 def test_any_operands_give_a_softmax(backend, kernel):
-    if kernel != "auto" and backend.name == "cpu":
-        pytest.skip("a kernel of the GPU")
     x = drawn("uniform", (3, 20000))
     problem, resident = api.Softmax(x), backend.upload(x)
     apply = api.prepare(problem, kernel, backend=backend.name)
@@ -141,7 +139,7 @@ def test_a_tile_fits_its_row(width):
 def test_the_frozen_tiles_are_the_reported_pilots():
     from benchmarks.softmax_pilot import score
 
-    times = json.loads((PACKAGE.parent / "reports/softmax/pilot.json").read_text())["microseconds"]
+    times = json.loads((ROOT / "reports/softmax/pilot.json").read_text())["microseconds"]
     assert json.loads(FROZEN.read_text()) == {
         name: {size: min(own, key=lambda t: score(t[1]))[0] for size, own in sizes.items()}
         for name, sizes in times.items()

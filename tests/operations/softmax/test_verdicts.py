@@ -1,12 +1,12 @@
 import itertools
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.special
 
 import verify as api
+from tests.support import kernels
 from tests.support.rows import judged
 from tests.support.softmaxes import FORMS, drawn, in_sums, online, serial, softmax_case, true_spans
 from verify.checking.functions import faults
@@ -143,14 +143,9 @@ def test_a_fault_fails_on_the_case_that_is_made_for_it(name, fault):
     assert fault != "all zeros" or np.allclose(y, plan.faults()[0].run(plan.calls()[0]), 0, 1e-5)
 
 
-def in_numpy(x):
-    terms = np.exp(x - x.max(-1, keepdims=True))
-    return terms / terms.sum(-1, keepdims=True)
-
-
 @pytest.mark.parametrize("library", ["numpy", "scipy", "torch"])
 def test_libraries_pass_on_every_family(library):
-    functions = {"numpy": in_numpy, "scipy": lambda x: scipy.special.softmax(x, -1)}
+    functions = {"numpy": kernels.softmax, "scipy": lambda x: scipy.special.softmax(x, -1)}
     function, wrap = functions.get(library, lambda x: x.softmax(-1)), np.asarray
     if library == "torch":
         wrap = pytest.importorskip("torch").from_numpy
@@ -180,34 +175,6 @@ def test_squares_that_overflow_are_explained_and_other_rows_judged(backend):
 def test_arb_decides_an_exact_limit():
     x = np.zeros((1, 4), "f4")
     assert judged(softmax_case(x, accept={"max_abs": 0}), x + 0.25).verdict == "pass"
-
-
-@pytest.mark.parametrize(
-    ("operation", "text", "more", "cause"),
-    [
-        ("softmax", "1,2\n3,nan", "", "element [1, 1] is nan"),
-        ("softmax", "1,inf\n3,4", "", "element [0, 1] is inf"),
-        ("softmax", "1,-inf\n-inf,-inf", "", "row 1 is wholly masked"),
-        ("rms-softmax", "1,-inf\n3,4", "", "element [0, 1] is -inf"),
-        ("rms-softmax", "1,2\n3,1e200", "", "element [1, 1] is 1e+200"),
-        ("rms-softmax", "1,2\n3,4", "epsilon = 0", "epsilon: it must be"),
-        ("softmax", "1,2\n3,4", "epsilon = 1", "rms-softmax"),
-        ("softmax", "1,2\n3,4", "exp_ulps = 1", "[arithmetic]"),
-        ("softmax", "1,2\n3,4", "[arithmetic]\nexp_ulps = 0", "exp_ulps"),
-        ("softmax", "1,2\n3,4", "[arithmetic]\nrescales = -1", "rescales"),
-    ],
-)
-def test_bad_input_is_named(verify, operation, text, more, cause):
-    Path("x.csv").write_text(text + "\n")
-    Path("case.toml").write_text(f'operation = "{operation}"\ninput = "x.csv"\n{more}\n')
-    ran = verify("case", "case.toml")
-    assert ran.status == 2 and cause in ran.err
-
-
-@pytest.mark.parametrize("name", ["softmax-faults", "rms-softmax-strided-bf16"])
-def test_an_export_is_the_same_case(verify, name):
-    assert verify("export", name, "out").status == verify("plan", name).status == 0
-    assert cases.load("out/case.toml").settings() == cases.load(name).settings()
 
 
 @pytest.mark.parametrize("rescales", [None, 8, 100, np.int64(8), "any"])
@@ -261,8 +228,3 @@ def test_a_scale_applied_by_division_is_allowed_for():
     y, claims = scipy.special.softmax(z, 1).astype("f4"), {"depth": 17, "rescales": 0}
     problem = api.Softmax(x, epsilon="1e-5", arithmetic=claims)
     assert api.check(problem, y, backend="cpu", budget=1).verdict == "pass"
-
-
-def test_a_masked_array_is_refused():
-    with pytest.raises(api.InputError, match="mask"):
-        api.Softmax(np.ma.masked_less(np.arange(4.0), 1))

@@ -30,17 +30,17 @@ LAYOUTS = [("grid", 4), ("ring", 3, True, True), ("ragged band", 2, True), ("hub
 
 
 @pytest.mark.parametrize("draw", DRAWS)
-@pytest.mark.parametrize("kernel", [*PROFILES, *CONTROLS])
+@pytest.mark.parametrize("kernel", [*PROFILES, "control"])
 def test_every_kernel_passes(backend, kernel, draw):
-    if kernel in CONTROLS and backend.name not in CONTROLS[kernel].backends:
-        pytest.skip("it runs on the other backend")
-    assert certify(draw(), backend, kernel).verdict == "pass"
+    controls = [name for name, own in CONTROLS.items() if backend.name in own.backends]
+    names = controls if kernel == "control" else [kernel]
+    assert {certify(draw(), backend, name).verdict for name in names} == {"pass"}
 
 
 @pytest.mark.parametrize("draw", DRAWS)
 def test_the_correctly_rounded_kernel_is(backend, draw):
     problem = draw()
-    truths = [y for theta in problem.thetas for y in series.truth(problem, theta.value)]
+    truths = series.truths(problem)
     for y, truth in zip(outputs_of(problem, "correctly-rounded", backend), truths, strict=True):
         assert (y == truth.astype(float)).all()
 

@@ -76,7 +76,7 @@ def test_no_correct_chebyshev_kernel_fails(cpu, seed):
     problem = series.draw_chebyshev(pick(series.KINDS), scale, seed, arithmetic)
     plan = as_case(problem).plan()
     references = [r for truth in plan.truths(cpu) for r in truth.references]
-    truths = [y for theta in problem.thetas for y in series.truth(problem, theta.value)]
+    truths = series.truths(problem)
     for way, outputs in series.results(problem, plan.record.degree):
         for y, truth, reference in zip(outputs, truths, references, strict=True):
             errors = abs(exact.fractions(y) - truth)

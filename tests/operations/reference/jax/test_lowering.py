@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.support.lowerings import assert_lowered, drawn
+from tests.support.lowerings import assert_lowered, drawn, each
 from verify.backends.libraries import jax_with_64_bits
 
 jax = pytest.importorskip("jax")
@@ -15,10 +15,6 @@ pytestmark = [pytest.mark.long, pytest.mark.usefixtures("_quick_xla")]
 M, V, T = (4, 6), (6,), (2, 3, 4)
 INDEX, BEYOND = np.array([3, 0, 0, -1, 2]), np.array([3, 9, 1, -7])
 MASK = np.arange(24).reshape(4, 6) % 5 < 2
-
-
-def each(names, module=jnp, **options):
-    return lambda *args: [getattr(module, name)(*args, **options) for name in names.split()]
 
 
 @jax.custom_vjp
@@ -121,10 +117,16 @@ def attention(q, k, v):
 
 IMAGE, NHWC = (2, 4, 7, 6), ("NHWC", "HWIO", "NHWC")
 CASES = {
-    "functions": (each("exp expm1 exp2 sin cos tan sinh cosh tanh arcsinh square reciprocal"), M),
-    "logarithms": (lambda x: [lax.rsqrt(y := 2 + x * x), each("log log1p sqrt arccosh")(y)], M),
-    "steps": (lambda x: [each("abs sign floor ceil trunc rint")(3 * x), lax.round(3 * x)], M),
-    "binary": (each("add subtract divide maximum minimum fmod remainder logaddexp"), M, V),
+    "functions": (
+        each("exp expm1 exp2 sin cos tan sinh cosh tanh arcsinh square reciprocal", jnp),
+        M,
+    ),
+    "logarithms": (
+        lambda x: [lax.rsqrt(y := 2 + x * x), each("log log1p sqrt arccosh", jnp)(y)],
+        M,
+    ),
+    "steps": (lambda x: [each("abs sign floor ceil trunc rint", jnp)(3 * x), lax.round(3 * x)], M),
+    "binary": (each("add subtract divide maximum minimum fmod remainder logaddexp", jnp), M, V),
     "powers": (lambda x, v: (x**3, x**-2, jnp.abs(x) ** 1.5, jnp.abs(x) ** v, 2**x), M, V),
     "choices": (
         lambda x, v: (
@@ -139,10 +141,13 @@ CASES = {
     "activations": (each("relu gelu silu softplus log_sigmoid elu mish leaky_relu glu", nn), M),
     "softmax": (each("softmax log_softmax logsumexp standardize", nn, axis=1), T),
     "exact gelu": (partial(nn.gelu, approximate=False), M),
-    "reductions": (each("sum prod max min mean std argmax argmin", axis=1), T),
+    "reductions": (each("sum prod max min mean std argmax argmin", jnp, axis=1), T),
     "truths": (lambda x: (jnp.any(x > 1, 0), jnp.all(x < 1, 1), jnp.sum(x, where=x > 0)), M),
     "running": (each("cumsum cumprod cummax cummin cumlogsumexp", lax, axis=1, reverse=True), M),
-    "sorts": (lambda x: (each("sort argsort", descending=True)(x), jnp.sort(x, 0), x.argsort()), M),
+    "sorts": (
+        lambda x: (each("sort argsort", jnp, descending=True)(x), jnp.sort(x, 0), x.argsort()),
+        M,
+    ),
     "moves": (
         lambda t: (t.T[::-1, 1::2], jnp.tile(t, (2, 1)), jnp.split(t, [1, 1], 2), jnp.unstack(t)),
         T,

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import verify
+from tests.support.quick import unaudited_verdict as verdict
 from verify.backends.libraries import jax_with_64_bits
 
 jax = pytest.importorskip("jax")
@@ -25,10 +26,6 @@ def on_the_cpu(request):
         request.getfixturevalue("_quick_xla")
     with jax.default_device(jax.devices(wanted)[0]):
         yield
-
-
-def verdict(problem, y, **options):
-    return verify.check(problem, y, audit=False, **options).verdict
 
 
 @pytest.mark.long

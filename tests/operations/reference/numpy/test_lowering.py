@@ -10,19 +10,11 @@ from numpy import zeros
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy.special import log_softmax, logsumexp, softmax
 
-from tests.support.lowerings import assert_lowered, drawn
+from tests.support.lowerings import assert_lowered, drawn, each
 
 M, V, T = (4, 6), (6,), (2, 3, 4)
 INDEX, MASK = np.array([3, 0, 0, -1, 2]), np.arange(24).reshape(4, 6) % 5 < 2
 WEIGHTS = np.random.default_rng(1).standard_normal((6, 3))
-
-
-def each(names, module=np):
-    return lambda *args: [getattr(module, name)(*args) for name in names.split()]
-
-
-def along(names, **options):
-    return lambda x: [getattr(np, name)(x, **options) for name in names.split()]
 
 
 def in_place(x, v):
@@ -135,13 +127,13 @@ CASES = {
         V,
     ),
     "rounding": (lambda x: (x.round(1), np.round(x * 100, -1), (9 * x).astype(np.int8) + 1), M),
-    "all axes": (along("sum prod max min mean var std argmax argmin cumsum cumprod median"), T),
+    "all axes": (each("sum prod max min mean var std argmax argmin cumsum cumprod median"), T),
     "one axis": (
-        along("sum prod max min mean var std argmax cumsum sort argsort median", axis=1),
+        each("sum prod max min mean var std argmax cumsum sort argsort median", axis=1),
         T,
     ),
-    "two axes": (along("sum prod amax mean std", axis=(0, -1), keepdims=True), T),
-    "truths": (lambda x: along("any all count_nonzero sum cumsum mean", axis=0)(x > 0), M),
+    "two axes": (each("sum prod amax mean std", axis=(0, -1), keepdims=True), T),
+    "truths": (lambda x: each("any all count_nonzero sum cumsum mean", axis=0)(x > 0), M),
     "options": (
         lambda x: (x.var(1, ddof=1), x.sum(1, where=MASK), x.max(0, initial=0.5), x.T.argmax()),
         M,

@@ -14,15 +14,12 @@ import scipy.signal
 import scipy.sparse
 
 import verify
+from tests.support.quick import unaudited_verdict as verdict
 
 GENERATOR = np.random.default_rng(0)
 X, W = GENERATOR.standard_normal((2, 4, 8), np.float32)
 COUNTS = np.array([[3, 1], [1, 2]])
 TOTAL = np.zeros(8, np.float32)
-
-
-def verdict(problem, y, **options):
-    return verify.check(problem, y, audit=False, **options).verdict
 
 
 @functools.cache  # The trace does not look inside such a wrapper.

@@ -304,8 +304,8 @@ def ignored_strides(x, w, bias=None, eps=1e-5):
 
 
 @pytest.mark.parametrize("kernel", ["wrong_epsilon", "ignored_strides"])
-def test_a_shrunk_probe_is_replayed_by_the_command(kernel, monkeypatch):
-    monkeypatch.setattr("verify.runtime.process.supervised", lambda task, _: task())
+@pytest.mark.usefixtures("_in_this_process")
+def test_a_shrunk_probe_is_replayed_by_the_command(kernel):
     Path("mine.py").write_text(MINE)
     Path("case.toml").write_text(
         'operation = "reference"\nreference = "mine.py:reference"\nbackward = true\n'

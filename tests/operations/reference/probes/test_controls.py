@@ -82,12 +82,13 @@ def test_attention_may_fold_its_scale_into_16_bit_queries():
 @pytest.mark.parametrize(
     ("dtype", "data", "backward"),
     [
-        pytest.param(torch.bfloat16, "normal", False, marks=pytest.mark.long),
-        pytest.param(torch.bfloat16, "heavy", True, marks=pytest.mark.long),
-        pytest.param(torch.float32, "uniform", False, marks=pytest.mark.long),
+        (torch.bfloat16, "normal", False),
+        (torch.bfloat16, "heavy", True),
+        (torch.float32, "uniform", False),
     ],
     ids=["bfloat16", "with gradients", "float32"],
 )
+@pytest.mark.long
 def test_right_kernels_that_go_other_ways_pass(name, dtype, data, backward):
     reference, args, right, _ = family(name, dtype, data)
     for kernel in right.values():

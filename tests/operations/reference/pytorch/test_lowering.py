@@ -1,6 +1,5 @@
 """Each family of operators has its true formula: PyTorch's result passes, but not once scaled."""
 
-import warnings
 from functools import partial
 
 import mpmath
@@ -11,14 +10,7 @@ from benchmarks.own_results import objection
 
 torch = pytest.importorskip("torch")
 F, nn, aten = torch.nn.functional, torch.nn, torch.ops.aten
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    with torch.random.fork_rng([]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse")
-        torch.manual_seed(0)
-        yield
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
 
 def tensors(*given, dtype=torch.float32):

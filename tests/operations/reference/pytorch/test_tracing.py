@@ -12,20 +12,10 @@ import pytest
 
 import verify
 from benchmarks.own_results import objection
+from tests.support.references import verdict
 
 torch = pytest.importorskip("torch")
 F, nn = torch.nn.functional, torch.nn
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        yield
-
-
-def verdict(problem, result):
-    return verify.check(problem, result, budget=1, probes=False).verdict
 
 
 def recurrence(gates, x):
@@ -306,10 +296,9 @@ def test_an_expert_that_gets_no_token():
             y = y.index_add(0, tokens, x[tokens] @ w[expert])
         return y
 
-    torch.manual_seed(0)
     args = torch.randn(8, 32), torch.randn(5, 32, 24), torch.tensor([0, 1] * 4)
     problem = verify.Reference(routed, args, backward=True)
-    assert verify.check(problem, routed, probes=False, budget=1).verdict == "pass"
+    assert verdict(problem, routed) == "pass"
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -320,8 +309,8 @@ def test_an_empty_batch_has_gradients_of_zero(dtype):
     problem = verify.Reference(
         scaled, (torch.ones(0, 3).to(dtype), torch.ones(3).to(dtype)), backward=True
     )
-    assert verify.check(problem, scaled).verdict == "pass"
-    assert [own.name for own in verify.check(problem, scaled).outputs] == ["gradient of w"]
+    found = verify.check(problem, scaled)
+    assert (found.verdict, [own.name for own in found.outputs]) == ("pass", ["gradient of w"])
 
 
 def test_a_kernel_never_runs_under_the_settings_of_another_threads_trace():
