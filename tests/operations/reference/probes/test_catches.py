@@ -184,6 +184,12 @@ def test_an_argument_that_is_overwritten_does_not_hold_the_answer(library):
     assert "large values" in probes_of(reference, (x, library.exp(x)), reference).passed
 
 
+def test_one_number_that_holds_the_answer_does_not_hide_that_it_is_never_written():
+    x = draw(8, 64)
+    found = checked(lambda x, out: out.copy_(x.sum()), (x, x.sum()), lambda x, out: out)
+    assert (found.outputs[0].verdict, found.verdict) == ("pass", "fail")
+
+
 def test_a_miscount_is_no_size_that_is_built_in():
     def kernel(x, w):
         assert x.shape[-1] <= 256

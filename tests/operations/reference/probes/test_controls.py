@@ -263,9 +263,21 @@ def test_a_gate_stays_one_where_a_signed_input_reaches_the_branch():
     assert "untaken branches" in found.passed
 
 
-def test_a_kernel_may_add_to_an_argument_of_zeros_that_the_reference_overwrites():
-    args = draw(8, 64), torch.zeros(8)
-    assert probes_of(lambda x, y: y.copy_(x.sum(1)), args, lambda x, y: y.add_(x.sum(1))).passed
+@pytest.mark.parametrize(
+    ("start", "reduce", "merge"),
+    [
+        (0.0, torch.sum, torch.add),
+        (1.0, torch.sum, torch.mul),
+        (-torch.inf, torch.amax, torch.maximum),
+        (3e38, torch.amin, torch.minimum),
+    ],
+)
+def test_a_kernel_may_start_from_a_constant_that_the_reference_overwrites(start, reduce, merge):
+    def kernel(x, y):
+        return merge(y, reduce(x, 1), out=y)
+
+    args = draw(8, 64), torch.full((8,), start)
+    assert probes_of(lambda x, y: y.copy_(reduce(x, 1)), args, kernel).passed
 
 
 def test_a_kernel_may_break_ties_in_its_own_way():

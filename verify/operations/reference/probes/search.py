@@ -100,9 +100,10 @@ def _unmasked(start: TracedProblem, uses: Uses) -> Values:
 
 
 def _spoiled(start: TracedProblem, overwritten: list[str]) -> Values:
-    """They may hold the answer already. Zeros stay, since a kernel may add its parts to them."""
+    """They may hold the answer already. A constant stays, since a kernel may start from it, as an
+    atomic sum does from zero and an atomic maximum from -inf."""
     found = {k: start.source.values(k) for k in overwritten if k not in start.fixed.values}
-    return {name: np.full(x.shape, np.nan) for name, x in found.items() if x.any()}
+    return {name: np.full(x.shape, np.nan) for name, x in found.items() if x.min() != x.max()}
 
 
 def _shrunk(variants: Variants, tried: Tried) -> Tried:
