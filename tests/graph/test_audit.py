@@ -109,3 +109,12 @@ def test_mpmath_catches_a_defect_in_arb(cpu, monkeypatch):
     monkeypatch.setattr(ArbBalls, "sum", lambda self, terms: plain(self, [*terms, 2.0**-200]))
     with pytest.raises(DefectError, match="Arb and mpmath"):
         graph.auditor(cpu).audit([0], [0], 10**7)
+
+
+def test_a_ball_that_is_finer_than_its_precision_is_no_defect(cpu):
+    """Arb has erf within 2^-375 of -1 here, and mpmath rounds it at 2^-384."""
+    graph, x = WrittenGraph(), -np.arange(16.0, 16.3, 1 / 256)[None]
+    graph("add", graph("erf", x), np.ones_like(x))
+    found = graph.auditor(cpu).audit([0], list(range(x.size)), 10**7)
+    for (low, high), own in zip(found.bounds[0], x[0], strict=True):
+        assert low <= math.erfc(-own) * (1 + 1e-12) and math.erfc(-own) * (1 - 1e-12) <= high

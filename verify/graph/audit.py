@@ -123,14 +123,16 @@ class Auditor:
 
 def _compared(results: list[list[Span | None]], width: int, cut: Cut | None) -> Audited:
     """Both of Arb's balls hold the truth. mpmath has 128 more bits than the first, so its result
-    lies in that one too. The magnitude is the largest in the sample, or 1 if all may be zero."""
+    lies in that one too, or within its width of it: rounding can double a distance from the centre,
+    where a ball is finer than its precision, as for erf near 1.
+
+    The magnitude is the largest in the sample, or 1 if all may be zero."""
     narrow, wide, second = results
-    for these, those, who in (
-        (narrow, wide, "Arb's two precisions"),
-        (narrow, second, "Arb and mpmath"),
-    ):
-        for a, b in zip(these, those, strict=True):
-            if a and b and max(a[0] - b[1], b[0] - a[1]) > _SLACK * max(map(abs, b)):
+    for those, widths, who in ((wide, 0, "Arb's two precisions"), (second, 1, "Arb and mpmath")):
+        for a, b in zip(narrow, those, strict=True):
+            if not (a and b):
+                continue
+            if max(a[0] - b[1], b[0] - a[1]) > widths * (a[1] - a[0]) + _SLACK * max(map(abs, b)):
                 raise DefectError(f"{who} disagree on an element of the reference")
     known = [(a, b) for a, b in zip(narrow, wide, strict=True) if a and b]
     size = max([Fraction(0), *(max(low, -high) for _, (low, high) in known)]) or Fraction(1)
