@@ -220,3 +220,10 @@ def test_exact_arithmetic_on_constants_puts_no_step_in_doubt():
         return x[(torch.arange(8.0) * 0.5).floor().long()] * (torch.arange(8.0) * 0.5).ceil()
 
     assert objection(halves, tensors((4,))) is None
+
+
+def test_the_gradient_of_hardswish_may_follow_its_usual_formula():
+    x = torch.linspace(-5.01, 5, 512, requires_grad=True)
+    problem = verify.Reference(F.hardswish, (x,), backward=True)
+    assert verify.check(problem, lambda x: x * F.relu6(x + 3) / 6, probes=False).verdict == "pass"
+    assert verify.check(problem, lambda x: x * F.relu6(x + 3) / 6.0001).verdict == "fail"

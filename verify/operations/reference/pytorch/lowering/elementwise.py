@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._decomp import decompositions
 
 from verify.graph import elementary, formulas
 from verify.graph.symbols import Symbol, constant, working
@@ -170,6 +171,12 @@ def masked_fill(t: Tracer, x: Tensor, mask: Tensor, value: Number) -> Symbol:
 @lowers("_to_copy", "clone")
 def copied(t: Tracer, x: Tensor) -> Symbol:
     return operand(t, x)
+
+
+@defines("hardswish_backward")
+def hardswish_backward(grad_output: Tensor, x: Tensor) -> Any:
+    """Above 3, PyTorch passes the cotangent on, but the usual x relu6(x + 3) / 6 rounds it."""
+    return decompositions.hardswish_backward(grad_output / 6 * 6, x)
 
 
 @lowers("copy")
