@@ -78,11 +78,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = [n for n in names if n.lower() == name.lower()] or difflib.get_close_matches(
         name.lower(), names, n=1
     )
-    hint = (
-        f"did you mean {nearest[0]!r}?"
-        if nearest
-        else f"choose from {', '.join(names[:30]) or 'none'}"
-    )
+    listed = ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if names[30:] else "")
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed or 'none'}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -100,3 +100,6 @@ def forge(folder, kind, change):
     change(table := json.loads(unpack(path.read_bytes())))
     path.write_bytes(pack(json.dumps(table).encode()))
     reseal(folder)
+
+
+TWO_TESTS = "\ndef test_one(): check(); check(2)\ndef test_two(): check(3)\n"  # For pytester.

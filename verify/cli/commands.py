@@ -112,7 +112,7 @@ def _case(
         typer.Option(
             metavar="NAME",
             help="Yours, as file.py:function, module:function or a KernelBench solution.py; or one "
-            "of ours, such as compensated or cluster. '?' lists those of the case's operation.",
+            "of ours, such as compensated or cluster. The error for an unknown name lists them.",
         ),
     ] = None,
     changes: Annotated[

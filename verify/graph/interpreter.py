@@ -53,12 +53,18 @@ def enclose(
 
 
 def trial(
-    graph: Graph, backend: Backend, declared: Declared, doubts: Doubts, seed: int
+    graph: Graph,
+    backend: Backend,
+    declared: Declared,
+    doubts: Doubts,
+    seed: int,
+    held: dict[int, Floats] | None = None,
 ) -> list[Floats]:
     """The outputs in binary64, with seeded noise of the expected size at each rounding.
 
     A step that rounding seldom turns would be missed by a few runs, and yet met by a kernel. So
     every second run also moves a few of its doubtful elements as far as is plausible.
+    Runs that share `held` all take such steps as the first of them did.
     """
     generator = backend.xp.random.default_rng(seed)
 
@@ -75,7 +81,10 @@ def trial(
             draw = generator.random(shape) * max(int(count) / _TURNED, 1)
             way = np.where(draw < 0.5, PLAUSIBLE, np.where(draw < 1, -PLAUSIBLE, 0))
             operands[0] = operands[0] + np.where(way == 0, 0.0, way * deviation)
-        return [_shaped(step, rule_of(step.node).trial(step, noise, *operands))]
+        found = _shaped(step, rule_of(step.node).trial(step, noise, *operands))
+        if held is not None and step.number in doubts.steps:
+            found = held.setdefault(step.number, found)
+        return [found]
 
     found = _run(graph, schedule(graph, declared, one_word, False), backend, lambda x: x, evaluate)
     pairs = zip(found, recurrences.units(graph, declared), strict=True)

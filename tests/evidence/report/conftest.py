@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence.packets.conftest import _quickly, cache, certify  # noqa: F401
-from tests.support.packets import manifest_of
+from tests.support.certifying import _quickly, cache, certify  # noqa: F401
 
 
 @pytest.fixture
@@ -27,8 +26,6 @@ def gated(verify, certify, dense, mine):  # noqa: F811
     mine("Y[17, 1] += 1e-9")
     Path("gone.toml").unlink()
     outcome = verify("gate", "packet", "--json").json
-    for case, entry in zip(outcome["cases"], manifest_of("packet")["entries"], strict=True):
-        case.setdefault("baseline", json.loads(Path("packet", entry["certificate"]).read_text()))
 
     def write(change=lambda table: None):
         change(table := copy.deepcopy(outcome))

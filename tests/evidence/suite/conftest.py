@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from verify.resources import PACKAGE
+from tests.support.files import ROOT
 
 KERNELS = """
 import os, numpy as np, pytest, verify
@@ -26,7 +26,7 @@ def suite(pytester, monkeypatch, capsys):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setattr("sys.dont_write_bytecode", True)
-    monkeypatch.setenv("PYTHONPATH", str(PACKAGE.parent))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     # pytester would forget the modules that a run imports, and Numba cannot be imported twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda _: None)
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.packets import contents, manifest_of
+from tests.support.files import ROOT
+from tests.support.packets import TWO_TESTS, contents, manifest_of
 
 CERTIFY = "--verify-certify=packet"
-TWO = "\ndef test_one(): check(); check(2)\ndef test_two(): check(3)\n"
 NAMES = ["test_a.py::test_one", "test_a.py::test_one (check 2)", "test_a.py::test_two"]
 
 
@@ -16,7 +16,7 @@ def names():
 
 
 def test_a_run_is_a_packet_that_replays_and_reports(suite, verify):
-    assert suite(CERTIFY, test_a=TWO).ret == 0
+    assert suite(CERTIFY, test_a=TWO_TESTS).ret == 0
     assert names() == NAMES
     for options in ([], ["--full"]):
         found = verify("replay", "packet", "--json", *options).json
@@ -33,7 +33,7 @@ def test_a_run_is_a_packet_that_replays_and_reports(suite, verify):
 
 @pytest.mark.long
 def test_a_partial_run_keeps_the_rest_and_a_whole_one_drops_what_is_gone(suite, verify):
-    suite(CERTIFY, test_a=TWO, test_b="\ndef test_far(): check()\n")
+    suite(CERTIFY, test_a=TWO_TESTS, test_b="\ndef test_far(): check()\n")
     whole = [*NAMES, "test_b.py::test_far"]
     broken = "\ndef test_one(): check(); 1 / 0\ndef test_two(): pytest.skip()\n"
     for arguments, files in [
@@ -66,33 +66,33 @@ def test_a_check_in_a_fixture_is_left_out_and_counted(suite):
     assert names() == ["test_a.py::test_it"]
 
 
-def test_a_folder_of_something_else_is_refused_untouched(suite, verify):
+def test_a_folder_of_something_else_is_refused_untouched(suite):
     suite("--verify-certify=other", test_b="\ndef test_far(): check()\n")
     Path("test_b.py").unlink()
-    shutil.copytree(Path(__file__).parents[2] / "stored/format-1/scan-packet", "cases")
+    shutil.copytree(ROOT / "tests/stored/format-1/scan-packet", "cases")
     Path("mine").mkdir()
     Path("mine/notes.txt").write_text("mine")
     for folder, why in [("other", "none of its tests"), ("cases", "case files"), ("mine", "")]:
         before = contents(folder)
         for option in ("certify", "gate"):
-            ran = suite(f"--verify-{option}={folder}", test_a=TWO)
+            ran = suite(f"--verify-{option}={folder}", test_a=TWO_TESTS)
             assert ran.ret == pytest.ExitCode.USAGE_ERROR and why in ran.stderr.str()
         assert contents(folder) == before
 
 
-def test_a_plain_run_leaves_only_what_did_not_pass(suite, verify):
-    assert suite(test_a=TWO).ret == 0
+def test_a_plain_run_leaves_only_what_did_not_pass(suite):
+    assert suite(test_a=TWO_TESTS).ret == 0
     assert not list(Path().glob("verify-*"))
-    assert suite(test_a=TWO.replace("check(2)", "check(2, lambda x: x)")).ret == 1
+    assert suite(test_a=TWO_TESTS.replace("check(2)", "check(2, lambda x: x)")).ret == 1
     (kept,) = Path("verify-certificates").iterdir()
     assert json.loads(kept.read_text())["test"] == NAMES[1]
-    assert suite(test_a=TWO).ret == 0
+    assert suite(test_a=TWO_TESTS).ret == 0
     assert not list(Path().glob("verify-*"))
 
 
 @pytest.mark.long
 def test_xdist_makes_the_same_packet_and_a_killed_run_changes_none(suite, verify):
-    suite(CERTIFY, test_a=TWO)
+    suite(CERTIFY, test_a=TWO_TESTS)
     before = contents("packet")
     xdist = ["-p", "xdist", "-n2"]
     assert suite("--verify-certify=shared", *xdist, apart=True).ret == 0

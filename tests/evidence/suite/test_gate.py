@@ -3,19 +3,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.packets import contents, forge
+from tests.support.packets import TWO_TESTS, contents, forge
 
 GATE = "--verify-gate=packet"
-TWO = "\ndef test_one(): check(); check(2)\ndef test_two(): check(3)\n"
 
 
 @pytest.fixture
 def gate(suite):
-    assert suite("--verify-certify=packet", test_a=TWO).ret == 0
+    assert suite("--verify-certify=packet", test_a=TWO_TESTS).ret == 0
 
     def run(old="", new="", *arguments):
         before = contents("packet")
-        ran = suite(GATE, *arguments, test_a=TWO.replace(old, new))
+        ran = suite(GATE, *arguments, test_a=TWO_TESTS.replace(old, new))
         assert contents("packet") == before
         return ran
 
@@ -73,7 +72,7 @@ def test_a_gate_that_compares_nothing_is_red_whatever_is_allowed(gate):
 
 def test_a_folder_that_its_conftest_skips_is_red(suite):
     Path("gpu").mkdir()
-    suite("--verify-certify=packet", test_a=TWO, **{"gpu/test_b": TWO})
+    suite("--verify-certify=packet", test_a=TWO_TESTS, **{"gpu/test_b": TWO_TESTS})
     Path("gpu/conftest.py").write_text("import pytest\npytest.importorskip('no_such_library')")
     ran = suite(GATE)
     assert ran.ret == 1
@@ -105,3 +104,14 @@ def test_a_test_may_expect_a_wrong_kernel_to_be_caught(suite):
 def test_bad_options_are_refused_before_any_test(gate, arguments, why):
     ran = gate("", "", *arguments)
     assert ran.ret == pytest.ExitCode.USAGE_ERROR and why in ran.stderr.str()
+
+
+def test_a_test_that_failed_in_the_baseline_too_is_red(suite):
+    assert suite("--verify-certify=packet", test_a="\ndef test_it(): check(1, abs)\n").ret == 1
+    suite(GATE).stdout.fnmatch_lines(["RED: 1 of 1 certificate (outside the allowance)"])
+
+
+def test_ids_that_differ_only_in_how_they_name_the_home_folder_stay_apart(suite):
+    tests = "\n@pytest.mark.parametrize('path', ['~/d', os.path.expanduser('~/d')])"
+    suite("--verify-certify=packet", test_a=tests + "\ndef test_it(path): check(len(path))\n")
+    suite(GATE).stdout.fnmatch_lines(["GREEN: 2 certificates, no change"])

@@ -69,13 +69,18 @@ class Deviations(NamedTuple):
     deviation: Callable[[Floats], Floats]  # For a result, since an index is judged by what it is.
     run: Callable[[int], Floats]  # From a seed.
     own: Floats | None = None  # A real run in the declared arithmetic, if within the allowance.
-    has_steps: bool = False  # Whether rounding could well turn a comparison on the way.
+    # If rounding could well turn a comparison on the way: runs in which all go the same way.
+    unturned: Callable[[int], Floats] | None = None
     unit: float = 0.0  # Of the coarsest rounding on the way.
     ways: int = 1  # Runs take so many orders of evaluation in turn. Each has its own limits.
     granted: Floats | None = None  # For each column, a norm up to which any error is expected.
     # In place of `own`, for a result: the truth plus what a known drift explains of its error.
     explained: Callable[[Floats], Floats] | None = None
     is_calibrated: bool = False  # Whether the deviations have the scale of the runs, too.
+
+    @property
+    def has_steps(self) -> bool:
+        return self.unturned is not None
 
 
 class AuditedRows(NamedTuple):

@@ -4,10 +4,13 @@ Another order of the same sums gives other errors of the same kind, and half the
 That a figure has risen is proved. That it has risen by more than such chance is an estimate.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from verify.checking.certificate import Bounds, Output
+from verify.numerics.formats import FORMATS
 from verify.text import lower, upper
 
 _DEVIATIONS = 4  # A rise of so many standard deviations is not put down to chance.
@@ -16,6 +19,13 @@ _GROSS = 64  # So large a rise is never put down to chance.
 _FEW = 16  # Independent errors: with fewer, the shares are too much a matter of chance themselves.
 _VISIBLE = 1.001  # Where truncation or the last rounding is most of an error, order moves it less.
 _ALGORITHM = 2  # Another algorithm in the same arithmetic may well have so many times the error.
+
+
+class Freedom(NamedTuple):
+    """How many independent errors decide a figure."""
+
+    norm: float  # And the largest error. It is 0 if a turned comparison may decide them.
+    quartile: float | None = None  # Only where it must stand in for those two.
 
 
 def loss(
@@ -50,8 +60,8 @@ def loss(
     return None
 
 
-def clear_loss(was: Output, now: Output, freedom: Callable[[], float]) -> str | None:
-    """As `loss`, where a kernel may follow any algorithm. `freedom` counts independent errors.
+def clear_loss(was: Output, now: Output, freedom: Callable[[], Freedom]) -> str | None:
+    """As `loss`, where a kernel may follow any algorithm.
 
     Chance has no cap here: with one error, as in a scalar, the baseline's may be near zero.
     """
@@ -60,9 +70,26 @@ def clear_loss(was: Output, now: Output, freedom: Callable[[], float]) -> str | 
         "the largest error": (was.max_abs, now.max_abs, _ALGORITHM * _FACTOR),
     }
     for name, (before, after, factor) in figures.items():
-        if (rise := _rise(before, after)) > factor and rise > factor * _fisher_ratio(freedom()):
+        rise = _rise(before, after)
+        if rise > factor and rise > factor * _fisher_ratio(freedom().norm):
             return _risen(name, before, after)
+    before, after = _upper_quartile(was, now.dtype), _upper_quartile(now, now.dtype)
+    rise = _rise(before, after)
+    count = freedom().quartile if rise > _ALGORITHM else None
+    if count and rise > _ALGORITHM * _fisher_ratio(count):
+        return _risen("the upper quartile of the errors in ulps", before, after)
     return None
+
+
+def _upper_quartile(output: Output, dtype: str) -> Bounds:
+    """The ends of its bin in the histogram, in ulps of that type."""
+    if output.profile and {output.dtype, dtype} <= FORMATS.keys():
+        start, end = 0.0, FORMATS[output.dtype].unit / FORMATS[dtype].unit / 2
+        for count in itertools.accumulate(map(int, output.profile.ulps.split())):
+            if count >= 3 / 4 * output.elements:
+                return start, end
+            start, end = end, 2 * end
+    return 0.0, None
 
 
 def is_amplified_chance(was: Output, now: Output, then: Sequence[float], freedom: float) -> bool:
@@ -141,4 +168,4 @@ def _fisher_ratio(freedom: float) -> float:
     from scipy.special import fdtri, ndtr
 
     freedom = min(freedom, 1e9)  # It may be infinite.
-    return math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS)))
+    return math.sqrt(fdtri(freedom, freedom, ndtr(_DEVIATIONS))) if freedom else math.inf

@@ -10,7 +10,7 @@ from verify.bench.report import Report
 from verify.checking.certificate import Certificate
 from verify.errors import InputError, unknown
 from verify.evidence.definitions import changed, definition
-from verify.evidence.gate.accuracy import clear_loss, is_amplified_chance, loss
+from verify.evidence.gate.accuracy import Freedom, clear_loss, is_amplified_chance, loss
 from verify.evidence.gate.speed import slowdown
 
 CAUSES = {
@@ -69,7 +69,7 @@ def unless_passed(certificate: Certificate[Any]) -> Iterator[Regression]:
 
 
 def compare(
-    baseline: Run, today: Run, freedom: Callable[[int], float], is_overridden: bool = False
+    baseline: Run, today: Run, freedom: Callable[[int], Freedom], is_overridden: bool = False
 ) -> Iterator[Regression]:
     """`is_overridden` says that the user asked for another kernel than the baseline's.
 
@@ -95,7 +95,7 @@ def compare(
         n for n, was in enumerate(old.outputs) if same_truth and was.sha256 != new.outputs[n].sha256
     ]
     for n in moved:
-        if found := _loss(baseline, today, n, functools.partial(freedom, n)):
+        if found := _loss(baseline, today, n, functools.cache(functools.partial(freedom, n))):
             label = f"{new.outputs[n].label}: " if len(new.outputs) > 1 else ""
             yield Regression("accuracy", label + found)
     if moved:
@@ -113,7 +113,7 @@ def compare(
             yield Regression("slower", found)
 
 
-def _loss(baseline: Run, today: Run, n: int, freedom: Callable[[], float]) -> str | None:
+def _loss(baseline: Run, today: Run, n: int, freedom: Callable[[], Freedom]) -> str | None:
     """Of the output with that number. A failure is red already."""
     old, new = baseline.certificate, today.certificate
     was, now, operation = old.outputs[n], new.outputs[n], operations.find(new.operation)
@@ -128,7 +128,7 @@ def _loss(baseline: Run, today: Run, n: int, freedom: Callable[[], float]) -> st
     by_design = swapped and not rows
     found = loss(was, now, baseline.shares[n], today.shares[n], by_design, rows)
     if found and not (by_design or rows):
-        return None if is_amplified_chance(was, now, baseline.shares[n], freedom()) else found
+        return None if is_amplified_chance(was, now, baseline.shares[n], freedom().norm) else found
     return found
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verify.errors import VerifyError
+from verify.evidence.gate.accuracy import Freedom
 from verify.evidence.packets.dispatch import JobTask
 from verify.evidence.packets.jobs import Job
 from verify.operations import catalogue
@@ -17,7 +18,7 @@ class _Task(NamedTuple):
 
     job: Job
 
-    def __call__(self) -> list[float]:
+    def __call__(self) -> list[Freedom]:
         from verify.evidence.gate.samples import degrees_of_each
         from verify.operations import cases
 
@@ -30,18 +31,17 @@ class _Task(NamedTuple):
         return self
 
 
-def freedom_of(job: Job, executor: Executor) -> Callable[[int], float]:
+def freedom_of(job: Job, executor: Executor) -> Callable[[int], Freedom]:
     """By the number of the output. A reference runs where kernels do, and never in this process."""
 
     @functools.cache
-    def of_each() -> list[float]:
+    def of_each() -> list[Freedom]:
         ((_, outcome),) = executor.run([_Task(job)])
         if isinstance(outcome, VerifyError):
             raise outcome
         return outcome
 
-    @functools.cache
-    def of(output: int) -> float:
+    def of(output: int) -> Freedom:
         if catalogue.runs_reference(job.case):
             return of_each()[output]
         from verify.evidence.gate.samples import degrees_of_freedom

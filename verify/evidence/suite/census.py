@@ -1,6 +1,7 @@
 """Which of a packet's tests still exist, as pytest's collection shows."""
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ def id_of(node: Any) -> str:
     path = getattr(node, "path", None) or node.fspath
     file = Path(os.path.relpath(path, root_of(node.config))).as_posix()
     names = [below.name for below in chain[at + 1 :] if below.name != "()"]
+    # A `~` of the test's own is escaped, or two ids could become one.
+    names = [re.sub(r"~(?![\w.-])", r"\\x7e", name) for name in names]
     return text_without_home("::".join([file, *names]))
 
 

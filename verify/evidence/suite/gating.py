@@ -72,6 +72,7 @@ class Gating(PacketPlugin[GatedCase]):
     ) -> list[GatedCase]:
         rest = self.earlier.get(test, [])[len(found) :]
         why = _MISSING["skipped" if report.skipped else "fewer"]
+        found = found if report.failed else list(map(_as_expected, found))
         found = found + self._missing(rest, "the test failed before it" if report.failed else why)
         if red := [case for case in found if case.red]:
             text = "\n".join(map(printable, reports.lines(GateResult(red, [], self._accept))))
@@ -125,12 +126,20 @@ def _compare(case: Case, baseline: Run, today: Run) -> Iterator[Regression]:
         yield _NO_GPU
     is_swapped = old.kernel != new.kernel and bool(old.function) == bool(new.function)
     freedom = functools.partial(degrees_of_freedom, case, backend=cast(BackendChoice, new.backend))
-    # A test may show that a wrong kernel is caught. It alone says whether that verdict is meant.
-    as_before = list(unless_passed(new)) if new.verdict == old.verdict else []
     for found in compare(baseline, today, freedom, is_swapped):
-        if found in as_before:
-            yield found._replace(detail=f"as in the baseline: {found.detail}", status=0)
-        elif found.cause == "inputs" and old.settings == new.settings and old.inputs != new.inputs:
+        if found.cause == "inputs" and old.settings == new.settings and old.inputs != new.inputs:
             yield found._replace(detail=f"{found.detail}. {_UNSEEDED}")
         else:
             yield found
+
+
+def _as_expected(case: GatedCase) -> GatedCase:
+    """A test that did not fail may be one that shows a wrong kernel to be caught."""
+    old, new = case.baseline, case.certificate
+    if not (old and new and old.verdict == new.verdict):
+        return case
+    causes = {found.cause for found in unless_passed(new)}
+    same = [found for found in case.red if found.cause in causes]
+    remarks = [s._replace(detail=f"as in the baseline: {s.detail}", status=0) for s in same]
+    red = [found for found in case.red if found not in same]
+    return case._replace(red=red, allowed=[*remarks, *case.allowed])

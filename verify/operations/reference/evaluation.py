@@ -40,7 +40,8 @@ class Evaluation:
         least = WORTH_A_LAUNCH if len(graph.nodes) > _LONG else backend.least_elements
         is_small = elements < least * len(graph.nodes) // 2
         self.trace, self._declared, self.backend = trace, declared, Cpu() if is_small else backend
-        self._runs: dict[int, list[Floats]] = {}
+        self._runs: dict[tuple[int, bool], list[Floats]] = {}
+        self._held: dict[int, Floats] = {}
 
         kinds = float_formats(graph)
         others = declared.accumulate, declared.matmul, TF32 if declared.fast_math else None
@@ -120,11 +121,16 @@ class Evaluation:
         if declared is not None or graph is not None:
             graph, declared = self._chunked(graph or self.trace.graph), declared or self._declared
             return interpreter.trial(graph, self.backend, declared, Doubts(), seed)
-        if seed not in self._runs:
-            self._runs[seed] = interpreter.trial(
-                self._graph, self.backend, self._declared, self.doubts, seed
-            )
-        return self._runs[seed]
+        return self._kept_trial(seed, None)
+
+    def unturned_trial(self, seed: int) -> list[Floats]:
+        return self._kept_trial(seed, self._held)
+
+    def _kept_trial(self, seed: int, held: dict[int, Floats] | None) -> list[Floats]:
+        if (key := (seed, held is None)) not in self._runs:
+            how = self.backend, self._declared, self.doubts, seed, held
+            self._runs[key] = interpreter.trial(self._graph, *how)
+        return self._runs[key]
 
 
 @fused

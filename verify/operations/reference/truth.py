@@ -132,13 +132,16 @@ class GraphTruth(Truth):
         def run(seed: int) -> Floats:
             return self._evaluation.trial(seed)[self._number].reshape(self._spec.matrix)
 
+        def unturned(seed: int) -> Floats:
+            return self._evaluation.unturned_trial(seed)[self._number].reshape(self._spec.matrix)
+
         def deviation(result: Floats) -> Floats:
             if self._spec.format is not INTEGER:
                 return self._deviation
             return index_deviations(self._evaluation, self._number, self._deviation, result)
 
-        has_steps = bool(self._evaluation.doubts.steps)
-        return [Deviations(deviation, run, self._own, has_steps, self._evaluation.unit)]
+        held = unturned if self._evaluation.doubts.steps else None
+        return [Deviations(deviation, run, self._own, held, self._evaluation.unit)]
 
     @functools.cached_property
     def _auditor(self) -> Auditor:
