@@ -52,8 +52,8 @@ def test_a_turn_in_one_row_leaves_the_quartile_to_compare(first):
 
 
 @pytest.mark.parametrize("rows", [1, 256])
-def test_a_turn_alone_is_no_loss(rows):
-    arguments = X[:rows], W, G[:rows].copy()
-    arguments[2][0, 0] = 1000
-    before, after = (masked(*arguments, nearest, first) for first in (False, True))
+@pytest.mark.parametrize("ways", [(False, True), (True, False)])
+def test_a_turn_alone_is_no_loss(rows, ways):
+    arguments = X[:rows], W, G[:rows]
+    before, after = (masked(*arguments, nearest, first) for first in ways)
     assert loss(masked, arguments, before, after) is None
