@@ -57,3 +57,13 @@ def test_a_turn_alone_is_no_loss(rows, ways):
     arguments = X[:rows], W, G[:rows]
     before, after = (masked(*arguments, nearest, first) for first in ways)
     assert loss(masked, arguments, before, after) is None
+
+
+def test_no_size_of_a_turn_is_a_loss():
+    def jump(x, w):
+        return np.where((z := x @ w) > 0, z + 16, z)
+
+    z = nearest(X, W)
+    below, above = (np.where(z > 0, z + 16, z) for _ in range(2))
+    below[0, 0], above[0, 0] = z[0, 0], z[0, 0] + 16
+    assert loss(jump, (X, W), below, above) is loss(jump, (X, W), above, below) is None
