@@ -106,6 +106,34 @@ def test_in_bfloat16_a_kernel_may_be_more_accurate_but_not_of_another_type():
     assert wide.verdict == "fail" and 'set result = "float32"' in wide.reason
 
 
+@pytest.mark.parametrize(
+    ("dtype", "function", "scale", "shift", "of_narrow", "of_wrong"),
+    [
+        ("bfloat16", lambda t: 0.999**t, 100, 0, "pass", "fail"),
+        ("bfloat16", lambda x: x - 1.001, 0.01, 1, "pass", "fail"),
+        ("bfloat16", lambda x: x - 257, 10, 256, "pass", "fail"),
+        ("float16", lambda p: jnp.log(p + 1e-8), 1, 0, "undecided", "fail"),
+        ("float16", lambda x: x * 2e-8, 1000, 0, "undecided", "fail"),
+        ("float16", lambda x: x / 65536, 1000, 0, "undecided", "suspect"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_a_number_that_16_bits_would_make_whole_or_infinite_keeps_its_value(
+    dtype, function, scale, shift, of_narrow, of_wrong
+):
+    """In float16 JAX's own results are infinite or zero, which is no pass."""
+    x, function = jnp.asarray(np.maximum(X, 0) * scale + shift, dtype), jax.jit(function)
+    narrow, wide = function(x), function(x.astype(jnp.float32)).astype(dtype)
+    problem = verify.Reference(function, (x,))
+    assert [verdict(problem, y) for y in (wide, narrow, wide + 8)] == ["pass", of_narrow, of_wrong]
+
+
+def test_a_whole_number_that_16_bits_hold_allows_no_error():
+    x = jnp.asarray(1 + abs(X) / 50, jnp.bfloat16)
+    problem = verify.Reference(lambda x: x - 1, (x,))
+    assert (verdict(problem, x - 1), verdict(problem, x - 1 - 0.001)) == ("pass", "fail")
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_a_fused_attention_may_use_its_stored_output_and_logsumexp(dtype):

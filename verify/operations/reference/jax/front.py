@@ -32,6 +32,7 @@ from verify.operations.reference.arrays.front import (
 )
 from verify.operations.reference.arrays.recording import ArrayRecording
 from verify.operations.reference.holdings import arrays_held
+from verify.operations.reference.jax.constants import numbers_as_written
 from verify.operations.reference.jax.interpreter import Interpreter
 from verify.operations.reference.jax.scope import require_no_numpy_arithmetic
 from verify.operations.reference.recording import beyond_range
@@ -167,7 +168,8 @@ def _require_no_hidden_floats(arguments: Arguments) -> None:
 
 def _jaxpr(function: Function, *given: Any) -> Any:
     try:
-        return jax.make_jaxpr(function)(*given)
+        with numbers_as_written():
+            return jax.make_jaxpr(function)(*given)
     except _NEEDS_VALUES as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [line_at(f.filename, f.lineno or 0) for f in frames if not library_at(f.filename)]
