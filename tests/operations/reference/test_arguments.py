@@ -1,6 +1,7 @@
 """Arguments that are objects, that share memory, or whose entries are replaced."""
 
 import argparse
+import dataclasses
 import functools
 import logging
 from collections import namedtuple
@@ -146,3 +147,117 @@ def test_arguments_may_be_interleaved_or_share_what_is_only_read(array):
     z = array(X)
     assert checked(verify.Reference(doubles, (z[:, :4], z[:, 4:])), doubles).verdict == "pass"
     assert checked(verify.Reference(lambda a, b: a * b, (z, z)), z * z).verdict == "pass"
+
+
+def test_a_write_to_memory_that_an_argument_shares_with_a_closure_is_refused(array):
+    def writes_the_argument(a):
+        return doubles(a, z)
+
+    def writes_the_closure(a):
+        return doubles(z, a)
+
+    z = array(X)
+    for function in (writes_the_argument, writes_the_closure):
+        with pytest.raises(verify.InputError, match=r"writes into .*, which shares memory with"):
+            verify.Reference(function, (z,))
+    assert (z == array(X)).all()
+    assert checked(verify.Reference(lambda a: a * z, (z,)), z * z).verdict == "pass"
+
+
+def test_an_updated_argument_may_lie_unused_in_a_closures_object(array):
+    def step(a):
+        a *= p.scale
+
+    p = Plain(array(X))
+    assert checked(verify.Reference(step, (p.a,)), step).verdict == "pass"
+
+
+def test_a_modules_own_buffer_as_an_argument_may_not_be_updated():
+    torch = pytest.importorskip("torch")
+
+    class Doubling(torch.nn.Module):
+        def forward(self, a):
+            return doubles(a, self.b)
+
+    (module := Doubling()).register_buffer("b", torch.tensor(X))
+    with pytest.raises(verify.InputError, match="writes into a, which shares memory with b"):
+        verify.Reference(module, (module.b,))
+
+
+@pytest.fixture(params=["numpy", "torch", "jax.numpy"])
+def any_array(request):
+    module = pytest.importorskip(request.param)
+    return module.tensor if request.param == "torch" else module.array
+
+
+def test_a_reference_that_tests_whether_two_arguments_are_one_is_refused(any_array):
+    def function(a, b):
+        return a * b + 0.01 if a is b else a * b
+
+    z = any_array(X)
+    with pytest.raises(verify.InputError, match="another result when a and b are one array"):
+        verify.Reference(function, (z, z))
+    assert checked(verify.Reference(function, (z, any_array(X))), z * z).verdict == "pass"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("backward", [False, True])
+def test_pytorchs_self_attention_may_take_its_own_path_for_one_tensor(backward):
+    torch = pytest.importorskip("torch")
+    module, x = torch.nn.MultiheadAttention(8, 2).eval(), torch.tensor(X)
+    problem = verify.Reference(module, (x, x, x), backward=backward)
+    assert checked(problem, module).verdict == "pass"
+
+
+def test_the_library_is_found_in_an_object_that_is_the_only_argument(any_array):
+    problem = verify.Reference(lambda p: p.a * p.a, (Plain(any_array(X)),))
+    assert checked(problem, lambda p: p.a**2).verdict == "pass"
+    assert checked(problem, lambda p: p.a).verdict == "fail"
+
+
+def test_a_numpy_reference_with_no_array_to_tell_its_library_by_is_asked_for_one():
+    pytest.importorskip("torch")
+    with pytest.raises(verify.InputError, match="at least one array of that library"):
+        verify.Reference(lambda scale: X * scale, (2,))
+
+
+@dataclasses.dataclass
+class Free:
+    a: object
+    square: object
+
+
+@dataclasses.dataclass
+class Made:
+    a: object
+
+    def __post_init__(self):
+        self.square = self.a**2
+
+
+@dataclasses.dataclass
+class Filled(Made):
+    square: object = None
+
+
+@dataclasses.dataclass
+class Cached:
+    a: object
+
+    @functools.cached_property
+    def square(self):
+        return self.a**2
+
+
+@pytest.mark.parametrize("kind", [Free, Made, Filled, Cached])
+@pytest.mark.parametrize("library", ["numpy", pytest.param("jax.numpy", marks=pytest.mark.long)])
+def test_probes_leave_a_dataclass_that_derived_an_attribute_but_not_the_rest(library, kind):
+    def verdict(kernel):
+        return verify.check(problem, kernel, audit=False).verdict
+
+    x = pytest.importorskip(library).array(X)
+    p = Free(x, x**2) if kind is Free else kind(x)
+    assert (p.square == x**2).all()
+    problem = verify.Reference(lambda y, p: abs(y) * (p.square + p.a**2), (abs(x) + 1, p))
+    assert verdict(lambda y, p: abs(y) * 2 * p.a**2) == ("fail" if kind is Free else "pass")
+    assert verdict(lambda y, p: y * (p.square + p.a**2)) == "fail"

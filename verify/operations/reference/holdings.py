@@ -8,7 +8,7 @@ import argparse
 import functools
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
@@ -21,7 +21,6 @@ from verify.errors import InputError
 
 # It gets an array, and gives a function that undoes any change since and says if there was one.
 Watcher = Callable[[Any], Callable[[], bool]]
-Extent = tuple[int, tuple[int, ...], tuple[int, ...], int]  # Address, shape, strides and itemsize.
 _SEQUENCES = (list, tuple, deque)
 _CLOSED = sys.stdlib_module_names | {"verify"}  # Functions, files, loggers, stand-ins and the like.
 _MISSING = object()
@@ -124,20 +123,3 @@ def unchanged(
             f"the reference changes {changed[0]} in a way that cannot be judged; return the new "
             "value, or pass the array itself as an argument and update it in place"
         )
-
-
-def require_apart(extents: Mapping[str, Extent], written: Collection[str]) -> None:
-    """Each argument gets a copy of its own, so a write to one would not reach another."""
-
-    def at(address: int, shape: Any, strides: Any, itemsize: int) -> Any:
-        """It is never read, since it may lie on a GPU or have been freed."""
-        layout = {"shape": shape, "strides": strides, "typestr": f"V{itemsize}", "version": 3}
-        return SimpleNamespace(__array_interface__=layout | {"data": (address, True)})
-
-    for name in (own for own in written if own in extents):
-        for other, extent in extents.items():
-            if other != name and np.shares_memory(at(*extents[name]), at(*extent)):
-                raise InputError(
-                    f"the reference writes into {name}, which shares memory with {other}; "
-                    "give a copy for one of them, or pass the array once"
-                )

@@ -17,6 +17,7 @@ from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.arguments import Arguments
 from verify.operations.reference.arrays.copies import is_array, laid_out
 from verify.operations.reference.arrays.source import ArraySource
+from verify.operations.reference.holdings import arrays_held, is_any_array
 from verify.operations.reference.inputs import Given
 from verify.operations.reference.numpy.front import FRONTS
 from verify.operations.reference.numpy.scope import WrittenIn
@@ -36,6 +37,8 @@ def traced(
 ) -> tuple[Trace, Source]:
     """In the library of its arrays. This runs the user's code."""
     leaves = list(trees.named("", (list(args), dict(kwargs))).values())
+    if not any(map(is_any_array, leaves)):
+        leaves += arrays_held({"": leaves}).values()
     used = {exchange.library_of(x) for x in (function, *leaves)} - {"numpy"}
     library = _first(used | ({"numpy"} if any(map(is_array, leaves)) else set()))
     if library in FRONTS:

@@ -76,6 +76,12 @@ def line_at(path: str, line: int) -> str:
     return f"{Path(path).name}, line {line}: {linecache.getline(path, line).strip()}".rstrip(": ")
 
 
+def line_of(error: Exception) -> str:
+    """The user's innermost, on the way to that error."""
+    own = [f for f in traceback.extract_tb(error.__traceback__) if not library_at(f.filename)]
+    return line_at(own[-1].filename, own[-1].lineno or 0) if own else NO_LINE
+
+
 def users_line() -> str:
     """The innermost below `traced_part`."""
     place = NO_LINE

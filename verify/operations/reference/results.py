@@ -8,6 +8,7 @@ from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import INTEGER
+from verify.operations.reference.holdings import is_any_array
 from verify.operations.reference.recording import format_named, type_name
 from verify.text import counted
 
@@ -15,6 +16,11 @@ from verify.text import counted
 def require_only_tensors(others: Mapping[str, Any]) -> None:
     """Of what a reference returns beside its tensors, by name. None of that could be judged."""
     for name, leaf in others.items():
+        if is_any_array(leaf):
+            raise InputError(
+                f"the reference's {name} is an array of another library than PyTorch; give it at "
+                "least one array of that library as an argument, and none of PyTorch's"
+            )
         if leaf is not None:
             raise InputError(
                 f"the reference's {name} is of type {type(leaf).__name__}, which cannot be judged; "

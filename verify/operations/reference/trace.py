@@ -40,7 +40,7 @@ class Source(Protocol):
     shapes: Mapping[str, Shape]  # Of every tensor among the arguments.
     floats: list[str]
     indices: list[str]  # Tensors of 32-bit or 64-bit integers.
-    opaque: list[str]  # Sparse, complex and empty tensors, which cannot be changed.
+    opaque: list[str]  # Those that cannot be changed, such as sparse, complex and empty ones.
     numbers: dict[str, int]  # Python's integers.
     result: Format | None  # As declared.
     returned: int  # How many of the outputs are not gradients.

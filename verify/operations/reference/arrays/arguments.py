@@ -1,23 +1,24 @@
 """A function's arguments, with private copies of their arrays on the host."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from verify.backends.exchange import library_of
 from verify.errors import InputError, within
 from verify.numerics.formats import INTEGER
+from verify.operations.reference.aliasing import Extent, repeated
 from verify.operations.reference.arrays import trees
 from verify.operations.reference.arrays.copies import (
     Array,
+    extent_of,
     format_of,
     is_array,
     private_copy,
     watched,
 )
-from verify.operations.reference.holdings import Extent, Watcher, arrays_held, unchanged
+from verify.operations.reference.holdings import Watcher, arrays_held, unchanged
 from verify.operations.reference.signatures import Function, by_name
 
 
@@ -31,12 +32,15 @@ class Arguments:
         given = by_name(function, args, kwargs)
         self.extents: dict[str, Extent] = {}  # Of the user's own arrays.
         self._trees = {name: trees.mapped(name, own, self._kept) for name, own in given.items()}
+        leaves = _named(given)
+        self.repeats = repeated({name: leaves[name] for name in self.arrays})
+        # A change to one of these would leave stale what their dataclass has derived from it.
+        parts = _named(given, trees.has_derived)
+        self.fixed = set(_named({k: own for k, own in parts.items() if trees.has_derived(own)}))
 
     def _kept(self, name: str, leaf: Any) -> Any:
         for key, x in arrays_held({name: leaf}).items():
-            if (isinstance(x, np.ndarray) or library_of(x) == "cupy") and x.size:
-                address = x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr
-                self.extents[key] = address, x.shape, x.strides, x.itemsize
+            self.extents |= {key: extent} if (extent := extent_of(x)) else {}
         with within(name):
             if hasattr(leaf, "tocoo"):
                 raise InputError("a sparse matrix is covered only in PyTorch; give a dense array")
@@ -85,3 +89,9 @@ class Arguments:
         args, kwargs = self._split(given := self.trees(changed))
         with unchanged(given, writable, watcher, is_kernel):
             return function(*args, **kwargs)
+
+
+def _named(
+    given: Mapping[str, Any], is_leaf: Callable[[Any], bool] | None = None
+) -> dict[str, Any]:
+    return {k: x for name, own in given.items() for k, x in trees.named(name, own, is_leaf).items()}

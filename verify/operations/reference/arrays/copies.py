@@ -11,6 +11,7 @@ from verify.errors import InputError
 from verify.graph.nodes import Shape
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import INTEGER, RESULT_FORMATS, Format
+from verify.operations.reference.aliasing import Extent
 from verify.operations.reference.recording import format_named, require_exact
 
 Array = NDArray[Any]
@@ -74,6 +75,18 @@ def watched(x: Any) -> Callable[[], bool]:
         return is_changed
 
     return undo
+
+
+def extent_of(x: Any) -> Extent | None:
+    """Only of NumPy's and CuPy's arrays, which can be written."""
+    if not ((isinstance(x, np.ndarray) or exchange.library_of(x) == "cupy") and x.size):
+        return None
+    return (
+        x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr,
+        x.shape,
+        x.strides,
+        x.itemsize,
+    )
 
 
 def steps_of(x: Any) -> Shape:

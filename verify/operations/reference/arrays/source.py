@@ -17,11 +17,11 @@ from verify.errors import InputError
 from verify.graph.rounding import float_formats
 from verify.numerics.arrays import Floats
 from verify.numerics.formats import FLOAT32, Format
-from verify.operations.reference import saving
+from verify.operations.reference import aliasing, saving
 from verify.operations.reference.arrays.arguments import Arguments
 from verify.operations.reference.arrays.calls import Calls
 from verify.operations.reference.arrays.copies import format_of, laid_out, steps_of, values_of
-from verify.operations.reference.arrays.front import Front, Output
+from verify.operations.reference.arrays.front import Front, Output, arrays_in
 from verify.operations.reference.arrays.recording import ArrayRecording
 from verify.operations.reference.cotangents import Like
 from verify.operations.reference.inputs import Given
@@ -43,13 +43,13 @@ class ArraySource:
     address: str | None = None  # Of the function, if a case file named it.
 
     def __post_init__(self) -> None:
-        arrays = self.arguments.arrays
+        arrays, leaves, fixed = self.arguments.arrays, self.arguments.leaves, self.arguments.fixed
         self.shapes: Mapping[str, tuple[int, ...]] = {k: x.shape for k, x in arrays.items()}
-        self.opaque = [name for name, x in arrays.items() if not x.size]
-        plain = {name: x for name, x in arrays.items() if x.size}
+        self.opaque = [name for name, x in arrays.items() if not x.size or name in fixed]
+        plain = {name: x for name, x in arrays.items() if name not in self.opaque}
         self.floats = [name for name in self.arguments.floats if name in plain]
         self.indices = [k for k, x in plain.items() if x.dtype.kind == "i" and x.itemsize >= 4]
-        self.numbers = {k: own for k, own in self.arguments.leaves.items() if type(own) is int}
+        self.numbers = {k: own for k, own in leaves.items() if type(own) is int and k not in fixed}
 
     def first_trace(self, backward: Any) -> Trace:
         """It is made twice, since nothing else shows a draw from a generator of its own."""
@@ -64,27 +64,38 @@ class ArraySource:
                 "the reference gives another result when it is traced; it may depend on the type "
                 "or the address of an array, or on state that it changes"
             )
+        if repeats := self.arguments.repeats:
+            results = self._returned({}), self._returned(repeats)
+            aliasing.require_same_result(repeats, found.graph, *results)
         return found
 
     def _runs_as(self, trace: Trace) -> bool:
         """To a few bits, since a sum's order may depend on where its terms lie in memory."""
-        saved = [(x, x.copy()) for x in self._written]
         try:
-            results = self._calls.run(self.function, None)
+            with self._closure_kept():
+                results = self._calls.run(self.function, None)
         except WrongResult:
             return False
-        finally:
-            for x, old in saved:
-                x[...] = old
-        unit = max((kind.unit for kind in float_formats(trace.graph)), default=0.0)
-        for (values, _), output in zip(results, trace.outputs, strict=True):
-            own = output.own.reshape(values.shape)
-            real = output.format.round(values)[is_known := np.isfinite(own)]
-            if not (
-                np.abs(real - own[is_known]) <= _ULPS * unit * np.abs(own[is_known]).max(initial=0)
-            ).all():
-                return False
-        return True
+        tolerance = _ULPS * aliasing.coarsest_unit(trace.graph)
+        return all(
+            aliasing.is_close(y.format.round(values), y.own.reshape(values.shape), tolerance)
+            for (values, _), y in zip(results, trace.outputs, strict=True)
+        )
+
+    def _returned(self, repeats: Mapping[str, str]) -> list[Floats]:
+        """By a real run, in which those arguments are one array."""
+        with self._closure_kept(), self.front.running():
+            handed = self.front.handed(self.arguments)
+            handed |= {name: handed[earlier] for name, earlier in repeats.items()}
+            tree = self.arguments.call(self.function, handed, handed.values())
+            return list(map(values_of, arrays_in(tree).values()))
+
+    @contextlib.contextmanager
+    def _closure_kept(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for x in self._written:
+                stack.callback(x.__setitem__, ..., x.copy())
+            yield
 
     def _trace(self, backward: Any) -> Trace:
         front, arrays = self.front, self.arguments.arrays

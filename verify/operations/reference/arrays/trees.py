@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from verify.operations.reference.holdings import slots_of
+
 
 def mapped(
     name: str,
@@ -43,7 +45,20 @@ def mapped(
     return found
 
 
-def named(name: str, tree: Any) -> dict[str, Any]:
+def named(name: str, tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    mapped(name, tree, found.setdefault)
+    mapped(name, tree, found.setdefault, is_leaf)
     return found
+
+
+def has_derived(tree: Any) -> bool:
+    """Whether it is a dataclass that worked out an attribute for itself, or may have."""
+    if not dataclasses.is_dataclass(kind := type(tree)):
+        return False
+    passed = {
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.init and not (field.default is None and hasattr(kind, "__post_init__"))
+    }
+    others = {*getattr(tree, "__dict__", ()), *slots_of(tree)} - passed
+    return any(getattr(tree, key) is not None for key in others if not key.startswith("__"))

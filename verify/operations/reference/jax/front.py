@@ -1,6 +1,5 @@
 """Runs and traces a JAX function, and differentiates it by `jax.vjp`."""
 
-import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -36,7 +35,7 @@ from verify.operations.reference.jax.constants import numbers_as_written
 from verify.operations.reference.jax.interpreter import Interpreter
 from verify.operations.reference.jax.scope import require_no_numpy_arithmetic
 from verify.operations.reference.recording import beyond_range
-from verify.operations.reference.refusals import NO_LINE, Refusal, library_at, line_at
+from verify.operations.reference.refusals import Refusal, line_of
 from verify.operations.reference.signatures import Function
 
 _NEEDS_VALUES = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
@@ -171,13 +170,11 @@ def _jaxpr(function: Function, *given: Any) -> Any:
         with numbers_as_written():
             return jax.make_jaxpr(function)(*given)
     except _NEEDS_VALUES as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [line_at(f.filename, f.lineno or 0) for f in frames if not library_at(f.filename)]
         raise Refusal(
             f"{type(error).__name__}: data leaves the trace, as by float(), np.asarray(), `if` or "
             "a mask as an index; write the function so that jax.jit takes it, and give lengths as "
             "Python's or NumPy's integers",
-            own[-1] if own else NO_LINE,
+            line_of(error),
         ) from None
 
 

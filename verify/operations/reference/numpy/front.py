@@ -10,6 +10,7 @@ import numpy as np
 from verify.backends.poison import POISONED_COPIES
 from verify.checking.protocol.plan import DeviceLost
 from verify.errors import InputError
+from verify.operations.reference.aliasing import require_apart
 from verify.operations.reference.arrays.arguments import Arguments
 from verify.operations.reference.arrays.copies import (
     Array,
@@ -20,7 +21,6 @@ from verify.operations.reference.arrays.copies import (
 )
 from verify.operations.reference.arrays.front import Front, Output, Recorded, returned_by_reference
 from verify.operations.reference.arrays.recording import ArrayRecording
-from verify.operations.reference.holdings import require_apart
 from verify.operations.reference.memory import BAND
 from verify.operations.reference.numpy.traced import Traced
 from verify.operations.reference.numpy.tracer import Tracer
@@ -61,12 +61,9 @@ class NumPy(Front):
                 if x.memory.is_written:
                     places = [at for at, y in enumerate(returned.values()) if y is x]
                     changed[name] = places[0] if places else output(x)
-            require_apart(arguments.extents, changed)
-            return Recorded(
-                {name: output(y) for name, y in returned.items()},
-                changed,
-                written=tracer.scope.written,
-            )
+            outputs, written = {k: output(y) for k, y in returned.items()}, tracer.scope.written
+            require_apart(arguments.extents, tracer.scope.extents, [*changed, *written])
+            return Recorded(outputs, changed, written=list(written.values()))
 
     def try_out(self, function: Function, arguments: Arguments) -> None:
         """By a trace, in which it cannot change the arrays that it finds for itself."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.special
 
-from verify.operations.reference.arrays.copies import has_covered_type, is_array, is_narrow_scalar
+from verify.operations.reference.aliasing import Extent
+from verify.operations.reference.arrays.copies import (
+    extent_of,
+    has_covered_type,
+    is_array,
+    is_narrow_scalar,
+)
 from verify.operations.reference.arrays.rebinding import FOLLOWED, Rebinding, StandIn, module_of
 from verify.operations.reference.refusals import DRAW
 
@@ -39,7 +46,8 @@ class Scope(Rebinding):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
         self._tracer = tracer
-        self._captured: list[tuple[str, Any, Any]] = []  # Each name, array and stand-in.
+        self._captured: dict[str, tuple[Any, Any]] = {}  # Each array and its stand-in.
+        self._names = Counter[str]()
 
     def _stand_in(self, name: str, value: Any) -> Any:
         module = module_of(value)
@@ -63,15 +71,21 @@ class Scope(Rebinding):
     def _array(self, name: str, x: Any) -> Any:
         if not has_covered_type(x) or isinstance(x, np.ma.MaskedArray | np.matrix):
             return x
-        count = 1 + sum(own[0] == name for own in self._captured)
-        found = self._tracer.input(f"captured {name}" + (f" {count}" if count > 1 else ""), x)
-        self._captured.append((name, x, found))
+        self._names[name] += 1
+        name = f"captured {name}" + (f" {count}" if (count := self._names[name]) > 1 else "")
+        self._captured[name] = x, (found := self._tracer.input(name, x))
         return found
 
     @property
-    def written(self) -> list[Any]:
+    def written(self) -> dict[str, Any]:
         """The user's arrays that the function itself would have changed."""
-        return [x for _, x, traced in self._captured if traced.memory.is_written]
+        return {name: x for name, (x, own) in self._captured.items() if own.memory.is_written}
+
+    @property
+    def extents(self) -> dict[str, Extent]:
+        """Of those that it used. It may name many more, as the attributes of an object."""
+        used = {name: x for name, (x, own) in self._captured.items() if own.memory.is_used}
+        return {name: extent for name, x in used.items() if (extent := extent_of(x))}
 
     def _refusing(self, reason: str) -> Callable[..., Any]:
         def refuse(*args: Any, **kwargs: Any) -> Any:

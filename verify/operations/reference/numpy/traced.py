@@ -36,6 +36,7 @@ class Memory:
     buffer: Array  # A vector.
     block: Block | None = None  # None for integers that depend on no float.
     is_written: bool = False
+    is_used: bool = False  # Whether the function has read or written it.
 
     def holds(self, view: Array) -> bool:
         return 0 <= offset_of(view, self.buffer) < self.buffer.nbytes

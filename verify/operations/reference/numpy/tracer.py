@@ -34,7 +34,13 @@ from verify.operations.reference.memory import Block, Place, place_of
 from verify.operations.reference.numpy.lowering import DEFINITIONS, LOWERINGS, VIEWING
 from verify.operations.reference.numpy.scope import Scope
 from verify.operations.reference.numpy.traced import Memory, Traced, plain, replaced, traced_in
-from verify.operations.reference.refusals import UNCOVERED_ARGUMENTS, Refusal, lowering, users_line
+from verify.operations.reference.refusals import (
+    UNCOVERED_ARGUMENTS,
+    Refusal,
+    line_of,
+    lowering,
+    users_line,
+)
 from verify.operations.reference.signatures import parameters_of
 
 _KEEP = "keep it in an array that NumPy's functions made in the reference, and cast with .astype()"
@@ -60,6 +66,13 @@ class Tracer:
         self._thread = threading.get_ident()
         try:
             yield
+        except ValueError as error:  # From a write to what `fixed` gave, as by `.flat` or `.put`.
+            if not any(words in str(error) for words in ("read-only", "does not own its data")):
+                raise
+            reason = (
+                f"this update in place is not covered ({error}); assign by index to a new array"
+            )
+            raise Refusal(reason, line_of(error)) from None
         finally:
             self._thread = None
             if self._refusal:
@@ -130,6 +143,8 @@ class Tracer:
         """What an array, a list or a number holds now, cast to that type."""
         if type(x) in (bool, int, float) and dtype is not None and dtype.kind not in "biu":
             return constant(self.builder, x, self.recording.kind(dtype))
+        if type(x) is Traced:
+            x.memory.is_used = True
         if type(x) in (list, tuple):
             x = self.apply(np.array, (x, dtype), {})
         if not (array := np.asarray(plain(x))).size:
@@ -173,6 +188,7 @@ class Tracer:
         """With plain arrays, which cannot be changed. The trace holds only for their integers."""
 
         def fixed(x: Traced) -> Any:
+            x.memory.is_used = True
             if x.tracer is self and self.is_data(x):
                 if format_of(x.array) is not INTEGER:
                     raise InputError(reason)
@@ -227,7 +243,8 @@ class Tracer:
             return self._into(out, where, function, args, kwargs)
         if function in DEFINITIONS:
             return DEFINITIONS[function](self, *args, **kwargs)
-        operands = traced_in((args, kwargs))
+        for own in (operands := traced_in((args, kwargs))):
+            own.memory.is_used = True
         if function not in LOWERINGS or (is_elementwise and kwargs.get("where", True) is not True):
             return self._as_run(function, args, kwargs)
         real = function(*plain(args), **plain(kwargs))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from verify.operations.reference import holdings
+from verify.operations.reference import aliasing, holdings
 from verify.operations.reference.pytorch.tensors import (
     extent_of,
     private_copy,
@@ -95,6 +95,7 @@ class Arguments:
         for tensor in given.values():
             require_plain(tensor)
         self.tensors = {name: private_copy(tensor) for name, tensor in given.items()}
+        self.repeats = aliasing.repeated(given)
         self.requiring = [name for name, tensor in given.items() if tensor.requires_grad]
         self.leaves = leaves | self.tensors
         held = holdings.arrays_held({k: x for k, x in leaves.items() if k not in given})
@@ -106,6 +107,12 @@ class Arguments:
         """The positional and the named arguments, with other leaves in place of some."""
         args, kwargs = pytree.tree_unflatten({**self.leaves, **changed}.values(), self._structure)
         return args, kwargs
+
+    def sharing(self, repeats: Mapping[str, str]) -> Handed:
+        """In which those arguments are one tensor."""
+        handed = self.handed(self.requiring)
+        tensors = handed.tensors | {k: handed.tensors[earlier] for k, earlier in repeats.items()}
+        return Handed(*self.rebuilt(tensors), tensors, handed.leaves, self._names)
 
     @property
     def trees(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ others, such as masks, indices and lengths, are worked out by PyTorch and become
 import itertools
 import math
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -100,10 +100,15 @@ class Contents(Recording):
 
     def restore(self) -> None:
         """Undo any change to tensors that the function found for itself."""
+        for now, then in self.borrowed():
+            if not torch.equal(now, then):
+                now[:] = then
+
+    def borrowed(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """The bytes of each block that the function found for itself, as they are and were."""
         for pair in self._borrowed.items():
             now, then = (torch.empty(0, dtype=torch.uint8, device=s.device).set_(s) for s in pair)
-            if not torch.equal(now[: len(then)], then):
-                now[: len(then)] = then
+            yield now[: len(then)], then
 
     # Reading and writing.
 

@@ -12,8 +12,8 @@ from verify.backends import exchange
 from verify.errors import InputError
 from verify.numerics.arrays import WORTH_A_LAUNCH, Floats, Indices
 from verify.numerics.formats import INTEGER, Format
+from verify.operations.reference.aliasing import Extent
 from verify.operations.reference.arrays import copies
-from verify.operations.reference.holdings import Extent
 from verify.operations.reference.memory import Place, place_of, strides_for
 from verify.operations.reference.recording import format_named, require_exact, type_name
 

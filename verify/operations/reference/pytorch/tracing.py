@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.errors import InputError
+from verify.numerics.arrays import Floats
 from verify.numerics.formats import Format
+from verify.operations.reference.aliasing import require_apart, require_same_result
 from verify.operations.reference.cotangents import NO_GRADIENT, chosen, is_drawn
-from verify.operations.reference.holdings import require_apart
 from verify.operations.reference.pytorch.arguments import (
     Arguments,
+    Handed,
     attributes_kept,
     copies,
     named_leaves,
@@ -26,9 +28,11 @@ from verify.operations.reference.pytorch.calls import Calls, gradients, sorted_k
 from verify.operations.reference.pytorch.exits import Exits
 from verify.operations.reference.pytorch.settings import while_tracing, with_autograd
 from verify.operations.reference.pytorch.tensors import (
+    extent_of,
     format_of,
     private_copy,
     same_bits,
+    values_of,
     values_there,
 )
 from verify.operations.reference.pytorch.tracer import Tracer
@@ -69,7 +73,42 @@ def trace(
         # A long function is first only counted, so that one past the limit is refused quickly.
         traced = attempt(_PATIENCE) or attempt(math.inf)
         assert traced
+        if repeats := arguments.repeats:
+            results = (_returned(function, arguments.sharing(own), state) for own in ({}, repeats))
+            require_same_result(repeats, traced.graph, *results)
         return traced
+
+
+def _returned(function: Function, handed: Handed, state: Mapping[str, Tensor]) -> list[Floats]:
+    """By a run that records nothing, and leaves the user's tensors as they were."""
+    tracer = Tracer((), None, patience=-1)
+    try:
+        with while_tracing(), attributes_kept(function):
+            own_state = copies(state, [name for name, x in state.items() if x.requires_grad])
+            with tracer:
+                leaves = pytree.tree_leaves(sorted_keys(handed.call(function, own_state)))
+        return [values_of(y) for y in leaves if isinstance(y, Tensor)]
+    finally:
+        tracer.restore()
+
+
+def _require_apart(
+    tracer: Tracer,
+    arguments: Arguments,
+    changed: Collection[str],
+    state: Mapping[str, tuple[Tensor, Tensor]],
+) -> None:
+    """`state` has each of a module's tensors as it is after the run, and as the user's own."""
+    others = {name: extent_of(then) for name, (_, then) in state.items()}
+    written = [
+        name
+        for name, (now, then) in state.items()
+        if (tracer.is_written(now) if tracer.is_traced(now) else not same_bits(now, then))
+    ]
+    for at, (now, then) in enumerate(tracer.borrowed(), 1):
+        others[name := f"captured tensor {at}"] = extent_of(now)
+        written += [] if torch.equal(now, then) else [name]
+    require_apart(arguments.extents, {k: x for k, x in others.items() if x}, [*changed, *written])
 
 
 def _requiring(arguments: Arguments, state: Mapping[str, Tensor], backward: Any) -> list[str]:
@@ -112,7 +151,7 @@ def traced_part(
         for name, tensor in handed.tensors.items()
         if tracer.is_written(tensor) or not same_bits(tensor, arguments.tensors[name])
     }
-    require_apart(arguments.extents, changed)
+    _require_apart(tracer, arguments, changed, {k: (own_state[k], x) for k, x in state.items()})
     tensors = returned | {name: handed.tensors[name] for name, at in changed.items() if at is None}
 
     cotangents: list[Tensor | None] = [None] * len(returned)
