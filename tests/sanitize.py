@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from tests.support.programs import programs
 from tests.support.scans import scan
 from tests.support.series import patterned_series
 from verify.backends import open_backend
@@ -19,8 +20,6 @@ from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.plan.tiling import tile
 from verify.operations.filter.series.truth import enclosure as series_enclosure
-from verify.operations.filter.truth import enclosure
-from verify.operations.filter.truth.system import system
 from verify.operations.scan.plan.planner import refusal
 from verify.operations.scan.plan.recipes import RECIPES
 from verify.operations.scan.planned import Planned
@@ -44,16 +43,8 @@ def filters(gpu):
     for layout, capacity in LAYOUTS:
         dispatch._FEW_TILES = 128 * (layout[1] == 3)
         problem = patterned(*layout, degree=4)
-        job, stacked = as_case(problem).plan().job, system(problem, problem.thetas[0])
-        design, x = (
-            fast_nearest.design(problem, stacked)._replace(fine=2),
-            gpu.upload(problem.input),
-        )
-        for program in (
-            *(profile.program(job) for profile in PROFILES.values()),
-            *(fast_nearest.program(problem, stacked, design, radii) for radii in (False, True)),
-            enclosure.program(problem, stacked, job.decision.scales[0]),
-        ):
+        job, x = as_case(problem).plan().job, gpu.upload(problem.input)
+        for program in programs(job, fine=2):
             tilings = [tile(program.pattern, 2, capacity, program.rows)] if capacity else []
             for tiling in tilings + [None] * (layout[1] != 16):
                 dispatch.on_gpu(program, tiling, Memory(gpu))(x, 1e-30, 0.0)

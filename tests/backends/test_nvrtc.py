@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.patterns import patterned
 from tests.support.problems import as_case
+from tests.support.programs import programs
 from tests.support.series import patterned_series
 from tests.support.softmaxes import drawn, softmax_case
 from verify.backends.base import definitions
@@ -15,11 +16,8 @@ from verify.backends.fusion.programs import BOOL, FLOAT
 from verify.errors import CannotRunError
 from verify.numerics.formats import FORMATS, Arithmetic
 from verify.operations.filter.dispatch import STEP_THREADS, step_macros, tile_macros
-from verify.operations.filter.kernels import fast_nearest
 from verify.operations.filter.kernels.profiles import PROFILES
 from verify.operations.filter.series.truth import enclosure as series_enclosure
-from verify.operations.filter.truth import enclosure
-from verify.operations.filter.truth.system import system
 from verify.operations.scan.plan import recipes
 from verify.operations.softmax.kernels import launches
 from verify.operations.softmax.plan.tiles import Tile
@@ -47,16 +45,6 @@ def assert_compiles(text, macros, architecture):
 
 def assert_file_compiles(source, macros, architecture):
     assert_compiles(f'#include "{source}"', macros, architecture)
-
-
-def programs(job):
-    problem, stacked = job.problem, system(job.problem, job.problem.thetas[0])
-    design = fast_nearest.design(problem, stacked)
-    return [
-        *(profile.program(job) for profile in PROFILES.values()),
-        *(fast_nearest.program(problem, stacked, design, radii) for radii in (False, True)),
-        enclosure.program(problem, stacked, job.decision.scales[0]),
-    ]
 
 
 def test_no_source_is_left_out():

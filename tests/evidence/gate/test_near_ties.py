@@ -9,7 +9,7 @@ from verify.evidence.gate.samples import degrees_of_freedom
 
 _DRAW = np.random.default_rng(0)
 X, W = (_DRAW.standard_normal(s, np.float32) for s in ((256, 512), (512, 128)))
-X[0], W[:4, 0], W[4:, 0] = 0.7, (0.1, 0.3, -0.1, -0.3), 0  # The first product is a tie.
+X[0], W[:5, 0], W[5:, 0] = 0.7, (0.1, 0.3, -0.1, -0.3, 1e-9), 0  # The first product nearly ties.
 G = _DRAW.standard_normal((256, 128), np.float32)
 
 
