@@ -114,6 +114,34 @@ def test_constant_values_do_not_hide_wrong_scores():
     assert found.verdict == "fail" and "varied values" in found.reason
 
 
+def attention(q, k, v):
+    return (q @ k.mT / 8).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("kind", ["normal", "uniform"])
+@pytest.mark.parametrize(
+    ("reference", "kernel", "copies"),
+    [
+        (lambda a, b: a @ b.T, lambda a, b: a @ a.T, lambda x: (x, x)),
+        (lambda a, b: a @ b, lambda a, b: b.T @ b, lambda x: (x, x.T)),
+        (lambda a, b: a * b + a, lambda a, b: a * b + b, lambda x: (x, x.clone())),
+        (lambda x, w, b: x * w + b, lambda x, w, b: x * b + w, lambda x: (x, x[0], x[0])),
+        (attention, lambda q, k, v: attention(k, q, v), lambda x: (x[None],) * 3),
+        (attention, lambda q, k, v: attention(q, v, k), lambda x: (x.view(2, 8, 64),) * 3),
+    ],
+    ids=["unread", "transposed", "equal", "vectors", "queries for keys", "keys for values"],
+)
+def test_equal_arguments_do_not_hide_one_that_is_taken_for_another(reference, kernel, copies, kind):
+    found = checked(reference, copies(draw(16, 64, kind=kind)), kernel)
+    assert (found.verdict, found.function.probes.failure.name) == ("fail", "unequal arguments")
+
+
+def test_equal_arguments_differ_in_their_sums_too():
+    x = draw(16, 64)
+    found = checked(lambda a, b: a.sum(0) + 2 * b.sum(0), (x, x), lambda a, b: 3 * a.sum(0))
+    assert found.function.probes.failure.name == "unequal arguments"
+
+
 def test_ones_beside_zeros_are_varied_too():
     def reference(x, w, b):
         return F.layer_norm(x, w.shape, w, b)

@@ -187,6 +187,37 @@ def test_a_kernel_may_have_its_own_copy_of_a_weight_but_not_of_the_result():
     assert checked(torch.mm, (x, w), lambda *_: x @ w).verdict == "fail"
 
 
+def test_a_kernel_may_have_its_own_copy_of_a_weight_that_is_passed_twice():
+    x, w = draw(8, 32), draw(32, 32)
+    assert probes_of(lambda x, a, b: x @ a @ b, (x, w, w), lambda x, *_: x @ w @ w).untried
+
+
+def test_a_kernel_may_count_on_equal_arguments_whose_values_are_fixed():
+    x = draw(8, 32)
+    probes_of(lambda a, b: a @ b.T, (x, x), lambda a, b: a @ a.T, fixed=["a.values", "b.values"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        F.normalize,
+        softmax,
+        torch.tril,
+        lambda x: (x + x.T) / 2,
+        lambda x: x.sort(0).values,
+        lambda x: x.sort(1).values,
+    ],
+    ids=["unit rows", "distributions", "triangular", "symmetric", "sorted", "sorted rows"],
+)
+def test_equal_arguments_keep_their_meaning(form):
+    def kernel(a, b):
+        is_kept = (b.sum(1) - 1).abs().max() < 1e-5 if form is softmax else b.allclose(form(b))
+        return (a * b + a) * is_kept
+
+    x = form(draw(16, 16))
+    probes_of(lambda a, b: a * b + a, (x, x), kernel, fixed=["shape"])
+
+
 def test_a_number_that_equals_a_size_follows_it():
     def norm(x, width, less=0):
         assert width == x.shape[-1]

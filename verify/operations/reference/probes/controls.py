@@ -11,6 +11,7 @@ from verify.graph.symbols import working
 from verify.numerics.arrays import finite_or_zero, host
 from verify.operations.reference.probes.axes import Axis, Lengths
 from verify.operations.reference.probes.lengths import aligned, rows_among
+from verify.operations.reference.probes.patterns import is_copy
 from verify.operations.reference.probes.uses import Uses
 from verify.operations.reference.probes.values import (
     BRANCHES,
@@ -105,8 +106,8 @@ class Controls:
     def _unread(self, tried: Tried) -> set[str]:
         """Inputs of which the kernel has its own copy, as it may have of packed weights.
 
-        It passed the case without reading them. That shows nothing if they were constant there, and
-        a kernel that reads none has only remembered its result.
+        It passed the case without reading them. That shows nothing if they were constant there, or
+        equal to one that it reads. And a kernel that reads none has only remembered its result.
         """
         variants, values, floats = self._variants, tried.variant.values, self._source.floats
         others = {*variants.unread, *variants.overwritten, *self._source.indices}
@@ -121,6 +122,8 @@ class Controls:
             outputs = variants.kernel.run(variants.name, problem) if problem else None
             if outputs and all(map(_are_equal, outputs, tried.outputs)):
                 found.add(name)
+        read = [self._source.values(name) for name in names if name not in found]
+        found = {k for k in found if not any(is_copy(self._source.values(k), x) for x in read)}
         found -= {floats[0]} if len(found) == len(names) else set()
         for name in sorted(found):
             variants.kernel.note(f"the kernel seems to have its own copy of {name}")

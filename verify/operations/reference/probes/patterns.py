@@ -1,4 +1,4 @@
-"""Recognises masks and tables among the inputs, by their values."""
+"""Recognises masks, tables and copies among the inputs, by their values."""
 
 from collections.abc import Mapping
 
@@ -44,6 +44,30 @@ def tables(inputs: Mapping[str, Floats]) -> set[str]:
                 is_round = np.ptp(total := starts[a] + starts[b]) < total.mean() / 25
                 found |= {a, b} if is_round and np.ptp(starts[a]) > np.ptp(total) else set()
     return found
+
+
+def is_discrete(x: Floats) -> bool:
+    """As a mask is, or quantised numbers."""
+    kept = x[~is_masked(x)]
+    return len(np.unique(kept[:4096])) < min(4, kept.size) or bool((kept == np.rint(kept)).all())
+
+
+def is_copy(x: Floats, of: Floats) -> bool:
+    """Whether it has the same elements, in that order or transposed."""
+    if x.size != of.size or x.flat[-1] != of.flat[-1]:
+        return False
+    orders = (of, of.swapaxes(-1, -2)) if of.ndim > 1 else (of,)
+    return any(np.array_equal(x.ravel(), y.ravel()) for y in orders)
+
+
+def has_ordered_rows(x: Floats) -> bool:
+    """Whether a row's place may matter: it is sorted, symmetric, triangular, masked or padded."""
+    if is_masked(x).any() or (x[1:] >= x[:-1]).all() or (x[1:] <= x[:-1]).all():
+        return True
+    if x.ndim < 2:
+        return False
+    forms = x.swapaxes(-1, -2), np.tril(x), np.triu(x)
+    return any(np.array_equal(x, y) for y in forms) or not x.any(-1).all()
 
 
 def unmasked_rows(x: Floats, is_float: bool) -> Floats | None:

@@ -8,6 +8,7 @@ import numpy as np
 from verify.checking.protocol.plan import Candidate, NoProbes, Probe
 from verify.operations.reference.probes import lengths
 from verify.operations.reference.probes.controls import Controls
+from verify.operations.reference.probes.copies import UNEQUAL, told_apart
 from verify.operations.reference.probes.patterns import unmasked_rows
 from verify.operations.reference.probes.uses import Uses, work
 from verify.operations.reference.probes.values import BRANCHES, SINK, Families, Values
@@ -31,7 +32,7 @@ def probes(case: TracedProblem, kernel: Candidate) -> Iterator[Probe]:
         found = _shrunk(variants, tried) if is_first else tried
         yield Probe(variants.name, found.problem, None, _advice(variants, tried.variant))
         verdicts.append(tried.verdict)
-        most += variants.name == BRANCHES  # It takes no other's place.
+        most += variants.name in (UNEQUAL, BRANCHES)  # They take no other's place.
         if len(verdicts) == most:
             kernel.note(f"only {len(verdicts)} were tried at this size, to save time")
             return
@@ -60,7 +61,8 @@ def _attempts(
     free = [name for name in given if is_read and name not in start.fixed.values]
     own_uses = Uses(start.trace.graph, source.returned)
     indices = {name: start.source.values(name) for name in source.indices}
-    families = Families({k: start.inputs[k] for k in free}, indices, own_uses)
+    inputs = {name: start.inputs[name] for name in free}
+    families = Families(inputs, indices, own_uses)
     ordinary = families.ordinary | _unmasked(start, uses) | _spoiled(start, variants.overwritten)
     variants.start = variants.start._replace(values=ordinary)
     now = {axis: variants.start.lengths.get(axis, axis.length) for axis in variants.axes}
@@ -76,6 +78,8 @@ def _attempts(
 
     if variants.start.values:
         yield from with_values("varied values", {})
+    varied = {k: own._replace(values=ordinary.get(k, own.values)) for k, own in inputs.items()}
+    yield from with_values(UNEQUAL, values) if (values := told_apart(varied)) else ()
     yield from with_values(BRANCHES, values) if (values := families.past_branches()) else ()
     of_values = (with_values(*pair) for pair in families)
     yield from next(of_values, ())

@@ -14,7 +14,7 @@ from verify.checking.protocol.problem import Input
 from verify.graph.nodes import PRODUCTS
 from verify.numerics.arrays import Floats, host
 from verify.operations.reference.probes.branches import Branches
-from verify.operations.reference.probes.patterns import is_masked, tables
+from verify.operations.reference.probes.patterns import is_discrete, is_masked, tables
 from verify.operations.reference.probes.uses import MASKED, POLES, Uses
 
 Values = dict[str, Floats]
@@ -54,7 +54,7 @@ class Families:
         }
         self._signed, self._one_signed = list[str](), list[str]()
         for name, x in self._values.items():
-            if _is_discrete(x):
+            if is_discrete(x):
                 continue
             kept = x[~is_masked(x)]
             if kept.min() < 0 < kept.max():
@@ -77,7 +77,7 @@ class Families:
         """Constant inputs, such as weights of one, hide faults. But a matrix of ones may be a mask,
         and so may one of zeros in a softmax. Signs, and what is only compared, may be labels."""
         constant = [k for k, x in given.items() if -MASKED < x.min() == x.max() < MASKED]
-        has_data = any(x.ndim > 1 and not _is_discrete(x) for x in given.values())
+        has_data = any(x.ndim > 1 and not is_discrete(x) for x in given.values())
         found, uses = {}, self._uses
         for seed, name in enumerate(constant):
             shape, value = given[name].shape, float(given[name].flat[0])
@@ -283,12 +283,6 @@ class Families:
                 first[~is_masked(first)] *= _FIRST_KEYS if name in logits else 0
                 found[name] = x
         return self._with_lead(logits, _SHARP, found) if found.keys() - logits else {}
-
-
-def _is_discrete(x: Floats) -> bool:
-    """As a mask is, or quantised numbers."""
-    kept = x[~is_masked(x)]
-    return len(np.unique(kept[:4096])) < min(4, kept.size) or bool((kept == np.rint(kept)).all())
 
 
 def _is_rectified(x: Floats) -> bool:
