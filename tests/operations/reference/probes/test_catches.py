@@ -155,6 +155,9 @@ def test_ones_beside_zeros_are_varied_too():
     [
         (F.relu, torch.clone, [draw(8, 64, kind="uniform")], "varied values"),
         (F.leaky_relu, F.relu, [draw(8, 64, kind="uniform")], "varied values"),
+        (lambda x: x.relu().cumsum(1), lambda x: x.cumsum(1), [draw(8, 64).abs()], "varied values"),
+        (lambda x, w: x * w.relu(), torch.mul, [draw(8, 64), draw(64).abs()], "untaken branches"),
+        (lambda x, w: x * w.abs(), torch.mul, [draw(8, 64), draw(64).abs()], "untaken branches"),
         (lambda x: x.clamp(max=30), torch.clone, [draw(8, 64)], "untaken branches"),
         (F.softplus, lambda x: x.exp().log1p(), [draw(8, 64)], "untaken branches"),
         (torch.tanh, lambda x: (2 * x).expm1() / ((2 * x).exp() + 1), [draw(8, 64)], "huge values"),
@@ -181,6 +184,10 @@ UNIT, LABELS, WEIGHT = draw(16, 64, kind="uniform"), draw(64).sign(), draw(64, 2
         (lambda x: F.hardtanh(x @ WEIGHT), lambda x: x @ WEIGHT),
         (lambda x: (x @ WEIGHT.abs()).relu(), lambda x: x @ WEIGHT.abs()),
         (lambda x: x.clamp(-448, 448), torch.clone),
+        (lambda x: x.clamp(-1000, 1000), torch.clone),
+        (lambda x: x.clamp(-65504, 65504).half(), lambda x: x.half()),
+        (lambda x: x.clamp(-1, 1) * x.flip(0), lambda x: x * x.flip(0)),
+        (lambda x: x.cumsum(1).clamp(-100, 100), lambda x: x.cumsum(1)),
     ],
 )
 def test_a_branch_is_reached_from_inputs_between_zero_and_one(reference, kernel):
@@ -198,6 +205,20 @@ def test_a_few_terms_show_what_a_long_mean_hides(mean):
     found = checked(F.mse_loss, args, lambda a, b: mean(a - b), fixed=fixed)
     assert (found.outputs[0].verdict, found.function.probes.failure.name) == ("pass", "a few terms")
     right = probes_of(F.mse_loss, args, lambda a, b: (a - b).square().mean(1).mean(), fixed=fixed)
+    assert "a few terms" in right.passed
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [lambda a, b: a.abs() @ b.abs(), lambda a, b: (a - b).relu().sum()],
+    ids=["a dot product", "a relu"],
+)
+def test_a_few_terms_show_a_lost_tail(formula):
+    (a, b), fixed = draw(2, 1 << 17), ["shape", "strides"]
+    a[-4:], b[-4:] = torch.tensor([0.2, 0.2, 0.2, 0.1]), 0.15  # The very last is below the kink.
+    found = checked(formula, (a, b), lambda a, b: formula(a[:-4], b[:-4]), fixed=fixed)
+    assert (found.outputs[0].verdict, found.function.probes.failure.name) == ("pass", "a few terms")
+    right = probes_of(formula, (a, b), lambda a, b: formula(a.flip(0), b.flip(0)), fixed=fixed)
     assert "a few terms" in right.passed
 
 

@@ -272,10 +272,21 @@ def test_an_input_outside_the_domain_is_not_tried():
         (lambda p, x, clamp: x * clamp((1 - p).log(), -100, None), 0.01),
         (lambda v, x, clamp: F.hardtanh(x / clamp(v + x * x, 1e-12, None).sqrt(), -9, 9), 0.01),
         (lambda g, x, clamp: x * clamp(g, None, 1), 0.01),
+        (lambda g, x, clamp: x * clamp(g[0], 0.005, 1), 0.01),
+        (lambda g, x, clamp: (x / clamp(g, 0, 1).cumsum(-1).exp()).cumsum(-1), 0.01),
         (lambda g, x, clamp: x * clamp(g.cumsum(-1), None, 0).exp(), -1),
         (lambda k, x, clamp: x / clamp(k.sum(-1, True), 1e-6, None), 0.01),
     ],
-    ids=["probabilities", "a log", "variances", "gates", "log gates", "a divisor"],
+    ids=[
+        "probabilities",
+        "a log",
+        "variances",
+        "gates",
+        "two limits",
+        "decays",
+        "log gates",
+        "a divisor",
+    ],
 )
 def test_a_kernel_may_leave_out_a_clamp_that_only_guards_a_domain(formula, low):
     reference = functools.partial(formula, clamp=torch.clamp)
@@ -283,6 +294,32 @@ def test_a_kernel_may_leave_out_a_clamp_that_only_guards_a_domain(formula, low):
     assert probes_of(
         reference, (low + 0.98 * draw(8, 64, kind="uniform"), draw(8, 64)), kernel
     ).passed
+
+
+def test_a_vector_of_limits_keeps_its_sign():
+    def kernel(x, c):
+        return x.sign() * x.abs().minimum(c)
+
+    args = draw(8, 64, kind="uniform"), 2 + draw(64, kind="uniform")
+    assert "untaken branches" in probes_of(lambda x, c: x.clamp(-c, c), args, kernel).passed
+
+
+def test_a_vector_of_divisors_keeps_its_sign():
+    args = draw(8, 64), 1 + draw(64, kind="uniform")
+    assert probes_of(lambda x, scale: x / scale.abs().clamp(min=1e-8), args, torch.div).passed
+
+
+def test_a_far_limit_does_not_overflow_a_kernel_with_16_bit_products():
+    def reference(x, w):
+        return (x @ w).clamp(-65504, 65504)
+
+    args = draw(8, 64).half(), draw(64, 24).half()
+    assert "untaken branches" not in probes_of(reference, args, reference).passed
+
+
+def test_a_kernel_may_truncate_places_that_are_not_negative():
+    args = (draw(8, 64, kind="uniform"),)
+    assert probes_of(lambda x: (8 * x).floor(), args, lambda x: (8 * x).trunc()).passed
 
 
 def test_a_gate_stays_one_where_a_signed_input_reaches_the_branch():

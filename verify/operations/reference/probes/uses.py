@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.backends.cpu import Cpu
 from verify.graph import interpreter, recurrences
-from verify.graph.nodes import PRODUCTS, Graph, Node
+from verify.graph.nodes import FUNCTIONS, PRODUCTS, Graph, Node
 from verify.graph.rounding import Declared
 from verify.numerics.arrays import Floats
 
@@ -110,15 +110,17 @@ class Uses:
         return not all(own and all(own.values()) for own in limits)
 
     def terms_above(self, least: int) -> int:
-        """Of the longest sum, if it has more than that. Otherwise 0.
+        """Of the longest sum or dot product, if it has more than that. Otherwise 0.
 
         It is 0 too if one such sum feeds another. Kernels take a variance by running means, which
-        round even at a zero.
+        round even at a zero. And it is 0 beside any other product, which spreads a few numbers over
+        many terms.
         """
         nodes = self.graph.nodes
-        terms = {
-            at: nodes[nodes[at].operands[0]].size // nodes[at].size for at in self.places_of("sum")
-        }
+        if any(n.primitive != "matmul" or n.shape[-2:] != (1, 1) for n in self.steps_of(*PRODUCTS)):
+            return 0
+        sums = self.places_of("sum", "matmul")
+        terms = {at: nodes[nodes[at].operands[0]].size // nodes[at].size for at in sums}
         long = {at: count for at, count in terms.items() if count > least}
         is_nested = long.keys() & self.graph.needed(nodes[at].operands[0] for at in long)
         return 0 if is_nested else max(long.values(), default=0)
@@ -137,6 +139,26 @@ class Uses:
     def is_recurrent(self) -> bool:
         """Kernels take these by logarithms and chunks, which need gates of the usual size."""
         return any(recurrences.units(self.graph, Declared()))
+
+    @functools.cached_property
+    def has_gates(self) -> bool:
+        """Whether it is a recurrence, and more than a running sum.
+
+        Something is done to a sum of data, then, other than to add to it, clamp it or scale it.
+        """
+        sums = set[int]()
+        for at in self._forward if self.is_recurrent else ():
+            primitive, operands, *_ = self.graph.nodes[at]
+            is_mixed = len(operands) > 1 and self._is_data.issuperset(operands[:2])
+            if sums.intersection(operands):
+                is_product = primitive in ("multiply", *PRODUCTS) and is_mixed
+                is_quotient = primitive == "divide" and operands[1] in self._is_data
+                if is_product or is_quotient or primitive in FUNCTIONS:
+                    return True
+                sums.add(at)
+            elif primitive in ("cumsum", "sum") or (primitive == "add" and is_mixed):
+                sums |= {at} & self._is_data
+        return False
 
     @functools.cached_property
     def has_epsilon(self) -> bool:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 import numpy as np
 
 from verify.checking.protocol.problem import Input
-from verify.graph.nodes import PRODUCTS
 from verify.numerics.arrays import Floats, host
 from verify.operations.reference.probes.branches import Branches
 from verify.operations.reference.probes.patterns import is_discrete, is_masked, tables
@@ -30,6 +29,7 @@ _SHARP, _OVERFLOWING = 8.0, 128.0  # Leads of the largest logit. float32's exp e
 _FIRST_KEYS = 16  # Times the size of the others, in a sink.
 _SPARSE, _OUTLYING = 1 / 8, 1 / 64  # Shares of the elements.
 _LONG_SUM, _FEW_TERMS = 4096, 128
+_ENDS = 16  # Terms at each end of a long sum. A relu would make zero of half the single ones.
 _RUNS = 4  # Of equal terms in a sum. With fewer, the gradient of a norm would cancel.
 _RAMP = 1 / 3  # Its least factor.
 
@@ -49,9 +49,7 @@ class Families:
         }
         self._rank = min(max((x.ndim for x in given.values()), default=0), 2)
         self._drawn = self._drawn_anew(given)
-        self._values = {
-            name: x for name, x in (given | self._drawn).items() if x.ndim >= self._rank
-        }
+        self._values = given | self._drawn
         self._signed, self._one_signed = list[str](), list[str]()
         for name, x in self._values.items():
             if is_discrete(x):
@@ -59,9 +57,10 @@ class Families:
             kept = x[~is_masked(x)]
             if kept.min() < 0 < kept.max():
                 self._signed.append(name)
-            elif not (uses.is_recurrent or uses.first_uses(name) & POLES):
+            elif not (uses.has_gates or uses.first_uses(name) & POLES):
                 self._one_signed.append(name)
-        centred = [name for name in self._one_signed if uses.takes_both_signs(name)]
+        self._vectors = {name for name, x in given.items() if x.ndim < self._rank}
+        centred = [k for k in self._data(self._one_signed) if uses.takes_both_signs(k)]
         for name in (name for name in centred if not _is_rectified(self._values[name])):
             self._one_signed.remove(name)
             self._signed.append(name)
@@ -71,7 +70,12 @@ class Families:
             name
             for name in self._one_signed
             if not uses.needs_its_sign(name, bool((self._values[name] <= 0).all()))
+            and not (name in self._vectors and uses.uses_of(uses.inputs[name], "abs") & POLES)
         ]
+
+    def _data(self, names: Collection[str]) -> list[str]:
+        """Without the vectors beside a matrix, which may be scales or limits."""
+        return [name for name in names if name not in self._vectors]
 
     def _drawn_anew(self, given: Values) -> Values:
         """Constant inputs, such as weights of one, hide faults. But a matrix of ones may be a mask,
@@ -114,14 +118,15 @@ class Families:
                 yield name, values
 
     def _families(self) -> Iterator[tuple[str, Values]]:
-        uses, signed = self._uses, self._signed
+        uses, signed = self._uses, self._data(self._signed)
+        one_signed = [] if uses.is_recurrent else self._data(self._one_signed)
         # Zeros and coarse values would make new ties, which a kernel may break in its own way.
         may_tie = [] if uses.has_steps else signed
         # A recurrence's gates and keys may be computed from any input, and must keep their size.
         may_grow = [] if uses.is_recurrent else signed
         logits = [name for name in may_grow if name in uses.behind_logits and uses.is_measurable]
         if uses.has_epsilon:
-            yield "tiny values", self._scaled([*signed, *self._one_signed], _TINY, min)
+            yield "tiny values", self._scaled([*signed, *one_signed], _TINY, min)
         if logits:
             if any(self._formats[name].itemsize == 2 for name in logits):
                 yield SINK, self._with_sink(logits)
@@ -131,14 +136,12 @@ class Families:
             yield "likely labels", self._with_labels_first(sharp)
             yield LARGE_LOGITS, self._with_lead(logits, _OVERFLOWING)
         if not (uses.behind_logits or uses.is_recurrent or uses.has_ties_at_zero):
-            yield "a few terms", self._with_few_terms([*signed, *self._unbound])
-        factors = [k for k in self._one_signed if uses.is_factor(k) and not uses.has_steps]
+            yield "a few terms", self._with_few_terms([*signed, *self._data(self._unbound)])
+        factors = [k for k in one_signed if uses.is_factor(k) and not uses.has_steps]
         yield SPARSE, self._mapped([*may_tie, *factors], _sparse)
         yield (
             OUTLIERS,
-            self._mapped(
-                [*may_grow, *(self._one_signed if uses.has_steps else ())], _with_outliers
-            ),
+            self._mapped([*may_grow, *(one_signed if uses.has_steps else ())], _with_outliers),
         )
         if not uses.behind_logits:
             yield "large values", self._scaled(may_grow, _LARGE, max)
@@ -149,7 +152,7 @@ class Families:
         times = _WIDE_OFFSET if is_wide and uses.has_epsilon and not least else _OFFSET
         yield "an offset", self._mapped(reduced, lambda x: _offset(x, times, least))
         yield "small integers", self._mapped(may_tie, _small_integers)
-        free = [*may_grow, *self._one_signed]
+        free = [*may_grow, *one_signed]
         if uses.shows_drift and all(self._formats[name].itemsize == 2 for name in free):
             yield EQUAL_TERMS, self._in_runs(free)
 
@@ -186,23 +189,27 @@ class Families:
         """Large or huge, whichever takes more sides of clamps and comparisons that are untaken.
 
         An input of one sign changes only if no signed one leads there, and then gets both signs.
+        A vector beside a matrix changes only if no other input leads there.
         """
         signed, one_signed = self._signed, self._unbound
-        if self._uses.is_recurrent or not (signed or one_signed):
+        if self._uses.has_gates or not (signed or one_signed):
             return {}
         branches, names = Branches(self._uses), set[str]()
         untaken = branches.untaken(self._drawn)
         for at in {at for at, _ in untaken} - branches.guards:
             behind = self._uses.inputs_behind([at])
+            behind -= self._vectors if len(behind) > 1 else set()
             names |= behind.intersection(signed) or behind.intersection(one_signed)
         ordered = [name for name in self._values if name in names]
         centred = [k for k in ordered if k in one_signed and not _is_rectified(self._values[k])]
         start, best, most = self._mapped(centred, _centred), Values(), 0
         # Twice the usual, since uniform numbers end at 1.7 times their root mean square.
         huge = min(max(2 * _HUGE, branches.largest_limit), MASKED / 16)
+        far = max(2 * branches.largest_limit, huge) if branches.is_elementwise else huge
         if not branches.is_measurable:
-            return start | self._scaled(ordered, huge, max, start)
-        for size in (_LARGE, huge) if ordered else ():
+            scaled = (self._scaled(ordered, size, max, start) for size in (far, huge))
+            return start | next(filter(None, scaled), {})
+        for size in sorted({_LARGE, huge, far}) if ordered else ():
             values = start | self._scaled(ordered, size, max, start)
             taken = [at for at, _ in untaken - branches.untaken(self._drawn | values)]
             if len(taken) > most and branches.guards.isdisjoint(taken):
@@ -212,16 +219,15 @@ class Families:
     def _with_few_terms(self, names: Collection[str]) -> Values:
         """Zeros, but at both ends and a few other places, which inputs of one shape share.
 
-        One lost term of a long sum is then far more than its allowance. Products are left out,
-        since they spread a few numbers over many terms.
+        One lost term of a long sum is then far more than its allowance.
         """
         found, terms = Values(), self._uses.terms_above(_LONG_SUM)
-        for name in names if terms and not self._uses.steps_of(*PRODUCTS) else ():
+        for name in names if terms else ():
             if (x := self._values[name]).size < terms:
                 continue
             is_kept = np.zeros(x.shape, bool)
             places = np.random.default_rng(0).integers(x.size, size=x.size * _FEW_TERMS // terms)
-            is_kept.flat[np.append(places, (0, -1))] = True
+            is_kept.flat[np.append(places, np.arange(-_ENDS, _ENDS))] = True
             if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
                 is_kept = is_kept | is_kept.swapaxes(-1, -2)
             found[name] = np.where(is_kept | is_masked(x), x, 0.0)
@@ -276,7 +282,7 @@ class Families:
         16-bit logits are so coarse as to need that.
         """
         found, keys = self._mapped(logits, lambda x: np.sqrt(np.abs(x))), self._uses.keys
-        for name in self._signed:
+        for name in self._data(self._signed):
             x = found.get(name, self._values[name]).copy()
             if axes := [at for at, length in enumerate(x.shape[:-1]) if length == keys]:
                 first = np.moveaxis(x, axes[-1], 0)[: max(keys // 8, 1)]
