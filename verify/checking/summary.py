@@ -29,7 +29,7 @@ def lines(case: Case, certificate: Certificate[Any]) -> list[str]:
         f"{certificate.verdict.upper()}{basis}: {certificate.reason}",
         "",
         _fact("case", f"{certificate.case}: {case.problem.describe()}"),
-        *(_fact("read", note) for note in certificate.notes),
+        *(_fact("note", note) for note in certificate.notes),
         _fact("ran", f"{ran} {where}"),
         *([_fact("", certificate.dispatch)] if certificate.dispatch else []),
         _fact("plan", case.plan().on(certificate.provenance.device).headline()),

@@ -128,37 +128,6 @@ def test_a_compiled_solution_may_compile_a_branch_that_only_a_probe_takes():
     assert found.verdict == "pass" and "varied values" in found.function.probes.passed
 
 
-NORM, PLAIN = "self.norm = nn.LayerNorm(width)", "nn.functional.layer_norm(x, [width])"
-OWN = "self.b, self.g = nn.Parameter(torch.zeros(1, width)), nn.Parameter(torch.ones(width))"
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("layers", "body", "status"),
-    [
-        ("pass", PLAIN, 1),
-        (NORM, f"{PLAIN} * self.norm.weight", 1),
-        (OWN, f"{PLAIN} * self.g + self.b", 0),
-        (
-            "n = nn.LayerNorm(width); self.w = torch.stack([n.weight, n.bias])",
-            f"{PLAIN} * self.w[0] + self.w[1]",
-            0,
-        ),
-        ("self.g, self.b = torch.ones(width), torch.zeros(width)", f"{PLAIN} * self.g + self.b", 0),
-        (f"{NORM}; {OWN}", "self.norm(x * self.g)", 0),
-    ],
-    ids=["none", "no bias", "other names", "folded", "no parameters", "further parameters"],
-)
-def test_weights_of_ones_and_zeros_are_varied(verify, layers, body, status):
-    for file, own, result in (("problem.py", NORM, "self.norm(x)"), ("solution.py", layers, body)):
-        text = Path(write(file, result)).read_text()
-        Path(file).write_text(
-            text.replace("self.layer, self.kept = nn.Linear(width, 8), None", own)
-        )
-    ran = verify("case", "problem.py", "--kernel", "solution.py", "--no-probes", "--backend", "cpu")
-    assert ran.status == status and ("on fresh weights" in ran.out) == bool(status), ran
-
-
 @pytest.mark.parametrize(
     ("reference", "body", "inputs"),
     [

@@ -1,5 +1,8 @@
 """Runs a function that passed on fresh inputs, where a remembered result is wrong."""
 
+import functools
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from verify.backends.base import Backend
@@ -8,6 +11,9 @@ from verify.checking.case import Case
 from verify.checking.certificate import Output
 from verify.checking.checked import Checked, Options, judged, same_bits
 from verify.checking.functions.calling import Caller
+from verify.checking.protocol.plan import FreshProblem
+from verify.checking.results import Results
+from verify.errors import KernelError
 from verify.progress import working
 
 # On the second limit, for fresh inputs. Each draw of them is another chance of a false alarm.
@@ -21,28 +27,52 @@ _CONSTANT = (
 def on_fresh_problems(
     found: Checked, case: Case, caller: Caller, backend: Backend, options: Options
 ) -> Checked:
-    for name, problem in case.plan().fresh_problems(caller.function):
-        fresh = case.about(problem, case.accept)
-        found = _unless_remembered(found, fresh, name, caller, backend, options)
+    for fresh in case.plan().fresh_problems(caller.function):
+        if isinstance(fresh, str):
+            found = _noted(found, fresh)
+            continue
+        other = case.about(fresh.problem, case.accept)
+        found = _unless_remembered(found, other, fresh, caller, backend, options)
         if found.certificate.verdict != "pass":
             break
     return found
 
 
 def _unless_remembered(
-    found: Checked, fresh: Case, name: str, caller: Caller, backend: Backend, options: Options
+    found: Checked,
+    case: Case,
+    fresh: FreshProblem,
+    caller: Caller,
+    backend: Backend,
+    options: Options,
 ) -> Checked:
     """The check on a fresh case takes the place of one that passed, if it does not pass too."""
-    with working(f"Trying {name}"):
-        results = caller.run(fresh.plan(), f"on {name}")
-        if pipeline.verdict(fresh, backend, results) == "pass":
-            is_constant = not fresh.accept and same_bits(found.results, results)
+    with working(f"Trying {fresh.name}"):
+        run = functools.partial(caller.run, case.plan(), f"on {fresh.name}")
+        results = run()
+        if pipeline.verdict(case, backend, results) == "pass":
+            is_constant = not case.accept and same_bits(found.results, results)
             return _as_undecided(found) if is_constant else found
-        other = judged(fresh, backend, results, options)
+        if fresh.control and not _is_repeated(results, fresh.control, run):
+            return _noted(found, fresh.doubt)
+        other = judged(case, backend, results, options)
     outputs = [output for output in other.certificate.outputs if output.verdict != "pass"]
     if not results.faults and all(map(_may_be_chance, outputs)):
         return found
-    return other.amended(reason=f"on {name}: {other.certificate.reason}")
+    return other.amended(reason=f"on {fresh.name}: {other.certificate.reason}")
+
+
+def _is_repeated(
+    results: Results, control: Callable[[], object], run: Callable[[], Results]
+) -> bool:
+    try:
+        return bool(control()) and same_bits(results, run())
+    except KernelError:
+        return False
+
+
+def _noted(found: Checked, note: str) -> Checked:
+    return found.amended(notes=[*found.certificate.notes, note])
 
 
 def _as_undecided(found: Checked) -> Checked:

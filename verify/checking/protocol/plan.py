@@ -44,6 +44,15 @@ class Probe(NamedTuple):
     advice: str = ""  # For a user whose function does not pass it.
 
 
+class FreshProblem(NamedTuple):
+    name: str  # Of what is fresh.
+    problem: Problem
+    # Prepares the function for one more run, and is true if it could. A result that does not pass
+    # counts only if that run repeats it. Otherwise the user is told `doubt`.
+    control: Callable[[], object] | None = None
+    doubt: str = ""
+
+
 class NoProbes(Exception):
     """Why a function cannot be tried on other inputs."""
 
@@ -163,8 +172,8 @@ class Plan(ABC):
         """A stand-in for a kernel that must not be imported where it is judged."""
         return None
 
-    def fresh_problems(self, function: Function) -> Iterable[tuple[str, Problem]]:
-        """Those that it must pass too and cannot foresee, each after the name of what is fresh."""
+    def fresh_problems(self, function: Function) -> Iterable[FreshProblem | str]:
+        """Those that it must pass too and cannot foresee, and notes on what they leave out."""
         return ()
 
     def probes(self, named: Collection[str], result: Format) -> list[Probe]:

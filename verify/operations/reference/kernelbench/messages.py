@@ -38,6 +38,13 @@ class Call(NamedTuple):
     has_wide_sums: bool | None  # None unless it is a probe.
 
 
+class Match(Struct, frozen=True):
+    """How a solution's tensors were matched with the weights of `Model`."""
+
+    is_by_name: bool
+    has_other_constants: bool
+
+
 class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     """Bytes follow only for tensors of the expected shapes and of covered types. Others fail."""
 
@@ -46,7 +53,7 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     error: str | None = None  # In words that follow "the kernel".
     is_bad_input: bool = False
     is_device_lost: bool = False
-    takes_weights: bool = False
+    match: Match | None = None  # If the next call is to a model with fresh weights.
 
 
 def described(tensor: Tensor) -> Described:

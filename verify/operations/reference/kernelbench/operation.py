@@ -1,13 +1,14 @@
 """The operation `reference`, where a case names a problem's file and no function in it."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 
 from msgspec import field
 
 from verify.checking.functions.address import Address, Function
-from verify.checking.protocol.plan import OwnCalls
+from verify.checking.protocol.plan import FreshProblem, OwnCalls
 from verify.checking.protocol.problem import Problem
 from verify.io.arithmetic import read_format
 from verify.io.keys import Positive
@@ -16,6 +17,17 @@ from verify.operations.reference import operation
 from verify.operations.reference.keys import ReferenceKeys
 from verify.operations.reference.libraries import require
 from verify.operations.reference.planned import ReferencePlan
+
+_UNCHECKED = "the use of Model's weights of ones and zeros is not checked"
+_NOT_TRIED = _UNCHECKED + ": {} cannot be built again with fresh weights"
+_OTHER_FORM = (
+    f"{_UNCHECKED}: the solution may hold them in another form; to check it, give its parameters "
+    "Model's names and shapes"
+)
+_NOT_TOLD_APART = (
+    "a swap of two weights of ones or zeros with the same shape is not checked; to check it, give "
+    "the solution's parameters Model's names"
+)
 
 
 class ProblemKeys(ReferenceKeys, kw_only=True):
@@ -50,16 +62,31 @@ class _Plan(ReferencePlan):
         assert isinstance(self.problem, ModelProblem)
         return closing(Solution(kernel, self.problem.init_inputs, device))
 
-    def fresh_problems(self, function: Function) -> Iterator[tuple[str, Problem]]:
+    def fresh_problems(self, function: Function) -> Iterator[FreshProblem | str]:
         """A model that is built anew has forgotten what it kept, so each has its own run."""
         from verify.operations.reference.kernelbench.problem import ModelProblem
         from verify.operations.reference.kernelbench.solution import Solution
 
         assert isinstance(self.problem, ModelProblem)
-        yield "fresh inputs", self.problem.fresh()
-        other = self.problem.other_weights()
-        if other.weights and isinstance(function, Solution) and function.takes_once(other):
-            yield "fresh weights", self.problem.fresh(other)
+        yield FreshProblem("fresh inputs", self.problem.fresh())
+        fresh = self.problem.fresh_weights()
+        if not fresh.weights:
+            return
+        if not (isinstance(function, Solution) and (match := function.takes_once(fresh))):
+            yield _NOT_TRIED.format("the solution")
+            return
+        if (model := self.problem.model_with(fresh, match.is_by_name)) is None:
+            yield _NOT_TRIED.format("Model")
+            return
+        control = functools.partial(function.takes_once, fresh._replace(is_control=True))
+        yield FreshProblem(
+            "fresh weights",
+            self.problem.fresh(model),
+            control if match.has_other_constants else None,
+            _OTHER_FORM,
+        )
+        if fresh.has_alike and not match.is_by_name:
+            yield _NOT_TOLD_APART
 
 
 OPERATION = dataclasses.replace(

@@ -20,7 +20,8 @@ from verify.errors import InputError, VerifyError, unknown, within
 from verify.graph.rounding import Declared
 from verify.numerics.formats import Format
 from verify.operations.reference.kernelbench import files
-from verify.operations.reference.kernelbench.weights import OtherWeights, constant_weights
+from verify.operations.reference.kernelbench.constants import Constant, built_with_constants
+from verify.operations.reference.kernelbench.weights import FreshWeights
 from verify.operations.reference.probes.fixed import read_fixed
 from verify.operations.reference.problem import TracedProblem
 from verify.operations.reference.pytorch.arguments import state_of
@@ -32,18 +33,24 @@ from verify.operations.reference.trace import Trace
 class ModelProblem(TracedProblem):
     reference: Imported
     init_inputs: bytes  # Pickled, before a model could change them.
+    constants: dict[str, Constant]
 
-    def other_weights(self) -> OtherWeights:
-        model = self.reference.function
-        assert isinstance(model, nn.Module)
-        return OtherWeights(constant_weights(model), secrets.randbits(31))
+    def fresh_weights(self) -> FreshWeights:
+        return FreshWeights(self.constants, self.init_inputs, secrets.randbits(31))
 
-    def fresh(self, weights: OtherWeights | None = None) -> TracedProblem:
+    def model_with(self, weights: FreshWeights, is_by_name: bool) -> nn.Module | None:
+        _, path, module = self.reference
+        assert path
+        with _running(path):
+            model = weights.reference(module.Model, is_by_name)
+            return None if model is None else model.cpu()
+
+    def fresh(self, model: nn.Module | None = None) -> TracedProblem:
         """From a seed that no solution can know, and over another range of values.
 
         A mean of many random numbers hardly depends on their seed, but it does on their range.
         """
-        model, path, module = self.reference
+        own, path, module = self.reference
         names = iter(self.source.shapes)
 
         def moved(x: Tensor) -> Tensor:
@@ -51,11 +58,9 @@ class ModelProblem(TracedProblem):
 
         assert path
         with _running(path):
-            if weights:
-                model = weights.built(module.Model, pickle.loads(self.init_inputs)).cpu()
             inputs = _on_host(files.inputs_of(module, secrets.randbits(63)))
             inputs = pytree.tree_map_only(Tensor, moved, inputs)
-            found, source = _traced(model, inputs, self.source.result)
+            found, source = _traced(own if model is None else model, inputs, self.source.result)
         return TracedProblem(self.name, found, self.declared, source, self.fixed)
 
 
@@ -86,13 +91,15 @@ def loaded(
         bounds.require_of_shapes(module)
         init_inputs = files.init_inputs_of(module)
         pickled = pickle.dumps(init_inputs)
-        model = files.built(module.Model, init_inputs).cpu()
+        model, constants = built_with_constants(module.Model, init_inputs)
+        model = model.cpu()
         inputs = _on_host(files.inputs_of(module))
         bounds.require_of_inputs(model, inputs)
         found, source = _traced(model, inputs, result)
     bounds.require_of_outputs(source.calls.expected)
     problem = ModelProblem("Model", found, declared, source, read_fixed(fixed, source.shapes))
     problem.reference, problem.init_inputs = Imported(model, path.resolve(), module), pickled
+    problem.constants = constants.held
     return problem
 
 

@@ -15,14 +15,20 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from verify.checking.functions.address import Address, Function
-from verify.checking.functions.running import Relayed, exit_of, reason_of
+from verify.checking.functions.running import Relayed, exit_of, reason_of, users_code
 from verify.checking.protocol.plan import DeviceLost
 from verify.checking.protocol.problem import Result
 from verify.checking.results import WrongResult
 from verify.errors import InputError
 from verify.operations.reference.kernelbench import messages
-from verify.operations.reference.kernelbench.messages import Call, Described, Reply, described
-from verify.operations.reference.kernelbench.weights import OtherWeights
+from verify.operations.reference.kernelbench.messages import (
+    Call,
+    Described,
+    Match,
+    Reply,
+    described,
+)
+from verify.operations.reference.kernelbench.weights import FreshWeights
 from verify.operations.reference.pytorch.calls import Calls
 from verify.operations.reference.pytorch.tensors import is_sparse
 
@@ -39,6 +45,7 @@ class _Lost(Relayed, DeviceLost):
 class Solution:
     def __init__(self, address: Address, init_inputs: bytes, device: str) -> None:
         """It joins this process's group, so a supervisor's timeout ends it too."""
+        self._address = address
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, *sys.path],
             stdin=subprocess.PIPE,
@@ -62,10 +69,12 @@ class Solution:
         with contextlib.suppress(BrokenPipeError), self._process:
             pass
 
-    def takes_once(self, weights: OtherWeights) -> bool:
-        """Whether its next call is to a model that is built with them."""
-        with self._listening():
-            return self._asked(weights, []).takes_weights
+    def takes_once(self, weights: FreshWeights) -> Match | None:
+        """Unless it is None, the next call is to a model that is built with them."""
+        activity = f"the kernel {self._address} on fresh weights"
+        with users_code(activity, self._address.file, ()), self._listening():
+            _raise_error(reply := self._asked(weights, []))
+        return reply.match
 
     def __call__(self, *arguments: Any, calls: Calls) -> list[Tensor]:
         """The tensors among the arguments then hold what the solution left in its own."""

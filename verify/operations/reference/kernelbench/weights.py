@@ -1,100 +1,124 @@
-"""Builds a model with other values in the parameters that start as ones or zeros.
+"""Gives new values to the parameters of `Model` that start as ones or zeros, and to a solution's.
 
-They change as soon as they are made, so what a constructor folds from them follows. A new value
-depends only on the seed, the size and the old value, so names and order do not matter.
+A solution may hold those weights in a form that is not recognised, such as packed or padded. That
+form is then among its other constants. So a wrong result on fresh weights counts only if it stays
+the same in a control, where all the other constants are NaN.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import pickle
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.module import register_module_parameter_registration_hook
-from torch.overrides import TorchFunctionMode
 
-from verify.operations.reference.kernelbench import files
-from verify.operations.reference.pytorch.tensors import is_sparse, tensors_in
+from verify.operations.reference.kernelbench.constants import (
+    Constant,
+    built_shifted,
+    built_with_constants,
+    held_by,
+)
+from verify.operations.reference.kernelbench.messages import Match
 
 _STEPS = 64  # In a unit, so that 16-bit types hold the new values.
-_FILLS = ("fill_", "zero_", "constant_")
 
 
-class Weight(NamedTuple):
-    shape: tuple[int, ...]  # Without axes of length 1.
-    value: float
-
-
-def _constant(x: Tensor) -> Weight | None:
-    if x.numel() < 2 or x.is_meta or is_sparse(x) or not x.is_floating_point():
-        return None
-    least, most = map(float, x.detach().float().aminmax())
-    return Weight(tuple(x.squeeze().shape), least) if least == most else None
-
-
-def constant_weights(model: nn.Module) -> list[Weight]:
-    """Any other constant may be an argument of the constructor, and be kept as a number."""
-    return [own for own in map(_constant, model.parameters()) if own and own.value in (0, 1)]
-
-
-class OtherWeights(NamedTuple):
-    weights: list[Weight]  # The reference's.
+class FreshWeights(NamedTuple):
+    constants: dict[str, Constant]  # Of `Model`, by name.
+    init_inputs: bytes  # Pickled, since a constructor may change them.
     seed: int
+    is_control: bool = False
 
-    def built(self, model: type, init_inputs: Sequence[Any]) -> nn.Module:
-        hook = register_module_parameter_registration_hook(lambda _, __, x: self.vary(x))
-        with hook, _AfterFills(self):
-            found = files.built(model, init_inputs)
-        for own in found.parameters():
-            self.vary(own)
+    @property
+    def weights(self) -> dict[str, Constant]:
+        """A constant that is made from a number is none, since a solution may keep the number."""
+        return {
+            name: own
+            for name, own in self.constants.items()
+            if own.is_parameter and own.value in (0, 1) and not own.is_from_number
+        }
+
+    @property
+    def has_alike(self) -> bool:
+        """Whether two weights get equal values, unless they are matched by name."""
+        return any(len(_origins(self.weights, own)) > 1 for own in self.weights.values())
+
+    def reference(self, model: type, is_by_name: bool) -> nn.Module | None:
+        """None if its weights do not end with the new values."""
+        return self._built(model, self.weights, is_by_name, set())
+
+    def solution(self, model: type, used: nn.Module) -> tuple[nn.Module | None, Match | None]:
+        """`used` is an instance that has run. Nothing, if new weights cannot be handed to it."""
+        try:
+            plain, (held, made) = built_with_constants(model, pickle.loads(self.init_inputs))
+        except Exception:  # The weights are as they were, so they are not the cause.
+            return None, None
+        if _parameter_names(used) - _parameter_names(plain):  # A call has made them.
+            return None, None
+        del plain
+        named = {name for name, own in held.items() if _are_alike(own, self.constants.get(name))}
+        is_by_name = self.weights.keys() <= named
+        matched = {name: held[name] for name in named & self.weights.keys()}
+        if not is_by_name:
+            matched |= self._matched_by_shape(held)
+        others = set(range(made)) - {held[name].origin for name in named | matched.keys()}
+        found = self._built(model, matched, is_by_name, others if self.is_control else set())
+        if found is None:
+            return None, None
+        # Ones and zeros that came about in any other way, or were read from a file.
+        rest = [x for name, x in held_by(found) if name not in named and _is_ones_and_zeros(x)]
+        for x in rest if self.is_control else ():
+            x.data = torch.full_like(x, math.nan)
+        return found, Match(is_by_name, has_other_constants=bool(others or rest))
+
+    def _matched_by_shape(self, held: Mapping[str, Constant]) -> dict[str, Constant]:
+        """Parameters of a shape and value of which it has just as many as `Model` has weights."""
+        parameters = {name: own for name, own in held.items() if own.is_parameter}
+        return {
+            name: own
+            for name, own in parameters.items()
+            if len(_origins(parameters, own)) == len(_origins(self.weights, own))
+        }
+
+    def _built(
+        self, model: type, matched: Mapping[str, Constant], is_by_name: bool, spoiled: set[int]
+    ) -> nn.Module | None:
+        """Without names, weights that are alike get equal values, so their order cannot matter."""
+        weights = self.weights
+        shifts = {
+            name: self._shift(own, weights[name].origin if is_by_name else int(own.value))
+            for name, own in matched.items()
+        }
+        by_origin = dict.fromkeys(spoiled, torch.tensor([math.nan]))
+        by_origin |= {matched[name].origin: shift for name, shift in shifts.items()}
+        found = built_shifted(model, pickle.loads(self.init_inputs), by_origin)
+        held = dict(held_by(found))
+        for name, shift in shifts.items():
+            wanted = shift + matched[name].value
+            if name not in held or not held[name].detach().flatten().to(wanted).equal(wanted):
+                return None
         return found
 
-    def vary(self, x: object) -> None:
-        if not (isinstance(x, nn.Parameter) and (own := _constant(x))):
-            return
-        if own in self.weights or own in map(_flat, self.weights):
-            x.data.copy_(self._drawn(_flat(own)).view(x.shape))
-
-    def _drawn(self, own: Weight) -> Tensor:
-        generator = torch.Generator().manual_seed(self.seed + int(own.value))
-        steps = torch.randint(_STEPS, own.shape, generator=generator, device="cpu")
-        return steps / _STEPS + (own.value - 1 / 2)
-
-    def suit(self, model: nn.Module) -> bool:
-        """Whether a model that was built with them has no weight in a form that they miss.
-
-        A constant tensor that is left may be one. A parameter too many may be none.
-        """
-        counts = Counter(map(_flat, self.weights))
-        left = (math.prod(own.shape) for own in map(_constant, _held(model)) if own)
-        if any(size % own.shape[0] == 0 for size in left for own in counts):
-            return False
-        for own, count in counts.items():
-            alike = (x.detach().flatten() for x in model.parameters() if x.numel() == own.shape[0])
-            if sum(x.equal(self._drawn(own).to(x)) for x in alike) > count:
-                return False
-        return True
+    def _shift(self, own: Constant, number: int) -> Tensor:
+        """Each is 1/8 to 1/2 in size, so that a weight of one element moves too."""
+        generator, size = torch.Generator().manual_seed(self.seed + number), math.prod(own.shape)
+        steps = torch.randint(_STEPS // 8, _STEPS // 2, (size,), generator=generator, device="cpu")
+        signs = torch.randint(2, (size,), generator=generator, device="cpu") * 2 - 1
+        return (signs * steps).double() / _STEPS
 
 
-def _flat(own: Weight) -> Weight:
-    return Weight((math.prod(own.shape),), own.value)
+def _are_alike(own: Constant, other: Constant | None) -> bool:
+    return other is not None and (own.shape, own.value) == (other.shape, other.value)
 
 
-def _held(model: nn.Module) -> Iterator[Tensor]:
-    """Its parameters, buffers and attributes, but for the statistics of norms."""
-    for part in model.modules():
-        yield from part.parameters(recurse=False)
-        yield from (x for name, x in part.named_buffers(recurse=False) if "running_" not in name)
-        yield from tensors_in([x for name, x in vars(part).items() if name != "_buffers"])
+def _origins(constants: Mapping[str, Constant], like: Constant) -> set[int]:
+    return {own.origin for own in constants.values() if _are_alike(own, like)}
 
 
-class _AfterFills(TorchFunctionMode):
-    def __init__(self, weights: OtherWeights) -> None:
-        self._weights = weights
+def _parameter_names(model: nn.Module) -> set[str]:
+    return {name for name, x in held_by(model) if isinstance(x, nn.Parameter)}
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if getattr(func, "__name__", "") in _FILLS:
-            self._weights.vary(result)
-        return result
+
+def _is_ones_and_zeros(x: Tensor) -> bool:
+    return bool(((x == 0) | (x == 1)).all())

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import msgspec
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from verify.checking.functions.address import Address, Function
@@ -19,7 +19,7 @@ from verify.checking.protocol.plan import DeviceLost
 from verify.errors import InputError
 from verify.operations.reference.kernelbench import files, messages
 from verify.operations.reference.kernelbench.messages import Call, Described, Reply, described
-from verify.operations.reference.kernelbench.weights import OtherWeights
+from verify.operations.reference.kernelbench.weights import FreshWeights
 from verify.operations.reference.memory import BAND
 from verify.operations.reference.pytorch.calls import sorted_keys
 from verify.operations.reference.pytorch.safeguards import on_a_probe, poisoned
@@ -40,7 +40,7 @@ class _Server:
     def serve(self) -> None:
         self._answer(self._load, InputError)
         while True:
-            if isinstance(call := pickle.load(self._requests), OtherWeights):
+            if isinstance(call := pickle.load(self._requests), FreshWeights):
                 self._answer(lambda: self._rebuild(call), ())
                 continue
             arguments = pytree.tree_map_only(Described, self._handed, call.arguments)
@@ -67,12 +67,13 @@ class _Server:
             self._kernel = model.to(self._device)
         return Reply(), []
 
-    def _rebuild(self, weights: OtherWeights) -> tuple[Reply, list[Tensor]]:
+    def _rebuild(self, weights: FreshWeights) -> tuple[Reply, list[Tensor]]:
         """A function may have weights anywhere, so it takes none."""
-        if isinstance(self._loaded, type):
-            model = weights.built(self._loaded, pickle.loads(self._init_inputs))
-            self._next = model.to(self._device) if weights.suit(model) else None
-        return Reply(takes_weights=self._next is not None), []
+        if not (isinstance(self._loaded, type) and isinstance(self._kernel, nn.Module)):
+            return Reply(), []
+        model, match = weights.solution(self._loaded, self._kernel)
+        self._next = None if model is None else model.to(self._device)
+        return Reply(match=match), []
 
     def _handed(self, own: Described) -> Tensor:
         tensor = messages.read_tensor(self._requests, own)
