@@ -86,6 +86,10 @@ UNCHECKED = {
     "whole numbers": (NORM, ("s.w = P(torch.tensor([[1] * 6, [0] * 6]).float())", ROWS)),
     "no parameters": (NORM, ("s.w = [ones(6), zeros(6)]", ROWS)),
     "beside an unused norm": (NORM, (f"{N}; s.g, s.b = P(ones(6)), P(zeros(6))", AFFINE)),
+    "a copy that sums": (
+        NORM,
+        (f"{N}; s.one = s.n.weight.detach().clone()", "s.n(x) * (s.one @ s.one / 6)"),
+    ),
     "less one": (NORM, ("s.g, s.b = P(zeros(6)), P(zeros(6))", "plain(x) * (1 + s.g) + s.b")),
     "doubled": (DOUBLED, ("s.g, s.b = P(torch.full([6], 2.0)), P(zeros(6))", AFFINE)),
     "transposed": (GRID, ("s.v = P(ones(6))", "x.view(-1, 2, 3) * s.v.view(3, 2).T")),
@@ -97,6 +101,7 @@ WRONG = {
     "no weights": (NORM, ("pass", "plain(x)")),
     "no bias": (NORM, (N, "plain(x) * s.n.weight")),
     "no bias, and other names": (NORM, ("s.g = P(ones(6))", "plain(x) * s.g")),
+    "no bias, and a second name": (NORM, (f"{N}; s.g = s.n.weight", "plain(x) * s.g")),
     "a wrong index": (NORM, (N, "plain(x) * s.n.weight[0] + s.n.bias")),
     "a scale of one element": (SCALAR, (SCALAR[0], "x.tanh()")),
     "a deleted scale": (SCALED, NORM),

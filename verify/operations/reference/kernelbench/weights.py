@@ -62,12 +62,12 @@ class FreshWeights(NamedTuple):
         matched = {name: held[name] for name in named & self.weights.keys()}
         if not is_by_name:
             matched |= self._matched_by_shape(held)
-        others = set(range(made)) - {held[name].origin for name in named | matched.keys()}
+        known = named | matched.keys()
+        others = set(range(made)) - {held[name].origin for name in known}
         found = self._built(model, matched, is_by_name, others if self.is_control else set())
         if found is None:
             return None, None
-        # Ones and zeros that came about in any other way, or were read from a file.
-        rest = [x for name, x in held_by(found) if name not in named and _is_ones_and_zeros(x)]
+        rest = _other_tensors(found, held, known)
         for x in rest if self.is_control else ():
             x.data = torch.full_like(x, math.nan)
         return found, Match(is_by_name, has_other_constants=bool(others or rest))
@@ -120,5 +120,15 @@ def _parameter_names(model: nn.Module) -> set[str]:
     return {name for name, x in held_by(model) if isinstance(x, nn.Parameter)}
 
 
-def _is_ones_and_zeros(x: Tensor) -> bool:
-    return bool(((x == 0) | (x == 1)).all())
+def _other_tensors(model: nn.Module, held: Mapping[str, Constant], known: set[str]) -> list[Tensor]:
+    """The constants that a control cannot reach as they are made.
+
+    A copy of a weight may serve another end, and ones and zeros may come from a file.
+    """
+    tensors = dict(held_by(model))
+    ids = {id(x) for name, x in tensors.items() if name in known}
+    return [
+        x
+        for name, x in tensors.items()
+        if id(x) not in ids and (name in held or ((x == 0) | (x == 1)).all())
+    ]
