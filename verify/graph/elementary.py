@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from verify.graph import formulas, ties
 from verify.graph.nodes import FUNCTIONS
 from verify.graph.symbols import Symbol
-from verify.numerics.formats import Format
+from verify.numerics.formats import RESULT_FORMATS, Format
 
 
 def _asinh(x: Symbol) -> Symbol:
@@ -66,11 +68,31 @@ COMPARISONS: dict[str, Callable[[Symbol, Symbol], Symbol]] = {
 
 def compared(name: str, a: Symbol, b: Symbol) -> Symbol:
     """A number that meets itself is in no doubt."""
+    a, b = _as_compared(name, a, b), _as_compared(name, b, a)
     found = COMPARISONS[name](a, b)
     if not (is_same := ties.coincide(a, b)):
         return found
     at_a_tie = 0 if name in ("lt", "gt") else a.isnan() if name == "ne" else ~a.isnan()
     return is_same.apply("where", at_a_tie, found, options=(True,))
+
+
+def _as_compared(name: str, x: Symbol, other: Symbol) -> Symbol:
+    """A number that meets an input's own values is rounded as they were, so that `x == -1e4` finds
+    its fill in bfloat16. A kernel may still test an order against the number as it was written."""
+    number, kinds = x, list[Format]()
+    while not x.facts.is_data and number.node.primitive in ("cast", "view"):
+        kinds += [RESULT_FORMATS[number.node.format]] if number.node.format else []
+        number = number.at(number.node.operands[0])
+    while kinds and other.node.primitive in ("view", "gather", "abs", "negate"):
+        other = other.at(other.node.operands[0])
+    known = number.known if kinds and other.node.primitive == "input" else None
+    if known is None or known.size > 1:
+        return x
+    for kind in reversed(kinds):
+        known = kind.round(known)
+    return (
+        x.at(x.builder.constant(np.array(known.item()))).to(kinds[0], again=True).broadcast(x.shape)
+    )
 
 
 def sign(x: Symbol) -> Symbol:

@@ -93,6 +93,10 @@ UNCHECKED = {
     "less one": (NORM, ("s.g, s.b = P(zeros(6)), P(zeros(6))", "plain(x) * (1 + s.g) + s.b")),
     "doubled": (DOUBLED, ("s.g, s.b = P(torch.full([6], 2.0)), P(zeros(6))", AFFINE)),
     "transposed": (GRID, ("s.v = P(ones(6))", "x.view(-1, 2, 3) * s.v.view(3, 2).T")),
+    "square, and transposed": (
+        ("s.w = P(zeros(6, 6))", "x + x @ s.w.T"),
+        ("s.v = P(zeros(6, 6))", "x + x @ s.v"),
+    ),
     "folded in place": (SCALED, (f"{SCALED[0]}; s.n.weight.data *= s.scale.data[0]", "s.n(x)")),
     "a copied layer": (TWO, ("s.a = LayerNorm(6); s.b = copy.deepcopy(s.a)", TWO[1])),
     "made by a call": (NORM, ("pass", "s.n = getattr(s, 'n', None) or LayerNorm(6); s.n(x)")),
@@ -109,6 +113,7 @@ WRONG = {
     "one norm twice": (TWO, (TWO[0], "s.a(s.a(x).tanh())")),
     "a constant of Model's": (DOUBLED, (DOUBLED[0], "plain(x) * s.two")),
     "statistics": (BATCH, (BATCH[0], "(x - s.n.running_mean) / (s.n.running_var + 1e-5).sqrt()")),
+    "an epsilon in a buffer": (NORM, (f"{N}; s.e = torch.tensor(1e-9)", "plain(x) + s.e")),
     "an unused buffer": (NORM, SCRATCH),
     "an unused parameter": (NORM, (f"{N}; s.g = P(ones(6))", "plain(x)")),
 }

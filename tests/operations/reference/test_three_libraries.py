@@ -128,3 +128,17 @@ def test_the_verdicts_are_the_same(name, kernel, fault, backward, of_result, of_
         found = [verify.check(problem, y, audit=False) for y in (result, kernel)]
     assert [each.verdict for each in found] == [of_result, of_function]
     assert of_function != "pass" or len(found[1].function.probes.passed) >= 4
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
+@pytest.mark.parametrize(("dtype", "fill"), [(np.float16, -9999.0), (np.float32, -1e30)])
+def test_a_number_finds_its_fill_in_an_input(name, dtype, fill):
+    own, x = library(name), np.random.default_rng(0).normal(size=(8, 64)).astype(dtype)
+    x[:, 48:] = fill
+
+    def unpadded(x):
+        return own.xp.where(x == fill, 0, x)
+
+    problem, x = verify.Reference(unpadded, (own.array(x),)), own.array(x)
+    right, wrong = (verify.check(problem, y, backend="cpu").verdict for y in (unpadded(x), x))
+    assert (right, wrong) == ("pass", "undecided")

@@ -61,7 +61,8 @@ def require_same_result(
         name, earlier = next(iter(repeats.items()))
         raise InputError(
             f"the reference gives another result when {earlier} and {name} are one array than when "
-            "they are copies, as by a test with `is`; pass the array once, or give a copy"
+            "they are copies, as by a test with `is` or its own autograd; pass the array once, or "
+            "give a copy"
         )
 
 

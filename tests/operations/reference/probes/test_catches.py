@@ -136,6 +136,15 @@ def test_equal_arguments_do_not_hide_one_that_is_taken_for_another(reference, ke
     assert (found.verdict, found.function.probes.failure.name) == ("fail", "unequal arguments")
 
 
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_two_scales_may_be_equal(shape):
+    def scaled(x, a, b):
+        return x * a + b
+
+    args = draw(8, 8), torch.full(shape, 0.05), torch.full(shape, 0.05)
+    assert checked(scaled, args, scaled).verdict == "pass"
+
+
 def test_equal_arguments_differ_in_their_sums_too():
     x = draw(16, 64)
     found = checked(lambda a, b: a.sum(0) + 2 * b.sum(0), (x, x), lambda a, b: 3 * a.sum(0))

@@ -63,6 +63,8 @@ class FreshWeights(NamedTuple):
         if not is_by_name:
             matched |= self._matched_by_shape(held)
         known = named | matched.keys()
+        if all(own.shape for own in self.weights.values()):  # Then an epsilon can hold no weight.
+            known |= {k for k, own in held.items() if not own.shape and own.value not in (0, 1)}
         others = set(range(made)) - {held[name].origin for name in known}
         found = self._built(model, matched, is_by_name, others if self.is_control else set())
         if found is None:
@@ -73,8 +75,15 @@ class FreshWeights(NamedTuple):
         return found, Match(is_by_name, has_other_constants=bool(others or rest))
 
     def _matched_by_shape(self, held: Mapping[str, Constant]) -> dict[str, Constant]:
-        """Parameters of a shape and value of which it has just as many as `Model` has weights."""
-        parameters = {name: own for name, own in held.items() if own.is_parameter}
+        """Parameters of a shape and value of which it has just as many as `Model` has weights.
+
+        One with two axes of a length may be transposed, which its shape would not show.
+        """
+        parameters = {
+            name: own
+            for name, own in held.items()
+            if own.is_parameter and len(set(own.shape)) == len(own.shape)
+        }
         return {
             name: own
             for name, own in parameters.items()

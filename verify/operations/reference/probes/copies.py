@@ -29,7 +29,7 @@ def told_apart(inputs: Mapping[str, Input]) -> dict[str, Floats]:
     for name, x in given.items():
         alike = (k for k in given if inputs[k].format is inputs[name].format)
         copies = [k for k in alike if k == name or is_copy(given[k], x)]
-        if len(copies) < 2 or is_discrete(x) or has_ordered_rows(x.squeeze()):
+        if len(copies) < 2 or x.size < 2 or is_discrete(x) or has_ordered_rows(x.squeeze()):
             continue
         place = copies.index(name)
         # Rows stay whole. Along too short an axis, two copies would come round to one place.
