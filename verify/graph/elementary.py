@@ -90,9 +90,8 @@ def _as_compared(name: str, x: Symbol, other: Symbol) -> Symbol:
         return x
     for kind in reversed(kinds):
         known = kind.round(known)
-    return (
-        x.at(x.builder.constant(np.array(known.item()))).to(kinds[0], again=True).broadcast(x.shape)
-    )
+    found = x.at(x.builder.constant(np.array(known.item())))
+    return found.to(kinds[0], again=name not in ("eq", "ne")).broadcast(x.shape)
 
 
 def sign(x: Symbol) -> Symbol:

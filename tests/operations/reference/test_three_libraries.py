@@ -141,4 +141,4 @@ def test_a_number_finds_its_fill_in_an_input(name, dtype, fill):
 
     problem, x = verify.Reference(unpadded, (own.array(x),)), own.array(x)
     right, wrong = (verify.check(problem, y, backend="cpu").verdict for y in (unpadded(x), x))
-    assert (right, wrong) == ("pass", "undecided")
+    assert (right, wrong) == ("pass", "fail")
