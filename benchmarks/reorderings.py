@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 
 from verify.checking import checks
 from verify.checking.case import Case
-from verify.checking.certificate import read_certificate
 from verify.checking.checked import Options
 from verify.evidence.gate.causes import Run, compare
+from verify.evidence.gate.outcomes import run_of
 from verify.evidence.gate.samples import degrees_of_freedom
 from verify.evidence.packets.witness import Witness
 from verify.numerics.formats import FORMATS
@@ -155,9 +155,8 @@ def judged(trial: Trial, y: Array) -> Run:
     """As `verify certify` would record it."""
     options = Options("cpu", budget=1, observer=Witness)
     checked = checks.check_outputs(trial.case, [y], Path(), options)
-    assert isinstance(checked.observer, Witness) and checked.certificate.verdict != "fail"
-    shares = [shown["error_shares"] for shown in checked.observer.table([])["outputs"]]
-    return Run(read_certificate(json.loads(checked.certificate.to_json())), shares, None, None)
+    assert checked.certificate.verdict != "fail"
+    return run_of(checked)
 
 
 def is_red(trial: Trial, baseline: Run, today: Run) -> bool:
